@@ -1,0 +1,26 @@
+ACLOCAL_AMFLAGS = -I m4
+
+AM_CPPFLAGS = -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -include config.h -I$(top_srcdir)
+AM_CFLAGS = -std=gnu11 -pthread $(WARNING_CFLAGS) $(SANITIZER_CFLAGS)
+
+# The library's objects, internals included: the program and the unit tests link these.
+noinst_LTLIBRARIES = libreplay.la
+libreplay_la_SOURCES =
+libreplay_la_LIBADD = $(REPLAY_LIBS)
+
+# The program without its main(), so that unit tests can link it.
+noinst_LIBRARIES = libprogram.a
+libprogram_a_SOURCES =
+
+LDADD = libprogram.a libreplay.la $(PROGRAM_LIBS)
+bin_PROGRAMS =
+check_PROGRAMS =
+EXTRA_DIST =
+
+include replay/Makefile.inc
+include replay/base/Makefile.inc
+include replay/history/Makefile.inc
+include replay/image/Makefile.inc
+include src/process/Makefile.inc
+include src/source/Makefile.inc
+include src/target/Makefile.inc

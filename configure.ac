@@ -1,0 +1,43 @@
+AC_PREREQ([2.69])
+AC_INIT([backtrail], [0.1.0])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AC_CONFIG_HEADERS([config.h])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AM_PROG_AS
+AM_PROG_AR
+AC_CANONICAL_HOST
+LT_INIT([disable-static])
+PKG_PROG_PKG_CONFIG
+
+AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes"
+WARNING_CFLAGS="$WARNING_CFLAGS -Wundef -Wvla -Wwrite-strings -Wno-unused-parameter"
+AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+AC_SUBST([WARNING_CFLAGS])
+
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
+AS_IF([test "$enable_sanitizers" = yes],
+      [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_SUBST([SANITIZER_CFLAGS])
+
+BKT_REQUIRE([REPLAY_LIBS], [elf], [elf_begin], [gelf.h], [libelf-dev])
+BKT_REQUIRE([REPLAY_LIBS], [dw], [dwarf_begin_elf], [elfutils/libdw.h], [libdw-dev])
+BKT_REQUIRE([REPLAY_LIBS], [capstone], [cs_open], [capstone/capstone.h], [libcapstone-dev])
+BKT_REQUIRE([REPLAY_LIBS], [Zydis], [ZydisDecoderDecodeInstruction], [Zydis/Zydis.h],
+	    [libzydis-dev])
+BKT_REQUIRE([REPLAY_LIBS], [iberty], [cplus_demangle], [libiberty/demangle.h], [libiberty-dev])
+BKT_REQUIRE([REPLAY_LIBS], [zstd], [ZSTD_compress2], [zstd.h], [libzstd-dev])
+BKT_REQUIRE([PROGRAM_LIBS], [readline], [readline], [readline/readline.h], [libreadline-dev])
+BKT_REPORT_MISSING
+
+AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes])
+AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+
+AC_CONFIG_FILES([Makefile])
+AC_OUTPUT

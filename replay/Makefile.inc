@@ -1,0 +1,2 @@
+libreplay_la_SOURCES += \
+	replay/trace.h

@@ -1,0 +1,59 @@
+/*
+ * One thread's runs, gaps and events. Instructions and segments are numbered from 1. After the
+ * last instruction comes the end position: the instruction that runs next, if that is known.
+ */
+#ifndef BACKTRAIL_HISTORY_HISTORY_H
+#define BACKTRAIL_HISTORY_HISTORY_H
+
+#include "replay/history/run.h"
+
+struct history;
+
+/* What the histories of one trace share: the run table, compression and a memory limit. */
+struct history_store;
+
+/* Why a history does not go back to the start of recording. */
+enum history_loss {
+	HISTORY_WHOLE,
+	HISTORY_OVERFLOWED,
+	HISTORY_INSN_LIMIT,
+	HISTORY_MEMORY_LIMIT,
+};
+
+struct history_stats {
+	uint64_t first; /* The lowest instruction number that is kept. */
+	uint64_t end;   /* The end position: one more than the highest recorded number. */
+	uint64_t first_segment;
+	uint64_t end_segment; /* One more than that of the last recorded instruction. */
+	uint64_t gaps;        /* Among the numbers kept. */
+	int64_t lowest_level;
+	uint64_t stored_bytes;
+	uint64_t generation; /* Grows each time the history is renumbered. */
+	enum history_loss loss;
+};
+
+MUST_CHECK struct bkt_error *history_create(struct history_store *store, struct history **ret);
+void history_destroy(struct history *history);
+
+/* Stitches IDS on. It forgets the instruction at the end position. */
+MUST_CHECK struct bkt_error *history_append(struct history *history, const run_id *ids,
+					    size_t count);
+
+/* Drops everything, after an overflow: what is appended next is numbered from 1. */
+void history_restart(struct history *history);
+
+/*
+ * Says what runs next, as a run of one instruction. If the code there cannot be read, its size
+ * is 0.
+ */
+MUST_CHECK struct bkt_error *history_set_next(struct history *history, const struct run *next);
+
+/* Nothing will be appended for a long time: gives back working memory. */
+MUST_CHECK struct bkt_error *history_compact(struct history *history);
+
+/* Keeps only the newest LIMIT instructions, without renumbering. 0 keeps all. */
+void history_set_insn_limit(struct history *history, uint64_t limit);
+
+struct history_stats history_stats(struct history *history);
+
+#endif

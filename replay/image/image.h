@@ -1,0 +1,93 @@
+/*
+ * All the code that a trace refers to, over all of its time. Nothing leaves an image, so old
+ * history keeps its names after dlclose and exec.
+ */
+#ifndef BACKTRAIL_IMAGE_IMAGE_H
+#define BACKTRAIL_IMAGE_IMAGE_H
+
+#include <sys/types.h>
+
+#include "replay/base/observer.h"
+#include "replay/image/arch.h"
+
+struct image;
+
+/* One file, or other source of code, with its symbols and lines. The image owns it. */
+struct module;
+
+/* Names a module at one load address. 0 is memory of which nothing is known. */
+typedef uint32_t mapping_id;
+
+struct mapping {
+	struct module *module; /* NULL for mapping 0. */
+	uint64_t bias;         /* Run-time address less the module's own. */
+};
+
+/* Names a function in one mapping. Each mapping has one more for the code outside all others. */
+typedef uint32_t function_id;
+
+struct function {
+	const char *symbol; /* As linked; NULL where only unwind tables, or nothing, tell of it. */
+	uint64_t start;     /* Run-time addresses; both 0 for the code outside all functions. */
+	uint64_t end;
+	mapping_id mapping;
+};
+
+struct source_line {
+	const char *file; /* As the compiler was given it: what GDB prints. */
+	const char *path; /* Where to look for the text. */
+	uint32_t line;
+	uint64_t start; /* The run-time addresses of this line-table entry. */
+	uint64_t end;
+	bool is_statement;
+};
+
+MUST_CHECK struct bkt_error *image_create(const struct observer *observer, struct image **ret);
+void image_destroy(struct image *image);
+
+/*
+ * The module for the regular file at OPEN_PATH, shown as PATH. The file is held open, so it may
+ * be deleted or replaced afterwards; the same file gives the same module. It need not be ELF.
+ * Symbols and lines are read when first needed.
+ */
+MUST_CHECK struct bkt_error *image_add_file(struct image *image, const char *path,
+					    const char *open_path, struct module **ret);
+
+/* A module from a copy of BYTES: an ELF image such as the vDSO, or raw code. */
+MUST_CHECK struct bkt_error *image_add_memory(struct image *image, const char *name,
+					      const void *bytes, size_t size, struct module **ret);
+
+/* A module with a name and no bytes: a file that could not be found. */
+MUST_CHECK struct bkt_error *image_add_missing(struct image *image, const char *path,
+					       struct module **ret);
+
+/* The module for generated code, named by the growing perf map at PERF_MAP_PATH if it exists. */
+MUST_CHECK struct bkt_error *image_add_generated(struct image *image, const char *perf_map_path,
+						 struct module **ret);
+
+/* MODULE with FILE_OFFSET mapped at ADDRESS, in its code. The same load gives the same id. */
+MUST_CHECK struct bkt_error *image_map(struct image *image, struct module *module, uint64_t address,
+				       uint64_t file_offset, mapping_id *ret);
+
+struct mapping image_mapping(const struct image *image, mapping_id id);
+size_t image_mapping_count(const struct image *image);
+const char *module_path(const struct module *module);
+
+/* Copies the module's own bytes for run-time ADDRESS; returns how many there were. */
+size_t image_read(struct image *image, mapping_id mapping, uint64_t address, void *buffer,
+		  size_t size);
+
+/* The function that holds ADDRESS. *LIMIT is the next address at which the answer may differ. */
+MUST_CHECK struct bkt_error *image_function_at(struct image *image, mapping_id mapping,
+					       uint64_t address, function_id *ret, uint64_t *limit);
+
+struct function image_function(const struct image *image, function_id id);
+size_t image_function_count(const struct image *image);
+
+/* The name as GDB's histories print it: demangled, or "??". Not escaped. */
+const char *image_function_name(struct image *image, function_id id);
+
+bool image_line_at(struct image *image, mapping_id mapping, uint64_t address,
+		   struct source_line *ret);
+
+#endif

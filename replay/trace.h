@@ -1,0 +1,62 @@
+/* Everything recorded about one program: its code, and a history for each thread. */
+#ifndef BACKTRAIL_TRACE_H
+#define BACKTRAIL_TRACE_H
+
+#include "replay/history/history.h"
+#include "replay/image/space.h"
+
+enum {
+	THREAD_NAME_SIZE = 64
+};
+
+struct trace_thread {
+	uint32_t id; /* From 1, in order of appearance. */
+	int32_t pid; /* 0 where unknown. */
+	int32_t tid;
+	char name[THREAD_NAME_SIZE];
+	struct history *history;
+	struct registers registers; /* At the end position. */
+	int signal;                 /* That it had received there, or 0. */
+	bool ended;
+};
+
+/* A line for `backtrail info`. */
+struct trace_fact {
+	char *name;
+	char *value;
+};
+
+struct trace {
+	struct image *image;
+	struct run_table *runs;
+	struct history_store *store;
+	struct space space; /* At the end of the trace. */
+	enum isa isa;
+	mapping_id program;                    /* The main executable, or 0. */
+	byte_vector auxv;                      /* Empty where unknown. */
+	VECTOR(struct trace_thread *) threads; /* By rising id. */
+	VECTOR(struct trace_fact) facts;
+	const struct observer *observer;
+};
+
+MUST_CHECK struct bkt_error *trace_create(enum isa isa, const struct observer *observer,
+					  struct trace **ret);
+void trace_destroy(struct trace *trace);
+
+/* A thread with an empty history. ID is higher than any before, or 0 for the next one. */
+MUST_CHECK struct bkt_error *trace_add_thread(struct trace *trace, uint32_t id, int32_t pid,
+					      int32_t tid, struct trace_thread **ret);
+
+struct trace_thread *trace_find_thread(const struct trace *trace, uint32_t id);
+
+/* Deletes all threads and their histories. The image stays. */
+void trace_clear_threads(struct trace *trace);
+
+/* Adds a fact, or replaces the one of that name. "source" names where the trace came from. */
+MUST_CHECK PRINTF_LIKE(3) struct bkt_error *trace_set_fact(struct trace *trace, const char *name,
+							   const char *format, ...);
+
+/* Past BYTES (0 for no limit) the oldest chunks are dropped, with a notice. */
+void trace_set_memory_limit(struct trace *trace, uint64_t bytes);
+
+#endif

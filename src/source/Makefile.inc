@@ -1,0 +1,2 @@
+libprogram_a_SOURCES += \
+	src/source/settings.h

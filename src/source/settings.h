@@ -1,0 +1,42 @@
+/* The live sources, and what the user can set about recording. */
+#ifndef BACKTRAIL_SOURCE_SETTINGS_H
+#define BACKTRAIL_SOURCE_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+	MAX_SOURCES = 8
+};
+
+struct source_info {
+	const char *name;   /* As in `record btrace NAME`. */
+	const char *format; /* For `info record`. */
+	uint64_t default_buffer_size;
+};
+
+enum overflow_mode {
+	OVERFLOW_RESTART,
+	OVERFLOW_DRAIN,
+};
+
+struct record_settings {
+	uint64_t buffer_sizes[MAX_SOURCES]; /* By source index. */
+	enum overflow_mode on_overflow;
+	uint64_t insn_number_max; /* 0 for no limit. */
+	bool stop_at_limit;
+	uint64_t memory_limit;    /* 0 for no limit. */
+	uint64_t soft_cache_size; /* Of translated code. */
+};
+
+void record_settings_init(struct record_settings *settings);
+
+/* Sources, best first. */
+size_t source_count(void);
+const struct source_info *source_info_at(size_t index);
+
+/* The index of the source called NAME, or -1. */
+int source_index(const char *name);
+
+#endif

@@ -1,0 +1,2 @@
+libprogram_a_SOURCES += \
+	src/target/live.h
