@@ -15,7 +15,7 @@ libprogram_a_SOURCES =
 LDADD = libprogram.a libreplay.la $(PROGRAM_LIBS)
 bin_PROGRAMS =
 check_PROGRAMS =
-EXTRA_DIST =
+EXTRA_DIST = .clang-format .clang-tidy .flake8 testsuite
 
 include replay/Makefile.inc
 include replay/base/Makefile.inc
@@ -24,3 +24,4 @@ include replay/image/Makefile.inc
 include src/process/Makefile.inc
 include src/source/Makefile.inc
 include src/target/Makefile.inc
+include tests/Makefile.inc

@@ -8,6 +8,8 @@ AM_SILENT_RULES([yes])
 
 AC_PROG_CC
 AM_PROG_AS
+: "${AR_FLAGS=cr}" "${ARFLAGS=cr}"
+AC_SUBST([ARFLAGS])
 AM_PROG_AR
 AC_CANONICAL_HOST
 LT_INIT([disable-static])

@@ -1,12 +1,16 @@
 libreplay_la_SOURCES += \
 	replay/base/error.c \
 	replay/base/error.h \
+	replay/base/file.c \
+	replay/base/file.h \
 	replay/base/hash_map.c \
 	replay/base/hash_map.h \
 	replay/base/observer.c \
 	replay/base/observer.h \
 	replay/base/reader.c \
 	replay/base/reader.h \
+	replay/base/text.c \
+	replay/base/text.h \
 	replay/base/util.h \
 	replay/base/vector.c \
 	replay/base/vector.h

@@ -1,6 +1,7 @@
 /*
  * All the code that a trace refers to, over all of its time. Nothing leaves an image, so old
- * history keeps its names after dlclose and exec.
+ * history keeps its names after dlclose and exec. Strings that it gives out last as long as it
+ * does. Lookups fill caches, so only one thread may use an image at a time.
  */
 #ifndef BACKTRAIL_IMAGE_IMAGE_H
 #define BACKTRAIL_IMAGE_IMAGE_H
@@ -9,6 +10,10 @@
 
 #include "replay/base/observer.h"
 #include "replay/image/arch.h"
+
+enum {
+	MAX_BUILD_ID_SIZE = 64,
+};
 
 struct image;
 
@@ -45,6 +50,9 @@ struct source_line {
 MUST_CHECK struct bkt_error *image_create(const struct observer *observer, struct image **ret);
 void image_destroy(struct image *image);
 
+/* Where separate debug files are, in place of /usr/lib/debug. Set it before adding modules. */
+MUST_CHECK struct bkt_error *image_set_debug_directory(struct image *image, const char *path);
+
 /*
  * The module for the regular file at OPEN_PATH, shown as PATH. The file is held open, so it may
  * be deleted or replaced afterwards; the same file gives the same module. It need not be ELF.
@@ -69,9 +77,45 @@ MUST_CHECK struct bkt_error *image_add_generated(struct image *image, const char
 MUST_CHECK struct bkt_error *image_map(struct image *image, struct module *module, uint64_t address,
 				       uint64_t file_offset, mapping_id *ret);
 
+/* MODULE moved by BIAS: 0 for a program that has not started. The same load gives the same id. */
+MUST_CHECK struct bkt_error *image_map_with_bias(struct image *image, struct module *module,
+						 uint64_t bias, mapping_id *ret);
+
 struct mapping image_mapping(const struct image *image, mapping_id id);
 size_t image_mapping_count(const struct image *image);
+
+/* These values are saved in .trail files. */
+enum module_kind {
+	MODULE_FILE,
+	MODULE_MEMORY,
+	MODULE_MISSING,
+	MODULE_GENERATED,
+};
+
+struct build_id {
+	uint8_t size; /* 0 if there is none. */
+	uint8_t bytes[MAX_BUILD_ID_SIZE];
+};
+
+/* What a module's ELF headers say. All zeros if it has none. */
+struct module_header {
+	bool is_elf;
+	bool has_isa; /* False for a machine that we do not know. */
+	enum isa isa;
+	bool is_relocatable;     /* A shared library, or a position-independent program. */
+	uint64_t entry;          /* The module's own address: add a bias. */
+	const char *interpreter; /* PT_INTERP, or NULL. */
+	uint64_t start;          /* The module's own addresses, over all loaded segments. */
+	uint64_t end;
+};
+
 const char *module_path(const struct module *module);
+enum module_kind module_kind(const struct module *module);
+struct build_id module_build_id(const struct module *module);
+struct module_header module_header(const struct module *module);
+
+/* Whether ADDRESS is in a part of the file that a program cannot write. */
+bool image_is_read_only(struct image *image, mapping_id mapping, uint64_t address);
 
 /* Copies the module's own bytes for run-time ADDRESS; returns how many there were. */
 size_t image_read(struct image *image, mapping_id mapping, uint64_t address, void *buffer,

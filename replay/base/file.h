@@ -1,0 +1,30 @@
+/* Files, opened with care and read or written in full. NAME is for messages. */
+#ifndef BACKTRAIL_BASE_FILE_H
+#define BACKTRAIL_BASE_FILE_H
+
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "replay/base/error.h"
+
+/* Opens PATH for reading if it is a regular file; never waits on a FIFO. STATUS may be NULL. */
+MUST_CHECK struct bkt_error *file_open_regular(const char *path, struct stat *status, int *ret);
+
+/* Reads SIZE bytes at OFFSET, or fewer if the file ends first. */
+MUST_CHECK struct bkt_error *file_read_up_to(int fd, const char *name, void *buffer, size_t size,
+					     uint64_t offset, size_t *ret);
+
+/* Reads SIZE bytes at OFFSET. BKT_ERROR_BAD_DATA if the file ends first. */
+MUST_CHECK struct bkt_error *file_read_at(int fd, const char *name, void *buffer, size_t size,
+					  uint64_t offset);
+
+MUST_CHECK struct bkt_error *file_write(int fd, const char *name, const void *bytes, size_t size);
+
+/*
+ * All of a regular file of at most LIMIT bytes, those in /proc included, with a NUL added. The
+ * caller frees it. SIZE may be NULL.
+ */
+MUST_CHECK struct bkt_error *file_read_all(const char *path, size_t limit, size_t *size,
+					   char **ret);
+
+#endif

@@ -1,0 +1,85 @@
+/*
+ * Between names, lines and addresses, with GDB's choices. Each lookup is in one mapping, takes
+ * and gives run-time addresses, and adds to the end of the vector that it is given.
+ */
+#ifndef BACKTRAIL_IMAGE_LOOKUP_H
+#define BACKTRAIL_IMAGE_LOOKUP_H
+
+#include "replay/base/vector.h"
+#include "replay/image/image.h"
+
+enum symbol_kind {
+	SYMBOL_FUNCTION,
+	SYMBOL_IFUNC,   /* The address is that of a resolver, which returns the real function's. */
+	SYMBOL_PLT,     /* Found as "NAME@plt"; also as NAME, for use when nothing defines it. */
+	SYMBOL_INLINED, /* A copy within another function; it has no prologue. */
+	SYMBOL_DATA,
+};
+
+struct symbol {
+	const char *name; /* Demangled. */
+	enum symbol_kind kind;
+	uint64_t address;
+	uint64_t size;
+};
+
+typedef VECTOR(struct symbol) symbol_vector;
+typedef VECTOR(struct source_line) source_line_vector;
+typedef VECTOR(const char *) name_vector;
+
+/* Those called NAME, one for each address. Parameters and outer scopes may be left out. */
+MUST_CHECK struct bkt_error *image_find_symbols(struct image *image, mapping_id mapping,
+						const char *name, symbol_vector *symbols);
+
+/* The names that begin with PREFIX, in no order and perhaps repeated. */
+MUST_CHECK struct bkt_error *image_complete_symbol(struct image *image, mapping_id mapping,
+						   const char *prefix, name_vector *names);
+
+/*
+ * The function or object for "<NAME+OFFSET>". ADDRESS can lie below the symbol's, in a part that
+ * the compiler moved out of a function.
+ */
+bool image_symbol_at(struct image *image, mapping_id mapping, uint64_t address, struct symbol *ret);
+
+struct line_search {
+	bool has_file; /* Some code here comes from such a file. */
+	uint32_t line; /* The first line with code, from the one asked for on; 0 if none. */
+	source_line_vector places; /* Each START is where a breakpoint goes. The caller frees it. */
+};
+
+/*
+ * FILE is a whole path or its last components. There is one place for each function or inlined
+ * copy, past any prologue. Over several mappings, keep those with the lowest line.
+ */
+MUST_CHECK struct bkt_error *image_find_line(struct image *image, mapping_id mapping,
+					     const char *file, uint32_t line,
+					     struct line_search *ret);
+
+/* Where `break` and `step` stop in the function that starts at ADDRESS; else ADDRESS itself. */
+uint64_t image_skip_prologue(struct image *image, mapping_id mapping, uint64_t address);
+
+/* Where a function is defined: FILE, PATH and LINE. False without debug information. */
+bool image_function_source(struct image *image, function_id id, struct source_line *ret);
+
+/* The name as GDB's frames print it: without parameters if there is debug information. */
+const char *image_function_frame_name(struct image *image, function_id id);
+
+/* One address range of a function that the compiler expanded within another. */
+struct inlined_call {
+	const char *name;
+	const char *call_file; /* Where the call is; NULL if that is not known. */
+	const char *call_path;
+	uint32_t call_line;
+	uint32_t depth; /* 1 if the caller is a real function. */
+	uint64_t entry; /* The first address of the whole copy. */
+	uint64_t start;
+	uint64_t end;
+};
+
+typedef VECTOR(struct inlined_call) inlined_call_vector;
+
+/* The inlined calls that hold ADDRESS, innermost first. */
+MUST_CHECK struct bkt_error *image_inlined_at(struct image *image, mapping_id mapping,
+					      uint64_t address, inlined_call_vector *calls);
+
+#endif

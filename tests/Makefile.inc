@@ -1,0 +1,12 @@
+# Unit tests: one cmocka program for each tests/test_NAME.c, whose source automake finds by name.
+UNIT_TESTS =
+
+if HAVE_CMOCKA
+LDADD_UNIT = $(LDADD) -lcmocka
+
+UNIT_TESTS += tests/test_base
+tests_test_base_LDADD = $(LDADD_UNIT)
+endif
+
+check_PROGRAMS += $(UNIT_TESTS)
+EXTRA_DIST += tests/unit.h

@@ -1,0 +1,75 @@
+"""Fixtures for all end-to-end tests."""
+
+import fcntl
+import hashlib
+import os
+
+import pytest
+
+from support import PROGRAMS, SOURCES, need, run, shared
+
+COMPILERS = {".c": "gcc", ".cc": "g++", ".S": "gcc"}
+
+
+@pytest.fixture(scope="session")
+def compile_once(tmp_path_factory):
+    """compile_once(compiler, path, flags): the output's path, shared by all workers."""
+    root = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        root = root.parent
+
+    def compile_file(compiler, path, flags):
+        key = hashlib.sha256(repr((compiler, path, flags)).encode()).hexdigest()[:12]
+        directory = root / f"program-{key}"
+        directory.mkdir(exist_ok=True)
+        output = directory / path.stem
+        with open(directory / ".lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if not output.exists():
+                # By its bare name, so that debuggers print "NAME.c:LINE".
+                run(need(compiler), "-o", output, path.name, *flags, cwd=path.parent)
+        return output
+
+    return compile_file
+
+
+@pytest.fixture(scope="session")
+def build(compile_once):
+    """build(name, *flags): programs/NAME.c, .cc or .S, compiled with -g -O0 and then FLAGS."""
+
+    def build_program(name, *flags, compiler=None):
+        for suffix, default_compiler in COMPILERS.items():
+            path = PROGRAMS / (name + suffix)
+            if path.exists():
+                return compile_once(compiler or default_compiler, path, ("-g", "-O0", *flags))
+        raise FileNotFoundError(f"no program {name} in {PROGRAMS}")
+
+    return build_program
+
+
+@pytest.fixture(params=SOURCES, ids=lambda source: source.name)
+def source(request):
+    """Each live source in turn."""
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def steptrace(compile_once):
+    """An independent single-stepper: steptrace [-f ADDRESS] [-n MAX] -o FILE PROG [ARG...]."""
+    return compile_once("gcc", shared("tools/steptrace.c"), ("-O2",))
+
+
+@pytest.fixture(scope="session")
+def btrace_oracle():
+    """A proxy that lets stock GDB record: target remote | btrace-oracle PROG [ARG...]."""
+    need("gdb")
+    need("gdbserver")
+    return shared("tools/btrace-oracle")
+
+
+@pytest.fixture(autouse=True)
+def private_home(tmp_path_factory, monkeypatch):
+    """Keep saved command history and start-up files apart from the user's own."""
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"):
+        monkeypatch.delenv(name, raising=False)
