@@ -41,4 +41,9 @@ struct arch {
 
 const struct arch *arch_of(enum isa isa);
 
+static inline bool isa_is_x86(enum isa isa)
+{
+	return isa == ISA_X86_64 || isa == ISA_X86_32;
+}
+
 #endif

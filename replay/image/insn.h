@@ -17,12 +17,18 @@ enum insn_kind {
 	INSN_FAR, /* Other ways out: far branches, software interrupts, exception returns. */
 };
 
+/* On 32-bit Arm any kind can be conditional, and then may go on to the next instruction. */
 struct insn {
 	uint8_t size;
 	enum insn_kind kind;
 	bool repeats;    /* A string instruction with a rep prefix. */
 	uint64_t target; /* Of a direct branch. */
 };
+
+static inline bool insn_is_direct(enum insn_kind kind)
+{
+	return kind == INSN_CONDITIONAL || kind == INSN_JUMP || kind == INSN_CALL;
+}
 
 /* False if the SIZE bytes at CODE do not begin with a whole instruction. Any thread may call it. */
 bool insn_decode(enum isa isa, uint64_t address, const uint8_t *code, size_t size,

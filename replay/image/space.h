@@ -24,6 +24,9 @@ MUST_CHECK struct bkt_error *space_insert(struct space *space, struct space_rang
 
 MUST_CHECK struct bkt_error *space_copy(struct space *to, const struct space *from);
 
+/* The index of the range that holds ADDRESS, or else of the next one; it may be the count. */
+size_t space_index_from(const struct space *space, uint64_t address);
+
 /* The range that holds ADDRESS, or NULL. */
 const struct space_range *space_find(const struct space *space, uint64_t address);
 
