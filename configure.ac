@@ -20,6 +20,7 @@ AM_CONDITIONAL([HOST_X86_64], [test "$host_cpu" = x86_64])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNING_CFLAGS="-Wall -Wextra -Wshadow -Wformat=2 -Wstrict-prototypes -Wmissing-prototypes"
 WARNING_CFLAGS="$WARNING_CFLAGS -Wundef -Wvla -Wwrite-strings -Wno-unused-parameter"
+WARNING_CFLAGS="$WARNING_CFLAGS -Wno-missing-field-initializers"
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 AC_SUBST([WARNING_CFLAGS])
 

@@ -37,6 +37,15 @@ PRINTF_LIKE(2) struct bkt_error *error_wrap(struct bkt_error *cause, const char 
 
 void error_free(struct bkt_error *error);
 
+/* For work that must go on after a failure: keeps the earlier error, and frees the other. */
+static inline struct bkt_error *error_first(struct bkt_error *earlier, struct bkt_error *later)
+{
+	if (!earlier)
+		return later;
+	error_free(later);
+	return earlier;
+}
+
 /* Returns from the calling function if CALL fails. */
 #define TRY(call)                                                                                  \
 	do {                                                                                       \

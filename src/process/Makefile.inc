@@ -1,4 +1,24 @@
 libprogram_a_SOURCES += \
+	src/process/code_map.c \
+	src/process/code_map.h \
+	src/process/host.h \
+	src/process/inject.c \
+	src/process/inject.h \
+	src/process/keeper.c \
 	src/process/keeper.h \
+	src/process/launch.c \
 	src/process/launch.h \
+	src/process/process.c \
+	src/process/process.h \
+	src/process/procfs.c \
+	src/process/procfs.h \
+	src/process/resume.c \
+	src/process/rseq.c \
+	src/process/rseq.h \
+	src/process/waiter.c \
+	src/process/waiter.h \
 	src/process/watchpoint.h
+
+if HOST_X86_64
+libprogram_a_SOURCES += src/process/x86_64.c
+endif

@@ -25,7 +25,7 @@ struct launch_options {
  */
 MUST_CHECK struct bkt_error *launch_find_program(const char *name, char **ret);
 
-/* Leaves the new process seized, and stopped inside its successful execve. */
+/* Leaves the new process seized. The first thing that it reports is its successful exec. */
 MUST_CHECK struct bkt_error *launch(const struct launch_options *options, pid_t *ret);
 
 #endif

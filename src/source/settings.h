@@ -24,6 +24,7 @@ enum overflow_mode {
 struct record_settings {
 	uint64_t buffer_sizes[MAX_SOURCES]; /* By source index. */
 	enum overflow_mode on_overflow;
+	bool announce_overflow;
 	uint64_t insn_number_max; /* 0 for no limit. */
 	bool stop_at_limit;
 	uint64_t memory_limit;    /* 0 for no limit. */

@@ -97,8 +97,8 @@ MUST_CHECK struct bkt_error *live_stop_all(struct live *live);
 
 /*
  * Serves the process until there is an event, one of FDS is ready, a signal handler of ours has
- * run, or TIMEOUT_MS (-1 for none) has passed. Only the thread named in the event is stopped.
- * To wait for several processes, call each with a timeout of 0, then poll every live_fd().
+ * run, or TIMEOUT_MS (at most 100; -1 for that) has passed. Only the thread named in the event is
+ * stopped. To wait for several processes, call each with a timeout of 0, then poll every live_fd().
  */
 MUST_CHECK struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count,
 				       int timeout_ms, struct live_event *ret);

@@ -1,0 +1,225 @@
+#include "src/process/code_map.h"
+
+#include <elf.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "replay/base/reader.h"
+#include "src/process/procfs.h"
+
+void code_map_init(struct code_map *map, struct process *process, struct trace *trace)
+{
+	*map = (struct code_map){ .process = process, .trace = trace, .stale = true };
+}
+
+void code_map_deinit(struct code_map *map)
+{
+	hash_map_deinit(&map->modules);
+}
+
+bool syscall_changes_mappings(long number)
+{
+	switch (number) {
+	case SYS_mmap:
+	case SYS_munmap:
+	case SYS_mremap:
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+	case SYS_remap_file_pages:
+	case SYS_shmat:
+	case SYS_shmdt:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static uint64_t file_key(const struct region *region)
+{
+	return hash_bytes(region->path, strlen(region->path),
+			  hash_bytes(&region->inode, sizeof(region->inode), region->device));
+}
+
+static bool is_file(const struct region *region)
+{
+	/* Code generators map shared memory twice; that is no file to read symbols from. */
+	return region->path[0] == '/' && !(region->shared && region->deleted);
+}
+
+static bool is_same_file(const char *path, const struct region *region)
+{
+	struct stat status;
+
+	/* Overlay file systems show another device here, so the inode has to do. */
+	return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+	       (status.st_ino == region->inode || !region->deleted);
+}
+
+/* The path may be gone, or mean another file to us than in the process's own root. */
+static struct bkt_error *open_module(struct code_map *map, const struct region *region,
+				     struct module **ret)
+{
+	pid_t tid = process_live_tid(map->process);
+	char in_root[PROCFS_PATH_SIZE + PATH_MAX];
+	char mapped[PROCFS_PATH_SIZE];
+	struct procfs_path program = procfs_path(tid, "exe");
+
+	snprintf(in_root, sizeof(in_root), "/proc/%d/root%s", tid, region->path);
+	snprintf(mapped, sizeof(mapped), "/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid,
+		 region->start, region->end);
+
+	const char *candidates[] = { in_root, region->path, mapped,
+				     region->deleted ? program.text : mapped };
+	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
+		if (!is_same_file(candidates[i], region))
+			continue;
+
+		struct bkt_error *error =
+			image_add_file(map->trace->image, region->path, candidates[i], ret);
+		if (!error)
+			return NULL;
+		error_free(error);
+	}
+	return image_add_missing(map->trace->image, region->path, ret);
+}
+
+static struct bkt_error *copy_vdso(struct code_map *map, const struct region *region)
+{
+	size_t size = region->end - region->start;
+	AUTO_FREE void *bytes = malloc(size);
+
+	if (!bytes)
+		return error_no_memory();
+	size = process_read(map->process, region->start, bytes, size);
+	return image_add_memory(map->trace->image, region->path, bytes, size, &map->vdso);
+}
+
+static struct bkt_error *map_code(struct code_map *map, const struct region *region,
+				  struct hash_map *modules, mapping_id *ret)
+{
+	struct image *image = map->trace->image;
+
+	if (strcmp(region->path, "[vdso]") == 0) {
+		if (!map->vdso)
+			TRY(copy_vdso(map, region));
+		return image_map(image, map->vdso, region->start, 0, ret);
+	}
+	if (!is_file(region))
+		return image_map(image, map->generated, region->start, region->start, ret);
+
+	struct module *module = (void *)(uintptr_t)hash_map_get(&map->modules, file_key(region));
+	if (!module)
+		TRY(open_module(map, region, &module));
+	TRY(hash_map_put(modules, file_key(region), (uintptr_t)module));
+	return image_map(image, module, region->start, region->offset, ret);
+}
+
+/* A file's data takes the mapping of the code that it was loaded with. */
+static mapping_id mapping_of_data(const struct regions *regions, const mapping_id *ids,
+				  size_t index)
+{
+	const struct region *list = regions->list.items;
+
+	for (size_t i = index; i > 0 && list[i].offset && list[i - 1].inode == list[index].inode;) {
+		if (ids[--i])
+			return ids[i];
+	}
+	for (size_t i = index + 1; i < regions->list.count; i++) {
+		if (list[i].inode != list[index].inode || list[i].start != list[i - 1].end)
+			break;
+		if (list[i].executable)
+			return ids[i];
+	}
+	return 0;
+}
+
+static bool is_ours(const struct region *region)
+{
+	return strcmp(region->path, "/memfd:" OWN_MEMORY_NAME) == 0;
+}
+
+static struct bkt_error *build_space(struct code_map *map, const struct regions *regions,
+				     struct hash_map *modules, struct space *space)
+{
+	AUTO_FREE mapping_id *ids = calloc(regions->list.count, sizeof(*ids));
+	if (!ids)
+		return error_no_memory();
+
+	for (size_t i = 0; i < regions->list.count; i++) {
+		const struct region *region = &regions->list.items[i];
+
+		if (region->executable && !is_ours(region))
+			TRY(map_code(map, region, modules, &ids[i]));
+	}
+	for (size_t i = 0; i < regions->list.count; i++) {
+		const struct region *region = &regions->list.items[i];
+
+		if (!ids[i] && is_file(region))
+			ids[i] = mapping_of_data(regions, ids, i);
+		if (!ids[i])
+			continue;
+
+		struct space_range range = {
+			.start = region->start,
+			.end = region->end,
+			.mapping = ids[i],
+			.executable = region->executable,
+			.changing = region->writable || region->shared,
+		};
+		TRY(space_insert(space, range));
+	}
+	return NULL;
+}
+
+struct bkt_error *code_map_update(struct code_map *map)
+{
+	if (!map->stale)
+		return NULL;
+
+	CLEANUP(regions_deinit) struct regions regions = { 0 };
+	error_free(procfs_regions(process_live_tid(map->process), &regions));
+	if (!regions.list.count)
+		return NULL;
+
+	CLEANUP(hash_map_deinit) struct hash_map modules = { 0 };
+	CLEANUP(space_deinit) struct space space = { 0 };
+	TRY(build_space(map, &regions, &modules, &space));
+	TRY(space_copy(&map->trace->space, &space));
+
+	struct hash_map old_modules = map->modules;
+	map->modules = modules;
+	modules = old_modules;
+	map->stale = false;
+	return NULL;
+}
+
+static uint64_t entry_point(const byte_vector *auxv)
+{
+	struct reader reader = reader_make(auxv->items, auxv->count, "auxv", 0);
+
+	while (reader_remaining(&reader)) {
+		uint64_t type = reader_u64(&reader);
+		uint64_t value = reader_u64(&reader);
+
+		if (type == AT_ENTRY)
+			return value;
+	}
+	return 0;
+}
+
+struct bkt_error *code_map_new_program(struct code_map *map)
+{
+	struct trace *trace = map->trace;
+	pid_t tid = process_live_tid(map->process);
+	char perf_map[PROCFS_PATH_SIZE];
+
+	snprintf(perf_map, sizeof(perf_map), "/tmp/perf-%d.map", map->process->pid);
+	TRY(image_add_generated(trace->image, perf_map, &map->generated));
+	TRY(procfs_read(procfs_path(tid, "auxv").text, &trace->auxv));
+	map->stale = true;
+	TRY(code_map_update(map));
+	trace->program = space_mapping_at(&trace->space, entry_point(&trace->auxv));
+	return NULL;
+}

@@ -1,0 +1,32 @@
+/* Keeps a trace's image and address space in step with a live process. */
+#ifndef BACKTRAIL_PROCESS_CODE_MAP_H
+#define BACKTRAIL_PROCESS_CODE_MAP_H
+
+#include "replay/trace.h"
+#include "src/process/process.h"
+
+/* The memory that we share with the process goes by this name, and is left out of the space. */
+#define OWN_MEMORY_NAME "backtrail"
+
+struct code_map {
+	struct process *process;
+	struct trace *trace;
+	struct hash_map modules; /* Of the files mapped at the last update, by device and inode. */
+	struct module *vdso;
+	struct module *generated;
+	bool stale; /* The process may have changed its mappings. */
+};
+
+void code_map_init(struct code_map *map, struct process *process, struct trace *trace);
+void code_map_deinit(struct code_map *map);
+
+/* At the start, and after exec: notes the program and its auxiliary vector. */
+MUST_CHECK struct bkt_error *code_map_new_program(struct code_map *map);
+
+/* Whether system call NUMBER can change what is mapped. */
+bool syscall_changes_mappings(long number);
+
+/* Does nothing unless the map is stale. A process that is ending keeps its last space. */
+MUST_CHECK struct bkt_error *code_map_update(struct code_map *map);
+
+#endif

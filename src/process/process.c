@@ -1,0 +1,311 @@
+#include "src/process/process.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include "src/process/procfs.h"
+#include "src/process/waiter.h"
+
+enum {
+	SYSCALL_STOP_SIGNAL = SIGTRAP | 0x80,
+	EVENT_SHIFT = 16,
+};
+
+int process_seize(pid_t tid, bool kill_with_us)
+{
+	long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+		       PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC |
+		       PTRACE_O_TRACEEXIT;
+
+	if (kill_with_us)
+		options |= PTRACE_O_EXITKILL;
+	return ptrace(PTRACE_SEIZE, tid, 0, options) < 0 ? errno : 0;
+}
+
+struct bkt_error *process_explain_refusal(pid_t pid, int errnum)
+{
+	uint64_t tracer = procfs_status_number(pid, "TracerPid", DECIMAL);
+	uint64_t scope = procfs_file_number("/proc/sys/kernel/yama/ptrace_scope");
+
+	if (errnum == ESRCH)
+		return error_system(errnum, "cannot trace process %d", pid);
+	if (tracer)
+		return error_new(BKT_ERROR_UNSUPPORTED,
+				 "cannot trace process %d: process %" PRIu64 " is tracing it", pid,
+				 tracer);
+	if (scope)
+		return error_system(errnum,
+				    "ptrace of process %d was refused (kernel.yama.ptrace_scope is "
+				    "%" PRIu64 "; lower it with sysctl, or run as root)",
+				    pid, scope);
+	return error_system(errnum,
+			    "ptrace of process %d was refused (it must be your own process, and a "
+			    "container must allow ptrace)",
+			    pid);
+}
+
+struct bkt_error *process_init(struct process *process, pid_t pid)
+{
+	*process = (struct process){ .pid = pid, .memory_fd = -1 };
+	return waiter_init();
+}
+
+void process_deinit(struct process *process)
+{
+	hash_map_for_each(entry, &process->tasks)
+		free((struct task *)(uintptr_t)entry->value);
+	hash_map_deinit(&process->tasks);
+	close_at_exit(&process->memory_fd);
+	process->memory_fd = -1;
+}
+
+struct bkt_error *process_reopen_memory(struct process *process)
+{
+	struct procfs_path path = procfs_path(process_live_tid(process), "mem");
+	int fd = open(path.text, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_system(errno, "cannot open %s", path.text);
+	close_at_exit(&process->memory_fd);
+	process->memory_fd = fd;
+	process->syscall_address = 0;
+	return NULL;
+}
+
+struct bkt_error *process_add_task(struct process *process, pid_t tid, struct task **ret)
+{
+	AUTO_FREE struct task *task = malloc(sizeof(*task));
+	if (!task)
+		return error_no_memory();
+
+	*task = (struct task){ .process = process, .tid = tid };
+	TRY(hash_map_put(&process->tasks, tid, (uintptr_t)task));
+	*ret = TAKE(task);
+	return NULL;
+}
+
+void process_remove_task(struct task *task)
+{
+	hash_map_remove(&task->process->tasks, task->tid);
+	free(task);
+}
+
+struct task *process_find_task(const struct process *process, pid_t tid)
+{
+	return (struct task *)(uintptr_t)hash_map_get(&process->tasks, tid);
+}
+
+pid_t process_live_tid(const struct process *process)
+{
+	const struct task *leader = process_find_task(process, process->pid);
+
+	if (leader && !leader->ending)
+		return process->pid;
+	hash_map_for_each(entry, &process->tasks) {
+		const struct task *task = (struct task *)(uintptr_t)entry->value;
+		if (!task->ending)
+			return task->tid;
+	}
+	return process->pid;
+}
+
+static int event_message(struct task *task)
+{
+	unsigned long message = 0;
+
+	ptrace(PTRACE_GETEVENTMSG, task->tid, 0, &message);
+	return (int)message;
+}
+
+static enum stop_kind decode_event(struct task *task, int event, int signal)
+{
+	if (event == PTRACE_EVENT_STOP)
+		return signal == SIGTRAP ? STOP_INTERRUPT : STOP_GROUP;
+	if (event == PTRACE_EVENT_EXIT) {
+		task->exit_status = event_message(task);
+		return STOP_EXITING;
+	}
+
+	task->in_syscall = true;
+	task->other_tid = event_message(task);
+	switch (event) {
+	case PTRACE_EVENT_CLONE:
+		return STOP_CLONE;
+	case PTRACE_EVENT_FORK:
+		return STOP_FORK;
+	case PTRACE_EVENT_VFORK:
+		return STOP_VFORK;
+	case PTRACE_EVENT_VFORK_DONE:
+		return STOP_VFORK_DONE;
+	default:
+		task->ending = false;
+		task->guard = (struct step_guard){ 0 };
+		return STOP_EXEC;
+	}
+}
+
+static enum stop_kind decode_status(struct task *task, int status)
+{
+	if (!WIFSTOPPED(status)) {
+		task->exit_status = status;
+		return STOP_GONE;
+	}
+
+	task->registers_read = false;
+	task->registers_changed = false;
+	if (status >> EVENT_SHIFT)
+		return decode_event(task, status >> EVENT_SHIFT, WSTOPSIG(status));
+	if (WSTOPSIG(status) == SYSCALL_STOP_SIGNAL) {
+		task->in_syscall = !task->in_syscall;
+		return task->in_syscall ? STOP_SYSCALL_ENTRY : STOP_SYSCALL_EXIT;
+	}
+	task->siginfo = (siginfo_t){ .si_signo = WSTOPSIG(status) };
+	ptrace(PTRACE_GETSIGINFO, task->tid, 0, &task->siginfo);
+	return STOP_SIGNAL;
+}
+
+bool process_has_thread(const struct process *process, pid_t tid)
+{
+	char path[PROCFS_PATH_SIZE];
+
+	snprintf(path, sizeof(path), "/proc/%d/task/%d", process->pid, tid);
+	return access(path, F_OK) == 0;
+}
+
+static bool owns_status(void *context, struct wait_status status)
+{
+	struct process *process = context;
+	struct task *task = process_find_task(process, status.tid);
+
+	/* A thread whose creator was killed before reporting it must still be seen out. */
+	if (!task && status.status >> EVENT_SHIFT == PTRACE_EVENT_EXIT &&
+	    process_has_thread(process, status.tid))
+		error_free(process_add_task(process, status.tid, &task));
+	return task;
+}
+
+struct task *process_wait(struct process *process, bool block)
+{
+	struct wait_status found;
+
+	if (!waiter_take(owns_status, process, block, &found))
+		return NULL;
+
+	struct task *task = process_find_task(process, found.tid);
+	task->stop = decode_status(task, found.status);
+	return task;
+}
+
+bool task_await(struct task *task)
+{
+	int status;
+
+	if (!waiter_take_tid(task->tid, &status))
+		return false;
+	if (!WIFSTOPPED(status) || status >> EVENT_SHIFT == PTRACE_EVENT_EXIT) {
+		/* Its end is for the main loop to see. */
+		waiter_put_back((struct wait_status){ task->tid, status });
+		task->doomed = true;
+		return false;
+	}
+	task->stop = decode_status(task, status);
+	return true;
+}
+
+size_t process_read(const struct process *process, uint64_t address, void *buffer, size_t size)
+{
+	if (address > INT64_MAX)
+		return 0;
+
+	ssize_t count = pread(process->memory_fd, buffer, size, (off_t)address);
+	return count < 0 ? 0 : count;
+}
+
+struct bkt_error *process_write(const struct process *process, uint64_t address, const void *buffer,
+				size_t size)
+{
+	ssize_t count = pwrite(process->memory_fd, buffer, size, (off_t)address);
+
+	if (count != (ssize_t)size)
+		return error_new(BKT_ERROR_INVALID, "Cannot access memory at address 0x%" PRIx64,
+				 address + MAX(count, 0));
+	return NULL;
+}
+
+const struct user_regs_struct *task_registers(struct task *task)
+{
+	if (!task->registers_read)
+		task->registers_read = host_load_registers(task);
+	return &task->registers;
+}
+
+struct user_regs_struct *task_edit_registers(struct task *task)
+{
+	task_registers(task);
+	task->registers_changed = true;
+	return &task->registers;
+}
+
+static struct bkt_error *transfer_regset(struct task *task, int request, unsigned note_type,
+					 struct iovec *set)
+{
+	if (ptrace(request, task->tid, (uintptr_t)note_type, set) < 0)
+		return error_system(errno, "cannot reach the registers of thread %d", task->tid);
+	return NULL;
+}
+
+struct bkt_error *task_flush_registers(struct task *task)
+{
+	if (!task->registers_changed)
+		return NULL;
+	task->registers_changed = false;
+	if (host_store_registers(task))
+		return NULL;
+	task->registers_read = false;
+	return error_system(errno, "cannot write the registers of thread %d", task->tid);
+}
+
+struct bkt_error *task_get_regset(struct task *task, unsigned note_type, void *buffer, size_t *size)
+{
+	struct iovec set = { buffer, *size };
+
+	TRY(task_flush_registers(task));
+	TRY(transfer_regset(task, PTRACE_GETREGSET, note_type, &set));
+	*size = set.iov_len;
+	return NULL;
+}
+
+struct bkt_error *task_set_regset(struct task *task, unsigned note_type, const void *buffer,
+				  size_t size)
+{
+	struct iovec set = { (void *)buffer, size };
+
+	TRY(task_flush_registers(task));
+	task->registers_read = false;
+	return transfer_regset(task, PTRACE_SETREGSET, note_type, &set);
+}
+
+void task_continue(struct task *task, int request, int signal)
+{
+	if (!task->doomed || task->stop == STOP_EXITING) {
+		error_free(task_flush_registers(task));
+		ptrace(request, task->tid, 0, (uintptr_t)signal);
+	}
+	if (request != PTRACE_SYSCALL)
+		task->in_syscall = false;
+	if (task->stop == STOP_EXITING) {
+		task->ending = true;
+		task->doomed = false;
+	}
+	task->stop = STOP_NONE;
+}
+
+void task_interrupt(struct task *task)
+{
+	ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+}

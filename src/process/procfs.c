@@ -1,0 +1,168 @@
+#include "src/process/procfs.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sys/sysmacros.h>
+
+enum {
+	READ_SIZE = 8192
+};
+
+struct procfs_path procfs_path(pid_t pid, const char *name)
+{
+	struct procfs_path path;
+
+	snprintf(path.text, sizeof(path.text), "/proc/%d/%s", pid, name);
+	return path;
+}
+
+struct bkt_error *procfs_read(const char *path, byte_vector *ret)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+	if (fd < 0)
+		return error_system(errno, "cannot open %s", path);
+
+	ret->count = 0;
+	for (;;) {
+		TRY(vector_reserve(ret, ret->count + READ_SIZE));
+		ssize_t count = TEMP_FAILURE_RETRY(read(fd, ret->items + ret->count, READ_SIZE));
+		if (count < 0)
+			return error_system(errno, "cannot read %s", path);
+		if (count == 0)
+			break;
+		ret->count += count;
+	}
+	ret->items[ret->count] = '\0';
+	return NULL;
+}
+
+static char *read_text(const char *path)
+{
+	AUTO_VECTOR byte_vector text = { 0 };
+	struct bkt_error *error = procfs_read(path, &text);
+
+	error_free(error);
+	return error ? NULL : (char *)TAKE(text.items);
+}
+
+static const char *find_field(const char *status, const char *field)
+{
+	char label[PROCFS_PATH_SIZE];
+
+	snprintf(label, sizeof(label), "\n%s:\t", field);
+	const char *found = status ? strstr(status, label) : NULL;
+	return found ? found + strlen(label) : "";
+}
+
+uint64_t procfs_status_number(pid_t pid, const char *field, int base)
+{
+	AUTO_FREE char *status = read_text(procfs_path(pid, "status").text);
+
+	return strtoull(find_field(status, field), NULL, base);
+}
+
+uint64_t procfs_file_number(const char *path)
+{
+	AUTO_FREE char *text = read_text(path);
+
+	return text ? strtoull(text, NULL, DECIMAL) : 0;
+}
+
+bool procfs_is_zombie(pid_t tid)
+{
+	AUTO_FREE char *status = read_text(procfs_path(tid, "status").text);
+
+	return strchr("ZX", *find_field(status, "State"));
+}
+
+void procfs_thread_name(pid_t tid, char *name, size_t size)
+{
+	AUTO_FREE char *text = read_text(procfs_path(tid, "comm").text);
+
+	if (text)
+		snprintf(name, size, "%.*s", (int)strcspn(text, "\n"), text);
+}
+
+char *procfs_program_path(pid_t pid)
+{
+	char path[PATH_MAX];
+	ssize_t length = readlink(procfs_path(pid, "exe").text, path, sizeof(path));
+
+	return length < 0 ? NULL : strndup(path, length);
+}
+
+struct bkt_error *procfs_threads(pid_t pid, u32_vector *ret)
+{
+	DIR *directory = opendir(procfs_path(pid, "task").text);
+	if (!directory)
+		return error_system(errno, "cannot list the threads of process %d", pid);
+
+	struct bkt_error *error = NULL;
+	for (struct dirent *entry; !error && (entry = readdir(directory));) {
+		uint32_t tid = strtoul(entry->d_name, NULL, DECIMAL);
+		if (tid)
+			error = vector_push(ret, tid);
+	}
+	closedir(directory);
+	return error;
+}
+
+/* A number, and the one character after it. */
+static uint64_t take_number(char **text, int base)
+{
+	uint64_t value = strtoull(*text, text, base);
+
+	if (**text)
+		++*text;
+	return value;
+}
+
+static bool take_flag(char **text, char set)
+{
+	return **text && *(*text)++ == set;
+}
+
+static struct region parse_region(char *line)
+{
+	static const char deleted[] = " (deleted)";
+	struct region region = { 0 };
+
+	region.start = take_number(&line, HEXADECIMAL);
+	region.end = take_number(&line, HEXADECIMAL);
+	region.readable = take_flag(&line, 'r');
+	region.writable = take_flag(&line, 'w');
+	region.executable = take_flag(&line, 'x');
+	region.shared = take_flag(&line, 's');
+	region.offset = take_number(&line, HEXADECIMAL);
+	unsigned device_major = take_number(&line, HEXADECIMAL);
+	unsigned device_minor = take_number(&line, HEXADECIMAL);
+	region.device = makedev(device_major, device_minor);
+	region.inode = take_number(&line, DECIMAL);
+
+	char *path = line + strspn(line, " ");
+	size_t length = strlen(path);
+	region.deleted =
+		length > strlen(deleted) && strcmp(path + length - strlen(deleted), deleted) == 0;
+	if (region.deleted)
+		path[length - strlen(deleted)] = '\0';
+	region.path = path;
+	return region;
+}
+
+struct bkt_error *procfs_regions(pid_t pid, struct regions *ret)
+{
+	TRY(procfs_read(procfs_path(pid, "maps").text, &ret->text));
+
+	char *rest = (char *)ret->text.items;
+	for (char *line; (line = strsep(&rest, "\n")) && *line;)
+		TRY(vector_push(&ret->list, parse_region(line)));
+	return NULL;
+}
+
+void regions_deinit(struct regions *regions)
+{
+	vector_deinit(&regions->list);
+	vector_deinit(&regions->text);
+}

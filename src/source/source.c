@@ -1,0 +1,60 @@
+#include "src/source/source.h"
+
+#include <strings.h>
+
+enum {
+	DEFAULT_SOFT_CACHE_MIB = 256
+};
+
+static const struct source_ops *const sources[] = {
+	&step_source,
+};
+
+_Static_assert(ARRAY_SIZE(sources) <= MAX_SOURCES, "each source needs a buffer size");
+
+size_t source_count(void)
+{
+	return ARRAY_SIZE(sources);
+}
+
+const struct source_ops *source_ops_at(size_t index)
+{
+	return sources[index];
+}
+
+const struct source_info *source_info_at(size_t index)
+{
+	return &sources[index]->info;
+}
+
+int source_index(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++) {
+		if (strcasecmp(sources[i]->info.name, name) == 0)
+			return (int)i;
+	}
+	return -1;
+}
+
+void record_settings_init(struct record_settings *settings)
+{
+	*settings = (struct record_settings){
+		.on_overflow = OVERFLOW_RESTART,
+		.announce_overflow = true,
+		.memory_limit = GIB,
+		.soft_cache_size = DEFAULT_SOFT_CACHE_MIB * MIB,
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
+		settings->buffer_sizes[i] = sources[i]->info.default_buffer_size;
+}
+
+void source_restart_history(struct source_thread *thread)
+{
+	history_restart(thread->record->history);
+	if (thread->source->settings->announce_overflow)
+		observer_notice(
+			thread->source->trace->observer,
+			"The trace buffer of thread %u overflowed: its newest part is kept, "
+			"renumbered from 1.",
+			thread->record->id);
+}

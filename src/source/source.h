@@ -1,0 +1,95 @@
+/*
+ * What a live source of trace provides. The target decides when threads run, steps them, and
+ * delivers their signals; a source hears of it all, and fills the histories.
+ */
+#ifndef BACKTRAIL_SOURCE_SOURCE_H
+#define BACKTRAIL_SOURCE_SOURCE_H
+
+#include "src/process/code_map.h"
+#include "src/process/rseq.h"
+#include "src/source/settings.h"
+
+/* The first member of each source's own state. */
+struct source {
+	const struct source_ops *ops;
+	struct process *process;
+	struct code_map *code;
+	struct rseq_sections *rseq;
+	struct trace *trace;
+	const struct record_settings *settings;
+	uint64_t buffer_size;
+	int fd;           /* Readable when service() has work, or -1. */
+	bool needs_pause; /* Asks for all threads to be stopped, and paused() to be called. */
+};
+
+/* The first member of each source's state for a thread. */
+struct source_thread {
+	struct source *source;
+	struct task *task;
+	struct trace_thread *record;
+};
+
+enum source_plan {
+	PLAN_RUN,  /* Let it run. */
+	PLAN_STEP, /* Single-step one instruction, and ask again. */
+	PLAN_WAIT, /* Ask again after the pause. */
+};
+
+/* Functions marked optional may be NULL. A TASK or THREAD is stopped unless it says otherwise. */
+struct source_ops {
+	struct source_info info;
+	size_t source_size; /* The structures come zeroed, with their first member filled in. */
+	size_t thread_size;
+
+	/* All threads are stopped. An error says why the source cannot be used. Optional. */
+	struct bkt_error *(*open)(struct source *source, struct task *task);
+	/* After its threads are removed. TASK is NULL if the process is gone. Optional. */
+	void (*close)(struct source *source, struct task *task);
+
+	struct bkt_error *(*add_thread)(struct source_thread *thread);
+	void (*remove_thread)(struct source_thread *thread);
+
+	/* THREAD is to run, for no more than BUDGET instructions if the source can see to that. */
+	struct bkt_error *(*plan)(struct source_thread *thread, uint64_t budget,
+				  enum source_plan *ret);
+	/* After PLAN_RUN: makes the registers native. Optional. */
+	struct bkt_error *(*stopped)(struct source_thread *thread);
+
+	/* The target has single-stepped INSN, a run of one instruction. Optional. */
+	struct bkt_error *(*stepped)(struct source_thread *thread, const struct run *insn);
+	/* Around a system call that the target steps. Before, it may set needs_pause. Optional. */
+	struct bkt_error *(*before_syscall)(struct source_thread *thread,
+					    const struct syscall *call);
+	struct bkt_error *(*after_syscall)(struct source_thread *thread,
+					   const struct syscall *call);
+
+	/* Logs MARK after all that has run. */
+	struct bkt_error *(*mark)(struct source_thread *thread, const struct mark *mark);
+	/* Stitches what is new onto the history, or restarts that after an overflow. */
+	struct bkt_error *(*read)(struct source_thread *thread);
+
+	/*
+	 * If there is such a function, memory holds no traps: the source stops a running thread at
+	 * a breakpoint by itself.
+	 */
+	struct bkt_error *(*breakpoint)(struct source *source, uint64_t address, bool set);
+	/* We have written to the process. Optional. */
+	void (*memory_changed)(struct source *source, uint64_t address, uint64_t size);
+	/* The address space is new, and one thread is left, inside execve. Optional. */
+	struct bkt_error *(*exec)(struct source *source);
+
+	/* Threads may be running. Optional. */
+	struct bkt_error *(*service)(struct source *source);
+	/* See needs_pause. TASK is NULL if no thread can make a system call. Optional. */
+	struct bkt_error *(*paused)(struct source *source, struct task *task);
+};
+
+const struct source_ops *source_ops_at(size_t index);
+
+/* Starts THREAD's history afresh because its ring has overflowed, and says so. */
+void source_restart_history(struct source_thread *thread);
+
+extern const struct source_ops soft_source;
+extern const struct source_ops step_source;
+
+#endif

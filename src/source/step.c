@@ -1,0 +1,76 @@
+/* The `step` source: every instruction is single-stepped. Slow, simple, and the ground truth. */
+#include "src/source/tape.h"
+
+struct step_thread {
+	struct source_thread base;
+	struct tape tape;
+};
+
+static struct tape *tape_of(struct source_thread *thread)
+{
+	return &((struct step_thread *)thread)->tape;
+}
+
+static struct bkt_error *step_open(struct source *source, struct task *task)
+{
+	source->buffer_size = tape_round_size(source->buffer_size);
+	return NULL;
+}
+
+static struct bkt_error *step_add_thread(struct source_thread *thread)
+{
+	struct tape *tape = tape_of(thread);
+
+	tape->thread = thread;
+	tape->size = thread->source->buffer_size / sizeof(*tape->words);
+	tape->kept = tape->size;
+	tape->words = malloc(thread->source->buffer_size);
+	return tape->words ? NULL : error_no_memory();
+}
+
+static void step_remove_thread(struct source_thread *thread)
+{
+	free(tape_of(thread)->words);
+}
+
+static struct bkt_error *step_plan(struct source_thread *thread, uint64_t budget,
+				   enum source_plan *ret)
+{
+	*ret = PLAN_STEP;
+	return NULL;
+}
+
+static struct bkt_error *step_stepped(struct source_thread *thread, const struct run *insn)
+{
+	return tape_add_insn(tape_of(thread), insn);
+}
+
+static struct bkt_error *step_mark(struct source_thread *thread, const struct mark *mark)
+{
+	return tape_add_mark(tape_of(thread), mark);
+}
+
+static struct bkt_error *step_read(struct source_thread *thread)
+{
+	return tape_read(tape_of(thread));
+}
+
+/* The target looks at the PC before each step, so there is nothing to arrange. */
+static struct bkt_error *step_breakpoint(struct source *source, uint64_t address, bool set)
+{
+	return NULL;
+}
+
+const struct source_ops step_source = {
+	.info = { .name = "step", .format = "Single-stepping", .default_buffer_size = 4 * MIB },
+	.source_size = sizeof(struct source),
+	.thread_size = sizeof(struct step_thread),
+	.open = step_open,
+	.add_thread = step_add_thread,
+	.remove_thread = step_remove_thread,
+	.plan = step_plan,
+	.stepped = step_stepped,
+	.mark = step_mark,
+	.read = step_read,
+	.breakpoint = step_breakpoint,
+};
