@@ -72,12 +72,12 @@ static bool format_with_capstone(csh *handle, enum isa isa, enum asm_syntax synt
 	return agrees;
 }
 
-struct x86_insn {
+struct zydis_insn {
 	ZydisDecodedInstruction decoded;
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
-static bool decode_operands(enum isa isa, const uint8_t *code, size_t size, struct x86_insn *ret)
+static bool decode_operands(enum isa isa, const uint8_t *code, size_t size, struct zydis_insn *ret)
 {
 	ZydisDecoder decoder;
 
@@ -89,8 +89,8 @@ static bool decode_operands(enum isa isa, const uint8_t *code, size_t size, stru
 		ZydisDecoderDecodeFull(&decoder, code, size, &ret->decoded, ret->operands));
 }
 
-static bool format_with_zydis(const struct x86_insn *insn, enum asm_syntax syntax, uint64_t address,
-			      struct insn_text *ret)
+static bool format_with_zydis(const struct zydis_insn *insn, enum asm_syntax syntax,
+			      uint64_t address, struct insn_text *ret)
 {
 	char text[MAX_INSN_TEXT / 2];
 	ZydisFormatter formatter;
@@ -114,7 +114,7 @@ static bool format_with_zydis(const struct x86_insn *insn, enum asm_syntax synta
 	return true;
 }
 
-static void find_data_reference(const struct x86_insn *insn, uint64_t address,
+static void find_data_reference(const struct zydis_insn *insn, uint64_t address,
 				struct insn_text *ret)
 {
 	for (unsigned i = 0; i < insn->decoded.operand_count_visible; i++) {
@@ -142,7 +142,7 @@ static void format_as_word(enum isa isa, const uint8_t *code, struct insn_text *
 bool disassemble(struct disassembler *disassembler, enum isa isa, enum asm_syntax syntax,
 		 uint64_t address, const uint8_t *code, size_t size, struct insn_text *ret)
 {
-	struct x86_insn x86;
+	struct zydis_insn x86;
 	struct insn insn;
 
 	*ret = (struct insn_text){ .text = "(bad)", .size = 1 };
