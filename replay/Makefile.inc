@@ -1,2 +1,3 @@
 libreplay_la_SOURCES += \
+	replay/trace.c \
 	replay/trace.h

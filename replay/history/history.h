@@ -26,6 +26,7 @@ struct history_stats {
 	uint64_t first_segment;
 	uint64_t end_segment; /* One more than that of the last recorded instruction. */
 	uint64_t gaps;        /* Among the numbers kept. */
+	uint64_t unreadable;  /* Further numbers that gaps cover, in a damaged file. */
 	int64_t lowest_level;
 	uint64_t stored_bytes;
 	uint64_t generation; /* Grows each time the history is renumbered. */

@@ -1,0 +1,242 @@
+/*
+ * Compression of chunks. A chunk has at most 2^16 different ids, so each is stored as its 16-bit
+ * rank in the filter, which halves the work for zstd.
+ */
+#include "replay/history/chunk.h"
+
+enum {
+	COMPRESSION_LEVEL = 1,
+	WORD_BITS = 64,
+	/* No zstd block expands further, so a small file cannot claim a huge allocation. */
+	MAX_EXPANSION = 1 << 15,
+};
+
+void chunk_codec_deinit(struct chunk_codec *codec)
+{
+	ZSTD_freeCCtx(codec->compressor);
+	ZSTD_freeDCtx(codec->decompressor);
+	vector_deinit(&codec->plain);
+	vector_deinit(&codec->packed);
+	vector_deinit(&codec->filter);
+	vector_deinit(&codec->table);
+}
+
+void chunk_buffer_deinit(struct chunk_buffer *buffer)
+{
+	vector_deinit(&buffer->ids);
+	vector_deinit(&buffer->corrections);
+	vector_deinit(&buffer->links);
+}
+
+struct chunk_content chunk_buffer_content(const struct chunk_buffer *buffer)
+{
+	return (struct chunk_content){
+		.ids = buffer->ids.items,
+		.corrections = buffer->corrections.items,
+		.links = buffer->links.items,
+	};
+}
+
+struct bkt_error *chunk_damaged(void)
+{
+	return error_new(BKT_ERROR_BAD_DATA, "a chunk of the history is damaged");
+}
+
+bool link_is_valid(const struct link *link, run_id id_limit)
+{
+	return link->kind < LINK_KIND_COUNT && (link->kind == LINK_GAP || link->id < id_limit);
+}
+
+static size_t link_bytes(const struct chunk_header *header)
+{
+	return (size_t)(header->depth - header->kept_from) * sizeof(struct link);
+}
+
+static size_t correction_bytes(const struct chunk_header *header)
+{
+	return (size_t)header->correction_words * sizeof(uint32_t);
+}
+
+static size_t plain_size(const struct chunk_header *header)
+{
+	return link_bytes(header) + correction_bytes(header) + header->ids * sizeof(uint16_t);
+}
+
+/* Leaves the table with each id's rank. */
+static struct bkt_error *build_filter(struct chunk_codec *codec, const run_id *ids, size_t count)
+{
+	run_id all_bits = 0;
+
+	for (size_t i = 0; i < count; i++)
+		all_bits |= ids[i];
+
+	size_t words = all_bits / WORD_BITS + 1;
+	TRY(vector_reserve(&codec->filter, words));
+	TRY(vector_reserve(&codec->table, words * WORD_BITS));
+
+	uint64_t *filter = memset(codec->filter.items, 0, words * sizeof(*filter));
+	for (size_t i = 0; i < count; i++) {
+		uint64_t bit = (uint64_t)1 << (ids[i] % WORD_BITS);
+		if (!(filter[ids[i] / WORD_BITS] & bit))
+			filter[ids[i] / WORD_BITS] |= bit;
+	}
+	while (words && !filter[words - 1])
+		words--;
+	codec->filter.count = words;
+
+	uint32_t rank = 0;
+	for (size_t word = 0; word < words; word++) {
+		for (uint64_t bits = filter[word]; bits; bits &= bits - 1)
+			codec->table.items[word * WORD_BITS + __builtin_ctzll(bits)] = rank++;
+	}
+	return NULL;
+}
+
+static struct bkt_error *append_frame(struct chunk_codec *codec, const void *bytes, size_t size)
+{
+	byte_vector *packed = &codec->packed;
+	size_t bound = ZSTD_compressBound(size);
+
+	if (!codec->compressor) {
+		codec->compressor = ZSTD_createCCtx();
+		if (!codec->compressor)
+			return error_no_memory();
+		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
+				       COMPRESSION_LEVEL);
+		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_checksumFlag, true);
+	}
+	TRY(vector_reserve(packed, packed->count + bound));
+
+	size_t written = ZSTD_compress2(codec->compressor, packed->items + packed->count, bound,
+					bytes, size);
+	if (ZSTD_isError(written))
+		return error_no_memory();
+	packed->count += written;
+	return NULL;
+}
+
+static struct bkt_error *lay_out(struct chunk_codec *codec, const struct chunk_header *header,
+				 struct chunk_content content)
+{
+	byte_vector *plain = &codec->plain;
+
+	plain->count = 0;
+	TRY(vector_reserve(plain, plain_size(header) + 1));
+	TRY(vector_append(plain, content.links, link_bytes(header)));
+	TRY(vector_append(plain, content.corrections, correction_bytes(header)));
+
+	uint16_t *ranks = (uint16_t *)(plain->items + plain->count);
+	const uint32_t *table = codec->table.items;
+	for (size_t i = 0, count = header->ids; i < count; i++)
+		ranks[i] = (uint16_t)table[content.ids[i]];
+	plain->count = plain_size(header);
+	return NULL;
+}
+
+struct bkt_error *chunk_pack(struct chunk_codec *codec, const struct chunk_header *header,
+			     struct chunk_content content, struct packed_chunk *ret)
+{
+	codec->packed.count = 0;
+	TRY(build_filter(codec, content.ids, header->ids));
+	TRY(append_frame(codec, codec->filter.items, codec->filter.count * sizeof(uint64_t)));
+	ret->filter_size = (uint32_t)codec->packed.count;
+
+	TRY(lay_out(codec, header, content));
+	TRY(append_frame(codec, codec->plain.items, codec->plain.count));
+	ret->size = (uint32_t)codec->packed.count;
+	ret->bytes = malloc(ret->size);
+	if (!ret->bytes)
+		return error_no_memory();
+	memcpy(ret->bytes, codec->packed.items, ret->size);
+	return NULL;
+}
+
+static struct bkt_error *read_frame(struct chunk_codec *codec, const uint8_t *frame,
+				    size_t frame_size, void *bytes, size_t size)
+{
+	if (!codec->decompressor)
+		codec->decompressor = ZSTD_createDCtx();
+	if (!codec->decompressor)
+		return error_no_memory();
+	if (ZSTD_decompressDCtx(codec->decompressor, bytes, size, frame, frame_size) != size)
+		return chunk_damaged();
+	return NULL;
+}
+
+struct bkt_error *chunk_unpack_filter(struct chunk_codec *codec, struct packed_chunk packed,
+				      run_id id_limit)
+{
+	uint64_t words =
+		ZSTD_getFrameContentSize(packed.bytes, packed.filter_size) / sizeof(uint64_t);
+
+	if (words > id_limit / WORD_BITS + 1)
+		return chunk_damaged();
+	TRY(vector_reserve(&codec->filter, words + 1));
+	codec->filter.count = words;
+	return read_frame(codec, packed.bytes, packed.filter_size, codec->filter.items,
+			  words * sizeof(uint64_t));
+}
+
+bool chunk_filter_has(const struct chunk_codec *codec, run_id id)
+{
+	return id / WORD_BITS < codec->filter.count &&
+	       (codec->filter.items[id / WORD_BITS] >> (id % WORD_BITS) & 1);
+}
+
+/* Leaves the table with each rank's id. */
+static struct bkt_error *list_filter(struct chunk_codec *codec, run_id id_limit)
+{
+	codec->table.count = 0;
+	for (size_t word = 0; word < codec->filter.count; word++) {
+		for (uint64_t bits = codec->filter.items[word]; bits; bits &= bits - 1) {
+			run_id id = (run_id)(word * WORD_BITS + __builtin_ctzll(bits));
+			if (id == 0 || id >= id_limit)
+				return chunk_damaged();
+			TRY(vector_push(&codec->table, id));
+		}
+	}
+	return NULL;
+}
+
+static struct bkt_error *take_apart(const struct chunk_codec *codec,
+				    const struct chunk_header *header, struct chunk_buffer *ret)
+{
+	const uint8_t *links = codec->plain.items;
+	const uint8_t *corrections = links + link_bytes(header);
+	const uint16_t *ranks = (const uint16_t *)(corrections + correction_bytes(header));
+
+	ret->links.count = 0;
+	ret->corrections.count = 0;
+	TRY(vector_append(&ret->links, links, header->depth - header->kept_from));
+	TRY(vector_append(&ret->corrections, corrections, header->correction_words));
+	TRY(vector_reserve(&ret->ids, header->ids));
+	for (size_t i = 0, count = header->ids; i < count; i++) {
+		if (ranks[i] >= codec->table.count)
+			return chunk_damaged();
+		ret->ids.items[i] = codec->table.items[ranks[i]];
+	}
+	ret->ids.count = header->ids;
+	return NULL;
+}
+
+struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_header *header,
+			       struct packed_chunk packed, run_id id_limit,
+			       struct chunk_buffer *ret)
+{
+	const uint8_t *frame = packed.bytes + packed.filter_size;
+	size_t frame_size = packed.size - packed.filter_size;
+	size_t size = plain_size(header);
+
+	if (size / MAX_EXPANSION > frame_size || header->previous >= id_limit)
+		return chunk_damaged();
+	TRY(chunk_unpack_filter(codec, packed, id_limit));
+	TRY(list_filter(codec, id_limit));
+	TRY(vector_reserve(&codec->plain, size + 1));
+	TRY(read_frame(codec, frame, frame_size, codec->plain.items, size));
+	TRY(take_apart(codec, header, ret));
+	vector_for_each(link, &ret->links) {
+		if (!link_is_valid(link, id_limit))
+			return chunk_damaged();
+	}
+	return NULL;
+}

@@ -1,0 +1,325 @@
+#include "replay/history/run_table.h"
+
+static const struct {
+	const char *name;
+	enum run_role role;
+} roles[] = {
+	{ "setjmp", ROLE_SETJMP },
+	{ "sigsetjmp", ROLE_SETJMP },
+	{ "getcontext", ROLE_SETJMP },
+	{ "longjmp", ROLE_UNWINDER },
+	{ "siglongjmp", ROLE_UNWINDER },
+	{ "longjmp_chk", ROLE_UNWINDER },
+	{ "longjmp_cancel", ROLE_UNWINDER },
+	{ "libc_longjmp", ROLE_UNWINDER },
+	{ "libc_siglongjmp", ROLE_UNWINDER },
+	{ "Unwind_RaiseException", ROLE_UNWINDER },
+	{ "Unwind_Resume", ROLE_UNWINDER },
+	{ "Unwind_Resume_or_Rethrow", ROLE_UNWINDER },
+	{ "Unwind_ForcedUnwind", ROLE_UNWINDER },
+	{ "swapcontext", ROLE_SWAP_CONTEXT },
+	{ "setcontext", ROLE_SET_CONTEXT },
+	{ "dl_runtime_resolve", ROLE_RETURNS_INTO_CALLEE },
+};
+
+/* C libraries have several aliases for each of these functions. */
+static enum run_role role_of(const char *symbol)
+{
+	static const char internal_prefix[] = "__GI_";
+
+	if (!symbol)
+		return ROLE_NONE;
+	if (strncmp(symbol, internal_prefix, strlen(internal_prefix)) == 0)
+		symbol += strlen(internal_prefix);
+	symbol += strspn(symbol, "_");
+
+	size_t length = strcspn(symbol, "@");
+	if (strcmp(symbol + length, "@plt") == 0)
+		return ROLE_NONE;
+	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
+		if (strncmp(symbol, roles[i].name, length) == 0 && !roles[i].name[length])
+			return roles[i].role;
+	}
+	return ROLE_NONE;
+}
+
+static struct bkt_error *find_place(struct run_table *table, mapping_id mapping, uint64_t address,
+				    struct run_place *ret, uint64_t *limit)
+{
+	function_id id;
+	TRY(image_function_at(table->image, mapping, address, &id, limit));
+
+	struct function function = image_function(table->image, id);
+	*ret = (struct run_place){
+		.function = id,
+		.function_key = id,
+		.role = role_of(function.symbol),
+	};
+	if (function.end && function.start == address)
+		ret->flags |= RUN_STARTS_FUNCTION;
+	if (!function.symbol)
+		ret->flags |= RUN_UNNAMED;
+	return NULL;
+}
+
+static struct bkt_error *push(struct run_table *table, struct run_summary summary,
+			      struct run_detail detail)
+{
+	if (table->summaries.count >= RUN_ID_LIMIT)
+		return error_new(BKT_ERROR_BAD_DATA, "the trace has too many different runs");
+	TRY(vector_reserve(&table->summaries, table->summaries.count + 1));
+	TRY(vector_push(&table->details, detail));
+	return vector_push(&table->summaries, summary);
+}
+
+static size_t code_size(const struct run *run)
+{
+	size_t size = 0;
+
+	for (uint32_t i = 0; i < run->count; i++)
+		size += run->sizes[i];
+	return size;
+}
+
+static uint8_t watch_flags(const struct run *run, struct run_place place)
+{
+	bool leaves = run->last == INSN_RETURN || run->last == INSN_JUMP_INDIRECT;
+	uint8_t flags = 0;
+
+	if (place.role == ROLE_SETJMP && (place.flags & RUN_STARTS_FUNCTION))
+		flags |= RUN_WATCH_ENTRY;
+	if (run->last == INSN_FAR || (leaves && place.role >= ROLE_SWAP_CONTEXT))
+		flags |= RUN_WATCH_EXIT;
+	return flags;
+}
+
+struct bkt_error *run_table_push_run(struct run_table *table, const struct run *run,
+				     struct run_place place)
+{
+	size_t size = code_size(run);
+	struct run_summary summary = {
+		.function = place.function_key,
+		.start = (uint32_t)run->address,
+		.end = (uint32_t)(run->address + size),
+		.count = (uint8_t)run->count,
+		.last = run->last,
+		.flags = place.flags | watch_flags(run, place),
+		.role = place.role,
+	};
+	struct run_detail detail = {
+		.address = run->address,
+		.pool_offset = table->pool.count,
+		.mapping = run->mapping,
+		.function = place.function,
+		.isa = run->isa,
+		.speculative = run->speculative,
+	};
+
+	TRY(vector_append(&table->pool, run->sizes, run->count));
+	TRY(vector_append(&table->pool, run->code, size));
+	return push(table, summary, detail);
+}
+
+struct bkt_error *run_table_push_mark(struct run_table *table, const struct mark *mark,
+				      struct run_place place)
+{
+	struct run_summary summary = {
+		.function = place.function_key,
+		.start = (uint32_t)mark->address,
+		.end = (uint32_t)mark->address,
+		.count = mark->kind == MARK_GAP,
+		.flags = place.flags | RUN_MARK | RUN_WATCH_ENTRY | RUN_WATCH_EXIT,
+	};
+	struct run_detail detail = {
+		.address = mark->address,
+		.pool_offset = table->pool.count,
+		.mapping = mark->mapping,
+		.function = place.function,
+		.value = mark->value,
+		.mark_kind = mark->kind,
+		.has_text = mark->text != NULL,
+	};
+
+	if (mark->text)
+		TRY(vector_append(&table->pool, mark->text, strlen(mark->text) + 1));
+	return push(table, summary, detail);
+}
+
+struct bkt_error *run_table_create(struct image *image, struct run_table **ret)
+{
+	struct run_table *table = calloc(1, sizeof(*table));
+	if (!table)
+		return error_no_memory();
+	table->image = image;
+
+	struct mark nothing = { .kind = MARK_NOTE };
+	struct bkt_error *error = run_table_push_mark(table, &nothing, (struct run_place){ 0 });
+	if (error) {
+		run_table_destroy(table);
+		return error;
+	}
+	*ret = table;
+	return NULL;
+}
+
+void run_table_destroy(struct run_table *table)
+{
+	if (!table)
+		return;
+	vector_deinit(&table->summaries);
+	vector_deinit(&table->details);
+	vector_deinit(&table->pool);
+	hash_map_deinit(&table->ids);
+	free(table);
+}
+
+static bool is_same_run(const struct run_table *table, run_id id, const struct run *run,
+			size_t size)
+{
+	if (run_table_is_mark(table, id))
+		return false;
+
+	struct run old = run_table_run(table, id);
+	return old.address == run->address && old.count == run->count &&
+	       old.mapping == run->mapping && old.isa == run->isa && old.last == run->last &&
+	       old.speculative == run->speculative &&
+	       memcmp(old.sizes, run->sizes, run->count) == 0 &&
+	       (size == 0 || memcmp(old.code, run->code, size) == 0);
+}
+
+static struct bkt_error *intern_run(struct run_table *table, const struct run *run, size_t size,
+				    struct run_place place, run_id *ret)
+{
+	uint64_t identity[] = { run->address, run->mapping, place.function };
+	uint64_t key = hash_bytes(identity, sizeof(identity), run->last);
+
+	if (size)
+		key = hash_bytes(run->code, size, key);
+	for (; (*ret = (run_id)hash_map_get(&table->ids, key)); key++) {
+		if (is_same_run(table, *ret, run, size) &&
+		    run_table_function(table, *ret) == place.function)
+			return NULL;
+	}
+	*ret = run_table_end(table);
+	TRY(run_table_push_run(table, run, place));
+	return hash_map_put(&table->ids, key, *ret);
+}
+
+/* Takes from REST the instructions that begin below LIMIT, and at least one. */
+static struct run take_piece(struct run *rest, uint64_t limit, size_t *size)
+{
+	struct run piece = *rest;
+
+	piece.count = 0;
+	*size = 0;
+	do {
+		*size += rest->sizes[piece.count++];
+	} while (piece.count < MIN(rest->count, MAX_RUN_INSNS) && rest->address + *size < limit);
+
+	rest->count -= piece.count;
+	if (rest->count) {
+		piece.last = INSN_PLAIN;
+		rest->address += *size;
+		rest->code += *size;
+		rest->sizes += piece.count;
+	}
+	return piece;
+}
+
+struct bkt_error *run_table_add_run(struct run_table *table, const struct run *run, u32_vector *ids)
+{
+	struct run rest = *run;
+
+	while (rest.count) {
+		struct run_place place;
+		uint64_t limit;
+		size_t size;
+		run_id id;
+
+		TRY(find_place(table, rest.mapping, rest.address, &place, &limit));
+		struct run piece = take_piece(&rest, limit, &size);
+		TRY(intern_run(table, &piece, size, place, &id));
+		TRY(vector_push(ids, id));
+	}
+	return NULL;
+}
+
+static bool is_same_mark(const struct run_table *table, run_id id, const struct mark *mark)
+{
+	if (!run_table_is_mark(table, id))
+		return false;
+
+	struct mark old = run_table_mark(table, id);
+	if (old.kind != mark->kind || old.value != mark->value || old.address != mark->address ||
+	    old.mapping != mark->mapping)
+		return false;
+	return old.text && mark->text ? strcmp(old.text, mark->text) == 0 : old.text == mark->text;
+}
+
+struct bkt_error *run_table_add_mark(struct run_table *table, const struct mark *mark, run_id *ret)
+{
+	uint64_t identity[] = { mark->address, mark->mapping, (uint32_t)mark->value };
+	uint64_t key = hash_bytes(identity, sizeof(identity), mark->kind);
+
+	if (mark->text)
+		key = hash_bytes(mark->text, strlen(mark->text), key);
+	for (; (*ret = (run_id)hash_map_get(&table->ids, key)); key++) {
+		if (is_same_mark(table, *ret, mark))
+			return NULL;
+	}
+
+	struct run_place place;
+	uint64_t limit;
+	TRY(find_place(table, mark->mapping, mark->address, &place, &limit));
+	*ret = run_table_end(table);
+	TRY(run_table_push_mark(table, mark, place));
+	return hash_map_put(&table->ids, key, *ret);
+}
+
+run_id run_table_end(const struct run_table *table)
+{
+	return (run_id)table->summaries.count;
+}
+
+bool run_table_is_mark(const struct run_table *table, run_id id)
+{
+	return table->summaries.items[id].flags & RUN_MARK;
+}
+
+struct run run_table_run(const struct run_table *table, run_id id)
+{
+	const struct run_summary *summary = &table->summaries.items[id];
+	const struct run_detail *detail = &table->details.items[id];
+	const uint8_t *sizes = table->pool.items + detail->pool_offset;
+
+	return (struct run){
+		.address = detail->address,
+		.code = sizes + summary->count,
+		.sizes = sizes,
+		.count = summary->count,
+		.mapping = detail->mapping,
+		.isa = detail->isa,
+		.last = summary->last,
+		.speculative = detail->speculative,
+	};
+}
+
+struct mark run_table_mark(const struct run_table *table, run_id id)
+{
+	const struct run_detail *detail = &table->details.items[id];
+	struct mark mark = {
+		.kind = detail->mark_kind,
+		.value = detail->value,
+		.address = detail->address,
+		.mapping = detail->mapping,
+	};
+
+	if (detail->has_text)
+		mark.text = (const char *)table->pool.items + detail->pool_offset;
+	return mark;
+}
+
+function_id run_table_function(const struct run_table *table, run_id id)
+{
+	return table->details.items[id].function;
+}

@@ -1,0 +1,88 @@
+/* The inside of the run table, for the history's inner loops and for .trail files. */
+#ifndef BACKTRAIL_HISTORY_RUN_TABLE_H
+#define BACKTRAIL_HISTORY_RUN_TABLE_H
+
+#include "replay/base/hash_map.h"
+#include "replay/history/run.h"
+
+enum {
+	MAX_RUN_INSNS = 255
+};
+
+/* The first two are saved in .trail files. */
+enum run_flag {
+	RUN_STARTS_FUNCTION = 1 << 0,
+	RUN_UNNAMED = 1 << 1,
+	RUN_MARK = 1 << 2,
+	RUN_WATCH_ENTRY = 1 << 3, /* The resolver must see how this is reached, */
+	RUN_WATCH_EXIT = 1 << 4,  /* or where it leads. */
+};
+
+/* Functions that do not keep to calls and returns. */
+enum run_role {
+	ROLE_NONE,
+	ROLE_SETJMP,
+	ROLE_UNWINDER,
+	ROLE_SWAP_CONTEXT,
+	ROLE_SET_CONTEXT,
+	ROLE_RETURNS_INTO_CALLEE,
+};
+
+/* What following calls needs to know of an id. A mark is an empty run at its address. */
+struct run_summary {
+	uint32_t function; /* Only for comparing: in a loaded trace it is the file's number. */
+	uint32_t start;    /* The low halves of the addresses. */
+	uint32_t end;
+	uint8_t count; /* How many instruction numbers it takes. */
+	uint8_t last;  /* enum insn_kind */
+	uint8_t flags;
+	uint8_t role;
+};
+
+struct run_detail {
+	uint64_t address;
+	uint64_t pool_offset; /* Of a run's sizes and then its code, or of a mark's text. */
+	mapping_id mapping;
+	function_id function;
+	int32_t value; /* Of a mark. */
+	uint8_t mark_kind;
+	uint8_t isa;
+	bool speculative;
+	bool has_text;
+};
+
+struct run_table {
+	struct image *image;
+	VECTOR(struct run_summary) summaries; /* By id. Id 0 is a mark that means nothing. */
+	VECTOR(struct run_detail) details;
+	byte_vector pool;
+	struct hash_map ids; /* By content. */
+};
+
+/* Where a run or mark lies. */
+struct run_place {
+	function_id function;
+	uint32_t function_key; /* Equal for two ids if and only if they share a function. */
+	uint8_t flags;         /* RUN_STARTS_FUNCTION and RUN_UNNAMED. */
+	uint8_t role;
+};
+
+/* Each gives the next id to what it is handed, without looking for an equal one. */
+MUST_CHECK struct bkt_error *run_table_push_run(struct run_table *table, const struct run *run,
+						struct run_place place);
+MUST_CHECK struct bkt_error *run_table_push_mark(struct run_table *table, const struct mark *mark,
+						 struct run_place place);
+
+/* In bytes. */
+static inline uint32_t run_summary_size(const struct run_summary *summary)
+{
+	return summary->end - summary->start;
+}
+
+/* Whether it is a mark that takes no number. */
+static inline bool run_summary_is_event(const struct run_summary *summary)
+{
+	return summary->count == 0;
+}
+
+#endif

@@ -1,0 +1,133 @@
+#include "replay/trace.h"
+
+#include <stdarg.h>
+
+#include "replay/history/store.h"
+
+struct bkt_error *trace_create(enum isa isa, const struct observer *observer, struct trace **ret)
+{
+	struct trace *trace = calloc(1, sizeof(*trace));
+	if (!trace)
+		return error_no_memory();
+	trace->isa = isa;
+	trace->observer = observer;
+
+	struct bkt_error *error = image_create(observer, &trace->image);
+	if (!error)
+		error = run_table_create(trace->image, &trace->runs);
+	if (!error)
+		error = store_create(trace->runs, observer, &trace->store);
+	if (error) {
+		trace_destroy(trace);
+		return error;
+	}
+	*ret = trace;
+	return NULL;
+}
+
+void trace_destroy(struct trace *trace)
+{
+	if (!trace)
+		return;
+	trace_clear_threads(trace);
+	store_destroy(trace->store);
+	run_table_destroy(trace->runs);
+	if (trace->image)
+		image_destroy(trace->image);
+	space_deinit(&trace->space);
+	vector_deinit(&trace->auxv);
+	vector_for_each(fact, &trace->facts) {
+		free(fact->name);
+		free(fact->value);
+	}
+	vector_deinit(&trace->facts);
+	free(trace);
+}
+
+struct bkt_error *trace_add_thread(struct trace *trace, uint32_t id, int32_t pid, int32_t tid,
+				   struct trace_thread **ret)
+{
+	uint32_t highest = trace->threads.count ? (*vector_last(&trace->threads))->id : 0;
+
+	if (!id)
+		id = highest + 1;
+	if (id <= highest)
+		return error_new(BKT_ERROR_INVALID, "thread %u is out of order", id);
+	TRY(vector_reserve(&trace->threads, trace->threads.count + 1));
+
+	AUTO_FREE struct trace_thread *thread = calloc(1, sizeof(*thread));
+	if (!thread)
+		return error_no_memory();
+	TRY(history_create(trace->store, &thread->history));
+	thread->history->thread_id = id;
+	thread->id = id;
+	thread->pid = pid;
+	thread->tid = tid;
+	*ret = thread;
+	trace->threads.items[trace->threads.count++] = TAKE(thread);
+	return NULL;
+}
+
+struct trace_thread *trace_find_thread(const struct trace *trace, uint32_t id)
+{
+	size_t low = 0;
+	size_t high = trace->threads.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+		struct trace_thread *thread = trace->threads.items[middle];
+
+		if (thread->id == id)
+			return thread;
+		if (thread->id < id)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return NULL;
+}
+
+void trace_clear_threads(struct trace *trace)
+{
+	vector_for_each(thread, &trace->threads) {
+		history_destroy((*thread)->history);
+		free(*thread);
+	}
+	vector_deinit(&trace->threads);
+	if (trace->store)
+		trace->store->told_of_limit = false;
+}
+
+struct bkt_error *trace_set_fact(struct trace *trace, const char *name, const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+
+	va_start(arguments, format);
+	int length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		return error_no_memory();
+
+	AUTO_FREE char *value = text;
+	vector_for_each(fact, &trace->facts) {
+		if (strcmp(fact->name, name) == 0) {
+			free(fact->value);
+			fact->value = TAKE(value);
+			return NULL;
+		}
+	}
+
+	AUTO_FREE char *name_copy = strdup(name);
+	if (!name_copy)
+		return error_no_memory();
+	return vector_push(&trace->facts, (struct trace_fact){ TAKE(name_copy), TAKE(value) });
+}
+
+void trace_set_memory_limit(struct trace *trace, uint64_t bytes)
+{
+	trace->store->memory_limit = bytes;
+	trace->store->told_of_limit = false;
+	/* If it fails, the next chunk tries again. */
+	error_free(store_enforce_limit(trace->store));
+}
