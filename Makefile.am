@@ -21,6 +21,7 @@ include replay/Makefile.inc
 include replay/base/Makefile.inc
 include replay/history/Makefile.inc
 include replay/image/Makefile.inc
+include src/cli/Makefile.inc
 include src/process/Makefile.inc
 include src/source/Makefile.inc
 include src/target/Makefile.inc

@@ -1,0 +1,12 @@
+bin_PROGRAMS += backtrail
+backtrail_SOURCES = src/cli/main.c
+
+libprogram_a_SOURCES += \
+	src/cli/number.c \
+	src/cli/number.h \
+	src/cli/output.c \
+	src/cli/output.h \
+	src/cli/signals.c \
+	src/cli/signals.h \
+	src/cli/subcommand.c \
+	src/cli/subcommand.h
