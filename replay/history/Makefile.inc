@@ -11,6 +11,7 @@ libreplay_la_SOURCES += \
 	replay/history/lookup.c \
 	replay/history/packer.c \
 	replay/history/packer.h \
+	replay/history/query.h \
 	replay/history/resolver.c \
 	replay/history/resolver.h \
 	replay/history/rules.h \

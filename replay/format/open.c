@@ -1,0 +1,150 @@
+#include "replay/format/format.h"
+
+#include <errno.h>
+#include <fcntl.h>
+
+#include "replay/base/file.h"
+#include "replay/base/text.h"
+
+enum {
+	COPY_SIZE = 64 * 1024
+};
+
+/* In the order in which they are tried: a format with no magic number comes last. */
+static const struct format *const formats[] = {
+	NULL,
+};
+
+static struct bkt_error *create_nameless_file(int *ret)
+{
+	const char *directory = getenv("TMPDIR");
+
+	if (!directory || !*directory)
+		directory = P_tmpdir;
+
+	AUTO_FREE char *path = text_format("%s/backtrail-XXXXXX", directory);
+	if (!path)
+		return error_no_memory();
+	*ret = mkostemp(path, O_CLOEXEC);
+	if (*ret < 0)
+		return error_system(errno, "cannot create a temporary file in %s", directory);
+	unlink(path);
+	return NULL;
+}
+
+/* Reads until BUFFER is full or the stream ends. */
+static struct bkt_error *read_stream(const struct input *input, uint8_t *buffer, size_t size,
+				     size_t *ret)
+{
+	for (*ret = 0; *ret < size;) {
+		ssize_t got = read(input->fd, buffer + *ret, size - *ret);
+
+		if (got == 0)
+			break;
+		if (got < 0 && errno != EINTR)
+			return error_system(errno, "cannot read %s", input->path);
+		*ret += MAX(got, 0);
+		TRY(observer_progress(input->observer, "Reading", input->size + *ret, 0));
+	}
+	return NULL;
+}
+
+static struct bkt_error *copy_stream(struct input *input, int copy)
+{
+	static const char copy_name[] = "the temporary copy of the trace";
+	AUTO_FREE uint8_t *buffer = malloc(COPY_SIZE);
+	size_t size = input->head_size;
+
+	if (!buffer)
+		return error_no_memory();
+	TRY(file_write(copy, copy_name, input->head, size));
+	for (input->size = size; size; input->size += size) {
+		TRY(read_stream(input, buffer, COPY_SIZE, &size));
+		TRY(file_write(copy, copy_name, buffer, size));
+	}
+	input->fd = copy;
+	return NULL;
+}
+
+static struct bkt_error *unrecognised(const struct input *input)
+{
+	if (input->is_directory)
+		return error_new(BKT_ERROR_BAD_DATA,
+				 "%s is a directory, but not a CoreSight snapshot", input->path);
+	if (!input->head_size)
+		return error_new(BKT_ERROR_BAD_DATA, "%s is empty", input->path);
+	return error_new(BKT_ERROR_BAD_DATA,
+			 "%s is not a .trail file, a perf.data file or raw Intel PT", input->path);
+}
+
+static struct bkt_error *read_as(const struct format *format, const struct input *input,
+				 struct trace **ret)
+{
+	struct trace *trace = NULL;
+	struct bkt_error *error = format->read(input, &trace);
+
+	if (!error)
+		error = trace_set_fact(trace, "format", "%s", format->name);
+	if (error) {
+		trace_destroy(trace);
+		return error;
+	}
+	*ret = trace;
+	return NULL;
+}
+
+static struct bkt_error *read_input(struct input *input, struct trace **ret)
+{
+	AUTO_FREE uint8_t *head = malloc(INPUT_HEAD_SIZE);
+	AUTO_CLOSE int copy = -1;
+	struct stat status;
+
+	if (!head)
+		return error_no_memory();
+	if (fstat(input->fd, &status) < 0)
+		return error_system(errno, "cannot read %s", input->path);
+	if (isatty(input->fd))
+		return error_new(BKT_ERROR_INVALID, "%s is a terminal, not a trace", input->path);
+
+	bool is_stream = !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
+	input->is_directory = S_ISDIR(status.st_mode);
+	input->head = head;
+	if (is_stream) {
+		TRY(read_stream(input, head, INPUT_HEAD_SIZE, &input->head_size));
+		input->size = input->head_size;
+	} else if (!input->is_directory) {
+		input->size = (uint64_t)status.st_size;
+		TRY(file_read_up_to(input->fd, input->path, head, INPUT_HEAD_SIZE, 0,
+				    &input->head_size));
+	}
+
+	const struct format *const *format = formats;
+	while (*format && !(*format)->recognises(input))
+		format++;
+	if (!*format)
+		return unrecognised(input);
+	if (is_stream) {
+		TRY(create_nameless_file(&copy));
+		TRY(copy_stream(input, copy));
+	}
+	return read_as(*format, input, ret);
+}
+
+struct bkt_error *trace_open(const char *path, const struct input_options *options,
+			     const struct observer *observer, struct trace **ret)
+{
+	static const struct input_options no_options;
+	bool is_stdin = strcmp(path, "-") == 0;
+	AUTO_CLOSE int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+				     : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	struct input input = {
+		.path = is_stdin ? "standard input" : path,
+		.fd = fd,
+		.options = options ? options : &no_options,
+		.observer = observer,
+	};
+
+	if (fd < 0)
+		return error_system(errno, "cannot open %s", input.path);
+	return read_input(&input, ret);
+}
