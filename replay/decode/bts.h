@@ -1,0 +1,23 @@
+/* Branch Trace Store: records of 24 bytes, each a branch's source, its target and flags. */
+#ifndef BACKTRAIL_DECODE_BTS_H
+#define BACKTRAIL_DECODE_BTS_H
+
+#include "replay/decode/decoder.h"
+
+enum {
+	BTS_RECORD_SIZE = 24,
+};
+
+/* ISA is that of code whose file does not say. Captures that restart begin with a record. */
+MUST_CHECK struct bkt_error *bts_decoder_create(struct trace *trace, enum isa isa,
+						const struct decoder_host *host,
+						struct decoder **ret);
+
+/*
+ * Tells what no record does: that the thread stands at PC, after all that was fed. What lies
+ * between the last branch and PC has run. Before any record, it says where the trace begins.
+ */
+MUST_CHECK struct bkt_error *bts_decoder_reach(struct decoder *decoder, const struct origin *origin,
+					       uint64_t pc);
+
+#endif

@@ -1,0 +1,90 @@
+/*
+ * Decoders of hardware trace: captures go in; runs, gaps and events come out on tracks. A decoder
+ * serves one buffer, of a thread or a CPU, and may be fed as the bytes arrive. Trace that cannot
+ * be decoded becomes a gap, not an error.
+ */
+#ifndef BACKTRAIL_DECODE_DECODER_H
+#define BACKTRAIL_DECODE_DECODER_H
+
+#include "replay/decode/track.h"
+
+#define TIME_END UINT64_MAX
+
+enum {
+	UNKNOWN_ID = -1, /* Of a CPU, process or thread. */
+};
+
+enum capture_start {
+	CAPTURE_CONTINUES,  /* The bytes follow those of the last capture, cut anywhere. */
+	CAPTURE_RESTARTS,   /* They do not, so decoding starts afresh, but no trace was lost. */
+	CAPTURE_AFTER_LOSS, /* The same, after a gap. SIZE may be 0. */
+};
+
+/* Whose trace this is, as far as is known. Times are in the host's own unit. */
+struct origin {
+	uint64_t time;
+	int32_t cpu;
+	int32_t tid;
+};
+
+/* The decoder copies what it needs of the bytes. */
+struct capture {
+	const uint8_t *bytes;
+	size_t size;
+	enum capture_start start;
+	struct origin origin; /* The time is that of the last byte. */
+};
+
+/* Where decoded trace goes, and the code that it ran. */
+struct place {
+	struct track *track;
+	const struct space *space;
+	uint64_t version; /* Two places with the same one, which is not 0, have equal spaces. */
+	uint64_t until;   /* The first time for which the place may differ, or TIME_END. */
+};
+
+struct decoder_host {
+	/*
+	 * ORIGIN is a capture's, with the time or thread that the trace itself gives, if it does.
+	 * A decoder may ask ahead, and ask again about the past: the same question should get the
+	 * same code (timeline.h sees to that). It asks on the caller's thread, and uses a space
+	 * only until the call into the decoder returns, or until it asks again.
+	 */
+	struct bkt_error *(*locate)(void *context, const struct origin *origin, struct place *ret);
+	void *context;
+};
+
+/* The first member of each decoder's own state. */
+struct decoder {
+	const struct decoder_ops *ops;
+};
+
+struct decoder_ops {
+	struct bkt_error *(*feed)(struct decoder *decoder, const struct capture *capture);
+	struct bkt_error *(*flush)(struct decoder *decoder);
+	void (*destroy)(struct decoder *decoder);
+};
+
+/* May keep some of the trace back, to decode it with what follows. */
+MUST_CHECK static inline struct bkt_error *decoder_feed(struct decoder *decoder,
+							const struct capture *capture)
+{
+	return decoder->ops->feed(decoder, capture);
+}
+
+/*
+ * Puts on the tracks all that the trace so far proves to have run. Feeding may go on afterwards.
+ * Follow it with track_flush() before reading a history.
+ */
+MUST_CHECK static inline struct bkt_error *decoder_flush(struct decoder *decoder)
+{
+	return decoder->ops->flush(decoder);
+}
+
+static inline void decoder_destroy(struct decoder *decoder)
+{
+	if (decoder)
+		decoder->ops->destroy(decoder);
+}
+
+#endif

@@ -1,0 +1,44 @@
+/* Intel Processor Trace. */
+#ifndef BACKTRAIL_DECODE_PT_H
+#define BACKTRAIL_DECODE_PT_H
+
+#include "replay/decode/decoder.h"
+
+/* The processor that recorded, for its errata. Family 0 is none in particular. */
+struct pt_model {
+	uint16_t family;
+	uint8_t model;
+	uint8_t stepping;
+};
+
+/* How to turn timing packets into the host's time, which is perf's. All zeros ignores them. */
+struct pt_timing {
+	uint64_t zero;
+	uint32_t multiplier;
+	uint16_t shift;
+	uint8_t mtc_period;
+	uint8_t nominal_ratio;
+	uint32_t tsc_ticks; /* In the time of CRYSTAL_TICKS. */
+	uint32_t crystal_ticks;
+};
+
+struct pt_settings {
+	struct pt_model model;
+	struct pt_timing timing;
+	bool filtered; /* Address filters were set. */
+};
+
+/* What the PT decoders of one trace share: libipt's cache of code, and threads to decode on. */
+struct pt_shared;
+
+/* BKT_ERROR_UNSUPPORTED in a build without libipt. */
+MUST_CHECK struct bkt_error *
+pt_shared_create(struct trace *trace, const struct pt_settings *settings, struct pt_shared **ret);
+
+/* After its decoders. */
+void pt_shared_destroy(struct pt_shared *shared);
+
+MUST_CHECK struct bkt_error *
+pt_decoder_create(struct pt_shared *shared, const struct decoder_host *host, struct decoder **ret);
+
+#endif

@@ -1,0 +1,77 @@
+/* The end of every decoder: turns addresses that ran into the runs and marks of one history. */
+#ifndef BACKTRAIL_DECODE_TRACK_H
+#define BACKTRAIL_DECODE_TRACK_H
+
+#include "replay/trace.h"
+
+/* The tracks of one trace, and what they have learnt about its code. */
+struct track_set;
+
+/* One thread's. Its set owns it. */
+struct track;
+
+/* Instructions that ran one after the other: COUNT of them, or if that is 0, those before END. */
+struct block {
+	uint64_t address;
+	uint64_t end;
+	uint32_t count;
+	enum isa isa;
+	bool not_taken;   /* The last one is a branch that failed its condition. */
+	bool speculative; /* Part of a transaction that was aborted. */
+};
+
+/* Why tracing stopped for a while. */
+enum pause_cause {
+	PAUSE_KERNEL, /* A system call, an interrupt or a fault: the thread left user space. */
+	PAUSE_FILTER, /* It went on in code that is not traced. */
+};
+
+MUST_CHECK struct bkt_error *track_set_create(struct trace *trace, struct track_set **ret);
+void track_set_destroy(struct track_set *set);
+
+/* Flushes every track. */
+MUST_CHECK struct bkt_error *track_set_flush(struct track_set *set);
+
+/* Whether a gap was made for lack of MODULE's code. */
+bool track_set_needs(const struct track_set *set, const struct module *module);
+
+/* If THREAD is NULL, one for PID and TID is added to the trace when the track is first used. */
+MUST_CHECK struct bkt_error *track_create(struct track_set *set, struct trace_thread *thread,
+					  int32_t pid, int32_t tid, struct track **ret);
+
+/* NULL while the track is unused. */
+struct trace_thread *track_thread(const struct track *track);
+
+/* The code is read from SPACE. Where it is missing, or does not fit BLOCK, there is a gap. */
+MUST_CHECK struct bkt_error *track_add_block(struct track *track, const struct space *space,
+					     const struct block *block);
+
+/* Gaps with nothing between them are one gap, with the first one's reason. ADDRESS may be 0. */
+MUST_CHECK PRINTF_LIKE(4) struct bkt_error *track_add_gap(struct track *track,
+							  enum gap_reason reason, uint64_t address,
+							  const char *format, ...);
+
+/* A gap that names ADDRESS, the file mapped there and the remedy. */
+MUST_CHECK struct bkt_error *track_add_missing_code(struct track *track, const struct space *space,
+						    uint64_t address);
+
+/* An event. Any but a note explains where the thread goes next, and so ends a pause. */
+MUST_CHECK struct bkt_error *track_add_mark(struct track *track, const struct mark *mark);
+
+/*
+ * Tracing stopped with NEXT to run, or if that is 0, what follows the last block. The next block
+ * shows what happened meanwhile: nothing, a signal's delivery or return, or else a gap.
+ */
+void track_pause(struct track *track, enum pause_cause cause, uint64_t next);
+
+/* Appends to the history what the track still holds. */
+MUST_CHECK struct bkt_error *track_flush(struct track *track);
+
+/* Forgets what it holds and where the thread was. For use with history_restart(). */
+void track_reset(struct track *track);
+
+/* Copies code from SPACE, and returns how many bytes there were. */
+size_t track_read_code(const struct track *track, const struct space *space, uint64_t address,
+		       void *buffer, size_t size);
+
+#endif
