@@ -2,6 +2,8 @@ bin_PROGRAMS += backtrail
 backtrail_SOURCES = src/cli/main.c
 
 libprogram_a_SOURCES += \
+	src/cli/input.c \
+	src/cli/input.h \
 	src/cli/number.c \
 	src/cli/number.h \
 	src/cli/output.c \
