@@ -19,6 +19,7 @@ EXTRA_DIST = .clang-format .clang-tidy .flake8 testsuite
 
 include replay/Makefile.inc
 include replay/base/Makefile.inc
+include replay/decode/Makefile.inc
 include replay/format/Makefile.inc
 include replay/history/Makefile.inc
 include replay/image/Makefile.inc

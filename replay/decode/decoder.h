@@ -10,6 +10,8 @@
 
 #define TIME_END UINT64_MAX
 
+#define LOSS_TEXT "trace was lost; a larger buffer may help"
+
 enum {
 	UNKNOWN_ID = -1, /* Of a CPU, process or thread. */
 };
@@ -25,6 +27,7 @@ struct origin {
 	uint64_t time;
 	int32_t cpu;
 	int32_t tid;
+	bool is_ahead; /* Decoding has not got there yet: the host must add nothing to the track. */
 };
 
 /* The decoder copies what it needs of the bytes. */

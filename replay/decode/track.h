@@ -16,8 +16,9 @@ struct block {
 	uint64_t end;
 	uint32_t count;
 	enum isa isa;
-	bool not_taken;   /* The last one is a branch that failed its condition. */
-	bool speculative; /* Part of a transaction that was aborted. */
+	bool branches_at_end; /* The instruction at END ran too, and is a branch. */
+	bool not_taken;       /* The last one is a branch that failed its condition. */
+	bool speculative;     /* Part of a transaction that was aborted. */
 };
 
 /* Why tracing stopped for a while. */
@@ -45,6 +46,10 @@ struct trace_thread *track_thread(const struct track *track);
 /* The code is read from SPACE. Where it is missing, or does not fit BLOCK, there is a gap. */
 MUST_CHECK struct bkt_error *track_add_block(struct track *track, const struct space *space,
 					     const struct block *block);
+
+/* Whether BLOCK would be added without a gap. */
+MUST_CHECK struct bkt_error *track_check_block(struct track *track, const struct space *space,
+					       const struct block *block, bool *fits);
 
 /* Gaps with nothing between them are one gap, with the first one's reason. ADDRESS may be 0. */
 MUST_CHECK PRINTF_LIKE(4) struct bkt_error *track_add_gap(struct track *track,

@@ -1,0 +1,199 @@
+/* The code from one branch's target to the next one's source ran in a straight line. */
+#include "replay/decode/bts.h"
+
+#include <inttypes.h>
+
+#include "replay/base/reader.h"
+
+struct bts_decoder {
+	struct decoder base;
+	struct trace *trace;
+	struct decoder_host host;
+	enum isa default_isa;
+	struct origin origin;
+	struct place place;
+	enum isa isa;
+
+	uint64_t next;         /* The first instruction that is not on the track; 0 if unknown. */
+	uint64_t kernel_entry; /* Where the thread went into the kernel, if a record said so. */
+	uint8_t partial[BTS_RECORD_SIZE];
+	size_t partial_size;
+};
+
+static bool is_kernel(uint64_t address)
+{
+	return (int64_t)address < 0;
+}
+
+static struct block block_to(const struct bts_decoder *bts, uint64_t end, bool branches_at_end)
+{
+	return (struct block){
+		.address = bts->next,
+		.end = end,
+		.isa = bts->isa,
+		.branches_at_end = branches_at_end,
+	};
+}
+
+/* The records do not say which mode code ran in, but its file does. */
+static void start_at(struct bts_decoder *bts, uint64_t address)
+{
+	mapping_id mapping = space_mapping_at(bts->place.space, address);
+	struct module *module = image_mapping(bts->trace->image, mapping).module;
+	struct module_header header = module ? module_header(module) : (struct module_header){ 0 };
+
+	bts->next = address;
+	bts->isa = header.has_isa && isa_is_x86(header.isa) ? header.isa : bts->default_isa;
+}
+
+static struct bkt_error *run_to(struct bts_decoder *bts, uint64_t end, bool branches_at_end)
+{
+	struct block block = block_to(bts, end, branches_at_end);
+
+	if (!bts->next)
+		return NULL;
+	return track_add_block(bts->place.track, bts->place.space, &block);
+}
+
+/* The source of an interrupt's record has yet to run; that of a system call's has run. */
+static struct bkt_error *enter_kernel(struct bts_decoder *bts, uint64_t return_address)
+{
+	uint64_t entry = bts->kernel_entry;
+	uint8_t code[MAX_INSN_SIZE];
+	size_t size =
+		track_read_code(bts->place.track, bts->place.space, entry, code, sizeof(code));
+	struct insn insn;
+	bool has_run = return_address != entry && insn_decode(bts->isa, entry, code, size, &insn) &&
+		       (insn.kind == INSN_SYSCALL || insn.kind == INSN_FAR);
+
+	TRY(run_to(bts, entry, has_run));
+	track_pause(bts->place.track, PAUSE_KERNEL, has_run ? 0 : entry);
+	bts->kernel_entry = 0;
+	bts->next = 0;
+	return NULL;
+}
+
+/* When only user space is traced, the way out of the kernel is recorded but not the way in. */
+static struct bkt_error *arrive(struct bts_decoder *bts, uint64_t address)
+{
+	if (bts->kernel_entry)
+		TRY(enter_kernel(bts, address));
+	if (bts->next) {
+		struct block block = block_to(bts, address, false);
+		bool fits;
+
+		TRY(track_check_block(bts->place.track, bts->place.space, &block, &fits));
+		if (fits)
+			TRY(run_to(bts, address, false));
+		else
+			TRY(track_add_gap(bts->place.track, GAP_NOT_TRACED, 0,
+					  "no branch was recorded from 0x%" PRIx64
+					  " on, but the thread got to 0x%" PRIx64,
+					  bts->next, address));
+	}
+	start_at(bts, address);
+	return NULL;
+}
+
+static struct bkt_error *decode_record(struct bts_decoder *bts, const uint8_t *bytes)
+{
+	struct reader record = reader_make(bytes, BTS_RECORD_SIZE, "BTS record", 0);
+	uint64_t from = reader_u64(&record);
+	uint64_t to = reader_u64(&record);
+
+	if (!from && !to) /* Padding. */
+		return NULL;
+	if (is_kernel(from))
+		return is_kernel(to) ? NULL : arrive(bts, to);
+	if (bts->kernel_entry)
+		TRY(enter_kernel(bts, 0));
+	if (!bts->next)
+		start_at(bts, from);
+	if (is_kernel(to)) {
+		bts->kernel_entry = from;
+		return NULL;
+	}
+	TRY(run_to(bts, from, true));
+	bts->next = to;
+	return NULL;
+}
+
+static struct bkt_error *locate(struct bts_decoder *bts, const struct origin *origin)
+{
+	struct track *track = bts->place.track;
+
+	bts->origin = *origin;
+	TRY(bts->host.locate(bts->host.context, origin, &bts->place));
+	if (bts->place.track != track) {
+		bts->next = 0;
+		bts->kernel_entry = 0;
+	}
+	return NULL;
+}
+
+static struct bkt_error *flush(struct decoder *decoder)
+{
+	struct bts_decoder *bts = (struct bts_decoder *)decoder;
+
+	if (!bts->kernel_entry)
+		return NULL;
+	TRY(locate(bts, &bts->origin));
+	return enter_kernel(bts, 0);
+}
+
+static struct bkt_error *feed(struct decoder *decoder, const struct capture *capture)
+{
+	struct bts_decoder *bts = (struct bts_decoder *)decoder;
+
+	if (capture->start != CAPTURE_CONTINUES) {
+		TRY(flush(decoder));
+		bts->next = 0;
+		bts->partial_size = 0;
+	}
+	TRY(locate(bts, &capture->origin));
+	if (capture->start == CAPTURE_AFTER_LOSS)
+		TRY(track_add_gap(bts->place.track, GAP_LOST, 0, LOSS_TEXT));
+
+	for (size_t done = 0; done < capture->size;) {
+		size_t size = MIN(capture->size - done, BTS_RECORD_SIZE - bts->partial_size);
+
+		memcpy(bts->partial + bts->partial_size, capture->bytes + done, size);
+		done += size;
+		bts->partial_size = (bts->partial_size + size) % BTS_RECORD_SIZE;
+		if (!bts->partial_size)
+			TRY(decode_record(bts, bts->partial));
+	}
+	return NULL;
+}
+
+static void destroy(struct decoder *decoder)
+{
+	free(decoder);
+}
+
+struct bkt_error *bts_decoder_create(struct trace *trace, enum isa isa,
+				     const struct decoder_host *host, struct decoder **ret)
+{
+	static const struct decoder_ops ops = { .feed = feed, .flush = flush, .destroy = destroy };
+	struct bts_decoder *bts = calloc(1, sizeof(*bts));
+
+	if (!bts)
+		return error_no_memory();
+	*bts = (struct bts_decoder){
+		.base.ops = &ops,
+		.trace = trace,
+		.host = *host,
+		.default_isa = isa,
+	};
+	*ret = &bts->base;
+	return NULL;
+}
+
+struct bkt_error *bts_decoder_reach(struct decoder *decoder, const struct origin *origin,
+				    uint64_t pc)
+{
+	struct bts_decoder *bts = (struct bts_decoder *)decoder;
+
+	TRY(locate(bts, origin));
+	return arrive(bts, pc);
+}

@@ -1,0 +1,158 @@
+/*
+ * Time is cut into epochs, in each of which no address changes its meaning. Most programs have
+ * just one for each exec.
+ */
+#include "replay/decode/timeline.h"
+
+#include "replay/base/hash_map.h"
+
+struct epoch {
+	uint64_t time;
+	size_t first_range;   /* The first that was mapped in it. */
+	size_t program_epoch; /* The one that began with the last exec. */
+};
+
+struct timeline {
+	uint32_t id;
+	uint32_t edits;
+	VECTOR(struct space_range) ranges; /* In time order. */
+	VECTOR(struct epoch) epochs;       /* Never empty. */
+	struct space newest;
+
+	/* What timeline_locate() gave last: the space of this epoch. */
+	struct space located;
+	size_t located_epoch;
+	bool has_located;
+};
+
+struct bkt_error *timeline_create(uint32_t id, struct timeline **ret)
+{
+	AUTO_FREE struct timeline *timeline = calloc(1, sizeof(*timeline));
+
+	if (!timeline)
+		return error_no_memory();
+	timeline->id = id;
+	TRY(vector_push(&timeline->epochs, (struct epoch){ 0 }));
+	*ret = TAKE(timeline);
+	return NULL;
+}
+
+void timeline_destroy(struct timeline *timeline)
+{
+	if (!timeline)
+		return;
+	vector_deinit(&timeline->ranges);
+	vector_deinit(&timeline->epochs);
+	space_deinit(&timeline->newest);
+	space_deinit(&timeline->located);
+	free(timeline);
+}
+
+static bool replaces_code(const struct space *space, struct space_range range)
+{
+	for (size_t i = space_index_from(space, range.start);
+	     i < space->ranges.count && space->ranges.items[i].start < range.end; i++) {
+		if (space->ranges.items[i].mapping != range.mapping)
+			return true;
+	}
+	return false;
+}
+
+static struct bkt_error *begin_epoch(struct timeline *timeline, uint64_t time, size_t program_epoch)
+{
+	struct epoch epoch = {
+		.time = MAX(time, vector_last(&timeline->epochs)->time),
+		.first_range = timeline->ranges.count,
+		.program_epoch = program_epoch,
+	};
+
+	return vector_push(&timeline->epochs, epoch);
+}
+
+struct bkt_error *timeline_map(struct timeline *timeline, uint64_t time, struct space_range range)
+{
+	if (range.start >= range.end)
+		return NULL;
+	timeline->edits++;
+	timeline->has_located = false;
+	if (replaces_code(&timeline->newest, range))
+		TRY(begin_epoch(timeline, time, vector_last(&timeline->epochs)->program_epoch));
+	TRY(space_insert(&timeline->newest, range));
+	return vector_push(&timeline->ranges, range);
+}
+
+struct bkt_error *timeline_exec(struct timeline *timeline, uint64_t time)
+{
+	if (!timeline->newest.ranges.count)
+		return NULL;
+	timeline->newest.ranges.count = 0;
+	return begin_epoch(timeline, time, timeline->epochs.count);
+}
+
+/* The last epoch that began by TIME. */
+static size_t epoch_at(const struct timeline *timeline, uint64_t time)
+{
+	size_t low = 1;
+	size_t high = timeline->epochs.count;
+
+	while (low < high) {
+		size_t middle = low + (high - low) / 2;
+
+		if (timeline->epochs.items[middle].time <= time)
+			low = middle + 1;
+		else
+			high = middle;
+	}
+	return low - 1;
+}
+
+static size_t end_range(const struct timeline *timeline, size_t epoch)
+{
+	return epoch + 1 < timeline->epochs.count ? timeline->epochs.items[epoch + 1].first_range
+						  : timeline->ranges.count;
+}
+
+/* Gives each address the first code that the program ever mapped there. */
+static struct bkt_error *locate_first_mappings(struct timeline *timeline, size_t program_epoch)
+{
+	const struct epoch *epochs = timeline->epochs.items;
+	size_t last = program_epoch;
+
+	while (last + 1 < timeline->epochs.count && epochs[last + 1].program_epoch == program_epoch)
+		last++;
+	timeline->located.ranges.count = 0;
+	for (size_t i = end_range(timeline, last); i > epochs[program_epoch].first_range; i--)
+		TRY(space_insert(&timeline->located, timeline->ranges.items[i - 1]));
+	return NULL;
+}
+
+static struct bkt_error *locate_epoch(struct timeline *timeline, size_t epoch)
+{
+	const struct epoch *epochs = timeline->epochs.items;
+	size_t program_epoch = epochs[epoch].program_epoch;
+	bool goes_on = timeline->has_located && timeline->located_epoch <= epoch &&
+		       timeline->located_epoch >= program_epoch;
+	size_t done = goes_on ? timeline->located_epoch : program_epoch;
+
+	timeline->has_located = false;
+	if (!goes_on)
+		TRY(locate_first_mappings(timeline, program_epoch));
+	for (size_t i = end_range(timeline, done); i < end_range(timeline, epoch); i++)
+		TRY(space_insert(&timeline->located, timeline->ranges.items[i]));
+	timeline->located_epoch = epoch;
+	timeline->has_located = true;
+	return NULL;
+}
+
+struct bkt_error *timeline_locate(struct timeline *timeline, uint64_t time, struct place *place)
+{
+	size_t epoch = epoch_at(timeline, time);
+	uint64_t identity[] = { timeline->id, timeline->edits, epoch };
+	bool is_last = epoch + 1 == timeline->epochs.count;
+
+	TRY(locate_epoch(timeline, epoch));
+	place->space = &timeline->located;
+	place->version = hash_bytes(identity, sizeof(identity), 0) | 1;
+	place->until = is_last ? TIME_END : timeline->epochs.items[epoch + 1].time;
+	return NULL;
+}

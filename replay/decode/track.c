@@ -1,0 +1,344 @@
+#include "replay/decode/track.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+
+#include "replay/decode/block_cache.h"
+
+enum {
+	BATCH_IDS = 1024,
+	MAX_NESTED_HANDLERS = 64,
+};
+
+struct track_set {
+	VECTOR(struct track *) tracks;
+	struct hash_map needed; /* Of modules, by their addresses. */
+	struct block_cache cache;
+};
+
+struct track {
+	struct track_set *set;
+	struct trace_thread *thread;
+	int32_t pid;
+	int32_t tid;
+	u32_vector ids; /* Not yet in the history. */
+	size_t range_index;
+	bool in_gap;
+
+	uint64_t end;         /* Of the last block. */
+	uint8_t syscall_size; /* Of its last instruction, if that is a system call. */
+	bool is_paused;
+	enum pause_cause cause;
+	u64_vector interrupted; /* Where each signal handler that is running will return to. */
+};
+
+struct bkt_error *track_set_create(struct trace *trace, struct track_set **ret)
+{
+	*ret = calloc(1, sizeof(**ret));
+	if (!*ret)
+		return error_no_memory();
+	(*ret)->cache.trace = trace;
+	return NULL;
+}
+
+void track_set_destroy(struct track_set *set)
+{
+	if (!set)
+		return;
+	vector_for_each(track, &set->tracks) {
+		vector_deinit(&(*track)->ids);
+		vector_deinit(&(*track)->interrupted);
+		free(*track);
+	}
+	vector_deinit(&set->tracks);
+	hash_map_deinit(&set->needed);
+	block_cache_deinit(&set->cache);
+	free(set);
+}
+
+struct bkt_error *track_set_flush(struct track_set *set)
+{
+	vector_for_each(track, &set->tracks)
+		TRY(track_flush(*track));
+	return NULL;
+}
+
+bool track_set_needs(const struct track_set *set, const struct module *module)
+{
+	return hash_map_get(&set->needed, (uintptr_t)module);
+}
+
+struct bkt_error *track_create(struct track_set *set, struct trace_thread *thread, int32_t pid,
+			       int32_t tid, struct track **ret)
+{
+	TRY(vector_reserve(&set->tracks, set->tracks.count + 1));
+	*ret = calloc(1, sizeof(**ret));
+	if (!*ret)
+		return error_no_memory();
+	**ret = (struct track){ .set = set, .thread = thread, .pid = pid, .tid = tid };
+	set->tracks.items[set->tracks.count++] = *ret;
+	return NULL;
+}
+
+struct trace_thread *track_thread(const struct track *track)
+{
+	return track->thread;
+}
+
+static struct trace *trace_of(const struct track *track)
+{
+	return track->set->cache.trace;
+}
+
+struct bkt_error *track_flush(struct track *track)
+{
+	size_t count = track->ids.count;
+
+	if (!count)
+		return NULL;
+	track->ids.count = 0;
+	return history_append(track->thread->history, track->ids.items, count);
+}
+
+void track_reset(struct track *track)
+{
+	track->ids.count = 0;
+	track->interrupted.count = 0;
+	track->in_gap = false;
+	track->is_paused = false;
+	track->end = 0;
+}
+
+static struct bkt_error *add_ids(struct track *track, const run_id *ids, size_t count)
+{
+	if (!count)
+		return NULL;
+	if (!track->thread)
+		TRY(trace_add_thread(trace_of(track), 0, track->pid, track->tid, &track->thread));
+	if (track->ids.count + count > BATCH_IDS)
+		TRY(track_flush(track));
+	return vector_append(&track->ids, ids, count);
+}
+
+struct bkt_error *track_add_mark(struct track *track, const struct mark *mark)
+{
+	run_id id;
+
+	if (mark->kind == MARK_GAP && track->in_gap)
+		return NULL;
+	if (mark->kind != MARK_NOTE) {
+		track->is_paused = false;
+		track->end = 0;
+	}
+	if (mark->kind == MARK_EXEC)
+		track->interrupted.count = 0;
+	track->in_gap |= mark->kind == MARK_GAP;
+	TRY(run_table_add_mark(trace_of(track)->runs, mark, &id));
+	return add_ids(track, &id, 1);
+}
+
+struct bkt_error *track_add_gap(struct track *track, enum gap_reason reason, uint64_t address,
+				const char *format, ...)
+{
+	va_list arguments;
+	char *formatted;
+
+	if (track->in_gap)
+		return NULL;
+	va_start(arguments, format);
+	int length = vasprintf(&formatted, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		return error_no_memory();
+
+	AUTO_FREE char *text = formatted;
+	struct mark gap = { .kind = MARK_GAP, .value = reason, .address = address, .text = text };
+	return track_add_mark(track, &gap);
+}
+
+struct bkt_error *track_add_missing_code(struct track *track, const struct space *space,
+					 uint64_t address)
+{
+	struct module *module =
+		image_mapping(trace_of(track)->image, space_mapping_at(space, address)).module;
+
+	if (!module)
+		return track_add_gap(
+			track, GAP_UNKNOWN_CODE, address,
+			"no code is known at 0x%" PRIx64 "; name it with --elf or --raw", address);
+	if (module_kind(module) != MODULE_MISSING)
+		return track_add_gap(track, GAP_UNKNOWN_CODE, address,
+				     "%s has no code at 0x%" PRIx64, module_path(module), address);
+
+	const char *path = module_path(module);
+	bool is_file = path[0] == '/' && path[1] != '/';
+	TRY(hash_map_put(&track->set->needed, (uintptr_t)module, true));
+	return track_add_gap(track, GAP_UNKNOWN_CODE, address,
+			     "the code at 0x%" PRIx64 " is in %s, which is missing; %s", address,
+			     path,
+			     is_file ? "put it under --symfs" : "name it with --elf or --raw");
+}
+
+void track_pause(struct track *track, enum pause_cause cause, uint64_t next)
+{
+	/* Tracing may come on and go off again with nothing run, but in another place. */
+	if (track->is_paused || !track->end)
+		return;
+	track->is_paused = true;
+	track->cause = cause;
+	if (next && next != track->end) {
+		track->end = next;
+		track->syscall_size = 0;
+	}
+}
+
+/* The kernel restarts a system call by going back to it. */
+static bool resumes_at(uint64_t address, uint64_t expected, uint8_t syscall_size)
+{
+	return address == expected || address == expected - syscall_size;
+}
+
+static struct bkt_error *leave_handlers(struct track *track, uint64_t address, bool *left)
+{
+	u64_vector *interrupted = &track->interrupted;
+	size_t depth = interrupted->count;
+
+	while (depth && !resumes_at(address, interrupted->items[depth - 1], track->syscall_size))
+		depth--;
+	*left = depth > 0;
+	for (; *left && interrupted->count >= depth; interrupted->count--)
+		TRY(track_add_mark(track, &(struct mark){ .kind = MARK_SIGNAL_RETURN }));
+	return NULL;
+}
+
+/* Only a signal makes the kernel send a thread to the start of a function. */
+static struct bkt_error *enter_handler(struct track *track, const struct space *space,
+				       uint64_t address, bool *entered)
+{
+	struct image *image = trace_of(track)->image;
+	mapping_id id = space_mapping_at(space, address);
+	struct mapping mapping = image_mapping(image, id);
+	function_id function;
+	uint64_t limit;
+
+	TRY(image_function_at(image, id, address, &function, &limit));
+	*entered = mapping.module && image_function(image, function).start == address &&
+		   module_header(mapping.module).entry + mapping.bias != address;
+	if (!*entered)
+		return NULL;
+	if (track->interrupted.count == MAX_NESTED_HANDLERS)
+		vector_remove(&track->interrupted, 0, 1);
+	TRY(vector_push(&track->interrupted, track->end));
+
+	struct mark signal = {
+		.kind = MARK_SIGNAL,
+		.address = track->end,
+		.mapping = space_mapping_at(space, track->end),
+	};
+	return track_add_mark(track, &signal);
+}
+
+static struct bkt_error *resume(struct track *track, const struct space *space, uint64_t address)
+{
+	bool explained = resumes_at(address, track->end, track->syscall_size);
+	bool in_kernel = track->cause == PAUSE_KERNEL;
+
+	track->is_paused = false;
+	if (!explained && in_kernel && track->syscall_size)
+		TRY(leave_handlers(track, address, &explained));
+	if (!explained && in_kernel)
+		TRY(enter_handler(track, space, address, &explained));
+	if (explained)
+		return NULL;
+	return track_add_gap(track, GAP_NOT_TRACED, 0,
+			     "tracing stopped at 0x%" PRIx64 " and went on at 0x%" PRIx64,
+			     track->end, address);
+}
+
+/* Most blocks lie in the same range as the one before. */
+static mapping_id mapping_at(struct track *track, const struct space *space, uint64_t address)
+{
+	if (track->range_index < space->ranges.count) {
+		const struct space_range *range = &space->ranges.items[track->range_index];
+		if (address >= range->start && address < range->end)
+			return range->mapping;
+	}
+
+	const struct space_range *range = space_find(space, address);
+	if (!range)
+		return 0;
+	track->range_index = (size_t)(range - space->ranges.items);
+	return range->mapping;
+}
+
+static struct bkt_error *add_fault(struct track *track, const struct space *space,
+				   const struct cached_block *block)
+{
+	uint64_t address = block->key.address + block->size;
+
+	if (block->fault == BLOCK_NO_CODE)
+		return track_add_missing_code(track, space, address);
+	if (block->fault == BLOCK_BAD_INSN)
+		return track_add_gap(track, GAP_UNKNOWN_CODE, address,
+				     "the instruction at 0x%" PRIx64 " cannot be decoded", address);
+	return track_add_gap(track, GAP_INSN_OVERFLOW, address,
+			     "the trace does not fit the code at 0x%" PRIx64, address);
+}
+
+static void note_end(struct track *track, const struct cached_block *block)
+{
+	bool enters_kernel = block->last == INSN_SYSCALL || block->last == INSN_FAR;
+
+	track->in_gap = false;
+	track->end = block->key.address + block->size;
+	track->syscall_size = enters_kernel ? block->last_size : 0;
+}
+
+__attribute__((noinline)) static struct bkt_error *
+add_any_block(struct track *track, const struct space *space, const struct block *block)
+{
+	struct block_cache *cache = &track->set->cache;
+	const struct cached_block *cached;
+
+	TRY(block_cache_find(cache, space, mapping_at(track, space, block->address), block,
+			     &cached));
+	if (cached->id_count) {
+		if (track->is_paused)
+			TRY(resume(track, space, block->address));
+		TRY(add_ids(track, cache->ids.items + cached->first_id, cached->id_count));
+		note_end(track, cached);
+	}
+	return cached->fault ? add_fault(track, space, cached) : NULL;
+}
+
+struct bkt_error *track_add_block(struct track *track, const struct space *space,
+				  const struct block *block)
+{
+	const struct block_cache *cache = &track->set->cache;
+	const struct cached_block *cached =
+		block_cache_recall(cache, mapping_at(track, space, block->address), block);
+
+	if (!cached || cached->id_count != 1 || cached->fault || track->is_paused ||
+	    track->ids.count >= MIN(track->ids.capacity, BATCH_IDS))
+		return add_any_block(track, space, block);
+	track->ids.items[track->ids.count++] = cache->ids.items[cached->first_id];
+	note_end(track, cached);
+	return NULL;
+}
+
+struct bkt_error *track_check_block(struct track *track, const struct space *space,
+				    const struct block *block, bool *fits)
+{
+	const struct cached_block *cached;
+
+	TRY(block_cache_find(&track->set->cache, space, mapping_at(track, space, block->address),
+			     block, &cached));
+	*fits = !cached->fault;
+	return NULL;
+}
+
+size_t track_read_code(const struct track *track, const struct space *space, uint64_t address,
+		       void *buffer, size_t size)
+{
+	return space_read_code(trace_of(track)->image, space, address, buffer, size);
+}
