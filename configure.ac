@@ -36,6 +36,7 @@ BKT_REQUIRE([REPLAY_LIBS], [Zydis], [ZydisDecoderDecodeInstruction], [Zydis/Zydi
 	    [libzydis-dev])
 BKT_REQUIRE([REPLAY_LIBS], [iberty], [cplus_demangle], [libiberty/demangle.h], [libiberty-dev])
 BKT_REQUIRE([REPLAY_LIBS], [zstd], [ZSTD_compress2], [zstd.h], [libzstd-dev])
+BKT_REQUIRE([REPLAY_LIBS], [z], [crc32], [zlib.h], [zlib1g-dev])
 BKT_REQUIRE([PROGRAM_LIBS], [readline], [readline], [readline/readline.h], [libreadline-dev])
 BKT_REPORT_MISSING
 

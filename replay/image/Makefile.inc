@@ -1,15 +1,43 @@
 libreplay_la_SOURCES += \
 	replay/image/arch.c \
 	replay/image/arch.h \
+	replay/image/debug_file.c \
+	replay/image/debug_file.h \
+	replay/image/debug_functions.c \
+	replay/image/debug_info.c \
+	replay/image/debug_info.h \
+	replay/image/debug_lines.c \
 	replay/image/disassemble.c \
 	replay/image/disassemble.h \
+	replay/image/eh_frame.c \
+	replay/image/eh_frame.h \
+	replay/image/elf_file.c \
+	replay/image/elf_file.h \
+	replay/image/function.c \
+	replay/image/image.c \
 	replay/image/image.h \
+	replay/image/image_private.h \
 	replay/image/insn.c \
 	replay/image/insn.h \
 	replay/image/insn_arm.c \
 	replay/image/insn_arm.h \
 	replay/image/lookup.h \
+	replay/image/module.c \
+	replay/image/module.h \
+	replay/image/names.c \
+	replay/image/names.h \
+	replay/image/perf_map.c \
+	replay/image/perf_map.h \
+	replay/image/plt.c \
+	replay/image/plt.h \
+	replay/image/prologue.c \
+	replay/image/range.h \
+	replay/image/restored.c \
+	replay/image/restored.h \
+	replay/image/saved.c \
 	replay/image/saved.h \
 	replay/image/space.c \
 	replay/image/space.h \
+	replay/image/symtab.c \
+	replay/image/symtab.h \
 	replay/image/unwind.h

@@ -1,0 +1,247 @@
+#include "replay/image/module.h"
+
+#include "replay/image/debug_file.h"
+#include "replay/image/eh_frame.h"
+
+struct module *module_create(struct module_context *context, const char *path,
+			     enum module_kind kind)
+{
+	const char *own_path = names_add(&context->names, path);
+	struct module *module = own_path ? calloc(1, sizeof(*module)) : NULL;
+
+	if (module)
+		*module = (struct module){ .context = context, .path = own_path, .kind = kind };
+	return module;
+}
+
+void module_destroy(struct module *module)
+{
+	perf_map_deinit(&module->perf_map);
+	if (module->cfi)
+		dwarf_cfi_end(module->cfi);
+	debug_info_deinit(&module->debug_info);
+	vector_deinit(&module->frame_bounds);
+	vector_deinit(&module->symbols);
+	elf_file_close(module->debug_file);
+	elf_file_close(module->file);
+	free(module);
+}
+
+const char *module_path(const struct module *module)
+{
+	return module->path;
+}
+
+enum module_kind module_kind(const struct module *module)
+{
+	return module->kind;
+}
+
+struct build_id module_build_id(const struct module *module)
+{
+	return module->build_id;
+}
+
+struct module_header module_header(const struct module *module)
+{
+	/* Opening a restored module's file only fills a cache. */
+	const struct elf_file *file = module_file((struct module *)module);
+
+	return file ? file->header : (struct module_header){ 0 };
+}
+
+static bool is_first_try(struct module *module, enum module_part part)
+{
+	bool is_first = !(module->tried_parts & part);
+
+	module->tried_parts |= part;
+	return is_first;
+}
+
+struct elf_file *module_file(struct module *module)
+{
+	if (!module)
+		return NULL;
+	if (module->is_restored && is_first_try(module, PART_FILE))
+		module->file = debug_file_open_matching(module->path, &module->build_id);
+	return module->file;
+}
+
+/* Names from a newer build would be wrong, which is worse than none. */
+static bool is_readable(struct module *module, struct elf_file *file)
+{
+	if (!file || !file->elf)
+		return false;
+	if (!elf_file_has_changed(file))
+		return true;
+	if (!module->has_reported_change)
+		observer_notice(module->context->observer,
+				"%s has been overwritten; its symbols and lines may be missing.",
+				file == module->file ? module->path : file->path);
+	module->has_reported_change = true;
+	return false;
+}
+
+static bool should_read(struct module *module, enum module_part part)
+{
+	return is_first_try(module, part) && is_readable(module, module_file(module));
+}
+
+/* The file that has the debug information: a separate one, the module's own, or NULL. */
+static struct elf_file *debug_source(struct module *module)
+{
+	if (debug_info_is_in(module->file))
+		return module->file;
+	if (is_first_try(module, PART_DEBUG_FILE))
+		module->debug_file = debug_file_find(module->file, module->path,
+						     module->context->debug_directory);
+	return is_readable(module, module->debug_file) ? module->debug_file : NULL;
+}
+
+static void report(struct module *module, struct bkt_error *error)
+{
+	observer_notice(module->context->observer, "%s: cannot read symbols: %s", module->path,
+			error->message);
+	error_free(error);
+}
+
+const elf_symbol_vector *module_symbols(struct module *module)
+{
+	if (!module)
+		return NULL;
+	if (should_read(module, PART_SYMBOLS)) {
+		struct elf_file *debug_file = debug_source(module);
+		struct bkt_error *error =
+			symtab_read(module->file, debug_file == module->file ? NULL : debug_file,
+				    &module->context->names, &module->symbols);
+
+		if (error) {
+			vector_deinit(&module->symbols);
+			report(module, error);
+		}
+	}
+	return module->symbols.count ? &module->symbols : NULL;
+}
+
+struct debug_info *module_debug_info(struct module *module)
+{
+	if (!module)
+		return NULL;
+
+	struct debug_info *info = &module->debug_info;
+
+	if (should_read(module, PART_DEBUG_INFO)) {
+		struct elf_file *source = debug_source(module);
+
+		info->module_path = module->path;
+		info->code = module->file;
+		info->names = &module->context->names;
+		info->observer = module->context->observer;
+		if (source && debug_info_is_in(source))
+			debug_info_open(info, source, module->context->debug_directory);
+	}
+	return info->units.count ? info : NULL;
+}
+
+Dwarf_CFI *module_cfi(struct module *module)
+{
+	if (!module)
+		return NULL;
+	if (should_read(module, PART_CFI))
+		module->cfi = dwarf_getcfi_elf(module->file->elf);
+	return module->cfi;
+}
+
+/* NULL if the names may be elsewhere. */
+static const Elf_Data *read_debug_strings(struct module *module)
+{
+	struct elf_file *source = debug_source(module);
+	GElf_Shdr header;
+
+	if (!source || elf_file_section(source, ".gnu_debugaltlink", &header))
+		return NULL;
+
+	Elf_Scn *section = elf_file_section(source, ".debug_str", &header);
+
+	if (!section || ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0))
+		return NULL;
+	return elf_getdata(section, NULL);
+}
+
+bool module_may_mention(struct module *module, const char *identifier, size_t length)
+{
+	/* GCC keeps shorter strings out of the string section. */
+	const size_t min_length = 4;
+
+	if (should_read(module, PART_DEBUG_STRINGS))
+		module->debug_strings = read_debug_strings(module);
+	if (!module->debug_strings || !module->debug_strings->d_buf)
+		return true;
+	if (length < min_length)
+		return !module->debug_file || module->debug_info.dwarf;
+
+	const char *start = module->debug_strings->d_buf;
+	const char *end = start + module->debug_strings->d_size;
+
+	for (const char *found = start;
+	     (found = memmem(found, (size_t)(end - found), identifier, length)); found++) {
+		if (found + length < end && (found[length] == '\0' || found[length] == '<'))
+			return true;
+	}
+	return false;
+}
+
+/* The function that unwind tables place at ADDRESS, within the HOLE between symbols. */
+static struct bkt_error *find_unnamed(struct module *module, uint64_t address, struct range hole,
+				      struct function *ret, uint64_t *limit)
+{
+	const range_vector *bounds = &module->frame_bounds;
+
+	if (should_read(module, PART_FRAME_BOUNDS))
+		TRY(eh_frame_read(module->file, &module->frame_bounds));
+
+	size_t count = count_up_to(bounds, address);
+
+	*limit = count < bounds->count ? MIN(hole.end, bounds->items[count].start) : hole.end;
+	if (count > 0 && address < bounds->items[count - 1].end) {
+		ret->start = MAX(hole.start, bounds->items[count - 1].start);
+		ret->end = MIN(*limit, bounds->items[count - 1].end);
+		*limit = ret->end;
+	}
+	return NULL;
+}
+
+static struct bkt_error *find_generated(struct module *module, uint64_t address,
+					struct function *ret, uint64_t *limit)
+{
+	TRY(perf_map_update(&module->perf_map, &module->context->names));
+
+	const struct perf_map_entry *entry = perf_map_find(&module->perf_map, address, limit);
+
+	if (entry)
+		*ret = (struct function){ entry->name, entry->start, entry->end };
+	return NULL;
+}
+
+struct bkt_error *module_function_at(struct module *module, uint64_t address, struct function *ret,
+				     uint64_t *limit)
+{
+	struct range extent = { 0, UINT64_MAX };
+
+	*ret = (struct function){ 0 };
+	*limit = UINT64_MAX;
+	if (!module)
+		return NULL;
+	if (module->kind == MODULE_GENERATED)
+		return find_generated(module, address, ret, limit);
+
+	const elf_symbol_vector *symbols = module_symbols(module);
+	const struct elf_symbol *symbol = symbols ? symtab_find(symbols, address, &extent) : NULL;
+
+	if (!symbol)
+		return find_unnamed(module, address, extent, ret, limit);
+	*limit = extent.end;
+	if (symbol->kind != SYMBOL_DATA)
+		*ret = (struct function){ symbol->name, symbol->address, symbol->end };
+	return NULL;
+}

@@ -1,0 +1,64 @@
+/* One source of code, and what has been read of it so far. Private to replay/image. */
+#ifndef BACKTRAIL_IMAGE_MODULE_H
+#define BACKTRAIL_IMAGE_MODULE_H
+
+#include "replay/image/debug_info.h"
+#include "replay/image/perf_map.h"
+#include "replay/image/symtab.h"
+
+/* What the modules of one image share. */
+struct module_context {
+	const struct observer *observer;
+	const char *debug_directory;
+	struct names names;
+};
+
+/* The parts that are read when first needed. */
+enum module_part {
+	PART_FILE = 1 << 0,
+	PART_DEBUG_FILE = 1 << 1,
+	PART_SYMBOLS = 1 << 2,
+	PART_FRAME_BOUNDS = 1 << 3,
+	PART_DEBUG_INFO = 1 << 4,
+	PART_CFI = 1 << 5,
+	PART_DEBUG_STRINGS = 1 << 6,
+};
+
+struct module {
+	struct module_context *context;
+	const char *path;
+	enum module_kind kind;
+	struct build_id build_id;
+	bool is_restored;
+	bool has_reported_change;
+	unsigned tried_parts;
+
+	struct elf_file *file;
+	struct elf_file *debug_file;
+	elf_symbol_vector symbols;
+	range_vector frame_bounds;
+	struct debug_info debug_info;
+	Dwarf_CFI *cfi;
+	const Elf_Data *debug_strings;
+	struct perf_map perf_map;
+};
+
+/* NULL if memory ran out. */
+struct module *module_create(struct module_context *context, const char *path,
+			     enum module_kind kind);
+void module_destroy(struct module *module);
+
+/* Each of these gives NULL for a NULL module, and for one without that part. */
+struct elf_file *module_file(struct module *module);
+const elf_symbol_vector *module_symbols(struct module *module);
+struct debug_info *module_debug_info(struct module *module);
+Dwarf_CFI *module_cfi(struct module *module);
+
+/* False if a quick look shows that the debug information does not hold the identifier. */
+bool module_may_mention(struct module *module, const char *identifier, size_t length);
+
+/* The function at the module's own ADDRESS, all zeros if there is none; the same up to *LIMIT. */
+MUST_CHECK struct bkt_error *module_function_at(struct module *module, uint64_t address,
+						struct function *ret, uint64_t *limit);
+
+#endif

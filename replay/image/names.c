@@ -1,0 +1,180 @@
+#include "replay/image/names.h"
+
+#include <ctype.h>
+#include <string.h>
+
+/* Or libiberty.h declares a basename() that clashes with glibc's. */
+#define HAVE_DECL_BASENAME 1
+#include <libiberty/demangle.h>
+#undef ARRAY_SIZE
+
+#include "replay/base/text.h"
+#include "replay/base/util.h"
+
+void names_deinit(struct names *names)
+{
+	hash_map_for_each(entry, &names->strings)
+		free((char *)(uintptr_t)entry->value);
+	hash_map_deinit(&names->strings);
+}
+
+const char *names_add(struct names *names, const char *text)
+{
+	if (!text)
+		return NULL;
+
+	uint64_t key = hash_bytes(text, strlen(text), 0);
+
+	for (uint64_t found; (found = hash_map_get(&names->strings, key)); key++) {
+		if (strcmp((const char *)(uintptr_t)found, text) == 0)
+			return (const char *)(uintptr_t)found;
+	}
+
+	char *copy = strdup(text);
+
+	if (!copy)
+		return NULL;
+
+	struct bkt_error *error = hash_map_put(&names->strings, key, (uintptr_t)copy);
+
+	if (error) {
+		error_free(error);
+		free(copy);
+		return NULL;
+	}
+	return copy;
+}
+
+const char *names_take(struct names *names, char *text)
+{
+	const char *copy = names_add(names, text);
+
+	free(text);
+	return copy;
+}
+
+bool name_is_mangled(const char *symbol)
+{
+	return text_starts_with(symbol, "_Z") || text_starts_with(symbol, "_R");
+}
+
+const char *names_demangle(struct names *names, const char *symbol, enum name_style style)
+{
+	static const int options[] = {
+		[NAME_FULL] = DMGL_AUTO | DMGL_ANSI | DMGL_PARAMS,
+		[NAME_SIGNATURE] = DMGL_AUTO | DMGL_ANSI | DMGL_PARAMS | DMGL_RET_DROP,
+		[NAME_BARE] = DMGL_AUTO | DMGL_ANSI,
+	};
+
+	if (!name_is_mangled(symbol))
+		return symbol;
+
+	/* The demangler knows neither "@plt" nor a version. */
+	size_t length = strcspn(symbol, "@");
+	AUTO_FREE char *mangled = strndup(symbol, length);
+	AUTO_FREE char *plain = mangled ? cplus_demangle(mangled, options[style]) : NULL;
+
+	if (!plain)
+		return symbol;
+
+	char *clone = style == NAME_FULL ? NULL : strstr(plain, " [clone .");
+
+	if (clone)
+		*clone = '\0';
+	return names_take(names, text_format("%s%s", plain, symbol + length)) ?: symbol;
+}
+
+static bool is_identifier(char c)
+{
+	return isalnum((unsigned char)c) || c == '_';
+}
+
+/* What follows the bracket that matches the one at TEXT. */
+static const char *skip_brackets(const char *text, char open, char close)
+{
+	size_t depth = 0;
+
+	do {
+		if (*text == open)
+			depth++;
+		else if (*text == close)
+			depth--;
+		text++;
+	} while (depth && *text);
+	return text;
+}
+
+static bool matches_from(const char *name, const char *wanted)
+{
+	const char *start = name;
+
+	for (;;) {
+		wanted += strspn(wanted, " ");
+		if (*name && *name == *wanted) {
+			name++;
+			wanted++;
+		} else if (*name == ' ' && *wanted) {
+			name++;
+		} else if (text_starts_with(name, "[abi:")) {
+			name = skip_brackets(name, '[', ']');
+		} else if (*name == '<' && name > start && is_identifier(name[-1]) &&
+			   !text_starts_with(start, "operator")) {
+			name = skip_brackets(name, '<', '>');
+		} else {
+			break;
+		}
+	}
+	if (*wanted)
+		return false;
+	if (*name == '(')
+		name = skip_brackets(name, '(', ')');
+	/* A space comes before qualifiers, and also after a return type. */
+	if (*name == ' ')
+		return name > start && name[-1] == ')' && !strstr(name, "::");
+	return !*name || *name == '@';
+}
+
+bool name_matches(const char *name, const char *wanted)
+{
+	if (text_starts_with(wanted, "::"))
+		return matches_from(name, wanted + strlen("::"));
+	if (matches_from(name, wanted))
+		return true;
+
+	for (const char *rest = name; *rest;) {
+		if (*rest == '<') {
+			rest = skip_brackets(rest, '<', '>');
+		} else if (*rest == '(') {
+			rest = skip_brackets(rest, '(', ')');
+		} else if (text_starts_with(rest, "::")) {
+			rest += strlen("::");
+			if (matches_from(rest, wanted))
+				return true;
+		} else {
+			rest++;
+		}
+	}
+	return false;
+}
+
+const char *name_stem(const char *wanted, size_t *length)
+{
+	const char *end = wanted;
+	const char *start = wanted;
+
+	for (const char *rest = wanted; *rest && *rest != '(' && *rest != '[' && *rest != '@';) {
+		if (*rest == '<') {
+			rest = skip_brackets(rest, '<', '>');
+		} else if (is_identifier(*rest)) {
+			start = rest;
+			while (is_identifier(*rest))
+				rest++;
+			end = rest;
+		} else {
+			rest++;
+		}
+	}
+	/* Operators are mangled to codes. */
+	*length = strstr(wanted, "operator") ? 0 : (size_t)(end - start);
+	return start;
+}

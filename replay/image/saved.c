@@ -1,0 +1,103 @@
+#include "replay/image/image_private.h"
+
+struct bkt_error *image_lines_in(struct image *image, mapping_id mapping, uint64_t start,
+				 uint64_t end, source_line_vector *lines)
+{
+	struct source_line line;
+
+	for (uint64_t address = start; address < end; address = line.end) {
+		if (image_next_line(image, mapping, address, &line))
+			TRY(vector_push(lines, line));
+	}
+	return NULL;
+}
+
+struct bkt_error *image_restore_module(struct image *image, const char *path, enum module_kind kind,
+				       const struct build_id *build_id, struct module **ret)
+{
+	if (build_id && build_id->size > MAX_BUILD_ID_SIZE)
+		return error_new(BKT_ERROR_BAD_DATA, "%s: a build ID of %u bytes is too long", path,
+				 build_id->size);
+	TRY(image_new_module(image, path, kind, ret));
+	(*ret)->is_restored = true;
+	if (build_id)
+		(*ret)->build_id = *build_id;
+	return NULL;
+}
+
+struct bkt_error *image_restore_mapping(struct image *image, struct module *module, uint64_t bias,
+					mapping_id *ret)
+{
+	return image_new_mapping(image, module, bias, ret);
+}
+
+/* Replaces *TEXT, which may be NULL, with the image's copy. */
+static struct bkt_error *keep(struct image *image, const char **text)
+{
+	if (!*text)
+		return NULL;
+	*text = names_add(&image->context.names, *text);
+	return *text ? NULL : error_no_memory();
+}
+
+/* For adding to. */
+static struct bkt_error *find_restored(struct image *image, mapping_id mapping,
+				       struct restored **ret)
+{
+	if (mapping >= image->mappings.count)
+		return error_new(BKT_ERROR_BAD_DATA, "there is no mapping %u", mapping);
+	*ret = &image_entry(image, mapping)->restored;
+	(*ret)->needs_sorting = true;
+	return NULL;
+}
+
+struct bkt_error *image_restore_function(struct image *image, const struct function_record *record,
+					 function_id *ret)
+{
+	struct function_entry entry = { .record = *record, .is_named = true, .is_located = true };
+	const struct function *function = &record->function;
+	struct restored *restored;
+
+	TRY(find_restored(image, function->mapping, &restored));
+	TRY(keep(image, &entry.record.function.symbol));
+	TRY(keep(image, &entry.record.name));
+	TRY(keep(image, &entry.record.frame_name));
+	TRY(keep(image, &entry.record.file));
+	TRY(keep(image, &entry.record.path));
+	TRY(image_new_function(image, &entry, ret));
+	if (function->start >= function->end)
+		return NULL;
+	return vector_push(&restored->functions,
+			   (struct restored_function){ function->start, function->end, *ret });
+}
+
+struct bkt_error *image_restore_line(struct image *image, mapping_id mapping,
+				     const struct source_line *line)
+{
+	struct restored_line copy = { line->start, *line };
+	struct restored *restored;
+
+	if (line->start >= line->end || !line->file)
+		return NULL;
+	copy.line.path = line->path ?: line->file;
+	TRY(find_restored(image, mapping, &restored));
+	TRY(keep(image, &copy.line.file));
+	TRY(keep(image, &copy.line.path));
+	return vector_push(&restored->lines, copy);
+}
+
+struct bkt_error *image_restore_inlined(struct image *image, mapping_id mapping,
+					const struct inlined_call *call)
+{
+	struct inlined_call copy = *call;
+	struct restored *restored;
+
+	if (call->start >= call->end || !call->name)
+		return NULL;
+	TRY(find_restored(image, mapping, &restored));
+	TRY(keep(image, &copy.name));
+	TRY(keep(image, &copy.call_file));
+	TRY(keep(image, &copy.call_path));
+	restored->longest_call = MAX(restored->longest_call, call->end - call->start);
+	return vector_push(&restored->calls, copy);
+}
