@@ -12,3 +12,13 @@ AC_SUBST([$1])
 AC_DEFUN([BKT_REPORT_MISSING], [
 AS_IF([test -n "$bkt_missing"], [AC_MSG_ERROR([these libraries are missing:$bkt_missing])])
 ])
+
+# BKT_OPTIONAL(NAME, MACRO, LIBRARY, FUNCTION, HEADER, PACKAGE, WHAT)
+# Requires LIBRARY unless --without-NAME is given. MACRO is also an automake conditional.
+AC_DEFUN([BKT_OPTIONAL], [
+AC_ARG_WITH([$1], [AS_HELP_STRING([--without-$1], [do not decode $7])])
+AS_IF([test "$with_$1" != no], [
+BKT_REQUIRE([REPLAY_LIBS], [$3], [$4], [$5], [$6; or use --without-$1])
+AC_DEFINE([$2], [1], [Define to decode $7.])])
+AM_CONDITIONAL([$2], [test "$with_$1" != no])
+])
