@@ -1,0 +1,46 @@
+/* What the translator needs to know about one instruction of the program. */
+#ifndef BACKTRAIL_TRANSLATE_DECODE_H
+#define BACKTRAIL_TRANSLATE_DECODE_H
+
+#include "replay/image/insn.h"
+
+/* Why an instruction is single-stepped where it stands. */
+enum obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_ORDINARY, /* A breakpoint, a trap or a fault to come: not worth a word. */
+	OBSTACLE_GS,
+	OBSTACLE_FAR,
+	OBSTACLE_TRANSACTION,
+	OBSTACLE_RSEQ,
+	OBSTACLE_UNKNOWN,
+};
+
+struct guest_insn {
+	uint64_t address;
+	uint64_t target; /* Of a direct branch, or of an operand relative to the PC. */
+	uint8_t code[MAX_INSN_SIZE];
+	uint8_t size;
+	enum insn_kind kind;
+	uint8_t opcode;
+	uint8_t modrm_at;
+	uint16_t popped; /* By a return, beyond the address. */
+
+	bool is_pc_relative;
+	bool extends_base; /* By REX.B or its like. */
+	bool extends_index;
+	bool has_fs;
+	bool has_short_address;
+	bool uses_r11;
+	bool resets_flags; /* Writes all status flags, reads none, and cannot fault. */
+	bool never_returns;
+};
+
+/* CODE holds SIZE bytes, as many as could be read. */
+enum obstacle guest_decode(uint64_t address, const uint8_t *code, size_t size,
+			   struct guest_insn *ret);
+
+/* These two decode it again, in full. A bit for each general register. */
+unsigned guest_registers_used(const struct guest_insn *insn);
+bool guest_stores_outside_stack(const struct guest_insn *insn);
+
+#endif

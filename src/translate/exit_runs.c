@@ -1,0 +1,142 @@
+#include "src/translate/exit_runs.h"
+
+void exit_runs_deinit(struct exit_runs *known)
+{
+	vector_deinit(&known->entries);
+	vector_deinit(&known->overflow);
+}
+
+struct run block_insn_run(const struct block *block, size_t index, const uint8_t *code)
+{
+	return (struct run){
+		.address = block_insn_address(block, index),
+		.code = code,
+		.sizes = &block->insns[index].size,
+		.count = 1,
+		.mapping = block->mapping,
+		.isa = ISA_X86_64,
+		.last = block->insns[index].kind,
+	};
+}
+
+/* A run ends at each jump or call that the block has followed. */
+static struct bkt_error *add_runs(struct run_table *runs, const struct block *block, size_t count,
+				  u32_vector *ids)
+{
+	uint8_t sizes[MAX_BLOCK_INSNS];
+	const uint8_t *code = block->code;
+	struct run run = { 0 };
+
+	for (size_t i = 0; i < count; i++) {
+		if (!run.count) {
+			run = block_insn_run(block, i, code);
+			run.sizes = sizes;
+			run.count = 0;
+		}
+		sizes[run.count++] = block->insns[i].size;
+		code += block->insns[i].size;
+		run.last = block->insns[i].kind;
+		if (i + 1 == count || (run.last != INSN_PLAIN && run.last != INSN_CONDITIONAL)) {
+			TRY(run_table_add_run(runs, &run, ids));
+			run.count = 0;
+		}
+	}
+	return NULL;
+}
+
+/* Blocks are freed only by the main thread, so the copy stays good without the lock. */
+static bool copy_exit(struct translator *translator, exit_id id, struct exit *ret)
+{
+	LOCK_TRANSLATOR(translator);
+	const struct exit *exit = cache_exit(&translator->cache, id);
+
+	if (exit)
+		*ret = *exit;
+	return exit;
+}
+
+static struct bkt_error *learn(struct exit_runs *known, struct run_table *runs, exit_id id,
+			       const struct exit *exit)
+{
+	size_t first = known->overflow.count;
+
+	if (id >= known->entries.count) {
+		TRY(vector_reserve(&known->entries, (size_t)id + 1));
+		memset(known->entries.items + known->entries.count, 0,
+		       (id + 1 - known->entries.count) * sizeof(struct exit_entry));
+		known->entries.count = (size_t)id + 1;
+	}
+	TRY(add_runs(runs, exit->block, exit->insn_count, &known->overflow));
+
+	struct exit_entry *entry = &known->entries.items[id];
+	entry->count = known->overflow.count - first;
+	entry->ids[0] = first;
+	if (entry->count <= INLINE_RUNS) {
+		memcpy(entry->ids, known->overflow.items + first, entry->count * sizeof(run_id));
+		known->overflow.count = first;
+	}
+	return NULL;
+}
+
+static struct bkt_error *add_damage(struct run_table *runs, u32_vector *ids)
+{
+	struct mark gap = { MARK_GAP, GAP_BAD_TRACE,
+			    .text = "the program has overwritten its trace buffer" };
+	run_id id;
+
+	TRY(run_table_add_mark(runs, &gap, &id));
+	return ids->count && *vector_last(ids) == id ? NULL : vector_push(ids, id);
+}
+
+static struct bkt_error *decode_slowly(struct exit_runs *known, struct translator *translator,
+				       struct run_table *runs, uint32_t word, u32_vector *ids)
+{
+	struct exit exit;
+
+	if (word > RUN_ID_LIMIT && word - RUN_ID_LIMIT < run_table_end(runs))
+		return vector_push(ids, word - RUN_ID_LIMIT);
+	if (word >= known->entries.count || !known->entries.items[word].count) {
+		if (!copy_exit(translator, word, &exit))
+			return add_damage(runs, ids);
+		TRY(learn(known, runs, word, &exit));
+	}
+
+	const struct exit_entry *entry = &known->entries.items[word];
+	const run_id *first =
+		entry->count <= INLINE_RUNS ? entry->ids : known->overflow.items + entry->ids[0];
+	return vector_append(ids, first, entry->count);
+}
+
+/* Stops at the first word that needs more. Each step copies a whole entry, to avoid a branch. */
+static size_t decode_quickly(const struct exit_runs *known, const uint32_t *words, size_t count,
+			     u32_vector *ids)
+{
+	const struct exit_entry *entries = known->entries.items;
+	size_t entry_count = known->entries.count;
+	run_id *out = ids->items + ids->count;
+	size_t done = 0;
+
+	for (; done < count; done++) {
+		uint32_t word = words[done];
+
+		if (word >= entry_count || entries[word].count - 1 >= INLINE_RUNS)
+			break;
+		memcpy(out, &entries[word], sizeof(*entries));
+		out += entries[word].count;
+	}
+	ids->count = out - ids->items;
+	return done;
+}
+
+struct bkt_error *exit_runs_decode(struct exit_runs *known, struct translator *translator,
+				   struct run_table *runs, const uint32_t *words, size_t count,
+				   u32_vector *ids)
+{
+	for (size_t done = 0; done < count;) {
+		TRY(vector_reserve(ids, ids->count + (count - done) * INLINE_RUNS + 1));
+		done += decode_quickly(known, words + done, count - done, ids);
+		if (done < count)
+			TRY(decode_slowly(known, translator, runs, words[done++], ids));
+	}
+	return NULL;
+}

@@ -1,0 +1,34 @@
+/* Turns the exits in a ring into run ids. Only the main thread does, and only when it must. */
+#ifndef BACKTRAIL_TRANSLATE_EXIT_RUNS_H
+#define BACKTRAIL_TRANSLATE_EXIT_RUNS_H
+
+#include "replay/history/run.h"
+#include "src/translate/translator.h"
+
+enum {
+	INLINE_RUNS = 3
+};
+
+/* With more runs than fit, the first says where they are in the overflow. */
+struct exit_entry {
+	run_id ids[INLINE_RUNS];
+	uint32_t count; /* 0 until it is needed. */
+};
+
+/* All zeros is empty. */
+struct exit_runs {
+	VECTOR(struct exit_entry) entries; /* By exit id. */
+	u32_vector overflow;
+};
+
+void exit_runs_deinit(struct exit_runs *known);
+
+/* Appends to IDS. A word with RUN_ID_LIMIT added is a run id already. Takes the lock as needed. */
+MUST_CHECK struct bkt_error *exit_runs_decode(struct exit_runs *known,
+					      struct translator *translator, struct run_table *runs,
+					      const uint32_t *words, size_t count, u32_vector *ids);
+
+/* Instruction INDEX of BLOCK, whose bytes are at CODE. */
+struct run block_insn_run(const struct block *block, size_t index, const uint8_t *code);
+
+#endif

@@ -1,0 +1,139 @@
+/*
+ * What translated code shares with us. While a thread runs in the cache, its GS base is its
+ * context, and r11 points to the newest word of its ring; the program's r11 waits in the context.
+ *
+ *	[ shared section, the same in each thread ] [ unused page ] [ context ] [ ring ] [ slack ]
+ */
+#ifndef BACKTRAIL_TRANSLATE_RUNTIME_H
+#define BACKTRAIL_TRANSLATE_RUNTIME_H
+
+#define GUEST_PAGE_SIZE 4096
+
+/* Both tables are indexed by 16 bits, which movzx extracts without touching the flags. */
+#define TABLE_ENTRIES 65536
+
+/* Offsets from the GS base. */
+#define SHARED_SIZE (TABLE_ENTRIES * 9 + GUEST_PAGE_SIZE)
+#define SHARED_LANDINGS (-GUEST_PAGE_SIZE - SHARED_SIZE)
+#define SHARED_FILTER (SHARED_LANDINGS + TABLE_ENTRIES * 8)
+#define SHARED_DOORBELL (SHARED_FILTER + TABLE_ENTRIES)
+#define SHARED_SLEEPING (SHARED_DOORBELL + 4)
+#define SHARED_SPINS (SHARED_DOORBELL + 8)
+#define SHARED_TIMEOUT (SHARED_DOORBELL + 16)
+#define SHARED_OWNER (SHARED_DOORBELL + 32)
+
+#define CONTEXT_R11 0
+#define CONTEXT_SPILL 8
+#define CONTEXT_LIMIT 16
+#define CONTEXT_NEGATED_LIMIT 24
+#define CONTEXT_SELF 32
+#define CONTEXT_RING_END 40
+#define CONTEXT_LAPS 48
+#define CONTEXT_FLAGS 56
+#define CONTEXT_DRAINING 60
+#define CONTEXT_POINTER 64
+#define CONTEXT_RESUME 72
+#define CONTEXT_TARGET 80
+#define CONTEXT_ERRAND 88
+#define CONTEXT_REQUEST 92
+#define CONTEXT_WAITING 96
+#define CONTEXT_RAX 128
+#define CONTEXT_RCX 136
+#define CONTEXT_RDX 144
+#define CONTEXT_RSI 152
+#define CONTEXT_RDI 160
+#define CONTEXT_R10 168
+#define CONTEXT_R8 176
+#define CONTEXT_RING GUEST_PAGE_SIZE
+
+/* Why a thread has entered the runtime. */
+#define ERRAND_DIRECT 1   /* The exit in the newest word is not linked. */
+#define ERRAND_INDIRECT 2 /* TARGET has no landing, or its code has changed. */
+#define ERRAND_SYSCALL 3  /* The exit in the newest word is about to make a filtered call. */
+#define ERRAND_RING 4     /* The pointer has reached the limit; RESUME is where to go on. */
+
+#define SYSCALL_INSN_SIZE 2
+
+#ifndef __ASSEMBLER__
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+enum {
+	CACHE_LINE_SIZE = 64
+};
+
+struct shared_section {
+	_Atomic uint64_t landings[TABLE_ENTRIES];
+	uint8_t filter[TABLE_ENTRIES]; /* Not 0 for a system call that we must see first. */
+	_Atomic uint32_t doorbell;     /* Counts requests. */
+	_Atomic uint32_t sleeping;     /* The server waits on the doorbell. */
+	_Atomic uint32_t spins;        /* How long a thread polls for its answer. */
+	struct timespec timeout;       /* How often a waiting thread looks at OWNER. */
+	pthread_mutex_t owner;         /* Robust, and held by the server: shows if we have died. */
+};
+
+/* The program can write to this, so nothing read from it is trusted. */
+struct context {
+	uint64_t r11;
+	uint64_t spill;
+	uint64_t limit;
+	uint64_t negated_limit;
+	uint64_t self;
+	uint64_t ring_end;
+	uint64_t laps;
+	uint32_t flags;    /* As from lahf and seto. */
+	uint32_t draining; /* If 0, the thread wraps its ring without asking. */
+
+	uint64_t pointer;
+	uint64_t resume;
+	uint64_t target;
+	uint32_t errand;
+	_Atomic uint32_t request; /* The errand, until it is answered. */
+	_Atomic uint32_t waiting;
+
+	_Alignas(CACHE_LINE_SIZE) uint64_t rax;
+	uint64_t rcx;
+	uint64_t rdx;
+	uint64_t rsi;
+	uint64_t rdi;
+	uint64_t r10;
+	uint64_t r8; /* Only for us to read. */
+};
+
+#define CHECK_SHARED(member, offset)                                                               \
+	_Static_assert(offsetof(struct shared_section, member) == (offset) - (SHARED_LANDINGS),    \
+		       #member)
+#define CHECK_CONTEXT(member, offset)                                                              \
+	_Static_assert(offsetof(struct context, member) == (offset), #member)
+
+CHECK_SHARED(doorbell, SHARED_DOORBELL);
+CHECK_SHARED(timeout, SHARED_TIMEOUT);
+CHECK_SHARED(owner, SHARED_OWNER);
+CHECK_CONTEXT(flags, CONTEXT_FLAGS);
+CHECK_CONTEXT(pointer, CONTEXT_POINTER);
+CHECK_CONTEXT(waiting, CONTEXT_WAITING);
+CHECK_CONTEXT(rax, CONTEXT_RAX);
+CHECK_CONTEXT(r10, CONTEXT_R10);
+
+/* Offsets into the runtime's code, of which each arena begins with a copy. */
+struct runtime_layout {
+	uint32_t direct;
+	uint32_t indirect;
+	uint32_t stale;
+	uint32_t syscall;
+	uint32_t ring;
+	uint32_t saved;     /* From here on, the context holds all that the runtime changes. */
+	uint32_t count_lap; /* The pointer has been wrapped, and the lap is yet to be counted. */
+	uint32_t targets;   /* Holds the address at which the target of exit 0 would lie. */
+	uint32_t size;
+};
+
+extern const struct runtime_layout runtime_layout;
+extern const uint8_t runtime_code[];
+
+#endif
+#endif

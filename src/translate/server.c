@@ -1,0 +1,257 @@
+/* The thread that answers the runtime's requests. */
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/eventfd.h>
+#include <sys/syscall.h>
+
+#include "src/translate/syscalls.h"
+#include "src/translate/translator.h"
+
+/*
+ * Misses come in bursts, and polling answers them ten times sooner than a wake-up does. It pays
+ * only while both sides have a processor, so it must keep earning its credit.
+ */
+enum {
+	POLL_NS = 150 * 1000,
+	THREAD_SPINS = 2000,
+	MAX_CREDIT = 16,
+	PROBE_INTERVAL = 8,
+	CLOCK_INTERVAL = 16,
+	ORPHAN_CHECK_NS = 250 * 1000 * 1000,
+	NS_PER_SECOND = 1000 * 1000 * 1000,
+};
+
+enum verdict {
+	VERDICT_ANSWER,
+	VERDICT_ESCALATE,
+	VERDICT_WAIT,
+};
+
+static void futex(_Atomic uint32_t *word, int operation, uint32_t value)
+{
+	syscall(SYS_futex, word, operation, value, NULL);
+}
+
+/* A failure shows again when the main thread tries, and is reported there. */
+static struct block *resolve(struct cache *cache, uint64_t address, bool with_landing)
+{
+	struct resolution found;
+	struct bkt_error *error = cache_resolve(cache, address, with_landing, &found);
+
+	error_free(error);
+	return error ? NULL : found.block;
+}
+
+static enum verdict resume_in(struct slot *slot, const struct block *block)
+{
+	if (!block)
+		return VERDICT_ESCALATE;
+	slot->context->resume = block_entry(block);
+	return VERDICT_ANSWER;
+}
+
+static enum verdict serve_direct(struct cache *cache, struct slot *slot)
+{
+	exit_id id = slot_word_at(slot, slot->context->pointer);
+	const struct exit *exit = cache_exit(cache, id);
+	struct block *block = exit ? resolve(cache, exit_target(exit), false) : NULL;
+
+	if (block)
+		cache_link(cache, id, block);
+	return resume_in(slot, block);
+}
+
+static bool concerns_us(const struct translator *translator, struct extent extent)
+{
+	const struct space *space = &translator->cache.space;
+
+	if (extent.start == extent.end)
+		return false;
+	for (size_t i = space_index_from(space, extent.start);
+	     i < space->ranges.count && space->ranges.items[i].start < extent.end; i++) {
+		if (space->ranges.items[i].executable)
+			return true;
+	}
+	return guest_memory_overlaps(&translator->memory, extent);
+}
+
+static enum verdict serve_syscall(struct translator *translator, struct slot *slot)
+{
+	struct context *context = slot->context;
+	const struct exit *exit =
+		cache_exit(&translator->cache, slot_word_at(slot, context->pointer));
+	struct syscall call = {
+		(int)context->rax,
+		{ context->rdi, context->rsi, context->rdx, context->r10, context->r8 },
+	};
+	struct syscall_effect effect = syscall_effect(&call);
+
+	if (!exit || !exit->syscall || effect.needs_step ||
+	    concerns_us(translator, effect.touched[0]) ||
+	    concerns_us(translator, effect.touched[1]))
+		return VERDICT_ESCALATE;
+	context->resume = exit->block->arena->address + exit->syscall;
+	return VERDICT_ANSWER;
+}
+
+/* The newest word belongs to the block that asks, and is not final yet. */
+static enum verdict serve_ring(struct translator *translator, struct slot *slot)
+{
+	struct context *context = slot->context;
+
+	if (!slot_holds(slot, context->pointer))
+		return VERDICT_ESCALATE;
+
+	uint64_t newest = slot_settle(slot, context->pointer) - 1;
+	if (newest >= slot->stop_at)
+		return VERDICT_ESCALATE;
+	context->pointer = slot_prepare(slot, newest) + sizeof(*slot->ring);
+	if (slot->complete != newest) {
+		slot->complete = newest;
+		eventfd_write(translator->event_fd, 1);
+	}
+	return slot_has_room(slot, newest) ? VERDICT_ANSWER : VERDICT_WAIT;
+}
+
+static enum verdict judge(struct translator *translator, struct slot *slot, uint32_t errand)
+{
+	switch (errand) {
+	case ERRAND_DIRECT:
+		return serve_direct(&translator->cache, slot);
+	case ERRAND_INDIRECT:
+		return resume_in(slot, resolve(&translator->cache, slot->context->target, true));
+	case ERRAND_SYSCALL:
+		return serve_syscall(translator, slot);
+	case ERRAND_RING:
+		return serve_ring(translator, slot);
+	default:
+		return VERDICT_ESCALATE;
+	}
+}
+
+void server_serve(struct translator *translator, struct slot *slot)
+{
+	if (!slot->running || slot->escalated)
+		return;
+
+	struct context *context = slot->context;
+	uint32_t errand = atomic_load(&context->request);
+	enum verdict verdict = errand ? judge(translator, slot, errand) : VERDICT_WAIT;
+
+	if (verdict == VERDICT_ESCALATE) {
+		slot->escalated = true;
+		eventfd_write(translator->event_fd, 1);
+	} else if (verdict == VERDICT_ANSWER) {
+		atomic_store(&context->request, 0);
+		if (atomic_load(&context->waiting))
+			futex(&context->request, FUTEX_WAKE, 1);
+	}
+}
+
+static void serve_all(struct translator *translator)
+{
+	LOCK_TRANSLATOR(translator);
+
+	vector_for_each(slot, &translator->slots)
+		server_serve(translator, *slot);
+}
+
+static int64_t now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+}
+
+static bool poll_doorbell(struct shared_section *shared, uint32_t seen)
+{
+	int64_t deadline = 0;
+
+	for (unsigned turn = 1; atomic_load(&shared->doorbell) == seen; turn++) {
+		__builtin_ia32_pause();
+		if (turn % CLOCK_INTERVAL)
+			continue;
+		deadline = deadline ?: now_ns() + POLL_NS;
+		if (now_ns() > deadline)
+			return false;
+	}
+	return true;
+}
+
+static void sleep_on_doorbell(struct shared_section *shared, uint32_t seen)
+{
+	atomic_store(&shared->sleeping, 1);
+	futex(&shared->doorbell, FUTEX_WAIT, seen);
+	atomic_store(&shared->sleeping, 0);
+}
+
+static void set_spins(struct shared_section *shared, uint32_t spins)
+{
+	if (atomic_load(&shared->spins) != spins)
+		atomic_store(&shared->spins, spins);
+}
+
+static void *serve(void *argument)
+{
+	struct translator *translator = argument;
+	struct shared_section *shared = translator->cache.shared;
+	int credit = MAX_CREDIT;
+
+	pthread_mutex_lock(&shared->owner);
+	for (unsigned round = 0;; round++) {
+		uint32_t seen = atomic_load(&shared->doorbell);
+
+		if (atomic_load(&translator->stopping))
+			break;
+		serve_all(translator);
+
+		bool polls = credit > 0 || round % PROBE_INTERVAL == 0;
+		if (polls && poll_doorbell(shared, seen)) {
+			credit = MIN(credit + 2, MAX_CREDIT);
+			set_spins(shared, THREAD_SPINS);
+			continue;
+		}
+		credit = MAX(credit - 1, 0);
+		set_spins(shared, credit ? THREAD_SPINS : 0);
+		sleep_on_doorbell(shared, seen);
+	}
+	pthread_mutex_unlock(&shared->owner);
+	return NULL;
+}
+
+struct bkt_error *server_start(struct translator *translator)
+{
+	struct shared_section *shared = translator->cache.shared;
+	pthread_mutexattr_t robust;
+	sigset_t all;
+	sigset_t before;
+
+	pthread_mutexattr_init(&robust);
+	pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
+	pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(&shared->owner, &robust);
+	pthread_mutexattr_destroy(&robust);
+	shared->timeout = (struct timespec){ .tv_nsec = ORPHAN_CHECK_NS };
+	atomic_store(&translator->stopping, false);
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	int failure = pthread_create(&translator->server, NULL, serve, translator);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	translator->has_server = !failure;
+	return failure ? error_system(failure, "cannot start a thread") : NULL;
+}
+
+void server_stop(struct translator *translator)
+{
+	struct shared_section *shared = translator->cache.shared;
+
+	if (!translator->has_server)
+		return;
+	atomic_store(&translator->stopping, true);
+	atomic_fetch_add(&shared->doorbell, 1);
+	futex(&shared->doorbell, FUTEX_WAKE, INT_MAX);
+	pthread_join(translator->server, NULL);
+	translator->has_server = false;
+}

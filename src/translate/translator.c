@@ -1,0 +1,128 @@
+#include "src/translate/translator.h"
+
+#include <errno.h>
+#include <sys/eventfd.h>
+
+#include "src/translate/syscalls.h"
+
+#define LARGEST_ARENA (8 * MIB)
+#define SMALLEST_ARENA (64 * KIB)
+
+enum {
+	FEWEST_ARENAS = 4,
+	MOST_ARENAS = 512,
+};
+
+struct bkt_error *translator_init(struct translator *translator, const struct process *process,
+				  struct rseq_sections *rseq)
+{
+	*translator = (struct translator){
+		.lock = PTHREAD_MUTEX_INITIALIZER,
+		.memory.fd = -1,
+		.cache = { .process = process, .rseq = rseq },
+		.event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+	};
+	return translator->event_fd < 0 ? error_system(errno, "cannot make an event") : NULL;
+}
+
+void translator_deinit(struct translator *translator)
+{
+	hash_map_deinit(&translator->cache.breakpoints);
+	vector_deinit(&translator->memory.avoided);
+	close(translator->event_fd);
+}
+
+struct bkt_error *translator_install(struct translator *translator, struct task *task)
+{
+	TRY(guest_memory_open(&translator->memory, task));
+	translator->cache.shared = translator->memory.shared.bytes;
+	syscall_fill_filter(translator->cache.shared->filter);
+
+	struct bkt_error *error = server_start(translator);
+	if (error)
+		translator_uninstall(translator, task);
+	return error;
+}
+
+void translator_uninstall(struct translator *translator, struct task *task)
+{
+	server_stop(translator);
+	cache_release(&translator->cache);
+	vector_for_each(slot, &translator->slots)
+		free(*slot);
+	vector_deinit(&translator->slots);
+	guest_memory_close(&translator->memory, task);
+}
+
+static uint64_t arena_size(const struct cache *cache, uint64_t cache_size)
+{
+	uint64_t size = LARGEST_ARENA;
+
+	if (cache->arenas.count)
+		return cache->arenas.items[0]->size;
+	while (size > SMALLEST_ARENA && size * FEWEST_ARENAS > cache_size)
+		size /= 2;
+	return size;
+}
+
+struct bkt_error *translator_grow(struct translator *translator, struct task *task, uint64_t near,
+				  uint64_t cache_size)
+{
+	LOCK_TRANSLATOR(translator);
+	struct cache *cache = &translator->cache;
+	uint64_t size = arena_size(cache, cache_size);
+	struct window window;
+
+	struct bkt_error *error =
+		guest_memory_add_code(&translator->memory, task, size, near, &window);
+	if (error && cache->arenas.count) {
+		error_free(error);
+		cache->has_all_arenas = true;
+		return NULL;
+	}
+	TRY(error);
+	TRY(cache_add_arena(cache, window.address, window.bytes, size, near));
+	cache->has_all_arenas = cache->arenas.count >= MIN(cache_size / size, MOST_ARENAS);
+	return NULL;
+}
+
+static struct bkt_error *add_slot(struct translator *translator, struct task *task,
+				  size_t ring_words, struct slot **ret)
+{
+	AUTO_FREE struct slot *slot = malloc(sizeof(*slot));
+	struct window window;
+
+	if (!slot)
+		return error_no_memory();
+	TRY(guest_memory_add_context(&translator->memory, task, slot_bytes_needed(ring_words),
+				     &window));
+	slot_init(slot, window.address, window.bytes, ring_words);
+	TRY(vector_push(&translator->slots, slot));
+	*ret = TAKE(slot);
+	return NULL;
+}
+
+struct bkt_error *translator_take_slot(struct translator *translator, struct task *task,
+				       size_t ring_words, struct slot **ret)
+{
+	LOCK_TRANSLATOR(translator);
+	struct slot *found = NULL;
+
+	vector_for_each(slot, &translator->slots) {
+		if (!found && !(*slot)->task)
+			found = *slot;
+	}
+	if (!found)
+		TRY(add_slot(translator, task, ring_words, &found));
+	found->task = task;
+	*ret = found;
+	return NULL;
+}
+
+void translator_free_slot(struct translator *translator, struct slot *slot)
+{
+	LOCK_TRANSLATOR(translator);
+
+	slot_discard_ring(slot);
+	slot_init(slot, slot->address, slot->context, slot->size);
+}

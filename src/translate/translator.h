@@ -1,0 +1,73 @@
+/*
+ * The translator of one address space. A thread of ours, the server, answers the program's threads
+ * without stopping them. What needs ptrace it escalates to the main thread, which stops the thread
+ * that asked and makes it native: so a stopped thread is never in the cache.
+ */
+#ifndef BACKTRAIL_TRANSLATE_TRANSLATOR_H
+#define BACKTRAIL_TRANSLATE_TRANSLATOR_H
+
+#include "src/translate/cache.h"
+#include "src/translate/guest_memory.h"
+#include "src/translate/slot.h"
+
+struct translator {
+	pthread_mutex_t lock; /* For all of this, the slots included. */
+	struct guest_memory memory;
+	struct cache cache;
+	VECTOR(struct slot *) slots;
+
+	int event_fd; /* Readable when a slot is escalated, or has words to drain. */
+	pthread_t server;
+	bool has_server;
+	atomic_bool stopping;
+};
+
+static inline struct translator *translator_lock(struct translator *translator)
+{
+	pthread_mutex_lock(&translator->lock);
+	return translator;
+}
+
+static inline void translator_unlock(struct translator **translator)
+{
+	pthread_mutex_unlock(&(*translator)->lock);
+}
+
+/* Holds the lock to the end of the enclosing block. */
+#define LOCK_TRANSLATOR(which)                                                                     \
+	CLEANUP(translator_unlock) __attribute__((unused)) struct translator *locked_ =            \
+		translator_lock(which)
+
+/* translator.c. These take the lock themselves. */
+
+MUST_CHECK struct bkt_error *translator_init(struct translator *translator,
+					     const struct process *process,
+					     struct rseq_sections *rseq);
+void translator_deinit(struct translator *translator);
+
+static inline bool translator_is_installed(const struct translator *translator)
+{
+	return translator->memory.fd >= 0;
+}
+
+/* Moves into the program, and out again. No thread is in the cache. TASK may be NULL to leave. */
+MUST_CHECK struct bkt_error *translator_install(struct translator *translator, struct task *task);
+void translator_uninstall(struct translator *translator, struct task *task);
+
+/* Adds an arena for the code at NEAR, or else sets has_all_arenas. The first must succeed. */
+MUST_CHECK struct bkt_error *translator_grow(struct translator *translator, struct task *task,
+					     uint64_t near, uint64_t cache_size);
+
+MUST_CHECK struct bkt_error *translator_take_slot(struct translator *translator, struct task *task,
+						  size_t ring_words, struct slot **ret);
+void translator_free_slot(struct translator *translator, struct slot *slot);
+
+/* server.c */
+
+MUST_CHECK struct bkt_error *server_start(struct translator *translator);
+void server_stop(struct translator *translator);
+
+/* With the lock held: answers SLOT's request, if it has one that can be answered now. */
+void server_serve(struct translator *translator, struct slot *slot);
+
+#endif
