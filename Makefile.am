@@ -27,4 +27,5 @@ include src/cli/Makefile.inc
 include src/process/Makefile.inc
 include src/source/Makefile.inc
 include src/target/Makefile.inc
+include src/translate/Makefile.inc
 include tests/Makefile.inc

@@ -7,6 +7,9 @@ enum {
 };
 
 static const struct source_ops *const sources[] = {
+#ifdef __x86_64__
+	&soft_source,
+#endif
 	&step_source,
 };
 
