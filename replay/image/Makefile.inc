@@ -21,7 +21,9 @@ libreplay_la_SOURCES += \
 	replay/image/insn.h \
 	replay/image/insn_arm.c \
 	replay/image/insn_arm.h \
+	replay/image/lookup.c \
 	replay/image/lookup.h \
+	replay/image/lookup_line.c \
 	replay/image/module.c \
 	replay/image/module.h \
 	replay/image/names.c \
@@ -40,4 +42,5 @@ libreplay_la_SOURCES += \
 	replay/image/space.h \
 	replay/image/symtab.c \
 	replay/image/symtab.h \
+	replay/image/unwind.c \
 	replay/image/unwind.h

@@ -200,3 +200,55 @@ bool debug_function_source(struct debug_info *info, struct debug_function *funct
 	}
 	return debug_line_at(info, function->entry, ret);
 }
+
+static struct bkt_error *find_in_unit(struct debug_info *info, struct debug_unit *unit,
+				      const char *wanted, symbol_vector *found)
+{
+	AUTO_VECTOR owned_range_vector ranges = { 0 };
+	struct die_walk walk;
+	size_t stem_length;
+	const char *stem = name_stem(wanted, &stem_length);
+
+	for (Dwarf_Die *die = walk_first(&walk, &unit->die); die; die = walk_next(&walk, true)) {
+		int tag = dwarf_tag(die);
+
+		if ((tag != DW_TAG_subprogram && tag != DW_TAG_inlined_subroutine) ||
+		    !(dwarf_hasattr(die, DW_AT_low_pc) || dwarf_hasattr(die, DW_AT_ranges)))
+			continue;
+
+		const char *short_name = debug_string(die, DW_AT_name);
+
+		if (!short_name ||
+		    strncmp(short_name + (*short_name == '~'), stem, stem_length) != 0)
+			continue;
+
+		const char *name = debug_function_name(info, die, NULL, NAME_SIGNATURE);
+
+		if (!name_matches(name, wanted) && strcmp(short_name, wanted) != 0)
+			continue;
+		ranges.count = 0;
+		TRY(debug_info_ranges(info, die, 0, &ranges));
+		if (ranges.count == 0)
+			continue;
+
+		struct symbol symbol = {
+			.name = name,
+			.kind = tag == DW_TAG_subprogram ? SYMBOL_FUNCTION : SYMBOL_INLINED,
+			.address = ranges.items->start,
+			.size = ranges.items->end - ranges.items->start,
+		};
+
+		TRY(vector_push(found, symbol));
+	}
+	return NULL;
+}
+
+struct bkt_error *debug_find_functions(struct debug_info *info, const char *wanted,
+				       symbol_vector *found)
+{
+	for (size_t i = 0; i < info->units.count; i++) {
+		TRY(observer_progress(info->observer, "Reading symbols", i, info->units.count));
+		TRY(find_in_unit(info, &info->units.items[i], wanted, found));
+	}
+	return NULL;
+}

@@ -118,6 +118,10 @@ const inlined_call_vector *debug_inlined_calls(struct debug_info *info,
 const char *debug_function_name(struct debug_info *info, Dwarf_Die *die, const char *symbol,
 				enum name_style style);
 
+/* Adds the functions and inlined copies that name_matches() WANTED. It reads every unit. */
+MUST_CHECK struct bkt_error *debug_find_functions(struct debug_info *info, const char *wanted,
+						  symbol_vector *found);
+
 bool debug_function_source(struct debug_info *info, struct debug_function *function,
 			   struct source_line *ret);
 

@@ -152,43 +152,57 @@ Dwarf_CFI *module_cfi(struct module *module)
 	return module->cfi;
 }
 
-/* NULL if the names may be elsewhere. */
-static const Elf_Data *read_debug_strings(struct module *module)
+/* The content of the section NAME, or NULL if there is none or dwz has moved strings from it. */
+static const Elf_Data *read_strings(struct module *module, const char *name)
 {
-	struct elf_file *source = debug_source(module);
+	struct elf_file *source =
+		is_readable(module, module_file(module)) ? debug_source(module) : NULL;
 	GElf_Shdr header;
 
 	if (!source || elf_file_section(source, ".gnu_debugaltlink", &header))
 		return NULL;
 
-	Elf_Scn *section = elf_file_section(source, ".debug_str", &header);
+	Elf_Scn *section = elf_file_section(source, name, &header);
 
 	if (!section || ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0))
 		return NULL;
-	return elf_getdata(section, NULL);
+
+	const Elf_Data *data = elf_getdata(section, NULL);
+
+	return data && data->d_buf ? data : NULL;
 }
 
-bool module_may_mention(struct module *module, const char *identifier, size_t length)
+/* Whether a string ends with TEXT, or with TEXT and template arguments. */
+static bool has_string(const Elf_Data *strings, const char *text, size_t length)
 {
-	/* GCC keeps shorter strings out of the string section. */
-	const size_t min_length = 4;
+	const char *end = (const char *)strings->d_buf + strings->d_size;
 
-	if (should_read(module, PART_DEBUG_STRINGS))
-		module->debug_strings = read_debug_strings(module);
-	if (!module->debug_strings || !module->debug_strings->d_buf)
-		return true;
-	if (length < min_length)
-		return !module->debug_file || module->debug_info.dwarf;
-
-	const char *start = module->debug_strings->d_buf;
-	const char *end = start + module->debug_strings->d_size;
-
-	for (const char *found = start;
-	     (found = memmem(found, (size_t)(end - found), identifier, length)); found++) {
+	for (const char *found = strings->d_buf;
+	     found < end && (found = memmem(found, (size_t)(end - found), text, length)); found++) {
 		if (found + length < end && (found[length] == '\0' || found[length] == '<'))
 			return true;
 	}
 	return false;
+}
+
+bool module_may_have_name(struct module *module, const char *identifier, size_t length)
+{
+	/* GCC keeps shorter strings out of the string section. */
+	const size_t min_length = 4;
+	const Elf_Data *strings = read_strings(module, ".debug_str");
+
+	return !strings || length < min_length || has_string(strings, identifier, length);
+}
+
+bool module_may_have_file(struct module *module, const char *base_name)
+{
+	const Elf_Data *files = read_strings(module, ".debug_line_str");
+
+	/* A program's own objects may be a mix of versions, and before 5 there is no such list. */
+	if (!files || !module->debug_file)
+		return true;
+	return has_string(files, base_name, strlen(base_name)) ||
+	       module_may_have_name(module, base_name, strlen(base_name));
 }
 
 /* The function that unwind tables place at ADDRESS, within the HOLE between symbols. */

@@ -21,7 +21,6 @@ enum module_part {
 	PART_FRAME_BOUNDS = 1 << 3,
 	PART_DEBUG_INFO = 1 << 4,
 	PART_CFI = 1 << 5,
-	PART_DEBUG_STRINGS = 1 << 6,
 };
 
 struct module {
@@ -39,7 +38,6 @@ struct module {
 	range_vector frame_bounds;
 	struct debug_info debug_info;
 	Dwarf_CFI *cfi;
-	const Elf_Data *debug_strings;
 	struct perf_map perf_map;
 };
 
@@ -54,8 +52,12 @@ const elf_symbol_vector *module_symbols(struct module *module);
 struct debug_info *module_debug_info(struct module *module);
 Dwarf_CFI *module_cfi(struct module *module);
 
-/* False if a quick look shows that the debug information does not hold the identifier. */
-bool module_may_mention(struct module *module, const char *identifier, size_t length);
+/*
+ * False if its strings show that the debug information has no such identifier or source file.
+ * Expanding all of the C library's would take longer than the rest of start-up.
+ */
+bool module_may_have_name(struct module *module, const char *identifier, size_t length);
+bool module_may_have_file(struct module *module, const char *base_name);
 
 /* The function at the module's own ADDRESS, all zeros if there is none; the same up to *LIMIT. */
 MUST_CHECK struct bkt_error *module_function_at(struct module *module, uint64_t address,
