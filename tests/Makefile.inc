@@ -10,3 +10,6 @@ endif
 
 check_PROGRAMS += $(UNIT_TESTS)
 EXTRA_DIST += tests/unit.h
+
+# Driven by the end-to-end tests.
+check_PROGRAMS += tests/harass
