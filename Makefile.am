@@ -15,7 +15,8 @@ libprogram_a_SOURCES =
 LDADD = libprogram.a libreplay.la $(PROGRAM_LIBS)
 bin_PROGRAMS =
 check_PROGRAMS =
-EXTRA_DIST = .clang-format .clang-tidy .flake8 testsuite
+EXTRA_DIST = .clang-format .clang-tidy .flake8 .ci/run bootstrap build-aux/count-tests.py \
+	build-aux/lint README.md testsuite $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/doc))
 
 include replay/Makefile.inc
 include replay/base/Makefile.inc
@@ -29,3 +30,12 @@ include src/source/Makefile.inc
 include src/target/Makefile.inc
 include src/translate/Makefile.inc
 include tests/Makefile.inc
+include tests/fuzz/Makefile.inc
+include testsuite/Makefile.inc
+
+# Fuzz targets are found by name, and so belong to no list of sources.
+dist-hook:
+	cd $(srcdir) && find replay src tests -type f \( -name '*.[chS]' -o -name '*.sh' -o \
+		-name '*.dict' -o -path '*/seeds/*' \) | tar -cf - -T - | \
+		(cd $(abspath $(distdir)) && tar -xf - --skip-old-files)
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

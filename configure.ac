@@ -27,6 +27,10 @@ AC_SUBST([WARNING_CFLAGS])
 AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
 AS_IF([test "$enable_sanitizers" = yes],
       [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build for libFuzzer, with clang])])
+AS_IF([test "$enable_fuzzers" = yes],
+      [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fsanitize=fuzzer-no-link"])
+AM_CONDITIONAL([FUZZERS], [test "$enable_fuzzers" = yes])
 AC_SUBST([SANITIZER_CFLAGS])
 
 BKT_REQUIRE([REPLAY_LIBS], [elf], [elf_begin], [gelf.h], [libelf-dev])
@@ -46,6 +50,7 @@ BKT_REPORT_MISSING
 
 AC_CHECK_LIB([cmocka], [_cmocka_run_group_tests], [have_cmocka=yes])
 AM_CONDITIONAL([HAVE_CMOCKA], [test "$have_cmocka" = yes])
+BKT_FIND_PYTHON
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

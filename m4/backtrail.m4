@@ -22,3 +22,14 @@ BKT_REQUIRE([REPLAY_LIBS], [$3], [$4], [$5], [$6; or use --without-$1])
 AC_DEFINE([$2], [1], [Define to decode $7.])])
 AM_CONDITIONAL([$2], [test "$with_$1" != no])
 ])
+
+# Sets PYTHON to an interpreter that can run the tests. The first on PATH often cannot.
+AC_DEFUN([BKT_FIND_PYTHON], [
+AC_ARG_VAR([PYTHON], [Python 3 with pytest, pytest-xdist and pexpect, for the tests])
+AC_MSG_CHECKING([for a Python that can run the tests])
+for bkt_python in /usr/bin/python3 python3; do
+	AS_IF([test -z "$PYTHON" && $bkt_python -c 'import pexpect, pytest, xdist' 2>/dev/null],
+	      [PYTHON=$bkt_python])
+done
+AC_MSG_RESULT([${PYTHON:-none}])
+])

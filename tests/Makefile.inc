@@ -9,6 +9,15 @@ tests_test_base_LDADD = $(LDADD_UNIT)
 endif
 
 check_PROGRAMS += $(UNIT_TESTS)
+TESTS = $(UNIT_TESTS)
+
+# Show the output of a test that fails.
+export VERBOSE = 1
+
+.PHONY: check-unit
+check-unit: $(UNIT_TESTS)
+	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS
+
 EXTRA_DIST += tests/unit.h
 
 # Driven by the end-to-end tests.
