@@ -12,14 +12,14 @@ from xml.etree import ElementTree
 
 def count_unit_tests(build: Path) -> Counter[str]:
     totals: Counter[str] = Counter()
-    for result in build.glob("tests/*.trs"):
-        log = result.with_suffix(".log").read_text(errors="replace")
+    for result in build.glob("tests/test_*.log"):
+        log = result.read_text(errors="replace")
         names = {
             outcome: set(re.findall(rf"^\[ +{outcome} +\] ([A-Za-z_].*)$", log, re.MULTILINE))
             for outcome in ("OK", "FAILED", "SKIPPED")
         }
         # A program that crashes, or leaks, names no test.
-        has_failed = ":test-result: PASS" not in result.read_text()
+        has_failed = f"PASS: tests/{result.stem}" not in log
         totals["passed"] += len(names["OK"])
         totals["failed"] += max(len(names["FAILED"]), int(has_failed))
         totals["skipped"] += len(names["SKIPPED"])

@@ -9,14 +9,14 @@ tests_test_base_LDADD = $(LDADD_UNIT)
 endif
 
 check_PROGRAMS += $(UNIT_TESTS)
-TESTS = $(UNIT_TESTS)
-
-# Show the output of a test that fails.
-export VERBOSE = 1
 
 .PHONY: check-unit
-check-unit: $(UNIT_TESTS)
-	@$(MAKE) $(AM_MAKEFLAGS) check-TESTS
+check-unit: $(UNIT_TESTS:%=%.run)
+
+# One of them: make tests/test_NAME.run
+tests/test_%.run: tests/test_%
+	@if srcdir=$(abs_srcdir) ./$< >$<.log 2>&1; then echo "PASS: $<" | tee -a $<.log; \
+	else cat $<.log; echo "FAIL: $<"; exit 1; fi
 
 EXTRA_DIST += tests/unit.h
 

@@ -2,7 +2,7 @@
 PYTHON_ENVIRONMENT = BACKTRAIL=$(abs_builddir)/backtrail PYTHONDONTWRITEBYTECODE=1
 
 .PHONY: check-e2e bench
-check-local: check-e2e
+check-local: check-unit check-e2e
 
 check-e2e: $(bin_PROGRAMS) $(check_PROGRAMS) $(check_LTLIBRARIES)
 	@test -n "$(PYTHON)" || { echo "The tests need pytest, pytest-xdist and pexpect" \
@@ -14,4 +14,4 @@ bench: $(bin_PROGRAMS) $(check_PROGRAMS)
 	$(PYTHON_ENVIRONMENT) $(or $(PYTHON),python3) $(srcdir)/testsuite/bench/run.py \
 		--backtrail $(abs_builddir)/backtrail $(BENCHFLAGS)
 
-CLEANFILES = testsuite.xml
+CLEANFILES = testsuite.xml tests/*.log

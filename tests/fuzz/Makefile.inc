@@ -2,8 +2,8 @@
 # `make fuzz` runs all of them briefly and repeatably; `make fuzz-NAME` runs one. For a long run:
 #   make fuzz FUZZ_FLAGS=-max_total_time=600
 FUZZ_FLAGS = -seed=1 -runs=20000 -max_total_time=10
-FUZZ_SOURCES = $(wildcard $(srcdir)/tests/fuzz/fuzz_*.c)
-FUZZ_NAMES = $(FUZZ_SOURCES:$(srcdir)/tests/fuzz/fuzz_%.c=%)
+FUZZ_FILES = $(wildcard $(srcdir)/tests/fuzz/fuzz_*.c)
+FUZZ_NAMES = $(FUZZ_FILES:$(srcdir)/tests/fuzz/fuzz_%.c=%)
 
 EXTRA_DIST += tests/fuzz/run
 .PHONY: fuzz
