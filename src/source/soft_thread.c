@@ -7,7 +7,8 @@
 
 enum {
 	/* A thread passes its limit by the block that notices it, and a few words of rounding. */
-	BUDGET_MARGIN_BLOCKS = 3
+	BUDGET_MARGIN_BLOCKS = 3,
+	ALIGNMENT_CHECK_FLAG = 0x40000,
 };
 
 static struct bkt_error *decode_words(struct source *source, const uint32_t *words, size_t count,
@@ -180,6 +181,15 @@ static struct bkt_error *enter(struct soft_thread *thread, uint64_t budget, enum
 	return NULL;
 }
 
+/* Our own code would trip over these. Only instructions that are stepped can change them. */
+static bool is_in_odd_mode(struct task *task)
+{
+	const struct user_regs_struct *regs = task_registers(task);
+
+	return host_steps_itself(task) || host_current_isa(task) != ISA_X86_64 || regs->gs ||
+	       (regs->eflags & ALIGNMENT_CHECK_FLAG);
+}
+
 static bool must_step(struct soft_thread *thread, uint64_t budget)
 {
 	struct task *task = thread->base.task;
@@ -187,8 +197,7 @@ static bool must_step(struct soft_thread *thread, uint64_t budget)
 
 	thread->step_at = 0;
 	return was_told_to || thread->is_stepped || soft_of(thread->base.source)->has_given_up ||
-	       budget / MAX_BLOCK_INSNS <= BUDGET_MARGIN_BLOCKS || host_steps_itself(task) ||
-	       host_current_isa(task) != ISA_X86_64 || task_registers(task)->gs;
+	       budget / MAX_BLOCK_INSNS <= BUDGET_MARGIN_BLOCKS || is_in_odd_mode(task);
 }
 
 /* To stop in time, no block may run without a check. Returns whether that has just changed. */

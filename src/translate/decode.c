@@ -197,7 +197,7 @@ static enum obstacle classify(const ZydisDecodedInstruction *insn, struct guest_
 		return OBSTACLE_NONE;
 	case ZYDIS_MNEMONIC_INT1:
 	case ZYDIS_MNEMONIC_INT3:
-	case ZYDIS_MNEMONIC_POPF: /* It can set the trap flag. */
+	case ZYDIS_MNEMONIC_POPF: /* It can turn on traps and alignment checks. */
 	case ZYDIS_MNEMONIC_POPFQ:
 		return OBSTACLE_ORDINARY;
 	case ZYDIS_MNEMONIC_INT:
