@@ -69,7 +69,7 @@ MUST_CHECK struct bkt_error *vector_grow(void *items, size_t *capacity, size_t w
 
 /* Declares ITEM as a pointer to each item in turn. */
 #define vector_for_each(item, vector)                                                              \
-	for (__auto_type item = (vector)->items;                                                   \
+	for (__auto_type(item) = (vector)->items;                                                  \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
 #define vector_deinit(vector)                                                                      \
