@@ -5,7 +5,25 @@ libreplay_la_SOURCES += \
 	replay/decode/bts.h \
 	replay/decode/decoder.h \
 	replay/decode/pt.h \
+	replay/decode/pt_sync.h \
 	replay/decode/timeline.c \
 	replay/decode/timeline.h \
 	replay/decode/track.c \
 	replay/decode/track.h
+
+if HAVE_LIBIPT
+libreplay_la_SOURCES += \
+	replay/decode/pt.c \
+	replay/decode/pt_code.c \
+	replay/decode/pt_code.h \
+	replay/decode/pt_emit.c \
+	replay/decode/pt_emit.h \
+	replay/decode/pt_pool.c \
+	replay/decode/pt_pool.h \
+	replay/decode/pt_scan.c \
+	replay/decode/pt_scan.h \
+	replay/decode/pt_walk.c \
+	replay/decode/pt_walk.h
+else
+libreplay_la_SOURCES += replay/decode/pt_absent.c
+endif

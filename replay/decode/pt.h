@@ -20,12 +20,14 @@ struct pt_timing {
 	uint8_t nominal_ratio;
 	uint32_t tsc_ticks; /* In the time of CRYSTAL_TICKS. */
 	uint32_t crystal_ticks;
+	uint64_t reference; /* A recent count: packets lack the top byte. */
 };
 
 struct pt_settings {
 	struct pt_model model;
 	struct pt_timing timing;
 	bool filtered; /* Address filters were set. */
+	bool traces_kernel;
 };
 
 /* What the PT decoders of one trace share: libipt's cache of code, and threads to decode on. */
@@ -40,5 +42,14 @@ void pt_shared_destroy(struct pt_shared *shared);
 
 MUST_CHECK struct bkt_error *
 pt_decoder_create(struct pt_shared *shared, const struct decoder_host *host, struct decoder **ret);
+
+/*
+ * For merging the trace of several CPUs: the decoder stops before trace that is later than
+ * HORIZON, which is TIME_END at first. Setting it decodes what had to wait.
+ */
+MUST_CHECK struct bkt_error *pt_decoder_set_horizon(struct decoder *decoder, uint64_t horizon);
+
+/* Whether it has stopped at the horizon, and if so the time of what comes next. */
+bool pt_decoder_waits(const struct decoder *decoder, uint64_t *time);
 
 #endif

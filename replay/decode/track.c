@@ -185,7 +185,7 @@ void track_pause(struct track *track, enum pause_cause cause, uint64_t next)
 	if (track->is_paused || !track->end)
 		return;
 	track->is_paused = true;
-	track->cause = cause;
+	track->cause = cause == PAUSE_BRANCH && next ? PAUSE_FILTER : cause;
 	if (next && next != track->end) {
 		track->end = next;
 		track->syscall_size = 0;
@@ -244,6 +244,10 @@ static struct bkt_error *resume(struct track *track, const struct space *space, 
 	bool in_kernel = track->cause == PAUSE_KERNEL;
 
 	track->is_paused = false;
+	if (track->cause == PAUSE_BRANCH)
+		return track_add_gap(track, GAP_NOT_TRACED, 0,
+				     "the branch before 0x%" PRIx64 " left the code that is traced",
+				     track->end);
 	if (!explained && in_kernel && track->syscall_size)
 		TRY(leave_handlers(track, address, &explained));
 	if (!explained && in_kernel)

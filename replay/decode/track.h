@@ -24,7 +24,8 @@ struct block {
 /* Why tracing stopped for a while. */
 enum pause_cause {
 	PAUSE_KERNEL, /* A system call, an interrupt or a fault: the thread left user space. */
-	PAUSE_FILTER, /* It went on in code that is not traced. */
+	PAUSE_FILTER, /* It may have gone on in code that is not traced. */
+	PAUSE_BRANCH, /* It branched to such code. Only going on at the target is no gap. */
 };
 
 MUST_CHECK struct bkt_error *track_set_create(struct trace *trace, struct track_set **ret);

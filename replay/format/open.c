@@ -12,6 +12,8 @@ enum {
 
 /* In the order in which they are tried: a format with no magic number comes last. */
 static const struct format *const formats[] = {
+	&perf_format,
+	&raw_pt_format,
 	NULL,
 };
 

@@ -35,7 +35,8 @@ struct perf_buffer {
 	uint64_t file_offset; /* Of the bytes. */
 	uint64_t size;
 	uint64_t aux_offset;
-	uint64_t time; /* TIME_END if records have times, since this one has none. */
+	uint64_t time;      /* That of the latest record before it. */
+	uint64_t reference; /* The time-stamp counter when it was read, or 0. */
 };
 
 /*
@@ -46,7 +47,9 @@ struct perf_fragment {
 	uint64_t file_offset;
 	uint64_t size;
 	uint64_t aux_offset;
-	uint64_t flags; /* enum aux_flag */
+	uint64_t flags;         /* enum aux_flag */
+	uint64_t buffer_offset; /* Of the bytes, within their buffer. */
+	uint64_t missing_size;
 	struct origin origin;
 	bool has_record;
 	bool continues_record; /* The rest of the previous fragment's record. */
@@ -82,6 +85,8 @@ struct perf_data {
 	VECTOR(struct perf_hardware_id) hardware_ids;
 	VECTOR(struct perf_queue) queues;
 	bool has_times;
+	bool has_switches; /* Records tell which thread each CPU ran at each time. */
+	bool is_snapshot;  /* PT and BTS then have a fragment for each buffer, and they overlap. */
 	uint64_t trace_bytes; /* In all buffers. */
 
 	/*
@@ -108,6 +113,9 @@ extern const struct perf_auxtrace perf_auxtrace_coresight;
 
 /* The attributes of the event with the PMU type TYPE, or NULL. */
 const struct perf_attr *perf_data_find_attr(const struct perf_data *data, uint32_t type);
+
+/* A word of AUXTRACE_INFO, or 0 if the recorder did not write it. */
+uint64_t perf_data_info(const struct perf_data *data, size_t index);
 
 /* Reads trace bytes, and reports progress by their total. It fails if the user interrupts. */
 MUST_CHECK struct bkt_error *perf_data_read(struct perf_data *data, uint64_t file_offset,

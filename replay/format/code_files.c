@@ -1,0 +1,60 @@
+#include "replay/format/code_files.h"
+
+#include "replay/base/file.h"
+
+enum {
+	MAX_RAW_CODE_SIZE = 1 << 30,
+	SMALLEST_PAGE_SIZE = 4096,
+};
+
+static struct bkt_error *map_elf(struct image *image, const struct code_file *file,
+				 struct space_range *ret)
+{
+	struct module *module = NULL;
+
+	TRY(image_add_file(image, file->path, file->path, &module));
+
+	struct module_header header = module_header(module);
+	if (!header.is_elf)
+		return error_new(BKT_ERROR_BAD_DATA,
+				 "%s is not an ELF file; for bare code, use --raw FILE:ADDRESS",
+				 file->path);
+
+	/* A loader gives the address of the segment's page, and a program header its own. */
+	uint64_t bias = 0;
+	if (file->has_address && file->address % SMALLEST_PAGE_SIZE == 0)
+		bias = file->address - align_down(header.start, SMALLEST_PAGE_SIZE);
+	else if (file->has_address)
+		bias = file->address - header.start;
+	ret->start = header.start + bias;
+	ret->end = header.end + bias;
+	return image_map_with_bias(image, module, bias, &ret->mapping);
+}
+
+static struct bkt_error *map_raw(struct image *image, const struct code_file *file,
+				 struct space_range *ret)
+{
+	AUTO_FREE char *bytes = NULL;
+	struct module *module = NULL;
+	size_t size = 0;
+
+	TRY(file_read_all(file->path, MAX_RAW_CODE_SIZE, &size, &bytes));
+	TRY(image_add_memory(image, file->path, bytes, size, &module));
+	ret->start = file->address;
+	ret->end = file->address + size;
+	return image_map(image, module, file->address, 0, &ret->mapping);
+}
+
+struct bkt_error *code_file_map(struct image *image, const struct code_file *file,
+				struct space *space, mapping_id *ret)
+{
+	struct space_range range = { .executable = true };
+
+	TRY(file->is_elf ? map_elf(image, file, &range) : map_raw(image, file, &range));
+	if (range.start == range.end)
+		return error_new(BKT_ERROR_BAD_DATA, "%s has no code to load", file->path);
+	if (range.start > range.end)
+		return error_new(BKT_ERROR_INVALID, "%s does not fit at that address", file->path);
+	*ret = range.mapping;
+	return space_insert(space, range);
+}

@@ -1,0 +1,111 @@
+/* A file of nothing but Intel PT packets. The user names its code. */
+#include "replay/base/file.h"
+#include "replay/decode/pt.h"
+#include "replay/decode/pt_sync.h"
+#include "replay/format/code_files.h"
+#include "replay/format/format.h"
+
+enum {
+	PIECE_SIZE = 128 * 1024,
+};
+
+/* A program that reads or writes PT has a PSB among its constants. */
+static bool recognises(const struct input *input)
+{
+	static const char elf_magic[] = "\177ELF";
+
+	return pt_find_sync(input->head, input->head_size) < input->head_size &&
+	       memcmp(input->head, elf_magic, strlen(elf_magic)) != 0;
+}
+
+static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
+{
+	*ret = *(const struct place *)context;
+	return NULL;
+}
+
+static struct bkt_error *feed_file(const struct input *input, struct decoder *decoder)
+{
+	AUTO_FREE uint8_t *bytes = malloc(PIECE_SIZE);
+	struct capture capture = { .bytes = bytes,
+				   .origin = { .cpu = UNKNOWN_ID, .tid = UNKNOWN_ID } };
+
+	if (!bytes)
+		return error_no_memory();
+	for (uint64_t done = 0; done < input->size; done += capture.size) {
+		capture.size = MIN(input->size - done, PIECE_SIZE);
+		TRY(observer_progress(input->observer, "Decoding", done, input->size));
+		TRY(file_read_at(input->fd, input->path, bytes, capture.size, done));
+		TRY(decoder_feed(decoder, &capture));
+	}
+	return decoder_flush(decoder);
+}
+
+static struct bkt_error *decode(const struct input *input, struct trace *trace, struct track *track)
+{
+	const struct cpu_model *cpu = &input->options->cpu;
+	struct place place = { track, &trace->space, .version = 1, .until = TIME_END };
+	struct decoder_host host = { .locate = locate, .context = &place };
+	struct pt_settings settings = { .filtered = true }; /* For all we know. */
+	struct pt_shared *shared = NULL;
+	struct decoder *decoder = NULL;
+
+	if (cpu->known)
+		settings.model = (struct pt_model){ cpu->family, cpu->model, cpu->stepping };
+	TRY(error_wrap(pt_shared_create(trace, &settings, &shared), "%s", input->path));
+
+	struct bkt_error *error = pt_decoder_create(shared, &host, &decoder);
+	if (!error)
+		error = feed_file(input, decoder);
+	decoder_destroy(decoder);
+	pt_shared_destroy(shared);
+	return error ?: track_flush(track);
+}
+
+/* The first ELF file is taken for the program. */
+static struct bkt_error *map_code(const struct input *input, struct trace *trace)
+{
+	vector_for_each(file, &input->options->code_files) {
+		mapping_id mapping = 0;
+
+		TRY(code_file_map(trace->image, file, &trace->space, &mapping));
+
+		struct module_header header =
+			module_header(image_mapping(trace->image, mapping).module);
+		if (header.is_elf && !(header.has_isa && isa_is_x86(header.isa)))
+			return error_new(BKT_ERROR_INVALID, "%s is not x86 code", file->path);
+		if (header.is_elf && !trace->program) {
+			trace->program = mapping;
+			trace->isa = header.isa;
+		}
+	}
+	if (!input->options->code_files.count)
+		observer_notice(input->observer,
+				"raw Intel PT does not name its code; give it with --elf or --raw");
+	return NULL;
+}
+
+static struct bkt_error *read_raw_pt(const struct input *input, struct trace **ret)
+{
+	struct trace_thread *thread = NULL;
+	struct track_set *tracks = NULL;
+	struct track *track = NULL;
+
+	TRY(trace_create(ISA_X86_64, input->observer, ret));
+	TRY(trace_set_fact(*ret, "source", "pt"));
+	TRY(map_code(input, *ret));
+	TRY(trace_add_thread(*ret, 0, 0, 0, &thread));
+	TRY(track_set_create(*ret, &tracks));
+
+	struct bkt_error *error = track_create(tracks, thread, 0, 0, &track);
+	if (!error)
+		error = decode(input, *ret, track);
+	track_set_destroy(tracks);
+	return error ?: history_compact(thread->history);
+}
+
+const struct format raw_pt_format = {
+	.name = "raw Intel PT",
+	.recognises = recognises,
+	.read = read_raw_pt,
+};
