@@ -6,9 +6,12 @@ LDADD_UNIT = $(LDADD) -lcmocka
 
 UNIT_TESTS += tests/test_base
 tests_test_base_LDADD = $(LDADD_UNIT)
+
+UNIT_TESTS += tests/test_image
+tests_test_image_LDADD = $(LDADD_UNIT)
 endif
 
-check_PROGRAMS += $(UNIT_TESTS)
+check_PROGRAMS += $(UNIT_TESTS) tests/image_probe
 
 .PHONY: check-unit
 check-unit: $(UNIT_TESTS:%=%.run)

@@ -7,6 +7,7 @@ libreplay_la_SOURCES += \
 	replay/image/debug_info.c \
 	replay/image/debug_info.h \
 	replay/image/debug_lines.c \
+	replay/image/debug_signature.c \
 	replay/image/disassemble.c \
 	replay/image/disassemble.h \
 	replay/image/eh_frame.c \

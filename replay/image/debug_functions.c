@@ -120,7 +120,13 @@ const char *debug_function_name(struct debug_info *info, Dwarf_Die *die, const c
 	/* GCC gives no linkage name for a C++ function that is local to its file. */
 	if (!linked && symbol && name_is_mangled(symbol))
 		linked = symbol;
-	return linked ? names_demangle(info->names, linked, style) : debug_string(die, DW_AT_name);
+	if (linked)
+		return names_demangle(info->names, linked, style);
+
+	const char *name = debug_string(die, DW_AT_name);
+	bool wants_parameters = style != NAME_BARE && dwarf_tag(die) == DW_TAG_subprogram;
+
+	return name && wants_parameters ? debug_signature(info, die, name) : name;
 }
 
 static struct bkt_error *add_call(struct debug_info *info, struct debug_function *function,

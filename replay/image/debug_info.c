@@ -126,9 +126,28 @@ static struct bkt_error *read_units(struct debug_info *info)
 	return status < 0 ? debug_info_error() : NULL;
 }
 
+/* libdw reads and expands every section that it knows, and these are large. */
+static void hide_unused_sections(const struct elf_file *file)
+{
+	static const char *const unused[] = {
+		".debug_aranges", ".debug_loc",   ".debug_loclists",
+		".debug_macinfo", ".debug_macro", ".debug_pubnames",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(unused); i++) {
+		GElf_Shdr header;
+		Elf_Scn *section = elf_file_section(file, unused[i], &header);
+
+		header.sh_type = SHT_NOBITS;
+		if (section)
+			gelf_update_shdr(section, &header);
+	}
+}
+
 static struct bkt_error *read_all(struct debug_info *info, const struct elf_file *file,
 				  const char *debug_directory)
 {
+	hide_unused_sections(file);
 	info->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 	if (!info->dwarf)
 		return debug_info_error();

@@ -20,8 +20,9 @@ struct source_file {
 struct line_row {
 	uint64_t address;
 	uint32_t line; /* 0 where a sequence ends. */
-	uint32_t file : 31;
+	uint32_t file : 30;
 	uint32_t is_statement : 1;
+	uint32_t ends_prologue : 1;
 };
 
 struct debug_function {
@@ -107,6 +108,10 @@ const struct source_file *debug_file_at(struct debug_info *info, struct debug_un
 /* The line at ADDRESS. If there is none, only END is set: there is none before that either. */
 bool debug_line_at(struct debug_info *info, uint64_t address, struct source_line *ret);
 
+/* Where the compiler says that the prologue of the function from START to END ends, or 0. */
+uint64_t debug_prologue_end(struct debug_info *info, struct debug_unit *unit, uint64_t start,
+			    uint64_t end);
+
 /* debug_functions.c */
 
 void debug_read_functions(struct debug_info *info, struct debug_unit *unit);
@@ -124,5 +129,10 @@ MUST_CHECK struct bkt_error *debug_find_functions(struct debug_info *info, const
 
 bool debug_function_source(struct debug_info *info, struct debug_function *function,
 			   struct source_line *ret);
+
+/* debug_signature.c */
+
+/* NAME with the types of FUNCTION's parameters if it is in C++; else NAME itself. */
+const char *debug_signature(struct debug_info *info, Dwarf_Die *function, const char *name);
 
 #endif

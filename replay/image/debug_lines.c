@@ -9,6 +9,14 @@ static bool is_within(const char *path, const char *directory)
 	return text_starts_with(path, directory) && path[strlen(directory)] == '/';
 }
 
+static unsigned version_of(const struct debug_unit *unit)
+{
+	Dwarf_Half version = 0;
+
+	dwarf_cu_info(unit->die.cu, &version, NULL, NULL, NULL, NULL, NULL, NULL);
+	return version;
+}
+
 /* libdw has joined NAME to its directory, which may be the compiler's or relative to that. */
 static struct source_file name_file(struct debug_info *info, struct debug_unit *unit,
 				    const char *name)
@@ -20,8 +28,14 @@ static struct source_file name_file(struct debug_info *info, struct debug_unit *
 	if (!directory)
 		return source;
 	if (is_within(name, directory)) {
-		if (unit_name && strcmp(name + strlen(directory) + 1, unit_name) == 0)
-			source.file = unit_name;
+		const char *rest = name + strlen(directory) + 1;
+		bool is_main_file = unit_name && strcmp(rest, unit_name) == 0;
+		bool is_named_in_full = unit_name && strcmp(name, unit_name) == 0;
+
+		/* From DWARF 5 on, GDB counts the compiler's directory as part of other names. */
+		if (version_of(unit) < 5 ? is_main_file || (!strchr(rest, '/') && !is_named_in_full)
+					 : is_main_file && *directory == '/')
+			source.file = rest;
 	} else if (*name != '/') {
 		source.path =
 			names_take(info->names, text_format("%s/%s", directory, name)) ?: name;
@@ -133,18 +147,21 @@ static struct bkt_error *read_rows(struct debug_info *info, struct debug_unit *u
 		int number = 0;
 		unsigned discriminator = 0;
 		bool is_statement = false;
+		bool ends_prologue = false;
 		bool is_end = false;
 
 		dwarf_lineaddr(line, &address);
 		dwarf_lineno(line, &number);
 		dwarf_linediscriminator(line, &discriminator);
 		dwarf_linebeginstatement(line, &is_statement);
+		dwarf_lineprologueend(line, &ends_prologue);
 		dwarf_lineendsequence(line, &is_end);
 		if (is_end) {
 			TRY(end_sequence(&filter, address));
 		} else if (dwarf_line_file(line, &files, &file) == 0 && file < unit->files.count &&
 			   debug_unit_at(info, address)) {
-			struct line_row row = { address, (uint32_t)number, file, is_statement };
+			struct line_row row = { address, (uint32_t)number, file, is_statement,
+						ends_prologue };
 
 			TRY(add_row(&filter, row, discriminator));
 		}
@@ -203,4 +220,16 @@ bool debug_line_at(struct debug_info *info, uint64_t address, struct source_line
 	ret->start = row->address;
 	ret->is_statement = row->is_statement;
 	return true;
+}
+
+uint64_t debug_prologue_end(struct debug_info *info, struct debug_unit *unit, uint64_t start,
+			    uint64_t end)
+{
+	debug_read_rows(info, unit);
+	for (size_t i = count_up_to(&unit->rows, start - 1);
+	     i < unit->rows.count && unit->rows.items[i].address < end; i++) {
+		if (unit->rows.items[i].ends_prologue)
+			return unit->rows.items[i].address;
+	}
+	return 0;
 }

@@ -127,6 +127,7 @@ static struct bkt_error *find_entries(struct plt_reader *plt, const char *sectio
 	GElf_Shdr header;
 	Elf_Scn *section = elf_file_section(plt->file, section_name, &header);
 	Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+	size_t first = plt->entries.count;
 
 	for (size_t offset = 0; data && offset < data->d_size;) {
 		struct reader code = reader_make(data->d_buf, data->d_size, section_name, 0);
@@ -146,10 +147,10 @@ static struct bkt_error *find_entries(struct plt_reader *plt, const char *sectio
 			.kind = SYMBOL_PLT,
 			.has_size = true,
 		};
-		struct elf_symbol *last = plt->entries.count ? vector_last(&plt->entries) : NULL;
 
-		if (last && last->address < entry.address)
-			last->end = MIN(last->end, entry.address);
+		if (plt->entries.count > first)
+			vector_last(&plt->entries)->end =
+				MIN(vector_last(&plt->entries)->end, entry.address);
 		TRY(vector_push(&plt->entries, entry));
 		TRY(hash_map_put(&plt->entry_of_slot, slot, plt->entries.count));
 		offset = align_up(code.position, format->alignment);

@@ -54,12 +54,20 @@ uint64_t image_skip_prologue(struct image *image, mapping_id mapping, uint64_t a
 	struct module_header header = module_header(entry->module);
 	uint64_t body = address;
 
+	if (function) {
+		uint64_t marked = debug_prologue_end(info, function->unit, address - entry->bias,
+						     record.function.end - entry->bias);
+
+		if (marked)
+			return marked + entry->bias;
+	}
+
 	/* GCC's optimised code describes its variables from the first instruction on. */
 	if (is_made_by(function, "GNU ") &&
 	    (function->unit->has_location_lists || is_made_by(function, "GNU AS")))
 		return address;
 
-	if (header.has_isa && header.isa == ISA_X86_64 && !is_made_by(function, "clang"))
+	if (header.has_isa && header.isa == ISA_X86_64)
 		body = skip_x86_64_frame(image, mapping, address);
 	else if (image_line_at(image, mapping, address, &line) && line.end < record.function.end)
 		body = line.end;

@@ -40,15 +40,19 @@ static struct bkt_error *keep(struct image *image, const char **text)
 	return *text ? NULL : error_no_memory();
 }
 
-/* For adding to. */
-static struct bkt_error *find_restored(struct image *image, mapping_id mapping,
-				       struct restored **ret)
+static struct bkt_error *check_mapping(const struct image *image, mapping_id mapping)
 {
 	if (mapping >= image->mappings.count)
 		return error_new(BKT_ERROR_BAD_DATA, "there is no mapping %u", mapping);
-	*ret = &image_entry(image, mapping)->restored;
-	(*ret)->needs_sorting = true;
 	return NULL;
+}
+
+static struct restored *open_for_adding(struct image *image, mapping_id mapping)
+{
+	struct restored *restored = &image_entry(image, mapping)->restored;
+
+	restored->needs_sorting = true;
+	return restored;
 }
 
 struct bkt_error *image_restore_function(struct image *image, const struct function_record *record,
@@ -56,9 +60,9 @@ struct bkt_error *image_restore_function(struct image *image, const struct funct
 {
 	struct function_entry entry = { .record = *record, .is_named = true, .is_located = true };
 	const struct function *function = &record->function;
-	struct restored *restored;
+	struct restored *restored = open_for_adding(image, function->mapping);
 
-	TRY(find_restored(image, function->mapping, &restored));
+	TRY(check_mapping(image, function->mapping));
 	TRY(keep(image, &entry.record.function.symbol));
 	TRY(keep(image, &entry.record.name));
 	TRY(keep(image, &entry.record.frame_name));
@@ -75,12 +79,12 @@ struct bkt_error *image_restore_line(struct image *image, mapping_id mapping,
 				     const struct source_line *line)
 {
 	struct restored_line copy = { line->start, *line };
-	struct restored *restored;
+	struct restored *restored = open_for_adding(image, mapping);
 
 	if (line->start >= line->end || !line->file)
 		return NULL;
 	copy.line.path = line->path ?: line->file;
-	TRY(find_restored(image, mapping, &restored));
+	TRY(check_mapping(image, mapping));
 	TRY(keep(image, &copy.line.file));
 	TRY(keep(image, &copy.line.path));
 	return vector_push(&restored->lines, copy);
@@ -90,11 +94,11 @@ struct bkt_error *image_restore_inlined(struct image *image, mapping_id mapping,
 					const struct inlined_call *call)
 {
 	struct inlined_call copy = *call;
-	struct restored *restored;
+	struct restored *restored = open_for_adding(image, mapping);
 
 	if (call->start >= call->end || !call->name)
 		return NULL;
-	TRY(find_restored(image, mapping, &restored));
+	TRY(check_mapping(image, mapping));
 	TRY(keep(image, &copy.name));
 	TRY(keep(image, &copy.call_file));
 	TRY(keep(image, &copy.call_path));
