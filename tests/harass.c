@@ -3,11 +3,12 @@
  * all at random, and writes what each history holds. The end-to-end tests compare that with a calm
  * recording.
  *
- *	harass [-s SOURCE] [-r SEED] [-n ACTIONS] [-t] [-d] [-c CACHE] [-b RING] -o FILE PROG
- *[ARG...]
+ *	harass [-s SOURCE] [-r SEED] [-n ACTIONS] [-t] [-d] [-f FROM] [-c CACHE] [-b RING]
+ *	       -o FILE PROG [ARG...]
  *
- * -t switches recording off and on; -d writes a count and a hash for each history, not addresses.
- * Each history begins with the line "thread N". The exit status is the program's.
+ * Recording starts at address FROM, and -t switches it off and on. Each history begins with the
+ * line "thread N", followed by its addresses, or with -d by their count and hash. The exit status
+ * is the program's.
  */
 #include <inttypes.h>
 #include <sys/timerfd.h>
@@ -168,10 +169,14 @@ static void clear_breakpoints(void)
 static void set_breakpoint(struct live_thread *thread)
 {
 	size_t index = random() % BREAKPOINTS;
+	uint64_t pc = live_pc(state.live, thread);
+	uint8_t byte;
 
 	clear_breakpoint(index);
-	state.breakpoints[index] = live_pc(state.live, thread);
-	must(live_insert_breakpoint(state.live, state.breakpoints[index]));
+	if (!live_read_memory(state.live, pc, &byte, sizeof(byte)))
+		return;
+	must(live_insert_breakpoint(state.live, pc));
+	state.breakpoints[index] = pc;
 }
 
 static void switch_recording(void)
@@ -208,7 +213,7 @@ static long read_options(int argc, char **argv, struct record_settings *settings
 {
 	long actions = 0;
 
-	for (int option; (option = getopt(argc, argv, "+s:r:n:tdc:b:o:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "+s:r:n:tdf:c:b:o:")) != -1;) {
 		uint64_t number = optarg ? strtoull(optarg, NULL, 0) : 0;
 
 		if (option == 's')
@@ -217,6 +222,8 @@ static long read_options(int argc, char **argv, struct record_settings *settings
 			srandom(number);
 		else if (option == 'n')
 			actions = (long)number;
+		else if (option == 'f')
+			state.breakpoints[0] = number;
 		else if (option == 'c')
 			settings->soft_cache_size = number;
 		else if (option == 'b')
@@ -247,6 +254,11 @@ int main(int argc, char **argv)
 	must(live_launch(&options, state.trace, &settings, &state.live));
 	for (int signal = 1; signal < NSIG; signal++)
 		live_pass_signal(state.live, signal, true);
+	if (state.breakpoints[0]) {
+		must(live_insert_breakpoint(state.live, state.breakpoints[0]));
+		run(NULL, 0);
+		clear_breakpoints();
+	}
 	must(live_record_start(state.live, state.source));
 
 	for (; done < actions && state.status < 0; done++)

@@ -19,10 +19,15 @@
 #define HOME ((uint64_t)0x550000000000)
 #define HOME_STEP (4 * GIB)
 
-/* Code goes below what it serves, clear of the heap, and leaves room for ordinary mappings. */
+/* Other code goes below what it serves, clear of the heap, and leaves room for ordinary mappings.
+ */
 #define NEAREST_DISTANCE (GIB - 64 * MIB)
 #define NEAR_STEP (64 * MIB)
 #define LOWEST_NEAR_ADDRESS (4 * GIB)
+
+/* Programs such as GCC raise their own stack limit. */
+#define LEAST_STACK_REACH (96 * MIB)
+#define STACK_GUARD (2 * MIB)
 
 enum {
 	NEAR_TRIES = 8,
@@ -68,15 +73,16 @@ static uint64_t skip_known(const struct guest_memory *memory, uint64_t address, 
 	for (;;) {
 		struct extent wanted = { address, address + size };
 		const struct extent *conflict =
-			find_overlap(memory->taken.items, memory->taken.count, wanted) ?:
-			find_overlap(memory->avoided.items, memory->avoided.count, wanted);
+			find_overlap(memory->taken.items, memory->taken.count, wanted)
+				?: find_overlap(memory->avoided.items, memory->avoided.count,
+						wanted);
 
 		if (!conflict)
 			return address;
 		if (upwards ? conflict->end > UINT64_MAX / 2 : conflict->start < size)
 			return 0;
-		address = upwards ? align_up(conflict->end, PLACEMENT_ALIGNMENT) :
-				    align_down(conflict->start - size, PLACEMENT_ALIGNMENT);
+		address = upwards ? align_up(conflict->end, PLACEMENT_ALIGNMENT)
+				  : align_down(conflict->start - size, PLACEMENT_ALIGNMENT);
 	}
 }
 
@@ -90,7 +96,8 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
 	if (address < LOWEST_NEAR_ADDRESS)
 		return NULL;
 	TRY(vector_reserve(&memory->taken, memory->taken.count + 1));
-	struct bkt_error *error = INJECT(task, &mapped, SYS_mmap, address, size, PROT_NONE, flags, -1);
+	struct bkt_error *error =
+		INJECT(task, &mapped, SYS_mmap, address, size, PROT_NONE, flags, -1);
 	if (error && error->errnum == EEXIST) {
 		error_free(error);
 		return NULL;
@@ -104,6 +111,30 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
 	return vector_push(&memory->taken, (struct extent){ address, address + size });
 }
 
+/*
+ * Between the libraries and the reach of the stack the kernel maps nothing, so code there leaves
+ * every later mapping where it would have been. Gives 0 if that is too tight, or too far from NEAR.
+ */
+static uint64_t place_above_libraries(struct task *task, uint64_t size, uint64_t near)
+{
+	CLEANUP(regions_deinit) struct regions regions = { 0 };
+	struct rlimit stack_limit;
+
+	error_free(procfs_regions(task->tid, &regions));
+	if (prlimit(task->tid, RLIMIT_STACK, NULL, &stack_limit) < 0)
+		return 0;
+	for (size_t i = 1; i < regions.list.count; i++) {
+		const struct region *stack = &regions.list.items[i];
+		uint64_t address = align_up(stack[-1].end + 1, PLACEMENT_ALIGNMENT);
+		uint64_t reach = MAX(stack_limit.rlim_cur, LEAST_STACK_REACH);
+
+		if (strcmp(stack->path, "[stack]") == 0 && address - near < NEAREST_DISTANCE &&
+		    address + size + STACK_GUARD < stack->end - MIN(reach, stack->end))
+			return address;
+	}
+	return 0;
+}
+
 /* NEAR may be 0. */
 static struct bkt_error *reserve(struct guest_memory *memory, struct task *task, uint64_t size,
 				 uint64_t near, uint64_t *ret)
@@ -111,6 +142,12 @@ static struct bkt_error *reserve(struct guest_memory *memory, struct task *task,
 	uint64_t address = align_down(near - NEAREST_DISTANCE - size, PLACEMENT_ALIGNMENT);
 
 	*ret = 0;
+	if (near) {
+		uint64_t above = place_above_libraries(task, size, near);
+
+		if (above && skip_known(memory, above, size, true) == above)
+			TRY(try_reserve(memory, task, above, size, ret));
+	}
 	for (int i = 0; i < NEAR_TRIES && !*ret && address < near; i++) {
 		address = skip_known(memory, address, size, false);
 		TRY(try_reserve(memory, task, address, size, ret));
@@ -141,7 +178,8 @@ static struct bkt_error *grow_file(struct guest_memory *memory, size_t size, str
 		return error_system(errno, "cannot grow shared memory");
 
 	ret->size = size;
-	ret->bytes = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->fd, (off_t)offset);
+	ret->bytes =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->fd, (off_t)offset);
 	if (ret->bytes == MAP_FAILED)
 		return error_system(errno, "cannot map shared memory");
 	madvise(ret->bytes, size, MADV_DONTFORK);

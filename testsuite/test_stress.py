@@ -1,0 +1,60 @@
+"""Stops, steps, breakpoints and switching at random change neither a program nor its history."""
+
+import os
+import platform
+
+import pytest
+
+from harass import SOFT, STEP, record
+from support import run
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86-64")
+
+SEEDS = range(1, 1 + int(os.environ.get("BACKTRAIL_STRESS_SEEDS", "1")))
+FLAGS = ("-pthread", "-Wl,-z,now")
+ENDLESS = 10**9
+
+
+def harassed(program, *arguments, seed, actions=ENDLESS, options=(), **more):
+    return record(SOFT, program, *arguments, options=["-r", seed, "-n", actions, *options], **more)
+
+
+@pytest.mark.parametrize("name", ["churn", "rewritten_code", "handler_context", "wild_jumps"])
+def test_histories_equal_steps(build, name):
+    program = build(f"guest/{name}", *FLAGS)
+    truth = record(STEP, program)
+    for seed in SEEDS:
+        recording = harassed(program, seed=seed)
+        assert (recording.status, recording.output) == (0, truth.output)
+        assert recording.addresses == truth.addresses
+
+        # Nothing runs while recording is off, so the pieces make up the whole.
+        pieces = harassed(program, seed=seed, options=["-t"])
+        assert (pieces.status, pieces.output) == (0, truth.output)
+        assert [line for _, lines in pieces.histories for line in lines] == truth.addresses
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_thousands_of_stops_at_full_speed(build, seed):
+    """Too long to single-step: it is compared with a calm recording, by count and hash."""
+    program, turns = build("guest/churn", *FLAGS), 3_000_000
+    calm = record(SOFT, program, turns, options=["-d"])
+    recording = harassed(program, turns, seed=seed, actions=2500, options=["-d", "-b", 4096])
+    assert recording.output == calm.output == run(program, turns).stdout
+    assert recording.addresses == calm.addresses
+    assert recording.actions > 1000
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_switching_a_real_program(seed):
+    command = ["/bin/sh", "-c", 'i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done; echo $i']
+    recording = harassed(*command, seed=seed, actions=2000, options=["-d", "-t"], start=None)
+    assert (recording.status, recording.output) == (0, "60000\n")
+    assert len(recording.histories) > 100 and not recording.gaps
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_switching_threads_that_come_and_go(build, seed):
+    program = build("guest/many_threads", *FLAGS)
+    recording = harassed(program, 300, 3, seed=seed, actions=1000, options=["-d", "-t"])
+    assert recording.status == 0 and not recording.gaps, recording.notices
