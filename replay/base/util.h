@@ -25,7 +25,7 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 	return align_down(value + alignment - 1, alignment);
 }
 
-#define CLEANUP(function) __attribute__((cleanup(function)))
+#define CLEANUP(function) __attribute__((cleanup(function), unused))
 #define AUTO_FREE CLEANUP(free_at_exit)
 #define AUTO_CLOSE CLEANUP(close_at_exit)
 #define AUTO_FCLOSE CLEANUP(fclose_at_exit)
