@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "replay/history/store.h"
+#include "replay/history/saved.h"
 
 struct bkt_error *trace_create(enum isa isa, const struct observer *observer, struct trace **ret)
 {
@@ -122,6 +122,13 @@ struct bkt_error *trace_set_fact(struct trace *trace, const char *name, const ch
 	if (!name_copy)
 		return error_no_memory();
 	return vector_push(&trace->facts, (struct trace_fact){ TAKE(name_copy), TAKE(value) });
+}
+
+struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer)
+{
+	vector_for_each(thread, &trace->threads)
+		TRY(history_verify((*thread)->history, observer));
+	return NULL;
 }
 
 void trace_set_memory_limit(struct trace *trace, uint64_t bytes)

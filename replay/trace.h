@@ -56,6 +56,9 @@ void trace_clear_threads(struct trace *trace);
 MUST_CHECK PRINTF_LIKE(3) struct bkt_error *trace_set_fact(struct trace *trace, const char *name,
 							   const char *format, ...);
 
+/* Reads all of a trace that lies in a file, so that damage shows in each history's statistics. */
+MUST_CHECK struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer);
+
 /* Past BYTES (0 for no limit) the oldest chunks are dropped, with a notice. */
 void trace_set_memory_limit(struct trace *trace, uint64_t bytes);
 

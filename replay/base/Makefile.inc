@@ -5,6 +5,8 @@ libreplay_la_SOURCES += \
 	replay/base/file.h \
 	replay/base/hash_map.c \
 	replay/base/hash_map.h \
+	replay/base/new_file.c \
+	replay/base/new_file.h \
 	replay/base/observer.c \
 	replay/base/observer.h \
 	replay/base/reader.c \
@@ -13,4 +15,6 @@ libreplay_la_SOURCES += \
 	replay/base/text.h \
 	replay/base/util.h \
 	replay/base/vector.c \
-	replay/base/vector.h
+	replay/base/vector.h \
+	replay/base/writer.c \
+	replay/base/writer.h

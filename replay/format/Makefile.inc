@@ -1,9 +1,25 @@
 libreplay_la_SOURCES += \
+	replay/format/export.c \
 	replay/format/export.h \
+	replay/format/export_addresses.c \
+	replay/format/export_folded.c \
+	replay/format/export_jsonl.c \
+	replay/format/export_perfetto.c \
 	replay/format/format.h \
+	replay/format/json.c \
+	replay/format/json.h \
 	replay/format/open.c \
 	replay/format/open.h \
-	replay/format/save.h
+	replay/format/save.c \
+	replay/format/save.h \
+	replay/format/trail.c \
+	replay/format/trail.h \
+	replay/format/trail_catalog.h \
+	replay/format/trail_catalog_read.c \
+	replay/format/trail_catalog_write.c \
+	replay/format/trail_read.c \
+	replay/format/trail_write.c \
+	replay/format/trail_write.h
 
 # perf.data and raw Intel PT.
 libreplay_la_SOURCES += \

@@ -23,6 +23,11 @@ struct export_format {
 	struct bkt_error *(*write)(const struct export *export);
 };
 
+extern const struct export_format addresses_export;
+extern const struct export_format jsonl_export;
+extern const struct export_format perfetto_export;
+extern const struct export_format folded_export;
+
 /* NULL past the last, or if there is none of that name. */
 const struct export_format *export_format_at(size_t index);
 const struct export_format *export_format_find(const char *name);

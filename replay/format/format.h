@@ -30,4 +30,6 @@ struct format {
 extern const struct format perf_format;
 extern const struct format raw_pt_format;
 
+extern const struct format trail_format;
+
 #endif

@@ -12,6 +12,7 @@ enum {
 
 /* In the order in which they are tried: a format with no magic number comes last. */
 static const struct format *const formats[] = {
+	&trail_format,
 	&perf_format,
 	&raw_pt_format,
 	NULL,

@@ -8,9 +8,12 @@ libreplay_la_SOURCES += \
 	replay/history/decide.c \
 	replay/history/history.c \
 	replay/history/history.h \
+	replay/history/invocations.c \
+	replay/history/invocations.h \
 	replay/history/lookup.c \
 	replay/history/packer.c \
 	replay/history/packer.h \
+	replay/history/query.c \
 	replay/history/query.h \
 	replay/history/resolver.c \
 	replay/history/resolver.h \
@@ -18,9 +21,13 @@ libreplay_la_SOURCES += \
 	replay/history/run.c \
 	replay/history/run.h \
 	replay/history/run_table.h \
+	replay/history/saved.c \
+	replay/history/saved.h \
 	replay/history/search.c \
 	replay/history/store.c \
 	replay/history/store.h \
 	replay/history/view.c \
 	replay/history/view.h \
-	replay/history/visit.c
+	replay/history/visit.c \
+	replay/history/walk.c \
+	replay/history/walk.h

@@ -40,7 +40,7 @@ static struct frame frame_at_start(const struct run_table *runs, run_id id, enum
 		.kind = kind,
 		.address = detail->address,
 		.mapping = detail->mapping,
-		.function = detail->function,
+		.function = run_table_function(runs, id),
 	};
 }
 

@@ -7,8 +7,9 @@
 enum {
 	COMPRESSION_LEVEL = 1,
 	WORD_BITS = 64,
-	/* No zstd block expands further, so a small file cannot claim a huge allocation. */
-	MAX_EXPANSION = 1 << 15,
+	/* So that a small file cannot claim a huge allocation. Padding keeps us within them. */
+	FREE_PLAIN_SIZE = 4 << 20,
+	MAX_EXPANSION = 256,
 };
 
 void chunk_codec_deinit(struct chunk_codec *codec)
@@ -60,6 +61,13 @@ static size_t correction_bytes(const struct chunk_header *header)
 static size_t plain_size(const struct chunk_header *header)
 {
 	return link_bytes(header) + correction_bytes(header) + header->ids * sizeof(uint16_t);
+}
+
+static size_t min_content_size(const struct chunk_header *header)
+{
+	size_t size = plain_size(header);
+
+	return howmany(size - MIN(size, FREE_PLAIN_SIZE), MAX_EXPANSION);
 }
 
 /* Leaves the table with each id's rank. */
@@ -143,11 +151,11 @@ struct bkt_error *chunk_pack(struct chunk_codec *codec, const struct chunk_heade
 
 	TRY(lay_out(codec, header, content));
 	TRY(append_frame(codec, codec->plain.items, codec->plain.count));
-	ret->size = (uint32_t)codec->packed.count;
-	ret->bytes = malloc(ret->size);
+	ret->size = (uint32_t)MAX(codec->packed.count, ret->filter_size + min_content_size(header));
+	ret->bytes = calloc(1, ret->size);
 	if (!ret->bytes)
 		return error_no_memory();
-	memcpy(ret->bytes, codec->packed.items, ret->size);
+	memcpy(ret->bytes, codec->packed.items, codec->packed.count);
 	return NULL;
 }
 
@@ -158,7 +166,10 @@ static struct bkt_error *read_frame(struct chunk_codec *codec, const uint8_t *fr
 		codec->decompressor = ZSTD_createDCtx();
 	if (!codec->decompressor)
 		return error_no_memory();
-	if (ZSTD_decompressDCtx(codec->decompressor, bytes, size, frame, frame_size) != size)
+
+	frame_size = ZSTD_findFrameCompressedSize(frame, frame_size);
+	if (ZSTD_isError(frame_size) ||
+	    ZSTD_decompressDCtx(codec->decompressor, bytes, size, frame, frame_size) != size)
 		return chunk_damaged();
 	return NULL;
 }
@@ -227,7 +238,7 @@ struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_hea
 	size_t frame_size = packed.size - packed.filter_size;
 	size_t size = plain_size(header);
 
-	if (size / MAX_EXPANSION > frame_size || header->previous >= id_limit)
+	if (frame_size < min_content_size(header) || header->previous >= id_limit)
 		return chunk_damaged();
 	TRY(chunk_unpack_filter(codec, packed, id_limit));
 	TRY(list_filter(codec, id_limit));

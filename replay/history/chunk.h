@@ -49,7 +49,7 @@ struct chunk_content {
 	const struct link *links; /* The stack on entry, from depth kept_from up. */
 };
 
-/* Two zstd frames: a bitmap of the ids inside, then the content. */
+/* Two zstd frames: a bitmap of the ids inside, then the content. Zeros may follow. */
 struct packed_chunk {
 	uint8_t *bytes;
 	uint32_t filter_size;

@@ -136,28 +136,6 @@ struct bkt_error *cursor_event(struct cursor cursor, size_t index, struct mark *
 	return NULL;
 }
 
-/* The chunk in which segment NUMBER begins, or the first if that has been dropped. */
-static size_t find_segment_chunk(const struct history *history, uint64_t number)
-{
-	size_t low = 0;
-	size_t high = history_end_index(history) + 1;
-
-	if (history->chunk_hint < high) {
-		const struct chunk_header *header = history_header(history, history->chunk_hint);
-		if (number > header->segments_before &&
-		    number - header->segments_before <= header->segments)
-			return history->chunk_hint;
-	}
-	while (high - low > 1) {
-		size_t middle = low + (high - low) / 2;
-		if (history_header(history, middle)->segments_before < number)
-			low = middle;
-		else
-			high = middle;
-	}
-	return low;
-}
-
 void view_describe_segment(const struct view *view, const struct run_table *runs, uint32_t item,
 			   struct segment *ret)
 {
@@ -194,7 +172,7 @@ static struct bkt_error *read_segment_start(struct history *history, uint64_t nu
 {
 	struct view *view = NULL;
 
-	history->chunk_hint = find_segment_chunk(history, number);
+	history->chunk_hint = history_find_segment_chunk(history, number);
 	TRY(history_view(history, history->chunk_hint, &view));
 	view_describe_segment(view, history->store->runs,
 			      (uint32_t)(number - view->header.segments_before), ret);

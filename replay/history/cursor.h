@@ -63,6 +63,13 @@ struct segment {
 	struct mark mark; /* For SEGMENT_HANDLER and SEGMENT_GAP. */
 };
 
+/* Whether SEGMENT begins an invocation. */
+static inline bool segment_is_call(const struct segment *segment)
+{
+	return segment->entry == SEGMENT_CALL || segment->entry == SEGMENT_TAIL_CALL ||
+	       segment->entry == SEGMENT_HANDLER;
+}
+
 enum frame_kind {
 	FRAME_CURRENT,     /* Frame 0: ADDRESS is the cursor's. */
 	FRAME_CALL,        /* ADDRESS is the return address. */

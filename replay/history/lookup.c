@@ -51,6 +51,36 @@ size_t history_find_chunk(struct history *history, uint64_t number)
 	return low;
 }
 
+size_t history_first_chunk_for(struct history *history, uint64_t number)
+{
+	size_t index = history_find_chunk(history, number);
+
+	while (index > 0 && history_header(history, index)->first >= number)
+		index--;
+	return index;
+}
+
+size_t history_find_segment_chunk(const struct history *history, uint64_t number)
+{
+	size_t low = 0;
+	size_t high = history_end_index(history) + 1;
+
+	if (history->chunk_hint < high) {
+		const struct chunk_header *header = history_header(history, history->chunk_hint);
+		if (number > header->segments_before &&
+		    number - header->segments_before <= header->segments)
+			return history->chunk_hint;
+	}
+	while (high - low > 1) {
+		size_t middle = low + (high - low) / 2;
+		if (history_header(history, middle)->segments_before < number)
+			low = middle;
+		else
+			high = middle;
+	}
+	return low;
+}
+
 static struct bkt_error *expand_finished(struct chunk *chunk, struct cached_view *slot)
 {
 	struct history_store *store = chunk->history->store;

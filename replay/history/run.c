@@ -52,7 +52,6 @@ static struct bkt_error *find_place(struct run_table *table, mapping_id mapping,
 	struct function function = image_function(table->image, id);
 	*ret = (struct run_place){
 		.function = id,
-		.function_key = id,
 		.role = role_of(function.symbol),
 	};
 	if (function.end && function.start == address)
@@ -98,7 +97,7 @@ struct bkt_error *run_table_push_run(struct run_table *table, const struct run *
 {
 	size_t size = code_size(run);
 	struct run_summary summary = {
-		.function = place.function_key,
+		.function = place.function,
 		.start = (uint32_t)run->address,
 		.end = (uint32_t)(run->address + size),
 		.count = (uint8_t)run->count,
@@ -110,7 +109,6 @@ struct bkt_error *run_table_push_run(struct run_table *table, const struct run *
 		.address = run->address,
 		.pool_offset = table->pool.count,
 		.mapping = run->mapping,
-		.function = place.function,
 		.isa = run->isa,
 		.speculative = run->speculative,
 	};
@@ -124,7 +122,7 @@ struct bkt_error *run_table_push_mark(struct run_table *table, const struct mark
 				      struct run_place place)
 {
 	struct run_summary summary = {
-		.function = place.function_key,
+		.function = place.function,
 		.start = (uint32_t)mark->address,
 		.end = (uint32_t)mark->address,
 		.count = mark->kind == MARK_GAP,
@@ -134,7 +132,6 @@ struct bkt_error *run_table_push_mark(struct run_table *table, const struct mark
 		.address = mark->address,
 		.pool_offset = table->pool.count,
 		.mapping = mark->mapping,
-		.function = place.function,
 		.value = mark->value,
 		.mark_kind = mark->kind,
 		.has_text = mark->text != NULL,
@@ -321,5 +318,5 @@ struct mark run_table_mark(const struct run_table *table, run_id id)
 
 function_id run_table_function(const struct run_table *table, run_id id)
 {
-	return table->details.items[id].function;
+	return table->summaries.items[id].function;
 }

@@ -30,8 +30,8 @@ enum run_role {
 
 /* What following calls needs to know of an id. A mark is an empty run at its address. */
 struct run_summary {
-	uint32_t function; /* Only for comparing: in a loaded trace it is the file's number. */
-	uint32_t start;    /* The low halves of the addresses. */
+	function_id function;
+	uint32_t start; /* The low halves of the addresses. */
 	uint32_t end;
 	uint8_t count; /* How many instruction numbers it takes. */
 	uint8_t last;  /* enum insn_kind */
@@ -43,7 +43,6 @@ struct run_detail {
 	uint64_t address;
 	uint64_t pool_offset; /* Of a run's sizes and then its code, or of a mark's text. */
 	mapping_id mapping;
-	function_id function;
 	int32_t value; /* Of a mark. */
 	uint8_t mark_kind;
 	uint8_t isa;
@@ -62,8 +61,7 @@ struct run_table {
 /* Where a run or mark lies. */
 struct run_place {
 	function_id function;
-	uint32_t function_key; /* Equal for two ids if and only if they share a function. */
-	uint8_t flags;         /* RUN_STARTS_FUNCTION and RUN_UNNAMED. */
+	uint8_t flags; /* RUN_STARTS_FUNCTION and RUN_UNNAMED. */
 	uint8_t role;
 };
 

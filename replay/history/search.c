@@ -120,15 +120,21 @@ bool code_ranges_overlap(const struct code_range *ranges, size_t count, mapping_
 	return false;
 }
 
-static bool may_match_run(const struct search *search, run_id id)
+bool run_may_overlap(const struct run_table *runs, run_id id, const struct code_range *ranges,
+		     size_t count)
 {
-	const struct run_table *runs = search->history->store->runs;
 	const struct run_summary *summary = &runs->summaries.items[id];
 	const struct run_detail *detail = &runs->details.items[id];
 
 	return !(summary->flags & RUN_MARK) &&
-	       code_ranges_overlap(search->ranges, search->range_count, detail->mapping,
-				   detail->address, MAX(run_summary_size(summary), 1));
+	       code_ranges_overlap(ranges, count, detail->mapping, detail->address,
+				   MAX(run_summary_size(summary), 1));
+}
+
+static bool may_match_run(const struct search *search, run_id id)
+{
+	return run_may_overlap(search->history->store->runs, id, search->ranges,
+			       search->range_count);
 }
 
 struct bkt_error *history_chunk_may_hold(struct history *history, size_t index,

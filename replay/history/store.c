@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <zlib.h>
 
 struct bkt_error *store_create(struct run_table *runs, const struct observer *observer,
 			       struct history_store **ret)
@@ -173,6 +174,8 @@ struct bkt_error *store_read_packed(struct history_store *store, struct chunk *c
 	if (TEMP_FAILURE_RETRY(pread(store->file, ret->bytes, size, (off_t)chunk->file_offset)) !=
 	    (ssize_t)size)
 		return chunk_damaged();
+	if (!filter_only && crc32_z(0, ret->bytes, size) != chunk->checksum)
+		return chunk_damaged();
 	return NULL;
 }
 
@@ -191,7 +194,7 @@ struct bkt_error *store_note_damage(struct history_store *store, struct chunk *c
 	if (!error || error->code != BKT_ERROR_BAD_DATA)
 		return error;
 	error_free(error);
-	if (!chunk->damaged)
+	if (!chunk->damaged && chunk->header.insns)
 		observer_notice(
 			store->observer,
 			"The recording is damaged at offset %" PRIu64 ": instructions %" PRIu64

@@ -18,6 +18,7 @@ struct chunk {
 	struct history *history;
 	struct packed_chunk packed; /* BYTES is NULL unless it is in memory. */
 	uint64_t file_offset;       /* Of the packed bytes, or 0. */
+	uint32_t checksum;          /* Of the bytes there. */
 	bool packing;
 	bool damaged;
 	TAILQ_ENTRY(chunk) by_age; /* While it is in memory. */
@@ -169,6 +170,12 @@ struct chunk_content history_live_content(const struct history *history, size_t 
 /* The chunk that holds instruction NUMBER. */
 size_t history_find_chunk(struct history *history, uint64_t number);
 
+/* The first chunk that can hold instruction NUMBER or an event just before it. */
+size_t history_first_chunk_for(struct history *history, uint64_t number);
+
+/* The chunk in which segment NUMBER begins, or the first if that has been dropped. */
+size_t history_find_segment_chunk(const struct history *history, uint64_t number);
+
 MUST_CHECK struct bkt_error *history_view(struct history *history, size_t index, struct view **ret);
 
 /* BKT_ERROR_INVALID unless the cursor's number is kept. */
@@ -184,6 +191,8 @@ MUST_CHECK struct bkt_error *history_chunk_may_hold(struct history *history, siz
 
 bool code_ranges_overlap(const struct code_range *ranges, size_t count, mapping_id mapping,
 			 uint64_t start, uint64_t size);
+bool run_may_overlap(const struct run_table *runs, run_id id, const struct code_range *ranges,
+		     size_t count);
 
 /* In visit.c. The ids of the chunk at INDEX, which may be put in BUFFER; NULL if it is damaged. */
 MUST_CHECK struct bkt_error *history_chunk_ids(struct history *history, size_t index,

@@ -73,12 +73,9 @@ struct bkt_error *history_chunk_ids(struct history *history, size_t index,
 static struct bkt_error *visit_chunks(struct visit *visit, const struct observer *observer)
 {
 	struct history *history = visit->history;
-	size_t index = history_find_chunk(history, MAX(visit->first - 1, history->first));
 
-	/* Chunks before that one may hold nothing but events. */
-	while (index > 0 && history_header(history, index)->first >= visit->first)
-		index--;
-	for (; index <= history_open_index(history); index++) {
+	for (size_t index = history_first_chunk_for(history, visit->first);
+	     index <= history_open_index(history); index++) {
 		const struct chunk_header *header = history_header(history, index);
 		const run_id *ids;
 
@@ -89,7 +86,7 @@ static struct bkt_error *visit_chunks(struct visit *visit, const struct observer
 		TRY(history_chunk_ids(history, index, &visit->buffer, &ids));
 		if (ids)
 			TRY(visit_ids(visit, header->first, ids, header->ids));
-		else if (header->first + header->insns > visit->first)
+		else if (header->insns && header->first + header->insns > visit->first)
 			TRY(visit_mark(visit, MAX(header->first, visit->first),
 				       damaged_chunk_mark()));
 		TRY(observer_progress(observer, "Reading the history",

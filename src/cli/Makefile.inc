@@ -2,6 +2,8 @@ bin_PROGRAMS += backtrail
 backtrail_SOURCES = src/cli/main.c
 
 libprogram_a_SOURCES += \
+	src/cli/cmd_export.c \
+	src/cli/cmd_info.c \
 	src/cli/input.c \
 	src/cli/input.h \
 	src/cli/number.c \

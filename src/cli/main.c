@@ -5,6 +5,8 @@
 #include "src/cli/subcommand.h"
 
 static const struct subcommand *const subcommands[] = {
+	&info_subcommand,
+	&export_subcommand,
 	NULL,
 };
 

@@ -30,6 +30,9 @@ struct subcommand {
 	int (*run)(int argc, char **argv, struct output *output);
 };
 
+extern const struct subcommand info_subcommand;
+extern const struct subcommand export_subcommand;
+
 /*
  * The `val` of the next of OPTIONS, with its argument in optarg; operands are left from optind on.
  * One dash or two will do, and an option whose `val` is a letter has that as a short form. It
