@@ -65,6 +65,11 @@ MUST_CHECK struct bkt_error *vector_grow(void *items, size_t *capacity, size_t w
 					sizeof(__typeof__(*(vector)->items)));                     \
 	} while (0)
 
+#define vector_sort(vector, compare)                                                               \
+	((vector)->count > 1                                                                       \
+		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), (compare))    \
+		 : (void)0)
+
 #define vector_last(vector) (&(vector)->items[(vector)->count - 1])
 
 /* Declares ITEM as a pointer to each item in turn. */

@@ -27,3 +27,24 @@ libreplay_la_SOURCES += \
 else
 libreplay_la_SOURCES += replay/decode/pt_absent.c
 endif
+
+libreplay_la_SOURCES += replay/decode/coresight.h
+if HAVE_OPENCSD
+libreplay_la_SOURCES += \
+	replay/decode/coresight.c \
+	replay/decode/coresight_flow.c \
+	replay/decode/coresight_flow.h \
+	replay/decode/coresight_frames.c \
+	replay/decode/coresight_frames.h \
+	replay/decode/coresight_stream.h \
+	replay/decode/etm3.c \
+	replay/decode/etm4.c \
+	replay/decode/etm4_follow.c \
+	replay/decode/etm4_follow.h \
+	replay/decode/etm4_queue.c \
+	replay/decode/etm4_queue.h \
+	replay/decode/etm4_waypoint.c \
+	replay/decode/etm4_waypoint.h
+else
+libreplay_la_SOURCES += replay/decode/coresight_absent.c
+endif

@@ -181,6 +181,9 @@ struct bkt_error *track_add_missing_code(struct track *track, const struct space
 
 void track_pause(struct track *track, enum pause_cause cause, uint64_t next)
 {
+	if (cause == PAUSE_UNSEEN)
+		track->cause = cause;
+
 	/* Tracing may come on and go off again with nothing run, but in another place. */
 	if (track->is_paused || !track->end)
 		return;
@@ -240,7 +243,8 @@ static struct bkt_error *enter_handler(struct track *track, const struct space *
 
 static struct bkt_error *resume(struct track *track, const struct space *space, uint64_t address)
 {
-	bool explained = resumes_at(address, track->end, track->syscall_size);
+	bool explained = track->cause != PAUSE_UNSEEN &&
+			 resumes_at(address, track->end, track->syscall_size);
 	bool in_kernel = track->cause == PAUSE_KERNEL;
 
 	track->is_paused = false;

@@ -26,6 +26,7 @@ enum pause_cause {
 	PAUSE_KERNEL, /* A system call, an interrupt or a fault: the thread left user space. */
 	PAUSE_FILTER, /* It may have gone on in code that is not traced. */
 	PAUSE_BRANCH, /* It branched to such code. Only going on at the target is no gap. */
+	PAUSE_UNSEEN, /* It may have run unseen, and so there is a gap wherever it goes on. */
 };
 
 MUST_CHECK struct bkt_error *track_set_create(struct trace *trace, struct track_set **ret);

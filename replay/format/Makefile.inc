@@ -39,3 +39,14 @@ libreplay_la_SOURCES += \
 	replay/format/perf_stream.c \
 	replay/format/perf_threads.c \
 	replay/format/raw_pt.c
+
+# Arm CoreSight, in perf.data and in snapshot directories.
+libreplay_la_SOURCES += \
+	replay/format/perf_coresight.c \
+	replay/format/snapshot.c \
+	replay/format/snapshot_ini.c \
+	replay/format/snapshot_ini.h \
+	replay/format/snapshot_layout.c \
+	replay/format/snapshot_layout.h \
+	replay/format/snapshot_memory.c \
+	replay/format/snapshot_memory.h

@@ -29,6 +29,7 @@ struct format {
 
 extern const struct format perf_format;
 extern const struct format raw_pt_format;
+extern const struct format snapshot_format;
 
 extern const struct format trail_format;
 

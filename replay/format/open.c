@@ -14,6 +14,7 @@ enum {
 static const struct format *const formats[] = {
 	&trail_format,
 	&perf_format,
+	&snapshot_format,
 	&raw_pt_format,
 	NULL,
 };

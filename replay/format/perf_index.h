@@ -150,9 +150,4 @@ static inline int compare_numbers(uint64_t left, uint64_t right)
 	return (left > right) - (left < right);
 }
 
-#define vector_sort(vector, compare)                                                               \
-	((vector)->count > 1                                                                       \
-		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), (compare))    \
-		 : (void)0)
-
 #endif

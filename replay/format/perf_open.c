@@ -6,6 +6,7 @@
 static const struct perf_auxtrace *const auxtraces[] = {
 	&perf_auxtrace_pt,
 	&perf_auxtrace_bts,
+	&perf_auxtrace_coresight,
 };
 
 static const char *const record_names[RECORD_TYPE_LIMIT] = {

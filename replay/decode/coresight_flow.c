@@ -1,0 +1,225 @@
+#include "replay/decode/coresight_flow.h"
+
+enum {
+	MAX_TRANSACTION_BLOCKS = 1 << 16,
+};
+
+void flow_set_deinit(struct flow_set *set)
+{
+	vector_deinit(&set->guests);
+}
+
+void flow_set_begin_capture(struct flow_set *set, const struct origin *origin)
+{
+	set->origin = *origin;
+	set->placed = NULL;
+}
+
+struct bkt_error *flow_set_lose(struct flow_set *set, const char *cause)
+{
+	vector_for_each(guest, &set->guests)
+		track_pause(*guest, PAUSE_UNSEEN, 0);
+	set->guests.count = 0;
+	set->placed = NULL;
+
+	struct place place;
+	TRY(set->host.locate(set->host.context, &set->origin, &place));
+	return track_add_gap(place.track, GAP_LOST, 0, "%s", cause);
+}
+
+void flow_init(struct flow *flow, struct flow_set *set, int32_t cpu)
+{
+	*flow = (struct flow){ .set = set, .cpu = cpu, .context_id = UNKNOWN_ID };
+}
+
+void flow_deinit(struct flow *flow)
+{
+	if (flow->set->latest == flow)
+		flow->set->latest = flow->set->placed = NULL;
+	vector_deinit(&flow->transaction);
+}
+
+static void halt(struct flow *flow)
+{
+	if (flow->state == FLOW_RUNNING)
+		track_pause(flow->track, PAUSE_UNSEEN, 0);
+	flow->state = FLOW_STOPPED;
+}
+
+static struct origin origin_of(const struct flow *flow)
+{
+	struct origin origin = flow->set->origin;
+
+	/* A sink that CPUs share also gathers the trace of other CPUs than the capture's. */
+	if (flow->cpu != UNKNOWN_ID && flow->cpu != origin.cpu) {
+		if (origin.cpu != UNKNOWN_ID)
+			origin.tid = UNKNOWN_ID;
+		origin.cpu = flow->cpu;
+	}
+	/* A kernel that keeps no thread ID there leaves 0, which is the idle thread's. */
+	if (flow->context_id > 0 || (flow->context_id == 0 && flow->is_privileged))
+		origin.tid = flow->context_id;
+	return origin;
+}
+
+static struct bkt_error *add_guest(struct flow_set *set, struct track *track)
+{
+	vector_for_each(guest, &set->guests) {
+		if (*guest == track)
+			return NULL;
+	}
+	return vector_push(&set->guests, track);
+}
+
+struct bkt_error *flow_locate(struct flow *flow)
+{
+	struct flow_set *set = flow->set;
+	struct origin origin = origin_of(flow);
+
+	TRY(set->host.locate(set->host.context, &origin, &set->place));
+	set->code_version = set->place.version ? set->place.version : ~set->unversioned++;
+
+	struct track *track = set->place.track;
+	if (track != flow->track) {
+		halt(flow);
+		flow->track = track;
+		flow->context_changed = false;
+	}
+	if (set->latest && set->latest != flow && set->latest->track == track)
+		halt(set->latest);
+	set->latest = set->placed = flow;
+	return origin.tid == set->origin.tid ? NULL : add_guest(set, track);
+}
+
+size_t flow_read_code(const struct flow *flow, uint64_t address, void *buffer, size_t size)
+{
+	return track_read_code(flow->track, flow->set->place.space, address, buffer, size);
+}
+
+static struct bkt_error *note_context(struct flow *flow)
+{
+	char text[sizeof("context ID 0x12345678")];
+
+	snprintf(text, sizeof(text), "context ID 0x%x", (uint32_t)flow->context_id);
+	return track_add_mark(flow->track, &(struct mark){ .kind = MARK_NOTE, .text = text });
+}
+
+/* Writes what had to wait until the processor was seen to run on. */
+static struct bkt_error *resume(struct flow *flow)
+{
+	TRY(flow_enter(flow));
+	if (flow->began_late && track_thread(flow->track))
+		TRY(track_add_gap(flow->track, GAP_LOST, 0,
+				  "trace before the first sync point cannot be decoded"));
+	if (flow->state == FLOW_IN_EXCEPTION) {
+		flow->exception.mapping =
+			space_mapping_at(flow->set->place.space, flow->exception.address);
+		TRY(track_add_mark(flow->track, &flow->exception));
+	}
+	if (flow->context_changed)
+		TRY(note_context(flow));
+	flow->began_late = flow->context_changed = false;
+	flow->state = FLOW_RUNNING;
+	return NULL;
+}
+
+struct bkt_error *flow_add_block(struct flow *flow, const struct block *block)
+{
+	if (flow->state != FLOW_RUNNING || flow->set->placed != flow)
+		TRY(resume(flow));
+	if (!flow->in_transaction)
+		return track_add_block(flow->track, flow->set->place.space, block);
+
+	TRY(vector_push(&flow->transaction, *block));
+	if (flow->transaction.count < MAX_TRANSACTION_BLOCKS)
+		return NULL;
+	return flow_end_transaction(flow, false);
+}
+
+struct bkt_error *flow_add_missing_code(struct flow *flow, uint64_t address)
+{
+	TRY(flow_end_transaction(flow, false));
+	TRY(resume(flow));
+	return track_add_missing_code(flow->track, flow->set->place.space, address);
+}
+
+struct bkt_error *flow_add_gap(struct flow *flow, enum gap_reason reason, uint64_t address,
+			       const char *cause)
+{
+	TRY(flow_end_transaction(flow, false));
+	TRY(flow_enter(flow));
+	flow->state = FLOW_STOPPED;
+	return track_add_gap(flow->track, reason, address, "%s", cause);
+}
+
+struct bkt_error *flow_add_exception(struct flow *flow, uint32_t number, uint64_t return_address)
+{
+	TRY(flow_end_transaction(flow, false));
+	TRY(flow_enter(flow));
+
+	/* A handler can itself be interrupted before its first instruction. */
+	if (flow->state == FLOW_IN_EXCEPTION)
+		TRY(resume(flow));
+
+	/* Where nothing ran since the last stop, that stop says where the thread must go on. */
+	if (flow->state == FLOW_RUNNING && return_address)
+		track_pause(flow->track, flow->is_privileged ? PAUSE_FILTER : PAUSE_KERNEL,
+			    return_address);
+	else
+		halt(flow);
+	flow->state = FLOW_IN_EXCEPTION;
+	flow->exception = (struct mark){
+		.kind = MARK_EXCEPTION,
+		.value = (int32_t)number,
+		.address = return_address,
+	};
+	return NULL;
+}
+
+struct bkt_error *flow_set_context_id(struct flow *flow, uint32_t context_id)
+{
+	if (flow->context_id == (int32_t)context_id)
+		return NULL;
+
+	TRY(flow_end_transaction(flow, false));
+	flow->context_changed = flow->context_id != UNKNOWN_ID;
+	flow->context_id = (int32_t)context_id;
+	flow->set->placed = NULL;
+	return NULL;
+}
+
+void flow_begin_transaction(struct flow *flow)
+{
+	flow->in_transaction = true;
+}
+
+struct bkt_error *flow_end_transaction(struct flow *flow, bool aborted)
+{
+	if (!flow->in_transaction)
+		return NULL;
+
+	flow->in_transaction = false;
+	TRY(flow_enter(flow));
+	vector_for_each(block, &flow->transaction) {
+		block->speculative = aborted;
+		TRY(track_add_block(flow->track, flow->set->place.space, block));
+	}
+	flow->transaction.count = 0;
+	return NULL;
+}
+
+struct bkt_error *flow_stop(struct flow *flow)
+{
+	TRY(flow_end_transaction(flow, false));
+	halt(flow);
+	return NULL;
+}
+
+struct bkt_error *flow_reset(struct flow *flow)
+{
+	TRY(flow_stop(flow));
+	flow->context_id = UNKNOWN_ID;
+	flow->context_changed = false;
+	flow->set->placed = NULL;
+	return NULL;
+}
