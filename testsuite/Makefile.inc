@@ -1,10 +1,18 @@
 # End-to-end tests. To choose some: make check-e2e PYTESTFLAGS='-k reverse'
 PYTHON_ENVIRONMENT = BACKTRAIL=$(abs_builddir)/backtrail PYTHONDONTWRITEBYTECODE=1
 
-.PHONY: check-e2e bench
+.PHONY: check-aarch64 check-e2e test-programs bench
 check-local: check-unit check-e2e
 
-check-e2e: $(bin_PROGRAMS) $(check_PROGRAMS) $(check_LTLIBRARIES)
+test-programs: $(bin_PROGRAMS) $(check_PROGRAMS) $(check_LTLIBRARIES)
+
+# Slow, and so not a part of `make check`.
+check-aarch64:
+	MAKEFLAGS= $(srcdir)/build-aux/check-aarch64 aarch64
+
+EXTRA_DIST += build-aux/check-aarch64 build-aux/aarch64-tests
+
+check-e2e: test-programs
 	@test -n "$(PYTHON)" || { echo "The tests need pytest, pytest-xdist and pexpect" \
 		"(Debian packages python3-pytest-xdist and python3-pexpect)." >&2; exit 1; }
 	@$(PYTHON_ENVIRONMENT) $(PYTHON) -m pytest -q -n auto -p no:cacheprovider -ra \

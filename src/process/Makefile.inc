@@ -12,6 +12,8 @@ libprogram_a_SOURCES += \
 	src/process/process.h \
 	src/process/procfs.c \
 	src/process/procfs.h \
+	src/process/restart.c \
+	src/process/restart.h \
 	src/process/resume.c \
 	src/process/rseq.c \
 	src/process/rseq.h \
@@ -21,4 +23,8 @@ libprogram_a_SOURCES += \
 
 if HOST_X86_64
 libprogram_a_SOURCES += src/process/x86_64.c
+endif
+
+if HOST_AARCH64
+libprogram_a_SOURCES += src/process/aarch64.c
 endif

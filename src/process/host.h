@@ -33,6 +33,13 @@ struct host {
 	struct host_insn trap;
 	struct host_insn syscall;
 	unsigned red_zone; /* Bytes below the stack pointer that the program may be using. */
+	bool syscall_stop_hides_register;
+};
+
+enum exclusive_role {
+	EXCLUSIVE_NONE,
+	EXCLUSIVE_LOAD,
+	EXCLUSIVE_STORE,
 };
 
 extern const struct host host;
@@ -55,6 +62,9 @@ void host_set_registers(struct task *task, const struct registers *registers);
 
 /* The call that a system-call instruction at the PC would make. */
 struct syscall host_next_syscall(struct task *task);
+
+/* The number of the call that TASK is inside, or a negative one. */
+long host_current_syscall(struct task *task);
 long host_syscall_result(struct task *task);
 
 /* Makes TASK execute CALL next, through the system-call instruction at ADDRESS. */
@@ -83,6 +93,15 @@ void host_hide_step(struct task *task, const uint8_t *code, size_t size);
 
 /* The constant address that the instruction in CODE puts in a register or in memory, or 0. */
 uint64_t host_address_loaded(uint64_t pc, const uint8_t *code, size_t size);
+
+/* The part of the instruction in CODE in a load-linked, store-conditional sequence. */
+enum exclusive_role host_exclusive_role(const uint8_t *code);
+
+/* Replaces TASK's hardware breakpoints, for the ends of such a sequence. False if it cannot. */
+bool host_set_stops(struct task *task, const uint64_t *addresses, size_t count);
+
+/* Whether INFO is of a watchpoint whose instruction has yet to run. */
+bool host_stops_before_access(const siginfo_t *info);
 
 /* Fails if the processor cannot watch all of WATCHES at once. TASK may be NULL, just to check. */
 MUST_CHECK struct bkt_error *host_set_watchpoints(struct task *task,

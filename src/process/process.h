@@ -47,8 +47,9 @@ struct task {
 	pid_t other_tid;   /* The child; for STOP_EXEC, the task's former id. */
 	int exit_status;   /* As from wait(), for STOP_EXITING and STOP_GONE. */
 	bool in_syscall;
-	bool doomed; /* It ended while we worked on it, and has yet to report that. */
-	bool ending; /* Resumed from STOP_EXITING. */
+	bool doomed;              /* It ended while we worked on it, and has yet to report that. */
+	bool ending;              /* Resumed from STOP_EXITING. */
+	uint64_t restart_address; /* Of a call to be repeated, where no register shows that. */
 	struct step_guard guard;
 	struct user_regs_struct registers;
 	bool registers_read;
@@ -122,6 +123,9 @@ void task_step(struct task *task);
 
 /* The same with all signals held back, and waits for it. False if the task is ending. */
 bool task_step_now(struct task *task);
+
+/* Likewise, but runs on to the next trap or fault. */
+bool task_run_now(struct task *task);
 
 /* If the task has stopped for a SIGTRAP that only our stepping let through, keeps it for later. */
 bool task_hold_blocked_trap(struct task *task);

@@ -120,13 +120,13 @@ bool task_hold_blocked_trap(struct task *task)
 	return true;
 }
 
-bool task_step_now(struct task *task)
+static bool continue_undisturbed(struct task *task, int request)
 {
 	uint64_t put_off = 0;
 
 	guard_step(task, UINT64_MAX);
 	for (;;) {
-		task_continue(task, PTRACE_SINGLESTEP, 0);
+		task_continue(task, request, 0);
 		if (!task_await(task))
 			return false;
 		if (task->stop != STOP_SIGNAL)
@@ -138,7 +138,17 @@ bool task_step_now(struct task *task)
 	task->guard.holds_trap |= (put_off & signal_bit(SIGTRAP)) != 0;
 	if (put_off & signal_bit(SIGSTOP))
 		send_signal(task, SIGSTOP);
-	return host_is_step_trap(&task->siginfo);
+	return true;
+}
+
+bool task_step_now(struct task *task)
+{
+	return continue_undisturbed(task, PTRACE_SINGLESTEP) && host_is_step_trap(&task->siginfo);
+}
+
+bool task_run_now(struct task *task)
+{
+	return continue_undisturbed(task, PTRACE_CONT);
 }
 
 void task_stop_again(struct task *task)

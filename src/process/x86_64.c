@@ -3,10 +3,10 @@
 #include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
-#include <sys/syscall.h>
 
 #include "replay/base/util.h"
 #include "src/process/process.h"
+#include "src/process/restart.h"
 
 enum {
 	USER_CODE_SEGMENT_32 = 0x23,
@@ -27,11 +27,6 @@ enum {
 	LOWEST_ADDRESS = 0x10000,
 	BREAKPOINT_VECTOR = 3,
 	TRAP_FLAG = 0x100,
-
-	/* The kernel's own error numbers, which ask for a restart. */
-	ERESTARTSYS = 512,
-	ERESTARTNOHAND = 514,
-	ERESTART_RESTARTBLOCK = 516,
 
 	DEBUG_STATUS = 6,
 	DEBUG_CONTROL = 7,
@@ -136,13 +131,14 @@ void host_prepare_syscall(struct task *task, uint64_t address, const struct sysc
 	host_cancel_restart(task);
 }
 
+long host_current_syscall(struct task *task)
+{
+	return (long)task_registers(task)->orig_rax;
+}
+
 bool host_will_restart(struct task *task)
 {
-	long error = -host_syscall_result(task);
-
-	if ((long)task_registers(task)->orig_rax < 0)
-		return false;
-	return (error >= ERESTARTSYS && error <= ERESTARTNOHAND) || error == ERESTART_RESTARTBLOCK;
+	return host_current_syscall(task) >= 0 && syscall_asks_restart(host_syscall_result(task));
 }
 
 void host_cancel_restart(struct task *task)
@@ -150,28 +146,10 @@ void host_cancel_restart(struct task *task)
 	task_edit_registers(task)->orig_rax = -1;
 }
 
-/* These have done nothing when they fail with EINTR, so they can be made again. */
-static bool fails_after_any_stop(long number)
-{
-	static const long calls[] = {
-		SYS_epoll_wait, SYS_epoll_pwait,     SYS_epoll_pwait2,   SYS_semop,
-		SYS_semtimedop, SYS_rt_sigtimedwait, SYS_io_getevents,   SYS_read,
-		SYS_readv,      SYS_recvfrom,        SYS_recvmsg,        SYS_recvmmsg,
-		SYS_write,      SYS_writev,          SYS_sendto,         SYS_sendmsg,
-		SYS_accept,     SYS_accept4,         SYS_io_uring_enter,
-	};
-
-	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
-		if (calls[i] == number)
-			return true;
-	}
-	return false;
-}
-
 void host_hide_interruption(struct task *task)
 {
 	if (host_syscall_result(task) == -EINTR &&
-	    fails_after_any_stop((long)task_registers(task)->orig_rax))
+	    syscall_fails_after_any_stop(host_current_syscall(task)))
 		task_edit_registers(task)->rax = -ERESTARTNOHAND;
 }
 
@@ -239,6 +217,21 @@ uint64_t host_address_loaded(uint64_t pc, const uint8_t *code, size_t size)
 	    (is_last && (code[at] & ~REGISTER_MASK) == OPCODE_LOAD))
 		return constant >= LOWEST_ADDRESS ? constant : 0;
 	return 0;
+}
+
+enum exclusive_role host_exclusive_role(const uint8_t *code)
+{
+	return EXCLUSIVE_NONE;
+}
+
+bool host_set_stops(struct task *task, const uint64_t *addresses, size_t count)
+{
+	return false;
+}
+
+bool host_stops_before_access(const siginfo_t *info)
+{
+	return false;
 }
 
 static size_t debug_register_offset(unsigned index)

@@ -4,6 +4,7 @@ libprogram_a_SOURCES += \
 	src/target/live.c \
 	src/target/live.h \
 	src/target/live_breakpoint.c \
+	src/target/live_exclusive.c \
 	src/target/live_family.c \
 	src/target/live_private.h \
 	src/target/live_record.c \

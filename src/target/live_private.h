@@ -151,6 +151,10 @@ MUST_CHECK struct bkt_error *thread_set_comeback(struct live *live, struct threa
 						 struct place place);
 void thread_clear_comeback(struct live *live, struct thread *thread);
 
+/* live_exclusive.c. Runs the atomic sequence that starts with THREAD's fetched instruction. */
+MUST_CHECK struct bkt_error *thread_run_exclusive(struct live *live, struct thread *thread,
+						  bool *ran);
+
 /* live_stop.c and live_family.c */
 MUST_CHECK struct bkt_error *live_handle_stop(struct live *live, struct task *task);
 void thread_take_signal(struct live *live, struct thread *thread, const siginfo_t *info);

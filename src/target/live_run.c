@@ -176,6 +176,15 @@ static struct bkt_error *step_insn(struct live *live, struct thread *thread)
 	TRY(thread_fetch_insn(live, thread, insn));
 	if (is_syscall(insn))
 		return step_syscall(live, thread);
+	if (host_exclusive_role(insn->code) == EXCLUSIVE_LOAD) {
+		bool ran;
+
+		TRY(thread_run_exclusive(live, thread, &ran));
+		if (ran && is_stepping(thread) && thread->activity == ACTIVITY_READY)
+			return report(live, thread, LIVE_STEPPED);
+		if (ran)
+			return NULL;
+	}
 	if (logs_steps(thread)) {
 		if (rseq_find(&live->rseq, insn->address, &section))
 			return step_sequence(live, thread, section);

@@ -122,9 +122,11 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 	}
 
 	host_hide_interruption(task);
-	if (host_will_restart(task))
-		task_stop_again(task); /* Only from there does the kernel restart it. */
-	else
+	/* Only from a stop of the other kind does the kernel restart a call. */
+	bool restarts = host_will_restart(task);
+	if (restarts || host.syscall_stop_hides_register)
+		task_stop_again(task);
+	if (!restarts)
 		finish_step(live, thread);
 	return NULL;
 }
@@ -170,6 +172,18 @@ static bool has_unreported_trap(struct live *live, struct thread *thread)
 	return (sets_traps || live->watchpoints.count) && task_has_pending_trap(thread->task);
 }
 
+/* Users expect to see the new value. */
+static void complete_access(const struct live *live, struct thread *thread)
+{
+	struct task *task = thread->task;
+	siginfo_t info = task->siginfo;
+
+	error_free(host_set_watchpoints(task, NULL, 0));
+	task_step_now(task);
+	error_free(host_set_watchpoints(task, live->watchpoints.items, live->watchpoints.count));
+	task->siginfo = info;
+}
+
 /* An interrupt, a signal or a group stop. */
 static struct bkt_error *handle_halt(struct live *live, struct thread *thread, enum activity was)
 {
@@ -177,6 +191,8 @@ static struct bkt_error *handle_halt(struct live *live, struct thread *thread, e
 	bool has_signal = task->stop == STOP_SIGNAL;
 	siginfo_t info = has_signal ? task->siginfo : (siginfo_t){ 0 };
 
+	if (host_stops_before_access(&info))
+		complete_access(live, thread);
 	if (was == ACTIVITY_STEPPING)
 		return handle_step(live, thread);
 	if (was == ACTIVITY_RUNNING && !has_signal && has_unreported_trap(live, thread)) {
