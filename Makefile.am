@@ -16,7 +16,7 @@ LDADD = libprogram.a libreplay.la $(PROGRAM_LIBS)
 bin_PROGRAMS =
 check_PROGRAMS =
 EXTRA_DIST = .clang-format .clang-tidy .flake8 .ci/run bootstrap build-aux/count-tests.py \
-	build-aux/lint README.md testsuite $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/doc))
+	build-aux/analyser-hints.h build-aux/lint README.md testsuite $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/doc))
 
 include replay/Makefile.inc
 include replay/base/Makefile.inc

@@ -246,6 +246,16 @@ def test_information_that_dwz_has_shared_is_found(program, tmp_path):
     assert "common is missing" in result.stderr
 
 
+def test_split_dwarf_gives_lines_without_opening_its_objects(program, tmp_path):
+    split = tmp_path / "split"
+    run(need("gcc"), "-g", "-gsplit-dwarf", "-o", split, "symbols.c", cwd=PROGRAMS)
+    [debug_object] = tmp_path.glob("*.dwo")
+    debug_object.unlink()
+    os.mkfifo(debug_object)
+    questions = [f"line {start_of(split, 'main')}", "break twice", "places 13 symbols.c"]
+    assert ask(split, questions) == ask(program("plain"), questions)
+
+
 @pytest.mark.parametrize("section", [".debug_info", ".debug_line"])
 def test_broken_debug_information_costs_only_the_lines(program, section, tmp_path):
     path, broken, noise = program("plain"), tmp_path / "broken", tmp_path / "noise"
