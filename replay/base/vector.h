@@ -65,6 +65,13 @@ MUST_CHECK struct bkt_error *vector_grow(void *items, size_t *capacity, size_t w
 					sizeof(__typeof__(*(vector)->items)));                     \
 	} while (0)
 
+#define vector_reverse(vector)                                                                     \
+	for (size_t low_ = 0, high_ = (vector)->count; low_ + 1 < high_--; low_++) {               \
+		__auto_type swapped_ = (vector)->items[low_];                                      \
+		(vector)->items[low_] = (vector)->items[high_];                                    \
+		(vector)->items[high_] = swapped_;                                                 \
+	}
+
 #define vector_sort(vector, compare)                                                               \
 	((vector)->count > 1                                                                       \
 		 ? qsort((vector)->items, (vector)->count, sizeof(*(vector)->items), (compare))    \

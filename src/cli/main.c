@@ -5,6 +5,9 @@
 #include "src/cli/subcommand.h"
 
 static const struct subcommand *const subcommands[] = {
+	&debug_subcommand,
+	&record_subcommand,
+	&replay_subcommand,
 	&info_subcommand,
 	&export_subcommand,
 	NULL,

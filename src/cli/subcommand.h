@@ -8,6 +8,7 @@
 
 enum {
 	EXIT_USAGE = 2,
+	SIGNALLED_STATUS = 128, /* Plus the signal's number, as in the shell. */
 };
 
 /* From subcommand_next_option(). */
@@ -30,6 +31,9 @@ struct subcommand {
 	int (*run)(int argc, char **argv, struct output *output);
 };
 
+extern const struct subcommand debug_subcommand;
+extern const struct subcommand record_subcommand;
+extern const struct subcommand replay_subcommand;
 extern const struct subcommand info_subcommand;
 extern const struct subcommand export_subcommand;
 

@@ -6,6 +6,8 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "replay/format/open.h"
+
 enum {
 	MAX_SOURCES = 8
 };
@@ -21,6 +23,13 @@ enum overflow_mode {
 	OVERFLOW_DRAIN,
 };
 
+/* Whose errata the Intel PT decoder works around. */
+enum cpu_choice {
+	CPU_AUTO, /* This machine's. */
+	CPU_NONE,
+	CPU_GIVEN,
+};
+
 struct record_settings {
 	uint64_t buffer_sizes[MAX_SOURCES]; /* By source index. */
 	enum overflow_mode on_overflow;
@@ -29,6 +38,8 @@ struct record_settings {
 	bool stop_at_limit;
 	uint64_t memory_limit;    /* 0 for no limit. */
 	uint64_t soft_cache_size; /* Of translated code. */
+	enum cpu_choice cpu_choice;
+	struct cpu_model cpu; /* For CPU_GIVEN. */
 };
 
 void record_settings_init(struct record_settings *settings);

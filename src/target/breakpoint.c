@@ -1,0 +1,184 @@
+#include "src/target/breakpoint.h"
+
+#include "src/target/target.h"
+
+void breakpoint_deinit(struct breakpoint *breakpoint)
+{
+	free(breakpoint->text);
+	location_deinit(&breakpoint->location);
+	location_search_deinit(&breakpoint->search);
+}
+
+void breakpoints_deinit(struct breakpoint_table *table)
+{
+	breakpoints_forget_sites(table);
+	vector_for_each(breakpoint, &table->list)
+		breakpoint_deinit(breakpoint);
+	vector_deinit(&table->list);
+}
+
+struct bkt_error *breakpoints_add(struct breakpoint_table *table, struct breakpoint *breakpoint,
+				  struct breakpoint **ret)
+{
+	TRY(vector_push(&table->list, *breakpoint));
+	*breakpoint = (struct breakpoint){ 0 };
+	*ret = vector_last(&table->list);
+	(*ret)->number = ++table->last_number;
+	(*ret)->enabled = true;
+	return NULL;
+}
+
+struct breakpoint *breakpoints_find(const struct breakpoint_table *table, uint64_t number)
+{
+	vector_for_each(breakpoint, &table->list) {
+		if (breakpoint->number == number)
+			return breakpoint;
+	}
+	return NULL;
+}
+
+void breakpoints_delete(struct breakpoint_table *table, struct breakpoint *breakpoint)
+{
+	breakpoint_deinit(breakpoint);
+	vector_remove(&table->list, breakpoint - table->list.items, 1);
+}
+
+void breakpoints_forget_sites(struct breakpoint_table *table)
+{
+	vector_for_each(breakpoint, &table->list) {
+		location_search_deinit(&breakpoint->search);
+		breakpoint->hits = 0;
+	}
+	location_search_deinit(&table->loader);
+	hash_map_deinit(&table->inserted);
+}
+
+struct bkt_error *breakpoints_resolve(struct breakpoint_table *table, struct image *image)
+{
+	vector_for_each(breakpoint, &table->list)
+		TRY(location_search(image, &breakpoint->location, &breakpoint->search));
+	return NULL;
+}
+
+/* Data must never get a trap, so a site waits until there is code at its address. */
+static struct bkt_error *want_sites(const struct space *space, const site_vector *sites,
+				    struct hash_map *wanted)
+{
+	vector_for_each(site, sites) {
+		uint64_t address = site->place.address;
+		const struct space_range *range = space_find(space, address);
+
+		if (range && range->executable &&
+		    site_is_at(site, (struct place){ address, range->mapping }))
+			TRY(hash_map_put(wanted, address, (uint64_t)range->mapping + 1));
+	}
+	return NULL;
+}
+
+static struct bkt_error *list_wanted(struct breakpoint_table *table, struct trace *trace,
+				     struct hash_map *wanted)
+{
+	static char loader_name[] = "_dl_debug_state";
+	static const struct location loader = { LOCATION_SYMBOL, loader_name };
+	bool any = false;
+
+	TRY(breakpoints_resolve(table, trace->image));
+	vector_for_each(breakpoint, &table->list) {
+		any |= breakpoint->enabled;
+		if (breakpoint->enabled)
+			TRY(want_sites(&trace->space, &breakpoint->search.sites, wanted));
+	}
+	if (!any)
+		return NULL;
+	TRY(location_search(trace->image, &loader, &table->loader));
+	return want_sites(&trace->space, &table->loader.sites, wanted);
+}
+
+struct bkt_error *breakpoints_insert(struct target *target)
+{
+	struct breakpoint_table *table = &target->breakpoints;
+	CLEANUP(hash_map_deinit) struct hash_map wanted = { 0 };
+	AUTO_VECTOR u64_vector unwanted = { 0 };
+
+	if (table->list.count)
+		TRY(live_update_space(target->live));
+	TRY(list_wanted(table, target->trace, &wanted));
+	hash_map_for_each(entry, &table->inserted) {
+		if (hash_map_get(&wanted, entry->key) != entry->value)
+			TRY(vector_push(&unwanted, entry->key));
+	}
+	vector_for_each(address, &unwanted) {
+		hash_map_remove(&table->inserted, *address);
+		TRY(live_remove_breakpoint(target->live, *address));
+	}
+	hash_map_for_each(entry, &wanted) {
+		if (hash_map_get(&table->inserted, entry->key))
+			continue;
+		TRY(error_wrap(live_insert_breakpoint(target->live, entry->key),
+			       "Cannot insert a breakpoint"));
+		TRY(hash_map_put(&table->inserted, entry->key, entry->value));
+	}
+	return NULL;
+}
+
+static const struct site *find_site(const site_vector *sites, struct place place)
+{
+	vector_for_each(site, sites) {
+		if (site_is_at(site, place))
+			return site;
+	}
+	return NULL;
+}
+
+bool breakpoints_is_loader(const struct breakpoint_table *table, struct place place)
+{
+	return find_site(&table->loader.sites, place);
+}
+
+struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table, struct place place)
+{
+	struct breakpoint_hit hit = { 0 };
+
+	/* Backwards, so that the lowest number is reported and deleting is safe. */
+	for (size_t i = table->list.count; i-- > 0;) {
+		struct breakpoint *breakpoint = &table->list.items[i];
+		const struct site *site = find_site(&breakpoint->search.sites, place);
+
+		if (!breakpoint->enabled || !site)
+			continue;
+		breakpoint->hits++;
+		if (breakpoint->ignore_count) {
+			breakpoint->ignore_count--;
+			continue;
+		}
+		hit = (struct breakpoint_hit){
+			.number = breakpoint->number,
+			.temporary = breakpoint->temporary,
+			.at_function = site->entry && site->kind != SYMBOL_INLINED,
+		};
+		if (breakpoint->temporary)
+			breakpoints_delete(table, breakpoint);
+	}
+	return hit;
+}
+
+struct bkt_error *sites_ranges(const site_vector *sites, code_range_vector *ranges)
+{
+	vector_for_each(site, sites) {
+		struct place place = site->place;
+
+		TRY(vector_push(ranges, (struct code_range){ place.address, place.address + 1,
+							     place.mapping }));
+	}
+	return NULL;
+}
+
+struct bkt_error *breakpoints_ranges(const struct breakpoint_table *table,
+				     code_range_vector *ranges)
+{
+	vector_for_each(breakpoint, &table->list) {
+		if (breakpoint->enabled)
+			TRY(sites_ranges(&breakpoint->search.sites, ranges));
+	}
+	return NULL;
+}

@@ -1,0 +1,67 @@
+/* The user's breakpoints. They stop a live process and a replay alike. */
+#ifndef BACKTRAIL_TARGET_BREAKPOINT_H
+#define BACKTRAIL_TARGET_BREAKPOINT_H
+
+#include "replay/base/hash_map.h"
+#include "replay/history/cursor.h"
+#include "src/target/location.h"
+
+struct target;
+
+struct breakpoint {
+	uint32_t number;
+	char *text; /* The location as it was typed. */
+	struct location location;
+	struct location_search search;
+	bool temporary;
+	bool enabled;
+	uint64_t ignore_count;
+	uint64_t hits;
+};
+
+struct breakpoint_table {
+	VECTOR(struct breakpoint) list; /* By rising number. */
+	uint32_t last_number;
+	struct location_search loader; /* Where the dynamic linker announces libraries. */
+	struct hash_map inserted;      /* In the process: each address, and its mapping plus 1. */
+};
+
+struct breakpoint_hit {
+	uint32_t number; /* 0 if no breakpoint asks to stop. */
+	bool temporary;
+	bool at_function; /* It is on a real function, rather than on something inlined there. */
+};
+
+typedef VECTOR(struct code_range) code_range_vector;
+
+void breakpoint_deinit(struct breakpoint *breakpoint);
+void breakpoints_deinit(struct breakpoint_table *table);
+
+/* Numbers and enables BREAKPOINT, and takes over what it owns. *RET lasts until the next change. */
+MUST_CHECK struct bkt_error *breakpoints_add(struct breakpoint_table *table,
+					     struct breakpoint *breakpoint,
+					     struct breakpoint **ret);
+struct breakpoint *breakpoints_find(const struct breakpoint_table *table, uint64_t number);
+void breakpoints_delete(struct breakpoint_table *table, struct breakpoint *breakpoint);
+
+/* For a new image. */
+void breakpoints_forget_sites(struct breakpoint_table *table);
+
+/* Finds their sites in the code that has been loaded since the last call. */
+MUST_CHECK struct bkt_error *breakpoints_resolve(struct breakpoint_table *table,
+						 struct image *image);
+
+/* Makes the breakpoints in the stopped process match the table. */
+MUST_CHECK struct bkt_error *breakpoints_insert(struct target *target);
+
+bool breakpoints_is_loader(const struct breakpoint_table *table, struct place place);
+
+/* Counts an arrival at PLACE, and deletes the temporary breakpoints that it uses up. */
+struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table, struct place place);
+
+/* Appends the sites of the enabled breakpoints. */
+MUST_CHECK struct bkt_error *breakpoints_ranges(const struct breakpoint_table *table,
+						code_range_vector *ranges);
+MUST_CHECK struct bkt_error *sites_ranges(const site_vector *sites, code_range_vector *ranges);
+
+#endif

@@ -1,0 +1,140 @@
+#include "src/target/location.h"
+
+#include "replay/base/text.h"
+
+void location_deinit(struct location *location)
+{
+	free(TAKE(location->name));
+	free(TAKE(location->file));
+}
+
+void location_search_deinit(struct location_search *search)
+{
+	vector_deinit(&search->sites);
+	vector_deinit(&search->candidates);
+	*search = (struct location_search){ 0 };
+}
+
+static bool is_in_file(struct image *image, struct place place, const char *file)
+{
+	struct source_line line;
+
+	if (!image_line_at(image, place.mapping, place.address, &line) ||
+	    !text_ends_with(line.path, file))
+		return false;
+
+	size_t before = strlen(line.path) - strlen(file);
+	return before == 0 || line.path[before - 1] == '/';
+}
+
+static struct bkt_error *search_symbols(struct image *image, mapping_id mapping,
+					const struct location *location,
+					struct location_search *search)
+{
+	AUTO_VECTOR symbol_vector symbols = { 0 };
+
+	TRY(image_find_symbols(image, mapping, location->name, &symbols));
+	vector_for_each(symbol, &symbols) {
+		struct site site = { { symbol->address, mapping },
+				     symbol->kind,
+				     .entry = symbol->address };
+
+		if (location->kind == LOCATION_SYMBOL) {
+			site.place.address += location->address;
+			if (symbol->kind == SYMBOL_INLINED)
+				continue;
+		} else if (symbol->kind == SYMBOL_DATA ||
+			   (location->file && !is_in_file(image, site.place, location->file))) {
+			continue;
+		} else if (symbol->kind == SYMBOL_FUNCTION) {
+			site.place.address = image_skip_prologue(image, mapping, symbol->address);
+		}
+		TRY(vector_push(&search->candidates, site));
+	}
+	return NULL;
+}
+
+static struct bkt_error *search_lines(struct image *image, mapping_id mapping,
+				      const struct location *location,
+				      struct location_search *search)
+{
+	struct line_search lines = { 0 };
+	struct bkt_error *error =
+		image_find_line(image, mapping, location->file, location->line, &lines);
+
+	search->has_file |= lines.has_file;
+	for (size_t i = 0; !error && i < lines.places.count; i++) {
+		struct site site = { { lines.places.items[i].start, mapping }, .line = lines.line };
+		error = vector_push(&search->candidates, site);
+	}
+	vector_deinit(&lines.places);
+	return error;
+}
+
+/*
+ * A PLT entry stands in for a function that is not loaded yet, and for one whose address is chosen
+ * at run time: the symbol of that is a resolver, which callers never reach.
+ */
+static struct bkt_error *choose_sites(struct location_search *search)
+{
+	uint32_t lowest_line = UINT32_MAX;
+	bool has_plt = false;
+	bool has_ifunc = false;
+	bool has_body = false;
+
+	vector_for_each(site, &search->candidates) {
+		lowest_line = MIN(lowest_line, site->line);
+		has_plt |= site->kind == SYMBOL_PLT;
+		has_ifunc |= site->kind == SYMBOL_IFUNC;
+		has_body |= site->kind != SYMBOL_PLT && site->kind != SYMBOL_IFUNC;
+	}
+
+	search->sites.count = 0;
+	vector_for_each(site, &search->candidates) {
+		if (site->line != lowest_line || (site->kind == SYMBOL_IFUNC && has_plt) ||
+		    (site->kind == SYMBOL_PLT && has_body && !has_ifunc))
+			continue;
+		TRY(vector_push(&search->sites, *site));
+	}
+	return NULL;
+}
+
+struct bkt_error *location_search(struct image *image, const struct location *location,
+				  struct location_search *search)
+{
+	if (location->kind == LOCATION_ADDRESS) {
+		search->sites.count = 0;
+		return vector_push(&search->sites, (struct site){ { location->address } });
+	}
+
+	for (; search->mappings_searched < image_mapping_count(image);
+	     search->mappings_searched++) {
+		mapping_id mapping = search->mappings_searched;
+
+		if (!image_mapping(image, mapping).module)
+			continue;
+		if (location->kind == LOCATION_LINE)
+			TRY(search_lines(image, mapping, location, search));
+		else
+			TRY(search_symbols(image, mapping, location, search));
+	}
+	return choose_sites(search);
+}
+
+struct bkt_error *location_not_found(const struct location *location,
+				     const struct location_search *search)
+{
+	if (location->kind == LOCATION_SYMBOL)
+		return error_new(BKT_ERROR_NOT_FOUND, "No symbol \"%s\" in current context.",
+				 location->name);
+	if (location->kind == LOCATION_FUNCTION && location->file)
+		return error_new(BKT_ERROR_NOT_FOUND, "Function \"%s\" not defined in \"%s\".",
+				 location->name, location->file);
+	if (location->kind == LOCATION_FUNCTION)
+		return error_new(BKT_ERROR_NOT_FOUND, "Function \"%s\" not defined.",
+				 location->name);
+	if (search->has_file)
+		return error_new(BKT_ERROR_INVALID, "No line %u in file \"%s\".", location->line,
+				 location->file);
+	return error_new(BKT_ERROR_NOT_FOUND, "No source file named %s.", location->file);
+}

@@ -1,0 +1,61 @@
+/* Places in the code as people name them, and the addresses that they stand for. */
+#ifndef BACKTRAIL_TARGET_LOCATION_H
+#define BACKTRAIL_TARGET_LOCATION_H
+
+#include "replay/image/lookup.h"
+
+struct place {
+	uint64_t address;
+	mapping_id mapping;
+};
+
+enum location_kind {
+	LOCATION_FUNCTION, /* Past the prologue of NAME; only in FILE, if that is given. */
+	LOCATION_LINE,
+	LOCATION_SYMBOL, /* NAME's address plus ADDRESS. */
+	LOCATION_ADDRESS,
+};
+
+struct location {
+	enum location_kind kind;
+	char *name;
+	char *file;
+	uint32_t line;
+	uint64_t address;
+};
+
+struct site {
+	struct place place; /* A mapping of 0 matches any. */
+	enum symbol_kind kind;
+	uint32_t line;  /* For LOCATION_LINE. */
+	uint64_t entry; /* The symbol's own address, or 0. */
+};
+
+typedef VECTOR(struct site) site_vector;
+
+/* A search that can go on as more code is loaded. All zeros is a new one. */
+struct location_search {
+	site_vector sites; /* The answer so far. */
+	site_vector candidates;
+	size_t mappings_searched;
+	bool has_file;
+};
+
+void location_deinit(struct location *location);
+void location_search_deinit(struct location_search *search);
+
+/* Looks in the mappings that SEARCH has not seen yet. */
+MUST_CHECK struct bkt_error *location_search(struct image *image, const struct location *location,
+					     struct location_search *search);
+
+/* Why SEARCH has found nothing: BKT_ERROR_NOT_FOUND if code that loads later could help. */
+MUST_CHECK struct bkt_error *location_not_found(const struct location *location,
+						const struct location_search *search);
+
+static inline bool site_is_at(const struct site *site, struct place place)
+{
+	return site->place.address == place.address &&
+	       (!site->place.mapping || site->place.mapping == place.mapping);
+}
+
+#endif

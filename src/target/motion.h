@@ -1,0 +1,60 @@
+/* One move in progress. Stepping is written once, over what a process and a history can both do. */
+#ifndef BACKTRAIL_TARGET_MOTION_H
+#define BACKTRAIL_TARGET_MOTION_H
+
+#include "src/target/move.h"
+#include "src/target/stack.h"
+
+enum frame_change {
+	FRAME_KEPT,
+	FRAME_ENTERED, /* A subroutine: through its call, or backwards through its return. */
+	FRAME_CHANGED,
+};
+
+/* The way out of a subroutine. */
+struct return_point {
+	int64_t level;    /* In a history. */
+	uint64_t address; /* In a process. */
+	uint64_t sp;
+};
+
+struct motion {
+	const struct motion_ops *ops;
+	struct target *target;
+	struct move move;
+	struct move_result *result;
+
+	/* Each operation updates these. */
+	struct place here;
+	enum frame_change change;
+	struct return_point way_out; /* After FRAME_ENTERED. */
+
+	struct cursor cursor; /* For a history. */
+	int64_t level;
+	uint64_t steps;
+};
+
+/* An operation that cannot be completed says why in the result. */
+struct motion_ops {
+	struct bkt_error *(*begin)(struct motion *motion);
+	struct bkt_error *(*end)(struct motion *motion);
+	struct bkt_error *(*step)(struct motion *motion);
+	struct bkt_error *(*come_back)(struct motion *motion, struct return_point point);
+	struct bkt_error *(*proceed)(struct motion *motion);
+	/* The way out of frame INDEX of STACK, which has a caller. */
+	struct bkt_error *(*find_way_out)(struct motion *motion, const struct stack *stack,
+					  size_t index, struct return_point *ret);
+};
+
+extern const struct motion_ops live_motion;
+extern const struct motion_ops replay_motion;
+
+static inline bool motion_has_ended(const struct motion *motion)
+{
+	return motion->result->end != MOVE_DONE;
+}
+
+/* Ends the motion if a breakpoint at PLACE asks for that, and says whether it did. */
+bool motion_arrive(struct motion *motion, struct place place);
+
+#endif

@@ -1,0 +1,203 @@
+/* Moving through a history. Only the PC moves, and gaps are stepped over. */
+#include "src/target/motion.h"
+
+enum {
+	STEPS_BETWEEN_CHECKS = 4096,
+};
+
+static bool is_forward(const struct motion *motion)
+{
+	return motion->move.direction == FORWARD;
+}
+
+static uint64_t far_end(const struct motion *motion)
+{
+	struct history_stats stats = history_stats(motion->cursor.history);
+
+	return is_forward(motion) ? stats.end : stats.first;
+}
+
+static struct bkt_error *load_position(struct motion *motion)
+{
+	struct cursor known = motion->cursor;
+	struct entry entry;
+
+	TRY(target_known_entry(&known, &entry));
+	motion->here = (struct place){ entry.address, entry.mapping };
+	motion->level = entry.level;
+	return NULL;
+}
+
+/* A history can begin with gaps; one cannot rest there. */
+static struct bkt_error *run_out_of_history(struct motion *motion)
+{
+	uint64_t end = history_stats(motion->cursor.history).end;
+	struct entry entry;
+
+	motion->result->end = MOVE_NO_HISTORY;
+	for (motion->cursor.number = far_end(motion); motion->cursor.number < end;
+	     motion->cursor.number++) {
+		TRY(cursor_read(motion->cursor, &entry));
+		if (entry.kind == ENTRY_INSN)
+			break;
+	}
+	return NULL;
+}
+
+static struct bkt_error *replay_begin(struct motion *motion)
+{
+	TRY(target_cursor(motion->target, &motion->cursor));
+	TRY(breakpoints_resolve(&motion->target->breakpoints, motion->target->trace->image));
+	if (motion->cursor.number == far_end(motion) && motion->move.kind != MOVE_FINISH)
+		return run_out_of_history(motion);
+	return load_position(motion);
+}
+
+/* An interrupted search can stop anywhere. */
+static struct bkt_error *replay_end(struct motion *motion)
+{
+	struct entry entry;
+
+	TRY(cursor_read(motion->cursor, &entry));
+	while (entry.kind == ENTRY_GAP &&
+	       motion->cursor.number < history_stats(motion->cursor.history).end) {
+		motion->cursor.number++;
+		TRY(cursor_read(motion->cursor, &entry));
+	}
+	return target_goto(motion->target, motion->cursor);
+}
+
+/* Going forwards, a tail call replaces its caller's frame, although the history nests it. */
+static struct bkt_error *classify_step(struct motion *motion, int64_t old_level)
+{
+	struct segment segment = { 0 };
+
+	if (motion->level > old_level && is_forward(motion))
+		TRY(cursor_segment(motion->cursor, &segment));
+	if (motion->level == old_level)
+		motion->change = FRAME_KEPT;
+	else if (motion->level > old_level && segment.entry != SEGMENT_TAIL_CALL)
+		motion->change = FRAME_ENTERED;
+	else
+		motion->change = FRAME_CHANGED;
+	motion->way_out.level = old_level;
+	return NULL;
+}
+
+static struct bkt_error *replay_step(struct motion *motion)
+{
+	struct entry entry = { .kind = ENTRY_GAP };
+	uint64_t limit = far_end(motion);
+	int64_t old_level = motion->level;
+
+	while (entry.kind != ENTRY_INSN) {
+		if (motion->cursor.number + is_forward(motion) == limit ||
+		    motion->cursor.number == limit)
+			return run_out_of_history(motion);
+		if (++motion->steps % STEPS_BETWEEN_CHECKS == 0)
+			TRY(observer_progress(motion->target->observer, "Stepping", motion->steps,
+					      0));
+		motion->cursor.number += motion->move.direction;
+		TRY(cursor_read(motion->cursor, &entry));
+	}
+	motion->here = (struct place){ entry.address, entry.mapping };
+	motion->level = entry.level;
+	motion_arrive(motion, motion->here);
+	return classify_step(motion, old_level);
+}
+
+/* Goes to number GOAL, unless a breakpoint on the way ends the motion. */
+static struct bkt_error *travel(struct motion *motion, uint64_t goal)
+{
+	AUTO_VECTOR code_range_vector ranges = { 0 };
+	const struct observer *observer = motion->target->observer;
+	uint64_t end = history_stats(motion->cursor.history).end;
+	bool found;
+
+	TRY(breakpoints_ranges(&motion->target->breakpoints, &ranges));
+	while (ranges.count) {
+		TRY(cursor_find_code(&motion->cursor, motion->move.direction, goal, ranges.items,
+				     ranges.count, observer, &found));
+		if (!found || motion->cursor.number == end)
+			break;
+		TRY(load_position(motion));
+		if (motion_arrive(motion, motion->here))
+			return NULL;
+		if (++motion->steps % STEPS_BETWEEN_CHECKS == 0)
+			TRY(observer_progress(observer, "Passing breakpoints", motion->steps, 0));
+	}
+	motion->cursor.number = goal;
+	return goal == end ? run_out_of_history(motion) : NULL;
+}
+
+static struct bkt_error *replay_proceed(struct motion *motion)
+{
+	TRY(travel(motion, far_end(motion)));
+	return motion_has_ended(motion) ? NULL : run_out_of_history(motion);
+}
+
+static struct bkt_error *replay_come_back(struct motion *motion, struct return_point point)
+{
+	struct cursor goal = motion->cursor;
+	bool found;
+
+	TRY(cursor_find_level(&goal, motion->move.direction, far_end(motion), point.level,
+			      motion->target->observer, &found));
+	if (!found)
+		return replay_proceed(motion);
+	TRY(travel(motion, goal.number));
+	if (motion_has_ended(motion))
+		return NULL;
+	TRY(load_position(motion));
+	motion->change = motion->level == point.level ? FRAME_KEPT : FRAME_CHANGED;
+	return NULL;
+}
+
+/* The history's depth for a frame that was unwound from the stack, where tail calls do not show. */
+static struct bkt_error *recorded_depth(struct motion *motion, size_t unwound_depth, size_t *ret)
+{
+	struct call_stack calls = { 0 };
+	struct bkt_error *error =
+		unwound_depth ? cursor_call_stack(motion->cursor, SIZE_MAX, &calls) : NULL;
+
+	for (*ret = 0; unwound_depth > 0; unwound_depth--) {
+		++*ret;
+		while (*ret < calls.frames.count &&
+		       calls.frames.items[*ret].kind == FRAME_TAIL_CALL)
+			++*ret;
+		if (*ret < calls.frames.count && unwound_depth > 1 &&
+		    calls.frames.items[*ret].kind == FRAME_INTERRUPTED)
+			unwound_depth--;
+	}
+	vector_deinit(&calls.frames);
+	return error;
+}
+
+static struct bkt_error *replay_find_way_out(struct motion *motion, const struct stack *stack,
+					     size_t index, struct return_point *ret)
+{
+	size_t depth = stack->frames.items[index].depth;
+
+	if (!stack->from_history)
+		TRY(recorded_depth(motion, depth, &depth));
+	if (!stack->went_astray) {
+		ret->level = motion->level - (int64_t)depth - 1;
+		return NULL;
+	}
+
+	/* Frame 1 is one instruction back, and the rest are its callers. */
+	struct entry entry;
+	TRY(cursor_read((struct cursor){ motion->cursor.history, motion->cursor.number - 1 },
+			&entry));
+	ret->level = entry.level - (int64_t)depth;
+	return NULL;
+}
+
+const struct motion_ops replay_motion = {
+	.begin = replay_begin,
+	.end = replay_end,
+	.step = replay_step,
+	.come_back = replay_come_back,
+	.proceed = replay_proceed,
+	.find_way_out = replay_find_way_out,
+};

@@ -1,0 +1,491 @@
+/* Stepping by instruction, line and frame, stopping where GDB does. */
+#include "src/target/motion.h"
+
+#include "replay/base/text.h"
+
+enum {
+	MAX_INLINING = 256, /* Frames that one real frame may stand for. */
+};
+
+/* The innermost inlined call that a frame is in. All zeros is the function itself. */
+struct scope {
+	uint32_t depth;
+	uint64_t entry;
+};
+
+/* What the line table and the debug information say of one address. */
+struct spot {
+	bool has_line;
+	struct source_line line;
+	inlined_call_vector calls; /* Innermost first. */
+	size_t hidden;             /* How many of them begin here, and so have not been entered. */
+};
+
+struct line_step {
+	struct motion *motion;
+	struct image *image;
+	bool enters_calls;
+	bool began_in_linker;
+
+	/* Steps go on while the PC is in this range, which belongs to this line and frame. */
+	uint64_t start;
+	uint64_t end;
+	const char *path;
+	uint32_t line;
+	struct scope scope;
+	bool frame_changed;
+
+	bool done;
+	bool enters_inlined; /* It ends within the outermost inlined call that begins at the PC. */
+};
+
+bool motion_arrive(struct motion *motion, struct place place)
+{
+	struct breakpoint_hit hit = breakpoints_arrive(&motion->target->breakpoints, place);
+
+	if (hit.number) {
+		motion->result->end = MOVE_AT_BREAKPOINT;
+		motion->result->hit = hit;
+	}
+	return hit.number;
+}
+
+static bool is_backward(const struct motion *motion)
+{
+	return motion->move.direction == BACKWARD;
+}
+
+static void spot_deinit(struct spot *spot)
+{
+	vector_deinit(&spot->calls);
+}
+
+static struct bkt_error *read_spot(struct image *image, struct place place, struct spot *ret)
+{
+	ret->has_line = image_line_at(image, place.mapping, place.address, &ret->line);
+	TRY(image_inlined_at(image, place.mapping, place.address, &ret->calls));
+	vector_for_each(call, &ret->calls) {
+		if (call->entry != place.address && call->start != place.address)
+			break;
+		ret->hidden++;
+	}
+	return NULL;
+}
+
+static struct scope scope_at(const struct spot *spot, size_t index)
+{
+	if (index >= spot->calls.count)
+		return (struct scope){ 0 };
+	return (struct scope){ spot->calls.items[index].depth, spot->calls.items[index].entry };
+}
+
+static bool same_scope(struct scope a, struct scope b)
+{
+	return a.depth == b.depth && a.entry == b.entry;
+}
+
+static bool is_within_scope(const struct spot *spot, size_t from, struct scope scope)
+{
+	for (size_t i = from; i <= spot->calls.count; i++) {
+		if (same_scope(scope_at(spot, i), scope))
+			return true;
+	}
+	return false;
+}
+
+static struct bkt_error *function_here(const struct motion *motion, function_id *ret)
+{
+	uint64_t limit;
+
+	return image_function_at(motion->target->trace->image, motion->here.mapping,
+				 motion->here.address, ret, &limit);
+}
+
+static bool is_in_dynamic_linker(const struct motion *motion)
+{
+	struct mapping mapping = image_mapping(motion->target->trace->image, motion->here.mapping);
+
+	return mapping.module &&
+	       text_starts_with(text_base_name(module_path(mapping.module)), "ld-");
+}
+
+static struct bkt_error *step_over(struct motion *motion)
+{
+	TRY(motion->ops->step(motion));
+	if (motion_has_ended(motion) || motion->change != FRAME_ENTERED)
+		return NULL;
+	return motion->ops->come_back(motion, motion->way_out);
+}
+
+/* A PLT entry, or the lazy binding behind one. The PLT's nameless head lies in mapping PLT. */
+static struct bkt_error *is_in_stub(const struct line_step *step, mapping_id *plt, bool *ret)
+{
+	const struct motion *motion = step->motion;
+	function_id function;
+
+	TRY(function_here(motion, &function));
+	if (text_ends_with(image_function_name(step->image, function), "@plt")) {
+		*plt = motion->here.mapping;
+		*ret = true;
+	} else if (is_in_dynamic_linker(motion)) {
+		*ret = !step->began_in_linker;
+	} else {
+		bool may_be_head =
+			is_backward(motion) ? *ret : *plt && *plt == motion->here.mapping;
+		*ret = may_be_head && !image_function(step->image, function).symbol;
+	}
+	return NULL;
+}
+
+static struct bkt_error *pass_stubs(struct line_step *step)
+{
+	mapping_id plt = 0;
+	bool in_stub = false;
+
+	while (!motion_has_ended(step->motion)) {
+		TRY(is_in_stub(step, &plt, &in_stub));
+		if (!in_stub)
+			break;
+		TRY(step_over(step->motion));
+		step->frame_changed |=
+			step->motion->change != FRAME_KEPT && is_backward(step->motion);
+	}
+	return NULL;
+}
+
+static bool is_same_line(const struct line_step *step, const char *path, uint32_t line)
+{
+	return line == step->line && path && step->path && strcmp(path, step->path) == 0;
+}
+
+/* Takes the line that a frame shows at SPOT, with HIDDEN inlined calls not entered. */
+static void adopt_line(struct line_step *step, const struct spot *spot, size_t hidden)
+{
+	step->path = hidden ? spot->calls.items[hidden - 1].call_path : spot->line.path;
+	step->line = hidden ? spot->calls.items[hidden - 1].call_line : spot->line.line;
+	step->scope = scope_at(spot, hidden);
+	step->frame_changed = false;
+}
+
+/* Backwards, the step ends at the start of the last line that ran; forwards, after the prologue. */
+static struct bkt_error *settle_in_function(struct line_step *step, struct source_line line)
+{
+	struct motion *motion = step->motion;
+	uint64_t goal = line.start;
+	function_id id;
+
+	TRY(function_here(motion, &id));
+
+	struct function function = image_function(step->image, id);
+	if (!is_backward(motion) && motion->here.address == function.start)
+		goal = image_skip_prologue(step->image, motion->here.mapping, function.start);
+	else if (!is_backward(motion))
+		goal = motion->here.address;
+
+	step->frame_changed = true;
+	step->done = true;
+	while (motion->here.address != goal) {
+		TRY(step_over(motion));
+		if (motion_has_ended(motion) || motion->change != FRAME_KEPT)
+			break;
+		if (is_backward(motion) && (!image_line_at(step->image, motion->here.mapping,
+							   motion->here.address, &line)))
+			break;
+		if (is_backward(motion))
+			goal = line.start;
+	}
+	return NULL;
+}
+
+/* Either ends the step within the subroutine, or comes back out of it. */
+static struct bkt_error *visit_subroutine(struct line_step *step)
+{
+	struct motion *motion = step->motion;
+	struct return_point way_out = motion->way_out;
+	struct source_line line;
+
+	if (step->enters_calls && !is_backward(motion))
+		TRY(pass_stubs(step));
+	if (motion_has_ended(motion))
+		return NULL;
+	if (step->enters_calls &&
+	    image_line_at(step->image, motion->here.mapping, motion->here.address, &line))
+		return settle_in_function(step, line);
+	return motion->ops->come_back(motion, way_out);
+}
+
+/* True if inlined calls at the PC settle whether the step goes on. */
+static bool meets_inlined_call(struct line_step *step, const struct spot *spot)
+{
+	if (step->frame_changed)
+		return false;
+
+	if (spot->hidden && same_scope(scope_at(spot, spot->hidden), step->scope)) {
+		const struct inlined_call *call = &spot->calls.items[spot->hidden - 1];
+		bool is_on_our_line = is_same_line(step, call->call_path, call->call_line);
+
+		step->done = step->enters_calls || !is_on_our_line;
+		step->enters_inlined = step->enters_calls && is_on_our_line;
+		return true;
+	}
+	if (!is_within_scope(spot, spot->hidden + 1, step->scope))
+		return false;
+	step->done = step->enters_calls;
+	return true;
+}
+
+static struct bkt_error *leave_range(struct line_step *step)
+{
+	struct motion *motion = step->motion;
+	CLEANUP(spot_deinit) struct spot spot = { 0 };
+
+	TRY(read_spot(step->image, motion->here, &spot));
+	if (!spot.has_line) {
+		step->done = true;
+		return NULL;
+	}
+	if (meets_inlined_call(step, &spot))
+		return NULL;
+
+	bool starts_other_line = motion->here.address == spot.line.start &&
+				 !is_same_line(step, spot.line.path, spot.line.line);
+	bool in_same_frame =
+		!step->frame_changed && same_scope(scope_at(&spot, spot.hidden), step->scope);
+
+	step->done = starts_other_line && spot.line.is_statement;
+	step->start = spot.line.start;
+	step->end = spot.line.end;
+	if (!step->done && !(starts_other_line && in_same_frame)) {
+		adopt_line(step, &spot, 0);
+		step->scope = scope_at(&spot, spot.hidden);
+	}
+	return NULL;
+}
+
+/* Backwards, a line ends at its start, unless that is the function's: then its call comes next. */
+static struct bkt_error *judge_position(struct line_step *step)
+{
+	struct motion *motion = step->motion;
+	uint64_t pc = motion->here.address;
+	function_id function;
+
+	step->frame_changed |= motion->change == FRAME_CHANGED;
+	if (pc < step->start || pc >= step->end || (is_backward(motion) && step->frame_changed)) {
+		TRY(pass_stubs(step));
+		return motion_has_ended(motion) ? NULL : leave_range(step);
+	}
+	if (!is_backward(motion) || pc != step->start)
+		return NULL;
+	TRY(function_here(motion, &function));
+	step->done = pc != image_function(step->image, function).start;
+	return NULL;
+}
+
+static struct bkt_error *take_function_as_range(struct line_step *step)
+{
+	const struct observer *observer = step->motion->target->observer;
+	function_id id;
+
+	TRY(function_here(step->motion, &id));
+
+	struct function function = image_function(step->image, id);
+	if (!function.symbol)
+		return error_new(BKT_ERROR_INVALID, "Cannot find bounds of current function");
+	observer_notice(observer, "Single stepping until exit from function %s,",
+			image_function_name(step->image, id));
+	observer_notice(observer, "which has no line number information.");
+	step->start = function.start;
+	step->end = function.end;
+	return NULL;
+}
+
+static struct bkt_error *begin_line_step(struct line_step *step)
+{
+	CLEANUP(spot_deinit) struct spot spot = { 0 };
+
+	TRY(read_spot(step->image, step->motion->here, &spot));
+	if (!spot.has_line)
+		return take_function_as_range(step);
+
+	size_t hidden = MIN(step->motion->target->hidden_inlines, spot.calls.count);
+	adopt_line(step, &spot, hidden);
+	step->start = spot.line.start;
+	step->end = hidden ? MIN(spot.line.end, spot.calls.items[hidden - 1].end) : spot.line.end;
+	return NULL;
+}
+
+static struct bkt_error *step_line(struct line_step *step)
+{
+	struct motion *motion = step->motion;
+
+	TRY(begin_line_step(step));
+	while (!step->done && !motion_has_ended(motion)) {
+		TRY(motion->ops->step(motion));
+		if (!motion_has_ended(motion) && motion->change == FRAME_ENTERED)
+			TRY(visit_subroutine(step));
+		if (!motion_has_ended(motion) && !step->done)
+			TRY(judge_position(step));
+	}
+	return NULL;
+}
+
+/* Leaves the inlined call at ADDRESS that has INDEX others around it, in the present frame. */
+static struct bkt_error *leave_inlined_call(struct motion *motion, uint64_t address, size_t index)
+{
+	CLEANUP(spot_deinit) struct spot spot = { 0 };
+	struct image *image = motion->target->trace->image;
+
+	TRY(read_spot(image, (struct place){ address, motion->here.mapping }, &spot));
+
+	struct scope scope = scope_at(&spot, spot.calls.count - 1 - index);
+	for (;;) {
+		spot.calls.count = 0;
+		TRY(read_spot(image, motion->here, &spot));
+		if (!is_within_scope(&spot, 0, scope))
+			return NULL;
+		TRY(step_over(motion));
+		if (motion_has_ended(motion) || motion->change != FRAME_KEPT)
+			return NULL;
+	}
+}
+
+static struct bkt_error *finish_real_frame(struct motion *motion, const struct stack *stack,
+					   size_t index)
+{
+	struct return_point way_out;
+
+	TRY(motion->ops->find_way_out(motion, stack, index, &way_out));
+	return motion->ops->come_back(motion, way_out);
+}
+
+static struct bkt_error *finish_frame(struct motion *motion, const struct stack *stack)
+{
+	const struct stack_frame *frames = stack->frames.items;
+	size_t index = motion->move.frame;
+
+	if (frames[index].kind != STACK_FRAME_INLINED)
+		return finish_real_frame(motion, stack, index);
+
+	size_t innermost = index;
+	size_t real = index;
+	while (innermost > 0 && frames[innermost - 1].kind == STACK_FRAME_INLINED)
+		innermost--;
+	while (real + 1 < stack->frames.count && frames[real].kind == STACK_FRAME_INLINED)
+		real++;
+	if (innermost > 0)
+		TRY(finish_real_frame(motion, stack, innermost - 1));
+	if (motion_has_ended(motion))
+		return NULL;
+	return leave_inlined_call(motion, frames[index].place.address - frames[index].after_call,
+				  real - index - 1);
+}
+
+static struct bkt_error *finish(struct motion *motion)
+{
+	CLEANUP(stack_deinit) struct stack stack = { 0 };
+
+	TRY(stack_build(motion->target, motion->move.frame + MAX_INLINING, &stack));
+	if (motion->move.frame + 1 >= stack.frames.count)
+		return error_new(BKT_ERROR_INVALID,
+				 "\"finish\" not meaningful in the outermost frame.");
+	return finish_frame(motion, &stack);
+}
+
+static struct bkt_error *perform(struct motion *motion, struct line_step *step)
+{
+	switch (motion->move.kind) {
+	case MOVE_STEPI:
+		return motion->ops->step(motion);
+	case MOVE_NEXTI:
+		return step_over(motion);
+	case MOVE_STEP:
+	case MOVE_NEXT:
+		step->began_in_linker = is_in_dynamic_linker(motion);
+		return step_line(step);
+	case MOVE_FINISH:
+		return finish(motion);
+	default:
+		return motion->ops->proceed(motion);
+	}
+}
+
+static struct bkt_error *visible_scope(struct motion *motion, struct scope *ret)
+{
+	CLEANUP(spot_deinit) struct spot spot = { 0 };
+
+	TRY(read_spot(motion->target->trace->image, motion->here, &spot));
+	*ret = scope_at(&spot, motion->target->hidden_inlines);
+	return NULL;
+}
+
+static struct bkt_error *judge_frame(struct motion *motion, struct line_step *step,
+				     function_id first_function)
+{
+	enum move_kind kind = motion->move.kind;
+	function_id function;
+	struct scope scope;
+
+	if (kind == MOVE_CONTINUE || kind == MOVE_FINISH || motion_has_ended(motion))
+		return NULL;
+	if (kind == MOVE_STEPI || kind == MOVE_NEXTI)
+		step->frame_changed = motion->change != FRAME_KEPT;
+	motion->target->hidden_inlines -= step->enters_inlined && motion->target->hidden_inlines;
+	TRY(function_here(motion, &function));
+	TRY(visible_scope(motion, &scope));
+	motion->result->in_same_frame = !step->frame_changed && function == first_function &&
+					same_scope(scope, step->scope);
+	return NULL;
+}
+
+bool target_move_is_live(const struct target *target, enum direction direction)
+{
+	return direction == FORWARD && !target_is_replaying(target) && !target->is_saved;
+}
+
+static struct bkt_error *check_move(const struct target *target, struct move move)
+{
+	bool is_live = target_move_is_live(target, move.direction);
+
+	if (!is_live && target_has_process(target) && !target_has_recording(target))
+		return error_new(BKT_ERROR_UNSUPPORTED,
+				 "Target native does not support this command.");
+	if (target->is_saved)
+		return target_need_recording(target);
+	if (is_live ? target_has_process(target) : target_has_recording(target))
+		return NULL;
+	return error_new(BKT_ERROR_INVALID, "The program is not being run.");
+}
+
+struct bkt_error *target_move(struct target *target, struct move move, struct move_result *ret)
+{
+	struct motion motion = {
+		.ops = target_move_is_live(target, move.direction) ? &live_motion : &replay_motion,
+		.target = target,
+		.move = move,
+		.result = ret,
+	};
+	function_id first_function;
+
+	*ret = (struct move_result){ MOVE_DONE };
+	TRY(check_move(target, move));
+	if (move.kind == MOVE_STEP && move.direction == FORWARD && target->hidden_inlines) {
+		target->hidden_inlines--;
+		return NULL;
+	}
+
+	struct line_step step = { &motion, target->trace->image,
+				  .enters_calls = move.kind == MOVE_STEP };
+	TRY(motion.ops->begin(&motion));
+	TRY(function_here(&motion, &first_function));
+	TRY(visible_scope(&motion, &step.scope));
+
+	struct bkt_error *error = motion_has_ended(&motion) ? NULL : perform(&motion, &step);
+	if (error && error->code == BKT_ERROR_INTERRUPTED) {
+		error_free(TAKE(error));
+		ret->end = MOVE_INTERRUPTED;
+	}
+	TRY(error_first(error, motion.ops->end(&motion)));
+	if (ret->end == MOVE_AT_BREAKPOINT && !ret->hit.at_function)
+		target->hidden_inlines = 0;
+	return judge_frame(&motion, &step, first_function);
+}

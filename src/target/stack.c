@@ -1,0 +1,287 @@
+#include "src/target/stack.h"
+
+#include "replay/image/unwind.h"
+
+enum {
+	FRAMES_BETWEEN_CHECKS = 4096,
+};
+
+struct builder {
+	struct target *target;
+	struct stack *stack;
+	size_t max_frames;
+	size_t depth;
+	bool done;
+};
+
+void stack_deinit(struct stack *stack)
+{
+	vector_deinit(&stack->frames);
+}
+
+static struct bkt_error *push_frame(struct builder *builder, struct stack_frame frame)
+{
+	struct stack *stack = builder->stack;
+
+	if (stack->frames.count < builder->max_frames)
+		return vector_push(&stack->frames, frame);
+	stack->stop = STACK_HAS_MORE;
+	builder->done = true;
+	return NULL;
+}
+
+/* Adds the calls inlined at ADDRESS, and leaves FRAME at the line of the outermost. */
+static struct bkt_error *push_inlined_frames(struct builder *builder, uint64_t address,
+					     struct stack_frame *frame)
+{
+	AUTO_VECTOR inlined_call_vector calls = { 0 };
+	size_t hidden = builder->depth == 0 ? builder->target->hidden_inlines : 0;
+
+	TRY(image_inlined_at(builder->target->trace->image, frame->place.mapping, address, &calls));
+	for (size_t i = 0; i < calls.count; i++) {
+		const struct inlined_call *call = &calls.items[i];
+		struct stack_frame inlined = *frame;
+
+		inlined.kind = STACK_FRAME_INLINED;
+		inlined.name = call->name;
+		if (i >= hidden)
+			TRY(push_frame(builder, inlined));
+		frame->line =
+			(struct source_line){ call->call_file, call->call_path, call->call_line };
+		frame->at_line_start = true;
+	}
+	return NULL;
+}
+
+/* FRAME needs its kind, place and stack pointer, and whether it follows a call. */
+static struct bkt_error *add_frame(struct builder *builder, struct stack_frame frame)
+{
+	struct image *image = builder->target->trace->image;
+	uint64_t address = frame.place.address - frame.after_call;
+	uint64_t limit;
+
+	if (builder->depth % FRAMES_BETWEEN_CHECKS == FRAMES_BETWEEN_CHECKS - 1)
+		TRY(observer_progress(builder->target->observer, "Unwinding", builder->depth, 0));
+	frame.depth = builder->depth;
+	TRY(image_function_at(image, frame.place.mapping, address, &frame.function, &limit));
+	frame.name = image_function_frame_name(image, frame.function);
+	if (frame.kind != STACK_FRAME_SIGNAL) {
+		if (!image_line_at(image, frame.place.mapping, address, &frame.line))
+			frame.line = (struct source_line){ 0 };
+		frame.at_line_start = frame.line.file && frame.line.start == frame.place.address;
+		TRY(push_inlined_frames(builder, address, &frame));
+	}
+	TRY(push_frame(builder, frame));
+	builder->depth++;
+
+	const char *symbol = image_function(image, frame.function).symbol;
+	builder->done |= symbol && strcmp(symbol, "main") == 0;
+	return NULL;
+}
+
+static bool read_for_unwinder(void *context, uint64_t address, void *buffer, size_t size)
+{
+	return live_read_memory(context, address, buffer, size) == size;
+}
+
+static enum unwind_status unwind_once(struct target *target, const struct unwind_frame *frame,
+				      struct unwind_step *ret)
+{
+	const struct trace *trace = target->trace;
+	struct unwind_memory memory = { read_for_unwinder, target->live };
+
+	*ret = (struct unwind_step){ 0 };
+	return unwind_step(trace->image, &trace->space, trace->isa, &memory, frame, ret);
+}
+
+static bool is_code(const struct space *space, uint64_t address)
+{
+	const struct space_range *range = space_find(space, address);
+
+	return range && range->executable;
+}
+
+static enum stack_stop stop_of_status(enum unwind_status status)
+{
+	static const enum stack_stop stops[] = {
+		[UNWIND_OUTERMOST] = STACK_WHOLE,
+		[UNWIND_BAD_MEMORY] = STACK_BAD_MEMORY,
+		[UNWIND_UNAVAILABLE] = STACK_UNAVAILABLE,
+		[UNWIND_NO_PROGRESS] = STACK_CORRUPT,
+	};
+
+	return stops[status];
+}
+
+static struct bkt_error *unwind_stack(struct builder *builder, struct live_thread *thread,
+				      bool *damaged)
+{
+	struct target *target = builder->target;
+	const struct space *space = &target->trace->space;
+	const struct arch *arch = arch_of(target->trace->isa);
+	struct unwind_frame current = { 0 };
+	struct unwind_step step;
+
+	TRY(live_update_space(target->live));
+	live_get_registers(target->live, thread, &current.registers);
+	for (;; current = step.caller) {
+		enum unwind_status status = unwind_once(target, &current, &step);
+		uint64_t pc = current.registers.values[arch->pc_register];
+		struct stack_frame frame = {
+			.kind = step.is_signal_frame ? STACK_FRAME_SIGNAL : STACK_FRAME_REAL,
+			.place = { pc, space_mapping_at(space, pc - current.after_call) },
+			.after_call = current.after_call,
+			.sp = current.registers.values[arch->sp_register],
+		};
+
+		*damaged |= !is_code(space, pc - current.after_call);
+		TRY(add_frame(builder, frame));
+		if (builder->done)
+			return NULL;
+		if (status != UNWIND_OK) {
+			builder->stack->stop = stop_of_status(status);
+			builder->stack->bad_address = step.bad_address;
+			*damaged |= status != UNWIND_OUTERMOST;
+			return NULL;
+		}
+	}
+}
+
+static struct bkt_error *add_recorded_frame(struct builder *builder, const struct frame *recorded)
+{
+	struct stack_frame frame = {
+		.place = { recorded->address, recorded->mapping },
+		.after_call = recorded->kind == FRAME_CALL || recorded->kind == FRAME_TAIL_CALL,
+	};
+
+	if (recorded->kind == FRAME_INTERRUPTED) {
+		TRY(push_frame(builder,
+			       (struct stack_frame){ STACK_FRAME_SIGNAL, frame.place, .name = "??",
+						     .depth = builder->depth }));
+	}
+	frame.kind = recorded->kind == FRAME_TAIL_CALL ? STACK_FRAME_TAIL_CALL : STACK_FRAME_REAL;
+	return add_frame(builder, frame);
+}
+
+static void call_stack_deinit(struct call_stack *calls)
+{
+	vector_deinit(&calls->frames);
+}
+
+/* After a return to nowhere, the frames that matter are those of the function that returned. */
+static struct bkt_error *step_back_if_astray(struct builder *builder, struct cursor *cursor)
+{
+	struct entry entry;
+	struct entry previous;
+
+	TRY(target_known_entry(cursor, &entry));
+
+	struct history_stats stats = history_stats(cursor->history);
+	if (cursor->number != stats.end || cursor->number == stats.first ||
+	    (entry.size && is_code(&builder->target->trace->space, entry.address)))
+		return NULL;
+
+	struct cursor before = { cursor->history, cursor->number - 1 };
+	struct insn insn;
+	TRY(cursor_read(before, &previous));
+	if (previous.kind != ENTRY_INSN ||
+	    !insn_decode(previous.isa, previous.address, previous.code, previous.size, &insn) ||
+	    insn.kind != INSN_RETURN)
+		return NULL;
+
+	*cursor = before;
+	builder->stack->went_astray = true;
+	return add_frame(builder,
+			 (struct stack_frame){ .place = { entry.address, entry.mapping } });
+}
+
+static struct bkt_error *read_call_history(struct builder *builder)
+{
+	static const enum stack_stop stops[] = {
+		[STACK_END_LIMIT] = STACK_HAS_MORE,
+		[STACK_END_HISTORY] = STACK_UNAVAILABLE,
+		[STACK_END_GAP] = STACK_BEHIND_GAP,
+		[STACK_END_AMBIGUOUS] = STACK_AMBIGUOUS,
+	};
+	CLEANUP(call_stack_deinit) struct call_stack calls = { 0 };
+	struct cursor cursor;
+
+	builder->stack->from_history = true;
+	TRY(target_cursor(builder->target, &cursor));
+	TRY(step_back_if_astray(builder, &cursor));
+	TRY(cursor_call_stack(cursor, builder->max_frames, &calls));
+	for (size_t i = 0; i < calls.frames.count && !builder->done; i++)
+		TRY(add_recorded_frame(builder, &calls.frames.items[i]));
+	if (!builder->done)
+		builder->stack->stop = stops[calls.end];
+	return NULL;
+}
+
+/* The history takes the place of a damaged stack if it knows of any caller, or the stack of none.
+ */
+static struct bkt_error *repair_stack(struct target *target, size_t max_frames, struct stack *stack)
+{
+	CLEANUP(stack_deinit) struct stack recorded = { .replaces_damaged = true };
+	struct builder builder = { target, &recorded, max_frames };
+
+	TRY(read_call_history(&builder));
+	if (recorded.frames.count < MIN(stack->frames.count, 2))
+		return NULL;
+
+	struct stack damaged = *stack;
+	*stack = recorded;
+	recorded = damaged;
+	return NULL;
+}
+
+struct bkt_error *stack_build(struct target *target, size_t max_frames, struct stack *ret)
+{
+	struct live_thread *thread = target_live_thread(target);
+	struct builder builder = { target, ret, MAX(max_frames, 1) };
+	bool damaged = false;
+
+	stack_deinit(ret);
+	*ret = (struct stack){ 0 };
+	if (!thread && !target_has_recording(target))
+		return error_new(BKT_ERROR_NOT_FOUND, "No stack.");
+	if (!thread || target_is_replaying(target))
+		return read_call_history(&builder);
+
+	TRY(unwind_stack(&builder, thread, &damaged));
+	if (!damaged || !target_has_recording(target))
+		return NULL;
+	return repair_stack(target, builder.max_frames, ret);
+}
+
+struct bkt_error *stack_registers(struct target *target, const struct stack *stack,
+				  const struct stack_frame *frame, struct registers *ret)
+{
+	unsigned pc = arch_of(target->trace->isa)->pc_register;
+	struct unwind_frame current = { 0 };
+	struct unwind_step step;
+
+	TRY(target_registers(target, &current.registers));
+	for (size_t depth = 0; depth < frame->depth; depth++, current = step.caller) {
+		if (stack->from_history || unwind_once(target, &current, &step) != UNWIND_OK) {
+			current.registers.known = (uint64_t)1 << pc;
+			current.registers.values[pc] = frame->place.address;
+			break;
+		}
+	}
+	*ret = current.registers;
+	return NULL;
+}
+
+bool stack_caller(struct target *target, struct live_thread *thread, uint64_t *pc, uint64_t *sp)
+{
+	const struct arch *arch = arch_of(target->trace->isa);
+	struct unwind_frame current = { 0 };
+	struct unwind_step step;
+
+	live_get_registers(target->live, thread, &current.registers);
+	if (unwind_once(target, &current, &step) != UNWIND_OK)
+		return false;
+	*pc = step.caller.registers.values[arch->pc_register];
+	*sp = step.caller.registers.values[arch->sp_register];
+	return true;
+}

@@ -1,0 +1,59 @@
+/* The selected thread's frames: unwound from its stack, or taken from its call history. */
+#ifndef BACKTRAIL_TARGET_STACK_H
+#define BACKTRAIL_TARGET_STACK_H
+
+#include "src/target/target.h"
+
+enum stack_frame_kind {
+	STACK_FRAME_REAL,
+	STACK_FRAME_INLINED,
+	STACK_FRAME_TAIL_CALL, /* It jumped to the frame within it, and nothing returns to it. */
+	STACK_FRAME_SIGNAL,    /* GDB's "<signal handler called>". */
+};
+
+struct stack_frame {
+	enum stack_frame_kind kind;
+	struct place place; /* The PC, which in a caller is the return address. */
+	bool after_call;
+	function_id function;
+	const char *name;
+	struct source_line line; /* FILE is NULL if there is none. */
+	bool at_line_start;
+	size_t depth; /* How many real, tail-call and signal frames are within it. */
+	uint64_t sp;  /* 0 if it is not known. */
+};
+
+enum stack_stop {
+	STACK_WHOLE,
+	STACK_HAS_MORE, /* Than were asked for. */
+	STACK_UNAVAILABLE,
+	STACK_BEHIND_GAP,
+	STACK_AMBIGUOUS,
+	STACK_BAD_MEMORY, /* At BAD_ADDRESS. */
+	STACK_CORRUPT,
+};
+
+struct stack {
+	VECTOR(struct stack_frame) frames; /* Innermost first; never empty. */
+	enum stack_stop stop;
+	uint64_t bad_address;
+	bool from_history;
+	bool replaces_damaged; /* The thread is live, but its own stack made no sense. */
+	bool went_astray;      /* Frame 1 did not call frame 0: it returned there by mistake. */
+};
+
+void stack_deinit(struct stack *stack);
+
+/* At most MAX_FRAMES, and none beyond main(). */
+MUST_CHECK struct bkt_error *stack_build(struct target *target, size_t max_frames,
+					 struct stack *ret);
+
+/* Those that are known in FRAME of STACK. */
+MUST_CHECK struct bkt_error *stack_registers(struct target *target, const struct stack *stack,
+					     const struct stack_frame *frame,
+					     struct registers *ret);
+
+/* One frame out from the present position of a live thread. False if that cannot be told. */
+bool stack_caller(struct target *target, struct live_thread *thread, uint64_t *pc, uint64_t *sp);
+
+#endif

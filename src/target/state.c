@@ -1,0 +1,166 @@
+/* Registers and memory of the selected thread: live, or as far as the history knows them. */
+#include "src/target/target.h"
+
+static struct live_thread *present_thread(const struct target *target)
+{
+	return target_is_replaying(target) ? NULL : target_live_thread(target);
+}
+
+struct bkt_error *target_known_entry(struct cursor *cursor, struct entry *ret)
+{
+	struct history_stats stats = history_stats(cursor->history);
+
+	for (;; cursor->number--) {
+		TRY(cursor_read(*cursor, ret));
+		if (ret->kind == ENTRY_INSN)
+			return NULL;
+		if (cursor->number <= stats.first)
+			return error_new(BKT_ERROR_NOT_FOUND, "No stack.");
+	}
+}
+
+static struct bkt_error *recorded_entry(struct target *target, struct entry *ret)
+{
+	struct cursor cursor;
+
+	if (!target_has_recording(target))
+		return error_new(BKT_ERROR_NOT_FOUND, "No stack.");
+	TRY(target_cursor(target, &cursor));
+	return target_known_entry(&cursor, ret);
+}
+
+struct bkt_error *target_place(struct target *target, struct place *ret)
+{
+	struct live_thread *thread = present_thread(target);
+	struct entry entry;
+
+	if (thread) {
+		TRY(live_update_space(target->live));
+		ret->address = live_pc(target->live, thread);
+		ret->mapping = space_mapping_at(&target->trace->space, ret->address);
+		return NULL;
+	}
+	TRY(recorded_entry(target, &entry));
+	*ret = (struct place){ entry.address, entry.mapping };
+	return NULL;
+}
+
+enum isa target_isa(struct target *target)
+{
+	struct entry entry = { .kind = ENTRY_NOTHING };
+
+	if (!present_thread(target))
+		error_free(recorded_entry(target, &entry));
+	return entry.kind == ENTRY_INSN ? entry.isa : target->trace->isa;
+}
+
+struct bkt_error *target_registers(struct target *target, struct registers *ret)
+{
+	struct live_thread *thread = present_thread(target);
+	struct place place;
+
+	*ret = (struct registers){ 0 };
+	if (thread) {
+		live_get_registers(target->live, thread, ret);
+		return NULL;
+	}
+	if (!target_has_recording(target))
+		return error_new(BKT_ERROR_INVALID, "The program has no registers now.");
+
+	unsigned pc = arch_of(target->trace->isa)->pc_register;
+	const struct trace_thread *record = trace_find_thread(target->trace, target->thread);
+	if (record && !target_is_replaying(target))
+		*ret = record->registers;
+	if (ret->known >> pc & 1)
+		return NULL;
+	TRY(target_place(target, &place));
+	ret->values[pc] = place.address;
+	ret->known |= (uint64_t)1 << pc;
+	return NULL;
+}
+
+mapping_id target_mapping_from(const struct target *target, mapping_id from, uint64_t address)
+{
+	struct mapping mapping = image_mapping(target->trace->image, from);
+
+	if (mapping.module) {
+		struct module_header header = module_header(mapping.module);
+		uint64_t own_address = address - mapping.bias;
+
+		if (own_address >= header.start && own_address < header.end)
+			return from;
+	}
+	return space_mapping_at(&target->trace->space, address);
+}
+
+mapping_id target_mapping_at(struct target *target, uint64_t address)
+{
+	struct place place = { 0 };
+
+	error_free(target_place(target, &place));
+	if (place.mapping && place.address == address)
+		return place.mapping;
+	return target_mapping_from(target, place.mapping, address);
+}
+
+bool target_memory_is_past(const struct target *target)
+{
+	if (target_has_process(target) && target->replay_reads_live_memory)
+		return false;
+	return target_has_recording(target) && !present_thread(target);
+}
+
+static size_t read_past_memory(struct target *target, uint64_t address, uint8_t *buffer,
+			       size_t size)
+{
+	struct image *image = target->trace->image;
+	mapping_id mapping = target_mapping_at(target, address);
+	struct entry entry = { 0 };
+	size_t fixed = 0;
+
+	while (fixed < size && image_is_read_only(image, mapping, address + fixed))
+		fixed++;
+	size_t done = image_read(image, mapping, address, buffer, fixed);
+
+	/* The history knows the instruction itself, even in code that is gone or has changed. */
+	error_free(recorded_entry(target, &entry));
+	uint64_t offset = address - entry.address;
+	if (entry.kind != ENTRY_INSN || offset >= entry.size)
+		return done;
+
+	size_t known = MIN(size, entry.size - offset);
+	memcpy(buffer, entry.code + offset, known);
+	return MAX(done, known);
+}
+
+size_t target_read_memory(struct target *target, uint64_t address, void *buffer, size_t size)
+{
+	if (target_memory_is_past(target))
+		return read_past_memory(target, address, buffer, size);
+	if (target_has_process(target))
+		return live_read_memory(target->live, address, buffer, size);
+
+	/* What a program that has ended could write is no longer what its file says. */
+	struct image *image = target->trace->image;
+	mapping_id mapping = space_mapping_at(&target->trace->space, address);
+	if (target->live && !image_is_read_only(image, mapping, address))
+		return 0;
+	return image_read(image, mapping, address, buffer, size);
+}
+
+struct bkt_error *target_hide_inlines(struct target *target)
+{
+	AUTO_VECTOR inlined_call_vector calls = { 0 };
+	struct place place = { 0 };
+
+	target->hidden_inlines = 0;
+	error_free(target_place(target, &place));
+	if (place.mapping)
+		TRY(image_inlined_at(target->trace->image, place.mapping, place.address, &calls));
+	vector_for_each(call, &calls) {
+		if (call->entry != place.address && call->start != place.address)
+			break;
+		target->hidden_inlines++;
+	}
+	return NULL;
+}

@@ -1,0 +1,127 @@
+/*
+ * What a front end debugs: a program that has not started, a live process, or a saved trace, with
+ * each thread's history and replay position. A process's histories outlive it.
+ */
+#ifndef BACKTRAIL_TARGET_TARGET_H
+#define BACKTRAIL_TARGET_TARGET_H
+
+#include "replay/format/open.h"
+#include "src/target/breakpoint.h"
+#include "src/target/live.h"
+#include "src/target/signal_info.h"
+
+/* Questions to the front end while a process runs. Either may be NULL. */
+struct run_hooks {
+	bool (*interrupted)(void);
+	bool (*may_drop_history)(void *context); /* At its limit, with stop_at_limit on. */
+	void *context;
+};
+
+/* It must stay where it was initialised. */
+struct target {
+	const struct observer *observer;
+	struct run_hooks hooks;
+	struct record_settings settings;
+	struct signal_policy signals[NSIG];
+	bool replay_reads_live_memory;
+	struct breakpoint_table breakpoints;
+
+	struct trace *trace; /* NULL until something is loaded. */
+	struct live *live;   /* NULL, or a process that may have ended. */
+	bool is_saved;       /* The trace was opened from a file. */
+
+	uint32_t thread;                 /* The selected one, or 0. */
+	size_t hidden_inlines;           /* Inlined calls at its PC that it has yet to enter. */
+	struct hash_map positions;       /* Of the threads that are replaying, by id. */
+	struct hash_map pending_signals; /* What each thread last stopped with, by id. */
+};
+
+struct thread_info {
+	uint32_t id;
+	int32_t pid;
+	int32_t tid;
+	char name[THREAD_NAME_SIZE];
+	bool is_live;
+};
+
+void target_init(struct target *target, const struct observer *observer);
+
+/* Kills a launched process, and detaches from an attached one. */
+void target_deinit(struct target *target);
+
+/* Each of these replaces what was there, with its histories, but only if it succeeds. */
+MUST_CHECK struct bkt_error *target_load_program(struct target *target, const char *path);
+MUST_CHECK struct bkt_error *target_launch(struct target *target,
+					   const struct launch_options *options);
+MUST_CHECK struct bkt_error *target_attach(struct target *target, pid_t pid);
+MUST_CHECK struct bkt_error *target_open(struct target *target, const char *path,
+					 const struct input_options *options);
+
+/* Both keep the histories. */
+MUST_CHECK struct bkt_error *target_kill(struct target *target);
+MUST_CHECK struct bkt_error *target_detach(struct target *target);
+
+bool target_has_process(const struct target *target);
+bool target_has_recording(const struct target *target);
+
+/* Threads: those that exist, and those that have a history. They are listed by rising id. */
+
+size_t target_thread_count(const struct target *target);
+uint32_t target_thread_id(const struct target *target, size_t index);
+bool target_thread_info(const struct target *target, uint32_t id, struct thread_info *ret);
+
+/* Selects thread ID, as it would be shown after a stop. */
+MUST_CHECK struct bkt_error *target_select_thread(struct target *target, uint32_t id);
+
+/* The selected thread, if it still exists. */
+struct live_thread *target_live_thread(const struct target *target);
+
+/* Recording */
+
+MUST_CHECK struct bkt_error *target_record_start(struct target *target, const char *source);
+
+/* Deletes the histories. */
+MUST_CHECK struct bkt_error *target_record_stop(struct target *target);
+
+/* Call after changing the settings. */
+MUST_CHECK struct bkt_error *target_record_configure(struct target *target);
+
+/* An error, in GDB's words, unless there is a recording. */
+MUST_CHECK struct bkt_error *target_need_recording(const struct target *target);
+
+/* The selected thread's place in its history, which is brought up to date. */
+MUST_CHECK struct bkt_error *target_cursor(struct target *target, struct cursor *ret);
+
+/* The same, but an empty history is an error. */
+MUST_CHECK struct bkt_error *target_need_history(struct target *target, struct cursor *ret);
+
+bool target_is_replaying(const struct target *target);
+
+/* Moves the selected thread to CURSOR. The end position ends its replay. */
+MUST_CHECK struct bkt_error *target_goto(struct target *target, struct cursor cursor);
+
+/* State of the selected thread, at its replay position if it has one. */
+
+/* The instruction at CURSOR. Where the history ends in an exit or a gap, the last that is known. */
+MUST_CHECK struct bkt_error *target_known_entry(struct cursor *cursor, struct entry *ret);
+
+MUST_CHECK struct bkt_error *target_place(struct target *target, struct place *ret);
+enum isa target_isa(struct target *target);
+MUST_CHECK struct bkt_error *target_registers(struct target *target, struct registers *ret);
+
+/* Returns how many bytes could be read. In the past, that is only what cannot have changed. */
+size_t target_read_memory(struct target *target, uint64_t address, void *buffer, size_t size);
+
+/* Whether memory that cannot be read may well have been there. */
+bool target_memory_is_past(const struct target *target);
+
+/* The mapping at ADDRESS as seen from code in mapping FROM, which may be unloaded by now. */
+mapping_id target_mapping_from(const struct target *target, mapping_id from, uint64_t address);
+
+/* The mapping at ADDRESS as seen from the selected thread. */
+mapping_id target_mapping_at(struct target *target, uint64_t address);
+
+/* Sets hidden_inlines as GDB does: a stop at the start of an inlined call shows the caller. */
+MUST_CHECK struct bkt_error *target_hide_inlines(struct target *target);
+
+#endif
