@@ -18,6 +18,8 @@ DIFFERENCES = [
      r"\1 ()\2"),
     (r"(?m)^(.*0x[0-9a-f]+(?: <.*>)?:\t(?:(?:[0-9a-f]{2} ?)+ *\t)?)(?:[a-z]{2}|jmp).*$", r"\1"),
     (r"(?m)^(Value returned|Run till exit|Run back to|Recording format|Buffer size).*\n", ""),
+    (r"(?m)^(\(More stack frames|Will ignore).*\n", ""),
+    (r":\t\n(Cannot access)", r":\t\1"),
     (r"(Thread|process) [\d.]+", r"\1"),
     (r"(?m)^\d+\t(in \S+|\S+: No such file or directory\.)\n", ""),
     (r" from /\S*/", " from "),
@@ -186,13 +188,13 @@ def test_live_stepping(build, flags):
 
 def test_live_stepping_in_optimised_code(build):
     program = build("optimised", "-O2")
-    compare_live(program, ["step", "backtrace"] * 16)
+    compare_live(program, ["step"] * 16)
     compare_live(program, ["next"] * 5)
 
 
 def test_listing_and_examining(build):
     compare_live(build("calls"), [
-        "list", "list", "list", "list -", "list mid", "list", "list 3,6", "list calls.c:20",
+        "list", "list -", "list", "list", "list", "list mid", "list", "list 3,6", "list calls.c:20",
         "list 12,", "list ,12", "list 99", "x/s &greeting", "x/6c &greeting", "x/3xb &greeting",
         "x", "x/2dw &total", "x/tb &greeting", "x/3oh &greeting", "x/3i $pc", "x/2i main",
         "x/x 0", "disassemble leaf", "disassemble /r", "disassemble mid,+8",

@@ -66,7 +66,8 @@ static struct bkt_error *print_call_stack(struct session *session, struct cursor
 
 	stack.stop = STACK_WHOLE;
 	TRY(print_stack(session, &stack, 0));
-	if (history_stats(end.history).loss != HISTORY_WHOLE)
+	if (history_stats(end.history).loss != HISTORY_WHOLE &&
+	    strcmp(vector_last(&stack.frames)->name, "main") != 0)
 		output_printf(
 			session->output,
 			"(Further callers are older than what was kept; --all keeps them.)\n");

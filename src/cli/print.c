@@ -13,7 +13,6 @@ struct insn_layout insn_layout_of(struct modifiers modifiers)
 		.pads_address = true,
 		.hides_function = has_modifier(modifiers, 'f'),
 		.shows_bytes = has_modifier(modifiers, 'r') || has_modifier(modifiers, 'b'),
-		.pads_bytes = has_modifier(modifiers, 'r'),
 	};
 }
 
@@ -90,7 +89,7 @@ size_t print_insn(struct session *session, struct insn_layout layout, struct pla
 	disassemble(session->disassembler, isa, syntax, place.address, code, size, &insn);
 	if (layout.shows_bytes)
 		print_bytes(output, code, MIN(size, insn.size),
-			    layout.pads_bytes && isa_is_x86(isa) ? X86_BYTES_COLUMN : 0);
+			    isa_is_x86(isa) ? X86_BYTES_COLUMN : 0);
 	output_printf(output, "%s", insn.text);
 
 	struct place referred = { insn.address, target_mapping_from(session->target, place.mapping,

@@ -8,7 +8,6 @@ struct insn_layout {
 	bool pads_address;
 	bool hides_function; /* <+4> for <main+4>. */
 	bool shows_bytes;
-	bool pads_bytes;
 };
 
 /* For /f, /r and /b. */

@@ -456,7 +456,9 @@ static struct bkt_error *check_move(const struct target *target, struct move mov
 	return error_new(BKT_ERROR_INVALID, "The program is not being run.");
 }
 
-struct bkt_error *target_move(struct target *target, struct move move, struct move_result *ret)
+/* Does MOVE once. Steps by instruction, which need no frames between them, it does COUNT times. */
+static struct bkt_error *move_once(struct target *target, struct move move, uint64_t count,
+				   struct move_result *ret)
 {
 	struct motion motion = {
 		.ops = target_move_is_live(target, move.direction) ? &live_motion : &replay_motion,
@@ -464,22 +466,20 @@ struct bkt_error *target_move(struct target *target, struct move move, struct mo
 		.move = move,
 		.result = ret,
 	};
-	function_id first_function;
+	struct line_step step = { &motion, target->trace->image,
+				  .enters_calls = move.kind == MOVE_STEP };
+	function_id first_function = 0;
 
 	*ret = (struct move_result){ MOVE_DONE };
-	TRY(check_move(target, move));
 	if (move.kind == MOVE_STEP && move.direction == FORWARD && target->hidden_inlines) {
 		target->hidden_inlines--;
 		return NULL;
 	}
-
-	struct line_step step = { &motion, target->trace->image,
-				  .enters_calls = move.kind == MOVE_STEP };
 	TRY(motion.ops->begin(&motion));
-	TRY(function_here(&motion, &first_function));
-	TRY(visible_scope(&motion, &step.scope));
 
-	struct bkt_error *error = motion_has_ended(&motion) ? NULL : perform(&motion, &step);
+	struct bkt_error *error = visible_scope(&motion, &step.scope);
+	for (; !error && count > 0 && !motion_has_ended(&motion); count--)
+		error = function_here(&motion, &first_function) ?: perform(&motion, &step);
 	if (error && error->code == BKT_ERROR_INTERRUPTED) {
 		error_free(TAKE(error));
 		ret->end = MOVE_INTERRUPTED;
@@ -488,4 +488,21 @@ struct bkt_error *target_move(struct target *target, struct move move, struct mo
 	if (ret->end == MOVE_AT_BREAKPOINT && !ret->hit.at_function)
 		target->hidden_inlines = 0;
 	return judge_frame(&motion, &step, first_function);
+}
+
+struct bkt_error *target_move(struct target *target, struct move move, struct move_result *ret)
+{
+	uint64_t count = MAX(move.count, 1);
+
+	TRY(check_move(target, move));
+	if (move.kind == MOVE_STEPI || move.kind == MOVE_NEXTI)
+		return move_once(target, move, count, ret);
+
+	do {
+		TRY(move_once(target, move, 1, ret));
+		move.frame = 0;
+		if (ret->end == MOVE_DONE && target->hooks.interrupted && target->hooks.interrupted())
+			ret->end = MOVE_INTERRUPTED;
+	} while (--count > 0 && ret->end == MOVE_DONE);
+	return NULL;
 }

@@ -68,7 +68,7 @@ static struct bkt_error *add_frame(struct builder *builder, struct stack_frame f
 	if (frame.kind != STACK_FRAME_SIGNAL) {
 		if (!image_line_at(image, frame.place.mapping, address, &frame.line))
 			frame.line = (struct source_line){ 0 };
-		frame.at_line_start = frame.line.file && frame.line.start == frame.place.address;
+		frame.at_line_start = frame.line.is_statement && frame.line.start == frame.place.address;
 		TRY(push_inlined_frames(builder, address, &frame));
 	}
 	TRY(push_frame(builder, frame));
@@ -210,9 +210,14 @@ static struct bkt_error *read_call_history(struct builder *builder)
 	TRY(target_cursor(builder->target, &cursor));
 	TRY(step_back_if_astray(builder, &cursor));
 	TRY(cursor_call_stack(cursor, builder->max_frames, &calls));
-	for (size_t i = 0; i < calls.frames.count && !builder->done; i++)
-		TRY(add_recorded_frame(builder, &calls.frames.items[i]));
-	if (!builder->done)
+
+	size_t used = 0;
+	while (used < calls.frames.count && !builder->done)
+		TRY(add_recorded_frame(builder, &calls.frames.items[used++]));
+
+	/* As in GDB, even main() is said to have an unknown caller. */
+	bool ran_out = used == calls.frames.count && calls.end == STACK_END_HISTORY;
+	if (!builder->done || (ran_out && builder->stack->stop == STACK_WHOLE))
 		builder->stack->stop = stops[calls.end];
 	return NULL;
 }

@@ -10,7 +10,7 @@
 #include "src/target/live.h"
 #include "src/target/signal_info.h"
 
-/* Questions to the front end while a process runs. Either may be NULL. */
+/* Questions to the front end during a move. Either may be NULL. */
 struct run_hooks {
 	bool (*interrupted)(void);
 	bool (*may_drop_history)(void *context); /* At its limit, with stop_at_limit on. */

@@ -34,9 +34,8 @@ MUST_CHECK struct bkt_error *set_breakpoint(struct session *session, const char 
 					    bool temporary);
 void print_ignore_count(struct session *session, const struct breakpoint *breakpoint);
 
-/* Moves, and says where and why the move ended. *IS_DONE is whether nothing cut it short. */
-MUST_CHECK struct bkt_error *move_and_report(struct session *session, struct move move,
-					     bool *is_done);
+/* Moves, and says where and why the move ended. */
+MUST_CHECK struct bkt_error *move_and_report(struct session *session, struct move move);
 
 MUST_CHECK struct bkt_error *attach_to_process(struct session *session, pid_t pid);
 

@@ -118,7 +118,7 @@ static struct bkt_error *report_stop(struct session *session, const struct move_
 				    result->in_same_frame ? FRAME_LINE_ONLY : FRAME_AND_LINE);
 }
 
-struct bkt_error *move_and_report(struct session *session, struct move move, bool *is_done)
+struct bkt_error *move_and_report(struct session *session, struct move move)
 {
 	struct target *target = session->target;
 	bool is_live = target_move_is_live(target, move.direction);
@@ -140,7 +140,6 @@ struct bkt_error *move_and_report(struct session *session, struct move move, boo
 	if (result.end == MOVE_INTERRUPTED)
 		signals_take(SIGINT, NULL);
 	session->last_breakpoint = result.hit.number;
-	*is_done = result.end == MOVE_DONE;
 	return report_stop(session, &result, old_thread, is_live);
 }
 
@@ -151,7 +150,7 @@ static struct bkt_error *move_of_command(const struct session *session,
 
 	if (is_reverse && session->preferences.runs_in_reverse)
 		return error_new(BKT_ERROR_INVALID,
-				 "Already in reverse mode. Use '%s' or 'set exec-dir forward'.",
+				 "Already in reverse mode.  Use '%s' or 'set exec-dir forward'.",
 				 command->name + strlen("reverse-"));
 	*ret = (struct move){
 		.kind = command->variant & ~REVERSE,
@@ -186,20 +185,15 @@ static struct bkt_error *step(struct session *session, const struct command *com
 			      const char *args)
 {
 	struct move move;
-	uint64_t count;
-	bool is_done = true;
 
 	TRY(move_of_command(session, command, &move));
-	TRY(parse_count(args, &count));
-	for (; count > 0 && is_done; count--) {
-		TRY(output_check(session->output));
-		move.frame = session->frame;
-		if (move.kind == MOVE_FINISH && session_is_chatty(session) &&
-		    can_move(session, move))
-			announce_finish(session, move);
-		TRY(move_and_report(session, move, &is_done));
-	}
-	return NULL;
+	TRY(parse_count(args, &move.count));
+	if (move.count == 0)
+		return NULL;
+	move.frame = session->frame;
+	if (move.kind == MOVE_FINISH && session_is_chatty(session) && can_move(session, move))
+		announce_finish(session, move);
+	return move_and_report(session, move);
 }
 
 static struct bkt_error *ignore_crossings(struct session *session, const char *args)
@@ -225,14 +219,13 @@ static struct bkt_error *proceed(struct session *session, const struct command *
 				 const char *args)
 {
 	struct move move;
-	bool is_done;
 
 	TRY(move_of_command(session, command, &move));
 	if (*args && can_move(session, move))
 		TRY(ignore_crossings(session, args));
 	if (session_is_chatty(session) && can_move(session, move))
 		output_printf(session->output, "Continuing.\n");
-	return move_and_report(session, move, &is_done);
+	return move_and_report(session, move);
 }
 
 const struct command move_commands[] = {

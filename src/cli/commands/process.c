@@ -81,7 +81,6 @@ static struct bkt_error *run_program(struct session *session, const struct comma
 {
 	struct target *target = session->target;
 	struct program *program = &session->program;
-	bool is_done;
 
 	TRY(need_live_session(session));
 	if (!program->path)
@@ -104,8 +103,7 @@ static struct bkt_error *run_program(struct session *session, const struct comma
 	source_cache_deinit(&session->sources);
 	if (command->variant != RUN_TO_FIRST_INSN)
 		return move_and_report(session,
-				       (struct move){ MOVE_CONTINUE, FORWARD, .is_starting = true },
-				       &is_done);
+				       (struct move){ MOVE_CONTINUE, FORWARD, .is_starting = true });
 
 	output_printf(session->output, "\nProgram stopped.\n");
 	return print_selected_frame(session, FRAME_AND_LINE);

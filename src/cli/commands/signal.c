@@ -122,14 +122,13 @@ static struct bkt_error *continue_with_signal(struct session *session,
 {
 	struct target *target = session->target;
 	struct move move = { MOVE_CONTINUE, FORWARD, .replaces_signal = true };
-	bool is_done;
 
 	if (!*args)
 		return error_new(BKT_ERROR_INVALID, "Argument required (signal number).");
 	TRY(parse_signal(args, &move.signal));
 	if (!target_move_is_live(target, FORWARD))
 		return error_new(BKT_ERROR_INVALID, "Cannot send a signal while replaying.");
-	return move_and_report(session, move, &is_done);
+	return move_and_report(session, move);
 }
 
 const struct command signal_commands[] = {

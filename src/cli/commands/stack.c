@@ -56,7 +56,7 @@ static struct bkt_error *up(struct session *session, const struct command *comma
 	TRY(parse_count(args, &count));
 	TRY(reach_frame(session, session->frame + MIN(count, SIZE_MAX - session->frame), &reached));
 	if (reached == session->frame && !*args)
-		return error_new(BKT_ERROR_INVALID, "Initial frame selected; you can't go up.");
+		return error_new(BKT_ERROR_INVALID, "Initial frame selected; you cannot go up.");
 	session->frame = reached;
 	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
 }
@@ -71,7 +71,7 @@ static struct bkt_error *down(struct session *session, const struct command *com
 	TRY(reach_frame(session, 0, &reached));
 	if (session->frame == 0 && !*args)
 		return error_new(BKT_ERROR_INVALID,
-				 "Bottom (innermost) frame selected; you can't go down.");
+				 "Bottom (innermost) frame selected; you cannot go down.");
 	session->frame -= MIN(count, session->frame);
 	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
 }
