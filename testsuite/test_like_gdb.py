@@ -151,8 +151,9 @@ def test_moves_in_optimised_code(build, compare, move):
     compare(program, from_each(range(1, history_length(program) + 1), [move]))
 
 
-def test_tail_calls_and_inlining(build, compare):
-    program = build("optimised", "-O2")
+def test_tail_calls(build, compare):
+    """Without inlining: in replay GDB leaves out the function that holds an inlined call."""
+    program = build("optimised", "-O2", "-fno-inline")
     compare(program, ["record function-call-history /cli 1,99",
                       *(command for number in range(1, history_length(program))
                         for command in (f"record goto {number}", "backtrace"))])

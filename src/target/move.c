@@ -60,10 +60,20 @@ static void spot_deinit(struct spot *spot)
 	vector_deinit(&spot->calls);
 }
 
-static struct bkt_error *read_spot(struct image *image, struct place place, struct spot *ret)
+/* As in GDB, a replay moves by real frames alone. */
+static bool sees_inlined_calls(const struct motion *motion)
 {
+	return motion->ops == &live_motion;
+}
+
+static struct bkt_error *read_spot(const struct motion *motion, struct place place,
+				   struct spot *ret)
+{
+	struct image *image = motion->target->trace->image;
+
 	ret->has_line = image_line_at(image, place.mapping, place.address, &ret->line);
-	TRY(image_inlined_at(image, place.mapping, place.address, &ret->calls));
+	if (sees_inlined_calls(motion))
+		TRY(image_inlined_at(image, place.mapping, place.address, &ret->calls));
 	vector_for_each(call, &ret->calls) {
 		if (call->entry != place.address && call->start != place.address)
 			break;
@@ -239,7 +249,7 @@ static struct bkt_error *leave_range(struct line_step *step)
 	struct motion *motion = step->motion;
 	CLEANUP(spot_deinit) struct spot spot = { 0 };
 
-	TRY(read_spot(step->image, motion->here, &spot));
+	TRY(read_spot(motion, motion->here, &spot));
 	if (!spot.has_line) {
 		step->done = true;
 		return NULL;
@@ -249,13 +259,11 @@ static struct bkt_error *leave_range(struct line_step *step)
 
 	bool starts_other_line = motion->here.address == spot.line.start &&
 				 !is_same_line(step, spot.line.path, spot.line.line);
-	bool in_same_frame =
-		!step->frame_changed && same_scope(scope_at(&spot, spot.hidden), step->scope);
 
 	step->done = starts_other_line && spot.line.is_statement;
 	step->start = spot.line.start;
 	step->end = spot.line.end;
-	if (!step->done && !(starts_other_line && in_same_frame)) {
+	if (!step->done && !starts_other_line) {
 		adopt_line(step, &spot, 0);
 		step->scope = scope_at(&spot, spot.hidden);
 	}
@@ -303,7 +311,7 @@ static struct bkt_error *begin_line_step(struct line_step *step)
 {
 	CLEANUP(spot_deinit) struct spot spot = { 0 };
 
-	TRY(read_spot(step->image, step->motion->here, &spot));
+	TRY(read_spot(step->motion, step->motion->here, &spot));
 	if (!spot.has_line)
 		return take_function_as_range(step);
 
@@ -333,14 +341,13 @@ static struct bkt_error *step_line(struct line_step *step)
 static struct bkt_error *leave_inlined_call(struct motion *motion, uint64_t address, size_t index)
 {
 	CLEANUP(spot_deinit) struct spot spot = { 0 };
-	struct image *image = motion->target->trace->image;
 
-	TRY(read_spot(image, (struct place){ address, motion->here.mapping }, &spot));
+	TRY(read_spot(motion, (struct place){ address, motion->here.mapping }, &spot));
 
 	struct scope scope = scope_at(&spot, spot.calls.count - 1 - index);
 	for (;;) {
 		spot.calls.count = 0;
-		TRY(read_spot(image, motion->here, &spot));
+		TRY(read_spot(motion, motion->here, &spot));
 		if (!is_within_scope(&spot, 0, scope))
 			return NULL;
 		TRY(step_over(motion));
@@ -363,6 +370,12 @@ static struct bkt_error *finish_frame(struct motion *motion, const struct stack 
 	const struct stack_frame *frames = stack->frames.items;
 	size_t index = motion->move.frame;
 
+	while (!sees_inlined_calls(motion) && index < stack->frames.count &&
+	       frames[index].kind == STACK_FRAME_INLINED)
+		index++;
+	if (index + 1 >= stack->frames.count)
+		return error_new(BKT_ERROR_INVALID,
+				 "\"finish\" not meaningful in the outermost frame.");
 	if (frames[index].kind != STACK_FRAME_INLINED)
 		return finish_real_frame(motion, stack, index);
 
@@ -385,9 +398,6 @@ static struct bkt_error *finish(struct motion *motion)
 	CLEANUP(stack_deinit) struct stack stack = { 0 };
 
 	TRY(stack_build(motion->target, motion->move.frame + MAX_INLINING, &stack));
-	if (motion->move.frame + 1 >= stack.frames.count)
-		return error_new(BKT_ERROR_INVALID,
-				 "\"finish\" not meaningful in the outermost frame.");
 	return finish_frame(motion, &stack);
 }
 
@@ -413,7 +423,7 @@ static struct bkt_error *visible_scope(struct motion *motion, struct scope *ret)
 {
 	CLEANUP(spot_deinit) struct spot spot = { 0 };
 
-	TRY(read_spot(motion->target->trace->image, motion->here, &spot));
+	TRY(read_spot(motion, motion->here, &spot));
 	*ret = scope_at(&spot, motion->target->hidden_inlines);
 	return NULL;
 }
@@ -501,7 +511,8 @@ struct bkt_error *target_move(struct target *target, struct move move, struct mo
 	do {
 		TRY(move_once(target, move, 1, ret));
 		move.frame = 0;
-		if (ret->end == MOVE_DONE && target->hooks.interrupted && target->hooks.interrupted())
+		if (ret->end == MOVE_DONE && target->hooks.interrupted &&
+		    target->hooks.interrupted())
 			ret->end = MOVE_INTERRUPTED;
 	} while (--count > 0 && ret->end == MOVE_DONE);
 	return NULL;

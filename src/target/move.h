@@ -16,7 +16,7 @@ enum move_kind {
 struct move {
 	enum move_kind kind;
 	enum direction direction;
-	uint64_t count; /* Of steps, or of frames to finish; 0 is the same as 1. */
+	uint64_t count;   /* Of steps, or of frames to finish; 0 is the same as 1. */
 	size_t frame;     /* The one to finish. */
 	bool is_starting; /* The program has just been launched: a breakpoint at its PC counts. */
 	bool replaces_signal; /* The thread gets SIGNAL, or none, in place of any it stopped with.

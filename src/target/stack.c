@@ -68,7 +68,8 @@ static struct bkt_error *add_frame(struct builder *builder, struct stack_frame f
 	if (frame.kind != STACK_FRAME_SIGNAL) {
 		if (!image_line_at(image, frame.place.mapping, address, &frame.line))
 			frame.line = (struct source_line){ 0 };
-		frame.at_line_start = frame.line.is_statement && frame.line.start == frame.place.address;
+		frame.at_line_start =
+			frame.line.is_statement && frame.line.start == frame.place.address;
 		TRY(push_inlined_frames(builder, address, &frame));
 	}
 	TRY(push_frame(builder, frame));

@@ -121,7 +121,7 @@ mapping_id target_mapping_from(const struct target *target, mapping_id from, uin
 /* The mapping at ADDRESS as seen from the selected thread. */
 mapping_id target_mapping_at(struct target *target, uint64_t address);
 
-/* Sets hidden_inlines as GDB does: a stop at the start of an inlined call shows the caller. */
+/* Sets hidden_inlines as GDB does: a live stop where an inlined call starts shows the caller. */
 MUST_CHECK struct bkt_error *target_hide_inlines(struct target *target);
 
 #endif

@@ -19,9 +19,8 @@ static struct bkt_error *list_lines(struct session *session, uint32_t first, uin
 
 	uint32_t count = source_text_line_count(source);
 	if (first > count)
-		return error_new(BKT_ERROR_INVALID,
-				 "Line number %u out of range; %s has %u lines.", first,
-				 listing->file, count);
+		return error_new(BKT_ERROR_INVALID, "Line number %u out of range; %s has %u lines.",
+				 first, listing->file, count);
 
 	listing->center = 0;
 	listing->first = first;

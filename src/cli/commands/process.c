@@ -102,8 +102,8 @@ static struct bkt_error *run_program(struct session *session, const struct comma
 	session_forget_position(session, true);
 	source_cache_deinit(&session->sources);
 	if (command->variant != RUN_TO_FIRST_INSN)
-		return move_and_report(session,
-				       (struct move){ MOVE_CONTINUE, FORWARD, .is_starting = true });
+		return move_and_report(
+			session, (struct move){ MOVE_CONTINUE, FORWARD, .is_starting = true });
 
 	output_printf(session->output, "\nProgram stopped.\n");
 	return print_selected_frame(session, FRAME_AND_LINE);
