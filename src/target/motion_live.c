@@ -80,7 +80,7 @@ static struct bkt_error *live_end(struct motion *motion)
 	if (!target_live_thread(target) && must_be_live && target_has_process(target) &&
 	    live_thread_count(target->live))
 		target->thread = live_thread_at(target->live, 0)->id;
-	return target_hide_inlines(target);
+	return NULL;
 }
 
 static void resume_threads(struct target *target, enum resume_mode selected_mode)

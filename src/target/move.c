@@ -60,8 +60,8 @@ static void spot_deinit(struct spot *spot)
 	vector_deinit(&spot->calls);
 }
 
-/* As in GDB, a replay moves by real frames alone. */
-static bool sees_inlined_calls(const struct motion *motion)
+/* As in GDB, a replay notices where an inlined call begins, but has no frame for it. */
+static bool has_inlined_frames(const struct motion *motion)
 {
 	return motion->ops == &live_motion;
 }
@@ -72,13 +72,14 @@ static struct bkt_error *read_spot(const struct motion *motion, struct place pla
 	struct image *image = motion->target->trace->image;
 
 	ret->has_line = image_line_at(image, place.mapping, place.address, &ret->line);
-	if (sees_inlined_calls(motion))
-		TRY(image_inlined_at(image, place.mapping, place.address, &ret->calls));
+	TRY(image_inlined_at(image, place.mapping, place.address, &ret->calls));
 	vector_for_each(call, &ret->calls) {
 		if (call->entry != place.address && call->start != place.address)
 			break;
 		ret->hidden++;
 	}
+	if (!has_inlined_frames(motion))
+		ret->calls.count = ret->hidden;
 	return NULL;
 }
 
@@ -173,7 +174,7 @@ static void adopt_line(struct line_step *step, const struct spot *spot, size_t h
 {
 	step->path = hidden ? spot->calls.items[hidden - 1].call_path : spot->line.path;
 	step->line = hidden ? spot->calls.items[hidden - 1].call_line : spot->line.line;
-	step->scope = scope_at(spot, hidden);
+	step->scope = scope_at(spot, has_inlined_frames(step->motion) ? hidden : spot->calls.count);
 	step->frame_changed = false;
 }
 
@@ -263,10 +264,14 @@ static struct bkt_error *leave_range(struct line_step *step)
 	step->done = starts_other_line && spot.line.is_statement;
 	step->start = spot.line.start;
 	step->end = spot.line.end;
-	if (!step->done && !starts_other_line) {
-		adopt_line(step, &spot, 0);
-		step->scope = scope_at(&spot, spot.hidden);
-	}
+
+	/* A line that is no statement is passed over, and must not hide a later start of it. */
+	struct scope scope = scope_at(&spot, spot.hidden);
+	if (step->done || (starts_other_line && !step->frame_changed && same_scope(scope, step->scope)))
+		return NULL;
+	adopt_line(step, &spot, 0);
+	step->scope = scope;
+	step->line = starts_other_line ? 0 : step->line;
 	return NULL;
 }
 
@@ -370,7 +375,7 @@ static struct bkt_error *finish_frame(struct motion *motion, const struct stack 
 	const struct stack_frame *frames = stack->frames.items;
 	size_t index = motion->move.frame;
 
-	while (!sees_inlined_calls(motion) && index < stack->frames.count &&
+	while (!has_inlined_frames(motion) && index < stack->frames.count &&
 	       frames[index].kind == STACK_FRAME_INLINED)
 		index++;
 	if (index + 1 >= stack->frames.count)
@@ -424,7 +429,7 @@ static struct bkt_error *visible_scope(struct motion *motion, struct scope *ret)
 	CLEANUP(spot_deinit) struct spot spot = { 0 };
 
 	TRY(read_spot(motion, motion->here, &spot));
-	*ret = scope_at(&spot, motion->target->hidden_inlines);
+	*ret = scope_at(&spot, has_inlined_frames(motion) ? motion->target->hidden_inlines : spot.calls.count);
 	return NULL;
 }
 
@@ -495,8 +500,10 @@ static struct bkt_error *move_once(struct target *target, struct move move, uint
 		ret->end = MOVE_INTERRUPTED;
 	}
 	TRY(error_first(error, motion.ops->end(&motion)));
-	if (ret->end == MOVE_AT_BREAKPOINT && !ret->hit.at_function)
-		target->hidden_inlines = 0;
+	target->hidden_inlines = 0;
+	if (move.kind != MOVE_STEPI && move.kind != MOVE_NEXTI &&
+	    (ret->end != MOVE_AT_BREAKPOINT || ret->hit.at_function))
+		TRY(target_hide_inlines(target));
 	return judge_frame(&motion, &step, first_function);
 }
 

@@ -154,8 +154,7 @@ struct bkt_error *target_hide_inlines(struct target *target)
 	struct place place = { 0 };
 
 	target->hidden_inlines = 0;
-	if (present_thread(target))
-		TRY(target_place(target, &place));
+	error_free(target_place(target, &place));
 	if (place.mapping)
 		TRY(image_inlined_at(target->trace->image, place.mapping, place.address, &calls));
 	vector_for_each(call, &calls) {

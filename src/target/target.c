@@ -84,8 +84,7 @@ struct bkt_error *target_attach(struct target *target, pid_t pid)
 	TRY(trace_create(host.isa, target->observer, &trace));
 
 	struct bkt_error *error = live_attach(pid, trace, &target->settings, &live);
-	TRY(adopt(target, trace, live, error));
-	return target_hide_inlines(target);
+	return adopt(target, trace, live, error);
 }
 
 /* The thread that got the signal is what a recording of a crash is about. */
@@ -197,7 +196,8 @@ struct bkt_error *target_select_thread(struct target *target, uint32_t id)
 	if (!target_thread_info(target, id, &info))
 		return error_new(BKT_ERROR_INVALID, "Unknown thread %u.", id);
 	target->thread = id;
-	return target_hide_inlines(target);
+	target->hidden_inlines = 0;
+	return NULL;
 }
 
 struct live_thread *target_live_thread(const struct target *target)
@@ -223,7 +223,8 @@ struct bkt_error *target_record_stop(struct target *target)
 	hash_map_deinit(&target->positions);
 	if (!target_live_thread(target))
 		target->thread = target_thread_count(target) ? target_thread_id(target, 0) : 0;
-	return target_hide_inlines(target);
+	target->hidden_inlines = 0;
+	return NULL;
 }
 
 struct bkt_error *target_record_configure(struct target *target)
@@ -281,5 +282,6 @@ struct bkt_error *target_goto(struct target *target, struct cursor cursor)
 		hash_map_remove(&target->positions, target->thread);
 	else
 		TRY(hash_map_put(&target->positions, target->thread, cursor.number));
-	return target_hide_inlines(target);
+	target->hidden_inlines = 0;
+	return NULL;
 }

@@ -70,7 +70,6 @@ size_t target_thread_count(const struct target *target);
 uint32_t target_thread_id(const struct target *target, size_t index);
 bool target_thread_info(const struct target *target, uint32_t id, struct thread_info *ret);
 
-/* Selects thread ID, as it would be shown after a stop. */
 MUST_CHECK struct bkt_error *target_select_thread(struct target *target, uint32_t id);
 
 /* The selected thread, if it still exists. */
@@ -121,7 +120,7 @@ mapping_id target_mapping_from(const struct target *target, mapping_id from, uin
 /* The mapping at ADDRESS as seen from the selected thread. */
 mapping_id target_mapping_at(struct target *target, uint64_t address);
 
-/* Sets hidden_inlines as GDB does: a live stop where an inlined call starts shows the caller. */
+/* Sets hidden_inlines as GDB does: a stop where an inlined call starts shows the caller. */
 MUST_CHECK struct bkt_error *target_hide_inlines(struct target *target);
 
 #endif
