@@ -471,6 +471,12 @@ static struct bkt_error *check_move(const struct target *target, struct move mov
 	return error_new(BKT_ERROR_INVALID, "The program is not being run.");
 }
 
+static bool ends_by_instruction(struct move move)
+{
+	return move.kind == MOVE_STEPI || move.kind == MOVE_NEXTI ||
+	       (move.kind == MOVE_FINISH && move.direction == BACKWARD);
+}
+
 /* Does MOVE once. Steps by instruction, which need no frames between them, it does COUNT times. */
 static struct bkt_error *move_once(struct target *target, struct move move, uint64_t count,
 				   struct move_result *ret)
@@ -501,8 +507,7 @@ static struct bkt_error *move_once(struct target *target, struct move move, uint
 	}
 	TRY(error_first(error, motion.ops->end(&motion)));
 	target->hidden_inlines = 0;
-	if (move.kind != MOVE_STEPI && move.kind != MOVE_NEXTI &&
-	    (ret->end != MOVE_AT_BREAKPOINT || ret->hit.at_function))
+	if (!ends_by_instruction(move) && (ret->end != MOVE_AT_BREAKPOINT || ret->hit.at_function))
 		TRY(target_hide_inlines(target));
 	return judge_frame(&motion, &step, first_function);
 }
