@@ -1,0 +1,25 @@
+/* With -DLIBRARY, a library. Otherwise loads that, calls it and unloads it, twice. */
+#include <dlfcn.h>
+
+#ifdef LIBRARY
+int plugin_work(int x);
+
+int plugin_work(int x)
+{
+	return x + 1;
+}
+#else
+int main(int argc, char **argv)
+{
+	int sum = 0;
+
+	for (int i = 0; i < 2; i++) {
+		void *library = dlopen(argv[1], RTLD_NOW);
+		int (*work)(int) = (int (*)(int))dlsym(library, "plugin_work");
+
+		sum = work(sum);
+		dlclose(library);
+	}
+	return sum;
+}
+#endif
