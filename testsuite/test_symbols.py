@@ -252,7 +252,7 @@ def test_split_dwarf_gives_lines_without_opening_its_objects(program, tmp_path):
     [debug_object] = tmp_path.glob("*.dwo")
     debug_object.unlink()
     os.mkfifo(debug_object)
-    questions = [f"line {start_of(split, 'main')}", "break twice", "places 13 symbols.c"]
+    questions = [f"symbol {start_of(split, 'main')}", "break twice", "places 13 symbols.c"]
     assert ask(split, questions) == ask(program("plain"), questions)
 
 
@@ -265,6 +265,16 @@ def test_broken_debug_information_costs_only_the_lines(program, section, tmp_pat
     result = run(PROBE, broken, input=f"symbol {main}\nline {main}\nplaces 12 symbols.c\n")
     assert result.stdout == "main\t0\n\n\n"
     assert result.stderr.count("cannot read debug information") == 1
+
+
+def test_names_without_an_end_are_not_read(program, tmp_path):
+    path, broken, strings = program("plain"), tmp_path / "broken", tmp_path / "strings"
+    run(need("objcopy"), f"--dump-section=.debug_str={strings}", path, broken)
+    strings.write_bytes(strings.read_bytes().replace(b"\0", b"x"))
+    run("objcopy", f"--update-section=.debug_str={strings}", path, broken)
+    result = run(PROBE, broken, input=f"symbol {start_of(path, 'main')}\n")
+    assert result.stdout == "main\t0\n"
+    assert ".debug_str is cut short" in result.stderr
 
 
 def test_damaged_files_never_crash(program, tmp_path):

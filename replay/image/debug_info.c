@@ -63,7 +63,7 @@ static int compare_ranges(const void *left, const void *right)
 
 void owned_ranges_sort(owned_range_vector *ranges)
 {
-	sort_items(ranges, compare_ranges);
+	vector_sort(ranges, compare_ranges);
 }
 
 const struct owned_range *owned_ranges_find(const owned_range_vector *ranges, uint64_t address)
@@ -80,6 +80,21 @@ struct debug_unit *debug_unit_at(const struct debug_info *info, uint64_t address
 	const struct owned_range *range = owned_ranges_find(&info->unit_ranges, address);
 
 	return range ? &info->units.items[range->owner] : NULL;
+}
+
+/* libdw gives out strings from these sections without checking that they end. */
+static struct bkt_error *check_strings(const struct elf_file *file)
+{
+	static const char *const names[] = { ".debug_str", ".debug_line_str" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		GElf_Shdr header;
+		const Elf_Data *data = elf_getdata(elf_file_section(file, names[i], &header), NULL);
+
+		if (data && data->d_size && ((const char *)data->d_buf)[data->d_size - 1] != '\0')
+			return error_new(BKT_ERROR_BAD_DATA, "%s is cut short", names[i]);
+	}
+	return NULL;
 }
 
 /* Left to itself libdw would open the path that the file names, whatever is there, and map it. */
@@ -105,7 +120,7 @@ static struct bkt_error *open_shared(struct debug_info *info, const struct elf_f
 	if (!info->shared_dwarf)
 		return debug_info_error();
 	dwarf_setalt(info->dwarf, info->shared_dwarf);
-	return NULL;
+	return check_strings(info->shared_file);
 }
 
 /* Not from .debug_aranges, which clang leaves out. */
@@ -151,6 +166,7 @@ static struct bkt_error *read_all(struct debug_info *info, const struct elf_file
 	info->dwarf = dwarf_begin_elf(file->elf, DWARF_C_READ, NULL);
 	if (!info->dwarf)
 		return debug_info_error();
+	TRY(check_strings(file));
 	TRY(open_shared(info, file, debug_directory));
 	return read_units(info);
 }

@@ -86,6 +86,6 @@ struct bkt_error *eh_frame_read(const struct elf_file *file, range_vector *funct
 		if (!fields.failed && start + size > start)
 			TRY(vector_push(functions, (struct range){ start, start + size }));
 	}
-	sort_items(functions, compare_addresses);
+	vector_sort(functions, compare_addresses);
 	return NULL;
 }

@@ -160,7 +160,7 @@ struct bkt_error *image_find_line(struct image *image, mapping_id mapping, const
 	if (!*file)
 		return NULL;
 	TRY(search_mapping(&query, image_entry(image, mapping)));
-	sort_items(&query.best, compare_starts);
+	vector_sort(&query.best, compare_starts);
 	vector_for_each(place, &query.best)
 		TRY(add_place(image, mapping, *place, &scopes, &places));
 

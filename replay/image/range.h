@@ -41,11 +41,4 @@ static inline int compare_addresses(const void *a, const void *b)
 	return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);
 }
 
-#define sort_items(vector, compare)                                                                \
-	do {                                                                                       \
-		if ((vector)->count > 1)                                                           \
-			qsort((vector)->items, (vector)->count, sizeof(*(vector)->items),          \
-			      (compare));                                                          \
-	} while (0)
-
 #endif

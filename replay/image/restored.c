@@ -47,7 +47,7 @@ void restored_sort(struct restored *restored)
 	if (!restored->needs_sorting)
 		return;
 	restored->needs_sorting = false;
-	sort_items(&restored->functions, compare_functions);
+	vector_sort(&restored->functions, compare_functions);
 	restored->lines.count = sort_unique(restored->lines.items, restored->lines.count,
 					    sizeof(struct restored_line), compare_addresses);
 	restored->calls.count = sort_unique(restored->calls.items, restored->calls.count,

@@ -100,7 +100,7 @@ struct bkt_error *symtab_read(const struct elf_file *file, const struct elf_file
 			TRY(read_table(debug_file, SHT_SYMTAB, true, symbols));
 	}
 	TRY(plt_read(file, names, symbols));
-	sort_items(symbols, compare_symbols);
+	vector_sort(symbols, compare_symbols);
 	link_symbols(symbols);
 	return NULL;
 }

@@ -136,7 +136,9 @@ static enum unwind_status evaluate(const struct unwinder *unwinder, const Dwarf_
 	uint64_t stack[MAX_STACK_DEPTH];
 	size_t depth = 0;
 
-	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+	for (size_t i = 0; i < count; i++) {
+		const Dwarf_Op *op = &ops[i];
+
 		if (depth < MAX_STACK_DEPTH && operand_of(unwinder, op, &stack[depth])) {
 			depth++;
 			continue;
