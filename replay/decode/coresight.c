@@ -15,7 +15,6 @@ struct source {
 
 struct coresight_decoder {
 	struct decoder base;
-	const struct observer *observer;
 	enum coresight_format format;
 	struct deformatter deformatter;
 	struct flow_set flows;
@@ -60,7 +59,7 @@ static struct bkt_error *open_source(struct coresight_decoder *decoder, struct s
 	struct flow flow;
 	flow_init(&flow, &decoder->flows, unit->cpu);
 	source->is_unsupported = true;
-	observer_notice(decoder->observer, "trace ID 0x%x is skipped: %s", unit->trace_id,
+	observer_notice(decoder->flows.observer, "trace ID 0x%x is skipped: %s", unit->trace_id,
 			error->message);
 
 	struct bkt_error *failure = flow_add_gap(&flow, GAP_BAD_TRACE, 0, error->message);
@@ -106,7 +105,7 @@ static struct bkt_error *on_data(void *context, uint8_t trace_id, const uint8_t 
 		return feed_source(decoder, source, bytes, size);
 	if (trace_id < FIRST_RESERVED_TRACE_ID && !decoder->told_of_unknown_unit) {
 		decoder->told_of_unknown_unit = true;
-		observer_notice(decoder->observer,
+		observer_notice(decoder->flows.observer,
 				"trace ID 0x%x is skipped: it belongs to no known processor",
 				trace_id);
 	}
@@ -192,7 +191,7 @@ struct bkt_error *coresight_decoder_create(struct trace *trace, enum coresight_f
 	if (!decoder)
 		return error_no_memory();
 	decoder->base.ops = &ops;
-	decoder->observer = trace->observer;
+	decoder->flows.observer = trace->observer;
 	decoder->format = format;
 	decoder->flows.host = *host;
 	*ret = &decoder->base;

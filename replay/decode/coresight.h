@@ -22,6 +22,11 @@ struct coresight_unit {
 	int32_t cpu; /* What the host is told. It may be UNKNOWN_ID. */
 	uint8_t trace_id;
 	bool is_microcontroller; /* An M-profile processor. */
+	/*
+	 * Where the trace does not fit the code, there is a gap. This says to read on after it as
+	 * Arm's tools do, instead of waiting for the next address in the trace.
+	 */
+	bool is_lenient;
 	uint32_t config;         /* TRCCONFIGR or ETMCR */
 	uint32_t idr0;           /* TRCIDR0 or ETMIDR */
 	uint32_t idr1;           /* TRCIDR1 or ETMCCER */

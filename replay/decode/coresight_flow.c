@@ -1,5 +1,7 @@
 #include "replay/decode/coresight_flow.h"
 
+#include <inttypes.h>
+
 enum {
 	MAX_TRANSACTION_BLOCKS = 1 << 16,
 };
@@ -104,13 +106,23 @@ static struct bkt_error *note_context(struct flow *flow)
 	return track_add_mark(flow->track, &(struct mark){ .kind = MARK_NOTE, .text = text });
 }
 
+/* Before a thread's first instruction there is no gap: its history just begins later. */
+static struct bkt_error *note_late_beginning(struct flow *flow)
+{
+	if (!flow->began_late)
+		return NULL;
+	flow->began_late = false;
+	TRY(flow_enter(flow));
+	if (!track_thread(flow->track))
+		return NULL;
+	return flow_add_gap(flow, GAP_LOST, 0, "trace before a sync point cannot be decoded");
+}
+
 /* Writes what had to wait until the processor was seen to run on. */
 static struct bkt_error *resume(struct flow *flow)
 {
 	TRY(flow_enter(flow));
-	if (flow->began_late && track_thread(flow->track))
-		TRY(track_add_gap(flow->track, GAP_LOST, 0,
-				  "trace before the first sync point cannot be decoded"));
+	TRY(note_late_beginning(flow));
 	if (flow->state == FLOW_IN_EXCEPTION) {
 		flow->exception.mapping =
 			space_mapping_at(flow->set->place.space, flow->exception.address);
@@ -118,7 +130,7 @@ static struct bkt_error *resume(struct flow *flow)
 	}
 	if (flow->context_changed)
 		TRY(note_context(flow));
-	flow->began_late = flow->context_changed = false;
+	flow->context_changed = false;
 	flow->state = FLOW_RUNNING;
 	return NULL;
 }
@@ -139,8 +151,24 @@ struct bkt_error *flow_add_block(struct flow *flow, const struct block *block)
 struct bkt_error *flow_add_missing_code(struct flow *flow, uint64_t address)
 {
 	TRY(flow_end_transaction(flow, false));
-	TRY(resume(flow));
+	TRY(flow_enter(flow));
+	flow->began_late = false;
+	flow->state = FLOW_STOPPED;
 	return track_add_missing_code(flow->track, flow->set->place.space, address);
+}
+
+struct bkt_error *flow_add_mismatch(struct flow *flow, uint64_t address)
+{
+	char cause[sizeof("the trace does not fit the code at 0x1234567812345678")];
+
+	snprintf(cause, sizeof(cause), "the trace does not fit the code at 0x%" PRIx64, address);
+	if (!flow->set->told_of_mismatch)
+		observer_notice(flow->set->observer,
+				"%s: if that is not the code that ran, the history near such gaps "
+				"is wrong",
+				cause);
+	flow->set->told_of_mismatch = true;
+	return flow_add_gap(flow, GAP_INSN_OVERFLOW, address, cause);
 }
 
 struct bkt_error *flow_add_gap(struct flow *flow, enum gap_reason reason, uint64_t address,
@@ -158,7 +186,7 @@ struct bkt_error *flow_add_exception(struct flow *flow, uint32_t number, uint64_
 	TRY(flow_enter(flow));
 
 	/* A handler can itself be interrupted before its first instruction. */
-	if (flow->state == FLOW_IN_EXCEPTION)
+	if (flow->state == FLOW_IN_EXCEPTION && flow->exception.address != return_address)
 		TRY(resume(flow));
 
 	/* Where nothing ran since the last stop, that stop says where the thread must go on. */
@@ -218,6 +246,7 @@ struct bkt_error *flow_stop(struct flow *flow)
 struct bkt_error *flow_reset(struct flow *flow)
 {
 	TRY(flow_stop(flow));
+	TRY(note_late_beginning(flow));
 	flow->context_id = UNKNOWN_ID;
 	flow->context_changed = false;
 	flow->set->placed = NULL;

@@ -8,6 +8,8 @@
 /* What the flows of one buffer share. */
 struct flow_set {
 	struct decoder_host host;
+	const struct observer *observer;
+	bool told_of_mismatch;
 	struct origin origin; /* Of the capture that is being fed. */
 	struct flow *placed;  /* The flow for which PLACE holds, or NULL. */
 	struct flow *latest;  /* The last one for which it did. */
@@ -61,6 +63,7 @@ size_t flow_read_code(const struct flow *flow, uint64_t address, void *buffer, s
 
 MUST_CHECK struct bkt_error *flow_add_block(struct flow *flow, const struct block *block);
 MUST_CHECK struct bkt_error *flow_add_missing_code(struct flow *flow, uint64_t address);
+MUST_CHECK struct bkt_error *flow_add_mismatch(struct flow *flow, uint64_t address);
 MUST_CHECK struct bkt_error *flow_add_gap(struct flow *flow, enum gap_reason reason,
 					  uint64_t address, const char *cause);
 

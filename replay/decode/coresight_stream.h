@@ -5,7 +5,7 @@
 #include "replay/decode/coresight.h"
 #include "replay/decode/coresight_flow.h"
 
-#define UNIT_OVERFLOW_CAUSE "the trace unit overflowed: trace less, or let it stall the processor"
+#define UNIT_OVERFLOW_CAUSE "the trace unit overflowed; trace less, or let it stall the processor"
 #define BAD_PACKET_CAUSE "the trace holds an invalid packet"
 
 /* The first member of each protocol's own state. */

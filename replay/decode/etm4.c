@@ -443,6 +443,7 @@ struct bkt_error *etm4_stream_create(const struct coresight_unit *unit, struct f
 	flow_init(&stream->base.flow, flows, unit->cpu);
 	stream->unit = *unit;
 	stream->follower.flow = &stream->base.flow;
+	stream->follower.is_lenient = unit->is_lenient;
 	stream->follower.has_return_stack = unit->config & CONFIG_RETURN_STACK;
 	stream->follower.waypoints.traces_waits =
 		version_of(unit) >= VERSION_WITH_WAITS && unit->idr2 >> IDR2_TRACES_WAITS_SHIFT;

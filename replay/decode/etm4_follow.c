@@ -1,7 +1,5 @@
 #include "replay/decode/etm4_follow.h"
 
-#define MISMATCH_CAUSE "the trace does not fit the code: is this the code that ran?"
-
 void follower_deinit(struct follower *follower)
 {
 	waypoint_cache_deinit(&follower->waypoints);
@@ -22,18 +20,16 @@ void follower_reset(struct follower *follower)
 	follower->is_gap_shown = false;
 }
 
-static struct bkt_error *fail(struct follower *follower, enum gap_reason reason, const char *cause)
+static void enter_gap(struct follower *follower)
 {
-	uint64_t address = follower->state == FOLLOWER_LOST ? 0 : follower->pc.address;
-
 	get_lost(follower);
 	follower->is_gap_shown = true;
-	return flow_add_gap(follower->flow, reason, address, cause);
 }
 
 static struct bkt_error *mismatch(struct follower *follower)
 {
-	return fail(follower, GAP_INSN_OVERFLOW, MISMATCH_CAUSE);
+	enter_gap(follower);
+	return flow_add_mismatch(follower->flow, follower->pc.address);
 }
 
 static void push_return(struct follower *follower, struct location location)
@@ -80,7 +76,11 @@ static struct bkt_error *skip_element(struct follower *follower)
 {
 	if (follower->is_gap_shown)
 		return NULL;
-	return fail(follower, GAP_BAD_TRACE, "the trace gives no address");
+	enter_gap(follower);
+	if (follower->flow->state == FLOW_RUNNING)
+		return flow_add_gap(follower->flow, GAP_BAD_TRACE, 0, "the trace gives no address");
+	follower->flow->began_late = true;
+	return NULL;
 }
 
 static struct location location_of(const struct follower *follower, const struct element *element)
@@ -114,8 +114,7 @@ static struct bkt_error *run_into_dead_end(struct follower *follower, const stru
 		return mismatch(follower);
 
 	TRY(run_to(follower, end->next, false));
-	get_lost(follower);
-	follower->is_gap_shown = true;
+	enter_gap(follower);
 	return flow_add_missing_code(follower->flow, end->next);
 }
 
@@ -130,10 +129,14 @@ static struct bkt_error *pass_waypoint(struct follower *follower, const struct w
 {
 	if (waypoint->kind == WAYPOINT_NO_CODE || waypoint->kind == WAYPOINT_NONE)
 		return run_into_dead_end(follower, waypoint);
-	if (!taken && waypoint->is_always_taken)
+
+	bool fits = taken || !waypoint->is_always_taken;
+	if (!fits && !follower->is_lenient)
 		return mismatch(follower);
 
 	TRY(run_to(follower, waypoint->next, !taken && waypoint->kind != WAYPOINT_OTHER));
+	if (!fits)
+		return flow_add_mismatch(follower->flow, waypoint->next);
 	if (taken && waypoint->kind == WAYPOINT_DIRECT) {
 		if (waypoint->is_call)
 			push_return(follower, follower->pc);
@@ -193,8 +196,10 @@ static struct bkt_error *run_to_exception(struct follower *follower, uint64_t ad
 	bool is_ahead = address > follower->pc.address;
 	if (waypoint->kind == WAYPOINT_NO_CODE && (!is_ahead || address > waypoint->next))
 		return run_into_dead_end(follower, waypoint);
-	if (!is_ahead || address > waypoint->next)
+	if (!is_ahead || (address > waypoint->next && !follower->is_lenient))
 		return mismatch(follower);
+	if (address > waypoint->next)
+		TRY(flow_add_mismatch(follower->flow, follower->pc.address));
 	return run_to(follower, address, false);
 }
 
@@ -205,7 +210,8 @@ static struct bkt_error *add_exception(struct follower *follower, const struct e
 	if (element->is_target)
 		TRY(add_address(follower, element));
 	TRY(run_to_exception(follower, address));
-	follower->state = FOLLOWER_LOST;
+	if (follower->state != FOLLOWER_LOST)
+		follower->state = follower->is_lenient ? FOLLOWER_TOLD : FOLLOWER_LOST;
 	return flow_add_exception(follower->flow, element->value, address);
 }
 
@@ -245,9 +251,10 @@ static struct bkt_error *run_counted(struct follower *follower, uint32_t count, 
 		count -= waypoint->count;
 		TRY(pass_waypoint(follower, waypoint, true));
 	}
-	return fail(follower, GAP_NOT_TRACED,
-		    "the trace counts these instructions but omits their path: "
-		    "record without Q elements");
+	enter_gap(follower);
+	return flow_add_gap(follower->flow, GAP_NOT_TRACED, 0,
+			    "the trace counts these instructions but omits their path; "
+			    "record without Q elements");
 }
 
 static struct bkt_error *add_q(struct follower *follower, const struct element *element)

@@ -59,6 +59,7 @@ struct follower {
 	struct flow *flow;
 	struct waypoint_cache waypoints;
 	bool has_return_stack;
+	bool is_lenient;
 
 	enum follower_state state;
 	struct location pc;

@@ -133,7 +133,7 @@ static bool find_protocol(const char *type, enum coresight_protocol *ret)
 static struct bkt_error *add_source(struct reading *reading, struct snapshot_buffer *buffer,
 				    const struct snapshot_device *device)
 {
-	struct snapshot_source source = { .device = device };
+	struct snapshot_source source = { .device = device, .unit.is_lenient = true };
 
 	if (!find_protocol(device->type, &source.unit.protocol)) {
 		observer_notice(
