@@ -141,7 +141,7 @@ static struct bkt_error *feed(struct decoder *base, const struct capture *captur
 		TRY(restart(decoder));
 		decoder->deformatter = (struct deformatter){ 0 };
 	}
-	flow_set_begin_capture(&decoder->flows, &capture->origin);
+	flow_set_begin_capture(&decoder->flows, capture);
 	if (capture->start == CAPTURE_AFTER_LOSS)
 		TRY(flow_set_lose(&decoder->flows, LOSS_TEXT));
 	if (!capture->size)

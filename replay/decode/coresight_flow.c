@@ -4,6 +4,7 @@
 
 enum {
 	MAX_TRANSACTION_BLOCKS = 1 << 16,
+	EXCEPTION_CALL = 2,
 };
 
 void flow_set_deinit(struct flow_set *set)
@@ -11,9 +12,13 @@ void flow_set_deinit(struct flow_set *set)
 	vector_deinit(&set->guests);
 }
 
-void flow_set_begin_capture(struct flow_set *set, const struct origin *origin)
+void flow_set_begin_capture(struct flow_set *set, const struct capture *capture)
 {
-	set->origin = *origin;
+	uint64_t end = capture->origin.time;
+
+	if (capture->start != CAPTURE_CONTINUES || end != set->origin.time)
+		set->time = end - MIN(capture->duration, end);
+	set->origin = capture->origin;
 	set->placed = NULL;
 }
 
@@ -25,7 +30,9 @@ struct bkt_error *flow_set_lose(struct flow_set *set, const char *cause)
 	set->placed = NULL;
 
 	struct place place;
-	TRY(set->host.locate(set->host.context, &set->origin, &place));
+	struct origin origin = set->origin;
+	origin.time = set->time;
+	TRY(set->host.locate(set->host.context, &origin, &place));
 	return track_add_gap(place.track, GAP_LOST, 0, "%s", cause);
 }
 
@@ -61,6 +68,8 @@ static struct origin origin_of(const struct flow *flow)
 	/* A kernel that keeps no thread ID there leaves 0, which is the idle thread's. */
 	if (flow->context_id > 0 || (flow->context_id == 0 && flow->is_privileged))
 		origin.tid = flow->context_id;
+	if (origin.tid != UNKNOWN_ID && origin.tid == flow->set->origin.tid)
+		origin.time = flow->set->time;
 	return origin;
 }
 
@@ -91,6 +100,63 @@ struct bkt_error *flow_locate(struct flow *flow)
 		halt(set->latest);
 	set->latest = set->placed = flow;
 	return origin.tid == set->origin.tid ? NULL : add_guest(set, track);
+}
+
+static struct bkt_error *is_mapped_at_end(struct flow *flow, uint64_t address, bool *ret)
+{
+	struct flow_set *set = flow->set;
+	struct origin end = origin_of(flow);
+	struct place place;
+
+	end.time = set->origin.time;
+	end.is_ahead = true;
+	TRY(set->host.locate(set->host.context, &end, &place));
+	*ret = space_find(place.space, address) != NULL;
+	return flow_locate(flow);
+}
+
+/* Whether the thread, going on at ADDRESS, has not yet come to the next change of its code. */
+static struct bkt_error *is_before_change(struct flow *flow, uint64_t address, bool *ret)
+{
+	const struct place *place = &flow->set->place;
+	bool after_call = flow->exception.value == EXCEPTION_CALL;
+	bool is_mapped_later = false;
+
+	/* An exec never returns. Any other system call may have been the one that changed it. */
+	*ret = track_awaits(flow->track, address) && (place->ends_in_exec || !after_call);
+	if (*ret || !space_find(place->space, address))
+		return NULL;
+	TRY(is_mapped_at_end(flow, address, &is_mapped_later));
+	*ret = !is_mapped_later;
+	return NULL;
+}
+
+/* The trace has no times, so only its course tells where in a capture the code changed. */
+struct bkt_error *flow_expect(struct flow *flow, uint64_t address)
+{
+	struct flow_set *set = flow->set;
+	const struct mark guess = {
+		.kind = MARK_NOTE,
+		.text = "code was replaced from here to the end of the time slice; "
+			"the newer code is shown",
+	};
+	bool guessed = false;
+
+	if (flow->state == FLOW_RUNNING || set->time == set->origin.time ||
+	    origin_of(flow).time != set->time)
+		return NULL;
+	TRY(flow_enter(flow));
+	while (set->place.until <= set->origin.time && set->place.until > set->time) {
+		bool is_before = false;
+
+		TRY(is_before_change(flow, address, &is_before));
+		if (is_before)
+			break;
+		guessed = !set->place.ends_in_exec;
+		set->time = set->place.until;
+		TRY(flow_locate(flow));
+	}
+	return guessed && track_thread(flow->track) ? track_add_mark(flow->track, &guess) : NULL;
 }
 
 size_t flow_read_code(const struct flow *flow, uint64_t address, void *buffer, size_t size)
@@ -247,6 +313,7 @@ struct bkt_error *flow_reset(struct flow *flow)
 {
 	TRY(flow_stop(flow));
 	TRY(note_late_beginning(flow));
+	flow->exception.value = 0;
 	flow->context_id = UNKNOWN_ID;
 	flow->context_changed = false;
 	flow->set->placed = NULL;

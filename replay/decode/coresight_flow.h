@@ -11,6 +11,7 @@ struct flow_set {
 	const struct observer *observer;
 	bool told_of_mismatch;
 	struct origin origin; /* Of the capture that is being fed. */
+	uint64_t time;        /* How far into that capture its thread is known to have come. */
 	struct flow *placed;  /* The flow for which PLACE holds, or NULL. */
 	struct flow *latest;  /* The last one for which it did. */
 	struct place place;
@@ -42,7 +43,7 @@ struct flow {
 void flow_set_deinit(struct flow_set *set);
 
 /* Call it before any flow is given the trace of a capture. */
-void flow_set_begin_capture(struct flow_set *set, const struct origin *origin);
+void flow_set_begin_capture(struct flow_set *set, const struct capture *capture);
 
 /* Trace of any of the buffer's threads may be missing here. Its flows have been reset. */
 MUST_CHECK struct bkt_error *flow_set_lose(struct flow_set *set, const char *cause);
@@ -57,6 +58,9 @@ MUST_CHECK static inline struct bkt_error *flow_enter(struct flow *flow)
 {
 	return flow->set->placed == flow ? NULL : flow_locate(flow);
 }
+
+/* The trace says that ADDRESS runs next. That may tell which version of the code it is. */
+MUST_CHECK struct bkt_error *flow_expect(struct flow *flow, uint64_t address);
 
 /* After flow_enter(). Returns how many bytes there were. */
 size_t flow_read_code(const struct flow *flow, uint64_t address, void *buffer, size_t size);

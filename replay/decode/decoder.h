@@ -36,6 +36,7 @@ struct capture {
 	size_t size;
 	enum capture_start start;
 	struct origin origin; /* The time is that of the last byte. */
+	uint64_t duration;    /* The first byte is at most so much older. 0 if that is unknown. */
 };
 
 /* Where decoded trace goes, and the code that it ran. */
@@ -44,6 +45,7 @@ struct place {
 	const struct space *space;
 	uint64_t version; /* Two places with the same one, which is not 0, have equal spaces. */
 	uint64_t until;   /* The first time for which the place may differ, or TIME_END. */
+	bool ends_in_exec;
 };
 
 struct decoder_host {

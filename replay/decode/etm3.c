@@ -167,6 +167,8 @@ static struct bkt_error *process(struct etm3_stream *stream, ocsd_datapath_op_t 
 
 static struct bkt_error *feed(struct stream *base, const uint8_t *bytes, size_t size)
 {
+	/* OpenCSD reads code before it says where the thread goes on, so it gets the newest. */
+	base->flow.set->time = base->flow.set->origin.time;
 	for (size_t done = 0; done < size;) {
 		uint32_t used = 0;
 

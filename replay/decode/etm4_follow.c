@@ -110,7 +110,7 @@ static struct bkt_error *run_to(struct follower *follower, uint64_t end, bool no
 /* The way from PC ends before any waypoint. */
 static struct bkt_error *run_into_dead_end(struct follower *follower, const struct waypoint *end)
 {
-	if (end->kind == WAYPOINT_NONE)
+	if (end->kind == WAYPOINT_NONE || (end->is_implausible && !follower->is_lenient))
 		return mismatch(follower);
 
 	TRY(run_to(follower, end->next, false));
@@ -130,13 +130,13 @@ static struct bkt_error *pass_waypoint(struct follower *follower, const struct w
 	if (waypoint->kind == WAYPOINT_NO_CODE || waypoint->kind == WAYPOINT_NONE)
 		return run_into_dead_end(follower, waypoint);
 
-	bool fits = taken || !waypoint->is_always_taken;
+	bool fits = !waypoint->is_implausible && (taken || !waypoint->is_always_taken);
 	if (!fits && !follower->is_lenient)
 		return mismatch(follower);
 
 	TRY(run_to(follower, waypoint->next, !taken && waypoint->kind != WAYPOINT_OTHER));
 	if (!fits)
-		return flow_add_mismatch(follower->flow, waypoint->next);
+		TRY(flow_add_mismatch(follower->flow, waypoint->next));
 	if (taken && waypoint->kind == WAYPOINT_DIRECT) {
 		if (waypoint->is_call)
 			push_return(follower, follower->pc);
@@ -170,7 +170,7 @@ static struct bkt_error *add_address(struct follower *follower, const struct ele
 		TRY(mismatch(follower));
 	arrive(follower, target);
 	follower->awaits_sync_address = false;
-	return NULL;
+	return flow_expect(follower->flow, target.address);
 }
 
 static struct bkt_error *add_context(struct follower *follower, const struct element *element)

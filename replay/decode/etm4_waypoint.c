@@ -15,7 +15,7 @@ enum peculiarity {
 	SYNCHRONISES, /* A waypoint, though not a branch. */
 	WAITS,        /* The same, for some units. */
 	TRAPS,        /* An exception element follows, not an atom. */
-	UNDEFINED,    /* Zeros: the search has run out of the code. */
+	UNDEFINED,    /* Zeros, most likely. */
 };
 
 /* A 16-bit T32 instruction is in the high half, as the first half of a longer one is. */
@@ -111,13 +111,14 @@ static bool advance(const struct waypoint_cache *cache, struct waypoint *waypoin
 
 	uint32_t opcode = opcode_of(waypoint->isa, code, insn.size);
 	enum peculiarity peculiarity = peculiarity_of(waypoint->isa, opcode);
-	if (peculiarity == UNDEFINED || waypoint->count == MAX_STRAIGHT_INSNS) {
+	if (waypoint->count == MAX_STRAIGHT_INSNS) {
 		waypoint->kind = WAYPOINT_NONE;
 		return false;
 	}
 
 	waypoint->next += insn.size;
 	waypoint->count++;
+	waypoint->is_implausible |= peculiarity == UNDEFINED;
 	if (peculiarity == SYNCHRONISES || (peculiarity == WAITS && cache->traces_waits)) {
 		waypoint->kind = WAYPOINT_OTHER;
 		return false;

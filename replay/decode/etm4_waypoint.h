@@ -9,7 +9,7 @@ enum waypoint_kind {
 	WAYPOINT_INDIRECT,
 	WAYPOINT_OTHER,   /* Not a branch: ISB, for one. */
 	WAYPOINT_NO_CODE, /* There is none before NEXT, where the code cannot be read. */
-	WAYPOINT_NONE,    /* There is none before NEXT, and what lies there is no program. */
+	WAYPOINT_NONE,    /* There is none for so long that this can be no program. */
 };
 
 /* The first waypoint from START on. */
@@ -24,6 +24,7 @@ struct waypoint {
 	enum isa target_isa : 8;
 	bool is_call : 1;
 	bool is_always_taken : 1;
+	bool is_implausible : 1; /* An undefined instruction comes before it. */
 };
 
 /* All zeros is an empty cache. */

@@ -154,5 +154,7 @@ struct bkt_error *timeline_locate(struct timeline *timeline, uint64_t time, stru
 	place->space = &timeline->located;
 	place->version = hash_bytes(identity, sizeof(identity), 0) | 1;
 	place->until = is_last ? TIME_END : timeline->epochs.items[epoch + 1].time;
+	place->ends_in_exec =
+		!is_last && timeline->epochs.items[epoch + 1].program_epoch == epoch + 1;
 	return NULL;
 }

@@ -201,6 +201,11 @@ static bool resumes_at(uint64_t address, uint64_t expected, uint8_t syscall_size
 	return address == expected || address == expected - syscall_size;
 }
 
+bool track_awaits(const struct track *track, uint64_t address)
+{
+	return track->is_paused && resumes_at(address, track->end, track->syscall_size);
+}
+
 static struct bkt_error *leave_handlers(struct track *track, uint64_t address, bool *left)
 {
 	u64_vector *interrupted = &track->interrupted;

@@ -71,6 +71,9 @@ MUST_CHECK struct bkt_error *track_add_mark(struct track *track, const struct ma
  */
 void track_pause(struct track *track, enum pause_cause cause, uint64_t next);
 
+/* Whether the track is paused, and a block at ADDRESS would simply go on from there. */
+bool track_awaits(const struct track *track, uint64_t address);
+
 /* Appends to the history what the track still holds. */
 MUST_CHECK struct bkt_error *track_flush(struct track *track);
 

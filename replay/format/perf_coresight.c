@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "replay/base/hash_map.h"
 #include "replay/base/reader.h"
 #include "replay/decode/coresight.h"
 
@@ -32,7 +33,7 @@ struct recorded_unit {
 struct ring {
 	struct decoder *decoders[CORESIGHT_RAW + 1];
 	enum coresight_format format; /* Of its latest AUX record. */
-	bool is_cut;                  /* The next fragment cannot continue the last. */
+	uint64_t time;
 	bool after_record;
 };
 
@@ -40,6 +41,7 @@ struct reading {
 	struct perf_data *data;
 	VECTOR(struct recorded_unit) units;
 	VECTOR(struct ring) rings;
+	struct hash_map times; /* Of the latest record of each thread. */
 };
 
 static void read_etm3(struct reader *registers, struct coresight_unit *unit)
@@ -183,13 +185,9 @@ static enum coresight_format format_of(const struct perf_fragment *fragment)
 }
 
 /* A sink is turned off and on between two AUX records, so their bytes do not form one stream. */
-static enum capture_start start_of(const struct ring *ring, const struct perf_fragment *fragment)
+static bool continues(const struct ring *ring, const struct perf_fragment *fragment)
 {
-	if (ring->is_cut)
-		return CAPTURE_RESTARTS;
-	if (fragment->has_record)
-		return fragment->continues_record ? CAPTURE_CONTINUES : CAPTURE_RESTARTS;
-	return ring->after_record ? CAPTURE_RESTARTS : CAPTURE_CONTINUES;
+	return fragment->has_record ? fragment->continues_record : !ring->after_record;
 }
 
 static bool ends_record(const struct perf_queue *queue, const struct perf_fragment *fragment)
@@ -197,10 +195,21 @@ static bool ends_record(const struct perf_queue *queue, const struct perf_fragme
 	return fragment == vector_last(&queue->fragments) || !fragment[1].continues_record;
 }
 
-static struct bkt_error *add_loss(struct decoder *decoder, const struct perf_fragment *fragment)
+/* A record's trace is younger than the last record of its ring, and the last of its thread. */
+static struct bkt_error *begin_record(struct reading *reading, struct ring *ring,
+				      struct decoder *decoder, const struct perf_fragment *fragment,
+				      enum capture_start start)
 {
-	return decoder_feed(decoder, &(struct capture){ .start = CAPTURE_AFTER_LOSS,
-							.origin = fragment->origin });
+	const struct origin *origin = &fragment->origin;
+	uint64_t since = MAX(ring->time, hash_map_get(&reading->times, (uint32_t)origin->tid));
+	struct capture capture = { .start = start, .origin = *origin };
+
+	if (fragment->has_record && origin->time > since) {
+		capture.duration = origin->time - since;
+		ring->time = origin->time;
+		TRY(hash_map_put(&reading->times, (uint32_t)origin->tid, origin->time));
+	}
+	return decoder_feed(decoder, &capture);
 }
 
 static struct bkt_error *decode_fragment(void *context, size_t queue_index,
@@ -222,9 +231,10 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 	bool lost_after = is_flagged && ring->format == CORESIGHT_RAW;
 
 	if (fragment->is_missing || (lost_before && !fragment->continues_record))
-		TRY(add_loss(decoder, fragment));
-	TRY(perf_data_feed(reading->data, decoder, fragment, start_of(ring, fragment)));
-	ring->is_cut = fragment->is_missing;
+		TRY(begin_record(reading, ring, decoder, fragment, CAPTURE_AFTER_LOSS));
+	else if (!continues(ring, fragment))
+		TRY(begin_record(reading, ring, decoder, fragment, CAPTURE_RESTARTS));
+	TRY(perf_data_feed(reading->data, decoder, fragment, CAPTURE_CONTINUES));
 	ring->after_record = fragment->has_record;
 	if (!fragment->has_record || !ends_record(queue, fragment))
 		return NULL;
@@ -278,6 +288,7 @@ static struct bkt_error *decode(struct perf_data *data)
 	}
 	vector_deinit(&reading.rings);
 	vector_deinit(&reading.units);
+	hash_map_deinit(&reading.times);
 	return error;
 }
 
