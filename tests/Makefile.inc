@@ -7,6 +7,9 @@ LDADD_UNIT = $(LDADD) -lcmocka
 UNIT_TESTS += tests/test_base
 tests_test_base_LDADD = $(LDADD_UNIT)
 
+UNIT_TESTS += tests/test_decode
+tests_test_decode_LDADD = $(LDADD_UNIT)
+
 check_LTLIBRARIES = tests/libtoy.la
 tests_libtoy_la_SOURCES = tests/toy.c tests/toy.h tests/toy_check.c
 UNIT_TESTS += tests/test_history tests/test_levels tests/test_trail

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "replay/base/text.h"
 #include "replay/base/vector.h"
 
 static struct bkt_error *check_regular(const char *path, const struct stat *status)
@@ -103,5 +104,22 @@ struct bkt_error *file_read_all(const char *path, size_t limit, size_t *size, ch
 	if (size)
 		*size = text.count;
 	*ret = TAKE(text.items);
+	return NULL;
+}
+
+struct bkt_error *file_create_nameless(int *ret)
+{
+	const char *directory = getenv("TMPDIR");
+
+	if (!directory || !*directory)
+		directory = P_tmpdir;
+
+	AUTO_FREE char *path = text_format("%s/backtrail-XXXXXX", directory);
+	if (!path)
+		return error_no_memory();
+	*ret = mkostemp(path, O_CLOEXEC);
+	if (*ret < 0)
+		return error_system(errno, "cannot create a temporary file in %s", directory);
+	unlink(path);
 	return NULL;
 }

@@ -27,4 +27,7 @@ MUST_CHECK struct bkt_error *file_write(int fd, const char *name, const void *by
 MUST_CHECK struct bkt_error *file_read_all(const char *path, size_t limit, size_t *size,
 					   char **ret);
 
+/* A temporary file, which goes when it is closed. */
+MUST_CHECK struct bkt_error *file_create_nameless(int *ret);
+
 #endif

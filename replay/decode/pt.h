@@ -33,7 +33,11 @@ struct pt_settings {
 /* What the PT decoders of one trace share: libipt's cache of code, and threads to decode on. */
 struct pt_shared;
 
-/* BKT_ERROR_UNSUPPORTED in a build without libipt. */
+#ifndef HAVE_LIBIPT
+/* Says that this build has no libipt. Making a decoder fails with it. */
+MUST_CHECK struct bkt_error *pt_absent(void);
+#endif
+
 MUST_CHECK struct bkt_error *
 pt_shared_create(struct trace *trace, const struct pt_settings *settings, struct pt_shared **ret);
 

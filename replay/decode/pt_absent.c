@@ -1,17 +1,17 @@
 /* Stands in for the PT decoder in a build without libipt. */
 #include "replay/decode/pt.h"
 
-static struct bkt_error *absent(void)
+struct bkt_error *pt_absent(void)
 {
 	return error_new(BKT_ERROR_UNSUPPORTED,
 			 "this backtrail was built without libipt, so it "
-			 "cannot decode Intel PT; install libipt-dev and rebuild");
+			 "cannot read or write Intel PT; install libipt-dev and rebuild");
 }
 
 struct bkt_error *pt_shared_create(struct trace *trace, const struct pt_settings *settings,
 				   struct pt_shared **ret)
 {
-	return absent();
+	return pt_absent();
 }
 
 void pt_shared_destroy(struct pt_shared *shared)
@@ -21,12 +21,12 @@ void pt_shared_destroy(struct pt_shared *shared)
 struct bkt_error *pt_decoder_create(struct pt_shared *shared, const struct decoder_host *host,
 				    struct decoder **ret)
 {
-	return absent();
+	return pt_absent();
 }
 
 struct bkt_error *pt_decoder_set_horizon(struct decoder *decoder, uint64_t horizon)
 {
-	return absent();
+	return pt_absent();
 }
 
 bool pt_decoder_waits(const struct decoder *decoder, uint64_t *time)

@@ -67,9 +67,10 @@ static uint64_t decoder_offset(const struct pt_walk *walk)
 	return (uint64_t)MAX((int64_t)offset + walk->decoder_start, 0);
 }
 
-static bool is_in_epilogue(const struct pt_walk *walk)
+/* libipt reads the epilogue's FUP ahead of time, but not the TIP.PGD that makes it an event. */
+static bool is_past_epilogue(const struct pt_walk *walk)
 {
-	return decoder_offset(walk) > walk->segment->bytes.count;
+	return decoder_offset(walk) >= walk->segment->bytes.count + PT_EPILOGUE_SIZE;
 }
 
 static void begin_skipping(struct pt_walk *walk)
@@ -105,7 +106,7 @@ static void fail(struct pt_walk *walk, int status)
 		run_out_of_memory(walk);
 	} else if (walk->window.needs_owner || walk->window.failure) {
 		walk->state = WALK_STUCK;
-	} else if (status == -pte_eos || (!walk->is_enabled && is_in_epilogue(walk))) {
+	} else if (status == -pte_eos || (!walk->is_enabled && is_past_epilogue(walk))) {
 		end_of_trace(walk);
 	} else if (status == -pte_nomap) {
 		begin_skipping(walk);
@@ -239,19 +240,20 @@ static void follow_event(struct pt_walk *walk, const struct pt_event *event, uin
 
 static void take_event(struct pt_walk *walk)
 {
+	uint64_t size = walk->segment->bytes.count;
 	uint64_t offset = decoder_offset(walk);
-	struct pt_event event = { .type = ptev_cbr };
+	bool is_epilogue = is_past_epilogue(walk);
+	struct pt_event event = { .type = ptev_cbr }; /* Which we ignore. */
 
 	/* An error may be about the event after this one. Then this one has been filled in. */
 	walk->status = pt_blk_event(walk->decoder, &event, sizeof(event));
 	walk->unproven = 0;
-	if (offset <= walk->segment->bytes.count || event.type == ptev_tick) {
-		follow_event(walk, &event, MAX(offset, 1) - 1);
-	} else if (walk->status >= 0 || event.type != ptev_cbr) {
+	if (event.type == ptev_overflow && offset > size)
+		end_with_gap(walk, ITEM_OVERFLOW, 0); /* It may have taken the epilogue's FUP. */
+	else if (!is_epilogue || event.type == ptev_tick)
+		follow_event(walk, &event, MIN(MAX(offset, 1), size) - 1);
+	else if (event.type != ptev_cbr)
 		walk->state = WALK_DONE;
-		if (event.type == ptev_overflow)
-			add_event(walk, ITEM_OVERFLOW, 0, 0);
-	}
 }
 
 /*

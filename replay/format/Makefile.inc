@@ -50,3 +50,14 @@ libreplay_la_SOURCES += \
 	replay/format/snapshot_layout.h \
 	replay/format/snapshot_memory.c \
 	replay/format/snapshot_memory.h
+
+libreplay_la_SOURCES += replay/format/export_perf.c
+if HAVE_LIBIPT
+libreplay_la_SOURCES += \
+	replay/format/perf_write.c \
+	replay/format/perf_write.h \
+	replay/format/perf_write_code.c \
+	replay/format/perf_write_code.h \
+	replay/format/pt_writer.c \
+	replay/format/pt_writer.h
+endif

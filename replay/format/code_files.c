@@ -1,5 +1,8 @@
 #include "replay/format/code_files.h"
 
+#include <link.h>
+#include <sys/auxv.h>
+
 #include "replay/base/file.h"
 
 enum {
@@ -57,4 +60,16 @@ struct bkt_error *code_file_map(struct image *image, const struct code_file *fil
 		return error_new(BKT_ERROR_INVALID, "%s does not fit at that address", file->path);
 	*ret = range.mapping;
 	return space_insert(space, range);
+}
+
+struct bkt_error *code_file_own_vdso(struct image *image, struct module **ret)
+{
+	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
+
+	*ret = NULL;
+	if (!header)
+		return NULL;
+	return image_add_memory(image, "[vdso]", header,
+				header->e_shoff + (size_t)header->e_shnum * header->e_shentsize,
+				ret);
 }

@@ -1,4 +1,4 @@
-/* Code that the user names, with --elf and --raw. */
+/* Code that a trace does not bring: what the user names with --elf and --raw, and the vDSO. */
 #ifndef BACKTRAIL_FORMAT_CODE_FILES_H
 #define BACKTRAIL_FORMAT_CODE_FILES_H
 
@@ -7,5 +7,8 @@
 /* Adds FILE to SPACE, in place of what it overlaps. */
 MUST_CHECK struct bkt_error *code_file_map(struct image *image, const struct code_file *file,
 					   struct space *space, mapping_id *ret);
+
+/* The vDSO that the kernel has given to us, or NULL if there is none. */
+MUST_CHECK struct bkt_error *code_file_own_vdso(struct image *image, struct module **ret);
 
 #endif

@@ -4,10 +4,7 @@
 #include <inttypes.h>
 
 static const struct export_format *const formats[] = {
-	&addresses_export,
-	&jsonl_export,
-	&perfetto_export,
-	&folded_export,
+	&addresses_export, &jsonl_export, &perfetto_export, &folded_export, &perf_export,
 };
 
 const struct export_format *export_format_at(size_t index)

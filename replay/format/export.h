@@ -12,6 +12,7 @@ struct export
 	uint64_t last;
 	FILE *stream;
 	const char *stream_name; /* For messages. */
+	const char *path; /* Of a regular file, beside which a format may put another; or NULL. */
 	const struct observer *observer;
 };
 
@@ -27,6 +28,7 @@ extern const struct export_format addresses_export;
 extern const struct export_format jsonl_export;
 extern const struct export_format perfetto_export;
 extern const struct export_format folded_export;
+extern const struct export_format perf_export;
 
 /* NULL past the last, or if there is none of that name. */
 const struct export_format *export_format_at(size_t index);

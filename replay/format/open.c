@@ -4,7 +4,6 @@
 #include <fcntl.h>
 
 #include "replay/base/file.h"
-#include "replay/base/text.h"
 
 enum {
 	COPY_SIZE = 64 * 1024
@@ -12,29 +11,8 @@ enum {
 
 /* In the order in which they are tried: a format with no magic number comes last. */
 static const struct format *const formats[] = {
-	&trail_format,
-	&perf_format,
-	&snapshot_format,
-	&raw_pt_format,
-	NULL,
+	&trail_format, &perf_format, &snapshot_format, &raw_pt_format, NULL,
 };
-
-static struct bkt_error *create_nameless_file(int *ret)
-{
-	const char *directory = getenv("TMPDIR");
-
-	if (!directory || !*directory)
-		directory = P_tmpdir;
-
-	AUTO_FREE char *path = text_format("%s/backtrail-XXXXXX", directory);
-	if (!path)
-		return error_no_memory();
-	*ret = mkostemp(path, O_CLOEXEC);
-	if (*ret < 0)
-		return error_system(errno, "cannot create a temporary file in %s", directory);
-	unlink(path);
-	return NULL;
-}
 
 /* Reads until BUFFER is full or the stream ends. */
 static struct bkt_error *read_stream(const struct input *input, uint8_t *buffer, size_t size,
@@ -128,7 +106,7 @@ static struct bkt_error *read_input(struct input *input, struct trace **ret)
 	if (!*format)
 		return unrecognised(input);
 	if (is_stream) {
-		TRY(create_nameless_file(&copy));
+		TRY(file_create_nameless(&copy));
 		TRY(copy_stream(input, copy));
 	}
 	return read_as(*format, input, ret);

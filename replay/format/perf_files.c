@@ -1,12 +1,11 @@
 /* Finds the files that a recording mapped, and makes sure that they are the same builds. */
 #include "replay/format/perf_index.h"
 
-#include <link.h>
-#include <sys/auxv.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
 #include "replay/base/text.h"
+#include "replay/format/code_files.h"
 
 enum {
 	MAX_LISTED_FILES = 1000,
@@ -152,14 +151,11 @@ static bool is_this_kernel(const struct perf_data *data)
 static struct bkt_error *look_in_memory(struct perf_data *data, struct perf_file *file,
 					uint64_t address)
 {
-	const ElfW(Ehdr) *header = (const void *)getauxval(AT_SYSINFO_EHDR);
 	struct module *module = NULL;
 
-	if (!header)
+	TRY(code_file_own_vdso(data->trace->image, &module));
+	if (!module)
 		return NULL;
-	TRY(image_add_memory(data->trace->image, file->path, header,
-			     header->e_shoff + (size_t)header->e_shnum * header->e_shentsize,
-			     &module));
 
 	/* A 32-bit process has a vDSO of its own kind. */
 	struct build_id id = module_build_id(module);

@@ -69,7 +69,9 @@ struct perf_switch {
 	uint64_t time;
 	uint64_t order;
 	int32_t cpu;
-	int32_t tid; /* UNKNOWN_ID if the record tells only that a thread has left. */
+	int32_t tid;     /* UNKNOWN_ID if the record tells only that a thread has left. */
+	int32_t leaving; /* For a record of a switch out, or else UNKNOWN_ID. */
+	bool is_aux; /* No switch: an AUX record, which shows that TID was still being traced. */
 };
 
 struct perf_aux {

@@ -3,6 +3,8 @@
 
 #include <inttypes.h>
 
+#include "replay/base/text.h"
+
 static const struct perf_auxtrace *const auxtraces[] = {
 	&perf_auxtrace_pt,
 	&perf_auxtrace_bts,
@@ -130,6 +132,19 @@ static struct bkt_error *describe(struct perf_data *data, const struct perf_auxt
 	return describe_buffers(data);
 }
 
+static struct bkt_error *use_symfs_for_debug_files(struct perf_data *data)
+{
+	const char *symfs = data->sideband->input->options->symfs;
+
+	if (!symfs)
+		return NULL;
+
+	AUTO_FREE char *directory = text_format("%s/usr/lib/debug", symfs);
+	if (!directory)
+		return error_no_memory();
+	return image_set_debug_directory(data->trace->image, directory);
+}
+
 static struct bkt_error *read_and_decode(struct perf_data *data, struct trace **ret)
 {
 	TRY(perf_read_header(data));
@@ -140,6 +155,7 @@ static struct bkt_error *read_and_decode(struct perf_data *data, struct trace **
 		return no_branch_trace(data);
 	TRY(trace_create(auxtrace->isa, data->observer, ret));
 	data->trace = *ret;
+	TRY(use_symfs_for_debug_files(data));
 	data->is_snapshot = is_snapshot(data);
 	TRY(perf_cut_fragments(data));
 	TRY(describe(data, auxtrace));

@@ -170,6 +170,11 @@ static struct bkt_error *read_aux(struct perf_data *data, struct reader *body)
 	struct trailer trailer = read_trailer(data, body);
 	aux.origin = trailer.origin;
 	TRY(note_thread(data, trailer.pid, trailer.origin.tid));
+	if (aux.origin.cpu >= 0 && aux.origin.tid >= 0) {
+		struct perf_switch sighting = { aux.origin.time, aux.order,  aux.origin.cpu,
+						aux.origin.tid,  UNKNOWN_ID, .is_aux = true };
+		TRY(vector_push(&data->sideband->switches, sighting));
+	}
 	return vector_push(&data->sideband->auxes, aux);
 }
 
@@ -201,6 +206,7 @@ static struct bkt_error *read_switch(struct perf_data *data, uint32_t type, uint
 		.order = data->sideband->record_count,
 		.cpu = trailer.origin.cpu,
 		.tid = MAX(tid, UNKNOWN_ID),
+		.leaving = misc & MISC_SWITCH_OUT ? trailer.origin.tid : UNKNOWN_ID,
 	};
 	return vector_push(&data->sideband->switches, change);
 }

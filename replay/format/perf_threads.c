@@ -193,6 +193,23 @@ static int compare_switches(const void *left, const void *right)
 	return compare_numbers(a->time, b->time) ?: compare_numbers(a->order, b->order);
 }
 
+/* A thread is traced for a little after the record of its leaving, until its AUX record. */
+static void delay_switches(struct perf_sideband *sideband)
+{
+	struct perf_switch *switches = sideband->switches.items;
+	size_t kept = 0;
+
+	vector_for_each(next, &sideband->switches) {
+		struct perf_switch *last = kept ? &switches[kept - 1] : NULL;
+
+		if (!next->is_aux)
+			switches[kept++] = *next;
+		else if (last && last->cpu == next->cpu && last->leaving == next->tid)
+			last->time = next->time;
+	}
+	sideband->switches.count = kept;
+}
+
 /*
  * Tracing starts just before the record of a switch to its thread is written. So the time after
  * one thread has left belongs to the next one that comes.
@@ -203,6 +220,7 @@ static void order_switches(struct perf_sideband *sideband)
 	size_t kept = 0;
 
 	vector_sort(&sideband->switches, compare_switches);
+	delay_switches(sideband);
 	for (size_t i = sideband->switches.count; i > 1; i--) {
 		if (switches[i - 2].tid == UNKNOWN_ID && switches[i - 2].cpu == switches[i - 1].cpu)
 			switches[i - 2].tid = switches[i - 1].tid;

@@ -149,6 +149,7 @@ static struct bkt_error *export_to_file(struct request *request, const char *tra
 	signals_catch(SIGTERM);
 	signals_catch(SIGXFSZ);
 	TRY(new_file_init(&file, request->path, DEFFILEMODE & ~mask));
+	request->export.path = file.temporary ? request->path : NULL;
 	TRY(export_to(request, file.fd, request->path));
 	return new_file_commit(&file);
 }
@@ -188,6 +189,7 @@ const struct subcommand export_subcommand = {
 		"           jsonl       a JSON object for each call-history row, gap and event\n"
 		"           perfetto    Chrome trace events, for ui.perfetto.dev\n"
 		"           folded      call stacks with instruction counts, for flame graphs\n"
+		"           perf        Intel PT in a perf.data, for perf script and perf report\n"
 		"  --thread N           only thread N (default: all; for addresses, the first)\n"
 		"  --range N,M          only instructions N to M\n"
 		"  -o FILE              write FILE in place of standard output\n"

@@ -1,0 +1,303 @@
+/* Feeds the PT and BTS decoders as a live ring would: in pieces, with a flush after each. */
+#include "tests/unit.h"
+
+#include "replay/base/writer.h"
+#include "replay/decode/bts.h"
+#include "replay/decode/pt.h"
+#include "replay/decode/timeline.h"
+#include "replay/format/pt_writer.h"
+#include "replay/history/cursor.h"
+
+enum {
+	BASE = 0x400000,
+	SLOTS = 64,
+	SLOT_SIZE = 8,
+	SEEDS = 30,
+	PATH_LENGTH = 20000,
+	NOP = 0x90,
+};
+
+struct fixture {
+	unsigned seed;
+	uint8_t code[(SLOTS + 1) * SLOT_SIZE];
+	u64_vector path;
+	u64_vector decoded;
+	struct trace *trace;
+	struct trace_thread *thread;
+	struct track_set *tracks;
+	struct place place;
+	struct decoder_host host;
+};
+
+static size_t below(struct fixture *fixture, size_t limit)
+{
+	return (size_t)rand_r(&fixture->seed) % limit;
+}
+
+static void put_direct(uint8_t *code, size_t slot, size_t target, const char *opcode)
+{
+	int32_t distance = ((int32_t)target - (int32_t)slot - 1) * SLOT_SIZE;
+	uint8_t *field = code + (slot + 1) * SLOT_SIZE - sizeof(distance);
+
+	memcpy(field - strlen(opcode), opcode, strlen(opcode));
+	memcpy(field, &distance, sizeof(distance));
+}
+
+/* Slots of NOPs that end in any kind of branch. No direct one goes to itself alone. */
+static void make_code(struct fixture *fixture)
+{
+	static const char *const direct[] = { "\x0f\x84", "\x0f\x84", "\x0f\x84", "\xe8", "\xe9" };
+	static const char *const other[] = { "\x90\xc3", "\x90\xc3", "\xff\xd0", "\xff\xe0",
+					     "\x0f\x05" };
+	const size_t other_size = 2;
+
+	memset(fixture->code, NOP, sizeof(fixture->code));
+	for (size_t slot = 0; slot < SLOTS; slot++) {
+		if (below(fixture, 3))
+			put_direct(fixture->code, slot, below(fixture, SLOTS),
+				   direct[below(fixture, ARRAY_SIZE(direct))]);
+		else
+			memcpy(fixture->code + (slot + 1) * SLOT_SIZE - other_size,
+			       other[below(fixture, ARRAY_SIZE(other))], other_size);
+	}
+	put_direct(fixture->code, SLOTS, 0, "\xe9");
+}
+
+static struct insn insn_at(const struct fixture *fixture, uint64_t address)
+{
+	size_t offset = address - BASE;
+	struct insn insn;
+
+	assert_true(insn_decode(ISA_X86_64, address, fixture->code + offset,
+				sizeof(fixture->code) - offset, &insn));
+	return insn;
+}
+
+static void make_path(struct fixture *fixture)
+{
+	AUTO_VECTOR u64_vector returns = { 0 };
+
+	for (uint64_t address = BASE; fixture->path.count <= PATH_LENGTH;) {
+		struct insn insn = insn_at(fixture, address);
+
+		assert_ok(vector_push(&fixture->path, address));
+		address += insn.size;
+		if (insn.kind == INSN_CALL || insn.kind == INSN_CALL_INDIRECT)
+			assert_ok(vector_push(&returns, address));
+		if (insn.kind == INSN_RETURN && returns.count && below(fixture, 8))
+			address = returns.items[--returns.count];
+		else if (insn_is_direct(insn.kind))
+			address = insn.kind != INSN_CONDITIONAL || below(fixture, 2) ? insn.target
+										     : address;
+		else if (insn.kind != INSN_PLAIN && insn.kind != INSN_SYSCALL)
+			address = BASE + below(fixture, SLOTS) * SLOT_SIZE;
+	}
+}
+
+static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
+{
+	*ret = ((const struct fixture *)context)->place;
+	return NULL;
+}
+
+static void fixture_init(struct fixture *fixture, unsigned seed)
+{
+	struct space_range range = { BASE, BASE + sizeof(fixture->code) };
+	struct module *module = NULL;
+
+	*fixture = (struct fixture){ .seed = seed, .host = { locate, fixture } };
+	make_code(fixture);
+	make_path(fixture);
+	assert_ok(trace_create(ISA_X86_64, NULL, &fixture->trace));
+
+	struct trace *trace = fixture->trace;
+	assert_ok(image_add_memory(trace->image, "code", fixture->code, sizeof(fixture->code),
+				   &module));
+	assert_ok(image_map(trace->image, module, BASE, 0, &range.mapping));
+	assert_ok(space_insert(&trace->space, range));
+	assert_ok(trace_add_thread(trace, 0, 1, 1, &fixture->thread));
+	assert_ok(track_set_create(trace, &fixture->tracks));
+	fixture->place = (struct place){ .space = &trace->space, .version = 1, .until = TIME_END };
+	assert_ok(track_create(fixture->tracks, fixture->thread, 1, 1, &fixture->place.track));
+}
+
+static void fixture_deinit(struct fixture *fixture)
+{
+	track_set_destroy(fixture->tracks);
+	trace_destroy(fixture->trace);
+	vector_deinit(&fixture->path);
+	vector_deinit(&fixture->decoded);
+}
+
+static struct bkt_error *note_run(void *context, uint64_t number, const struct run *run)
+{
+	uint64_t address = run->address;
+
+	for (size_t i = 0; i < run->count; address += run->sizes[i++])
+		TRY(vector_push(&((struct fixture *)context)->decoded, address));
+	return NULL;
+}
+
+/* The history is the first COUNT instructions of the path. */
+static void assert_history(struct fixture *fixture, size_t count)
+{
+	struct history_visitor visitor = { .run = note_run, .context = fixture };
+	struct history *history = fixture->thread->history;
+
+	assert_ok(track_flush(fixture->place.track));
+	assert_int_equal(history_stats(history).gaps, 0);
+	assert_int_equal(history_stats(history).end - 1, count);
+	if (count < PATH_LENGTH)
+		return;
+	assert_ok(history_visit(history, 1, count, &visitor, NULL));
+	assert_memory_equal(fixture->decoded.items, fixture->path.items, count * sizeof(uint64_t));
+}
+
+/* Empties BYTES. */
+static void feed_in_pieces(struct fixture *fixture, struct decoder *decoder, byte_vector *bytes)
+{
+	size_t limit = below(fixture, 2) ? 20 : 5000;
+
+	for (size_t done = 0; done < bytes->count;) {
+		size_t size = 1 + below(fixture, limit);
+		struct capture capture = { bytes->items + done, MIN(size, bytes->count - done) };
+
+		assert_ok(decoder_feed(decoder, &capture));
+		if (below(fixture, 2))
+			assert_ok(decoder_flush(decoder));
+		done += capture.size;
+	}
+	assert_ok(decoder_flush(decoder));
+	bytes->count = 0;
+}
+
+static bool stops_after(struct fixture *fixture, size_t count, size_t period)
+{
+	return count == PATH_LENGTH || !below(fixture, period);
+}
+
+#ifdef HAVE_LIBIPT
+static void check_pt(unsigned seed)
+{
+	struct fixture fixture;
+	struct pt_shared *shared = NULL;
+	struct decoder *decoder = NULL;
+	struct pt_writer writer;
+
+	fixture_init(&fixture, seed);
+	assert_ok(pt_shared_create(fixture.trace, &(struct pt_settings){ 0 }, &shared));
+	assert_ok(pt_decoder_create(shared, &fixture.host, &decoder));
+	assert_ok(pt_writer_init(&writer, seed % 2 ? 30 : 300));
+	for (size_t count = 1; count <= PATH_LENGTH; count++) {
+		uint64_t address = fixture.path.items[count - 1];
+		struct insn insn = insn_at(&fixture, address);
+
+		pt_writer_arrive(&writer, address, ISA_X86_64);
+		pt_writer_execute(&writer, address, &insn);
+		if (stops_after(&fixture, count, seed % 3 ? 10000 : 100)) {
+			pt_writer_stop(&writer, fixture.path.items[count]);
+			feed_in_pieces(&fixture, decoder, &writer.bytes);
+			assert_history(&fixture, count);
+		}
+	}
+	pt_writer_deinit(&writer);
+	decoder_destroy(decoder);
+	pt_shared_destroy(shared);
+	fixture_deinit(&fixture);
+}
+
+static void pt_is_the_same_however_it_is_cut(void **state)
+{
+	for (unsigned seed = 1; seed <= SEEDS; seed++)
+		check_pt(seed);
+}
+#else
+static void pt_says_that_it_is_absent(void **state)
+{
+	struct pt_shared *shared = NULL;
+
+	assert_fails(pt_shared_create(NULL, &(struct pt_settings){ 0 }, &shared),
+		     BKT_ERROR_UNSUPPORTED, "built without libipt");
+}
+#endif
+
+static void check_bts(unsigned seed)
+{
+	CLEANUP(writer_deinit) struct writer records = { 0 };
+	const struct origin origin = { 0 };
+	struct fixture fixture;
+	struct decoder *decoder = NULL;
+
+	fixture_init(&fixture, seed);
+	assert_ok(bts_decoder_create(fixture.trace, ISA_X86_64, &fixture.host, &decoder));
+	assert_ok(bts_decoder_reach(decoder, &origin, BASE));
+	for (size_t count = 1; count <= PATH_LENGTH; count++) {
+		uint64_t address = fixture.path.items[count - 1];
+		uint64_t next = fixture.path.items[count];
+		struct insn insn = insn_at(&fixture, address);
+
+		if (next != address + insn.size ||
+		    (insn.kind >= INSN_JUMP && insn.kind <= INSN_RETURN)) {
+			writer_u64(&records, address);
+			writer_u64(&records, next);
+			writer_u64(&records, 0);
+		}
+		if (stops_after(&fixture, count, 500)) {
+			feed_in_pieces(&fixture, decoder, &records.bytes);
+			assert_ok(bts_decoder_reach(decoder, &origin, next));
+			assert_history(&fixture, count);
+		}
+	}
+	decoder_destroy(decoder);
+	fixture_deinit(&fixture);
+}
+
+static void bts_is_the_same_however_it_is_cut(void **state)
+{
+	for (unsigned seed = 1; seed <= SEEDS; seed++)
+		check_bts(seed);
+}
+
+static mapping_id mapping_at(struct timeline *timeline, uint64_t time, uint64_t address)
+{
+	struct place place = { 0 };
+
+	assert_ok(timeline_locate(timeline, time, &place));
+	return space_mapping_at(place.space, address);
+}
+
+static void an_address_has_the_mapping_of_its_time(void **state)
+{
+	struct timeline *timeline = NULL;
+
+	assert_ok(timeline_create(0, &timeline));
+	assert_ok(timeline_map(timeline, 10, (struct space_range){ 0x1000, 0x3000, 1 }));
+	assert_ok(timeline_map(timeline, 20, (struct space_range){ 0x2000, 0x4000, 2 }));
+	assert_ok(timeline_map(timeline, 30, (struct space_range){ 0x2000, 0x3000, 3 }));
+	assert_ok(timeline_exec(timeline, 40));
+	assert_ok(timeline_map(timeline, 50, (struct space_range){ 0x8000, 0x9000, 4 }));
+
+	assert_int_equal(mapping_at(timeline, 30, 0x2000), 3);
+	assert_int_equal(mapping_at(timeline, 19, 0x2000), 1);
+	assert_int_equal(mapping_at(timeline, 20, 0x2000), 2);
+	assert_int_equal(mapping_at(timeline, 5, 0x3000), 2); /* Its record came late. */
+	assert_int_equal(mapping_at(timeline, 39, 0x8000), 0);
+	assert_int_equal(mapping_at(timeline, 40, 0x8000), 4);
+	assert_int_equal(mapping_at(timeline, 40, 0x1000), 0);
+	timeline_destroy(timeline);
+}
+
+int main(void)
+{
+	const struct CMUnitTest tests[] = {
+#ifdef HAVE_LIBIPT
+		cmocka_unit_test(pt_is_the_same_however_it_is_cut),
+#else
+		cmocka_unit_test(pt_says_that_it_is_absent),
+#endif
+		cmocka_unit_test(bts_is_the_same_however_it_is_cut),
+		cmocka_unit_test(an_address_has_the_mapping_of_its_time),
+	};
+
+	return cmocka_run_group_tests(tests, NULL, NULL);
+}
