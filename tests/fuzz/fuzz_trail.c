@@ -1,0 +1,182 @@
+/*
+ * Opens a .trail file and reads it in every way. Checksums and compression would stop nearly every
+ * mutation at the door, so the mutator changes what a record holds and then seals it again.
+ */
+#include <sys/mman.h>
+#include <zlib.h>
+
+#include "replay/base/file.h"
+#include "replay/format/export.h"
+#include "replay/format/open.h"
+#include "replay/format/save.h"
+#include "replay/format/trail.h"
+#include "replay/history/query.h"
+
+enum {
+	MAX_NUMBERS = 2000,
+	MAX_FRAMES = 100,
+	SAMPLES = 16,
+	MAX_PLAIN_SIZE = 1 << 16,
+	MAX_RECORDS = 32,
+	PLAIN_MUTATION_SHARE = 8, /* One mutation in this many is left unsealed. */
+};
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed);
+
+/* Once a file is open, nothing in it is a reason to fail. */
+static void must_work(struct bkt_error *error)
+{
+	if (error) {
+		fprintf(stderr, "%s\n", error->message);
+		abort();
+	}
+}
+
+static void read_position(struct trace *trace, struct cursor cursor)
+{
+	struct call_stack stack = { 0 };
+	struct source_line line;
+	struct segment segment;
+	struct entry entry;
+	struct mark event;
+	bool found;
+
+	must_work(cursor_read(cursor, &entry));
+	image_line_at(trace->image, entry.mapping, entry.address, &line);
+	for (size_t i = 0; i < MIN(entry.event_count, SAMPLES); i++)
+		must_work(cursor_event(cursor, i, &event));
+	must_work(cursor_segment(cursor, &segment));
+	must_work(cursor_call_stack(cursor, MAX_FRAMES, &stack));
+	vector_for_each(frame, &stack.frames)
+		image_function_name(trace->image, frame->function);
+	vector_deinit(&stack.frames);
+
+	struct code_range range = { entry.address, entry.address + 1, 0 };
+	must_work(cursor_find_code(&cursor, BACKWARD, 0, &range, 1, NULL, &found));
+	must_work(cursor_find_level(&cursor, FORWARD, UINT64_MAX, entry.level - 1, NULL, &found));
+}
+
+static void read_thread(struct trace *trace, const struct trace_thread *thread, FILE *sink)
+{
+	struct history *history = thread->history;
+	struct history_stats stats = history_stats(history);
+	struct export export = { trace, thread->id, 1, UINT64_MAX, sink, "the sink" };
+	struct segment_filter filter = { .max_level = stats.lowest_level };
+	struct code_range everything = { 0, UINT64_MAX, 0 };
+	AUTO_VECTOR function_total_vector totals = { 0 };
+	struct code_hits hits;
+	uint64_t segment;
+
+	for (uint64_t i = 0; i <= SAMPLES; i++) {
+		uint64_t back = (stats.end - stats.first) / SAMPLES * i;
+		read_position(trace, (struct cursor){ history, stats.end - back });
+	}
+	must_work(history_summarise(history, 1, UINT64_MAX, NULL, &totals));
+	must_work(history_find_segment(history, UINT64_MAX, BACKWARD, &filter, NULL, &segment));
+	must_work(history_count_code(history, &everything, 1, 1, SAMPLES, NULL, &hits));
+	vector_deinit(&hits.numbers);
+
+	if (stats.first < stats.end)
+		export.last = stats.first + MAX_NUMBERS;
+	for (size_t i = 0; export_format_at(i); i++)
+		error_free(export_write(export_format_at(i), export));
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	if (size < TRAIL_MAGIC_SIZE || memcmp(data, TRAIL_MAGIC, TRAIL_MAGIC_SIZE) != 0)
+		return -1;
+
+	AUTO_CLOSE int fd = memfd_create("trail", MFD_CLOEXEC);
+	AUTO_FCLOSE FILE *sink = fopen("/dev/null", "we");
+	struct trace *trace = NULL;
+	char path[sizeof("/proc/self/fd/2147483647")];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	must_work(file_write(fd, path, data, size));
+	error_free(trace_open(path, NULL, NULL, &trace));
+	if (!trace)
+		return 0;
+	vector_for_each(thread, &trace->threads)
+		read_thread(trace, *thread, sink);
+	must_work(trace_verify(trace, NULL));
+	must_work(trace_save(trace, "/dev/null", NULL));
+	trace_destroy(trace);
+	return 0;
+}
+
+/* Changes the content of the zstd frame at the start of FRAME, but not its size. */
+static void mutate_frame(struct writer *body, const uint8_t *frame, size_t size)
+{
+	static uint8_t plain[MAX_PLAIN_SIZE];
+	static uint8_t packed[ZSTD_COMPRESSBOUND(MAX_PLAIN_SIZE)];
+	size_t frame_size = ZSTD_findFrameCompressedSize(frame, size);
+	size_t plain_size = ZSTD_decompress(plain, sizeof(plain), frame, MIN(frame_size, size));
+
+	if (ZSTD_isError(plain_size) || !plain_size) {
+		writer_bytes(body, frame, size);
+		return;
+	}
+
+	/* Within a window, so that the bytes after it keep their places. */
+	size_t start = (size_t)random() % plain_size;
+	size_t length = MIN(plain_size - start, sizeof(uint64_t));
+	LLVMFuzzerMutate(plain + start, length, length);
+	writer_bytes(body, packed, ZSTD_compress(packed, sizeof(packed), plain, plain_size, 1));
+}
+
+static void copy_record(struct writer *file, struct trail_record record, const uint8_t *bytes,
+			bool mutates)
+{
+	CLEANUP(writer_deinit) struct writer body = { 0 };
+	uint8_t head[TRAIL_MAX_HEAD_SIZE];
+	struct chunk chunk = { 0 };
+	uint32_t thread;
+
+	record.head = memcpy(head, record.head, record.head_size);
+	if (mutates && record.head_size && random() % 2) {
+		size_t start = (size_t)random() % record.head_size;
+		LLVMFuzzerMutate(head + start, 1, 1);
+		mutates = false;
+	}
+	if (mutates && (record.kind == TRAIL_CATALOG || trail_get_chunk(&record, &thread, &chunk))) {
+		size_t kept = chunk.packed.filter_size;
+
+		writer_bytes(&body, bytes, kept);
+		mutate_frame(&body, bytes + kept, record.body_size - kept);
+	} else {
+		writer_bytes(&body, bytes, record.body_size);
+	}
+	record.offset = file->bytes.count;
+	record.body_size = (uint32_t)body.bytes.count;
+	record.body_checksum = (uint32_t)crc32_z(0, body.bytes.items, body.bytes.count);
+	trail_put_record(file, &record);
+	writer_bytes(file, body.bytes.items, body.bytes.count);
+}
+
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsigned seed)
+{
+	struct reader reader = reader_make(data, size, "", 0);
+	struct trail_record records[MAX_RECORDS];
+	size_t count = 0;
+
+	srandom(seed);
+	reader_bytes(&reader, TRAIL_HEADER_SIZE);
+	/* The index is left out, since offsets change: the reader then scans. */
+	while (count < MAX_RECORDS && trail_get_record(&reader, &records[count]) &&
+	       records[count].kind != TRAIL_INDEX && reader_bytes(&reader, records[count].body_size))
+		count++;
+	if (!count || random() % PLAIN_MUTATION_SHARE == 0)
+		return LLVMFuzzerMutate(data, size, max_size);
+
+	CLEANUP(writer_deinit) struct writer file = { 0 };
+	size_t chosen = (size_t)random() % count;
+	writer_bytes(&file, data, TRAIL_HEADER_SIZE);
+	for (size_t i = 0; i < count; i++)
+		copy_record(&file, records[i], data + trail_body_offset(&records[i]), i == chosen);
+	size = MIN(file.bytes.count, max_size);
+	memcpy(data, file.bytes.items, size);
+	return size;
+}
