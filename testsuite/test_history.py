@@ -167,9 +167,9 @@ def test_backtrace_with_a_destroyed_stack(build, source, how, innermost, ending)
 @pytest.mark.parametrize("name", ["long_jump", "exception"])
 def test_levels_do_not_drift(build, source, name):
     *_, rows, _, stack, finish = sections(
-        build(name, "-static"), "start", source.record, DRAIN, "break after", "continue",
+        build(name, BOUND_NOW), "start", source.record, DRAIN, "break after", "continue",
         "call-history /cu 1,99999", "reverse-stepi", "backtrace", "reverse-finish", source=source)
-    levels = dict((name, level) for level, name in calls(rows))
+    levels = {function.removesuffix("()"): level for level, function in calls(rows)}
     assert levels["after"] == levels["outer"] == levels["main"] + 1
     assert frames(stack) == ["after", "main"] and "after();" in finish
 

@@ -70,6 +70,15 @@ def test_a_stripped_program(build):
     assert "in ?? ()" in result.stdout and "getppid" in calls(result.stdout)[-1][1]
 
 
+def test_a_directory_of_debug_files(build, tmp_path):
+    program = build("calls", "-Wl,--build-id=0x0123456789abcdef")
+    (tmp_path / ".build-id" / "01").mkdir(parents=True)
+    run(need("objcopy"), "--only-keep-debug", program, tmp_path / ".build-id/01/23456789abcdef.debug")
+    run("objcopy", "--strip-all", program, tmp_path / "bare")
+    text = debug(tmp_path / "bare", f"set debug-file-directory {tmp_path}", "break leaf", "run").stdout
+    assert "leaf () at calls.c:7" in text
+
+
 def test_recording_follows_exec(build):
     program = build("calls")
     result = debug(need("env"), "break factorial", "starti", "record btrace", "continue",
@@ -125,9 +134,11 @@ def test_attach_and_leave(busy, source, leaving):
     assert runs_untraced(busy.pid)
 
 
-def test_an_attached_process_survives_our_being_killed(busy):
-    command = [BACKTRAIL, "debug", *batch(["record btrace", "echo go\\n", "continue"]), "-p",
-               str(busy.pid)]
+@pytest.mark.parametrize("by_command", [False, True], ids=["option", "command"])
+def test_an_attached_process_survives_our_being_killed(build, busy, by_command):
+    first = ["run", f"attach {busy.pid}"] if by_command else []
+    command = [BACKTRAIL, "debug", *batch([*first, "record btrace", "echo go\\n", "continue"]),
+               *([build("calls")] if by_command else ["-p", str(busy.pid)])]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as debugger:
         assert "go\n" in iter(debugger.stdout.readline, "")
         debugger.kill()
@@ -165,7 +176,7 @@ def test_a_refused_attach_names_the_cause(busy):
         assert "go\n" in iter(first.stdout.readline, "")
         second = backtrail("debug", "-batch", "-p", busy.pid, check=False)
         first.terminate()
-    assert second.returncode == 1 and "already" in second.stderr
+    assert second.returncode == 1 and "is tracing it" in second.stderr
 
 
 BAD_COMMANDS = {

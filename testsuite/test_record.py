@@ -1,12 +1,14 @@
 """backtrail record: the program runs as usual, and a crash is explained."""
 
+import os
 import re
+import select
 import signal
 import subprocess
 
 import pytest
 
-from support import BACKTRAIL, TOP, backtrail, replay, run
+from support import BACKTRAIL, TIMEOUT, TOP, backtrail, replay, run
 from transcript import calls, frames, recorded
 
 STATIC = ("-static", "-fno-stack-protector")
@@ -60,6 +62,39 @@ def test_crash_report(build, tmp_path, how, fatal, bad_return):
     assert ("The return from victim went wrong" in report) == bad_return
     assert report.endswith("  backtrail replay 'the crash.trail'\n")
     assert frames(replay(tmp_path / "the crash.trail", "backtrace").stdout) == frames(report)
+
+
+@pytest.mark.parametrize("how, keeping, outermost", [
+    ("write", [], ["main"]), ("letters", [], []), ("letters", ["--last", "1000"], ["main"])])
+def test_crash_report_after_a_long_run(build, tmp_path, how, keeping, outermost):
+    """Callers from before the buffer's start come from the stack, unless that is destroyed."""
+    report = record(tmp_path, *keeping, build("crash", *STATIC), how, 1000000).stderr
+    assert frames(report) == ["victim", "caller", "loop", *outermost]
+    assert ("Further callers are older" in report) == (not outermost)
+
+
+def test_a_closed_output_is_seen_at_once(tmp_path):
+    command = [BACKTRAIL, "record", "--on-crash", "sh", "-c", "exec >&-; read answer; exit $answer"]
+    with subprocess.Popen(command, cwd=tmp_path, stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as recorder:
+        assert select.select([recorder.stdout], [], [], TIMEOUT)[0]
+        assert recorder.stdout.read() == b""
+        recorder.stdin.write(b"4\n")
+    assert recorder.returncode == 4
+
+
+def test_ctrl_z_lets_the_program_tidy_up(tmp_path):
+    script = 'trap "echo tidy; kill -STOP $$; echo resumed; exit 3" TSTP; echo ready; read line'
+    with subprocess.Popen([BACKTRAIL, "record", "--on-crash", "sh", "-c", script], cwd=tmp_path,
+                          stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          preexec_fn=os.setpgrp) as recorder:
+        assert recorder.stdout.readline() == b"ready\n"
+        os.killpg(recorder.pid, signal.SIGTSTP)
+        assert os.WIFSTOPPED(os.waitpid(recorder.pid, os.WUNTRACED)[1])
+        assert recorder.stdout.readline() == b"tidy\n"
+        os.killpg(recorder.pid, signal.SIGCONT)
+        assert recorder.stdout.read() == b"resumed\n"
+    assert recorder.returncode == 3
 
 
 def test_last_and_all_keep_true_numbers(build, source, tmp_path):

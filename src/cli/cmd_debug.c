@@ -100,6 +100,7 @@ static struct bkt_error *greet_with_trace(struct session *session)
 
 static struct bkt_error *load(struct session *session, const struct request *request)
 {
+	session->has_keeper = request->pid;
 	if (request->pid)
 		return attach_to_process(session, request->pid);
 	if (request->program) {

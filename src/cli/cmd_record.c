@@ -1,5 +1,6 @@
 /* backtrail record: runs a program as it would run anyway, and saves how it got to its end. */
 #include <errno.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -21,6 +22,9 @@ enum {
 };
 
 static const char suffix[] = ".trail";
+
+/* Unless they are handled, these mean a crash. */
+static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS };
 
 /* Sent to us by a process, these are meant for the program. */
 static const int forwarded_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR2 };
@@ -44,6 +48,8 @@ struct recorder {
 	struct trace_stream *stream;
 	time_t flushed_at;
 	unsigned copies;
+	struct crash crash;
+	bool was_told_to_suspend;
 	struct live_event end; /* LIVE_NOTHING if we left first. */
 };
 
@@ -90,6 +96,19 @@ static struct bkt_error *take_process(struct recorder *recorder)
 	return recorder->path ? NULL : error_no_memory();
 }
 
+/* Whoever is at the other end of a pipe must see it close when the program closes it. */
+static void let_go_of_streams(const struct request *request)
+{
+	AUTO_CLOSE int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+	const char *path = request->path ?: "";
+
+	if (nothing <= STDERR_FILENO || text_starts_with(path, "/dev/") ||
+	    text_starts_with(path, "/proc/"))
+		return;
+	dup2(nothing, STDIN_FILENO);
+	dup2(nothing, STDOUT_FILENO);
+}
+
 static struct bkt_error *start(struct recorder *recorder)
 {
 	const struct request *request = recorder->request;
@@ -102,8 +121,11 @@ static struct bkt_error *start(struct recorder *recorder)
 
 	TRY(check_writable(request->path ?: suffix));
 	TRY(take_process(recorder));
+	let_go_of_streams(request);
 	for (int signal = 1; signal < NSIG; signal++)
 		live_pass_signal(target->live, signal, true);
+	for (size_t i = 0; i < ARRAY_SIZE(crash_signals); i++)
+		live_pass_signal(target->live, crash_signals[i], false);
 	live_set_job_control(target->live, true);
 	TRY(target_record_start(target, request->source));
 	if (request->keeps_all)
@@ -171,6 +193,26 @@ static void flush_each_second(struct recorder *recorder)
 	warn(recorder, trace_stream_flush(recorder->stream));
 }
 
+/* After Ctrl-Z the program may have to tidy up, which it cannot do once we have stopped. */
+static void suspend_with_program(struct recorder *recorder)
+{
+	recorder->was_told_to_suspend |= signals_take(SIGTSTP, NULL);
+	if (recorder->was_told_to_suspend && live_is_suspended(recorder->target.live)) {
+		recorder->was_told_to_suspend = false;
+		signals_raise_uncaught(SIGTSTP);
+	}
+}
+
+static void deliver_signal(struct recorder *recorder, const struct live_event *event)
+{
+	struct live *live = recorder->target.live;
+	uint64_t handled = procfs_status_number(event->tid, "SigCgt", HEXADECIMAL);
+
+	if (!(handled >> (event->value - 1) & 1))
+		error_free(crash_note_stack(&recorder->crash, &recorder->target, event->thread_id));
+	live_resume(live, live_find_thread(live, event->thread_id), RESUME_CONTINUE, event->value);
+}
+
 static struct bkt_error *follow(struct recorder *recorder)
 {
 	struct live *live = recorder->target.live;
@@ -184,13 +226,13 @@ static struct bkt_error *follow(struct recorder *recorder)
 		if (signals_take(SIGUSR1, NULL))
 			warn(recorder, save_copy(recorder));
 		flush_each_second(recorder);
+		suspend_with_program(recorder);
 
 		for (size_t i = 0; i < live_thread_count(live); i++)
 			live_resume(live, live_thread_at(live, i), RESUME_CONTINUE, 0);
 		TRY(live_wait(live, &wake, 1, -1, &event));
 		if (event.kind == LIVE_SIGNAL)
-			live_resume(live, live_find_thread(live, event.thread_id), RESUME_CONTINUE,
-				    event.value);
+			deliver_signal(recorder, &event);
 		if (event.kind == LIVE_EXITED || event.kind == LIVE_KILLED) {
 			recorder->end = event;
 			return NULL;
@@ -238,13 +280,15 @@ static int conclude(struct recorder *recorder)
 
 	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
 		signals_take(forwarded_signals[i], NULL);
-	if (recorder->request->only_on_crash && !has_crashed)
+	if (recorder->request->only_on_crash && !was_killed)
 		return status;
 
 	struct bkt_error *error = save(recorder);
+	recorder->crash.program = recorder->name;
+	recorder->crash.signal = end->value;
+	recorder->crash.path = error ? NULL : recorder->path;
 	if (has_crashed)
-		warn(recorder, crash_report(&recorder->target, recorder->name, end->value,
-					    error ? NULL : recorder->path));
+		warn(recorder, crash_report(&recorder->crash, &recorder->target));
 	else if (!error && (!recorder->request->path || recorder->request->pid))
 		announce_saved(recorder, recorder->path);
 	if (!error)
@@ -259,6 +303,8 @@ static int record(const struct request *request, struct output *output)
 
 	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
 		signals_catch(forwarded_signals[i]);
+	if (!request->pid)
+		signals_catch(SIGTSTP);
 	signals_catch(SIGUSR1);
 	signals_catch(SIGPIPE);
 	signals_catch(SIGXFSZ);
@@ -271,6 +317,7 @@ static int record(const struct request *request, struct output *output)
 	int status = error ? subcommand_finish(output, error) : conclude(&recorder);
 	if (recorder.stream)
 		trace_stream_discard(recorder.stream);
+	stack_deinit(&recorder.crash.stack);
 	target_deinit(&recorder.target);
 	free(recorder.name);
 	free(recorder.path);

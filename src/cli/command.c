@@ -32,8 +32,6 @@ static const struct alias {
 	{ "info stack", "backtrace" },
 	{ "instruction-history", "record instruction-history" },
 	{ "l", "list" },
-	{ "maint", "maintenance" },
-	{ "mt", "maintenance" },
 	{ "n", "next" },
 	{ "ni", "nexti" },
 	{ "p", "print" },
@@ -183,7 +181,7 @@ static struct bkt_error *ambiguous(const char *prefix, const char *word, string_
 	char list[MAX_LISTED] = "";
 	size_t length = 0;
 
-	qsort(words->items, words->count, sizeof(*words->items), compare_words);
+	vector_sort(words, compare_words);
 	for (size_t i = 0; i < words->count && length < sizeof(list); i++)
 		length += snprintf(list + length, sizeof(list) - length, "%s%s", i ? ", " : "",
 				   words->items[i]);

@@ -1,12 +1,19 @@
 #include "src/cli/crash_report.h"
 
-#include "src/cli/print.h"
+#include "src/cli/commands/commands.h"
 
 enum {
 	REPORTED_FRAMES = 16,
 	REPORTED_CALLS = 10,
 	REPORTED_INSNS = 6,
 };
+
+struct bkt_error *crash_note_stack(struct crash *crash, struct target *target, uint32_t thread)
+{
+	crash->stack_thread = thread;
+	TRY(target_select_thread(target, thread));
+	return stack_build(target, REPORTED_FRAMES, &crash->stack);
+}
 
 static void print_heading(struct session *session, const char *text)
 {
@@ -50,44 +57,53 @@ static bool faulted_on_return(struct target *target, struct cursor end, int sign
 	       insn.kind == INSN_RETURN;
 }
 
-static struct bkt_error *print_call_stack(struct session *session, struct cursor end, int signal)
+static struct bkt_error *print_call_stack(struct session *session, struct cursor end,
+					  const struct crash *crash)
 {
 	CLEANUP(stack_deinit) struct stack stack = { 0 };
 
 	TRY(stack_build(session->target, REPORTED_FRAMES, &stack));
 	if (stack.went_astray && stack.frames.count > 1)
 		print_bad_return(session, &stack.frames.items[1]);
-	else if (faulted_on_return(session->target, end, signal))
+	else if (faulted_on_return(session->target, end, crash->signal))
 		print_bad_return(session, &stack.frames.items[0]);
 
-	print_heading(session, "Call stack, from the history:");
-	if (stack.stop != STACK_UNAVAILABLE)
-		return print_stack(session, &stack, 0);
+	bool lacks_callers = stack.stop == STACK_UNAVAILABLE &&
+			     history_stats(end.history).loss != HISTORY_WHOLE &&
+			     strcmp(vector_last(&stack.frames)->name, "main") != 0;
+	if (lacks_callers && crash->stack_thread == session->target->thread &&
+	    !crash->stack.from_history && crash->stack.frames.count >= stack.frames.count) {
+		print_heading(session, "Call stack:");
+		return print_stack(session, &crash->stack, 0);
+	}
 
-	stack.stop = STACK_WHOLE;
+	print_heading(session, "Call stack, from the history:");
+	if (stack.stop == STACK_UNAVAILABLE)
+		stack.stop = STACK_WHOLE;
 	TRY(print_stack(session, &stack, 0));
-	if (history_stats(end.history).loss != HISTORY_WHOLE &&
-	    strcmp(vector_last(&stack.frames)->name, "main") != 0)
+	if (lacks_callers)
 		output_printf(
 			session->output,
-			"(Further callers are older than what was kept; --all keeps them.)\n");
+			"(Further callers are older than what was kept; --last N keeps them.)\n");
 	return NULL;
 }
 
 static struct bkt_error *print_last_calls(struct session *session)
 {
 	print_heading(session, "Last calls in the program's own code:");
+	session->preferences.indents_by_page = true;
 	session->preferences.call_history_size = REPORTED_CALLS;
 	return session_run(session, "record function-call-history /clu -");
 }
 
 static struct bkt_error *print_last_insns(struct session *session, struct cursor end)
 {
+	uint64_t count = MIN(REPORTED_INSNS, end.number - history_stats(end.history).first);
 	struct entry next;
 
 	print_heading(session, "Last instructions:");
-	session->preferences.insn_history_size = REPORTED_INSNS;
-	TRY(session_run(session, "record instruction-history /p -"));
+	TRY(print_recorded_insns(session, (struct cursor){ end.history, end.number - count },
+				 end.number));
 	TRY(cursor_read(end, &next));
 	if (next.kind != ENTRY_INSN)
 		return NULL;
@@ -104,19 +120,19 @@ static struct bkt_error *print_last_insns(struct session *session, struct cursor
 	return NULL;
 }
 
-static struct bkt_error *print_history(struct session *session, int signal)
+static struct bkt_error *print_history(struct session *session, const struct crash *crash)
 {
 	struct cursor end;
 
 	TRY(target_need_history(session->target, &end));
-	TRY(print_call_stack(session, end, signal));
+	TRY(print_call_stack(session, end, crash));
 	TRY(print_last_calls(session));
 	return print_last_insns(session, end);
 }
 
-struct bkt_error *crash_report(struct target *target, const char *program, int signal,
-			       const char *path)
+struct bkt_error *crash_report(const struct crash *crash, struct target *target)
 {
+	const char *path = crash->path;
 	AUTO_FREE char *quoted = path ? shell_quote(path) : NULL;
 	struct session *session;
 	struct output output;
@@ -127,9 +143,9 @@ struct bkt_error *crash_report(struct target *target, const char *program, int s
 	}
 	output_init(&output, stderr);
 	TRY(session_create(SESSION_BATCH, target, &output, &session));
-	print_headline(session, program, signal);
+	print_headline(session, crash->program, crash->signal);
 
-	struct bkt_error *error = print_history(session, signal);
+	struct bkt_error *error = print_history(session, crash);
 	if (quoted) {
 		print_heading(session, "To step backwards from the crash:");
 		output_printf(&output, "  backtrail replay %s%s\n", *path == '-' ? "./" : "",

@@ -5,12 +5,8 @@
 #include "src/cli/subcommand.h"
 
 static const struct subcommand *const subcommands[] = {
-	&debug_subcommand,
-	&record_subcommand,
-	&replay_subcommand,
-	&info_subcommand,
-	&export_subcommand,
-	NULL,
+	&debug_subcommand, &record_subcommand, &replay_subcommand,
+	&info_subcommand,  &export_subcommand, NULL,
 };
 
 static const char examples[] =
@@ -82,7 +78,8 @@ int main(int argc, char **argv)
 
 	int status = run(argc, argv, &output);
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS)
-		status = subcommand_finish(&output, error_system(errno, "cannot write the output"));
+		status = subcommand_finish(
+			&output, error_system(output.errnum ?: errno, "cannot write the output"));
 	output_deinit(&output);
 	return status;
 }

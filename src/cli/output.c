@@ -40,6 +40,18 @@ static bool is_capable_terminal(FILE *stream)
 	return isatty(fileno(stream)) && terminal && strcmp(terminal, "dumb") != 0;
 }
 
+static void note_failure(struct output *output)
+{
+	if (!output->errnum && ferror(output->results))
+		output->errnum = errno ?: EIO;
+}
+
+static void flush_results(struct output *output)
+{
+	fflush(output->results);
+	note_failure(output);
+}
+
 static void clear_progress(struct output *output)
 {
 	if (!output->progress_visible)
@@ -64,7 +76,7 @@ static bool observe_progress(void *context, const char *activity, uint64_t done,
 
 	output->next_progress_ms = now_ms() + PROGRESS_INTERVAL_MS;
 	output->progress_visible = true;
-	fflush(output->results);
+	flush_results(output);
 	fputs(CLEAR_LINE, output->notices);
 	text_write(output->notices, TEXT_TERMINAL, activity);
 	if (total)
@@ -115,7 +127,7 @@ void output_deinit(struct output *output)
 
 const char *output_text(struct output *output)
 {
-	fflush(output->results);
+	flush_results(output);
 	return output->buffer ? output->buffer : "";
 }
 
@@ -226,6 +238,7 @@ void output_printf(struct output *output, const char *format, ...)
 	va_start(arguments, format);
 	write_formatted(output->results, format, &arguments);
 	va_end(arguments);
+	note_failure(output);
 }
 
 void output_styled(struct output *output, enum style style, const char *format, ...)
@@ -239,6 +252,7 @@ void output_styled(struct output *output, enum style style, const char *format, 
 	va_start(arguments, format);
 	write_formatted(output->results, format, &arguments);
 	va_end(arguments);
+	note_failure(output);
 	if (colored)
 		fputs(RESET_STYLE, output->results);
 }
@@ -248,7 +262,7 @@ void output_notice(struct output *output, const char *format, ...)
 	va_list arguments;
 
 	clear_progress(output);
-	fflush(output->results);
+	flush_results(output);
 	va_start(arguments, format);
 	write_formatted(output->notices, format, &arguments);
 	va_end(arguments);
@@ -264,7 +278,7 @@ void output_error(struct output *output, struct bkt_error *error)
 void output_flush(struct output *output)
 {
 	clear_progress(output);
-	fflush(output->results);
+	flush_results(output);
 	output->next_progress_ms = now_ms() + PROGRESS_DELAY_MS;
 }
 
@@ -272,7 +286,8 @@ struct bkt_error *output_check(struct output *output)
 {
 	if (signals_interrupted())
 		return error_new(BKT_ERROR_INTERRUPTED, "Quit");
-	if (ferror(output->results))
-		return error_system(errno ? errno : EIO, "Cannot write the output");
+	note_failure(output);
+	if (output->errnum)
+		return error_system(output->errnum, "Cannot write the output");
 	return NULL;
 }

@@ -27,6 +27,7 @@ struct output {
 	/* Prints notices, shows progress on a terminal, and stops the work after Ctrl-C. */
 	struct observer observer;
 
+	int errnum; /* Of the first write of results that failed. */
 	bool shows_progress;
 	bool progress_visible;
 	uint64_t next_progress_ms;

@@ -1,10 +1,10 @@
 #include "src/cli/prompt.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 #include <poll.h>
 #include <readline/history.h>
 #include <readline/readline.h>
+#include <sys/stat.h>
 
 #include "replay/base/text.h"
 #include "src/cli/complete.h"
@@ -30,7 +30,7 @@ static char *give_completion(const char *word, int state)
 {
 	if (prompt.next_completion == prompt.completions.count)
 		return NULL;
-	return TAKE(prompt.completions.items[prompt.next_completion++]);
+	return strdup(prompt.completions.items[prompt.next_completion++]);
 }
 
 static char **complete(const char *word, int start, int end)
@@ -57,15 +57,10 @@ static void take_line(char *line)
 }
 
 /* Ctrl-Z must leave the terminal as the shell expects it. */
-static void suspend(int signal)
+static void suspend(void)
 {
-	struct sigaction stop = { .sa_handler = SIG_DFL };
-	struct sigaction ours;
-
 	rl_cleanup_after_signal();
-	sigaction(signal, &stop, &ours);
-	raise(signal);
-	sigaction(signal, &ours, NULL);
+	signals_raise_uncaught(SIGTSTP);
 	rl_reset_after_signal();
 	rl_forced_update_display();
 }
@@ -82,7 +77,7 @@ static bool await_input(void)
 		if (signals_take(SIGWINCH, NULL))
 			rl_resize_terminal();
 		if (signals_take(SIGTSTP, NULL))
-			suspend(SIGTSTP);
+			suspend();
 		if (poll(fds, ARRAY_SIZE(fds), -1) > 0 && fds[0].revents)
 			return true;
 	}

@@ -29,6 +29,7 @@ struct preferences {
 	uint64_t list_size;
 	bool runs_in_reverse;
 	bool intel_syntax;
+	bool indents_by_page; /* Levels count from the outermost that the last page shows. */
 	bool confirm;
 	bool fixed_addresses;
 	enum pending_mode pending;
@@ -90,6 +91,7 @@ struct session {
 	unsigned nesting; /* Of command files, and of commands that run others. */
 	char *repeat;     /* What Enter runs, or NULL. */
 	const char *hint; /* A line to follow the running command's error. */
+	bool has_keeper;  /* See keeper.h. */
 	bool has_failed;
 	bool wants_quit;
 	int exit_status;

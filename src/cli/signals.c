@@ -68,6 +68,15 @@ void signals_drain(void)
 	eventfd_read(wake_fd, &count);
 }
 
+void signals_raise_uncaught(int signal)
+{
+	struct sigaction ours;
+
+	sigaction(signal, &signals[signal].original, &ours);
+	raise(signal);
+	sigaction(signal, &ours, NULL);
+}
+
 void signals_restore(void)
 {
 	for (int signal = 1; signal < NSIG; signal++) {

@@ -20,6 +20,9 @@ int signals_ending(void);
 int signals_fd(void);
 void signals_drain(void);
 
+/* Lets a caught signal have the effect that it would have had: SIGTSTP suspends us. */
+void signals_raise_uncaught(int signal);
+
 /* Gives every signal the disposition that we started with. For a child, before exec. */
 void signals_restore(void);
 

@@ -38,13 +38,14 @@ struct bkt_error *keeper_start(void)
 {
 	sigset_t signals;
 	sigset_t old_mask;
+	struct sigaction old_action;
 
 	sigemptyset(&signals);
 	sigaddset(&signals, SIGCHLD);
 	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
 		sigaddset(&signals, forwarded_signals[i]);
 	sigprocmask(SIG_BLOCK, &signals, &old_mask);
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, NULL);
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &old_action);
 
 	pid_t parent = getpid();
 	fflush(NULL);
@@ -53,6 +54,7 @@ struct bkt_error *keeper_start(void)
 		stand_in_for(child, &signals);
 
 	int fork_errno = errno;
+	sigaction(SIGCHLD, &old_action, NULL);
 	sigprocmask(SIG_SETMASK, &old_mask, NULL);
 	if (child < 0)
 		return error_system(fork_errno, "cannot fork");

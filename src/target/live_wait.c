@@ -57,6 +57,15 @@ void live_set_job_control(struct live *live, bool on)
 	live->job_control = on;
 }
 
+bool live_is_suspended(const struct live *live)
+{
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->activity != ACTIVITY_SUSPENDED || !(*thread)->in_group_stop)
+			return false;
+	}
+	return live->threads.count > 0;
+}
+
 int live_fd(const struct live *live)
 {
 	return live->poll_fd;

@@ -110,6 +110,47 @@ bool target_memory_is_past(const struct target *target)
 	return target_has_recording(target) && !present_thread(target);
 }
 
+/* A saved trace has only the code that ran. Generated code may have had several versions. */
+static size_t read_recorded_code(const struct trace *trace, struct place place, uint8_t *buffer,
+				 size_t size, uint64_t *next)
+{
+	const struct module *module = image_mapping(trace->image, place.mapping).module;
+	size_t done = 0;
+
+	*next = UINT64_MAX;
+	if (!module || module_kind(module) == MODULE_GENERATED)
+		return 0;
+	for (run_id id = 1; id < run_table_end(trace->runs); id++) {
+		if (run_table_is_mark(trace->runs, id))
+			continue;
+
+		struct run run = run_table_run(trace->runs, id);
+		uint64_t offset = place.address - run.address;
+		size_t length = 0;
+
+		if (run.mapping != place.mapping)
+			continue;
+		if (run.address > place.address)
+			*next = MIN(*next, run.address);
+		for (uint32_t i = 0; run.address <= place.address && i < run.count; i++)
+			length += run.sizes[i];
+		if (offset < length && MIN(length - offset, size) > done) {
+			done = MIN(length - offset, size);
+			memcpy(buffer, run.code + offset, done);
+		}
+	}
+	return done;
+}
+
+uint64_t target_next_recorded_code(struct target *target, uint64_t address)
+{
+	struct place place = { address, target_mapping_at(target, address) };
+	uint64_t next;
+
+	read_recorded_code(target->trace, place, NULL, 0, &next);
+	return next;
+}
+
 static size_t read_past_memory(struct target *target, uint64_t address, uint8_t *buffer,
 			       size_t size)
 {
@@ -117,10 +158,14 @@ static size_t read_past_memory(struct target *target, uint64_t address, uint8_t 
 	mapping_id mapping = target_mapping_at(target, address);
 	struct entry entry = { 0 };
 	size_t fixed = 0;
+	uint64_t next;
 
 	while (fixed < size && image_is_read_only(image, mapping, address + fixed))
 		fixed++;
 	size_t done = image_read(image, mapping, address, buffer, fixed);
+	if (!done && target->is_saved)
+		done = read_recorded_code(target->trace, (struct place){ address, mapping }, buffer,
+					  size, &next);
 
 	/* The history knows the instruction itself, even in code that is gone or has changed. */
 	error_free(recorded_entry(target, &entry));

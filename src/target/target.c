@@ -29,6 +29,19 @@ void target_deinit(struct target *target)
 {
 	replace_contents(target, NULL, NULL);
 	breakpoints_deinit(&target->breakpoints);
+	free(target->debug_directory);
+}
+
+static struct bkt_error *create_trace(const struct target *target, struct trace **ret)
+{
+	TRY(trace_create(host.isa, target->observer, ret));
+	if (!target->debug_directory)
+		return NULL;
+
+	struct bkt_error *error = image_set_debug_directory((*ret)->image, target->debug_directory);
+	if (error)
+		trace_destroy(*ret);
+	return error;
 }
 
 /* Takes TRACE and LIVE over, unless ERROR says that they could not be made. */
@@ -61,7 +74,7 @@ struct bkt_error *target_load_program(struct target *target, const char *path)
 {
 	struct trace *trace;
 
-	TRY(trace_create(host.isa, target->observer, &trace));
+	TRY(create_trace(target, &trace));
 	return adopt(target, trace, NULL, map_program(trace, path));
 }
 
@@ -70,7 +83,7 @@ struct bkt_error *target_launch(struct target *target, const struct launch_optio
 	struct trace *trace;
 	struct live *live = NULL;
 
-	TRY(trace_create(host.isa, target->observer, &trace));
+	TRY(create_trace(target, &trace));
 
 	struct bkt_error *error = live_launch(options, trace, &target->settings, &live);
 	return adopt(target, trace, live, error);
@@ -81,7 +94,7 @@ struct bkt_error *target_attach(struct target *target, pid_t pid)
 	struct trace *trace;
 	struct live *live = NULL;
 
-	TRY(trace_create(host.isa, target->observer, &trace));
+	TRY(create_trace(target, &trace));
 
 	struct bkt_error *error = live_attach(pid, trace, &target->settings, &live);
 	return adopt(target, trace, live, error);

@@ -24,6 +24,7 @@ struct target {
 	struct record_settings settings;
 	struct signal_policy signals[NSIG];
 	bool replay_reads_live_memory;
+	char *debug_directory; /* For what is loaded from now on; NULL for the system's. */
 	struct breakpoint_table breakpoints;
 
 	struct trace *trace; /* NULL until something is loaded. */
@@ -110,6 +111,9 @@ MUST_CHECK struct bkt_error *target_registers(struct target *target, struct regi
 
 /* Returns how many bytes could be read. In the past, that is only what cannot have changed. */
 size_t target_read_memory(struct target *target, uint64_t address, void *buffer, size_t size);
+
+/* The lowest address above ADDRESS at which code in the same mapping ran; UINT64_MAX if none. */
+uint64_t target_next_recorded_code(struct target *target, uint64_t address);
 
 /* Whether memory that cannot be read may well have been there. */
 bool target_memory_is_past(const struct target *target);

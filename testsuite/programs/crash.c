@@ -1,4 +1,4 @@
-/* Crashes in the way that its argument names. Built without a stack protector. */
+/* crash HOW [N]: crashes in that way, after N harmless calls. Built without a stack protector. */
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -24,8 +24,17 @@ static void caller(char how)
 	victim(how);
 }
 
+static void loop(char how, int harmless)
+{
+	while (harmless-- > 0)
+		caller('-');
+	caller(how);
+}
+
 int main(int argc, char **argv)
 {
+	if (argc > 2)
+		loop(argv[1][0], atoi(argv[2]));
 	caller(argc > 1 ? argv[1][0] : '-');
 	return 7;
 }

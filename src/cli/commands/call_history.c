@@ -12,6 +12,7 @@ enum {
 	/* Deeper rows give their level as a number: a million frames would be terabytes of spaces.
 	 */
 	MAX_INDENTED_LEVEL = 1000,
+	MAX_SEGMENTS_IN_ROW = 10000, /* Bounds the time that a page takes. */
 };
 
 /*
@@ -106,10 +107,11 @@ static struct bkt_error *cross_row(const struct call_listing *listing, enum dire
 {
 	bool forward = direction == FORWARD;
 
-	for (;;) {
+	for (unsigned segments = 1;; segments++) {
 		TRY(output_check(listing->pager.session->output));
 		TRY(find_shown(listing, edge->number + direction, direction, next));
-		if (!listing->pager.pass_rows || (forward && next->number > limit) ||
+		if (!listing->pager.pass_rows || segments == MAX_SEGMENTS_IN_ROW ||
+		    (forward && next->number > limit) ||
 		    !(forward ? is_same_call(edge, next) : is_same_call(next, edge)))
 			return NULL;
 		*edge = *next;
@@ -251,13 +253,13 @@ static struct bkt_error *print_page(const struct call_listing *listing, struct p
 	return NULL;
 }
 
-/* With the libraries hidden, levels count from the program's outermost function. */
-static struct bkt_error *find_lowest_own_level(struct call_listing *listing)
+/* With the libraries hidden, levels count from the outermost function shown from FIRST on. */
+static struct bkt_error *find_lowest_own_level(struct call_listing *listing, uint64_t first)
 {
 	struct segment segment;
 	int64_t floor = listing->lowest_level;
 
-	for (uint64_t number = listing->pager.first;; number = segment.number + 1) {
+	for (uint64_t number = first;; number = segment.number + 1) {
 		TRY(find_shown(listing, number, FORWARD, &segment));
 		if (!segment.number)
 			break;
@@ -283,7 +285,8 @@ static struct bkt_error *set_filter(struct call_listing *listing)
 	if (has_modifier(modifiers, 'u')) {
 		listing->filter.shows_function = shows_function;
 		listing->filter.context = listing->pager.session->target->trace;
-		TRY(find_lowest_own_level(listing));
+		if (!listing->pager.session->preferences.indents_by_page)
+			TRY(find_lowest_own_level(listing, listing->pager.first));
 	}
 	if (has_modifier(modifiers, 'd'))
 		listing->filter.max_level =
@@ -302,6 +305,8 @@ static struct bkt_error *call_history(struct session *session, const struct comm
 	TRY(pager_init(&listing.pager, session, CALL_HISTORY));
 	TRY(set_filter(&listing));
 	TRY(pager_turn(&listing.pager, args, &page));
+	if (session->preferences.indents_by_page)
+		TRY(find_lowest_own_level(&listing, page.begin));
 	return print_page(&listing, page);
 }
 

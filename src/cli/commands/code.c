@@ -27,8 +27,15 @@ struct bkt_error *print_insn_at(struct session *session, struct insn_layout layo
 	TRY(output_check(session->output));
 
 	size_t size = target_read_memory(target, place.address, code, sizeof(code));
-	if (size == 0)
+	if (size == 0 && !target_memory_is_past(target))
 		return unreadable_memory(place.address);
+	if (size == 0) {
+		output_printf(session->output, "   ");
+		print_place(session, place);
+		output_printf(session->output, ":\t<unavailable>\n");
+		*address = target_next_recorded_code(target, place.address);
+		return NULL;
+	}
 	output_printf(session->output, "%s",
 		      is_selected_pc(session, place.address) ? "=> " : "   ");
 	*address += print_insn(session, layout, place, target_isa(target), code, size);

@@ -42,9 +42,14 @@ MUST_CHECK struct bkt_error *attach_to_process(struct session *session, pid_t pi
 /* "[Inferior 1 (process PID) WHAT]". */
 void print_process_event(struct session *session, const char *what);
 
-/* Disassembles at *ADDRESS, with "=>" if that is the PC, and moves past the instruction. */
+/* Disassembles at *ADDRESS, with "=>" if that is the PC, and moves to the next code that is known.
+ */
 MUST_CHECK struct bkt_error *print_insn_at(struct session *session, struct insn_layout layout,
 					   uint64_t *address);
+
+/* Rows of the instruction history, from FIRST up to END. */
+MUST_CHECK struct bkt_error *print_recorded_insns(struct session *session, struct cursor first,
+						  uint64_t end);
 
 MUST_CHECK struct bkt_error *unreadable_memory(uint64_t address);
 

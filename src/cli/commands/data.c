@@ -194,7 +194,7 @@ static struct bkt_error *examine(struct session *session, const struct command *
 			TRY(examine_string(session, &examination->next_address));
 		else
 			TRY(examine_row(session, MIN(left, per_row)));
-		if (examination->next_address == address)
+		if (examination->next_address == address || examination->next_address == UINT64_MAX)
 			break;
 	}
 	return NULL;

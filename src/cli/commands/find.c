@@ -195,8 +195,8 @@ static struct bkt_error *record_summary(struct session *session, const struct co
 	struct history_stats stats = history_stats(cursor.history);
 	TRY(history_summarise(cursor.history, stats.first, stats.end - 1,
 			      &session->output->observer, &totals));
-	if (has_modifier(modifiers, 'c') && totals.count)
-		qsort(totals.items, totals.count, sizeof(*totals.items), compare_calls);
+	if (has_modifier(modifiers, 'c'))
+		vector_sort(&totals, compare_calls);
 	return print_totals(session, &totals, has_modifier(modifiers, 'u'), rows ?: UINT64_MAX);
 }
 

@@ -49,22 +49,31 @@ static void print_entry(struct insn_listing *listing, uint64_t number, const str
 	print_insn(session, insn_layout_of(modifiers), place, entry->isa, entry->code, entry->size);
 }
 
-static struct bkt_error *print_page(struct insn_listing *listing, const struct pager *pager,
-				    struct page page)
+static struct bkt_error *print_rows(struct insn_listing *listing, struct cursor cursor,
+				    uint64_t end)
 {
-	struct cursor cursor = { pager->history, page.begin };
+	struct segment gap;
 	struct entry entry;
 
-	for (; cursor.number < page.end; cursor.number++) {
+	for (; cursor.number < end; cursor.number++) {
 		TRY(output_check(listing->session->output));
 		TRY(cursor_read(cursor, &entry));
 		TRY(print_events(listing->session, cursor, &entry));
 		print_entry(listing, cursor.number, &entry);
+		if (entry.kind == ENTRY_GAP && entry.gap.value == GAP_DAMAGED_FILE) {
+			/* Every number in a damaged part of a file is this same gap. */
+			TRY(cursor_segment(cursor, &gap));
+			cursor.number = MAX(cursor.number, MIN(gap.last, end - 1));
+		}
 	}
-	if (page.begin == page.end || page.end != pager->end)
-		return NULL;
-	TRY(cursor_read(cursor, &entry));
-	return print_events(listing->session, cursor, &entry);
+	return NULL;
+}
+
+struct bkt_error *print_recorded_insns(struct session *session, struct cursor first, uint64_t end)
+{
+	struct insn_listing listing = { session, .pc = UINT64_MAX };
+
+	return print_rows(&listing, first, end);
 }
 
 static struct bkt_error *insn_history(struct session *session, const struct command *command,
@@ -81,7 +90,14 @@ static struct bkt_error *insn_history(struct session *session, const struct comm
 	TRY(pager_turn(&pager, args, &page));
 	TRY(cursor_read((struct cursor){ pager.history, pager.present }, &present));
 	listing.pc = present.kind == ENTRY_INSN ? present.address : UINT64_MAX;
-	return print_page(&listing, &pager, page);
+	TRY(print_rows(&listing, (struct cursor){ pager.history, page.begin }, page.end));
+	if (page.begin == page.end || page.end != pager.end)
+		return NULL;
+
+	struct cursor end = { pager.history, pager.end };
+	struct entry last;
+	TRY(cursor_read(end, &last));
+	return print_events(session, end, &last);
 }
 
 const struct command insn_history_commands[] = {

@@ -3,6 +3,7 @@
 
 #include "replay/base/text.h"
 #include "src/cli/number.h"
+#include "src/process/keeper.h"
 #include "src/process/procfs.h"
 
 enum run_variant {
@@ -63,6 +64,20 @@ static struct bkt_error *change_environment(struct session *session, const struc
 	return string_vector_take(
 		&session->program.environment,
 		text_format("%.*s%s%s", name_length, args, removes ? "" : "=", value));
+}
+
+static struct bkt_error *set_debug_directory(struct session *session, const struct command *command,
+					     const char *args)
+{
+	struct target *target = session->target;
+	char *path;
+
+	TRY(parse_path(args, &path));
+	free(target->debug_directory);
+	target->debug_directory = path;
+	if (target->live || !session->program.path)
+		return NULL;
+	return target_load_program(target, session->program.path);
 }
 
 static struct bkt_error *break_at_main(struct session *session)
@@ -135,6 +150,22 @@ struct bkt_error *attach_to_process(struct session *session, pid_t pid)
 	return print_selected_frame(session, FRAME_AND_LINE);
 }
 
+/* The keeper forks, which the thread that compresses an earlier run's history would not survive. */
+static struct bkt_error *start_keeper(struct session *session)
+{
+	struct target *target = session->target;
+
+	if (session->has_keeper || target->is_saved || target_has_process(target))
+		return NULL;
+	if (target_has_recording(target))
+		return error_new(BKT_ERROR_INVALID, "Attaching would delete the history.  Use "
+						    "\"record stop\" first.");
+	TRY(target_load_program(target, session->program.path));
+	TRY(keeper_start());
+	session->has_keeper = true;
+	return NULL;
+}
+
 static struct bkt_error *attach(struct session *session, const struct command *command,
 				const char *args)
 {
@@ -143,6 +174,7 @@ static struct bkt_error *attach(struct session *session, const struct command *c
 	if (!*args)
 		return error_new(BKT_ERROR_INVALID, "Argument required (process-id to attach).");
 	TRY(number_parse_pid(args, &pid));
+	TRY(start_keeper(session));
 	return attach_to_process(session, pid);
 }
 
@@ -199,7 +231,9 @@ const struct command process_commands[] = {
 	  NO_REPEAT },
 	{ "set args", "[ARG...]", set_arguments, "Set the program's arguments.",
 	  NO_REPEAT | TAKES_FILE },
-	{ "show args", NULL, show_arguments, "Show the program's arguments." },
+	{ "show args", NULL, show_arguments, NULL },
+	{ "set debug-file-directory", "DIRECTORY", set_debug_directory,
+	  "Look here for separate debug files, from the next run on.", NO_REPEAT | TAKES_FILE },
 	{ "set environment", "NAME=VALUE", change_environment,
 	  "Set an environment variable for the next run.", NO_REPEAT, false },
 	{ "unset environment", "NAME", change_environment,
