@@ -399,7 +399,10 @@ struct bkt_error *pt_decoder_create(struct pt_shared *shared, const struct decod
 	*pt = (struct pt_decoder){
 		.base.ops = &ops,
 		.shared = shared,
-		.emitter = { .settings = &shared->settings, .host = *host, .horizon = TIME_END },
+		.emitter = { .memo = &shared->memo,
+			     .settings = &shared->settings,
+			     .host = *host,
+			     .horizon = TIME_END },
 		.is_flushed = true,
 		.walk = pt_pool_make_walk(shared),
 	};

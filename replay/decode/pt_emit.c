@@ -5,6 +5,7 @@
 enum {
 	/* Far more than a processor can hold back. */
 	MAX_TRANSACTION_BLOCKS = 1 << 20,
+	RUNS_AT_ONCE = 256,
 	TSC_PACKET_BITS = 56,
 	MAX_TIME_SHIFT = 63,
 };
@@ -206,18 +207,69 @@ static struct bkt_error *add_item(struct pt_emitter *emitter, const struct pt_it
 	return add_block(&emitter->place, item, false);
 }
 
+static inline bool is_plain_block(const struct pt_item *item)
+{
+	return item->kind == ITEM_BLOCK && !item->in_transaction;
+}
+
+/* libipt counts a block's instructions in 16 bits. */
+static inline uint32_t shape_of(const struct pt_item *item)
+{
+	return item->value << 1 | item->is_32_bit;
+}
+
+static inline struct pt_memo_entry *memo_entry(struct pt_memo *memo, const struct pt_item *item)
+{
+	return &memo->entries[(item->address ^ item->address >> PT_MEMO_BITS) %
+			      ARRAY_SIZE(memo->entries)];
+}
+
+/*
+ * Takes the blocks that the memo knows from the start of ITEMS, which follow a block. The track
+ * must see the last of a row itself, to know where the thread is.
+ */
+static struct bkt_error *add_known_blocks(struct pt_emitter *emitter, const struct pt_item *items,
+					  size_t count, size_t *taken, uint64_t *weight)
+{
+	run_id ids[RUNS_AT_ONCE];
+	uint64_t version = emitter->place.version;
+	uint64_t insns = 0;
+	size_t known = 0;
+
+	for (count = MIN(count, RUNS_AT_ONCE); known < count; known++) {
+		const struct pt_item *item = &items[known];
+		const struct pt_memo_entry *entry = memo_entry(emitter->memo, item);
+
+		if (!is_plain_block(item) || entry->address != item->address ||
+		    entry->shape != shape_of(item) || entry->version != version)
+			break;
+		ids[known] = entry->id;
+		insns += item->value;
+	}
+	if (known && (known == count || !is_plain_block(&items[known])))
+		insns -= items[--known].value;
+	*taken += known;
+	*weight += insns;
+	return track_add_runs(emitter->place.track, ids, known);
+}
+
 struct bkt_error *pt_emitter_add(struct pt_emitter *emitter, const struct pt_item *items,
 				 size_t count, size_t *taken, uint64_t *weight)
 {
-	uint64_t total = 0;
-	size_t i = 0;
+	for (*taken = 0; *taken < count && items[*taken].kind != ITEM_TIME;) {
+		const struct pt_item *item = &items[(*taken)++];
 
-	for (; i < count && items[i].kind != ITEM_TIME; i++) {
-		TRY(add_item(emitter, &items[i]));
-		total += pt_item_weight(&items[i]);
+		TRY(add_item(emitter, item));
+		*weight += pt_item_weight(item);
+
+		run_id id = is_plain_block(item) ? track_last_run(emitter->place.track) : 0;
+		if (!id)
+			continue;
+		*memo_entry(emitter->memo, item) =
+			(struct pt_memo_entry){ item->address, emitter->place.version,
+						shape_of(item), id };
+		TRY(add_known_blocks(emitter, item + 1, count - *taken, taken, weight));
 	}
-	*taken = i;
-	*weight += total;
 	return NULL;
 }
 

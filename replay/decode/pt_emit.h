@@ -5,8 +5,23 @@
 #include "replay/decode/pt.h"
 #include "replay/decode/pt_walk.h"
 
-/* Fill in the first three members, and leave the rest zero. */
+enum {
+	PT_MEMO_BITS = 14,
+};
+
+/* The run ids of blocks that were seen lately. All zeros is empty. */
+struct pt_memo {
+	struct pt_memo_entry {
+		uint64_t address;
+		uint64_t version;
+		uint32_t shape;
+		run_id id;
+	} entries[1 << PT_MEMO_BITS];
+};
+
+/* Fill in the first four members, and leave the rest zero. */
 struct pt_emitter {
+	struct pt_memo *memo;
 	const struct pt_settings *settings;
 	struct decoder_host host;
 	uint64_t horizon;

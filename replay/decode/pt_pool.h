@@ -7,8 +7,7 @@
 
 #include <pthread.h>
 
-#include "replay/decode/pt.h"
-#include "replay/decode/pt_walk.h"
+#include "replay/decode/pt_emit.h"
 
 enum pt_job_state {
 	JOB_IDLE,
@@ -42,6 +41,7 @@ struct pt_shared {
 	struct pt_settings settings;
 	struct pt_config config;
 	struct pt_code *code;
+	struct pt_memo memo;
 	size_t decoder_count;
 	VECTOR(pt_item_vector) spare_items;
 

@@ -1,7 +1,9 @@
 #include "replay/decode/pt_walk.h"
 
 enum {
-	/* The most blocks that may follow each other with no use of the trace. */
+	BLOCKS_AT_ONCE = 1024,
+	/* Of blocks that follow each other, perhaps with no use of the trace. */
+	FEW_UNPROVEN_BLOCKS = 8,
 	MAX_UNPROVEN_BLOCKS = 1 << 16,
 };
 
@@ -256,51 +258,83 @@ static void take_event(struct pt_walk *walk)
 		walk->state = WALK_DONE;
 }
 
+/* The trace does not tell how many laps there were. Leaves the first. */
+static void drop_laps(pt_item_vector *items, size_t lap)
+{
+	while (items->count > lap && vector_last(items)->kind == ITEM_BLOCK &&
+	       vector_last(items)->address == items->items[items->count - 1 - lap].address)
+		items->count--;
+}
+
 /*
  * Direct jumps and calls use no trace, so libipt follows a loop of them for ever. Comparing each
  * block with one that is moved up at each power of two finds a loop of any length.
  */
-static bool is_endless(struct pt_walk *walk)
+static void look_for_endless_loop(struct pt_walk *walk)
 {
 	uint64_t offset = decoder_offset(walk);
+	size_t count = walk->unproven;
 
-	if (!walk->unproven || offset != walk->loop_offset) {
+	if (count > FEW_UNPROVEN_BLOCKS && offset != walk->loop_offset) {
+		walk->unproven = 0;
+	} else if (count > FEW_UNPROVEN_BLOCKS && walk->last.ip == walk->loop_start) {
+		drop_laps(walk->items, count - walk->loop_count);
+		end_with_gap(walk, ITEM_ENDLESS_LOOP, 0);
+	} else if (count > MAX_UNPROVEN_BLOCKS) {
+		end_with_gap(walk, ITEM_ENDLESS_LOOP, 0);
+	} else if (!(count & (count - 1))) {
 		walk->loop_offset = offset;
-		walk->loop_start = 0;
-		walk->unproven = 1;
-		return false;
-	}
-	if (walk->last.ip == walk->loop_start || walk->unproven > MAX_UNPROVEN_BLOCKS)
-		return true;
-	if (!(walk->unproven & (walk->unproven - 1)))
 		walk->loop_start = walk->last.ip;
-	walk->unproven++;
-	return false;
+		walk->loop_count = count;
+	}
 }
 
-static void take_block(struct pt_walk *walk)
+static inline void fill_item(struct pt_item *item, const struct pt_block *block, bool is_32_bit)
 {
-	struct pt_block *block = &walk->last;
-	uint64_t last_ip = block->end_ip;
+	item->address = block->ip;
+	item->value = block->ninsn;
+	item->kind = ITEM_BLOCK;
+	item->is_32_bit = is_32_bit;
+	item->in_transaction = block->speculative;
+}
 
-	walk->status = pt_blk_next(walk->decoder, block, sizeof(*block));
-	if (!block->ninsn) {
-		block->end_ip = last_ip;
-	} else if (walk->status < 0 && (walk->status == -pte_eos || walk->window.needs_owner)) {
-		return; /* This block will come again, when there is more to go by. */
-	}
-	if (block->iclass == ptic_cond_jump || block->iclass == ptic_return) {
-		walk->unproven = 0;
-	} else if (walk->status >= 0 && is_endless(walk)) {
-		walk->items->count -= MIN(walk->items->count, walk->unproven - 1);
-		end_with_gap(walk, ITEM_ENDLESS_LOOP, 0);
+/* Nearly all of the time goes here, so a test that is hard to predict is worth avoiding. */
+static void take_blocks(struct pt_walk *walk)
+{
+	const unsigned uses_trace = 1 << ptic_cond_jump | 1 << ptic_return;
+	pt_item_vector *items = walk->items;
+	struct bkt_error *error = vector_reserve(items, items->count + BLOCKS_AT_ONCE);
+
+	if (error) {
+		error_free(error);
+		run_out_of_memory(walk);
 		return;
 	}
-	if (block->ninsn)
-		add(walk, (struct pt_item){ .address = block->ip,
-					    .value = block->ninsn,
-					    .is_32_bit = walk->mode == ptem_32bit,
-					    .in_transaction = block->speculative });
+
+	struct pt_item *item = items->items + items->count;
+	const struct pt_item *end = item + BLOCKS_AT_ONCE;
+	struct pt_block *block = &walk->last;
+	bool is_32_bit = walk->mode == ptem_32bit;
+	size_t unproven = walk->unproven;
+	uint64_t last_ip;
+	int status;
+	do {
+		last_ip = block->end_ip;
+		status = pt_blk_next(walk->decoder, block, sizeof(*block));
+		fill_item(item++, block, is_32_bit);
+		unproven = (unproven + 1) * !(uses_trace >> block->iclass & 1);
+	} while (!status && block->ninsn && item < end && unproven < FEW_UNPROVEN_BLOCKS);
+
+	/* In the first two cases the block will come again, when there is more to go by. */
+	if (status == -pte_eos || (status < 0 && walk->window.needs_owner) || !block->ninsn)
+		item--;
+	if (!block->ninsn)
+		block->end_ip = last_ip;
+	items->count = (size_t)(item - items->items);
+	walk->status = status;
+	walk->unproven = unproven;
+	if (status >= 0 && unproven >= FEW_UNPROVEN_BLOCKS)
+		look_for_endless_loop(walk);
 }
 
 /* Past the last packet nothing proves that the code went on, so we stop there. */
@@ -308,7 +342,7 @@ static void decode(struct pt_walk *walk, size_t limit)
 {
 	do {
 		if (!walk->status)
-			take_block(walk);
+			take_blocks(walk);
 		else if (walk->status < 0)
 			fail(walk, walk->status);
 		else if (walk->status & pts_event_pending)

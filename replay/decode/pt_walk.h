@@ -74,6 +74,7 @@ struct pt_walk {
 	/* For finding loops that use up no trace. */
 	uint64_t loop_offset;
 	uint64_t loop_start;
+	size_t loop_count;
 	size_t unproven;
 
 	struct pt_config scan_config;

@@ -24,6 +24,7 @@ struct track {
 	u32_vector ids; /* Not yet in the history. */
 	size_t range_index;
 	bool in_gap;
+	run_id last_run;
 
 	uint64_t end;         /* Of the last block. */
 	uint8_t syscall_size; /* Of its last instruction, if that is a system call. */
@@ -315,6 +316,9 @@ add_any_block(struct track *track, const struct space *space, const struct block
 
 	TRY(block_cache_find(cache, space, mapping_at(track, space, block->address), block,
 			     &cached));
+	track->last_run = 0;
+	if (cached->id_count == 1 && !cached->fault)
+		track->last_run = cache->ids.items[cached->first_id];
 	if (cached->id_count) {
 		if (track->is_paused)
 			TRY(resume(track, space, block->address));
@@ -334,9 +338,21 @@ struct bkt_error *track_add_block(struct track *track, const struct space *space
 	if (!cached || cached->id_count != 1 || cached->fault || track->is_paused ||
 	    track->ids.count >= MIN(track->ids.capacity, BATCH_IDS))
 		return add_any_block(track, space, block);
-	track->ids.items[track->ids.count++] = cache->ids.items[cached->first_id];
+	track->last_run = cache->ids.items[cached->first_id];
+	track->ids.items[track->ids.count++] = track->last_run;
 	note_end(track, cached);
 	return NULL;
+}
+
+run_id track_last_run(const struct track *track)
+{
+	return track->last_run;
+}
+
+struct bkt_error *track_add_runs(struct track *track, const run_id *ids, size_t count)
+{
+	track->in_gap &= !count;
+	return add_ids(track, ids, count);
 }
 
 struct bkt_error *track_check_block(struct track *track, const struct space *space,

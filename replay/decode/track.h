@@ -49,6 +49,15 @@ struct trace_thread *track_thread(const struct track *track);
 MUST_CHECK struct bkt_error *track_add_block(struct track *track, const struct space *space,
 					     const struct block *block);
 
+/*
+ * A quick way for a decoder that remembers blocks itself. Once a block has been added, this gives
+ * its id if it is one run and had no gap, or else 0.
+ */
+run_id track_last_run(const struct track *track);
+
+/* Runs that follow a block and are followed by another, with nothing in between. */
+MUST_CHECK struct bkt_error *track_add_runs(struct track *track, const run_id *ids, size_t count);
+
 /* Whether BLOCK would be added without a gap. */
 MUST_CHECK struct bkt_error *track_check_block(struct track *track, const struct space *space,
 					       const struct block *block, bool *fits);

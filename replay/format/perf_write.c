@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 
 #include "replay/base/file.h"
 #include "replay/format/perf_data.h"
@@ -185,7 +186,7 @@ static void put_file_header(struct writer *out, uint64_t records_size)
 	put_section(out, ATTRS_OFFSET, ATTR_SIZE + PERF_SECTION_SIZE);
 	put_section(out, RECORDS_OFFSET, records_size);
 	put_section(out, 0, 0);
-	writer_u64(out, 1 << FEATURE_BUILD_ID | 1 << FEATURE_ARCH);
+	writer_u64(out, 1 << FEATURE_BUILD_ID | 1 << FEATURE_OS_RELEASE | 1 << FEATURE_ARCH);
 	for (size_t i = 1; i < PERF_FEATURE_WORDS; i++)
 		writer_u64(out, 0);
 }
@@ -209,14 +210,26 @@ static void put_event(struct writer *out)
 
 static void put_features(struct writer *out, const byte_vector *build_ids, uint64_t offset)
 {
-	static const char arch[PERF_ALIGNMENT] = "x86_64";
-	uint64_t start = offset + (uint64_t)2 * PERF_SECTION_SIZE;
+	struct utsname host = { 0 };
+	const char *const texts[] = { host.release, "x86_64" };
 
-	put_section(out, start, build_ids->count);
-	put_section(out, start + build_ids->count, sizeof(uint32_t) + sizeof(arch));
+	uname(&host);
+	offset += (1 + ARRAY_SIZE(texts)) * PERF_SECTION_SIZE;
+	put_section(out, offset, build_ids->count);
+	offset += build_ids->count;
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		size_t size = sizeof(uint32_t) + string_size(strlen(texts[i]));
+
+		put_section(out, offset, size);
+		offset += size;
+	}
 	writer_bytes(out, build_ids->items, build_ids->count);
-	writer_u32(out, sizeof(arch));
-	writer_bytes(out, arch, sizeof(arch));
+	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
+		size_t length = strlen(texts[i]);
+
+		writer_u32(out, (uint32_t)string_size(length));
+		put_padded(out, texts[i], length, string_size(length));
+	}
 }
 
 struct bkt_error *perf_writer_finish(struct perf_writer *writer, const struct export *export)

@@ -81,7 +81,7 @@ void perf_mapper_reset(struct perf_mapper *mapper)
 	mapper->mapped.ranges.count = 0;
 }
 
-/* perf knows its own vDSO, and so do we. */
+/* perf uses its own vDSO if it is told no build ID. So do we, on the same kernel. */
 static struct bkt_error *open_origin(struct perf_mapper *mapper, const struct module *module,
 				     struct origin_file *ret)
 {
@@ -100,7 +100,7 @@ static struct bkt_error *open_origin(struct perf_mapper *mapper, const struct mo
 
 		ret->is_own_vdso = id.size && build_id_equal(&id, &own_id);
 	}
-	if (ret->file || ret->is_own_vdso)
+	if (ret->file)
 		perf_write_build_id(mapper->writer, path, &id);
 	return NULL;
 }
