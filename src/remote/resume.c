@@ -1,0 +1,214 @@
+/* Letting threads run, and asking them to stop. */
+#include "src/remote/server_private.h"
+
+#include "src/remote/signal_number.h"
+
+struct order {
+	struct action action;
+	struct thread_pattern threads;
+};
+
+static const struct thread_pattern all_threads = { ALL_IDS, ALL_IDS };
+
+void thread_perform(struct remote_thread *thread)
+{
+	struct live *live = thread->inferior->target.live;
+	struct live_thread *stopped = remote_thread_live(thread);
+	bool steps = thread->action.kind == ACTION_STEP;
+
+	if (!stopped || stopped->running)
+		return;
+	/* GDB takes a breakpoint out to pass it: one that it leaves in is meant to be hit. */
+	live_heed_breakpoint(live, stopped);
+	live_resume(live, stopped, steps ? RESUME_STEP : RESUME_CONTINUE, thread->action.signal);
+	thread->action.signal = 0;
+	thread->last_signal = 0;
+	thread->trace.window_first = 0;
+	thread->inferior->is_resumed = true;
+}
+
+static void ask_to_stop(struct remote_thread *thread, int reported_signal)
+{
+	thread->action = (struct action){ ACTION_STOP, reported_signal };
+	live_interrupt(thread->inferior->target.live, remote_thread_live(thread));
+}
+
+static struct remote_thread *find_running(const struct server *server)
+{
+	struct remote_thread *found = NULL;
+
+	vector_for_each(inferior, &server->inferiors) {
+		vector_for_each(thread, &(*inferior)->threads) {
+			if (remote_thread_is_running(*thread) &&
+			    (!found || pattern_matches(server->last_stopped, *thread)))
+				found = *thread;
+		}
+	}
+	return found;
+}
+
+/* The program gets no real signal, so this works even if it blocks SIGINT. */
+struct bkt_error *server_interrupt(struct server *server)
+{
+	TRY(server_sync_threads(server));
+
+	struct remote_thread *thread = find_running(server);
+	/* It crossed a stop reply of ours, after which the client may just resume. */
+	server->client.wants_interrupt = !thread && !server->client.is_non_stop;
+	if (thread)
+		ask_to_stop(thread, SIGINT);
+	return NULL;
+}
+
+struct bkt_error *handle_interrupt(struct server *server, struct request *request)
+{
+	TRY(server_interrupt(server));
+	return reply_ok(server);
+}
+
+static struct bkt_error *obey(struct server *server, struct remote_thread *thread,
+			      struct action action)
+{
+	bool is_running = remote_thread_is_running(thread);
+
+	if (action.kind == ACTION_STOP) {
+		if (is_running)
+			ask_to_stop(thread, 0);
+		return NULL;
+	}
+	/* Until it has taken a stop, the client thinks that the thread is running. */
+	if (is_running || has_queued_stop(server, thread))
+		return NULL;
+	if (thread->inferior->target.is_saved)
+		return report_stop(server, thread, (struct stop){ REASON_END_OF_TRACE, SIGTRAP });
+
+	thread->action = action;
+	thread_perform(thread);
+	return NULL;
+}
+
+/* Each thread follows the first order that names it. */
+static struct bkt_error *obey_all(struct server *server, struct inferior *inferior,
+				  const struct order *orders, size_t count)
+{
+	vector_for_each(thread, &inferior->threads) {
+		size_t i = 0;
+
+		while (i < count && !pattern_matches(orders[i].threads, *thread))
+			i++;
+		if (i < count)
+			TRY(obey(server, *thread, orders[i].action));
+	}
+	/* A process that was killed while it was stopped has that still to report. */
+	if (!inferior->has_ended && !inferior->threads.count)
+		inferior->is_resumed = true;
+	return NULL;
+}
+
+static struct bkt_error *resume(struct server *server, const struct order *orders, size_t count)
+{
+	struct client *client = &server->client;
+	struct inferior *any;
+
+	TRY(server_need_inferior(server, ALL_IDS, &any));
+	if (server->shows_trace && !client->is_non_stop) {
+		struct remote_thread *thread = server_find_thread(server, client->general);
+
+		if (!thread || !pattern_matches(orders[0].threads, thread))
+			thread = server_find_thread(server, orders[0].threads);
+		if (!thread)
+			return error_new(BKT_ERROR_NOT_FOUND, "No such thread.");
+		return write_stop(server, server->reply.stream, thread,
+				  (struct stop){ REASON_END_OF_TRACE, SIGTRAP });
+	}
+
+	vector_for_each(inferior, &server->inferiors)
+		TRY(obey_all(server, *inferior, orders, count));
+	if (client->is_non_stop)
+		return reply_ok(server);
+
+	client->awaits_stop = true;
+	server->withholds_reply = true;
+	return client->wants_interrupt ? server_interrupt(server) : NULL;
+}
+
+static struct action request_action(struct request *request)
+{
+	struct action action = { ACTION_STEP };
+
+	if (request_accept(request, "c"))
+		return (struct action){ ACTION_CONTINUE };
+	if (request_accept(request, "t"))
+		return (struct action){ ACTION_STOP };
+	if (request_accept(request, "s"))
+		return action;
+	if (request_accept(request, "r")) {
+		action.range_start = request_number(request);
+		request_expect(request, ",");
+		action.range_end = request_number(request);
+		return action;
+	}
+
+	if (request_accept(request, "C"))
+		action.kind = ACTION_CONTINUE;
+	else
+		request_expect(request, "S");
+	action.signal = signal_from_protocol(request_number(request));
+	return action;
+}
+
+struct bkt_error *handle_actions(struct server *server, struct request *request)
+{
+	AUTO_VECTOR VECTOR(struct order) orders = { 0 };
+
+	do {
+		struct order order = { request_action(request), all_threads };
+
+		if (request_accept(request, ":"))
+			order.threads = request_thread(request);
+		TRY(vector_push(&orders, order));
+	} while (request_accept(request, ";"));
+	TRY(request_end(request));
+	return resume(server, orders.items, orders.count);
+}
+
+/* The packets from before vCont. Unless the client has named one thread, the others continue. */
+static struct bkt_error *resume_selected(struct server *server, struct request *request,
+					 enum action_kind kind, bool has_signal)
+{
+	const struct client *client = &server->client;
+	bool is_alone = client->resumed.tid > 0;
+	int signal = has_signal ? signal_from_protocol(request_number(request)) : 0;
+	const struct remote_thread *thread =
+		server_find_thread(server, is_alone ? client->resumed : client->general);
+
+	TRY(request_end(request));
+	if (!thread)
+		return error_new(BKT_ERROR_NOT_FOUND, "No such thread.");
+
+	const struct order orders[] = {
+		{ { kind, signal }, pattern_of(thread) },
+		{ { ACTION_CONTINUE }, all_threads },
+	};
+	return resume(server, orders, is_alone ? 1 : ARRAY_SIZE(orders));
+}
+
+struct bkt_error *handle_continue(struct server *server, struct request *request)
+{
+	return resume_selected(server, request, ACTION_CONTINUE, false);
+}
+
+struct bkt_error *handle_continue_with_signal(struct server *server, struct request *request)
+{
+	return resume_selected(server, request, ACTION_CONTINUE, true);
+}
+
+struct bkt_error *handle_step(struct server *server, struct request *request)
+{
+	return resume_selected(server, request, ACTION_STEP, false);
+}
+
+struct bkt_error *handle_step_with_signal(struct server *server, struct request *request)
+{
+	return resume_selected(server, request, ACTION_STEP, true);
+}

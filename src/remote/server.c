@@ -1,0 +1,158 @@
+/* The server's life: one connection after another. */
+#include "src/remote/server_private.h"
+
+#include "src/process/host.h"
+
+static struct bkt_error *server_init(struct server *server)
+{
+	server->link.must_end = server->options.must_end;
+	server->link.context = server->options.context;
+	record_settings_init(&server->settings);
+	TRY(inferior_create(server->options.observer, &server->nobody));
+	TRY(layout_init(&server->nobody->layout, host.isa, true));
+	TRY(message_init(&server->reply));
+	return message_init(&server->document);
+}
+
+struct bkt_error *server_create(const struct server_options *options, struct server **ret)
+{
+	struct server *server = calloc(1, sizeof(*server));
+	if (!server)
+		return error_no_memory();
+	server->options = *options;
+
+	struct bkt_error *error = server_init(server);
+	if (error)
+		server_destroy(server);
+	else
+		*ret = server;
+	return error;
+}
+
+void server_destroy(struct server *server)
+{
+	if (!server)
+		return;
+
+	vector_for_each(inferior, &server->inferiors) {
+		inferior_owe_signals(*inferior);
+		inferior_destroy(*inferior);
+	}
+	vector_deinit(&server->inferiors);
+	inferior_destroy(server->nobody);
+	run_settings_deinit(&server->run);
+	message_deinit(&server->reply);
+	message_deinit(&server->document);
+	free(server);
+}
+
+bool server_is_running_program(const struct server *server)
+{
+	vector_for_each(inferior, &server->inferiors) {
+		const struct live *live = inferior_live(*inferior);
+
+		if (live && !live_is_attached(live) && (*inferior)->is_resumed)
+			return server->link.is_open;
+	}
+	return false;
+}
+
+static bool must_end(struct server *server)
+{
+	return server->wants_exit || server->options.must_end(server->options.context);
+}
+
+static struct bkt_error *wait_for_input(struct server *server, int fd, bool *is_readable)
+{
+	struct pollfd fds[] = {
+		{ .fd = fd, .events = POLLIN },
+		{ .fd = server->options.wake_fd, .events = POLLIN },
+	};
+
+	TRY(server_wait(server, fds, ARRAY_SIZE(fds)));
+	*is_readable = fds[0].revents;
+	return NULL;
+}
+
+static struct bkt_error *serve_input(struct server *server)
+{
+	struct request request;
+	bool is_readable;
+
+	switch (link_next(&server->link, &request)) {
+	case INPUT_PACKET:
+		server_dispatch(server, &request);
+		break;
+	case INPUT_DAMAGED:
+		link_send(&server->link, "E01", strlen("E01"));
+		break;
+	case INPUT_INTERRUPT:
+		TRY(server_interrupt(server));
+		break;
+	case INPUT_NOTHING:
+		if (!server->link.is_open)
+			break;
+		TRY(wait_for_input(server, server->link.in_fd, &is_readable));
+		if (is_readable)
+			link_read(&server->link);
+		break;
+	}
+	server_notify(server);
+	return NULL;
+}
+
+/* Threads go on as they were, but nothing may stop them that only this client knew of. */
+static void forget_client(struct server *server)
+{
+	vector_for_each(inferior, &server->inferiors) {
+		inferior_remove_sites(*inferior);
+		vector_for_each(thread, &(*inferior)->threads)
+			(*thread)->trace.shown.is_known = false;
+	}
+	server->client.is_notified = false;
+	drop_queued_stops(server, ALL_IDS);
+	vector_deinit(&server->client.stops);
+	server_close_files(server);
+	server->client = (struct client){ 0 };
+	server->document_kind = NULL;
+	link_close(&server->link);
+}
+
+struct bkt_error *server_converse(struct server *server, int in_fd, int out_fd)
+{
+	struct bkt_error *error = NULL;
+
+	link_open(&server->link, in_fd, out_fd);
+	while (!error && server->link.is_open && !must_end(server))
+		error = serve_input(server);
+	forget_client(server);
+	return error;
+}
+
+static bool has_more_to_serve(const struct server *server)
+{
+	vector_for_each(inferior, &server->inferiors) {
+		if (!(*inferior)->has_ended)
+			return true;
+	}
+	return server->options.multi || server->is_extended;
+}
+
+struct bkt_error *server_run(struct server *server, const struct listener *listener)
+{
+	if (listener->kind == LISTEN_STDIO)
+		return server_converse(server, listener->fd, listener->out_fd);
+
+	while (has_more_to_serve(server) && !must_end(server)) {
+		bool is_readable;
+
+		TRY(wait_for_input(server, listener->fd, &is_readable));
+		AUTO_CLOSE int fd = is_readable ? listener_accept(listener) : -1;
+		if (fd < 0)
+			continue;
+		TRY(server_converse(server, fd, fd));
+		if (server->options.once)
+			break;
+	}
+	return NULL;
+}

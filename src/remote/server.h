@@ -1,0 +1,54 @@
+/* A server of GDB's remote protocol, for live processes or for a saved trace. */
+#ifndef BACKTRAIL_REMOTE_SERVER_H
+#define BACKTRAIL_REMOTE_SERVER_H
+
+#include "src/remote/listener.h"
+#include "src/target/target.h"
+
+struct server;
+
+/* Whoever runs the server must catch SIGPIPE. */
+struct server_options {
+	const char *source; /* What to record with; NULL for the best that works. */
+	bool once;          /* Serve one connection only. */
+	bool multi;         /* Go on when there is no process. */
+	/* The terminal's signals reach the client and the program alike; the client acts on them. */
+	bool shares_terminal;
+	bool records_new_runs; /* What the client starts is recorded from its first instruction. */
+	const struct observer *observer;
+
+	void *context;
+	int wake_fd; /* Readable when must_end() should be asked again, or -1. */
+	bool (*must_end)(void *context);
+	/* As in struct launch_options. It may be NULL. */
+	int (*prepare_program)(void *context);
+	/* Runs a command of ours, and writes what it prints to REPLY. It may be NULL. */
+	struct bkt_error *(*monitor)(void *context, struct target *target, const char *line,
+				     FILE *reply);
+};
+
+MUST_CHECK struct bkt_error *server_create(const struct server_options *options,
+					   struct server **ret);
+
+/* Kills the processes that it launched, and detaches from the others. */
+void server_destroy(struct server *server);
+
+/* Each gives the server something to show. *RET lasts until it serves. */
+MUST_CHECK struct bkt_error *server_launch(struct server *server, char *const *argv,
+					   struct target **ret);
+MUST_CHECK struct bkt_error *server_attach(struct server *server, pid_t pid, struct target **ret);
+
+/* Takes TRACE over, even if it fails. Its clients can then run nothing, and write no file. */
+MUST_CHECK struct bkt_error *server_show_trace(struct server *server, struct trace *trace,
+					       struct target **ret);
+
+/* Serves one client after another, until there is nothing left to serve or it is told to end. */
+MUST_CHECK struct bkt_error *server_run(struct server *server, const struct listener *listener);
+
+/* Serves one client. The descriptors stay the caller's. */
+MUST_CHECK struct bkt_error *server_converse(struct server *server, int in_fd, int out_fd);
+
+/* Whether a client is waiting for a program that we launched, and so would hear of its SIGINT. */
+bool server_is_running_program(const struct server *server);
+
+#endif

@@ -1,0 +1,147 @@
+/* qXfer: documents that the client reads piece by piece. Each is made when offset 0 is read. */
+#include "src/remote/server_private.h"
+
+#include "src/process/procfs.h"
+#include "src/remote/saved.h"
+
+struct document_kind {
+	const char *name;
+	packet_handler *write;
+};
+
+static struct bkt_error *document_features(struct server *server, struct request *annex)
+{
+	const struct inferior *inferior =
+		server->shows_trace ? server->inferiors.items[0] : server->nobody;
+	const struct message *description = &inferior->layout.description;
+
+	request_expect(annex, "target.xml");
+	TRY(request_end(annex));
+	fwrite(description->text, 1, description->size, server->document.stream);
+	return NULL;
+}
+
+static struct bkt_error *document_auxv(struct server *server, struct request *annex)
+{
+	struct inferior *inferior;
+
+	TRY(request_end(annex));
+	TRY(server_need_inferior(server, ANY_ID, &inferior));
+	saved_write_auxv(inferior->target.trace, server->document.stream);
+	return NULL;
+}
+
+static struct bkt_error *document_libraries(struct server *server, struct request *annex)
+{
+	struct inferior *inferior;
+
+	TRY(request_end(annex));
+	TRY(server_need_inferior(server, ANY_ID, &inferior));
+	return saved_write_libraries(inferior->target.trace, server->document.stream);
+}
+
+static struct bkt_error *document_program(struct server *server, struct request *annex)
+{
+	uint64_t pid = request_is_empty(annex) ? ANY_ID : request_number(annex);
+	struct inferior *inferior;
+
+	annex->failed |= pid > INT32_MAX;
+	TRY(request_end(annex));
+	TRY(server_need_inferior(server, (int64_t)pid, &inferior));
+
+	const struct trace *trace = inferior->target.trace;
+	struct module *module = image_mapping(trace->image, trace->program).module;
+	if (!module || !module_elf_path(module))
+		return error_new(BKT_ERROR_NOT_FOUND, "The program's file is not known.");
+	fputs(server->shows_trace ? module_elf_path(module) : module_path(module),
+	      server->document.stream);
+	return NULL;
+}
+
+static struct bkt_error *need_siginfo(struct server *server, siginfo_t **ret)
+{
+	struct remote_thread *thread;
+
+	TRY(server_need_thread(server, &thread));
+
+	struct live_thread *live = remote_thread_live(thread);
+	if (!live || live->running)
+		return error_new(BKT_ERROR_INVALID, "There is no stopped thread.");
+	*ret = live_siginfo(thread->inferior->target.live, live);
+	return NULL;
+}
+
+static struct bkt_error *document_siginfo(struct server *server, struct request *annex)
+{
+	siginfo_t *info;
+
+	TRY(request_end(annex));
+	TRY(need_siginfo(server, &info));
+	fwrite(info, sizeof(*info), 1, server->document.stream);
+	return NULL;
+}
+
+static struct bkt_error *change_siginfo(struct server *server, struct request *request)
+{
+	AUTO_VECTOR byte_vector bytes = { 0 };
+	uint64_t offset = request_number(request);
+	siginfo_t *info;
+
+	request_expect(request, ":");
+	TRY(request_binary(request, &bytes));
+	request->failed |= !bytes.count || offset > sizeof(*info) ||
+			   bytes.count > sizeof(*info) - offset;
+	TRY(request_end(request));
+	TRY(need_siginfo(server, &info));
+	memcpy((char *)info + offset, bytes.items, bytes.count);
+	return reply(server, "%zx", bytes.count);
+}
+
+static const struct document_kind document_kinds[] = {
+	{ "features", document_features }, { "threads", document_threads },
+	{ "auxv", document_auxv },         { "libraries-svr4", document_libraries },
+	{ "exec-file", document_program }, { "siginfo", document_siginfo },
+	{ "btrace", document_btrace },     { "btrace-conf", document_btrace_configuration },
+};
+
+static struct bkt_error *read_piece(struct server *server, const struct document_kind *kind,
+				    struct request *request)
+{
+	struct message *document = &server->document;
+	struct request annex = request_field(request, ':');
+	uint64_t offset = request_number(request);
+	request_expect(request, ",");
+	uint64_t wanted = request_number(request);
+
+	TRY(request_end(request));
+	/* GDB reads single members of the siginfo. */
+	if (offset == 0 || server->document_kind != kind || kind->write == document_siginfo) {
+		server->document_kind = NULL;
+		message_deinit(document);
+		TRY(message_init(document));
+		TRY(kind->write(server, &annex));
+		TRY(message_finish(document));
+		server->document_kind = kind;
+	}
+
+	offset = MIN(offset, document->size);
+	size_t size = MIN(MIN(wanted, MAX_REPLY_DATA), document->size - offset);
+	fputc(offset + size < document->size ? 'm' : 'l', server->reply.stream);
+	packet_write_binary(server->reply.stream, document->text + offset, size);
+	return NULL;
+}
+
+struct bkt_error *handle_transfer(struct server *server, struct request *request)
+{
+	if (request_accept(request, "siginfo:write::"))
+		return change_siginfo(server, request);
+
+	struct request name = request_field(request, ':');
+	if (!request_accept(request, "read:"))
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(document_kinds); i++) {
+		if (request_is(name, document_kinds[i].name))
+			return read_piece(server, &document_kinds[i], request);
+	}
+	return NULL;
+}
