@@ -26,6 +26,7 @@ include replay/history/Makefile.inc
 include replay/image/Makefile.inc
 include src/cli/Makefile.inc
 include src/process/Makefile.inc
+include src/remote/Makefile.inc
 include src/source/Makefile.inc
 include src/target/Makefile.inc
 include src/translate/Makefile.inc

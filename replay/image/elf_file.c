@@ -82,6 +82,8 @@ static struct bkt_error *read_segments(struct elf_file *file)
 
 		if (segment.p_type == PT_NOTE)
 			find_build_id(file, segment.p_offset, segment.p_filesz, segment.p_align);
+		if (segment.p_type == PT_DYNAMIC)
+			header->dynamic = segment.p_vaddr;
 		if (segment.p_type == PT_INTERP)
 			header->interpreter = read_interpreter(file, &segment);
 		if (segment.p_type != PT_LOAD || end <= segment.p_vaddr)

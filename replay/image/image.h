@@ -104,6 +104,7 @@ struct module_header {
 	enum isa isa;
 	bool is_relocatable;     /* A shared library, or a position-independent program. */
 	uint64_t entry;          /* The module's own address: add a bias. */
+	uint64_t dynamic;        /* The address of PT_DYNAMIC, or 0. */
 	const char *interpreter; /* PT_INTERP, or NULL. */
 	uint64_t start;          /* The module's own addresses, over all loaded segments. */
 	uint64_t end;
@@ -113,6 +114,9 @@ const char *module_path(const struct module *module);
 enum module_kind module_kind(const struct module *module);
 struct build_id module_build_id(const struct module *module);
 struct module_header module_header(const struct module *module);
+
+/* Where the ELF file behind MODULE is on this machine, or NULL. */
+const char *module_elf_path(struct module *module);
 
 /* Whether ADDRESS is in a part of the file that a program cannot write. */
 bool image_is_read_only(struct image *image, mapping_id mapping, uint64_t address);

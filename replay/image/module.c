@@ -67,6 +67,13 @@ struct elf_file *module_file(struct module *module)
 	return module->file;
 }
 
+const char *module_elf_path(struct module *module)
+{
+	const struct elf_file *file = module_file(module);
+
+	return file && file->elf && file->fd >= 0 ? file->path : NULL;
+}
+
 /* Names from a newer build would be wrong, which is worse than none. */
 static bool is_readable(struct module *module, struct elf_file *file)
 {

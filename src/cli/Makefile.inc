@@ -6,8 +6,10 @@ libprogram_a_SOURCES += \
 	src/cli/arguments.h \
 	src/cli/cmd_debug.c \
 	src/cli/cmd_export.c \
+	src/cli/cmd_gdb.c \
 	src/cli/cmd_info.c \
 	src/cli/cmd_record.c \
+	src/cli/cmd_serve.c \
 	src/cli/command.c \
 	src/cli/command.h \
 	src/cli/commands/breakpoint.c \
@@ -45,6 +47,8 @@ libprogram_a_SOURCES += \
 	src/cli/program.h \
 	src/cli/prompt.c \
 	src/cli/prompt.h \
+	src/cli/serving.c \
+	src/cli/serving.h \
 	src/cli/session.c \
 	src/cli/session.h \
 	src/cli/signals.c \

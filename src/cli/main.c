@@ -7,6 +7,8 @@
 static const struct subcommand *const subcommands[] = {
 	&debug_subcommand, &record_subcommand, &replay_subcommand,
 	&info_subcommand,  &export_subcommand, NULL,
+	&debug_subcommand,  &record_subcommand, &replay_subcommand, &info_subcommand,
+	&export_subcommand, &gdb_subcommand,    &serve_subcommand,  NULL,
 };
 
 static const char examples[] =

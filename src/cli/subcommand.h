@@ -36,6 +36,8 @@ extern const struct subcommand record_subcommand;
 extern const struct subcommand replay_subcommand;
 extern const struct subcommand info_subcommand;
 extern const struct subcommand export_subcommand;
+extern const struct subcommand gdb_subcommand;
+extern const struct subcommand serve_subcommand;
 
 /*
  * The `val` of the next of OPTIONS, with its argument in optarg; operands are left from optind on.

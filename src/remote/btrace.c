@@ -252,7 +252,8 @@ static struct bkt_error *collect_delta(struct remote_thread *thread, struct bloc
 	if (*stitches)
 		return vector_push(&list->blocks, (struct block){ query.pc, query.pc, query.end });
 	if (!shown->is_known || shown->is_window || thread->trace.window_first ||
-	    shown->generation != history_stats(query.history).generation || shown->end < query.first)
+	    shown->generation != history_stats(query.history).generation ||
+	    shown->end < query.first)
 		return NULL;
 
 	query.first = shown->end;
@@ -262,8 +263,8 @@ static struct bkt_error *collect_delta(struct remote_thread *thread, struct bloc
 		return NULL;
 
 	/*
-	 * GDB takes it that the instruction at its last PC ran next. After a signal or a call by the
-	 * debugger that is false, so it must read everything again, under the same numbers.
+	 * GDB takes it that the instruction at its last PC ran next. After a signal or a call by
+	 * the debugger that is false, so it must read everything again, under the same numbers.
 	 */
 	const struct block *oldest = &list->blocks.items[0];
 	*stitches = oldest->begin == shown->pc && !block_is_gap(oldest);

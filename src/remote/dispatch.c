@@ -205,7 +205,8 @@ void server_dispatch(struct server *server, struct request *request)
 
 	server->withholds_reply = false;
 	if (kind) {
-		struct bkt_error *error = server_sync_threads(server) ?: kind->handle(server, request);
+		struct bkt_error *error =
+			server_sync_threads(server) ?: kind->handle(server, request);
 
 		if (error) {
 			server->withholds_reply = false;

@@ -156,7 +156,8 @@ static struct bkt_error *handle_event(struct server *server, struct inferior *in
 				      const struct live_event *event)
 {
 	struct remote_thread *thread = inferior_find_thread(inferior, event->thread_id);
-	bool was_interrupted = thread && thread->action.kind == ACTION_STOP && thread->action.signal;
+	bool was_interrupted =
+		thread && thread->action.kind == ACTION_STOP && thread->action.signal;
 
 	TRY(inferior_sync_threads(inferior));
 	if (event->kind == LIVE_EXITED || event->kind == LIVE_KILLED) {
@@ -209,7 +210,7 @@ static struct bkt_error *check_for_deadlock(struct server *server)
 	return report_nothing_resumed(server);
 }
 
-struct bkt_error *server_wait(struct server *server, struct pollfd *fds, size_t count)
+struct bkt_error *server_wait(struct server *server, struct pollfd *input)
 {
 	size_t served = 0;
 	bool is_quiet = true;
@@ -217,14 +218,14 @@ struct bkt_error *server_wait(struct server *server, struct pollfd *fds, size_t 
 	vector_for_each(inferior, &server->inferiors)
 		served += needs_service(server, *inferior);
 	if (!served)
-		poll(fds, count, IDLE_WAIT_MS);
+		poll(input, 1, IDLE_WAIT_MS);
 
 	vector_for_each(inferior, &server->inferiors) {
 		struct live_event event;
 
 		if (!needs_service(server, *inferior))
 			continue;
-		TRY(live_wait((*inferior)->target.live, fds, count,
+		TRY(live_wait((*inferior)->target.live, input, 1,
 			      served == 1 ? IDLE_WAIT_MS : SHARED_WAIT_MS, &event));
 		if (event.kind == LIVE_NOTHING)
 			continue;
@@ -233,6 +234,6 @@ struct bkt_error *server_wait(struct server *server, struct pollfd *fds, size_t 
 	}
 	/* A stream of events must not keep the client's interrupt from being read. */
 	if (!is_quiet)
-		poll(fds, count, 0);
+		poll(input, 1, 0);
 	return is_quiet ? check_for_deadlock(server) : NULL;
 }

@@ -26,16 +26,28 @@ static const struct flag_info cpsr_flags[] = {
 };
 
 static const struct lane_info double_lanes[] = {
-	{ "f", "ieee_double", 2 }, { "u", "uint64", 2 }, { "s", "int64", 2 }, { NULL },
+	{ "f", "ieee_double", 2 },
+	{ "u", "uint64", 2 },
+	{ "s", "int64", 2 },
+	{ NULL },
 };
 
 static const struct lane_info single_lanes[] = {
-	{ "f", "ieee_single", 4 }, { "u", "uint32", 4 }, { "s", "int32", 4 }, { NULL },
+	{ "f", "ieee_single", 4 },
+	{ "u", "uint32", 4 },
+	{ "s", "int32", 4 },
+	{ NULL },
 };
 
-static const struct lane_info half_lanes[] = { { "u", "uint16", 8 }, { "s", "int16", 8 }, { NULL } };
-static const struct lane_info byte_lanes[] = { { "u", "uint8", 16 }, { "s", "int8", 16 }, { NULL } };
-static const struct lane_info quad_lanes[] = { { "u", "uint128", 1 }, { "s", "int128", 1 }, { NULL } };
+static const struct lane_info half_lanes[] = { { "u", "uint16", 8 },
+					       { "s", "int16", 8 },
+					       { NULL } };
+static const struct lane_info byte_lanes[] = { { "u", "uint8", 16 },
+					       { "s", "int8", 16 },
+					       { NULL } };
+static const struct lane_info quad_lanes[] = { { "u", "uint128", 1 },
+					       { "s", "int128", 1 },
+					       { NULL } };
 
 static const struct lane_info vector_views[] = {
 	{ "d", "vnd", 1 }, { "s", "vns", 1 }, { "h", "vnh", 1 },

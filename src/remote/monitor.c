@@ -59,7 +59,8 @@ static struct bkt_error *choose_window(struct remote_thread *thread, struct hist
 		last = MIN(last, stats.end - 1);
 		if (last - first >= MAX_WINDOW_INSNS)
 			return error_new(BKT_ERROR_INVALID,
-					 "A window holds at most %d instructions.", MAX_WINDOW_INSNS);
+					 "A window holds at most %d instructions.",
+					 MAX_WINDOW_INSNS);
 	}
 	thread->trace.window_first = first;
 	thread->trace.window_last = last;
@@ -113,7 +114,8 @@ static struct bkt_error *pass_on(struct server *server, const char *line, FILE *
 		return error_new(BKT_ERROR_UNSUPPORTED, "Undefined command.");
 
 	target->settings = server->settings;
-	struct bkt_error *error = server->options.monitor(server->options.context, target, line, out);
+	struct bkt_error *error =
+		server->options.monitor(server->options.context, target, line, out);
 	server->settings = target->settings;
 
 	vector_for_each(inferior, &server->inferiors) {

@@ -1,6 +1,9 @@
 /* Starting, attaching to, killing and leaving processes. */
 #include "src/remote/server_private.h"
 
+#include <sys/stat.h>
+
+#include "replay/base/text.h"
 #include "src/process/process.h"
 #include "src/remote/saved.h"
 #include "src/remote/signal_number.h"
@@ -43,7 +46,8 @@ void server_pass_signals(struct server *server)
 
 		for (int signal = 1; live && signal < NSIG; signal++)
 			live_pass_signal(live, signal,
-					 server->client.passed_signals & ~needed & signal_bit(signal));
+					 server->client.passed_signals & ~needed &
+						 signal_bit(signal));
 	}
 }
 
@@ -117,12 +121,16 @@ static struct bkt_error *create_live(struct server *server, struct inferior **re
 	return NULL;
 }
 
-/* The program is found from where we are, not from where it is to run. */
+/* As in GDB, a program in our directory comes first, even if it is to run in another. */
 static struct bkt_error *find_program(const struct run_settings *run, const char *name, char **ret)
 {
 	AUTO_FREE char *path = NULL;
+	AUTO_FREE char *here = text_format("./%s", name);
+	struct stat status;
 
-	TRY(launch_find_program(name, &path));
+	bool is_here = here && !strchr(name, '/') && stat(here, &status) == 0 &&
+		       S_ISREG(status.st_mode) && access(here, X_OK) == 0;
+	TRY(launch_find_program(is_here ? here : name, &path));
 	*ret = run->directory ? realpath(path, NULL) : TAKE(path);
 	return *ret ? NULL : error_no_memory();
 }
@@ -307,7 +315,7 @@ struct bkt_error *handle_is_attached(struct server *server, struct request *requ
 	TRY(request_inferior(server, request, &inferior));
 
 	const struct live *live = inferior->target.live;
-	return reply(server, "%d", live && live_is_attached(live));
+	return reply(server, "%d", !live || live_is_attached(live));
 }
 
 static struct bkt_error *remove_variable(struct run_settings *run, const char *name, size_t length)

@@ -5,7 +5,6 @@
 
 enum {
 	CODE_PAGE_SIZE = 64,
-	THUMB_STATE = 1 << 5,
 };
 
 struct code_page {

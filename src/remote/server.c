@@ -46,6 +46,11 @@ void server_destroy(struct server *server)
 	free(server);
 }
 
+bool server_has_client(const struct server *server)
+{
+	return server->link.is_open;
+}
+
 bool server_is_running_program(const struct server *server)
 {
 	vector_for_each(inferior, &server->inferiors) {
@@ -64,13 +69,10 @@ static bool must_end(struct server *server)
 
 static struct bkt_error *wait_for_input(struct server *server, int fd, bool *is_readable)
 {
-	struct pollfd fds[] = {
-		{ .fd = fd, .events = POLLIN },
-		{ .fd = server->options.wake_fd, .events = POLLIN },
-	};
+	struct pollfd input = { .fd = fd, .events = POLLIN };
 
-	TRY(server_wait(server, fds, ARRAY_SIZE(fds)));
-	*is_readable = fds[0].revents;
+	TRY(server_wait(server, &input));
+	*is_readable = input.revents;
 	return NULL;
 }
 

@@ -12,14 +12,14 @@ struct server_options {
 	const char *source; /* What to record with; NULL for the best that works. */
 	bool once;          /* Serve one connection only. */
 	bool multi;         /* Go on when there is no process. */
-	/* The terminal's signals reach the client and the program alike; the client acts on them. */
+	/* The terminal's signals reach the client and the program alike; the client acts on them.
+	 */
 	bool shares_terminal;
 	bool records_new_runs; /* What the client starts is recorded from its first instruction. */
 	const struct observer *observer;
 
 	void *context;
-	int wake_fd; /* Readable when must_end() should be asked again, or -1. */
-	bool (*must_end)(void *context);
+	bool (*must_end)(void *context); /* Asked at least ten times a second. */
 	/* As in struct launch_options. It may be NULL. */
 	int (*prepare_program)(void *context);
 	/* Runs a command of ours, and writes what it prints to REPLY. It may be NULL. */
@@ -47,6 +47,8 @@ MUST_CHECK struct bkt_error *server_run(struct server *server, const struct list
 
 /* Serves one client. The descriptors stay the caller's. */
 MUST_CHECK struct bkt_error *server_converse(struct server *server, int in_fd, int out_fd);
+
+bool server_has_client(const struct server *server);
 
 /* Whether a client is waiting for a program that we launched, and so would hear of its SIGINT. */
 bool server_is_running_program(const struct server *server);

@@ -132,8 +132,8 @@ packet_handler handle_actions, handle_continue, handle_continue_with_signal, han
 
 /* events.c */
 
-/* Serves the processes until one of FDS is ready, or for a short while. */
-MUST_CHECK struct bkt_error *server_wait(struct server *server, struct pollfd *fds, size_t count);
+/* Serves the processes until INPUT is ready, or for a short while. */
+MUST_CHECK struct bkt_error *server_wait(struct server *server, struct pollfd *input);
 MUST_CHECK struct bkt_error *server_stop_all(struct server *server);
 
 /* stop.c */
@@ -160,7 +160,8 @@ MUST_CHECK struct bkt_error *report_stop(struct server *server, struct remote_th
 					 struct stop stop);
 MUST_CHECK struct bkt_error *report_thread_exit(struct server *server, struct inferior *inferior,
 						int32_t tid);
-MUST_CHECK struct bkt_error *report_ending(struct server *server, struct inferior *inferior, const struct live_event *event);
+MUST_CHECK struct bkt_error *report_ending(struct server *server, struct inferior *inferior,
+					   const struct live_event *event);
 MUST_CHECK struct bkt_error *report_nothing_resumed(struct server *server);
 
 void server_notify(struct server *server);

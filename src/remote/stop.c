@@ -200,8 +200,9 @@ struct bkt_error *handle_status(struct server *server, struct request *request)
 	server->client.awaits_stop = false;
 	TRY(server_stop_all(server));
 
-	struct remote_thread *thread = server_find_thread(server, server->last_stopped)
-					       ?: server_find_thread(server, (struct thread_pattern){ 0 });
+	struct remote_thread *thread =
+		server_find_thread(server, server->last_stopped)
+			?: server_find_thread(server, (struct thread_pattern){ 0 });
 	if (!thread)
 		return reply(server, "W00");
 	return write_stop(server, server->reply.stream, thread,

@@ -87,7 +87,8 @@ static struct bkt_error *find_vector(struct remote_thread *thread, uint64_t *ret
 	TRY(remote_thread_registers(thread, &registers));
 	for (unsigned i = 0; i < arch->register_count; i++) {
 		if (strcmp(arch->register_names[i], "fs_base") == 0)
-			return read_word(thread->inferior, registers.values[i] + sizeof(block), ret);
+			return read_word(thread->inferior, registers.values[i] + sizeof(block),
+					 ret);
 	}
 	TRY(live_get_regset(live, stopped, NT_ARM_TLS, &block, &size));
 	return read_word(thread->inferior, block, ret);

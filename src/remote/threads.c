@@ -23,8 +23,8 @@ struct thread_pattern request_thread(struct request *request)
 		return (struct thread_pattern){ ANY_ID, request_id(request) };
 
 	int64_t pid = request_id(request);
-	return (struct thread_pattern){ pid,
-					request_accept(request, ".") ? request_id(request) : ALL_IDS };
+	return (struct thread_pattern){ pid, request_accept(request, ".") ? request_id(request)
+									  : ALL_IDS };
 }
 
 static bool id_matches(int64_t wanted, int32_t id)
@@ -34,7 +34,8 @@ static bool id_matches(int64_t wanted, int32_t id)
 
 bool pattern_matches(struct thread_pattern pattern, const struct remote_thread *thread)
 {
-	return id_matches(pattern.pid, thread->inferior->pid) && id_matches(pattern.tid, thread->tid);
+	return id_matches(pattern.pid, thread->inferior->pid) &&
+	       id_matches(pattern.tid, thread->tid);
 }
 
 struct thread_pattern pattern_of(const struct remote_thread *thread)

@@ -89,8 +89,8 @@ static struct bkt_error *change_siginfo(struct server *server, struct request *r
 
 	request_expect(request, ":");
 	TRY(request_binary(request, &bytes));
-	request->failed |= !bytes.count || offset > sizeof(*info) ||
-			   bytes.count > sizeof(*info) - offset;
+	request->failed |=
+		!bytes.count || offset > sizeof(*info) || bytes.count > sizeof(*info) - offset;
 	TRY(request_end(request));
 	TRY(need_siginfo(server, &info));
 	memcpy((char *)info + offset, bytes.items, bytes.count);

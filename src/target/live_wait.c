@@ -36,6 +36,11 @@ void live_skip_breakpoint(struct live *live, struct live_thread *thread)
 	thread_of(thread)->skip = thread_place(thread_of(thread));
 }
 
+void live_heed_breakpoint(struct live *live, struct live_thread *thread)
+{
+	thread_of(thread)->skip.valid = false;
+}
+
 void live_interrupt(struct live *live, struct live_thread *thread)
 {
 	if (thread->running)

@@ -116,15 +116,20 @@ static uint32_t most_interesting_thread(const struct trace *trace)
 	return first_with_history;
 }
 
+void target_show_trace(struct target *target, struct trace *trace)
+{
+	replace_contents(target, trace, NULL);
+	target->is_saved = true;
+	target->thread = most_interesting_thread(trace) ?: target->thread;
+}
+
 struct bkt_error *target_open(struct target *target, const char *path,
 			      const struct input_options *options)
 {
 	struct trace *trace;
 
 	TRY(trace_open(path, options, target->observer, &trace));
-	replace_contents(target, trace, NULL);
-	target->is_saved = true;
-	target->thread = most_interesting_thread(trace) ?: target->thread;
+	target_show_trace(target, trace);
 	return NULL;
 }
 

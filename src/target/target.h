@@ -58,6 +58,9 @@ MUST_CHECK struct bkt_error *target_attach(struct target *target, pid_t pid);
 MUST_CHECK struct bkt_error *target_open(struct target *target, const char *path,
 					 const struct input_options *options);
 
+/* Like target_open(), for a trace that is already open. It takes TRACE over. */
+void target_show_trace(struct target *target, struct trace *trace);
+
 /* Both keep the histories. */
 MUST_CHECK struct bkt_error *target_kill(struct target *target);
 MUST_CHECK struct bkt_error *target_detach(struct target *target);
