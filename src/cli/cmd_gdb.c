@@ -22,10 +22,32 @@ enum {
 	SIGNAL_STATUS_BASE = 128,
 };
 
-/* `monitor window` moves a saved trace's PC behind GDB's back. */
-static const char trace_script[] = "define hookpost-monitor\n"
-				   "maintenance flush register-cache\n"
-				   "end\n";
+/*
+ * A trace holds no stack, so commands that need callers first enter replay, where GDB takes them
+ * from the history. And `monitor window` changes the PC and the history behind GDB's back.
+ */
+static const char trace_script[] =
+	"python\n"
+	"def backtrail_enter_replay():\n"
+	"    record = gdb.current_recording()\n"
+	"    if record and not record.replay_position and record.end:\n"
+	"        gdb.execute('record goto %d' % record.end.number, to_string=True)\n"
+	"def backtrail_window():\n"
+	"    return gdb.execute('monitor window', to_string=True)\n"
+	"def backtrail_follow_window():\n"
+	"    if backtrail_window() != backtrail_old_window:\n"
+	"        gdb.execute('record goto end', to_string=True)\n"
+	"        gdb.execute('maintenance flush register-cache', to_string=True)\n"
+	"for backtrail_command in 'backtrace', 'up', 'reverse-finish':\n"
+	"    gdb.execute('define hook-%s\\npython backtrail_enter_replay()\\nend' % "
+	"backtrail_command)\n"
+	"end\n"
+	"define hook-monitor\n"
+	"python backtrail_old_window = backtrail_window()\n"
+	"end\n"
+	"define hookpost-monitor\n"
+	"python backtrail_follow_window()\n"
+	"end\n";
 
 /* Makes `run` behave as it does without a server, which editors rely on, and keeps recording on. */
 static const char program_script[] =

@@ -6,7 +6,10 @@
 
 #include "replay/base/text.h"
 
-static const char vdso_name[] = "[vdso]";
+static bool is_vdso(const struct module *module)
+{
+	return strcmp(module_path(module), "[vdso]") == 0;
+}
 
 static void write_auxv_entry(const struct trace *trace, FILE *stream, uint64_t type, uint64_t value)
 {
@@ -40,8 +43,7 @@ void saved_write_auxv(const struct trace *trace, FILE *stream)
 					 module_header(mapping.module).entry + mapping.bias);
 		else if (is_dynamic_linker(mapping.module))
 			write_auxv_entry(trace, stream, AT_BASE, mapping.bias);
-		else if (strcmp(module_path(mapping.module), vdso_name) == 0 &&
-			 module_header(mapping.module).is_elf)
+		else if (is_vdso(mapping.module))
 			write_auxv_entry(trace, stream, AT_SYSINFO_EHDR, range->start);
 	}
 	write_auxv_entry(trace, stream, AT_NULL, 0);
@@ -52,6 +54,9 @@ void saved_write_maps(const struct trace *trace, FILE *stream)
 	vector_for_each(range, &trace->space.ranges) {
 		const struct module *module = image_mapping(trace->image, range->mapping).module;
 
+		/* GDB would try to read its symbols from memory. */
+		if (module && is_vdso(module) && !module_header(module).is_elf)
+			continue;
 		fprintf(stream, "%" PRIx64 "-%" PRIx64 " r%c%cp 00000000 00:00 0 ", range->start,
 			range->end, range->changing ? 'w' : '-', range->executable ? 'x' : '-');
 		text_write(stream, TEXT_TERMINAL, module ? module_path(module) : "");
@@ -68,8 +73,9 @@ static void write_library(struct mapping mapping, mapping_id id, FILE *stream)
 	fputs("<library name=\"", stream);
 	text_write(stream, TEXT_XML, path);
 	/* There is no link map to point to: any number that tells the libraries apart will do. */
-	fprintf(stream, "\" lm=\"0x%x\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64 "\"/>\n", id,
-		mapping.bias, mapping.bias + module_header(mapping.module).dynamic);
+	fprintf(stream,
+		"\" lmid=\"0x0\" lm=\"0x%x\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64 "\"/>\n",
+		id, mapping.bias, mapping.bias + module_header(mapping.module).dynamic);
 }
 
 struct bkt_error *saved_write_libraries(const struct trace *trace, FILE *stream)
