@@ -35,3 +35,4 @@ EXTRA_DIST += tests/unit.h
 
 # Driven by the end-to-end tests.
 check_PROGRAMS += tests/harass
+EXTRA_DIST += tests/etm.py

@@ -19,6 +19,7 @@ BARRIER = b"\xff\xff\xff\x7f" * 4
 TRBE_PADDING = b"\x70"
 EXCEPTION_CALL = 2
 EXCEPTION_IRQ = 14
+EXCEPTION_TRANSACTION_FAILURE = 24
 
 
 class Kind(enum.Enum):
@@ -150,12 +151,13 @@ class Etm4(Encoder):
     RETURN_STACK_SIZE = 8
 
     def __init__(self, code, *, ete=False, return_stack=False, broadcast=False, speculation=0,
-                 context_id=None, **options):
+                 source_addresses=False, context_id=None, **options):
         super().__init__(code, **options)
         self.ete = ete
         self.uses_return_stack = return_stack
         self.broadcast = broadcast
         self.speculation = speculation
+        self.source_addresses = source_addresses
         self.context_id = context_id
         self.atoms = []
         self.recent = []
@@ -264,6 +266,27 @@ class Etm4(Encoder):
         self.address(return_address)
         self.uncommitted += 1
 
+    def source_address(self, address):
+        """The branch at ADDRESS was taken. It stands for the N atoms before it too."""
+        while self.atoms[-1:] == [False]:
+            self.atoms.pop()
+        thumb = self.remember(address)
+        self.write(0xb8 + thumb, self.long_address(address, thumb))
+
+    def q(self, count, address):
+        """COUNT instructions ran, on some way to ADDRESS."""
+        self.write(0xac, leb128(count))
+        self.address(address)
+
+    def start_transaction(self):
+        self.write(0x0a)
+
+    def fail_transaction(self, address):
+        """The processor goes back to ADDRESS."""
+        self.write(0x06, EXCEPTION_TRANSACTION_FAILURE << 1 | 1, 0x70)
+        self.remember(0)
+        self.address(address)
+
     def predict(self, taken):
         """An atom; with speculation, now and then by way of a wrong guess."""
         self.branches += 1
@@ -286,7 +309,10 @@ class Etm4(Encoder):
             self.trace_on(following)
         elif instruction.kind is not Kind.PLAIN:
             taken = self.is_taken(address, following)
-            self.predict(taken)
+            if taken and self.source_addresses and self.atoms[-1:] == [False]:
+                self.source_address(address)
+            else:
+                self.predict(taken)
             if taken and instruction.kind is not Kind.ISB:
                 self.branch(instruction, end, following)
             if self.sync_is_due():
@@ -328,6 +354,7 @@ class Armv7Encoder(Encoder):
     """What PTM and ETMv3 share. System calls are left out, as if they did nothing."""
 
     ETMIDR = 0
+    SPELLS_OUT_BLX = False
 
     def registers(self, trace_id):
         return {"ETMCR": 0, "ETMTRACEIDR": trace_id, "ETMCCER": 0, "ETMIDR": self.ETMIDR}
@@ -353,6 +380,8 @@ class Armv7Encoder(Encoder):
         for address, following in zip(addresses, addresses[1:]):
             kind = self.code[address].kind
             is_waypoint = kind not in (Kind.PLAIN, Kind.SVC)
+            if self.is_thumb(address) != self.is_thumb(following) and self.SPELLS_OUT_BLX:
+                kind = Kind.INDIRECT
             self.step(kind, is_waypoint, self.is_taken(address, following), following)
             if is_waypoint and self.sync_is_due():
                 self.sync(following)
@@ -374,6 +403,7 @@ class Ptm(Armv7Encoder):
 
 class Etm3(Armv7Encoder):
     ETMIDR = 0x410cf250
+    SPELLS_OUT_BLX = True
 
     def sync_payload(self, address):
         return b"\x01" + address

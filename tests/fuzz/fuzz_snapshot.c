@@ -1,0 +1,70 @@
+/*
+ * Opens a CoreSight snapshot. The input is its files in the order of the table below, with
+ * SEPARATOR between them.
+ */
+#include "replay/base/text.h"
+#include "replay/format/open.h"
+
+#define SEPARATOR "\n=====\n"
+
+static const char *const file_names[] = {
+	"snapshot.ini", "trace.ini", "cpu_16.ini", "etm_16.ini", "program", "trace.bin",
+};
+
+static char directory[] = P_tmpdir "/fuzz-snapshot-XXXXXX";
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+/* NOLINTBEGIN: the sanitizer chooses this name. OpenCSD before 1.4.1 never frees that object. */
+const char *__lsan_default_suppressions(void);
+const char *__lsan_default_suppressions(void)
+{
+	return "leak:ocsd_dt_set_gen_elem_outfn";
+}
+/* NOLINTEND */
+
+static void remove_directory(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(file_names); i++) {
+		AUTO_FREE char *path = text_format("%s/%s", directory, file_names[i]);
+
+		unlink(path);
+	}
+	rmdir(directory);
+}
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	if (!mkdtemp(directory) || atexit(remove_directory) != 0)
+		abort();
+	return 0;
+}
+
+static void write_file(const char *name, const uint8_t *bytes, size_t size)
+{
+	AUTO_FREE char *path = text_format("%s/%s", directory, name);
+
+	/* Some file systems write a truncated file to disk at once. */
+	unlink(path);
+
+	AUTO_FCLOSE FILE *file = fopen(path, "we");
+	if (!file || fwrite(bytes, 1, size, file) != size)
+		abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+	const uint8_t *end = data + size;
+	struct trace *trace = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(file_names); i++) {
+		const uint8_t *cut = memmem(data, (size_t)(end - data), SEPARATOR, strlen(SEPARATOR));
+
+		write_file(file_names[i], data, (size_t)((cut ? cut : end) - data));
+		data = cut ? cut + strlen(SEPARATOR) : end;
+	}
+	error_free(trace_open(directory, NULL, NULL, &trace));
+	trace_destroy(trace);
+	return 0;
+}
