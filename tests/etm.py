@@ -171,7 +171,7 @@ class Etm4(Encoder):
         return {
             "TRCCONFIGR": self.broadcast << 3 | traces_context << 6 | self.uses_return_stack << 12,
             "TRCTRACEIDR": trace_id,
-            "TRCIDR0": 0x28000ea1,
+            "TRCIDR0": 0x28018ea1,
             "TRCIDR1": 0x4100fff0 if self.ete else 0x4100f433,
             "TRCIDR2": 0x488,
             "TRCIDR8": self.speculation,

@@ -49,6 +49,7 @@ void waypoint_cache_deinit(struct waypoint_cache *cache)
 {
 	vector_deinit(&cache->waypoints);
 	hash_map_deinit(&cache->numbers);
+	cache->latest = 0;
 }
 
 static uint32_t opcode_of(enum isa isa, const uint8_t *code, size_t size)
@@ -146,38 +147,73 @@ static void search(const struct waypoint_cache *cache, const struct flow *flow,
 	} while (advance(cache, waypoint, code + offset, size - offset));
 }
 
-static struct bkt_error *add(struct waypoint_cache *cache, const struct flow *flow, uint64_t key,
-			     struct waypoint waypoint, const struct waypoint **ret)
+static bool is_search_for(const struct waypoint_cache *cache, uint32_t number,
+			  const struct waypoint *wanted)
 {
+	if (!number)
+		return false;
+
+	const struct waypoint *known = &cache->waypoints.items[number - 1];
+	return known->start == wanted->start && known->code_version == wanted->code_version &&
+	       known->isa == wanted->isa;
+}
+
+static struct bkt_error *look_up(struct waypoint_cache *cache, const struct flow *flow,
+				 struct waypoint wanted, uint32_t *number)
+{
+	const uint64_t spread = 0x9e3779b97f4a7c15;
+	uint64_t key = wanted.start + wanted.code_version * spread;
+
+	*number = (uint32_t)hash_map_get(&cache->numbers, key);
+	if (is_search_for(cache, *number, &wanted))
+		return NULL;
 	if (cache->waypoints.count == MAX_CACHED)
 		waypoint_cache_deinit(cache);
-	search(cache, flow, &waypoint);
-	TRY(vector_push(&cache->waypoints, waypoint));
-	*ret = vector_last(&cache->waypoints);
-	return hash_map_put(&cache->numbers, key, cache->waypoints.count);
+	wanted.next = wanted.start;
+	search(cache, flow, &wanted);
+	TRY(vector_push(&cache->waypoints, wanted));
+	*number = (uint32_t)cache->waypoints.count;
+	return hash_map_put(&cache->numbers, key, *number);
+}
+
+/* Most branches lead to one of two places, and so the hash table is seldom needed. */
+static uint32_t predict(const struct waypoint_cache *cache, const struct waypoint *wanted)
+{
+	if (!cache->latest)
+		return 0;
+
+	const uint32_t *successors = cache->waypoints.items[cache->latest - 1].successors;
+	if (is_search_for(cache, successors[0], wanted))
+		return successors[0];
+	return is_search_for(cache, successors[1], wanted) ? successors[1] : 0;
+}
+
+static void learn(struct waypoint_cache *cache, uint32_t number)
+{
+	if (!cache->latest)
+		return;
+
+	uint32_t *successors = cache->waypoints.items[cache->latest - 1].successors;
+	successors[1] = successors[0];
+	successors[0] = number;
 }
 
 struct bkt_error *waypoint_find(struct waypoint_cache *cache, struct flow *flow, uint64_t start,
 				enum isa isa, const struct waypoint **ret)
 {
-	const uint64_t spread = 0x9e3779b97f4a7c15;
-
 	TRY(flow_enter(flow));
 
-	uint64_t version = flow->set->code_version;
-	uint64_t key = start + version * spread;
-	uint64_t number = hash_map_get(&cache->numbers, key);
-	if (number) {
-		*ret = &cache->waypoints.items[number - 1];
-		if ((*ret)->start == start && (*ret)->code_version == version && (*ret)->isa == isa)
-			return NULL;
-	}
-
-	struct waypoint fresh = {
+	struct waypoint wanted = {
 		.start = start,
-		.code_version = version,
-		.next = start,
+		.code_version = flow->set->code_version,
 		.isa = isa,
 	};
-	return add(cache, flow, key, fresh, ret);
+	uint32_t number = predict(cache, &wanted);
+	if (!number) {
+		TRY(look_up(cache, flow, wanted, &number));
+		learn(cache, number);
+	}
+	cache->latest = number;
+	*ret = &cache->waypoints.items[number - 1];
+	return NULL;
 }

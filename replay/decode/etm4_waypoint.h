@@ -16,9 +16,10 @@ enum waypoint_kind {
 struct waypoint {
 	uint64_t start;
 	uint64_t code_version;
-	uint64_t next;   /* The address after it. */
-	uint64_t target; /* Of a direct branch. */
-	uint32_t count;  /* Of the instructions before NEXT. */
+	uint64_t next;          /* The address after it. */
+	uint64_t target;        /* Of a direct branch. */
+	uint32_t count;         /* Of the instructions before NEXT. */
+	uint32_t successors[2]; /* The numbers of those that were last asked for after it. */
 	enum waypoint_kind kind : 8;
 	enum isa isa : 8;
 	enum isa target_isa : 8;
@@ -31,7 +32,8 @@ struct waypoint {
 struct waypoint_cache {
 	bool traces_waits; /* WFI and WFE are waypoints. */
 	VECTOR(struct waypoint) waypoints;
-	struct hash_map numbers; /* One more than the index. */
+	struct hash_map numbers; /* A number is one more than an index. */
+	uint32_t latest;
 };
 
 void waypoint_cache_deinit(struct waypoint_cache *cache);

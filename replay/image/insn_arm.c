@@ -41,17 +41,24 @@ static uint64_t a64_imm14(uint64_t address, uint32_t word)
 	return address + 4 * sign_extend(field(word, 5, 14), 14);
 }
 
+static uint64_t a64_imm9(uint64_t address, uint32_t word)
+{
+	return address + 4 * sign_extend(field(word, 5, 9), 9);
+}
+
 static const struct encoding a64_encodings[] = {
 	{ 0xfc000000, 0x14000000, INSN_JUMP, a64_imm26 },        /* b */
 	{ 0xfc000000, 0x94000000, INSN_CALL, a64_imm26 },        /* bl */
 	{ 0xff000000, 0x54000000, INSN_CONDITIONAL, a64_imm19 }, /* b.cond, bc.cond */
 	{ 0x7e000000, 0x34000000, INSN_CONDITIONAL, a64_imm19 }, /* cbz, cbnz */
 	{ 0x7e000000, 0x36000000, INSN_CONDITIONAL, a64_imm14 }, /* tbz, tbnz */
+	{ 0x7e000000, 0x74000000, INSN_CONDITIONAL, a64_imm9 },  /* cb<cond>, cbb, cbh */
 	{ 0xfefff000, 0xd61f0000, INSN_JUMP_INDIRECT, NULL },    /* br, braa, ... */
 	{ 0xfefff000, 0xd63f0000, INSN_CALL_INDIRECT, NULL },    /* blr, blraa, ... */
 	{ 0xfffff000, 0xd65f0000, INSN_RETURN, NULL },           /* ret, retaa, retab */
 	{ 0xffc0001f, 0x5500001f, INSN_RETURN, NULL },           /* retaasppc, retabsppc */
 	{ 0xffdff000, 0xd69f0000, INSN_FAR, NULL },              /* eret, drps */
+	{ 0xfffffbff, 0xd6ff03e0, INSN_FAR, NULL },              /* texit */
 	{ 0xffe0001f, 0xd4000001, INSN_SYSCALL, NULL },          /* svc */
 	{ 0xffc00000, 0xd4000000, INSN_FAR, NULL },              /* hvc, smc, brk */
 	{ 0 },
@@ -150,23 +157,40 @@ static uint64_t t32_to_arm(uint64_t address, uint32_t word)
 	return t32_imm24(align_down(address, 4), word);
 }
 
+static uint64_t t32_loop_length(uint32_t word)
+{
+	return 2 * (field(word, 1, 10) << 1 | field(word, 11, 1));
+}
+
+static uint64_t t32_loop_start(uint64_t address, uint32_t word)
+{
+	return address + 4 - t32_loop_length(word);
+}
+
+static uint64_t t32_loop_end(uint64_t address, uint32_t word)
+{
+	return address + 4 + t32_loop_length(word);
+}
+
 /* The first halfword is the high one. */
 static const struct encoding t32_encodings[] = {
-	{ 0xf800d000, 0xf000d000, INSN_CALL, t32_imm24 },        /* bl */
-	{ 0xf800d000, 0xf000c000, INSN_CALL, t32_to_arm },       /* blx label */
-	{ 0xf800d000, 0xf0009000, INSN_JUMP, t32_imm24 },        /* b.w */
-	{ 0xfff0d000, 0xf3c08000, INSN_JUMP_INDIRECT, NULL },    /* bxj */
-	{ 0xfff0d000, 0xf3d08000, INSN_FAR, NULL },              /* subs pc, eret */
-	{ 0xffe0f000, 0xf7e08000, INSN_FAR, NULL },              /* hvc, smc */
-	{ 0xfb80d000, 0xf3808000, INSN_PLAIN, NULL },            /* msr, hints, barriers */
-	{ 0xf800d000, 0xf0008000, INSN_CONDITIONAL, t32_imm20 }, /* b<cond>.w */
-	{ 0xfff0ffe0, 0xe8d0f000, INSN_JUMP_INDIRECT, NULL },    /* tbb, tbh */
-	{ 0xffd0ffff, 0xe810c000, INSN_FAR, NULL },              /* rfedb */
-	{ 0xffd0ffff, 0xe990c000, INSN_FAR, NULL },              /* rfeia */
-	{ 0xffdf8000, 0xe89d8000, INSN_RETURN, NULL },           /* ldm sp, {pc} */
-	{ 0xfe508000, 0xe8108000, INSN_JUMP_INDIRECT, NULL },    /* ldm {pc} */
-	{ 0xffffff00, 0xf85dfb00, INSN_RETURN, NULL },           /* ldr pc, [sp], #n */
-	{ 0xff70f000, 0xf850f000, INSN_JUMP_INDIRECT, NULL },    /* ldr pc */
+	{ 0xf800d000, 0xf000d000, INSN_CALL, t32_imm24 },             /* bl */
+	{ 0xffcff001, 0xf00fc001, INSN_CONDITIONAL, t32_loop_start }, /* le, letp */
+	{ 0xff80f001, 0xf000c001, INSN_CONDITIONAL, t32_loop_end },   /* wls, wlstp */
+	{ 0xf800d001, 0xf000c000, INSN_CALL, t32_to_arm },            /* blx label */
+	{ 0xf800d000, 0xf0009000, INSN_JUMP, t32_imm24 },             /* b.w */
+	{ 0xfff0d000, 0xf3c08000, INSN_JUMP_INDIRECT, NULL },         /* bxj */
+	{ 0xfff0d000, 0xf3d08000, INSN_FAR, NULL },                   /* subs pc, eret */
+	{ 0xffe0f000, 0xf7e08000, INSN_FAR, NULL },                   /* hvc, smc */
+	{ 0xfb80d000, 0xf3808000, INSN_PLAIN, NULL },                 /* msr, hints, barriers */
+	{ 0xf800d000, 0xf0008000, INSN_CONDITIONAL, t32_imm20 },      /* b<cond>.w */
+	{ 0xfff0ffe0, 0xe8d0f000, INSN_JUMP_INDIRECT, NULL },         /* tbb, tbh */
+	{ 0xffd0ffff, 0xe810c000, INSN_FAR, NULL },                   /* rfedb */
+	{ 0xffd0ffff, 0xe990c000, INSN_FAR, NULL },                   /* rfeia */
+	{ 0xffdf8000, 0xe89d8000, INSN_RETURN, NULL },                /* ldm sp, {pc} */
+	{ 0xfe508000, 0xe8108000, INSN_JUMP_INDIRECT, NULL },         /* ldm {pc} */
+	{ 0xffffff00, 0xf85dfb00, INSN_RETURN, NULL },                /* ldr pc, [sp], #n */
+	{ 0xff70f000, 0xf850f000, INSN_JUMP_INDIRECT, NULL },         /* ldr pc */
 	{ 0 },
 };
 

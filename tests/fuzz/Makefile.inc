@@ -6,6 +6,7 @@ FUZZ_FILES = $(wildcard $(srcdir)/tests/fuzz/fuzz_*.c)
 FUZZ_NAMES = $(FUZZ_FILES:$(srcdir)/tests/fuzz/fuzz_%.c=%)
 
 EXTRA_DIST += tests/fuzz/run
+EXTRA_DIST += tests/fuzz/fuzz_snapshot.c tests/fuzz/seed_snapshot.py tests/fuzz/seed_snapshot.sh
 .PHONY: fuzz
 .PRECIOUS: tests/fuzz/fuzz_%
 
