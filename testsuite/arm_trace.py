@@ -149,7 +149,8 @@ class CoresightData(perf_data.PerfData):
             if record[0] == RECORD_AUXTRACE:
                 index += [offset, AUXTRACE_HEADER_SIZE]
             offset += len(record)
-        self.features[FEATURE_AUXTRACE] = struct.pack(f"<{len(index) + 1}Q", len(index) // 2, *index)
+        words = [len(index) // 2, *index]
+        self.features[FEATURE_AUXTRACE] = struct.pack(f"<{len(words)}Q", *words)
         return super().as_file(**options)
 
     def read_rings(self):

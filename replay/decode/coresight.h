@@ -27,10 +27,10 @@ struct coresight_unit {
 	 * Arm's tools do, instead of waiting for the next address in the trace.
 	 */
 	bool is_lenient;
-	uint32_t config;         /* TRCCONFIGR or ETMCR */
-	uint32_t idr0;           /* TRCIDR0 or ETMIDR */
-	uint32_t idr1;           /* TRCIDR1 or ETMCCER */
-	uint32_t idr2;           /* The others are for ETMv4 and ETE. */
+	uint32_t config; /* TRCCONFIGR or ETMCR */
+	uint32_t idr0;   /* TRCIDR0 or ETMIDR */
+	uint32_t idr1;   /* TRCIDR1 or ETMCCER */
+	uint32_t idr2;   /* The others are for ETMv4 and ETE. */
 	uint32_t idr8;
 	uint32_t devarch;
 };

@@ -59,7 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct trace *trace = NULL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(file_names); i++) {
-		const uint8_t *cut = memmem(data, (size_t)(end - data), SEPARATOR, strlen(SEPARATOR));
+		const uint8_t *cut =
+			memmem(data, (size_t)(end - data), SEPARATOR, strlen(SEPARATOR));
 
 		write_file(file_names[i], data, (size_t)((cut ? cut : end) - data));
 		data = cut ? cut + strlen(SEPARATOR) : end;
