@@ -111,7 +111,7 @@ class Trail:
         self.level = head.level
         corrections = self.read_corrections(Fields(content.read(4 * head.words)))
         number, previous = head.first, self.runs[head.previous]
-        for index, rank in enumerate(content.unpack(f"{head.ids}H")):
+        for index, rank in enumerate(self.read_ranks(content)):
             run = self.runs[present[rank]]
             if index in corrections:
                 begins_segment = [self.change(*each) for each in corrections[index]][-1]
@@ -123,6 +123,18 @@ class Trail:
                 self.addresses += run.addresses
                 number += len(run.addresses)
             previous = run
+
+    @staticmethod
+    def read_ranks(content):
+        count, = content.unpack("I")
+        planes = content.read(6 * count)
+        ranks = []
+        for index in range(count):
+            literals, length, distance = struct.unpack("<3H", planes[index::count])
+            ranks += content.unpack(f"{literals}H")
+            for _ in range(length):
+                ranks.append(ranks[-distance])
+        return ranks + [rank for rank, in struct.iter_unpack("<H", content.read())]
 
     @staticmethod
     def read_corrections(words):

@@ -6,6 +6,8 @@ libreplay_la_SOURCES += \
 	replay/history/cursor.c \
 	replay/history/cursor.h \
 	replay/history/decide.c \
+	replay/history/follow.c \
+	replay/history/follow.h \
 	replay/history/history.c \
 	replay/history/history.h \
 	replay/history/invocations.c \
@@ -15,6 +17,8 @@ libreplay_la_SOURCES += \
 	replay/history/packer.h \
 	replay/history/query.c \
 	replay/history/query.h \
+	replay/history/repeats.c \
+	replay/history/repeats.h \
 	replay/history/resolver.c \
 	replay/history/resolver.h \
 	replay/history/rules.h \

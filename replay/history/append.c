@@ -1,81 +1,13 @@
-/* Adding to a history. follow_default_rules() sees every run that is recorded. */
+/* Adding to a history. */
 #include "replay/history/store.h"
 
 #include <inttypes.h>
 
+#include "replay/history/follow.h"
+
 enum {
-	/* A batch is no longer than the stack has room for, so the inner loop need not check. */
-	MIN_STACK_ROOM = 32,
-	LONG_HISTORY_STACK_ROOM = 1024,
+	MIN_BATCH = 8
 };
-
-/* Whether the step may be a longjmp, a catch, or the end of a handler. */
-static inline bool may_unwind(const struct run_summary *from, const struct run_summary *to)
-{
-	if (from->last == INSN_JUMP_INDIRECT)
-		return !(to->flags & RUN_STARTS_FUNCTION);
-	return from->last == INSN_SYSCALL;
-}
-
-/* Takes ids for as long as the resolver need not see them. Returns how many it took. */
-static size_t follow_default_rules(struct history *history, const run_id *ids, size_t count)
-{
-	struct resolver *resolver = &history->resolver;
-	const struct run_summary *summaries = resolver->runs->summaries.items;
-	const run_id id_limit = run_table_end(resolver->runs);
-	const struct run_summary *from = &summaries[resolver->origin];
-	struct link *const old_top = vector_last(&resolver->stack);
-	struct link *top = old_top;
-	struct link *lowest = top;
-	uint32_t insns = 0;
-	uint32_t segments = 0;
-	size_t taken = 0;
-
-	for (; taken < count && ids[taken] < id_limit; taken++) {
-		const struct run_summary *to = &summaries[ids[taken]];
-
-		if ((from->flags & RUN_WATCH_EXIT) || (to->flags & RUN_WATCH_ENTRY))
-			break;
-		if (from->function != to->function && may_unwind(from, to))
-			break;
-
-		enum rule rule = default_rule(from, to);
-		if (rule == RULE_CALL) {
-			*++top = (struct link){ .id = (run_id)(from - summaries),
-						.kind = LINK_CALL };
-		} else if (rule == RULE_RETURN) {
-			struct link *call = top - top->tail_calls;
-			if (!link_returns_to(summaries, call, to))
-				break;
-			top = call - 1;
-			lowest = MIN(lowest, top);
-		} else if (rule == RULE_TAIL_CALL) {
-			struct link link = { .id = (run_id)(from - summaries),
-					     .kind = LINK_TAIL_CALL };
-			top -= top->tail_calls >= MAX_TAIL_CALLS;
-			top[1] = link_above(top, link);
-			top++;
-		}
-		segments += rule != RULE_CONTINUE;
-		insns += to->count;
-		from = to;
-	}
-	if (!taken)
-		return 0;
-
-	/* One link more than was popped, in case a tail call replaced it. */
-	history->lowest_depth =
-		MIN(history->lowest_depth, (uint32_t)MAX(lowest - resolver->stack.items, 1));
-	history->open.lowest_level =
-		MIN(history->open.lowest_level, resolver->level + (lowest - old_top));
-	history->open.insns += insns;
-	history->open.segments += segments;
-	history->open.trailing_events = 0;
-	resolver->level += top - old_top;
-	resolver->stack.count += top - old_top;
-	resolver->origin = ids[taken - 1];
-	return taken;
-}
 
 static struct bkt_error *write_correction(u32_vector *words, uint32_t distance,
 					  const struct decision *decision)
@@ -177,20 +109,27 @@ static struct bkt_error *append_some(struct history *history, const run_id *ids,
 				     size_t *taken)
 {
 	link_vector *stack = &history->resolver.stack;
-	size_t room = history->chunks.count ? LONG_HISTORY_STACK_ROOM : MIN_STACK_ROOM;
+	size_t batch = MAX(history->batch, MIN_BATCH);
 
 	if (stack->count > MAX_STACK_DEPTH / 2)
 		return error_new(BKT_ERROR_BAD_DATA, "calls are nested more than %d deep",
 				 MAX_STACK_DEPTH / 2);
-	count = MIN(count, MIN(room, CHUNK_IDS - history->ids.count));
+	count = MIN(count, MIN(batch, CHUNK_IDS - history->ids.count));
 	TRY(vector_reserve(&history->ids, history->ids.count + count));
 	TRY(vector_reserve(stack, stack->count + count));
 
 	*taken = 0;
-	if (last_id(history) == history->resolver.origin)
-		*taken = follow_default_rules(history, ids, count);
-	TRY(vector_append(&history->ids, ids, *taken));
+	if (history->ids.count && last_id(history) == history->resolver.origin) {
+		run_id *copy = history->ids.items + history->ids.count;
+
+		memcpy(copy, ids, count * sizeof(*ids));
+		*taken = follow_default_rules(history, copy, count);
+	}
+	history->ids.count += *taken;
 	history->open.ids += (uint32_t)*taken;
+	/* What a batch holds past the id that stops it has been skimmed in vain. */
+	history->batch =
+		MIN(2 * (*taken == count ? MAX(count, batch / 2) : *taken), MAX_FOLLOWED_IDS);
 	if (*taken == count)
 		return NULL;
 	return append_resolved(history, ids[(*taken)++]);

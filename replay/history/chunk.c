@@ -1,11 +1,13 @@
 /*
- * Compression of chunks. A chunk has at most 2^16 different ids, so each is stored as its 16-bit
- * rank in the filter, which halves the work for zstd.
+ * Compression of chunks. Ids that repeat earlier ones become references to them. The others are
+ * stored as their 16-bit ranks in the filter, and zstd gets what is then left.
  */
 #include "replay/history/chunk.h"
 
+#include "replay/base/reader.h"
+
 enum {
-	COMPRESSION_LEVEL = 1,
+	COMPRESSION_LEVEL = -3,
 	WORD_BITS = 64,
 	/* So that a small file cannot claim a huge allocation. Padding keeps us within them. */
 	FREE_PLAIN_SIZE = 4 << 20,
@@ -20,6 +22,7 @@ void chunk_codec_deinit(struct chunk_codec *codec)
 	vector_deinit(&codec->packed);
 	vector_deinit(&codec->filter);
 	vector_deinit(&codec->table);
+	repeats_deinit(&codec->repeats);
 }
 
 void chunk_buffer_deinit(struct chunk_buffer *buffer)
@@ -58,14 +61,15 @@ static size_t correction_bytes(const struct chunk_header *header)
 	return (size_t)header->correction_words * sizeof(uint32_t);
 }
 
-static size_t plain_size(const struct chunk_header *header)
+static size_t max_plain_size(const struct chunk_header *header)
 {
-	return link_bytes(header) + correction_bytes(header) + header->ids * sizeof(uint16_t);
+	return link_bytes(header) + correction_bytes(header) + sizeof(uint32_t) +
+	       header->ids * sizeof(uint16_t);
 }
 
 static size_t min_content_size(const struct chunk_header *header)
 {
-	size_t size = plain_size(header);
+	size_t size = max_plain_size(header);
 
 	return howmany(size - MIN(size, FREE_PLAIN_SIZE), MAX_EXPANSION);
 }
@@ -83,11 +87,8 @@ static struct bkt_error *build_filter(struct chunk_codec *codec, const run_id *i
 	TRY(vector_reserve(&codec->table, words * WORD_BITS));
 
 	uint64_t *filter = memset(codec->filter.items, 0, words * sizeof(*filter));
-	for (size_t i = 0; i < count; i++) {
-		uint64_t bit = (uint64_t)1 << (ids[i] % WORD_BITS);
-		if (!(filter[ids[i] / WORD_BITS] & bit))
-			filter[ids[i] / WORD_BITS] |= bit;
-	}
+	for (size_t i = 0; i < count; i++)
+		filter[ids[i] / WORD_BITS] |= (uint64_t)1 << (ids[i] % WORD_BITS);
 	while (words && !filter[words - 1])
 		words--;
 	codec->filter.count = words;
@@ -123,21 +124,36 @@ static struct bkt_error *append_frame(struct chunk_codec *codec, const void *byt
 	return NULL;
 }
 
+/* The first bytes of all items, then the second bytes, and so on: like compresses with like. */
+static void transpose(uint8_t *to, const uint8_t *from, size_t rows, size_t columns)
+{
+	for (size_t column = 0; column < columns; column++) {
+		for (size_t row = 0; row < rows; row++)
+			*to++ = from[row * columns + column];
+	}
+}
+
 static struct bkt_error *lay_out(struct chunk_codec *codec, const struct chunk_header *header,
 				 struct chunk_content content)
 {
+	const struct repeats *repeats = &codec->repeats;
+	uint32_t repeat_count = (uint32_t)repeats->list.count;
 	byte_vector *plain = &codec->plain;
 
 	plain->count = 0;
-	TRY(vector_reserve(plain, plain_size(header) + 1));
+	TRY(vector_reserve(plain, max_plain_size(header)));
 	TRY(vector_append(plain, content.links, link_bytes(header)));
 	TRY(vector_append(plain, content.corrections, correction_bytes(header)));
+	TRY(vector_append(plain, &repeat_count, sizeof(repeat_count)));
+	transpose(plain->items + plain->count, (const uint8_t *)repeats->list.items, repeat_count,
+		  sizeof(struct repeat));
+	plain->count += repeat_count * sizeof(struct repeat);
 
 	uint16_t *ranks = (uint16_t *)(plain->items + plain->count);
 	const uint32_t *table = codec->table.items;
-	for (size_t i = 0, count = header->ids; i < count; i++)
-		ranks[i] = (uint16_t)table[content.ids[i]];
-	plain->count = plain_size(header);
+	for (size_t i = 0; i < repeats->literals.count; i++)
+		ranks[i] = (uint16_t)table[repeats->literals.items[i]];
+	plain->count += repeats->literals.count * sizeof(*ranks);
 	return NULL;
 }
 
@@ -145,7 +161,8 @@ struct bkt_error *chunk_pack(struct chunk_codec *codec, const struct chunk_heade
 			     struct chunk_content content, struct packed_chunk *ret)
 {
 	codec->packed.count = 0;
-	TRY(build_filter(codec, content.ids, header->ids));
+	TRY(repeats_find(content.ids, header->ids, &codec->repeats));
+	TRY(build_filter(codec, codec->repeats.literals.items, codec->repeats.literals.count));
 	TRY(append_frame(codec, codec->filter.items, codec->filter.count * sizeof(uint64_t)));
 	ret->filter_size = (uint32_t)codec->packed.count;
 
@@ -209,25 +226,44 @@ static struct bkt_error *list_filter(struct chunk_codec *codec, run_id id_limit)
 	return NULL;
 }
 
-static struct bkt_error *take_apart(const struct chunk_codec *codec,
-				    const struct chunk_header *header, struct chunk_buffer *ret)
+static struct bkt_error *read_ids(struct chunk_codec *codec, struct reader *plain, size_t count,
+				  u32_vector *ret)
 {
-	const uint8_t *links = codec->plain.items;
-	const uint8_t *corrections = links + link_bytes(header);
-	const uint16_t *ranks = (const uint16_t *)(corrections + correction_bytes(header));
+	struct repeats *repeats = &codec->repeats;
+	size_t repeat_count = reader_u32(plain);
+	const uint8_t *planes = reader_bytes(plain, repeat_count * sizeof(struct repeat));
+	size_t literal_count = reader_remaining(plain) / sizeof(uint16_t);
+	const uint16_t *ranks = (const uint16_t *)reader_bytes(plain, reader_remaining(plain));
 
+	if (plain->failed)
+		return chunk_damaged();
+	TRY(vector_reserve(&repeats->list, repeat_count));
+	TRY(vector_reserve(&repeats->literals, literal_count));
+	TRY(vector_reserve(ret, count));
+	transpose((uint8_t *)repeats->list.items, planes, sizeof(struct repeat), repeat_count);
+	for (size_t i = 0; i < literal_count; i++) {
+		if (ranks[i] >= codec->table.count)
+			return chunk_damaged();
+		repeats->literals.items[i] = codec->table.items[ranks[i]];
+	}
+	repeats->list.count = repeat_count;
+	repeats->literals.count = literal_count;
+	ret->count = count;
+	return repeats_expand(repeats, ret->items, count) ? NULL : chunk_damaged();
+}
+
+static struct bkt_error *take_apart(struct chunk_codec *codec, const struct chunk_header *header,
+				    struct chunk_buffer *ret)
+{
+	struct reader plain = reader_make(codec->plain.items, codec->plain.count, "", 0);
+	const uint8_t *links = reader_bytes(&plain, link_bytes(header));
+	const uint8_t *corrections = reader_bytes(&plain, correction_bytes(header));
+
+	TRY(read_ids(codec, &plain, header->ids, &ret->ids));
 	ret->links.count = 0;
 	ret->corrections.count = 0;
 	TRY(vector_append(&ret->links, links, header->depth - header->kept_from));
-	TRY(vector_append(&ret->corrections, corrections, header->correction_words));
-	TRY(vector_reserve(&ret->ids, header->ids));
-	for (size_t i = 0, count = header->ids; i < count; i++) {
-		if (ranks[i] >= codec->table.count)
-			return chunk_damaged();
-		ret->ids.items[i] = codec->table.items[ranks[i]];
-	}
-	ret->ids.count = header->ids;
-	return NULL;
+	return vector_append(&ret->corrections, corrections, header->correction_words);
 }
 
 struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_header *header,
@@ -236,14 +272,16 @@ struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_hea
 {
 	const uint8_t *frame = packed.bytes + packed.filter_size;
 	size_t frame_size = packed.size - packed.filter_size;
-	size_t size = plain_size(header);
+	uint64_t size = ZSTD_getFrameContentSize(frame, frame_size);
 
-	if (frame_size < min_content_size(header) || header->previous >= id_limit)
+	if (size > max_plain_size(header) || frame_size < min_content_size(header) ||
+	    header->previous >= id_limit)
 		return chunk_damaged();
 	TRY(chunk_unpack_filter(codec, packed, id_limit));
 	TRY(list_filter(codec, id_limit));
 	TRY(vector_reserve(&codec->plain, size + 1));
 	TRY(read_frame(codec, frame, frame_size, codec->plain.items, size));
+	codec->plain.count = size;
 	TRY(take_apart(codec, header, ret));
 	vector_for_each(link, &ret->links) {
 		if (!link_is_valid(link, id_limit))

@@ -4,6 +4,7 @@
 
 #include <zstd.h>
 
+#include "replay/history/repeats.h"
 #include "replay/history/rules.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "chunks are kept in file byte order");
@@ -64,6 +65,7 @@ struct chunk_codec {
 	byte_vector packed;
 	u64_vector filter; /* After chunk_unpack_filter(): a bit for each id. */
 	u32_vector table;
+	struct repeats repeats;
 };
 
 /* Unpacked content, and the memory that it lies in. */

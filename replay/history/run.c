@@ -61,13 +61,30 @@ static struct bkt_error *find_place(struct run_table *table, mapping_id mapping,
 	return NULL;
 }
 
+static struct run_keys keys_of(const struct run_summary *summary)
+{
+	const uint16_t watched_entry = UINT16_MAX;
+	const uint16_t watched_exit = UINT16_MAX - 1;
+	bool has_key = summary->function < watched_exit;
+	bool leaves = !has_key || (summary->flags & (RUN_CALLS | RUN_RETURNS | RUN_WATCH_EXIT));
+	bool is_entry = !has_key || (summary->flags & (RUN_STARTS_FUNCTION | RUN_WATCH_ENTRY));
+
+	return (struct run_keys){
+		.entry_key = is_entry ? watched_entry : summary->function,
+		.exit_key = leaves ? watched_exit : summary->function,
+		.stride = (uint32_t)summary->count << STRIDE_INSNS_SHIFT | 1,
+	};
+}
+
 static struct bkt_error *push(struct run_table *table, struct run_summary summary,
 			      struct run_detail detail)
 {
 	if (table->summaries.count >= RUN_ID_LIMIT)
 		return error_new(BKT_ERROR_BAD_DATA, "the trace has too many different runs");
 	TRY(vector_reserve(&table->summaries, table->summaries.count + 1));
+	TRY(vector_reserve(&table->keys, table->keys.count + 1));
 	TRY(vector_push(&table->details, detail));
+	TRY(vector_push(&table->keys, keys_of(&summary)));
 	return vector_push(&table->summaries, summary);
 }
 
@@ -80,7 +97,7 @@ static size_t code_size(const struct run *run)
 	return size;
 }
 
-static uint8_t watch_flags(const struct run *run, struct run_place place)
+static uint8_t step_flags(const struct run *run, struct run_place place)
 {
 	bool leaves = run->last == INSN_RETURN || run->last == INSN_JUMP_INDIRECT;
 	uint8_t flags = 0;
@@ -89,6 +106,10 @@ static uint8_t watch_flags(const struct run *run, struct run_place place)
 		flags |= RUN_WATCH_ENTRY;
 	if (run->last == INSN_FAR || (leaves && place.role >= ROLE_SWAP_CONTEXT))
 		flags |= RUN_WATCH_EXIT;
+	else if (run->last == INSN_CALL || run->last == INSN_CALL_INDIRECT)
+		flags |= RUN_CALLS;
+	else if (run->last == INSN_RETURN)
+		flags |= RUN_RETURNS;
 	return flags;
 }
 
@@ -102,7 +123,7 @@ struct bkt_error *run_table_push_run(struct run_table *table, const struct run *
 		.end = (uint32_t)(run->address + size),
 		.count = (uint8_t)run->count,
 		.last = run->last,
-		.flags = place.flags | watch_flags(run, place),
+		.flags = place.flags | step_flags(run, place),
 		.role = place.role,
 	};
 	struct run_detail detail = {
@@ -164,6 +185,7 @@ void run_table_destroy(struct run_table *table)
 	if (!table)
 		return;
 	vector_deinit(&table->summaries);
+	vector_deinit(&table->keys);
 	vector_deinit(&table->details);
 	vector_deinit(&table->pool);
 	hash_map_deinit(&table->ids);

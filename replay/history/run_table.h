@@ -16,6 +16,8 @@ enum run_flag {
 	RUN_MARK = 1 << 2,
 	RUN_WATCH_ENTRY = 1 << 3, /* The resolver must see how this is reached, */
 	RUN_WATCH_EXIT = 1 << 4,  /* or where it leads. */
+	RUN_CALLS = 1 << 5,       /* Neither of these goes with RUN_WATCH_EXIT. */
+	RUN_RETURNS = 1 << 6,
 };
 
 /* Functions that do not keep to calls and returns. */
@@ -39,6 +41,20 @@ struct run_summary {
 	uint8_t role;
 };
 
+/*
+ * For skimming ids. If one's EXIT_KEY is the next one's ENTRY_KEY, the step between them stays in
+ * one function and does nothing to the call stack.
+ */
+struct run_keys {
+	uint16_t entry_key;
+	uint16_t exit_key;
+	uint32_t stride; /* Adding it counts one id and its instructions at once. */
+};
+
+enum {
+	STRIDE_INSNS_SHIFT = 12
+};
+
 struct run_detail {
 	uint64_t address;
 	uint64_t pool_offset; /* Of a run's sizes and then its code, or of a mark's text. */
@@ -53,6 +69,7 @@ struct run_detail {
 struct run_table {
 	struct image *image;
 	VECTOR(struct run_summary) summaries; /* By id. Id 0 is a mark that means nothing. */
+	VECTOR(struct run_keys) keys;
 	VECTOR(struct run_detail) details;
 	byte_vector pool;
 	struct hash_map ids; /* By content. */

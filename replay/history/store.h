@@ -76,6 +76,7 @@ struct history {
 	u32_vector ids;
 	u32_vector corrections;
 	uint32_t corrected_index;
+	size_t batch;                 /* How many ids to try to follow at once. */
 	link_vector entry_stack;      /* The whole stack on entry to the open chunk. */
 	uint32_t lowest_depth;        /* In the open chunk, */
 	uint32_t lowest_depth_before; /* and in the one before it. */
