@@ -17,6 +17,7 @@ PAGE = 4096
 
 PSB = b"\x02\x82" * 8
 PSBEND = b"\x02\x23"
+CBR = b"\x02\x03\x0a\x00"
 OVF = b"\x02\xf3"
 TIP, TIP_PGE, TIP_PGD, FUP = 0x0d, 0x11, 0x01, 0x1d
 TX_COMMIT, TX_BEGIN, TX_ABORT = b"\x99\x20", b"\x99\x21", b"\x99\x22"
@@ -164,7 +165,7 @@ class PT:
         self.put(PSB)
         self.last_ip, self.returns = 0, []
         if self.tsc is not None:
-            self.time(self.tsc)
+            self.time(self.tsc).put(CBR)
         if self.enabled:
             self.mode().put_ip(FUP, ip)
         self.put(PSBEND)

@@ -109,7 +109,8 @@ class PerfData:
             offset = self.offsets.get(ring, 0)
         self.offsets[ring] = offset + len(data)
         index = cpu if cpu != NONE else list(self.offsets).index(ring)
-        body = struct.pack("<QQQIiiI", len(padded(data)), offset, 0, index, tid, cpu, 0)
+        reference = 1000000 * self.timed  # Without one, perf ignores the TSC.
+        body = struct.pack("<QQQIiiI", len(padded(data)), offset, reference, index, tid, cpu, 0)
         self.records.append(record(71, body) + padded(data))
 
     def build_id(self, path, build_id):

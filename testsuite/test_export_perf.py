@@ -67,4 +67,7 @@ def test_gaps_and_ranges(tmp_path, build, flags):
     assert stretches(export(trace)) == [truth[:100], truth[203:]]
     assert list(perf_script(export(trace)).values()) == [truth[:100] + truth[203:]]
     for last in range(20, 45):
-        assert addresses(export(trace, "--range", f"7,{last}")) == truth[6:last]
+        path = export(trace, "--range", f"7,{last}")
+        assert addresses(path) == truth[6:last]
+        if last % 5 == 0:
+            assert list(perf_script(path).values()) == [truth[6:last]]

@@ -9,7 +9,7 @@ import pytest
 
 from intel_support import (addresses, assert_only_what_ran, by_thread, gaps, info, needs_libipt,
                            needs_x86, numbers, perf_script, pt_file, rows, stretches, traced)
-from intel_trace import PSB, PT
+from intel_trace import PSB, PT, bts
 from perf_data import PID, TRUNCATED, PerfData, compressed, record
 from support import backtrail, replay, shared
 
@@ -138,6 +138,8 @@ def schedule(build, cpu_wide, timed=True):
     runs = {PID: traced(build, LONG), PID + 1: traced(build, LONG), 200: traced(build, OTHER)}
     pids = {PID: PID, PID + 1: PID, 200: 200}
     data = PerfData.pt(timed=timed, per_cpu=True, switches=3 if cpu_wide else 2)
+    data.comm("first", time=1)
+    data.comm("second", pid=200, time=1)
     runs[PID][0].map(data, time=1)
     data.fork(PID, PID + 1, time=2)
     runs[200][0].map(data, pid=200, time=3)
@@ -232,8 +234,25 @@ def test_a_reused_address_has_the_code_of_its_time(build, tmp_path, clock, is_ex
     path = data.save(tmp_path)
     assert addresses(path) == old_truth + new_truth
     assert [row["event"] for row in rows(path, "event")] == ["exec"] * is_exec
+    assert ("warning" in info(path)["facts"]) == (not timed and not is_exec)
     modules = [row["module"] for row in rows(path, "segment")]
     assert (modules[0], modules[-1]) == (str(old.path), str(new.path))
+
+
+@pytest.mark.parametrize("kind", ["pt", "bts"])
+def test_exec_within_a_record_without_timestamps(build, tmp_path, kind):
+    runs = [traced(build), traced(build, OTHER), traced(build, LONG)]
+    data = PerfData.pt() if kind == "pt" else PerfData.bts()
+    trace = b""
+    for program, truth in runs:
+        data.comm("next", is_exec=True)
+        program.map(data)
+        trace += PT(program).run(truth).take() if kind == "pt" else b"".join(bts(program, truth))
+    data.aux(0, len(trace))
+    data.auxtrace(trace)
+    path = data.save(tmp_path)
+    assert stretches(path) == [[address for _, truth in runs for address in truth]]
+    assert [row["event"] for row in rows(path, "event")] == ["exec"] * 2
 
 
 def test_a_child_inherits_the_mappings_of_its_birth(build, tmp_path):

@@ -180,11 +180,12 @@ def test_nothing_is_listed_beyond_the_last_packet(tmp_path):
 def test_raw_trace_with_elf(build, tmp_path):
     program, truth = traced(build)
     path = tmp_path / "trace"
-    path.write_bytes(b"\x06\xff\x02\x82" + PT(program).run(truth).take())
+    path.write_bytes(bytes(200000) + b"\x06\xff\x02\x82" + PT(program).run(truth).take())
     assert stretches(path, "--elf", program.path, "--cpu", "6/78/3") == [truth]
     result = backtrail("replay", *batch(["record goto begin", "info record"]), "--elf",
                        program.path, path)
     assert f"Recorded {len(truth)} instructions" in result.stdout
+    path.write_bytes(PT(program).run(truth).take())
     assert "--elf or --raw" in backtrail("info", path).stderr
 
 

@@ -144,9 +144,15 @@ static struct bkt_error *flush(struct decoder *decoder)
 static struct bkt_error *feed(struct decoder *decoder, const struct capture *capture)
 {
 	struct bts_decoder *bts = (struct bts_decoder *)decoder;
+	struct origin ahead = capture->origin;
+	struct place place = { 0 };
 
-	if (capture->start != CAPTURE_CONTINUES) {
+	/* What waits for the next record must be decoded while its code is still there. */
+	ahead.is_ahead = true;
+	TRY(bts->host.locate(bts->host.context, &ahead, &place));
+	if (capture->start != CAPTURE_CONTINUES || place.version != bts->place.version)
 		TRY(flush(decoder));
+	if (capture->start != CAPTURE_CONTINUES) {
 		bts->next = 0;
 		bts->partial_size = 0;
 	}

@@ -145,6 +145,7 @@ static void start_decoder(struct pt_walk *walk, uint8_t *begin)
 	walk->decoder_start = begin - segment_start(walk);
 	walk->state = WALK_DECODING;
 	walk->has_aborted = false;
+	walk->half.value = 0;
 	walk->unproven = 0;
 	show_view(walk);
 	walk->status = pt_blk_sync_set(walk->decoder, 0);
@@ -253,7 +254,7 @@ static void take_event(struct pt_walk *walk)
 	if (event.type == ptev_overflow && offset > size)
 		end_with_gap(walk, ITEM_OVERFLOW, 0); /* It may have taken the epilogue's FUP. */
 	else if (!is_epilogue || event.type == ptev_tick)
-		follow_event(walk, &event, MIN(MAX(offset, 1), size) - 1);
+		follow_event(walk, &event, MIN(offset, size - 1));
 	else if (event.type != ptev_cbr)
 		walk->state = WALK_DONE;
 }
@@ -299,9 +300,36 @@ static inline void fill_item(struct pt_item *item, const struct pt_block *block,
 }
 
 /* Nearly all of the time goes here, so a test that is hard to predict is worth avoiding. */
-static void take_blocks(struct pt_walk *walk)
+static struct pt_item *read_blocks(struct pt_walk *walk, struct pt_item *item)
 {
 	const unsigned uses_trace = 1 << ptic_cond_jump | 1 << ptic_return;
+	const struct pt_item *end = item + BLOCKS_AT_ONCE;
+	struct pt_block *block = &walk->last;
+	bool is_32_bit = walk->mode == ptem_32bit;
+	size_t unproven = walk->unproven;
+	uint64_t last_ip;
+	int status;
+
+	do {
+		last_ip = block->end_ip;
+		status = pt_blk_next(walk->decoder, block, sizeof(*block));
+		fill_item(item++, block, is_32_bit);
+		unproven = (unproven + 1) * !(uses_trace >> block->iclass & 1);
+	} while (!status && block->ninsn && block->iclass != ptic_other && item < end &&
+		 unproven < FEW_UNPROVEN_BLOCKS);
+	if (!block->ninsn)
+		block->end_ip = last_ip;
+	walk->status = status;
+	walk->unproven = unproven;
+	return item;
+}
+
+/*
+ * libipt may end a block anywhere, depending on what it has cached. Joining the halves makes the
+ * runs the same whichever thread did the work.
+ */
+static void take_blocks(struct pt_walk *walk)
+{
 	pt_item_vector *items = walk->items;
 	struct bkt_error *error = vector_reserve(items, items->count + BLOCKS_AT_ONCE);
 
@@ -311,29 +339,24 @@ static void take_blocks(struct pt_walk *walk)
 		return;
 	}
 
-	struct pt_item *item = items->items + items->count;
-	const struct pt_item *end = item + BLOCKS_AT_ONCE;
-	struct pt_block *block = &walk->last;
-	bool is_32_bit = walk->mode == ptem_32bit;
-	size_t unproven = walk->unproven;
-	uint64_t last_ip;
-	int status;
-	do {
-		last_ip = block->end_ip;
-		status = pt_blk_next(walk->decoder, block, sizeof(*block));
-		fill_item(item++, block, is_32_bit);
-		unproven = (unproven + 1) * !(uses_trace >> block->iclass & 1);
-	} while (!status && block->ninsn && item < end && unproven < FEW_UNPROVEN_BLOCKS);
+	struct pt_item *first = items->items + items->count;
+	struct pt_item *end = read_blocks(walk, first);
+	if (walk->half.value) {
+		first->address = walk->half.address;
+		first->value += walk->half.value;
+		walk->half.value = 0;
+	}
 
-	/* In the first two cases the block will come again, when there is more to go by. */
-	if (status == -pte_eos || (status < 0 && walk->window.needs_owner) || !block->ninsn)
-		item--;
-	if (!block->ninsn)
-		block->end_ip = last_ip;
-	items->count = (size_t)(item - items->items);
-	walk->status = status;
-	walk->unproven = unproven;
-	if (status >= 0 && unproven >= FEW_UNPROVEN_BLOCKS)
+	/* Such a block will come again, when there is more to go by. */
+	bool is_early = walk->status == -pte_eos || (walk->status < 0 && walk->window.needs_owner);
+	if (is_early || !end[-1].value) {
+		end--;
+	} else if (!walk->status && walk->last.iclass == ptic_other && end[-1].value < UINT16_MAX) {
+		walk->half = *--end;
+		walk->unproven--;
+	}
+	items->count = (size_t)(end - items->items);
+	if (walk->status >= 0 && !walk->half.value && walk->unproven >= FEW_UNPROVEN_BLOCKS)
 		look_for_endless_loop(walk);
 }
 

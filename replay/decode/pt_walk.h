@@ -70,6 +70,7 @@ struct pt_walk {
 	bool is_enabled;
 	bool has_aborted;
 	struct pt_block last;
+	struct pt_item half; /* A block that the next one goes on with, unless its VALUE is 0. */
 
 	/* For finding loops that use up no trace. */
 	uint64_t loop_offset;

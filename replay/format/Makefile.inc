@@ -38,6 +38,7 @@ libreplay_la_SOURCES += \
 	replay/format/perf_records.c \
 	replay/format/perf_stream.c \
 	replay/format/perf_threads.c \
+	replay/format/perf_untimed.c \
 	replay/format/raw_pt.c
 
 # Arm CoreSight, in perf.data and in snapshot directories.

@@ -82,6 +82,13 @@ struct perf_aux {
 	struct origin origin;
 };
 
+struct perf_exec {
+	uint64_t time;
+	const char *program; /* Or NULL. */
+	uint64_t entry;      /* Where the kernel starts it, or 0. */
+	bool awaits_loader;  /* The next mapping has the entry. */
+};
+
 struct perf_sideband {
 	const struct input *input;
 	struct hash_map event_ids; /* To one more than an index into the attrs. */
@@ -145,6 +152,13 @@ MUST_CHECK struct bkt_error *perf_list_needed_files(struct perf_data *data);
 MUST_CHECK struct bkt_error *perf_threads_create(struct perf_data *data);
 MUST_CHECK struct bkt_error *perf_threads_finish(struct perf_data *data);
 void perf_threads_destroy(struct perf_threads *threads);
+/* The last one by ORIGIN's time in its thread, which is known. *RET stays as it is if none. */
+MUST_CHECK struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *origin,
+					    struct perf_exec *ret);
+
+/* perf_untimed.c: cuts Intel's fragments where each new program starts. */
+MUST_CHECK struct bkt_error *perf_cut_at_execs(struct perf_data *data);
+MUST_CHECK struct bkt_error *perf_warn_of_untimed_changes(struct perf_data *data);
 
 /* For sorting: negative, zero or positive. */
 static inline int compare_numbers(uint64_t left, uint64_t right)

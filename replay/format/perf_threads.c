@@ -4,18 +4,13 @@
 #include "replay/decode/timeline.h"
 #include "replay/format/code_files.h"
 
-struct exec {
-	uint64_t time;
-	const char *program; /* Or NULL. */
-};
-
 struct process {
 	u32_vector changes;   /* Its own and inherited mappings, and execs and births. */
 	size_t program_start; /* The first of CHANGES since the last exec or birth. */
 
 	/* These are made when trace of the process turns up. */
 	struct timeline *timeline;
-	VECTOR(struct exec) execs;
+	VECTOR(struct perf_exec) execs;
 	mapping_id program;
 };
 
@@ -114,6 +109,19 @@ static struct bkt_error *apply_to_thread(struct perf_data *data, const struct pe
 	return NULL;
 }
 
+/* The kernel maps the program, and then its loader if it has one. */
+static void note_in_exec(struct perf_exec *exec, struct mapping mapping)
+{
+	struct module_header header = module_header(mapping.module);
+
+	if (exec->program && !exec->awaits_loader)
+		return;
+	exec->awaits_loader = !exec->program && header.interpreter;
+	exec->entry = header.is_elf ? header.entry + mapping.bias : 0;
+	if (!exec->program)
+		exec->program = module_path(mapping.module);
+}
+
 static struct bkt_error *map_change(struct perf_data *data, struct process *process,
 				    const struct perf_change *change, uint64_t time)
 {
@@ -127,8 +135,9 @@ static struct bkt_error *map_change(struct perf_data *data, struct process *proc
 		file->is_user_code = true;
 		if (!process->program)
 			process->program = range.mapping;
-		if (process->execs.count && !vector_last(&process->execs)->program)
-			vector_last(&process->execs)->program = file->path;
+		if (process->execs.count)
+			note_in_exec(vector_last(&process->execs),
+				     image_mapping(data->trace->image, range.mapping));
 	}
 
 	/* What the user names takes the place of what is missing. */
@@ -176,7 +185,8 @@ static struct bkt_error *build_timeline(struct perf_data *data, struct process *
 			TRY(map_change(data, process, change, change->time));
 		} else if (process->program) {
 			if (change->kind == CHANGE_EXEC)
-				TRY(vector_push(&process->execs, (struct exec){ change->time }));
+				TRY(vector_push(&process->execs,
+						(struct perf_exec){ change->time }));
 			TRY(begin_program(data, process, change->time));
 		}
 	}
@@ -264,7 +274,7 @@ static struct bkt_error *mark_execs(struct thread *thread, const struct process 
 				    uint64_t time)
 {
 	for (; thread->execs_seen < process->execs.count; thread->execs_seen++) {
-		const struct exec *exec = &process->execs.items[thread->execs_seen];
+		const struct perf_exec *exec = &process->execs.items[thread->execs_seen];
 		struct mark mark = { .kind = MARK_EXEC, .text = exec->program ?: "??" };
 
 		if (exec->time > time)
@@ -299,6 +309,25 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 	TRY(timeline_locate(process->timeline, origin->time, ret));
 	ret->track = thread->track;
 	ret->until = MIN(ret->until, until);
+	return NULL;
+}
+
+struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *origin,
+				 struct perf_exec *ret)
+{
+	struct thread *thread = NULL;
+	struct process *process = NULL;
+
+	TRY(find_thread(data, origin->tid, &thread));
+	TRY(find_process(data->sideband->threads, thread->pid, &process));
+	if (!process->timeline)
+		TRY(build_timeline(data, process));
+	for (size_t i = process->execs.count; i-- > 0;) {
+		if (process->execs.items[i].time <= origin->time) {
+			*ret = process->execs.items[i];
+			break;
+		}
+	}
 	return NULL;
 }
 

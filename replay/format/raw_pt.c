@@ -9,13 +9,35 @@ enum {
 	PIECE_SIZE = 128 * 1024,
 };
 
-/* A program that reads or writes PT has a PSB among its constants. */
+static bool has_late_sync(const struct input *input)
+{
+	AUTO_FREE uint8_t *bytes = malloc(PIECE_SIZE);
+	size_t size = 0;
+
+	for (uint64_t done = 0; bytes && done < input->size; done += PIECE_SIZE - PT_SYNC_SIZE) {
+		struct bkt_error *error =
+			file_read_up_to(input->fd, input->path, bytes, PIECE_SIZE, done, &size);
+
+		error_free(error);
+		if (error || pt_find_sync(bytes, size) < size)
+			return !error;
+	}
+	return false;
+}
+
+/*
+ * A program that reads or writes PT has a PSB among its constants. A ring that was not filled may
+ * have none for a long way; we look that far only if the user has named code.
+ */
 static bool recognises(const struct input *input)
 {
 	static const char elf_magic[] = "\177ELF";
 
-	return pt_find_sync(input->head, input->head_size) < input->head_size &&
-	       memcmp(input->head, elf_magic, strlen(elf_magic)) != 0;
+	if (input->head_size < PT_SYNC_SIZE ||
+	    memcmp(input->head, elf_magic, strlen(elf_magic)) == 0)
+		return false;
+	return pt_find_sync(input->head, input->head_size) < input->head_size ||
+	       (input->options->code_files.count && has_late_sync(input));
 }
 
 static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
