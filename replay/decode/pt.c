@@ -333,10 +333,13 @@ static struct bkt_error *cut_segments(struct pt_decoder *pt)
 static struct bkt_error *note_capture(struct pt_decoder *pt, struct origin origin)
 {
 	struct capture_note note = { pt->pending_offset + pt->pending.count, origin };
-	const struct origin *last = pt->captures.count ? &vector_last(&pt->captures)->origin : NULL;
 
-	if (last && last->time == origin.time && last->cpu == origin.cpu && last->tid == origin.tid)
-		return NULL;
+	if (pt->captures.count) {
+		const struct origin *last = &vector_last(&pt->captures)->origin;
+
+		if (last->time == origin.time && last->cpu == origin.cpu && last->tid == origin.tid)
+			return NULL;
+	}
 	return vector_push(&pt->captures, note);
 }
 
