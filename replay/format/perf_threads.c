@@ -1,4 +1,6 @@
 /* The decoders' host: knows from the index which thread ran when, and in what code. */
+#include <assert.h>
+
 #include "replay/format/perf_index.h"
 
 #include "replay/decode/timeline.h"
@@ -39,6 +41,7 @@ static struct bkt_error *find_process(struct perf_threads *all, int32_t pid, str
 		TRY(vector_push(&all->processes, (struct process){ 0 }));
 		TRY(hash_map_put(&all->process_index, (uint32_t)pid, all->processes.count));
 	}
+	assert(all->processes.items);
 	*ret = &all->processes.items[hash_map_get(&all->process_index, (uint32_t)pid) - 1];
 	return NULL;
 }
@@ -54,6 +57,7 @@ static struct bkt_error *find_thread(struct perf_data *data, int32_t tid, struct
 				(struct thread){ .pid = pid ? (int32_t)(pid - 1) : tid }));
 		TRY(hash_map_put(&all->thread_index, (uint32_t)tid, all->threads.count));
 	}
+	assert(all->threads.items);
 	*ret = &all->threads.items[hash_map_get(&all->thread_index, (uint32_t)tid) - 1];
 	return NULL;
 }

@@ -151,7 +151,8 @@ static struct bkt_error *try_to_enter(struct soft_thread *thread, uint64_t budge
 	slot->tail = thread->tape.tail;
 	slot->stop_at = UINT64_MAX;
 	if (budget != UINT64_MAX)
-		slot->stop_at = thread->tape.head + budget / MAX_BLOCK_INSNS - BUDGET_MARGIN_BLOCKS + 1;
+		slot->stop_at =
+			thread->tape.head + budget / MAX_BLOCK_INSNS - BUDGET_MARGIN_BLOCKS + 1;
 	passage_enter(slot, ret->block, thread->tape.head);
 	return NULL;
 }
@@ -273,7 +274,8 @@ struct bkt_error *soft_stopped(struct source_thread *base)
 
 	size_t offset = 0;
 	for (size_t i = 0; i < departure.done; i++) {
-		struct run insn = block_insn_run(departure.block, i, departure.block->code + offset);
+		struct run insn =
+			block_insn_run(departure.block, i, departure.block->code + offset);
 
 		TRY(tape_add_insn(&thread->tape, &insn));
 		offset += insn.sizes[0];

@@ -267,7 +267,8 @@ static struct bkt_error *leave_range(struct line_step *step)
 
 	/* A line that is no statement is passed over, and must not hide a later start of it. */
 	struct scope scope = scope_at(&spot, spot.hidden);
-	if (step->done || (starts_other_line && !step->frame_changed && same_scope(scope, step->scope)))
+	if (step->done ||
+	    (starts_other_line && !step->frame_changed && same_scope(scope, step->scope)))
 		return NULL;
 	adopt_line(step, &spot, 0);
 	step->scope = scope;
@@ -429,7 +430,8 @@ static struct bkt_error *visible_scope(struct motion *motion, struct scope *ret)
 	CLEANUP(spot_deinit) struct spot spot = { 0 };
 
 	TRY(read_spot(motion, motion->here, &spot));
-	*ret = scope_at(&spot, has_inlined_frames(motion) ? motion->target->hidden_inlines : spot.calls.count);
+	*ret = scope_at(&spot, has_inlined_frames(motion) ? motion->target->hidden_inlines
+							  : spot.calls.count);
 	return NULL;
 }
 

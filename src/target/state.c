@@ -32,7 +32,7 @@ static struct bkt_error *recorded_entry(struct target *target, struct entry *ret
 struct bkt_error *target_place(struct target *target, struct place *ret)
 {
 	struct live_thread *thread = present_thread(target);
-	struct entry entry;
+	struct entry entry = { 0 };
 
 	if (thread) {
 		TRY(live_update_space(target->live));

@@ -93,9 +93,12 @@ bool exit_redirect(const struct exit *exit, uint64_t address)
 		address = add_far_jump(arena, address);
 	}
 
-	/* One store within a cache line, which x86 makes atomic, after the code that it leads to. */
+	/* One store within a cache line, which x86 makes atomic, after the code that it leads to.
+	 */
 	int32_t displacement = (int32_t)(address - from);
-	__asm__ volatile("movl %1, (%0)" : : "r"(arena->bytes + exit->jump), "r"(displacement)
+	__asm__ volatile("movl %1, (%0)"
+			 :
+			 : "r"(arena->bytes + exit->jump), "r"(displacement)
 			 : "memory");
 	return true;
 }

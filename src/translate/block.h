@@ -17,8 +17,8 @@ enum {
 	MAX_BLOCK_INSNS = 64,
 
 	/*
-	 * A block need not check the ring before an exit that goes forward within its granule. So at
-	 * most a word for each byte of a granule is written past the limit.
+	 * A block need not check the ring before an exit that goes forward within its granule. So
+	 * at most a word for each byte of a granule is written past the limit.
 	 */
 	GRANULE_SIZE = 8192,
 	SLACK_WORDS = GRANULE_SIZE + GUEST_PAGE_SIZE / sizeof(uint32_t),
@@ -121,8 +121,8 @@ struct block_plan {
 
 static inline uint64_t block_insn_address(const struct block *block, size_t index)
 {
-	return index < block->insn_count ? block->address + block->insns[index].offset :
-					   block->next;
+	return index < block->insn_count ? block->address + block->insns[index].offset
+					 : block->next;
 }
 
 static inline uint64_t block_entry(const struct block *block)

@@ -36,7 +36,8 @@ void builder_free_r11(struct builder *builder);
 void builder_spill(struct builder *builder, enum x86_register reg);
 void builder_unspill(struct builder *builder);
 
-/* Writes INSN so that it reaches the same memory from the cache. It may leave a register spilled. */
+/* Writes INSN so that it reaches the same memory from the cache. It may leave a register spilled.
+ */
 void builder_copy(struct builder *builder, const struct guest_insn *insn);
 
 #endif

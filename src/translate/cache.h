@@ -49,8 +49,8 @@ MUST_CHECK struct bkt_error *cache_add_arena(struct cache *cache, uint64_t addre
 void cache_flush(struct cache *cache);
 
 /* Finds or translates the block at ADDRESS, WITH_LANDING if an indirect branch leads there. */
-MUST_CHECK struct bkt_error *cache_resolve(struct cache *cache, uint64_t address,
-					   bool with_landing, struct resolution *ret);
+MUST_CHECK struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with_landing,
+					   struct resolution *ret);
 
 void cache_link(struct cache *cache, exit_id id, struct block *target);
 

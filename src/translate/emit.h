@@ -1,4 +1,5 @@
-/* Writes single x86-64 instructions into an arena. None of them touches the flags unless it says so. */
+/* Writes single x86-64 instructions into an arena. None of them touches the flags unless it says
+ * so. */
 #ifndef BACKTRAIL_TRANSLATE_EMIT_H
 #define BACKTRAIL_TRANSLATE_EMIT_H
 

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 
 enum {
-	/* The longest way is through a check, its stub, the runtime's entry, and one instruction. */
+	/* The longest way is through a check, its stub, the runtime's entry, and one instruction.
+	 */
 	MAX_STEPS = 64,
 	LAHF_FLAGS = 0xd5,
 	LAHF_SHIFT = 8,

@@ -21,11 +21,25 @@ enum {
 void syscall_fill_filter(uint8_t filter[TABLE_ENTRIES])
 {
 	static const uint16_t filtered[] = {
-		SYS_clone,   SYS_clone3,   SYS_fork,         SYS_vfork,
-		SYS_execve,  SYS_execveat, SYS_rt_sigreturn, SYS_arch_prctl,
-		SYS_prctl,   SYS_seccomp,  SYS_mmap,         SYS_munmap,
-		SYS_mremap,  SYS_mprotect, SYS_madvise,      SYS_pkey_mprotect,
-		SYS_shmat,   SYS_shmdt,    SYS_remap_file_pages,
+		SYS_clone,
+		SYS_clone3,
+		SYS_fork,
+		SYS_vfork,
+		SYS_execve,
+		SYS_execveat,
+		SYS_rt_sigreturn,
+		SYS_arch_prctl,
+		SYS_prctl,
+		SYS_seccomp,
+		SYS_mmap,
+		SYS_munmap,
+		SYS_mremap,
+		SYS_mprotect,
+		SYS_madvise,
+		SYS_pkey_mprotect,
+		SYS_shmat,
+		SYS_shmdt,
+		SYS_remap_file_pages,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(filtered); i++)
@@ -81,7 +95,8 @@ struct syscall_effect syscall_effect(const struct syscall *call)
 		/* With an old size of 0 it maps the same pages again. */
 		effect.touched[0] = pages_of(args[0], args[1] ?: 1);
 		if (args[MREMAP_FLAGS] & MREMAP_FIXED)
-			effect.touched[1] = pages_of(args[MREMAP_NEW_ADDRESS], args[MREMAP_NEW_SIZE]);
+			effect.touched[1] =
+				pages_of(args[MREMAP_NEW_ADDRESS], args[MREMAP_NEW_SIZE]);
 		break;
 	case SYS_madvise:
 		if (discards_pages(args[ADVICE]))

@@ -56,7 +56,8 @@ static struct ring_check place_check(const struct block_plan *plan)
 		if (insn->resets_flags && !insn->uses_r11)
 			with_flags = (struct ring_check){ CHECK_WITH_FLAGS, i };
 		if (insn->kind == INSN_CONDITIONAL && needs_check(plan, insn->target))
-			return with_flags.kind ? with_flags : (struct ring_check){ CHECK_INLINE, i };
+			return with_flags.kind ? with_flags
+					       : (struct ring_check){ CHECK_INLINE, i };
 	}
 	if (!ends_indirectly(plan) && !needs_check(plan, plan->next))
 		return (struct ring_check){ CHECK_NOWHERE };

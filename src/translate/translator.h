@@ -35,8 +35,8 @@ static inline void translator_unlock(struct translator **translator)
 
 /* Holds the lock to the end of the enclosing block. */
 #define LOCK_TRANSLATOR(which)                                                                     \
-	CLEANUP(translator_unlock) __attribute__((unused)) struct translator *locked_ =            \
-		translator_lock(which)
+	CLEANUP(translator_unlock)                                                                 \
+	__attribute__((unused)) struct translator *locked_ = translator_lock(which)
 
 /* translator.c. These take the lock themselves. */
 

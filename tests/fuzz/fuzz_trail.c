@@ -141,7 +141,8 @@ static void copy_record(struct writer *file, struct trail_record record, const u
 		LLVMFuzzerMutate(head + start, 1, 1);
 		mutates = false;
 	}
-	if (mutates && (record.kind == TRAIL_CATALOG || trail_get_chunk(&record, &thread, &chunk))) {
+	if (mutates &&
+	    (record.kind == TRAIL_CATALOG || trail_get_chunk(&record, &thread, &chunk))) {
 		size_t kept = chunk.packed.filter_size;
 
 		writer_bytes(&body, bytes, kept);
@@ -166,7 +167,8 @@ size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size, unsi
 	reader_bytes(&reader, TRAIL_HEADER_SIZE);
 	/* The index is left out, since offsets change: the reader then scans. */
 	while (count < MAX_RECORDS && trail_get_record(&reader, &records[count]) &&
-	       records[count].kind != TRAIL_INDEX && reader_bytes(&reader, records[count].body_size))
+	       records[count].kind != TRAIL_INDEX &&
+	       reader_bytes(&reader, records[count].body_size))
 		count++;
 	if (!count || random() % PLAIN_MUTATION_SHARE == 0)
 		return LLVMFuzzerMutate(data, size, max_size);

@@ -1,5 +1,6 @@
 // Leaves two calls at once.
-namespace parser {
+namespace parser
+{
 void inner(int code)
 {
 	throw code;

@@ -30,7 +30,7 @@ static void print_character(struct output *output, uint8_t byte, char quote)
 
 	if (escape)
 		output_printf(output, "\\%c", escapes[escape - escaped]);
-	else if (byte == quote || byte == '\\')
+	else if (byte == (uint8_t)quote || byte == '\\')
 		output_printf(output, "\\%c", byte);
 	else if (isascii(byte) && isprint(byte))
 		output_printf(output, "%c", byte);
@@ -47,7 +47,7 @@ static void print_address(struct session *session, uint64_t address)
 static void print_value(struct session *session, char format, uint64_t value, size_t size)
 {
 	struct output *output = session->output;
-	unsigned bits = size * CHAR_BIT;
+	unsigned bits = MAX(size, 1) * CHAR_BIT;
 	uint64_t sign = (uint64_t)1 << (bits - 1);
 	int64_t signed_value = (int64_t)((value ^ sign) - sign);
 
