@@ -107,8 +107,9 @@ def frames(pieces):
 class Encoder:
     """What all protocols share. CODE is the result of disassemble()."""
 
-    def __init__(self, code, sync_period=4096):
+    def __init__(self, code, sync_period=4096, context_id=None):
         self.code = code
+        self.context_id = context_id
         self.sync_period = sync_period
         self.output = bytearray()
         self.last_sync = 0
@@ -128,6 +129,9 @@ class Encoder:
         self.flush()
         for part in parts:
             self.output += bytes([part]) if isinstance(part, int) else part
+
+    def context_bytes(self):
+        return b"" if self.context_id is None else struct.pack("<I", self.context_id)
 
     def sync_is_due(self):
         return len(self.output) - self.last_sync >= self.sync_period
@@ -151,14 +155,13 @@ class Etm4(Encoder):
     RETURN_STACK_SIZE = 8
 
     def __init__(self, code, *, ete=False, return_stack=False, broadcast=False, speculation=0,
-                 source_addresses=False, context_id=None, **options):
+                 source_addresses=False, **options):
         super().__init__(code, **options)
         self.ete = ete
         self.uses_return_stack = return_stack
         self.broadcast = broadcast
         self.speculation = speculation
         self.source_addresses = source_addresses
-        self.context_id = context_id
         self.atoms = []
         self.recent = []
         self.returns = []
@@ -254,7 +257,7 @@ class Etm4(Encoder):
         """An Address with Context packet."""
         thumb = self.remember(address)
         is_a64 = next(iter(self.code.values())).isa == "a64"
-        context_id = b"" if self.context_id is None else struct.pack("<I", self.context_id)
+        context_id = self.context_bytes()
         non_secure = 0x20
         information = level | is_a64 << 4 | non_secure | bool(context_id) << 7
         payload = self.long_address(address, thumb)
@@ -357,14 +360,16 @@ class Armv7Encoder(Encoder):
     SPELLS_OUT_BLX = False
 
     def registers(self, trace_id):
-        return {"ETMCR": 0, "ETMTRACEIDR": trace_id, "ETMCCER": 0, "ETMIDR": self.ETMIDR}
+        control = 0 if self.context_id is None else 3 << 14
+        return {"ETMCR": control, "ETMTRACEIDR": trace_id, "ETMCCER": 0, "ETMIDR": self.ETMIDR}
 
     def is_thumb(self, address):
         return self.code[address].isa == "t32"
 
-    def sync(self, address):
-        self.write(bytes(5), 0x80, 0x08,
-                   self.sync_payload(struct.pack("<I", address | self.is_thumb(address))))
+    def sync(self, address, starts=False):
+        """An A-sync and an I-sync packet: a periodic one, unless tracing STARTS."""
+        target = struct.pack("<I", address | self.is_thumb(address))
+        self.write(bytes(5), 0x80, 0x08, self.sync_payload(target, bytes([starts << 5 | 1])))
         self.last_sync = len(self.output)
 
     def address(self, address):
@@ -376,7 +381,7 @@ class Armv7Encoder(Encoder):
 
     def run(self, addresses):
         """All of ADDRESSES but the last. The one before that must be a branch."""
-        self.sync(addresses[0])
+        self.sync(addresses[0], starts=True)
         for address, following in zip(addresses, addresses[1:]):
             kind = self.code[address].kind
             is_waypoint = kind not in (Kind.PLAIN, Kind.SVC)
@@ -391,8 +396,8 @@ class Armv7Encoder(Encoder):
 class Ptm(Armv7Encoder):
     ETMIDR = 0x411cf312
 
-    def sync_payload(self, address):
-        return address + b"\x01"
+    def sync_payload(self, address, information):
+        return address + information + self.context_bytes()
 
     def step(self, kind, is_waypoint, taken, following):
         if kind is Kind.INDIRECT and taken:
@@ -405,8 +410,8 @@ class Etm3(Armv7Encoder):
     ETMIDR = 0x410cf250
     SPELLS_OUT_BLX = True
 
-    def sync_payload(self, address):
-        return b"\x01" + address
+    def sync_payload(self, address, information):
+        return self.context_bytes() + information + address
 
     def step(self, kind, is_waypoint, taken, following):
         self.write(0x84 if taken or not is_waypoint else 0xc0)

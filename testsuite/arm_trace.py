@@ -120,7 +120,7 @@ class CoresightData(perf_data.PerfData):
             registers = list(encoder.registers(TRACE_ID + 2 * cpu).values())
             magic = {4: 0x30, 7: 0x40, 8: 0x50}[len(registers)] * 0x0101010101010101
             info += [magic, cpu, *([len(registers)] if version else []), *registers]
-        traces_context = getattr(encoder, "context_id", None) is not None
+        traces_context = encoder.context_id is not None
         super().__init__(perf_data.CORESIGHT, info, traces_context << 14, True, per_cpu)
         self.pending = {}
 

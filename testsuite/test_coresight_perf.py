@@ -92,6 +92,24 @@ def test_context_ids_assign_a_cpus_trace_to_threads(walk, tmp_path):
     check(trace, parts[2][0] + parts[3][0], 0, thread=2)
 
 
+@pytest.mark.parametrize("protocol, shift", [(etm.Etm4, 0), (etm.Ptm, 8), (etm.Etm3, 8)])
+def test_processes_in_one_buffer_each_have_their_own_code(build, tmp_path, protocol, shift):
+    programs = {PID: execute(build, "a32"), PID + 1: execute(build, "a32", "-O2")}
+    data = CoresightData(protocol({}, context_id=0))
+    stream, expected = b"", []
+    for pid, program in programs.items():
+        start = program.index("main")
+        ran = program.addresses[start:program.addresses.index(program.symbols["qsort"], start) + 1]
+        encoder = protocol(program.code, context_id=pid << shift)
+        stream += encoder.run(*([ran[:-1], ran[-1]] if protocol is etm.Etm4 else [ran])).take()
+        data.map_program(program, pid=pid)
+        expected.append(ran[:-1])
+    data.add_slice(stream, 100)
+    trace = data.save(tmp_path)
+    for number, addresses in enumerate(expected, 1):
+        check(trace, addresses, 0, thread=number)
+
+
 def test_loss_in_a_shared_buffer_is_a_gap_for_each_of_its_threads(walk, tmp_path):
     data, encoder = recording(walk, etm.Etm4(walk.code, context_id=PID + 1))
     data.fork(PID, PID + 1)

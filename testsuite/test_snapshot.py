@@ -48,6 +48,7 @@ SPELLINGS = {
     "lower case": lambda text: text.lower().encode(),
     "spaces": lambda text: text.replace("=", " = ").replace("\n", " \n\t").encode(),
     "comments": lambda text: f"# {'long ' * 99}\n{text}".replace("\n", " ; note\n").encode(),
+    "hash comments": lambda text: text.replace("\n", "  # note\n").encode(),
     "quotes": lambda text: re.sub(r"=(.*)", r'="\1"', text).encode(),
     "long list": lambda text: text.replace("=buffer0", "=" + ", " * 200 + "buffer0,").encode(),
     "backslash": lambda text: text.replace("file=", "file=.\\").encode(),
@@ -72,11 +73,15 @@ def test_raw_dumps_with_offsets(walk, snapshot):
     assert exported_addresses(snapshot) == walk.addresses
 
 
-def test_buffer_in_several_files(walk, snapshot):
+@pytest.mark.parametrize("framed", [True, False], ids=["framed", "raw"])
+def test_buffer_cut_anywhere_into_files(walk, tmp_path, framed):
+    encoder = etm.Etm4(walk.code, sync_period=100).run(walk.addresses)
+    snapshot = simple_snapshot(tmp_path, walk, encoder, framed)
     data = (snapshot / "trace.bin").read_bytes()
-    (snapshot / "a.bin").write_bytes(data[:1001])
-    (snapshot / "b.bin").write_bytes(data[1001:])
-    edit(snapshot / "trace.ini", "trace.bin", "a.bin, b.bin")
+    starts = range(0, len(data), 7)
+    for start in starts:
+        (snapshot / str(start)).write_bytes(data[start:start + 7])
+    edit(snapshot / "trace.ini", "trace.bin", ", ".join(map(str, starts)))
     assert exported_addresses(snapshot) == walk.addresses
 
 
@@ -109,10 +114,11 @@ def test_saved_as_trail(walk, snapshot, tmp_path):
     (CPU, "class=core", "core", f"{CPU}:3: expected [section] or key=value"),
     ("trace.ini", "trace.bin", "../trace.bin", "lies outside the snapshot"),
     ("trace.ini", "trace.bin", "gone.bin", "gone.bin: No such file"),
+    ("trace.ini", "=ETB\n\n[core", "=ETF\n\n[core", "names no ETM, PTM or ETE device"),
     ("trace.ini", "=buffer0", "=buffer1", "has no [buffer1] section"),
     ("trace.ini", "=buffer0", "=" + "buffer0," * 257, "more than 256 buffers"),
     ("snapshot.ini", "[device_list]", "[device_list]" + "\nd=x" * 1024, "the limit is 1024"),
-    ("snapshot.ini", "[trace]", "#" * 2 ** 18, "snapshot.ini"),
+    ("snapshot.ini", "[trace]", "#" * 2 ** 18, "snapshot.ini: larger than the limit"),
     (CPU, "[dump]", "[dump]\nfile=program\naddress=0\n" * 8192 + "[dump]", "more than 8192 dumps"),
 ], ids=lambda value: value[:16])
 def test_bad_snapshot_is_refused_with_the_cause(snapshot, name, old, new, message):

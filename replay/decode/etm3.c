@@ -36,6 +36,8 @@ static struct bkt_error *add_range(struct etm3_stream *stream, const ocsd_generi
 
 	if (held->end != range->st_addr || held->isa != isa)
 		TRY(release_block(stream));
+	if (stream->next && stream->next != range->st_addr)
+		TRY(flow_add_mismatch(&stream->base.flow, stream->next));
 	if (!held->count)
 		*held = (struct block){ .address = range->st_addr, .isa = isa };
 	held->end = range->en_addr;

@@ -124,6 +124,18 @@ static void drop_key_suffix(char *line)
 		memmove(suffix, equals, strlen(equals) + 1);
 }
 
+/* inih allows no # for a comment after a value, and sees only the start of a long line. */
+static char *drop_comment(char *line)
+{
+	for (char *mark = line; (mark = strpbrk(mark, "#;")); mark++) {
+		if (mark > line && isblank((unsigned char)mark[-1])) {
+			*mark = '\0';
+			break;
+		}
+	}
+	return line;
+}
+
 /* Gives inih the next line, without the indentation that it would take for a continued value. */
 static char *read_line(char *buffer, int size, void *context)
 {
@@ -133,7 +145,7 @@ static char *read_line(char *buffer, int size, void *context)
 		return NULL;
 
 	bool is_crlf = text_starts_with(parser->rest + strcspn(parser->rest, "\r\n"), "\r\n");
-	char *line = text_trim(strsep(&parser->rest, "\r\n"));
+	char *line = text_trim(drop_comment(strsep(&parser->rest, "\r\n")));
 	parser->rest = is_crlf ? parser->rest + 1 : parser->rest;
 	parser->line++;
 	parser->long_value = NULL;
@@ -267,8 +279,7 @@ struct bkt_error *ini_need_number(const struct ini_section *section, const char 
 	errno = 0;
 	*ret = strtoull(text, &end, is_hex ? 16 : 10);
 	bool is_ambiguous = !is_hex && text[0] == '0' && *ret >= 8;
-	end += strspn(end, " \t");
-	if (!isdigit((unsigned char)text[0]) || errno || is_ambiguous || (*end && *end != '#'))
+	if (!isdigit((unsigned char)text[0]) || errno || is_ambiguous || *end)
 		return error_new(BKT_ERROR_BAD_DATA,
 				 "%s:%u: %s=%s is not a decimal number, or hex with 0x",
 				 section->path, ini_find(section, key)->line, key, text);

@@ -252,8 +252,10 @@ static struct bkt_error *read_buffers(struct reading *reading)
 		TRY(read_buffer(reading, name));
 	}
 	if (!reading->layout->buffers.count)
-		return error_new(BKT_ERROR_BAD_DATA, "%s holds no instruction trace",
-				 reading->directory);
+		return error_new(
+			BKT_ERROR_BAD_DATA,
+			"%s: [source_buffers] names no ETM, PTM or ETE device for any buffer",
+			reading->layout->metadata.path);
 	return NULL;
 }
 
