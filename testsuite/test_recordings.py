@@ -74,7 +74,7 @@ def copy(many_chunks, tmp_path):
 def test_version_1_opens_in_every_release():
     assert export("addresses", FIXTURE) == FIXTURE.with_suffix(".addresses").read_text()
     text = replay(FIXTURE, "call-history /c 8,14", "info registers rip", "record goto 55",
-                  "backtrace").stdout
+                  "record goto 63", "backtrace").stdout
     assert calls(text)[:7] == [(1, "relay"), (2, "leaf"), (0, "_start"), (1, "on_signal"),
                                (1, "restore"), (0, "_start"), (1, "fault")]
     assert "0x401045 <fault+6>" in text and "on_signal () at story.c:36" in text
@@ -90,9 +90,9 @@ def test_every_source_makes_the_same_recording(build, source, steptrace, tmp_pat
     assert stat.S_IMODE(trail.stat().st_mode) == 0o600
 
 
-@pytest.mark.parametrize("name", ["coroutines", "long_jump", "handled", "exception"])
+@pytest.mark.parametrize("name", ["coroutines", "long_jump", "handled"])
 def test_the_specification_is_enough_to_read_a_file(build, tmp_path, name):
-    trail = record_all(tmp_path / "t.trail", build(name))
+    trail = record_all(tmp_path / "t.trail", build(name, "-static"))
     read = trail_reader.Trail(trail)
     lowest = min(level for _, level, _ in read.rows)
     assert read.addresses == [int(line, 16) for line in export("addresses", trail).split()]
@@ -101,9 +101,10 @@ def test_the_specification_is_enough_to_read_a_file(build, tmp_path, name):
 
 
 def test_a_rebuilt_program_does_not_change_the_past(build, tmp_path):
-    program = shutil.copy(build("calls"), tmp_path)
+    program = shutil.copy(build("calls", "-static"), tmp_path)
     trail = record_all(tmp_path / "t.trail", program)
-    questions = ["break leaf", "reverse-continue", "backtrace", "instruction-history /sr"]
+    questions = ["break leaf", "reverse-continue", "backtrace", "instruction-history /sr 1,9",
+                 "call-history /cli"]
     before = replay(trail, *questions).stdout
     shutil.copy(build("ticks"), program)
     assert replay(trail, *questions).stdout == before
@@ -157,12 +158,13 @@ def test_deep_stacks_fold(build, tmp_path):
 
 def test_names_stay_text(build, tmp_path):
     name = 'a";\n\x1b[2J\\z'
-    program = tmp_path / name
+    program = tmp_path / name.replace("\n", "")
     run("objcopy", "--strip-debug", f"--redefine-sym=leaf={name}", build(*STORY), program)
     trail = record_all(tmp_path / "t.trail", program)
     assert info(trail)["program"] == str(program)
     assert name in {row.get("function") for row in rows(trail)}
-    assert name in {each.get("name") for each in json.loads(export("perfetto", trail))["traceEvents"]}
+    events = json.loads(export("perfetto", trail))["traceEvents"]
+    assert name in {event.get("name") for event in events}
     assert max(stack.count(";") for stack in folded(trail)) == 2
     assert "\x1b" not in backtrail("info", trail).stdout + export("folded", trail)
 

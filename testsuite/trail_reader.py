@@ -91,7 +91,7 @@ class Trail:
                 for _ in ("mapping", "start", "entry", "end of prologue", "end"):
                     item.uleb()
                 item.string()
-                self.names.append(item.string().decode())
+                self.names.append((item.string() or b"??").decode())
             elif kind in (RUN, MARK):
                 self.address += item.diff()
                 self.runs.append(self.read_run(item) if kind == RUN else None)

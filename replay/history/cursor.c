@@ -50,6 +50,7 @@ static void read_damaged(const struct chunk_header *header, uint64_t number, str
 {
 	ret->kind = ENTRY_GAP;
 	ret->gap = damaged_chunk_mark();
+	ret->gap_last = header->first + header->insns - 1;
 	ret->level = header->level;
 	ret->segment = header->segments_before + MIN(number - header->first + 1, header->segments);
 }
@@ -87,6 +88,7 @@ struct bkt_error *cursor_read(struct cursor cursor, struct entry *ret)
 	if (run_table_is_mark(runs, id)) {
 		ret->kind = ENTRY_GAP;
 		ret->gap = run_table_mark(runs, id);
+		ret->gap_last = cursor.number;
 	} else {
 		read_insn(runs, id, position, ret);
 	}

@@ -35,6 +35,7 @@ struct entry {
 	function_id function;
 	bool speculative;
 	struct mark gap;
+	uint64_t gap_last; /* A damaged part of a file is one gap of many numbers and segments. */
 	uint64_t segment;
 	int64_t level;
 	size_t event_count; /* Events between the previous number and this one. */

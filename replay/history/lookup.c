@@ -8,7 +8,7 @@ struct mark damaged_chunk_mark(void)
 	return (struct mark){
 		.kind = MARK_GAP,
 		.value = GAP_DAMAGED_FILE,
-		.text = "this part of the file is damaged",
+		.text = "this chunk cannot be read",
 	};
 }
 

@@ -236,6 +236,21 @@ static struct bkt_error *print_row(const struct call_listing *listing, const str
 	return error;
 }
 
+/* A damaged part of a file is one row. ROW grows to its end, and *NEXT is the row after it. */
+static struct bkt_error *cross_damage(const struct call_listing *listing, struct segment *row,
+				      struct segment *next)
+{
+	struct cursor cursor = { listing->pager.history, row->first };
+	struct entry entry;
+
+	TRY(cursor_read(cursor, &entry));
+	if (entry.kind != ENTRY_GAP)
+		return NULL;
+	row->last = cursor.number = entry.gap_last;
+	TRY(cursor_read(cursor, &entry));
+	return find_shown(listing, entry.segment + 1, FORWARD, next);
+}
+
 static struct bkt_error *print_page(const struct call_listing *listing, struct page page)
 {
 	struct segment next = { 0 };
@@ -248,6 +263,8 @@ static struct bkt_error *print_page(const struct call_listing *listing, struct p
 
 		TRY(cross_row(listing, FORWARD, page.end - 1, &edge, &next));
 		row.last = edge.last;
+		if (row.entry == SEGMENT_GAP)
+			TRY(cross_damage(listing, &row, &next));
 		TRY(print_row(listing, &row));
 	}
 	return NULL;

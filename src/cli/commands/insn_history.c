@@ -52,7 +52,6 @@ static void print_entry(struct insn_listing *listing, uint64_t number, const str
 static struct bkt_error *print_rows(struct insn_listing *listing, struct cursor cursor,
 				    uint64_t end)
 {
-	struct segment gap;
 	struct entry entry;
 
 	for (; cursor.number < end; cursor.number++) {
@@ -60,11 +59,8 @@ static struct bkt_error *print_rows(struct insn_listing *listing, struct cursor 
 		TRY(cursor_read(cursor, &entry));
 		TRY(print_events(listing->session, cursor, &entry));
 		print_entry(listing, cursor.number, &entry);
-		if (entry.kind == ENTRY_GAP && entry.gap.value == GAP_DAMAGED_FILE) {
-			/* Every number in a damaged part of a file is this same gap. */
-			TRY(cursor_segment(cursor, &gap));
-			cursor.number = MAX(cursor.number, MIN(gap.last, end - 1));
-		}
+		if (entry.kind == ENTRY_GAP)
+			cursor.number = entry.gap_last;
 	}
 	return NULL;
 }
