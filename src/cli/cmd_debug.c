@@ -87,15 +87,15 @@ static struct bkt_error *greet_with_trace(struct session *session)
 	}
 
 	struct history_stats stats = history_stats(thread->history);
+	uint64_t count = stats.end - stats.first - stats.gaps - stats.unreadable;
 	struct signal_text signal = signal_text(thread->signal);
-	output_printf(session->output, "Thread %u of %zu has %" PRIu64 " instructions", thread->id,
-		      target_thread_count(target), stats.end - stats.first);
+	output_printf(session->output, "Thread %u of %zu has %" PRIu64 " instruction%s", thread->id,
+		      target_thread_count(target), count, count == 1 ? "" : "s");
 	if (thread->signal)
 		output_printf(session->output, ", and ends with %s, %s", signal.name,
 			      signal.description);
 	output_printf(session->output, ".\n");
-	return stats.end > stats.first ? print_selected_frame(session, NUMBERED_FRAME_AND_LINE)
-				       : NULL;
+	return count ? print_selected_frame(session, NUMBERED_FRAME_AND_LINE) : NULL;
 }
 
 static struct bkt_error *load(struct session *session, const struct request *request)

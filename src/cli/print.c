@@ -153,14 +153,15 @@ void print_mark(struct session *session, const struct mark *mark)
 		print_gap(output, mark);
 		break;
 	case MARK_SIGNAL:
-		output_styled(output, STYLE_TITLE, "[signal handler for %s]", signal.name);
+		output_styled(output, STYLE_TITLE, "[signal handler%s%s]",
+			      mark->value ? " for " : "", mark->value ? signal.name : "");
 		break;
 	case MARK_SIGNAL_RETURN:
 		output_styled(output, STYLE_TITLE, "[return from handler]");
 		break;
 	case MARK_EXCEPTION:
 		if (mark->text)
-			output_styled(output, STYLE_TITLE, "[exception %d: %s]", mark->value, text);
+			output_styled(output, STYLE_TITLE, "[exception: %s]", text);
 		else
 			output_styled(output, STYLE_TITLE, "[exception %d]", mark->value);
 		break;

@@ -124,6 +124,15 @@ static char *read_line(const char *text)
 	return prompt.edits_lines ? read_edited_line(text) : read_plain_line();
 }
 
+static char *read_answer(const char *question)
+{
+	rl_inhibit_completion = true;
+
+	char *answer = read_line(question);
+	rl_inhibit_completion = false;
+	return answer;
+}
+
 void prompt_init(struct session *session)
 {
 	static char word_breaks[] = " \t,*&'";
@@ -132,7 +141,7 @@ void prompt_init(struct session *session)
 	if (!isatty(STDIN_FILENO))
 		return;
 
-	session->ask = read_line;
+	session->ask = read_answer;
 	prompt.edits_lines = true;
 	rl_readline_name = PACKAGE_NAME;
 	rl_outstream = isatty(STDOUT_FILENO) ? stdout : stderr;

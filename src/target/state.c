@@ -15,7 +15,9 @@ struct bkt_error *target_known_entry(struct cursor *cursor, struct entry *ret)
 		if (ret->kind == ENTRY_INSN)
 			return NULL;
 		if (cursor->number <= stats.first)
-			return error_new(BKT_ERROR_NOT_FOUND, "No stack.");
+			return error_new(
+				BKT_ERROR_NOT_FOUND,
+				"No stack: this thread's history has no instruction here.");
 	}
 }
 

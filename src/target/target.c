@@ -110,7 +110,7 @@ static uint32_t most_interesting_thread(const struct trace *trace)
 
 		if ((*thread)->signal)
 			return (*thread)->id;
-		if (!first_with_history && stats.end > stats.first)
+		if (!first_with_history && stats.end - stats.first > stats.gaps + stats.unreadable)
 			first_with_history = (*thread)->id;
 	}
 	return first_with_history;

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "replay/base/text.h"
 #include "replay/history/query.h"
 #include "src/cli/commands/paging.h"
 
@@ -149,6 +150,20 @@ static int compare_calls(const void *a, const void *b)
 	return (left->insns < right->insns) - (left->insns > right->insns);
 }
 
+/* A stripped program is mostly nameless functions, which only their places tell apart. */
+static void print_function(struct session *session, function_id id)
+{
+	struct image *image = session->target->trace->image;
+	struct function function = image_function(image, id);
+	const struct module *module = image_mapping(image, function.mapping).module;
+
+	output_styled(session->output, STYLE_FUNCTION, "%s", image_function_name(image, id));
+	if (!function.symbol && function.start)
+		output_printf(session->output, " at 0x%" PRIx64, function.start);
+	if (!function.symbol && module)
+		output_printf(session->output, " in %s", text_base_name(module_path(module)));
+}
+
 static struct bkt_error *print_totals(struct session *session, const function_total_vector *totals,
 				      bool own_only, uint64_t rows)
 {
@@ -169,8 +184,7 @@ static struct bkt_error *print_totals(struct session *session, const function_to
 		output_printf(output, "%12" PRIu64 " %14" PRIu64 " %6.1f%%  ", total->calls,
 			      total->insns,
 			      PERCENT * (double)total->insns / (double)MAX(all_insns, 1));
-		output_styled(output, STYLE_FUNCTION, "%s",
-			      image_function_name(trace->image, total->function));
+		print_function(session, total->function);
 		output_printf(output, "\n");
 	}
 	if (listed > rows)

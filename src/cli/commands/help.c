@@ -5,6 +5,7 @@
 
 enum {
 	NAME_COLUMN = 30,
+	SUMMARY_COLUMN = 50,
 };
 
 static const struct {
@@ -30,6 +31,18 @@ static const char introduction[] =
 	"\"help TOPIC\" lists commands, \"help all\" lists all, and \"help COMMAND\" describes "
 	"one:";
 
+static void print_wrapped(struct output *output, const char *text, size_t length)
+{
+	const char *space;
+
+	while (length > SUMMARY_COLUMN && (space = memrchr(text, ' ', SUMMARY_COLUMN))) {
+		output_printf(output, "%.*s\n%*s", (int)(space - text), text, NAME_COLUMN, "");
+		length -= space + 1 - text;
+		text = space + 1;
+	}
+	output_printf(output, "%.*s\n", (int)length, text);
+}
+
 static void print_summary(struct session *session, const struct command *command)
 {
 	struct output *output = session->output;
@@ -41,7 +54,7 @@ static void print_summary(struct session *session, const struct command *command
 		output_printf(output, "\n%*s", NAME_COLUMN, "");
 	else
 		output_printf(output, "%*s", NAME_COLUMN - (int)strlen(command->name), "");
-	output_printf(output, "%.*s\n", (int)strcspn(command->help, "\n"), command->help);
+	print_wrapped(output, command->help, strcspn(command->help, "\n"));
 }
 
 static void describe(struct session *session, const struct command *command)

@@ -242,7 +242,7 @@ struct bkt_error *add_source_commands(struct command_table *table)
 			TRY(command_table_generate(table, "record ", command, ""));
 		TRY(string_vector_take(
 			&table->strings,
-			text_format("Start recording, by this means: %s.", source->format)));
+			text_format("Start recording with this source: %s.", source->format)));
 		command.help = *vector_last(&table->strings);
 		TRY(command_table_generate(table, "record btrace ", command, ""));
 	}
@@ -252,9 +252,8 @@ struct bkt_error *add_source_commands(struct command_table *table)
 const struct command record_commands[] = {
 	{ "record", NULL, start_recording, NULL, NO_REPEAT, BEST_SOURCE },
 	{ "record full", NULL, start_recording, NULL, NO_REPEAT, FULL_RECORDING },
-	{ "record btrace", NULL, start_recording,
-	  "Start recording all threads, with the best source of trace that works here.", NO_REPEAT,
-	  BEST_SOURCE },
+	{ "record btrace", NULL, start_recording, "Start recording, with the best source here.",
+	  NO_REPEAT, BEST_SOURCE },
 	{ "record stop", NULL, stop_recording, "Stop recording, and delete the histories.",
 	  NO_REPEAT },
 	{ "info record", NULL, info_record, "Say what is recorded for the selected thread.",
