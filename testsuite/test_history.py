@@ -66,10 +66,12 @@ def test_overflow_renumbers_and_says_so(build, source):
 
 
 def test_a_window_keeps_numbers_and_backtraces(build, source):
-    _, [whole] = run_ticks(build, source, 100, [DRAIN], ALL_INSNS)
+    settings = [f"set record btrace {source.name} buffer-size 4096",
+                "set record btrace insn-number-max 50"]
+    _, [whole] = run_ticks(build, source, 700, [DRAIN], ALL_INSNS)
     last = instructions(whole)[-1][0]
     result, [info, window, _, stack, *_] = run_ticks(
-        build, source, 100, [DRAIN, "set record btrace insn-number-max 50"], "info record",
+        build, source, 700, settings, "info record",
         f"instruction-history {last - 49},{last}", "record goto begin", "backtrace",
         "record goto 3", "instruction-history 3", check=False)
     assert instructions(window) == instructions(whole)[-50:]
@@ -211,7 +213,8 @@ def test_each_thread_has_its_own_history_and_position(build, source):
 
 
 def test_a_saved_recording_answers_as_the_live_one_did(build, source, tmp_path):
-    questions = [ALL_INSNS.replace(" ", " /s ", 1), "call-history /cli 1,99", "record find leaf",
+    """But for the names of variables, which are not saved."""
+    questions = ["instruction-history /s 1,999", "call-history /cli 1,99", "record find leaf",
                  "record summary", "info registers", "break leaf", "reverse-continue", "backtrace",
                  "reverse-finish", "reverse-step", "next", "disassemble", "list"]
     program = tmp_path / "calls"
@@ -223,7 +226,7 @@ def test_a_saved_recording_answers_as_the_live_one_did(build, source, tmp_path):
     program.unlink()
     saved = replay(trail, *(line for question in questions for line in ("echo @@@\\n", question)))
     assert saved.stdout.split("@@@\n")[1:] == [
-        text.replace("Breakpoint 3", "Breakpoint 1") for text in live]
+        text.replace("Breakpoint 3", "Breakpoint 1").replace(" <total>", "") for text in live]
 
 
 def test_a_failed_save_keeps_the_history(build, tmp_path):

@@ -12,7 +12,7 @@ from support import BACKTRAIL, TOP, backtrail, batch, debug, need, run
 from transcript import calls, frames, sections
 
 
-@pytest.mark.parametrize("location", ["plugin_work", "*plugin_work"])
+@pytest.mark.parametrize("location", ["plugin_work", "plugin.c:5", "*plugin_work"])
 @pytest.mark.parametrize("recording", [[], ["record btrace"]], ids=["plain", "recorded"])
 def test_breakpoint_in_a_library_that_loads_later(build, location, recording):
     library = build("late_library", "-DLIBRARY", "-shared", "-fPIC")
@@ -46,11 +46,11 @@ def test_signals(build, commands, ending):
     assert (announced in result.stdout + result.stderr) == ("noprint" not in commands[0])
 
 
-@pytest.mark.parametrize("name, line", [("long_jump", "after();"), ("exception", "catch (int)")])
-def test_next_does_not_lose_control_when_a_call_never_returns(build, name, line):
-    steps = sections(build(name), "break outer", "run", "up", "frame 0", "delete", "start",
-                     *["next"] * 4)[-4:]
-    assert any(line in step or "after();" in step for step in steps)
+@pytest.mark.parametrize("name, steps, line", [("long_jump", 2, "setjmp(landing)"),
+                                               ("exception", 1, "catch (int)")])
+def test_next_over_a_call_that_never_returns(build, name, steps, line):
+    *_, landing, stack = sections(build(name), "start", f"next {steps}", "backtrace")
+    assert frames(stack) == ["main"] and (line in landing or "after();" in landing)
 
 
 def test_finish_takes_a_count(build):

@@ -103,6 +103,16 @@ def test_ctrl_c_ends_a_long_listing(build, terminal):
     prompt.type("instruction-history 1,99999999\n", until="<tick+")
     assert "Quit" in prompt.type("\x03")
     assert "#0 " in prompt.run("record goto 100000")
+    assert prompt.run("instruction-history 7,7").startswith("7\t")
+
+
+def test_ctrl_c_ends_a_long_replay_at_a_usable_place(build, terminal):
+    prompt = terminal(build("ticks"), 20000000)
+    prompt.run("start", "set record btrace on-overflow drain", "record btrace", "continue",
+               "break tick", "ignore 2 100000000")
+    prompt.type("reverse-continue\n", until="Continuing.")
+    assert "Replay interrupted." in prompt.type("\x03")
+    assert "Replay in progress." in prompt.run("reverse-stepi", "info record")
 
 
 def test_the_program_has_the_terminal_and_its_own_modes(terminal):

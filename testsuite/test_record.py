@@ -44,8 +44,11 @@ def test_the_default_file_name(build, tmp_path):
 
 @pytest.mark.parametrize("keeping", [[], ["--all"]], ids=str)
 def test_on_crash_writes_nothing_otherwise(build, tmp_path, keeping):
-    result = record(tmp_path, "--on-crash", *keeping, build("crash"))
-    assert (result.returncode, result.stderr, list(tmp_path.iterdir())) == (7, "", [])
+    trail = tmp_path / "t.trail"
+    record(tmp_path, "--on-crash", "-o", trail, *keeping, build("crash"), "write")
+    result = record(tmp_path, "--on-crash", "-o", trail, *keeping, build("crash"))
+    assert (result.returncode, result.stderr, list(tmp_path.iterdir())) == (7, "", [trail])
+    assert frames(replay(trail, "backtrace").stdout)[0] == "victim"
 
 
 @pytest.mark.parametrize("how, fatal, bad_return", [

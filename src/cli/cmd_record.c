@@ -46,6 +46,7 @@ struct recorder {
 	char *name; /* Of the program. */
 	char *path;
 	struct trace_stream *stream;
+	char *draft_path; /* Where the stream goes, if it is kept only after a crash. */
 	time_t flushed_at;
 	unsigned copies;
 	struct crash crash;
@@ -109,6 +110,18 @@ static void let_go_of_streams(const struct request *request)
 	dup2(nothing, STDOUT_FILENO);
 }
 
+/* A run that does not crash must not replace the recording of one that did. */
+static struct bkt_error *start_stream(struct recorder *recorder)
+{
+	if (recorder->request->only_on_crash) {
+		recorder->draft_path = text_format("%s.%d.part", recorder->path, getpid());
+		if (!recorder->draft_path)
+			return error_no_memory();
+	}
+	return trace_stream_start(recorder->target.trace, recorder->draft_path ?: recorder->path,
+				  &recorder->stream);
+}
+
 static struct bkt_error *start(struct recorder *recorder)
 {
 	const struct request *request = recorder->request;
@@ -129,7 +142,7 @@ static struct bkt_error *start(struct recorder *recorder)
 	live_set_job_control(target->live, true);
 	TRY(target_record_start(target, request->source));
 	if (request->keeps_all)
-		TRY(trace_stream_start(target->trace, recorder->path, &recorder->stream));
+		TRY(start_stream(recorder));
 	if (request->pid)
 		output_notice(recorder->output, "backtrail: recording process %d until Ctrl-C.",
 			      request->pid);
@@ -260,9 +273,13 @@ static struct bkt_error *save(struct recorder *recorder)
 {
 	struct trace_stream *stream = TAKE(recorder->stream);
 
-	if (stream)
-		return trace_stream_finish(stream);
-	return trace_save(recorder->target.trace, recorder->path, &recorder->output->observer);
+	if (!stream)
+		return trace_save(recorder->target.trace, recorder->path,
+				  &recorder->output->observer);
+	TRY(trace_stream_finish(stream));
+	if (recorder->draft_path && rename(recorder->draft_path, recorder->path) < 0)
+		return error_system(errno, "cannot rename %s", recorder->draft_path);
+	return NULL;
 }
 
 /* Ctrl-C and a closed pipe are how programs are ended on purpose. */
@@ -321,6 +338,7 @@ static int record(const struct request *request, struct output *output)
 	target_deinit(&recorder.target);
 	free(recorder.name);
 	free(recorder.path);
+	free(recorder.draft_path);
 	return status;
 }
 

@@ -256,6 +256,8 @@ struct bkt_error *command_match(const struct command_table *table, const char *l
 	}
 
 	ret->command = find_exact(table, ret->name);
+	if (!ret->command && !has_subcommands(table, ret->name))
+		return undefined(&(struct command_match){ .args = line });
 	if (!*ret->args || (ret->command && ret->command->usage))
 		return NULL;
 	if (has_subcommands(table, ret->name))

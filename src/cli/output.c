@@ -42,7 +42,12 @@ static bool is_capable_terminal(FILE *stream)
 
 static void note_failure(struct output *output)
 {
-	if (!output->errnum && ferror(output->results))
+	if (output->errnum || !ferror(output->results))
+		return;
+	/* A write that Ctrl-C cut short says nothing about the next. */
+	if (errno == EINTR)
+		clearerr(output->results);
+	else
 		output->errnum = errno ?: EIO;
 }
 

@@ -88,10 +88,11 @@ struct session {
 	struct command_table commands;
 	struct disassembler *disassembler;
 	struct source_cache sources;
-	unsigned nesting; /* Of command files, and of commands that run others. */
-	char *repeat;     /* What Enter runs, or NULL. */
-	const char *hint; /* A line to follow the running command's error. */
-	bool has_keeper;  /* See keeper.h. */
+	unsigned nesting;    /* Of command files, and of commands that run others. */
+	char *repeat;        /* What Enter runs, or NULL. */
+	const char *hint;    /* A line to follow the running command's error. */
+	bool has_keeper;     /* See keeper.h. */
+	bool chose_overflow; /* The user has set on-overflow. */
 	bool has_failed;
 	bool wants_quit;
 	int exit_status;

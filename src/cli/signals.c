@@ -29,6 +29,9 @@ void signals_catch(int signal)
 
 	if (signals[signal].caught)
 		return;
+	/* These two end nothing, so they must not cut a write short. */
+	if (signal == SIGWINCH || signal == SIGTSTP)
+		action.sa_flags |= SA_RESTART;
 	if (wake_fd < 0)
 		wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
 	signals[signal].caught = sigaction(signal, &action, &signals[signal].original) == 0;

@@ -49,7 +49,8 @@ void breakpoints_forget_sites(struct breakpoint_table *table)
 		location_search_deinit(&breakpoint->search);
 		breakpoint->hits = 0;
 	}
-	location_search_deinit(&table->loader);
+	for (size_t i = 0; i < LANDMARK_COUNT; i++)
+		location_search_deinit(&table->landmarks[i]);
 	hash_map_deinit(&table->inserted);
 }
 
@@ -60,17 +61,39 @@ struct bkt_error *breakpoints_resolve(struct breakpoint_table *table, struct ima
 	return NULL;
 }
 
-/* Data must never get a trap, so a site waits until there is code at its address. */
+struct bkt_error *breakpoints_find_landmark(struct breakpoint_table *table, struct image *image,
+					    enum landmark landmark, const site_vector **ret)
+{
+	static const char *const names[] = {
+		[LANDMARK_LOADER] = "_dl_debug_state",
+		[LANDMARK_CATCH] = "__cxa_begin_catch",
+		[LANDMARK_LONGJMP] = "longjmp",
+		[LANDMARK_CHECKED_LONGJMP] = "__longjmp_chk",
+	};
+	struct location location = { LOCATION_SYMBOL, (char *)names[landmark] };
+
+	*ret = &table->landmarks[landmark].sites;
+	return location_search(image, &location, &table->landmarks[landmark]);
+}
+
+bool site_is_loaded(const struct site *site, const struct space *space)
+{
+	uint64_t address = site->place.address;
+	const struct space_range *range = space_find(space, address);
+
+	return range && range->executable &&
+	       site_is_at(site, (struct place){ address, range->mapping });
+}
+
 static struct bkt_error *want_sites(const struct space *space, const site_vector *sites,
 				    struct hash_map *wanted)
 {
 	vector_for_each(site, sites) {
 		uint64_t address = site->place.address;
-		const struct space_range *range = space_find(space, address);
 
-		if (range && range->executable &&
-		    site_is_at(site, (struct place){ address, range->mapping }))
-			TRY(hash_map_put(wanted, address, (uint64_t)range->mapping + 1));
+		if (site_is_loaded(site, space))
+			TRY(hash_map_put(wanted, address,
+					 (uint64_t)space_mapping_at(space, address) + 1));
 	}
 	return NULL;
 }
@@ -78,8 +101,7 @@ static struct bkt_error *want_sites(const struct space *space, const site_vector
 static struct bkt_error *list_wanted(struct breakpoint_table *table, struct trace *trace,
 				     struct hash_map *wanted)
 {
-	static char loader_name[] = "_dl_debug_state";
-	static const struct location loader = { LOCATION_SYMBOL, loader_name };
+	const site_vector *loader;
 	bool any = false;
 
 	TRY(breakpoints_resolve(table, trace->image));
@@ -90,8 +112,8 @@ static struct bkt_error *list_wanted(struct breakpoint_table *table, struct trac
 	}
 	if (!any)
 		return NULL;
-	TRY(location_search(trace->image, &loader, &table->loader));
-	return want_sites(&trace->space, &table->loader.sites, wanted);
+	TRY(breakpoints_find_landmark(table, trace->image, LANDMARK_LOADER, &loader));
+	return want_sites(&trace->space, loader, wanted);
 }
 
 struct bkt_error *breakpoints_insert(struct target *target)
@@ -132,7 +154,7 @@ static const struct site *find_site(const site_vector *sites, struct place place
 
 bool breakpoints_is_loader(const struct breakpoint_table *table, struct place place)
 {
-	return find_site(&table->loader.sites, place);
+	return find_site(&table->landmarks[LANDMARK_LOADER].sites, place);
 }
 
 struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table, struct place place)

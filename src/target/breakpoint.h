@@ -4,6 +4,7 @@
 
 #include "replay/base/hash_map.h"
 #include "replay/history/cursor.h"
+#include "replay/image/space.h"
 #include "src/target/location.h"
 
 struct target;
@@ -19,11 +20,20 @@ struct breakpoint {
 	uint64_t hits;
 };
 
+/* Functions at which we stop for our own purposes. */
+enum landmark {
+	LANDMARK_LOADER, /* The dynamic linker announces libraries here. */
+	LANDMARK_CATCH,
+	LANDMARK_LONGJMP,
+	LANDMARK_CHECKED_LONGJMP,
+	LANDMARK_COUNT,
+};
+
 struct breakpoint_table {
 	VECTOR(struct breakpoint) list; /* By rising number. */
 	uint32_t last_number;
-	struct location_search loader; /* Where the dynamic linker announces libraries. */
-	struct hash_map inserted;      /* In the process: each address, and its mapping plus 1. */
+	struct location_search landmarks[LANDMARK_COUNT];
+	struct hash_map inserted; /* In the process: each address, and its mapping plus 1. */
 };
 
 struct breakpoint_hit {
@@ -53,6 +63,14 @@ MUST_CHECK struct bkt_error *breakpoints_resolve(struct breakpoint_table *table,
 
 /* Makes the breakpoints in the stopped process match the table. */
 MUST_CHECK struct bkt_error *breakpoints_insert(struct target *target);
+
+/* *RET lasts until the next call. */
+MUST_CHECK struct bkt_error *breakpoints_find_landmark(struct breakpoint_table *table,
+						       struct image *image, enum landmark landmark,
+						       const site_vector **ret);
+
+/* Whether SITE is in code that SPACE holds now. Data must never get a trap. */
+bool site_is_loaded(const struct site *site, const struct space *space);
 
 bool breakpoints_is_loader(const struct breakpoint_table *table, struct place place);
 

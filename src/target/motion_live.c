@@ -285,21 +285,16 @@ static struct bkt_error *live_step(struct motion *motion)
 	return NULL;
 }
 
-static struct bkt_error *add_escape_traps(struct target *target, const char *name,
+static struct bkt_error *add_escape_traps(struct target *target, enum landmark landmark,
 					  enum escape escape, trap_vector *traps)
 {
-	AUTO_VECTOR symbol_vector symbols = { 0 };
-	const struct trace *trace = target->trace;
+	const site_vector *sites;
 
-	vector_for_each(range, &trace->space.ranges) {
-		symbols.count = 0;
-		if (range->executable && range->mapping)
-			TRY(image_find_symbols(trace->image, range->mapping, name, &symbols));
-		vector_for_each(symbol, &symbols) {
-			if (symbol->kind == SYMBOL_FUNCTION && symbol->address >= range->start &&
-			    symbol->address < range->end)
-				TRY(vector_push(traps, (struct trap){ symbol->address, escape }));
-		}
+	TRY(breakpoints_find_landmark(&target->breakpoints, target->trace->image, landmark,
+				      &sites));
+	vector_for_each(site, sites) {
+		if (site_is_loaded(site, &target->trace->space))
+			TRY(vector_push(traps, (struct trap){ site->place.address, escape }));
 	}
 	return NULL;
 }
@@ -308,9 +303,9 @@ static struct bkt_error *list_traps(struct target *target, uint64_t address, tra
 {
 	TRY(live_update_space(target->live));
 	TRY(vector_push(traps, (struct trap){ address }));
-	TRY(add_escape_traps(target, "__cxa_begin_catch", ESCAPE_CATCH, traps));
-	TRY(add_escape_traps(target, "longjmp", ESCAPE_LONGJMP, traps));
-	return add_escape_traps(target, "__longjmp_chk", ESCAPE_LONGJMP, traps);
+	TRY(add_escape_traps(target, LANDMARK_CATCH, ESCAPE_CATCH, traps));
+	TRY(add_escape_traps(target, LANDMARK_LONGJMP, ESCAPE_LONGJMP, traps));
+	return add_escape_traps(target, LANDMARK_CHECKED_LONGJMP, ESCAPE_LONGJMP, traps);
 }
 
 /* Runs until the selected thread is at one of TRAPS, or as run() does. */

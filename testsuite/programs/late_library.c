@@ -2,6 +2,7 @@
 #include <dlfcn.h>
 
 #ifdef LIBRARY
+#line 1 "plugin.c"
 int plugin_work(int x);
 
 int plugin_work(int x)

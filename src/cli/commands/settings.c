@@ -126,6 +126,19 @@ static struct bkt_error *parse_amount(const char *text, enum setting_kind kind, 
 	return NULL;
 }
 
+/* An overflow would renumber the window, which is what a limit is set to avoid. */
+static void drain_for_limit(struct session *session, const void *changed)
+{
+	struct record_settings *record = &session->target->settings;
+
+	session->chose_overflow |= changed == &record->on_overflow;
+	if (changed != &record->insn_number_max || !record->insn_number_max ||
+	    session->chose_overflow || record->on_overflow == OVERFLOW_DRAIN)
+		return;
+	record->on_overflow = OVERFLOW_DRAIN;
+	output_notice(session->output, "on-overflow is now drain, so that numbers never change.");
+}
+
 static struct bkt_error *set(struct session *session, const struct command *command,
 			     const char *args)
 {
@@ -143,6 +156,7 @@ static struct bkt_error *set(struct session *session, const struct command *comm
 		*(unsigned *)value = choice;
 	else
 		TRY(parse_amount(args, setting->kind, value));
+	drain_for_limit(session, value);
 	return setting->home == IN_TARGET ? target_record_configure(session->target) : NULL;
 }
 

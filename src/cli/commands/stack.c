@@ -14,8 +14,9 @@ static struct bkt_error *backtrace(struct session *session, const struct command
 		TRY(parse_count(args + outermost, &count));
 	TRY(stack_build(session->target, outermost ? SIZE_MAX : count, &stack));
 	if (stack.replaces_damaged)
-		output_notice(session->output,
-			      "The stack is damaged; these frames come from the call history.");
+		output_notice(
+			session->output,
+			"The stack cannot be unwound; these frames come from the call history.");
 	if (stack.went_astray)
 		output_notice(session->output, "Frame 1 did not call frame 0: it returned there.");
 	return print_stack(session, &stack,
