@@ -156,7 +156,8 @@ def test_reverse_continue_after_exit(build, source):
     assert frames(stack) == ["factorial"] * 3 + ["main"]
 
 
-@pytest.mark.parametrize("how, innermost", [("letters", []), ("unmapped", ["??"]), ("null", ["??"])])
+@pytest.mark.parametrize("how, innermost",
+                         [("letters", []), ("unmapped", ["??"]), ("null", ["??"])])
 @pytest.mark.parametrize("ending", [[], ["continue"]], ids=["stopped", "killed"])
 def test_backtrace_with_a_destroyed_stack(build, source, how, innermost, ending):
     *_, stack, _, before = sections(

@@ -73,16 +73,19 @@ def test_a_stripped_program(build):
 def test_a_directory_of_debug_files(build, tmp_path):
     program = build("calls", "-Wl,--build-id=0x0123456789abcdef")
     (tmp_path / ".build-id" / "01").mkdir(parents=True)
-    run(need("objcopy"), "--only-keep-debug", program, tmp_path / ".build-id/01/23456789abcdef.debug")
+    run(need("objcopy"), "--only-keep-debug", program,
+        tmp_path / ".build-id/01/23456789abcdef.debug")
     run("objcopy", "--strip-all", program, tmp_path / "bare")
-    text = debug(tmp_path / "bare", f"set debug-file-directory {tmp_path}", "break leaf", "run").stdout
+    text = debug(tmp_path / "bare", f"set debug-file-directory {tmp_path}",
+                 "break leaf", "run").stdout
     assert "leaf () at calls.c:7" in text
 
 
 def test_recording_follows_exec(build):
     program = build("calls")
     result = debug(need("env"), "break factorial", "starti", "record btrace", "continue",
-                   "reverse-finish", "record find execve", "instruction-history 1,2", args=[program])
+                   "reverse-finish", "record find execve", "instruction-history 1,2",
+                   args=[program])
     assert f"is executing new program: {program}" in result.stderr
     assert "Breakpoint 1, factorial ()" in result.stdout and "execve ran 1 time." in result.stdout
 
@@ -244,7 +247,8 @@ def test_command_files_as_people_save_them(build, tmp_path, content):
 ], ids=["failure", "loop", "utf-16", "long"])
 def test_bad_command_files(build, tmp_path, content, cause):
     (tmp_path / "commands").write_bytes(content)
-    result = backtrail("debug", "-batch", "-x", "commands", build("calls"), cwd=tmp_path, check=False)
+    result = backtrail("debug", "-batch", "-x", "commands", build("calls"), cwd=tmp_path,
+                       check=False)
     assert result.returncode == 1 and cause in result.stderr and "for (" not in result.stdout
 
 

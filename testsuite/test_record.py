@@ -112,7 +112,8 @@ def test_last_and_all_keep_true_numbers(build, source, tmp_path):
 
 def start_recorder(directory, *arguments):
     return subprocess.Popen([BACKTRAIL, "record", "-o", "t.trail", *map(str, arguments)],
-                            cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+                            cwd=directory, stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                            text=True)
 
 
 def last_functions(trail):
