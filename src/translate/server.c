@@ -12,10 +12,11 @@
  * only while both sides have a processor, so it must keep earning its credit.
  */
 enum {
-	POLL_NS = 150 * 1000,
-	THREAD_SPINS = 2000,
-	MAX_CREDIT = 16,
-	PROBE_INTERVAL = 8,
+	POLL_NS = 100 * 1000,
+	THREAD_SPINS = 1500,
+	MAX_CREDIT = 12,
+	PROBE_CREDIT = 3,
+	PROBE_INTERVAL = 64,
 	CLOCK_INTERVAL = 16,
 	ORPHAN_CHECK_NS = 250 * 1000 * 1000,
 	NS_PER_SECOND = 1000 * 1000 * 1000,
@@ -129,10 +130,10 @@ static enum verdict judge(struct translator *translator, struct slot *slot, uint
 	}
 }
 
-void server_serve(struct translator *translator, struct slot *slot)
+bool server_serve(struct translator *translator, struct slot *slot)
 {
 	if (!slot->running || slot->escalated)
-		return;
+		return false;
 
 	struct context *context = slot->context;
 	uint32_t errand = atomic_load(&context->request);
@@ -141,19 +142,25 @@ void server_serve(struct translator *translator, struct slot *slot)
 	if (verdict == VERDICT_ESCALATE) {
 		slot->escalated = true;
 		eventfd_write(translator->event_fd, 1);
-	} else if (verdict == VERDICT_ANSWER) {
-		atomic_store(&context->request, 0);
-		if (atomic_load(&context->waiting))
-			futex(&context->request, FUTEX_WAKE, 1);
 	}
+	if (verdict != VERDICT_ANSWER)
+		return false;
+
+	atomic_store(&context->request, 0);
+	if (!atomic_load(&context->waiting))
+		return true;
+	futex(&context->request, FUTEX_WAKE, 1);
+	return false;
 }
 
-static void serve_all(struct translator *translator)
+static bool serve_all(struct translator *translator)
 {
 	LOCK_TRANSLATOR(translator);
+	bool in_time = false;
 
 	vector_for_each(slot, &translator->slots)
-		server_serve(translator, *slot);
+		in_time |= server_serve(translator, *slot);
+	return in_time;
 }
 
 static int64_t now_ns(void)
@@ -204,17 +211,12 @@ static void *serve(void *argument)
 
 		if (atomic_load(&translator->stopping))
 			break;
-		serve_all(translator);
-
-		bool polls = credit > 0 || round % PROBE_INTERVAL == 0;
-		if (polls && poll_doorbell(shared, seen)) {
-			credit = MIN(credit + 2, MAX_CREDIT);
-			set_spins(shared, THREAD_SPINS);
-			continue;
-		}
-		credit = MAX(credit - 1, 0);
+		credit = serve_all(translator) ? MIN(credit + 1, MAX_CREDIT) : MAX(credit - 1, 0);
+		if (round % PROBE_INTERVAL == 0)
+			credit = MAX(credit, PROBE_CREDIT);
 		set_spins(shared, credit ? THREAD_SPINS : 0);
-		sleep_on_doorbell(shared, seen);
+		if (!credit || !poll_doorbell(shared, seen))
+			sleep_on_doorbell(shared, seen);
 	}
 	pthread_mutex_unlock(&shared->owner);
 	return NULL;

@@ -67,7 +67,10 @@ void translator_free_slot(struct translator *translator, struct slot *slot);
 MUST_CHECK struct bkt_error *server_start(struct translator *translator);
 void server_stop(struct translator *translator);
 
-/* With the lock held: answers SLOT's request, if it has one that can be answered now. */
-void server_serve(struct translator *translator, struct slot *slot);
+/*
+ * With the lock held: answers SLOT's request, if it has one that can be answered now. Returns
+ * whether the thread got an answer without going to sleep for it.
+ */
+bool server_serve(struct translator *translator, struct slot *slot);
 
 #endif
