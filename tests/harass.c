@@ -4,7 +4,7 @@
  * recording.
  *
  *	harass [-s SOURCE] [-r SEED] [-n ACTIONS] [-t] [-d] [-f FROM] [-c CACHE] [-b RING]
- *	       -o FILE PROG [ARG...]
+ *	       [-u TUNING] -o FILE PROG [ARG...]
  *
  * Recording starts at address FROM, and -t switches it off and on. Each history begins with the
  * line "thread N", followed by its addresses, or with -d by their count and hash. The exit status
@@ -213,7 +213,7 @@ static long read_options(int argc, char **argv, struct record_settings *settings
 {
 	long actions = 0;
 
-	for (int option; (option = getopt(argc, argv, "+s:r:n:tdf:c:b:o:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "+s:r:n:tdf:c:b:u:o:")) != -1;) {
 		uint64_t number = optarg ? strtoull(optarg, NULL, 0) : 0;
 
 		if (option == 's')
@@ -224,6 +224,8 @@ static long read_options(int argc, char **argv, struct record_settings *settings
 			actions = (long)number;
 		else if (option == 'f')
 			state.breakpoints[0] = number;
+		else if (option == 'u')
+			settings->soft_tuning = number;
 		else if (option == 'c')
 			settings->soft_cache_size = number;
 		else if (option == 'b')

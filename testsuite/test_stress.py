@@ -6,13 +6,15 @@ import platform
 import pytest
 
 from harass import SOFT, STEP, record
-from support import run
+from support import need, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86-64")
 
 SEEDS = range(1, 1 + int(os.environ.get("BACKTRAIL_STRESS_SEEDS", "1")))
 FLAGS = ("-pthread", "-Wl,-z,now")
 ENDLESS = 10**9
+NEVER_TUNED = ["-u", 1]
+TUNED_AT_EVERY_STOP = ["-u", 2]
 
 
 def harassed(program, *arguments, seed, actions=ENDLESS, options=(), **more):
@@ -24,9 +26,10 @@ def test_histories_equal_steps(build, name):
     program = build(f"guest/{name}", *FLAGS)
     truth = record(STEP, program)
     for seed in SEEDS:
-        recording = harassed(program, seed=seed)
-        assert (recording.status, recording.output) == (0, truth.output)
-        assert recording.addresses == truth.addresses
+        for options in ([], TUNED_AT_EVERY_STOP):
+            recording = harassed(program, seed=seed, options=options)
+            assert (recording.status, recording.output) == (0, truth.output)
+            assert recording.addresses == truth.addresses
 
         # Nothing runs while recording is off, so the pieces make up the whole.
         pieces = harassed(program, seed=seed, options=["-t"])
@@ -38,11 +41,24 @@ def test_histories_equal_steps(build, name):
 def test_thousands_of_stops_at_full_speed(build, seed):
     """Too long to single-step: it is compared with a calm recording, by count and hash."""
     program, turns = build("guest/churn", *FLAGS), 3_000_000
-    calm = record(SOFT, program, turns, options=["-d"])
+    calm = record(SOFT, program, turns, options=["-d", *NEVER_TUNED])
     recording = harassed(program, turns, seed=seed, actions=2500, options=["-d", "-b", 4096])
     assert recording.output == calm.output == run(program, turns).stdout
     assert recording.addresses == calm.addresses
     assert recording.actions > 1000
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("options", [[], TUNED_AT_EVERY_STOP], ids=["when hot", "at every stop"])
+def test_tuning_a_real_program(seed, options):
+    job = ("WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 15000) "
+           "SELECT count(DISTINCT printf('%x', i * i % 9973)) FROM n")
+    # With no start-up file, and so no look at the password file through whatever serves it.
+    command = [need("sqlite3"), "-init", "/dev/null", ":memory:", job]
+    calm = record(SOFT, *command, options=["-d", *NEVER_TUNED], start=None)
+    tuned = harassed(*command, seed=seed, actions=300, options=["-d", *options], start=None)
+    assert tuned.output == calm.output == run(*command).stdout
+    assert tuned.addresses == calm.addresses
 
 
 @pytest.mark.parametrize("seed", SEEDS)

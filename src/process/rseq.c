@@ -35,6 +35,8 @@ bool rseq_find(struct rseq_sections *sections, uint64_t address, struct rseq_sec
 {
 	bool found = false;
 
+	if (!atomic_load(&sections->is_used))
+		return false;
 	pthread_mutex_lock(&sections->lock);
 	vector_for_each(section, &sections->list) {
 		if (rseq_section_holds(*section, address)) {
@@ -71,6 +73,7 @@ struct bkt_error *rseq_learn(struct rseq_sections *sections, const struct proces
 	    !section.abort || rseq_find(sections, section.start, &known))
 		return NULL;
 
+	atomic_store(&sections->is_used, true);
 	pthread_mutex_lock(&sections->lock);
 	struct bkt_error *error = vector_push(&sections->list, section);
 	pthread_mutex_unlock(&sections->lock);

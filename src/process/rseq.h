@@ -6,6 +6,7 @@
 #define BACKTRAIL_PROCESS_RSEQ_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 #include "src/process/process.h"
 
@@ -22,6 +23,7 @@ struct rseq_section {
 
 /* Any thread of ours may use it. All zeros is an empty set. */
 struct rseq_sections {
+	atomic_bool is_used; /* Most programs have none, and need no lock. */
 	pthread_mutex_t lock;
 	VECTOR(struct rseq_section) list;
 };

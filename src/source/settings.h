@@ -30,6 +30,13 @@ enum cpu_choice {
 	CPU_GIVEN,
 };
 
+/* When the `soft` source translates hot code again. Tests compare the three. */
+enum soft_tuning {
+	TUNING_WHEN_HOT,
+	TUNING_NEVER,
+	TUNING_AT_EVERY_STOP,
+};
+
 struct record_settings {
 	uint64_t buffer_sizes[MAX_SOURCES]; /* By source index. */
 	enum overflow_mode on_overflow;
@@ -38,6 +45,7 @@ struct record_settings {
 	bool stop_at_limit;
 	uint64_t memory_limit;    /* 0 for no limit. */
 	uint64_t soft_cache_size; /* Of translated code. */
+	enum soft_tuning soft_tuning;
 	enum cpu_choice cpu_choice;
 	struct cpu_model cpu; /* For CPU_GIVEN. */
 };

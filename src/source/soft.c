@@ -82,6 +82,7 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 
 	source->buffer_size = tape_round_size(source->buffer_size);
 	TRY(translator_init(&soft->translator, source->process, source->rseq));
+	soft->translator.tuning = source->settings->soft_tuning;
 	source->fd = soft->translator.event_fd;
 
 	struct bkt_error *cause = task ? soft_install(soft, task) : NULL;

@@ -142,6 +142,8 @@ static struct bkt_error *try_to_enter(struct soft_thread *thread, uint64_t budge
 	struct slot *slot = thread->slot;
 	LOCK_TRANSLATOR(translator);
 
+	if (translator->tuning == TUNING_AT_EVERY_STOP)
+		tune_at_once(&translator->cache, slot, thread->tape.head);
 	TRY(cache_resolve(&translator->cache, host_pc(thread->base.task), false, ret));
 	if (!ret->block)
 		return NULL;

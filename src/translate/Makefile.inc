@@ -16,10 +16,14 @@ libprogram_a_SOURCES += \
 	src/translate/guest_memory.h \
 	src/translate/passage.c \
 	src/translate/passage.h \
+	src/translate/profile.c \
+	src/translate/profile.h \
 	src/translate/runtime.S \
 	src/translate/runtime.h \
 	src/translate/scan.c \
 	src/translate/server.c \
+	src/translate/shapes.c \
+	src/translate/shapes.h \
 	src/translate/slot.c \
 	src/translate/slot.h \
 	src/translate/syscalls.c \
@@ -27,5 +31,6 @@ libprogram_a_SOURCES += \
 	src/translate/translate.c \
 	src/translate/translator.c \
 	src/translate/translator.h \
+	src/translate/tune.c \
 	src/translate/x86.h
 endif

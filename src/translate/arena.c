@@ -6,7 +6,7 @@ enum {
 	CODE_PARTS = 5,
 	FAR_JUMP_SIZE = 14,
 	/* More than any block takes, so that stubs for far links still fit later. */
-	ROOM_IN_SMALL_PARTS = 2048,
+	ROOM_IN_SMALL_PARTS = 12 * 1024,
 };
 
 static void free_blocks(struct arena *arena)

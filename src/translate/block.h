@@ -1,8 +1,8 @@
 /*
- * Translated code. A block follows the program through untaken conditional branches and through
- * direct jumps and calls. On entry it takes the next word of the ring, and before each stretch it
- * stores there the id of the exit that ends the stretch. So a taken branch needs no stub, and the
- * word that is left behind says which instructions ran.
+ * Translated code. A block is one path through the program, with an exit wherever the program may
+ * leave that path. On entry it takes the next word of the ring, and before each stretch it stores
+ * there the id of the exit that ends the stretch. So an exit needs no stub, and the word that is
+ * left behind says which instructions ran.
  */
 #ifndef BACKTRAIL_TRANSLATE_BLOCK_H
 #define BACKTRAIL_TRANSLATE_BLOCK_H
@@ -14,7 +14,7 @@
 #include "src/translate/x86.h"
 
 enum {
-	MAX_BLOCK_INSNS = 64,
+	MAX_BLOCK_INSNS = 128,
 
 	/*
 	 * A block need not check the ring before an exit that goes forward within its granule. So
@@ -32,9 +32,10 @@ enum point_state {
 	POINT_POINTER_SPILLED = 1 << 1,
 	POINT_R11_LIVE = 1 << 2, /* r11 holds the program's value. */
 	POINT_FLAGS_SPILLED = 1 << 3,
-	POINT_TARGET_IN_R11 = 1 << 4,
-	POINT_AFTER_SYSCALL = 1 << 5, /* rcx holds an address in the cache. */
-	POINT_UNSTABLE = 1 << 6,      /* Cannot be undone, but a few harmless steps lead on. */
+	POINT_TARGET_IN_RCX = 1 << 4,
+	POINT_TARGET_SAVED = 1 << 5,
+	POINT_AFTER_SYSCALL = 1 << 6, /* rcx holds an address in the cache. */
+	POINT_UNSTABLE = 1 << 7,      /* Cannot be undone, but a few harmless steps lead on. */
 };
 
 /* Holds from its offset in the block up to the next point. */
@@ -68,6 +69,8 @@ struct block {
 	struct block *next_landing;
 	bool changing;
 	bool dead;
+	bool is_tuned;
+	uint32_t samples;
 
 	uint16_t insn_count;
 	uint16_t point_count;
@@ -76,6 +79,8 @@ struct block {
 	uint8_t *code; /* The program's instructions, one after the other. */
 	struct block_insn insns[];
 };
+
+typedef VECTOR(struct block *) block_vector;
 
 struct exit {
 	struct block *block;
@@ -105,7 +110,7 @@ struct arena {
 
 	exit_id first_exit;
 	VECTOR(struct exit) exits;
-	VECTOR(struct block *) blocks; /* By rising offset. */
+	block_vector blocks; /* By rising offset. */
 };
 
 /* The instructions chosen for a block. */
@@ -116,6 +121,7 @@ struct block_plan {
 	mapping_id mapping;
 	bool changing; /* Its code can change without a system call. */
 	bool with_landing;
+	bool is_tuned;
 	bool always_checks;
 };
 
@@ -140,6 +146,12 @@ static inline uint64_t exit_target(const struct exit *exit)
 static inline bool kind_is_indirect(enum insn_kind kind)
 {
 	return kind == INSN_JUMP_INDIRECT || kind == INSN_CALL_INDIRECT || kind == INSN_RETURN;
+}
+
+/* loop and jrcxz, which have only a short form and no opposite. */
+static inline bool is_counted_branch(const struct guest_insn *insn)
+{
+	return insn->opcode >= OPCODE_LOOPNE;
 }
 
 /* arena.c */

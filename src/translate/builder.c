@@ -2,11 +2,13 @@
 
 void builder_mark(struct builder *builder)
 {
-	builder->now.offset = builder->out.part->used - builder->start;
-	if (builder->point_count &&
-	    builder->points[builder->point_count - 1].offset == builder->now.offset)
+	uint16_t offset = builder->out.part->used - builder->start;
+
+	if (builder->point_count && builder->points[builder->point_count - 1].offset == offset)
 		builder->point_count--;
-	builder->points[builder->point_count++] = builder->now;
+	builder->points[builder->point_count++] =
+		(struct point){ offset, builder->now.done, builder->now.state,
+				builder->now.spilled };
 }
 
 void builder_change(struct builder *builder, unsigned set, unsigned cleared)
@@ -85,7 +87,7 @@ static void copy_readdressed(struct code_writer *out, const struct guest_insn *i
 /* One that needs no change of prefix. No instruction with a memory operand uses all three. */
 static enum x86_register unused_base(const struct guest_insn *insn)
 {
-	unsigned used = guest_registers_used(insn);
+	unsigned used = insn->registers;
 	unsigned bank = insn->extends_base ? R8 : RAX;
 
 	if (!(used >> (bank + RSI) & 1))

@@ -12,10 +12,17 @@ enum {
 	MAX_POINTS = (MAX_BLOCK_INSNS + 2) * MAX_POINTS_PER_INSN,
 };
 
+/* A point in the making. Whole words: a processor is slow to load a byte with its neighbours. */
+struct machine_state {
+	unsigned done;
+	unsigned state;
+	enum x86_register spilled;
+};
+
 struct builder {
 	struct code_writer out;
 	uint32_t start;
-	struct point now;
+	struct machine_state now;
 	struct point points[MAX_POINTS];
 	size_t point_count;
 	bool pointer_is_saved; /* The context has it, whether or not r11 does too. */

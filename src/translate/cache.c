@@ -31,6 +31,8 @@ static void forget_blocks(struct cache *cache)
 	hash_map_deinit(&cache->pages);
 	hash_map_deinit(&cache->blocks);
 	hash_map_deinit(&cache->landings);
+	hash_map_deinit(&cache->branch_indices);
+	vector_deinit(&cache->branches);
 }
 
 void cache_release(struct cache *cache)
@@ -42,6 +44,7 @@ void cache_release(struct cache *cache)
 	}
 	vector_deinit(&cache->arenas);
 	space_deinit(&cache->space);
+	shapes_deinit(&cache->shapes);
 	cache->has_all_arenas = false;
 	cache->shared = NULL;
 }
@@ -164,16 +167,21 @@ static void remove_landing(struct cache *cache, struct block *block)
 		error_free(chain_landing(cache, block->address, before, block->next_landing));
 }
 
+static void unlink_exit(struct exit *exit)
+{
+	exit_redirect(exit, exit->block->arena->address + runtime_layout.direct);
+	exit->linked = false;
+}
+
 static void kill_block(struct cache *cache, struct block *block)
 {
 	if (block->dead)
 		return;
 	block->dead = true;
 	for (struct exit *exit = cache_exit(cache, block->incoming); exit;
-	     exit = cache_exit(cache, exit->next_incoming)) {
-		exit_redirect(exit, exit->block->arena->address + runtime_layout.direct);
-		exit->linked = false;
-	}
+	     exit = cache_exit(cache, exit->next_incoming))
+		unlink_exit(exit);
+	block->incoming = 0;
 	if (has_landing(block))
 		remove_landing(cache, block);
 	if (cache_block(cache, block->address) == block)
@@ -264,7 +272,7 @@ static void link_known_targets(struct cache *cache, const struct block *block)
 static struct bkt_error *publish(struct cache *cache, struct block *block)
 {
 	TRY(note_source_pages(cache, block));
-	if (!cache_block(cache, block->address))
+	if (!cache_block(cache, block->address) || block->is_tuned)
 		TRY(hash_map_put(&cache->blocks, block->address, (uintptr_t)block));
 	link_known_targets(cache, block);
 	return has_landing(block) ? add_landing(cache, block) : NULL;
@@ -317,10 +325,56 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 
 	struct block_plan plan;
 	plan.with_landing = with_landing;
+	plan.is_tuned = false;
 	TRY(cache_scan(cache, range, address, &plan, &ret->obstacle));
 	if (!plan.count)
 		return NULL;
 	ret->obstacle = OBSTACLE_NONE;
 	TRY(translate(&plan, arena, &ret->block));
 	return publish(cache, ret->block);
+}
+
+/* Each exit changes over in one store, so no thread misses meanwhile. */
+static void move_links(struct cache *cache, struct block *from, struct block *to)
+{
+	exit_id id = from->incoming;
+
+	from->incoming = 0;
+	for (struct exit *exit; (exit = cache_exit(cache, id));) {
+		exit_id next = exit->next_incoming;
+
+		exit->linked = false;
+		cache_link(cache, id, to);
+		if (!exit->linked)
+			unlink_exit(exit);
+		id = next;
+	}
+}
+
+struct bkt_error *cache_tune(struct cache *cache, struct block *block)
+{
+	const struct space_range *range = space_find(&cache->space, block->address);
+	struct arena *arena = choose_arena(cache, block->address);
+	struct block *twins[] = { cache_block(cache, block->address),
+				  find_landing(cache, block->address) };
+	struct block_plan plan;
+	enum obstacle obstacle;
+	struct block *tuned;
+
+	if (block->dead || !arena || !range || !range->executable || range->changing)
+		return NULL;
+	plan.with_landing = twins[1];
+	plan.is_tuned = true;
+	TRY(cache_scan(cache, range, block->address, &plan, &obstacle));
+	if (!plan.count)
+		return NULL;
+	TRY(translate(&plan, arena, &tuned));
+	TRY(publish(cache, tuned));
+	for (size_t i = 0; i < ARRAY_SIZE(twins); i++) {
+		if (!twins[i])
+			continue;
+		move_links(cache, twins[i], tuned);
+		kill_block(cache, twins[i]);
+	}
+	return NULL;
 }

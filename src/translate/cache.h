@@ -5,12 +5,18 @@
 #include "replay/image/space.h"
 #include "src/process/rseq.h"
 #include "src/translate/block.h"
+#include "src/translate/shapes.h"
 
 /* A page of the program's code. */
 struct source_page {
-	VECTOR(struct block *) blocks; /* Made from it. Some may be dead. */
+	block_vector blocks; /* Made from it. Some may be dead. */
 	bool is_copied;
 	uint8_t bytes[GUEST_PAGE_SIZE];
+};
+
+struct branch_record {
+	uint64_t target; /* The leading one, of an indirect branch. */
+	int32_t votes;   /* For that target; or how much more often it was taken than not. */
 };
 
 /* All zeros, with the pointers set, is an empty cache. */
@@ -24,6 +30,9 @@ struct cache {
 	struct hash_map pages;    /* By page number. */
 	struct hash_map blocks;   /* By address. */
 	struct hash_map landings; /* The first of each chain, by table index. */
+	struct shapes shapes;
+	struct hash_map branch_indices; /* From 1, by address. */
+	VECTOR(struct branch_record) branches;
 	VECTOR(struct arena *) arenas;
 	uint32_t exits_per_arena;
 	bool has_all_arenas; /* No more can be had, so a distant one will do. */
@@ -51,6 +60,9 @@ void cache_flush(struct cache *cache);
 /* Finds or translates the block at ADDRESS, WITH_LANDING if an indirect branch leads there. */
 MUST_CHECK struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with_landing,
 					   struct resolution *ret);
+
+/* Replaces BLOCK with one that follows the profile. */
+MUST_CHECK struct bkt_error *cache_tune(struct cache *cache, struct block *block);
 
 void cache_link(struct cache *cache, exit_id id, struct block *target);
 

@@ -1,8 +1,6 @@
 #include "src/translate/decode.h"
 
 #include <Zydis/Zydis.h>
-#include <pthread.h>
-#include <string.h>
 
 #include "src/translate/runtime.h"
 #include "src/translate/x86.h"
@@ -15,38 +13,13 @@ enum {
 	OPCODE_RET = 0xc3,
 	OPERATION_FAR_CALL = 3,
 	OPERATION_FAR_JMP = 5,
-	VVVV_MASK = 15,
-};
-
-struct full_insn {
-	ZydisDecodedInstruction insn;
-	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 };
 
 /* The bits that widen register fields, whichever prefix holds them. */
 struct extensions {
-	bool reg;
 	bool index;
 	bool base;
-	unsigned third_register;
 };
-
-static ZydisDecoder quick_decoder;
-static ZydisDecoder full_decoder;
-
-static void init_decoders(void)
-{
-	ZydisDecoderInit(&full_decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	quick_decoder = full_decoder;
-	ZydisDecoderEnableMode(&quick_decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
-}
-
-static void decode_in_full(const struct guest_insn *insn, struct full_insn *ret)
-{
-	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&full_decoder, insn->code, insn->size, &ret->insn,
-					       ret->operands)))
-		ret->insn.operand_count = 0;
-}
 
 static unsigned register_bit(ZydisRegister name)
 {
@@ -57,71 +30,31 @@ static unsigned register_bit(ZydisRegister name)
 	return 1U << (whole - ZYDIS_REGISTER_RAX);
 }
 
-unsigned guest_registers_used(const struct guest_insn *insn)
+static void read_operand(const ZydisDecodedOperand *operand, struct guest_insn *ret)
 {
-	struct full_insn full;
-	unsigned used = 0;
-
-	decode_in_full(insn, &full);
-	for (size_t i = 0; i < full.insn.operand_count; i++) {
-		const ZydisDecodedOperand *operand = &full.operands[i];
-
-		if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
-			used |= register_bit(operand->reg.value);
-		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
-			used |= register_bit(operand->mem.base) | register_bit(operand->mem.index);
-	}
-	return used;
+	if (operand->type == ZYDIS_OPERAND_TYPE_REGISTER)
+		ret->registers |= register_bit(operand->reg.value);
+	if (operand->type != ZYDIS_OPERAND_TYPE_MEMORY)
+		return;
+	ret->registers |= register_bit(operand->mem.base) | register_bit(operand->mem.index);
+	ret->stores_outside_stack |= (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
+				     operand->mem.base != ZYDIS_REGISTER_RSP;
 }
-
-bool guest_stores_outside_stack(const struct guest_insn *insn)
-{
-	struct full_insn full;
-
-	decode_in_full(insn, &full);
-	for (size_t i = 0; i < full.insn.operand_count; i++) {
-		const ZydisDecodedOperand *operand = &full.operands[i];
-
-		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY &&
-		    (operand->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) &&
-		    operand->mem.base != ZYDIS_REGISTER_RSP)
-			return true;
-	}
-	return false;
-}
-
-#define INVERTED_EXTENSIONS(prefix)                                                                \
-	((struct extensions){ !(prefix).R, !(prefix).X, !(prefix).B, ~(prefix).vvvv & VVVV_MASK })
 
 static struct extensions extensions_of(const ZydisDecodedInstruction *insn)
 {
 	switch (insn->encoding) {
 	case ZYDIS_INSTRUCTION_ENCODING_VEX:
-		return INVERTED_EXTENSIONS(insn->raw.vex);
+		return (struct extensions){ !insn->raw.vex.X, !insn->raw.vex.B };
 	case ZYDIS_INSTRUCTION_ENCODING_EVEX:
-		return INVERTED_EXTENSIONS(insn->raw.evex);
+		return (struct extensions){ !insn->raw.evex.X, !insn->raw.evex.B };
 	case ZYDIS_INSTRUCTION_ENCODING_XOP:
-		return INVERTED_EXTENSIONS(insn->raw.xop);
+		return (struct extensions){ !insn->raw.xop.X, !insn->raw.xop.B };
 	default:
 		if (!(insn->attributes & ZYDIS_ATTRIB_HAS_REX))
 			return (struct extensions){ 0 };
-		return (struct extensions){ insn->raw.rex.R, insn->raw.rex.X, insn->raw.rex.B };
+		return (struct extensions){ insn->raw.rex.X, insn->raw.rex.B };
 	}
-}
-
-/* A field that holds 11 may mean another kind of register, but without one r11 is not used. */
-static bool may_use_r11(const ZydisDecodedInstruction *insn, struct extensions extended)
-{
-	const unsigned low_bits = R11 & FIELD_MASK;
-	bool has_modrm = insn->attributes & ZYDIS_ATTRIB_HAS_MODRM;
-	bool has_sib = insn->attributes & ZYDIS_ATTRIB_HAS_SIB;
-	unsigned base = has_modrm ? insn->raw.modrm.rm : insn->opcode & FIELD_MASK;
-
-	if (has_sib)
-		base = insn->raw.sib.base;
-	return extended.third_register == R11 || (extended.base && base == low_bits) ||
-	       (extended.reg && has_modrm && insn->raw.modrm.reg == low_bits) ||
-	       (extended.index && has_sib && insn->raw.sib.index == low_bits);
 }
 
 static bool has_prefix(const ZydisDecodedInstruction *insn, uint8_t prefix)
@@ -147,14 +80,12 @@ static enum obstacle classify_branch(const ZydisDecodedInstruction *insn, struct
 
 	if (is_far(insn))
 		return OBSTACLE_FAR;
-	if (insn->mnemonic == ZYDIS_MNEMONIC_RET) {
+	if (insn->mnemonic == ZYDIS_MNEMONIC_RET)
 		ret->kind = INSN_RETURN;
-		ret->popped = insn->opcode == OPCODE_RET ? 0 : insn->raw.imm[0].value.u;
-	} else if (insn->mnemonic == ZYDIS_MNEMONIC_CALL) {
+	else if (insn->mnemonic == ZYDIS_MNEMONIC_CALL)
 		ret->kind = is_direct ? INSN_CALL : INSN_CALL_INDIRECT;
-	} else {
+	else
 		ret->kind = is_direct ? INSN_JUMP : INSN_JUMP_INDIRECT;
-	}
 	return OBSTACLE_NONE;
 }
 
@@ -243,37 +174,43 @@ static enum obstacle read_prefixes(const ZydisDecodedInstruction *insn, struct g
 	return OBSTACLE_NONE;
 }
 
-enum obstacle guest_decode(uint64_t address, const uint8_t *code, size_t size,
-			   struct guest_insn *ret)
+static uint8_t shape_length(const ZydisDecodedInstruction *insn)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	ZydisDecodedInstruction insn;
+	if (insn->raw.disp.size)
+		return insn->raw.disp.offset;
+	return insn->raw.imm[0].size ? insn->raw.imm[0].offset : insn->length;
+}
 
-	pthread_once(&once, init_decoders);
-	ZyanStatus status = ZydisDecoderDecodeInstruction(&quick_decoder, NULL, code, size, &insn);
+enum obstacle guest_decode(const uint8_t *code, size_t size, struct insn_shape *shape)
+{
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	struct guest_insn *ret = &shape->insn;
+	ZydisDecodedInstruction insn;
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	ZyanStatus status = ZydisDecoderDecodeFull(&decoder, code, size, &insn, operands);
 	if (ZYAN_FAILED(status))
 		return status == ZYDIS_STATUS_NO_MORE_DATA ? OBSTACLE_ORDINARY : OBSTACLE_UNKNOWN;
+	/* Its opcode comes last, so it has no shape. No processor still made has these. */
+	if (insn.encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW)
+		return OBSTACLE_UNKNOWN;
 
 	struct extensions extended = extensions_of(&insn);
+	shape->length = shape_length(&insn);
 	*ret = (struct guest_insn){
-		.address = address,
 		.size = insn.length,
 		.opcode = insn.opcode,
 		.extends_base = extended.base,
 		.extends_index = extended.index,
 	};
-	memcpy(ret->code, code, insn.length);
 	if (insn.attributes & ZYDIS_ATTRIB_HAS_MODRM) {
 		ret->modrm_at = insn.raw.modrm.offset;
 		ret->is_pc_relative =
 			insn.raw.modrm.mod == MODE_MEMORY && insn.raw.modrm.rm == RM_RIP;
 	}
-
-	enum obstacle obstacle = classify(&insn, ret);
-	if (ret->is_pc_relative)
-		ret->target = address + insn.length + insn.raw.disp.value;
-	else if (insn_is_direct(ret->kind))
-		ret->target = address + insn.length + insn.raw.imm[0].value.s;
-	ret->uses_r11 = may_use_r11(&insn, extended) && (guest_registers_used(ret) >> R11 & 1);
-	return obstacle ?: read_prefixes(&insn, ret);
+	for (size_t i = 0; i < insn.operand_count; i++)
+		read_operand(&operands[i], ret);
+	ret->uses_r11 = ret->registers >> R11 & 1;
+	return classify(&insn, ret) ?: read_prefixes(&insn, ret);
 }

@@ -33,14 +33,18 @@ struct guest_insn {
 	bool uses_r11;
 	bool resets_flags; /* Writes all status flags, reads none, and cannot fault. */
 	bool never_returns;
+	bool is_followed; /* Its block goes on where it is expected to branch to. */
+	bool stores_outside_stack;
+	uint16_t registers; /* A bit for each general register that it uses. */
+};
+
+/* What holds for every instruction that begins with the same LENGTH bytes. */
+struct insn_shape {
+	struct guest_insn insn; /* Without its address, target and popped bytes. */
+	uint8_t length;
 };
 
 /* CODE holds SIZE bytes, as many as could be read. */
-enum obstacle guest_decode(uint64_t address, const uint8_t *code, size_t size,
-			   struct guest_insn *ret);
-
-/* These two decode it again, in full. A bit for each general register. */
-unsigned guest_registers_used(const struct guest_insn *insn);
-bool guest_stores_outside_stack(const struct guest_insn *insn);
+enum obstacle guest_decode(const uint8_t *code, size_t size, struct insn_shape *shape);
 
 #endif

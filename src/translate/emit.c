@@ -34,10 +34,15 @@ void emit_push_constant(struct code_writer *out, uint64_t value)
 	emit_displacement(out, emit_literal(out, value));
 }
 
-void emit_add_r11_to_rcx(struct code_writer *out)
+void emit_add_to_rcx(struct code_writer *out, int32_t value)
 {
-	EMIT(out, REX_W | REX_X, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_SIB),
-	     modrm(SCALE_1, R11, RCX));
+	EMIT(out, REX_W, OPCODE_LEA, modrm(MODE_DISPLACEMENT_32, RCX, RCX));
+	emit_32(out, value);
+}
+
+void emit_swap_rcx(struct code_writer *out)
+{
+	EMIT(out, REX_W, OPCODE_ESCAPE, OPCODE_BSWAP + RCX);
 }
 
 void emit_jump(struct code_writer *out, uint32_t offset)
@@ -64,6 +69,13 @@ void emit_patch_padding(struct code_writer *out, unsigned opcode_size)
 	while ((out->part->used + opcode_size) % CACHE_LINE_SIZE >
 	       CACHE_LINE_SIZE - sizeof(int32_t))
 		EMIT(out, PREFIX_CS);
+}
+
+uint32_t emit_exit_jump(struct code_writer *out)
+{
+	emit_patch_padding(out, 1);
+	emit_jump(out, runtime_layout.direct);
+	return out->part->used - sizeof(int32_t);
 }
 
 uint32_t emit_short_jump(struct code_writer *out, uint8_t opcode)

@@ -6,9 +6,7 @@
 #include "src/translate/block.h"
 
 enum {
-	MAX_TRANSLATION_SIZE = 16 * 1024,
-	JUMP_SIZE = 5,
-	SHORT_JUMP_SIZE = 2,
+	MAX_TRANSLATION_SIZE = 24 * 1024,
 };
 
 struct code_writer {
@@ -55,8 +53,10 @@ void emit_context(struct code_writer *out, uint8_t opcode, enum x86_register reg
 void emit_load_constant(struct code_writer *out, enum x86_register reg, uint64_t value);
 void emit_push_constant(struct code_writer *out, uint64_t value);
 
-/* rcx += r11. */
-void emit_add_r11_to_rcx(struct code_writer *out);
+void emit_add_to_rcx(struct code_writer *out, int32_t value);
+
+/* Reverses its bytes. */
+void emit_swap_rcx(struct code_writer *out);
 
 /* To an offset in the arena, and through the literal at one. */
 void emit_jump(struct code_writer *out, uint32_t offset);
@@ -65,6 +65,9 @@ void emit_jump_through(struct code_writer *out, uint32_t offset);
 
 /* Before a jump that will be patched: keeps its displacement within one cache line. */
 void emit_patch_padding(struct code_writer *out, unsigned opcode_size);
+
+/* A jump that can be linked later. Returns the offset of its displacement. */
+uint32_t emit_exit_jump(struct code_writer *out);
 
 /* A jump over a few bytes. Give its result to emit_label() where it is to land. */
 uint32_t emit_short_jump(struct code_writer *out, uint8_t opcode);

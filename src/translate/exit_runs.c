@@ -1,9 +1,14 @@
 #include "src/translate/exit_runs.h"
 
+enum {
+	COPY_WIDTH = 8,
+	MOST_QUICK_RUNS = 2 * COPY_WIDTH,
+};
+
 void exit_runs_deinit(struct exit_runs *known)
 {
 	vector_deinit(&known->entries);
-	vector_deinit(&known->overflow);
+	vector_deinit(&known->ids);
 }
 
 struct run block_insn_run(const struct block *block, size_t index, const uint8_t *code)
@@ -19,7 +24,7 @@ struct run block_insn_run(const struct block *block, size_t index, const uint8_t
 	};
 }
 
-/* A run ends at each jump or call that the block has followed. */
+/* A run ends at each branch that the block has followed. */
 static struct bkt_error *add_runs(struct run_table *runs, const struct block *block, size_t count,
 				  u32_vector *ids)
 {
@@ -36,7 +41,10 @@ static struct bkt_error *add_runs(struct run_table *runs, const struct block *bl
 		sizes[run.count++] = block->insns[i].size;
 		code += block->insns[i].size;
 		run.last = block->insns[i].kind;
-		if (i + 1 == count || (run.last != INSN_PLAIN && run.last != INSN_CONDITIONAL)) {
+		bool goes_straight_on = (run.last == INSN_PLAIN || run.last == INSN_CONDITIONAL) &&
+					block_insn_address(block, i + 1) ==
+						block_insn_address(block, i) + block->insns[i].size;
+		if (i + 1 == count || !goes_straight_on) {
 			TRY(run_table_add_run(runs, &run, ids));
 			run.count = 0;
 		}
@@ -58,7 +66,7 @@ static bool copy_exit(struct translator *translator, exit_id id, struct exit *re
 static struct bkt_error *learn(struct exit_runs *known, struct run_table *runs, exit_id id,
 			       const struct exit *exit)
 {
-	size_t first = known->overflow.count;
+	size_t first = known->ids.count;
 
 	if (id >= known->entries.count) {
 		TRY(vector_reserve(&known->entries, (size_t)id + 1));
@@ -66,15 +74,9 @@ static struct bkt_error *learn(struct exit_runs *known, struct run_table *runs, 
 		       (id + 1 - known->entries.count) * sizeof(struct exit_entry));
 		known->entries.count = (size_t)id + 1;
 	}
-	TRY(add_runs(runs, exit->block, exit->insn_count, &known->overflow));
-
-	struct exit_entry *entry = &known->entries.items[id];
-	entry->count = known->overflow.count - first;
-	entry->ids[0] = first;
-	if (entry->count <= INLINE_RUNS) {
-		memcpy(entry->ids, known->overflow.items + first, entry->count * sizeof(run_id));
-		known->overflow.count = first;
-	}
+	TRY(add_runs(runs, exit->block, exit->insn_count, &known->ids));
+	TRY(vector_reserve(&known->ids, known->ids.count + COPY_WIDTH));
+	known->entries.items[id] = (struct exit_entry){ first, known->ids.count - first };
 	return NULL;
 }
 
@@ -102,16 +104,15 @@ static struct bkt_error *decode_slowly(struct exit_runs *known, struct translato
 	}
 
 	const struct exit_entry *entry = &known->entries.items[word];
-	const run_id *first =
-		entry->count <= INLINE_RUNS ? entry->ids : known->overflow.items + entry->ids[0];
-	return vector_append(ids, first, entry->count);
+	return vector_append(ids, known->ids.items + entry->first, entry->count);
 }
 
-/* Stops at the first word that needs more. Each step copies a whole entry, to avoid a branch. */
+/* Stops at the first word that needs more. It copies too much, which is faster than counting. */
 static size_t decode_quickly(const struct exit_runs *known, const uint32_t *words, size_t count,
 			     u32_vector *ids)
 {
 	const struct exit_entry *entries = known->entries.items;
+	const run_id *known_ids = known->ids.items;
 	size_t entry_count = known->entries.count;
 	run_id *out = ids->items + ids->count;
 	size_t done = 0;
@@ -119,9 +120,13 @@ static size_t decode_quickly(const struct exit_runs *known, const uint32_t *word
 	for (; done < count; done++) {
 		uint32_t word = words[done];
 
-		if (word >= entry_count || entries[word].count - 1 >= INLINE_RUNS)
+		if (word >= entry_count || entries[word].count - 1 >= MOST_QUICK_RUNS)
 			break;
-		memcpy(out, &entries[word], sizeof(*entries));
+
+		const run_id *first = known_ids + entries[word].first;
+		memcpy(out, first, COPY_WIDTH * sizeof(*out));
+		if (entries[word].count > COPY_WIDTH)
+			memcpy(out + COPY_WIDTH, first + COPY_WIDTH, COPY_WIDTH * sizeof(*out));
 		out += entries[word].count;
 	}
 	ids->count = out - ids->items;
@@ -133,7 +138,7 @@ struct bkt_error *exit_runs_decode(struct exit_runs *known, struct translator *t
 				   u32_vector *ids)
 {
 	for (size_t done = 0; done < count;) {
-		TRY(vector_reserve(ids, ids->count + (count - done) * INLINE_RUNS + 1));
+		TRY(vector_reserve(ids, ids->count + (count - done) * MOST_QUICK_RUNS));
 		done += decode_quickly(known, words + done, count - done, ids);
 		if (done < count)
 			TRY(decode_slowly(known, translator, runs, words[done++], ids));

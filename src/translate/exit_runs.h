@@ -5,20 +5,15 @@
 #include "replay/history/run.h"
 #include "src/translate/translator.h"
 
-enum {
-	INLINE_RUNS = 3
-};
-
-/* With more runs than fit, the first says where they are in the overflow. */
 struct exit_entry {
-	run_id ids[INLINE_RUNS];
+	uint32_t first; /* The index of its first run id. */
 	uint32_t count; /* 0 until it is needed. */
 };
 
 /* All zeros is empty. */
 struct exit_runs {
 	VECTOR(struct exit_entry) entries; /* By exit id. */
-	u32_vector overflow;
+	u32_vector ids;
 };
 
 void exit_runs_deinit(struct exit_runs *known);

@@ -87,8 +87,10 @@ static enum progress leave_block(struct recovery *work, const struct block *bloc
 	work->departure->block = block;
 	work->departure->done = point->done;
 	regs->rip = block_insn_address(block, point->done);
-	if (point->state & POINT_TARGET_IN_R11)
-		regs->rip = regs->r11;
+	if (point->state & POINT_TARGET_IN_RCX)
+		regs->rip = regs->rcx;
+	if (point->state & POINT_TARGET_SAVED)
+		regs->rip = context->target;
 	if (!(point->state & POINT_R11_LIVE))
 		regs->r11 = context->r11;
 	if (point->spilled != NO_REGISTER)
@@ -181,26 +183,26 @@ static void undo_wild_branch(struct recovery *work)
 {
 	struct departure *departure = work->departure;
 	const struct block *block = departure->block;
+	unsigned done = departure->done;
 
 	if (work->newest_is_final) {
 		const struct exit *exit =
 			cache_exit(work->cache, slot_word_at(work->slot, work->pointer));
 
-		block = exit && !exit->jump ? exit->block : NULL;
-	} else if (departure->done != block->insn_count) {
-		block = NULL;
+		block = exit ? exit->block : NULL;
+		done = exit ? exit->insn_count : 0;
 	}
-	if (!block)
+	if (!done || !kind_is_indirect(block->insns[done - 1].kind))
 		return;
 
-	const struct block_insn *branch = &block->insns[block->insn_count - 1];
+	const struct block_insn *branch = &block->insns[done - 1];
 	if (branch->kind == INSN_RETURN)
 		work->regs->rsp -= sizeof(uint64_t) + branch->popped;
 	if (branch->kind == INSN_CALL_INDIRECT)
 		work->regs->rsp += sizeof(uint64_t);
 	work->newest_is_final = false;
 	departure->block = block;
-	departure->done = block->insn_count - 1;
+	departure->done = done - 1;
 	departure->must_step = true;
 	work->regs->rip = block_insn_address(block, departure->done);
 }

@@ -22,11 +22,13 @@ runtime_code:
 	add	$OVERFLOW_IF_ONE, %al
 	sahf
 	mov	%gs:CONTEXT_SPILL, %rax
-	mov	%rcx, %gs:CONTEXT_SPILL
-
-/* r11 is the target; rcx and the pointer are spilled. */
-.Lindirect:
 	mov	%r11, %gs:CONTEXT_TARGET
+	movl	$ERRAND_INDIRECT, %gs:CONTEXT_ERRAND
+	jmp	.Lsave
+
+/* The target is saved, and rcx is spilled. */
+.Lindirect:
+	mov	%r11, %gs:CONTEXT_POINTER
 	mov	%gs:CONTEXT_SPILL, %rcx
 	movl	$ERRAND_INDIRECT, %gs:CONTEXT_ERRAND
 	jmp	.Lsave

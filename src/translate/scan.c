@@ -1,9 +1,11 @@
 /* Reads the program's code, and chooses the instructions of a block. */
-#include "src/translate/cache.h"
+#include "src/translate/profile.h"
 
 enum {
 	/* Code that can change is compared on each entry, whether or not all of it then runs. */
 	MAX_CHANGING_INSNS = 24,
+	MAX_QUICK_INSNS = 40,
+	MAX_UNROLLED_INSNS = 16,
 	MAX_FOLLOWED_DISTANCE = 1 << 30,
 	CHANGING_WINDOW = MAX_CHANGING_INSNS * MAX_INSN_SIZE,
 };
@@ -17,6 +19,10 @@ struct scanner {
 	uint64_t end;
 	const uint8_t *bytes;
 	uint8_t copy[CHANGING_WINDOW];
+
+	/* Of the calls that have been followed. */
+	uint64_t returns[MAX_BLOCK_INSNS];
+	size_t depth;
 };
 
 struct bkt_error *cache_page(struct cache *cache, uint64_t address, struct source_page **ret)
@@ -87,8 +93,9 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 		return NULL;
 
 	TRY(fetch(scanner, address));
-	*obstacle = guest_decode(address, scanner->bytes + (address - scanner->start),
-				 scanner->end - address, insn);
+	*obstacle =
+		shapes_decode(&cache->shapes, address, scanner->bytes + (address - scanner->start),
+			      scanner->end - address, insn);
 	if (*obstacle)
 		return NULL;
 
@@ -108,32 +115,89 @@ static bool plan_holds(const struct block_plan *plan, uint64_t address)
 	return false;
 }
 
-static bool may_follow(const struct scanner *scanner, const struct block_plan *plan)
+static bool may_follow(const struct scanner *scanner, const struct block_plan *plan,
+		       uint64_t target)
 {
-	uint64_t distance = plan->next - plan->insns[0].address + MAX_FOLLOWED_DISTANCE;
+	uint64_t distance = target - plan->insns[0].address + MAX_FOLLOWED_DISTANCE;
 
-	return !plan->changing && plan->next >= scanner->range->start &&
-	       distance < 2 * (uint64_t)MAX_FOLLOWED_DISTANCE && !plan_holds(plan, plan->next);
+	return target >= scanner->range->start && target < scanner->range->end &&
+	       distance < 2 * (uint64_t)MAX_FOLLOWED_DISTANCE;
 }
 
-static bool goes_on(const struct scanner *scanner, const struct block_plan *plan)
+/* A quick block runs straight on, up to code that has a block already. */
+static bool extend_quickly(const struct scanner *scanner, struct block_plan *plan)
 {
 	const struct guest_insn *insn = &plan->insns[plan->count - 1];
 
-	if (plan->count == (plan->changing ? MAX_CHANGING_INSNS : MAX_BLOCK_INSNS))
+	if (plan->count == (plan->changing ? MAX_CHANGING_INSNS : MAX_QUICK_INSNS))
 		return false;
+	if (insn->kind == INSN_CONDITIONAL)
+		return !cache_block(scanner->cache, plan->next);
+	/* A store could change the instructions after it. */
+	return insn->kind == INSN_PLAIN && !insn->never_returns &&
+	       !(plan->changing && insn->stores_outside_stack);
+}
+
+/* A short loop is unrolled; any other way back into the block is left as an exit. */
+static bool may_branch_to(const struct scanner *scanner, const struct block_plan *plan,
+			  uint64_t target)
+{
+	if (target == plan->insns[0].address)
+		return plan->count <= MAX_UNROLLED_INSNS;
+	return may_follow(scanner, plan, target) &&
+	       (plan->insns[plan->count - 1].address < target || !plan_holds(plan, target));
+}
+
+static bool follow_conditional(const struct scanner *scanner, struct block_plan *plan)
+{
+	struct guest_insn *insn = &plan->insns[plan->count - 1];
+	enum branch_habit habit = profile_habit(scanner->cache, insn->address);
+
+	if (habit != HABIT_TAKEN)
+		return habit == HABIT_FALLS_THROUGH;
+	if (is_counted_branch(insn) || !may_branch_to(scanner, plan, insn->target))
+		return false;
+	insn->is_followed = true;
+	plan->next = insn->target;
+	return true;
+}
+
+static bool follow_indirect(struct scanner *scanner, struct block_plan *plan)
+{
+	struct guest_insn *insn = &plan->insns[plan->count - 1];
+	uint64_t expected = profile_target(scanner->cache, insn->address);
+
+	if (insn->kind == INSN_RETURN && scanner->depth)
+		expected = scanner->returns[--scanner->depth];
+	if (!expected || !may_follow(scanner, plan, expected))
+		return false;
+	insn->is_followed = true;
+	plan->next = expected;
+	return true;
+}
+
+/* A tuned block takes the way that the program usually does. */
+static bool extend_by_profile(struct scanner *scanner, struct block_plan *plan)
+{
+	const struct guest_insn *insn = &plan->insns[plan->count - 1];
+
+	if (plan->count == MAX_BLOCK_INSNS)
+		return false;
+	if (insn->kind == INSN_CALL || insn->kind == INSN_CALL_INDIRECT)
+		scanner->returns[scanner->depth++] = insn->address + insn->size;
 	switch (insn->kind) {
 	case INSN_PLAIN:
-		/* A store could change the instructions after it. */
-		return !insn->never_returns &&
-		       !(plan->changing && guest_stores_outside_stack(insn));
+		return !insn->never_returns;
 	case INSN_CONDITIONAL:
-		return true;
+		return follow_conditional(scanner, plan);
 	case INSN_JUMP:
+		return may_branch_to(scanner, plan, plan->next);
 	case INSN_CALL:
-		return may_follow(scanner, plan);
-	default:
+		return may_follow(scanner, plan, plan->next);
+	case INSN_SYSCALL:
 		return false;
+	default:
+		return follow_indirect(scanner, plan);
 	}
 }
 
@@ -158,6 +222,7 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 			plan->next = insn->target;
 		else
 			plan->next += insn->size;
-	} while (goes_on(&scanner, plan));
+	} while (plan->is_tuned ? extend_by_profile(&scanner, plan)
+				: extend_quickly(&scanner, plan));
 	return NULL;
 }

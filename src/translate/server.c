@@ -1,5 +1,4 @@
 /* The thread that answers the runtime's requests. */
-#include <limits.h>
 #include <linux/futex.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
@@ -18,6 +17,8 @@ enum {
 	PROBE_CREDIT = 3,
 	PROBE_INTERVAL = 64,
 	CLOCK_INTERVAL = 16,
+	BUSY_INTERVAL_NS = 10 * 1000 * 1000,
+	IDLE_INTERVAL_NS = 320 * 1000 * 1000,
 	ORPHAN_CHECK_NS = 250 * 1000 * 1000,
 	NS_PER_SECOND = 1000 * 1000 * 1000,
 };
@@ -28,9 +29,9 @@ enum verdict {
 	VERDICT_WAIT,
 };
 
-static void futex(_Atomic uint32_t *word, int operation, uint32_t value)
+static void wake(_Atomic uint32_t *word)
 {
-	syscall(SYS_futex, word, operation, value, NULL);
+	syscall(SYS_futex, word, FUTEX_WAKE, 1);
 }
 
 /* A failure shows again when the main thread tries, and is reported there. */
@@ -149,7 +150,7 @@ bool server_serve(struct translator *translator, struct slot *slot)
 	atomic_store(&context->request, 0);
 	if (!atomic_load(&context->waiting))
 		return true;
-	futex(&context->request, FUTEX_WAKE, 1);
+	wake(&context->request);
 	return false;
 }
 
@@ -186,10 +187,12 @@ static bool poll_doorbell(struct shared_section *shared, uint32_t seen)
 	return true;
 }
 
-static void sleep_on_doorbell(struct shared_section *shared, uint32_t seen)
+static void sleep_on_doorbell(struct shared_section *shared, uint32_t seen, int64_t until)
 {
+	struct timespec timeout = { .tv_nsec = MAX(until - now_ns(), 0) };
+
 	atomic_store(&shared->sleeping, 1);
-	futex(&shared->doorbell, FUTEX_WAIT, seen);
+	syscall(SYS_futex, &shared->doorbell, FUTEX_WAIT, seen, &timeout);
 	atomic_store(&shared->sleeping, 0);
 }
 
@@ -204,6 +207,8 @@ static void *serve(void *argument)
 	struct translator *translator = argument;
 	struct shared_section *shared = translator->cache.shared;
 	int credit = MAX_CREDIT;
+	int64_t interval = BUSY_INTERVAL_NS;
+	int64_t next_tuning = now_ns() + interval;
 
 	pthread_mutex_lock(&shared->owner);
 	for (unsigned round = 0;; round++) {
@@ -216,7 +221,12 @@ static void *serve(void *argument)
 			credit = MAX(credit, PROBE_CREDIT);
 		set_spins(shared, credit ? THREAD_SPINS : 0);
 		if (!credit || !poll_doorbell(shared, seen))
-			sleep_on_doorbell(shared, seen);
+			sleep_on_doorbell(shared, seen, next_tuning);
+		if (now_ns() < next_tuning)
+			continue;
+		interval = tune_running_threads(translator) ? BUSY_INTERVAL_NS
+							    : MIN(2 * interval, IDLE_INTERVAL_NS);
+		next_tuning = now_ns() + interval;
 	}
 	pthread_mutex_unlock(&shared->owner);
 	return NULL;
@@ -253,7 +263,7 @@ void server_stop(struct translator *translator)
 		return;
 	atomic_store(&translator->stopping, true);
 	atomic_fetch_add(&shared->doorbell, 1);
-	futex(&shared->doorbell, FUTEX_WAKE, INT_MAX);
+	wake(&shared->doorbell);
 	pthread_join(translator->server, NULL);
 	translator->has_server = false;
 }

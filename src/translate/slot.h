@@ -19,6 +19,11 @@ struct slot {
 	uint64_t tail;     /* While draining: the words before this have been read. */
 	uint64_t stop_at;  /* The thread is to be stopped near here. */
 
+	/* For the profile, in words. */
+	uint64_t last_seen;
+	uint64_t last_sampled;
+	uint64_t sample_interval;
+
 	bool escalated; /* Its request needs the main thread, which must stop it. */
 	bool interrupted;
 };

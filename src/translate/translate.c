@@ -8,13 +8,15 @@ enum {
 	LOOP_ALIGNMENT = 32,
 };
 
-/* Where a block makes sure that the ring has room. */
+/*
+ * Where a block makes sure that the ring has room. A conditional exit that needs a check, and comes
+ * before it, goes through a stub that has its own.
+ */
 struct ring_check {
 	enum {
 		CHECK_NOWHERE,
 		CHECK_WITH_FLAGS, /* Before instruction INDEX, which resets them. */
-		CHECK_INLINE,     /* Before instruction INDEX, without flags. */
-		CHECK_AT_END,     /* The same, before the last exit, and with no branch taken. */
+		CHECK_AT_END,     /* Without flags, before the last exit. */
 	} kind;
 	size_t index;
 };
@@ -30,7 +32,7 @@ struct translation {
 
 	/* Of a check at the end: its short jump, and the state there. */
 	uint32_t full_jump;
-	struct point full_point;
+	struct machine_state full_state;
 };
 
 static bool needs_check(const struct block_plan *plan, uint64_t target)
@@ -43,7 +45,15 @@ static bool needs_check(const struct block_plan *plan, uint64_t target)
 
 static bool ends_indirectly(const struct block_plan *plan)
 {
-	return kind_is_indirect(plan->insns[plan->count - 1].kind);
+	const struct guest_insn *last = &plan->insns[plan->count - 1];
+
+	return kind_is_indirect(last->kind) && !last->is_followed;
+}
+
+/* Where a conditional branch leads off the block's path. */
+static uint64_t way_out(const struct guest_insn *insn)
+{
+	return insn->is_followed ? insn->address + insn->size : insn->target;
 }
 
 static struct ring_check place_check(const struct block_plan *plan)
@@ -55,9 +65,9 @@ static struct ring_check place_check(const struct block_plan *plan)
 
 		if (insn->resets_flags && !insn->uses_r11)
 			with_flags = (struct ring_check){ CHECK_WITH_FLAGS, i };
-		if (insn->kind == INSN_CONDITIONAL && needs_check(plan, insn->target))
-			return with_flags.kind ? with_flags
-					       : (struct ring_check){ CHECK_INLINE, i };
+		if (with_flags.kind && insn->kind == INSN_CONDITIONAL &&
+		    needs_check(plan, way_out(insn)))
+			return with_flags;
 	}
 	if (!ends_indirectly(plan) && !needs_check(plan, plan->next))
 		return (struct ring_check){ CHECK_NOWHERE };
@@ -88,30 +98,29 @@ static void check_with_flags(struct builder *builder)
 	add_ring_stub(out->arena, out->part->used);
 }
 
-/* Leaves 0 in rcx if the ring is full; or, with INVERTED, if it is not. */
-static void compare_without_flags(struct builder *builder, bool inverted)
+/* Uses rcx. Returns the short jump that it takes if the ring is full. */
+static uint32_t compare_without_flags(struct code_writer *out)
 {
-	struct code_writer *out = &builder->out;
-
-	builder_want_pointer(builder);
-	builder_spill(builder, RCX);
 	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_NEGATED_LIMIT);
-	emit_add_r11_to_rcx(out);
-	if (inverted)
-		EMIT(out, REX_W, OPCODE_UNARY, modrm(MODE_REGISTER, OPERATION_NOT, RCX));
-	EMIT(out, REX_W, OPCODE_ESCAPE, OPCODE_BSWAP + RCX);
+	EMIT(out, REX_W | REX_X, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_SIB),
+	     modrm(SCALE_1, R11, RCX));
+	emit_swap_rcx(out);
 	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE, modrm(MODE_REGISTER, RCX, RCX));
+	return emit_short_jump(out, OPCODE_JRCXZ);
 }
 
-static void check_inline(struct builder *builder)
+/* Writes a stub that checks and then leaves. Returns the offset of its last displacement. */
+static uint32_t add_checking_exit(struct arena *arena)
 {
-	struct code_writer *out = &builder->out;
+	struct code_writer stub = { arena, &arena->stubs };
 
-	compare_without_flags(builder, true);
-	uint32_t has_room = emit_short_jump(out, OPCODE_JRCXZ);
-	emit_jump(out, add_ring_stub(out->arena, out->part->used + JUMP_SIZE));
-	emit_label(out, has_room);
-	builder_unspill(builder);
+	emit_context(&stub, OPCODE_STORE, RCX, CONTEXT_SPILL);
+	uint32_t is_full = compare_without_flags(&stub);
+	emit_context(&stub, OPCODE_LOAD, RCX, CONTEXT_SPILL);
+	uint32_t jump = emit_exit_jump(&stub);
+	emit_label(&stub, is_full);
+	add_ring_stub(arena, is_full);
+	return jump;
 }
 
 /* Leaves rcx spilled. */
@@ -119,9 +128,10 @@ static void check_at_end(struct translation *work)
 {
 	if (work->check.kind != CHECK_AT_END)
 		return;
-	compare_without_flags(&work->builder, false);
-	work->full_jump = emit_short_jump(&work->builder.out, OPCODE_JRCXZ);
-	work->full_point = work->builder.now;
+	builder_want_pointer(&work->builder);
+	builder_spill(&work->builder, RCX);
+	work->full_jump = compare_without_flags(&work->builder.out);
+	work->full_state = work->builder.now;
 }
 
 static void finish_check_at_end(struct translation *work)
@@ -130,10 +140,27 @@ static void finish_check_at_end(struct translation *work)
 
 	if (work->check.kind != CHECK_AT_END)
 		return;
-	builder->now = work->full_point;
+	builder->now = work->full_state;
 	builder_mark(builder);
 	emit_label(&builder->out, work->full_jump);
 	emit_jump(&builder->out, add_ring_stub(work->arena, work->full_jump));
+}
+
+/* Leaves 0 in rcx if, and only if, it held VALUE. It needs no flags and no second register. */
+static void subtract_from_rcx(struct code_writer *out, uint64_t value)
+{
+	int32_t low = (int32_t)-value;
+	uint64_t rest = __builtin_bswap64(value + low);
+
+	emit_add_to_rcx(out, low);
+	if (rest)
+		emit_swap_rcx(out);
+	while (rest) {
+		uint64_t part = MIN(rest, (uint64_t)INT32_MAX + 1);
+
+		emit_add_to_rcx(out, (int32_t)-part);
+		rest -= part;
+	}
 }
 
 /* Indirect branches come here if the low bits of their target match. */
@@ -141,25 +168,18 @@ static void emit_landing(struct translation *work)
 {
 	struct builder *builder = &work->builder;
 	struct code_writer *out = &builder->out;
-	uint64_t negated = -work->plan->insns[0].address;
 
 	builder->now.spilled = RCX;
-	builder_change(builder, POINT_TARGET_IN_R11 | POINT_POINTER_SPILLED, 0);
-	if (fits_32_bits(negated)) {
-		EMIT(out, REX_W | REX_B, OPCODE_LEA, modrm(MODE_DISPLACEMENT_32, RCX, R11));
-		emit_32(out, negated);
-	} else {
-		emit_load_constant(out, RCX, negated);
-		emit_add_r11_to_rcx(out);
-	}
+	builder_change(builder, POINT_TARGET_SAVED, 0);
+	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_TARGET);
+	subtract_from_rcx(out, work->plan->insns[0].address);
 
 	uint32_t matches = emit_short_jump(out, OPCODE_JRCXZ);
 	work->chain = emit_literal(out, 0);
 	emit_jump_through(out, work->chain);
 	emit_label(out, matches);
 	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_SPILL);
-	emit_context(out, OPCODE_LOAD, R11, CONTEXT_POINTER);
-	builder->now = (struct point){ .spilled = NO_REGISTER };
+	builder->now = (struct machine_state){ .spilled = NO_REGISTER };
 }
 
 static size_t gather_code(const struct block_plan *plan, uint8_t *code)
@@ -235,30 +255,28 @@ static void emit_entry(struct translation *work)
 	log_next_exit(work, true);
 }
 
-/* If it is DIRECT, its displacement is the last thing written. */
-static void add_exit(struct translation *work, size_t insn_count, uint64_t target, bool direct)
+static void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump)
 {
 	struct arena *arena = work->arena;
 
 	arena->targets[arena->exits.count] = target;
-	arena->exits.items[arena->exits.count++] = (struct exit){
-		.jump = direct ? arena->code.used - sizeof(int32_t) : 0,
-		.syscall = work->syscall,
-		.insn_count = insn_count,
-	};
+	arena->exits.items[arena->exits.count++] =
+		(struct exit){ .jump = jump, .syscall = work->syscall, .insn_count = insn_count };
 }
 
-static void emit_direct_exit(struct translation *work, size_t insn_count, uint64_t target)
+/* These three jump to OFFSET if INSN leaves the path, and return the offset of that displacement.
+ */
+static uint32_t branch_on_flags(struct code_writer *out, const struct guest_insn *insn,
+				uint32_t offset)
 {
-	emit_patch_padding(&work->builder.out, 1);
-	emit_jump(&work->builder.out, runtime_layout.direct);
-	add_exit(work, insn_count, target, true);
+	emit_patch_padding(out, 2);
+	emit_jump_if(out, (insn->opcode & CONDITION_MASK) ^ insn->is_followed, offset);
+	return out->part->used - sizeof(int32_t);
 }
 
-/* loop and jrcxz have only a short form. */
-static void translate_counted_branch(struct translation *work, const struct guest_insn *insn)
+static uint32_t branch_on_count(struct builder *builder, const struct guest_insn *insn,
+				uint32_t offset)
 {
-	struct builder *builder = &work->builder;
 	struct code_writer *out = &builder->out;
 
 	if (insn->has_short_address)
@@ -267,95 +285,142 @@ static void translate_counted_branch(struct translation *work, const struct gues
 	builder_change(builder, POINT_UNSTABLE, 0);
 	uint32_t not_taken = emit_short_jump(out, OPCODE_JMP_SHORT);
 	emit_label(out, taken);
-	emit_direct_exit(work, builder->now.done + 1, insn->target);
+	emit_patch_padding(out, 1);
+	emit_jump(out, offset);
 	emit_label(out, not_taken);
+	return out->part->used - sizeof(int32_t);
+}
+
+static uint32_t branch(struct builder *builder, const struct guest_insn *insn, uint32_t offset)
+{
+	if (is_counted_branch(insn))
+		return branch_on_count(builder, insn, offset);
+	return branch_on_flags(&builder->out, insn, offset);
 }
 
 static void translate_conditional(struct translation *work, const struct guest_insn *insn)
 {
 	struct builder *builder = &work->builder;
+	bool has_checked =
+		work->check.kind == CHECK_WITH_FLAGS && work->check.index < builder->now.done;
+	uint32_t jump;
 
 	builder_want_pointer(builder);
-	if (insn->opcode >= OPCODE_LOOPNE) {
-		translate_counted_branch(work, insn);
+	if (has_checked || !needs_check(work->plan, way_out(insn))) {
+		jump = branch(builder, insn, runtime_layout.direct);
 	} else {
-		emit_patch_padding(&builder->out, 2);
-		emit_jump_if(&builder->out, insn->opcode & CONDITION_MASK, runtime_layout.direct);
-		add_exit(work, builder->now.done + 1, insn->target, true);
+		branch(builder, insn, work->arena->stubs.used);
+		jump = add_checking_exit(work->arena);
 	}
 	builder_retire(builder);
+	add_exit(work, builder->now.done, way_out(insn), jump);
 	log_next_exit(work, false);
 }
 
-/* A move to r11 from the operand of an indirect jump or call. */
-static struct guest_insn load_of_target(const struct guest_insn *branch)
+/* Writes a move to rcx from the operand of an indirect jump or call. */
+static void load_operand(struct code_writer *out, const struct guest_insn *insn)
 {
-	struct guest_insn load = *branch;
-	uint8_t operand = branch->code[branch->modrm_at];
-	size_t rest = branch->size - branch->modrm_at - 1;
+	const uint8_t *operand = insn->code + insn->modrm_at;
+	uint64_t distance = insn->target - emit_address(out);
+	bool is_near = fits_32_bits(distance) && fits_32_bits(distance - MAX_INSN_SIZE);
 
-	load.size = 0;
-	if (branch->has_fs)
-		load.code[load.size++] = PREFIX_FS;
-	if (branch->has_short_address)
-		load.code[load.size++] = PREFIX_ADDRESS_SIZE;
-	load.code[load.size++] = REX_W | REX_R | (branch->extends_index ? REX_X : 0) |
-				 (branch->extends_base ? REX_B : 0);
-	load.code[load.size++] = OPCODE_LOAD;
-	load.modrm_at = load.size;
-	load.code[load.size++] = modrm(operand >> MODE_SHIFT, R11, operand);
-	memcpy(load.code + load.size, branch->code + branch->modrm_at + 1, rest);
-	load.size += rest;
-	return load;
+	if (insn->is_pc_relative && !is_near)
+		emit_load_constant(out, RCX, insn->target);
+	if (insn->has_fs)
+		EMIT(out, PREFIX_FS);
+	if (insn->has_short_address)
+		EMIT(out, PREFIX_ADDRESS_SIZE);
+
+	if (!insn->is_pc_relative) {
+		EMIT(out,
+		     REX_W | (insn->extends_index ? REX_X : 0) | (insn->extends_base ? REX_B : 0),
+		     OPCODE_LOAD, modrm(*operand >> MODE_SHIFT, RCX, *operand));
+		emit_bytes(out, operand + 1, insn->size - insn->modrm_at - 1);
+	} else if (is_near) {
+		EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_RIP));
+		emit_32(out, insn->target - (emit_address(out) + sizeof(int32_t)));
+	} else {
+		EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RCX));
+	}
 }
 
-static void pop_target(struct builder *builder, const struct guest_insn *insn)
+static void pop_target(struct code_writer *out, const struct guest_insn *insn)
 {
-	struct code_writer *out = &builder->out;
 	uint8_t stack_top = modrm(SCALE_1, SIB_NO_INDEX, RSP);
 
-	builder_free_r11(builder);
 	if (!insn->popped) {
-		EMIT(out, REX_B, OPCODE_POP + (R11 & FIELD_MASK));
+		EMIT(out, OPCODE_POP + RCX);
 		return;
 	}
-	EMIT(out, REX_W | REX_R, OPCODE_LOAD, modrm(MODE_MEMORY, R11, RM_SIB), stack_top);
+	EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_SIB), stack_top);
 	EMIT(out, REX_W, OPCODE_LEA, modrm(MODE_DISPLACEMENT_32, RSP, RM_SIB), stack_top);
 	emit_32(out, sizeof(uint64_t) + insn->popped);
 }
 
-static void load_target(struct builder *builder, const struct guest_insn *insn)
+/* Does what INSN does, but for leaving the target in rcx and the context. */
+static void fetch_target(struct builder *builder, const struct guest_insn *insn)
 {
-	struct guest_insn load = load_of_target(insn);
-
-	builder_unspill(builder);
-	if (insn->uses_r11)
-		builder_want_r11(builder);
-	builder_free_r11(builder);
-	builder_copy(builder, &load);
-	if (insn->kind == INSN_CALL_INDIRECT)
-		emit_push_constant(&builder->out, insn->address + insn->size);
-}
-
-static void translate_indirect(struct translation *work, const struct guest_insn *insn)
-{
-	struct builder *builder = &work->builder;
 	struct code_writer *out = &builder->out;
 
-	check_at_end(work);
+	if (insn->registers >> RCX & 1)
+		builder_unspill(builder);
+	if (insn->uses_r11)
+		builder_want_r11(builder);
+	builder_spill(builder, RCX);
 	if (insn->kind == INSN_RETURN)
-		pop_target(builder, insn);
+		pop_target(out, insn);
 	else
-		load_target(builder, insn);
-	builder->now.state |= POINT_TARGET_IN_R11;
+		load_operand(out, insn);
+	if (insn->kind == INSN_CALL_INDIRECT)
+		emit_push_constant(out, insn->address + insn->size);
+	builder->now.state |= POINT_TARGET_IN_RCX;
 	builder_retire(builder);
 
-	builder_spill(builder, RCX);
-	EMIT(out, REX_B, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, R11));
+	emit_context(out, OPCODE_STORE, RCX, CONTEXT_TARGET);
+	builder_change(builder, POINT_TARGET_SAVED, POINT_TARGET_IN_RCX);
+	builder_want_pointer(builder);
+}
+
+static void jump_to_landing(struct code_writer *out)
+{
+	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RCX));
 	EMIT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
 	     modrm(SCALE_8, RCX, SIB_NO_BASE));
 	emit_32(out, SHARED_LANDINGS);
-	add_exit(work, builder->now.done, 0, false);
+}
+
+/* The pointer stays in r11: passing it through memory would hold up every later store to the ring.
+ */
+static void translate_indirect(struct translation *work, const struct guest_insn *insn)
+{
+	check_at_end(work);
+	fetch_target(&work->builder, insn);
+	jump_to_landing(&work->builder.out);
+	add_exit(work, work->builder.now.done, 0, 0);
+}
+
+static void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
+					uint64_t expected)
+{
+	struct builder *builder = &work->builder;
+	struct code_writer stub = { work->arena, &work->arena->stubs };
+
+	fetch_target(builder, insn);
+	subtract_from_rcx(&builder->out, expected);
+	uint32_t as_expected = emit_short_jump(&builder->out, OPCODE_JRCXZ);
+	emit_jump(&builder->out, stub.part->used);
+	add_exit(work, builder->now.done, 0, 0);
+
+	uint32_t is_full = compare_without_flags(&stub);
+	emit_context(&stub, OPCODE_LOAD, RCX, CONTEXT_TARGET);
+	jump_to_landing(&stub);
+	emit_label(&stub, is_full);
+	add_ring_stub(work->arena, is_full);
+
+	emit_label(&builder->out, as_expected);
+	builder_change(builder, 0, POINT_TARGET_SAVED);
+	builder_unspill(builder);
+	log_next_exit(work, false);
 }
 
 static void translate_syscall(struct translation *work, const struct guest_insn *insn)
@@ -380,6 +445,11 @@ static void translate_syscall(struct translation *work, const struct guest_insn 
 	builder_retire(builder);
 	emit_load_constant(out, RCX, insn->address + insn->size);
 	builder_change(builder, 0, POINT_AFTER_SYSCALL);
+}
+
+static uint64_t address_after(const struct block_plan *plan, const struct guest_insn *insn)
+{
+	return insn + 1 < plan->insns + plan->count ? insn[1].address : plan->next;
 }
 
 static void translate_insn(struct translation *work, const struct guest_insn *insn)
@@ -408,7 +478,10 @@ static void translate_insn(struct translation *work, const struct guest_insn *in
 		translate_syscall(work, insn);
 		break;
 	default:
-		translate_indirect(work, insn);
+		if (insn->is_followed)
+			translate_followed_indirect(work, insn, address_after(work->plan, insn));
+		else
+			translate_indirect(work, insn);
 		break;
 	}
 }
@@ -424,15 +497,13 @@ static void emit_block(struct translation *work)
 	for (size_t i = 0; i < plan->count; i++) {
 		if (work->check.index == i && work->check.kind == CHECK_WITH_FLAGS)
 			check_with_flags(builder);
-		if (work->check.index == i && work->check.kind == CHECK_INLINE)
-			check_inline(builder);
 		translate_insn(work, &plan->insns[i]);
 	}
 	if (!ends_indirectly(plan)) {
 		check_at_end(work);
 		builder_unspill(builder);
 		builder_want_pointer(builder);
-		emit_direct_exit(work, plan->count, plan->next);
+		add_exit(work, plan->count, plan->next, emit_exit_jump(&builder->out));
 	}
 	finish_check_at_end(work);
 }
@@ -458,6 +529,7 @@ static struct block *describe(const struct translation *work)
 		.entry = work->entry,
 		.chain = work->chain,
 		.changing = plan->changing,
+		.is_tuned = plan->is_tuned,
 		.insn_count = plan->count,
 		.point_count = builder->point_count,
 		.code_size = code_size,
@@ -490,13 +562,13 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 
 	TRY(vector_reserve(&arena->exits, first_exit + plan->count + 1));
 	TRY(vector_reserve(&arena->blocks, arena->blocks.count + 1));
-	if (is_loop(plan))
+	if (plan->is_tuned && is_loop(plan))
 		arena->code.used = align_up(arena->code.used, LOOP_ALIGNMENT);
 
 	/* Field by field, to leave the large array of points alone. */
 	work.builder.out = (struct code_writer){ arena, &arena->code };
 	work.builder.start = arena->code.used;
-	work.builder.now = (struct point){ .spilled = NO_REGISTER };
+	work.builder.now = (struct machine_state){ .spilled = NO_REGISTER };
 	work.builder.point_count = 0;
 	work.builder.pointer_is_saved = false;
 	work.plan = plan;

@@ -6,7 +6,7 @@
 #include "src/translate/syscalls.h"
 
 #define LARGEST_ARENA (8 * MIB)
-#define SMALLEST_ARENA (64 * KIB)
+#define SMALLEST_ARENA (256 * KIB)
 
 enum {
 	FEWEST_ARENAS = 4,

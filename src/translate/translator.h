@@ -6,6 +6,7 @@
 #ifndef BACKTRAIL_TRANSLATE_TRANSLATOR_H
 #define BACKTRAIL_TRANSLATE_TRANSLATOR_H
 
+#include "src/source/settings.h"
 #include "src/translate/cache.h"
 #include "src/translate/guest_memory.h"
 #include "src/translate/slot.h"
@@ -15,6 +16,8 @@ struct translator {
 	struct guest_memory memory;
 	struct cache cache;
 	VECTOR(struct slot *) slots;
+
+	enum soft_tuning tuning;
 
 	int event_fd; /* Readable when a slot is escalated, or has words to drain. */
 	pthread_t server;
@@ -61,6 +64,14 @@ MUST_CHECK struct bkt_error *translator_grow(struct translator *translator, stru
 MUST_CHECK struct bkt_error *translator_take_slot(struct translator *translator, struct task *task,
 						  size_t ring_words, struct slot **ret);
 void translator_free_slot(struct translator *translator, struct slot *slot);
+
+/* tune.c */
+
+/* Takes the lock. Returns whether any thread has been busy since the last call. */
+bool tune_running_threads(struct translator *translator);
+
+/* With the lock held: tunes by the few words before HEAD. */
+void tune_at_once(struct cache *cache, const struct slot *slot, uint64_t head);
 
 /* server.c */
 

@@ -48,7 +48,6 @@ enum {
 	OPCODE_STORE = 0x89,
 	OPCODE_LOAD = 0x8b,
 	OPCODE_LEA = 0x8d,
-	OPCODE_NOP = 0x90,
 	OPCODE_SAHF = 0x9e,
 	OPCODE_LAHF = 0x9f,
 	OPCODE_LOAD_IMMEDIATE = 0xb8,
@@ -58,7 +57,6 @@ enum {
 	OPCODE_JRCXZ = 0xe3,
 	OPCODE_JMP = 0xe9,
 	OPCODE_JMP_SHORT = 0xeb,
-	OPCODE_UNARY = 0xf7,
 	OPCODE_INDIRECT = 0xff,
 
 	/* After OPCODE_ESCAPE. */
@@ -70,7 +68,6 @@ enum {
 	OPCODE_BSWAP = 0xc8,
 
 	/* In the register field, for opcodes that stand for several operations. */
-	OPERATION_NOT = 2,
 	OPERATION_JMP = 4,
 	OPERATION_PUSH = 6,
 	OPERATION_CMP = 7,

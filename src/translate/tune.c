@@ -1,0 +1,67 @@
+/* Decides when to sample the rings, and has their hot blocks translated again. */
+#include "src/translate/profile.h"
+#include "src/translate/translator.h"
+
+enum {
+	WINDOWS = 64,
+	WINDOW_WORDS = 128,
+	/* Words between samples. A short run is not worth tuning, and a steady one is tuned
+	 * already. */
+	SHORTEST_INTERVAL = 6 << 20,
+	LONGEST_INTERVAL = 256 << 20,
+	FEW_BLOCKS = 8,
+};
+
+static size_t retranslate(struct cache *cache, block_vector *hot)
+{
+	vector_for_each(block, hot)
+		error_free(cache_tune(cache, *block));
+	return hot->count;
+}
+
+/* The thread may be writing what is read here. That can only make the choices worse. */
+static size_t sample_ring(struct cache *cache, const struct slot *slot)
+{
+	AUTO_VECTOR block_vector hot = { 0 };
+
+	for (size_t i = 0; i < WINDOWS; i++)
+		error_free(profile_sample(cache, slot->ring + i * (slot->size / WINDOWS),
+					  WINDOW_WORDS, &hot));
+	return retranslate(cache, &hot);
+}
+
+bool tune_running_threads(struct translator *translator)
+{
+	LOCK_TRANSLATOR(translator);
+	bool is_busy = false;
+
+	vector_for_each(each, &translator->slots) {
+		struct slot *slot = *each;
+		uint64_t written = slot->context->laps * slot->size;
+
+		if (!slot->running || translator->tuning == TUNING_NEVER)
+			continue;
+		is_busy |= written != slot->last_seen;
+		slot->last_seen = written;
+		if (written < slot->last_sampled + MAX(slot->sample_interval, SHORTEST_INTERVAL))
+			continue;
+
+		slot->last_sampled = written;
+		if (sample_ring(&translator->cache, slot) > FEW_BLOCKS)
+			slot->sample_interval = SHORTEST_INTERVAL;
+		else
+			slot->sample_interval = MIN(2 * slot->sample_interval + SHORTEST_INTERVAL,
+						    LONGEST_INTERVAL);
+	}
+	return is_busy;
+}
+
+void tune_at_once(struct cache *cache, const struct slot *slot, uint64_t head)
+{
+	AUTO_VECTOR block_vector hot = { 0 };
+	size_t end = head % slot->size;
+	size_t count = MIN(end, WINDOW_WORDS);
+
+	error_free(profile_sample(cache, slot->ring + end - count, count, &hot));
+	retranslate(cache, &hot);
+}
