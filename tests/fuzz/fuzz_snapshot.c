@@ -15,12 +15,15 @@ static char directory[] = P_tmpdir "/fuzz-snapshot-XXXXXX";
 
 int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t limit, unsigned seed);
 
-/* NOLINTBEGIN: the sanitizer chooses this name. OpenCSD before 1.4.1 never frees that object. */
+/* OpenCSD before 1.4.1 leaks one object for each decoder. Only it allocates through C++. */
+/* NOLINTBEGIN: the sanitizer chooses this name. */
 const char *__lsan_default_suppressions(void);
 const char *__lsan_default_suppressions(void)
 {
-	return "leak:ocsd_dt_set_gen_elem_outfn";
+	return "leak:libstdc++";
 }
 /* NOLINTEND */
 
@@ -39,6 +42,23 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
 	if (!mkdtemp(directory) || atexit(remove_directory) != 0)
 		abort();
 	return 0;
+}
+
+/* Most changes to the .ini files are refused early, so half of all go to the last file. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t limit, unsigned seed)
+{
+	size_t start = 0;
+
+	while (seed % 2) {
+		const uint8_t *cut =
+			memmem(data + start, size - start, SEPARATOR, strlen(SEPARATOR));
+		size_t next = cut ? (size_t)(cut - data) + strlen(SEPARATOR) : limit;
+
+		if (next >= limit)
+			break;
+		start = next;
+	}
+	return start + LLVMFuzzerMutate(data + start, size - start, limit - start);
 }
 
 static void write_file(const char *name, const uint8_t *bytes, size_t size)
