@@ -38,9 +38,9 @@ static void put_direct(uint8_t *code, size_t slot, size_t target, const char *op
 {
 	int32_t distance = ((int32_t)target - (int32_t)slot - 1) * SLOT_SIZE;
 	uint8_t *field = code + (slot + 1) * SLOT_SIZE - sizeof(distance);
-	size_t opcode_size = strlen(opcode);
 
-	memcpy(field - opcode_size, opcode, opcode_size);
+	/* NOLINTNEXTLINE(bugprone-not-null-terminated-result): these are code bytes. */
+	memcpy(field - strlen(opcode), opcode, strlen(opcode));
 	memcpy(field, &distance, sizeof(distance));
 }
 
