@@ -1,7 +1,7 @@
 /* The decoders' host: knows from the index which thread ran when, and in what code. */
-#include <assert.h>
-
 #include "replay/format/perf_index.h"
+
+#include <assert.h>
 
 #include "replay/decode/timeline.h"
 #include "replay/format/code_files.h"
