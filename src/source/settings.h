@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "replay/format/open.h"
+#include "src/translate/tuning.h"
 
 enum {
 	MAX_SOURCES = 8
@@ -28,13 +29,6 @@ enum cpu_choice {
 	CPU_AUTO, /* This machine's. */
 	CPU_NONE,
 	CPU_GIVEN,
-};
-
-/* When the `soft` source translates hot code again. Tests compare the three. */
-enum soft_tuning {
-	TUNING_WHEN_HOT,
-	TUNING_NEVER,
-	TUNING_AT_EVERY_STOP,
 };
 
 struct record_settings {

@@ -34,3 +34,5 @@ libprogram_a_SOURCES += \
 	src/translate/tune.c \
 	src/translate/x86.h
 endif
+
+libprogram_a_SOURCES += src/translate/tuning.h

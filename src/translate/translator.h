@@ -6,10 +6,10 @@
 #ifndef BACKTRAIL_TRANSLATE_TRANSLATOR_H
 #define BACKTRAIL_TRANSLATE_TRANSLATOR_H
 
-#include "src/source/settings.h"
 #include "src/translate/cache.h"
 #include "src/translate/guest_memory.h"
 #include "src/translate/slot.h"
+#include "src/translate/tuning.h"
 
 struct translator {
 	pthread_mutex_t lock; /* For all of this, the slots included. */
