@@ -148,7 +148,7 @@ def schedule(build, cpu_wide, timed=True):
     chance, time = random.Random(1), 1000
     while waiting := [tid for tid in runs if done[tid] < len(runs[tid][1])]:
         tid, cpu = chance.choice(waiting), chance.randrange(2)
-        (cpus[cpu].program, truth), time = runs[tid], time + 1000
+        (cpus[cpu].program, truth), time = runs[tid], time + 10000
         where = {"pid": pids[tid], "cpu": cpu}
         data.switch(tid, other=(0, 0) if cpu_wide else None, time=time, **where)
         data.trace_start(tid, time=time, **where)
@@ -159,7 +159,7 @@ def schedule(build, cpu_wide, timed=True):
         if not timed:
             data.aux(len(traces[cpu]), len(piece), tid=tid, **where)
         traces[cpu] += piece
-        data.switch(tid, out=True, other=(0, 0) if cpu_wide else None, time=time + 800, **where)
+        data.switch(tid, out=True, other=(0, 0) if cpu_wide else None, time=time + 8000, **where)
         done[tid] = stop
     for cpu, trace in enumerate(traces):
         data.auxtrace(trace, cpu=cpu)

@@ -156,9 +156,8 @@ void perf_threads_destroy(struct perf_threads *threads);
 MUST_CHECK struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *origin,
 					    struct perf_exec *ret);
 
-/* perf_untimed.c: cuts Intel's fragments where each new program starts. */
-MUST_CHECK struct bkt_error *perf_cut_at_execs(struct perf_data *data);
-MUST_CHECK struct bkt_error *perf_warn_of_untimed_changes(struct perf_data *data);
+/* perf_untimed.c: cuts Intel's fragments where each new program starts, and warns of doubt. */
+MUST_CHECK struct bkt_error *perf_prepare_untimed(struct perf_data *data);
 
 /* For sorting: negative, zero or positive. */
 static inline int compare_numbers(uint64_t left, uint64_t right)

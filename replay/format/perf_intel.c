@@ -236,12 +236,6 @@ static struct pt_settings settings_of(const struct perf_data *data)
 	};
 }
 
-static struct bkt_error *prepare_untimed(struct perf_data *data)
-{
-	TRY(perf_cut_at_execs(data));
-	return perf_warn_of_untimed_changes(data);
-}
-
 static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shared *shared,
 					  bool has_time)
 {
@@ -249,7 +243,7 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 	bool by_time = false;
 
 	if (!has_time)
-		TRY(prepare_untimed(data));
+		TRY(perf_prepare_untimed(data));
 	vector_for_each(queue, &data->queues) {
 		struct feeder feeder = { .data = data, .queue = queue };
 
@@ -279,7 +273,7 @@ static struct bkt_error *decode_bts(struct perf_data *data)
 {
 	CLEANUP(feeders_deinit) feeder_vector feeders = { 0 };
 
-	TRY(prepare_untimed(data));
+	TRY(perf_prepare_untimed(data));
 	vector_for_each(queue, &data->queues) {
 		TRY(vector_push(&feeders, (struct feeder){ .data = data, .queue = queue }));
 		TRY(bts_decoder_create(data->trace, ISA_X86_64, &data->host,

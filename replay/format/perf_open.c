@@ -161,8 +161,6 @@ static struct bkt_error *read_and_decode(struct perf_data *data, struct trace **
 	TRY(describe(data, auxtrace));
 	TRY(track_set_create(data->trace, &data->sideband->tracks));
 	TRY(perf_threads_create(data));
-	if (auxtrace->type == AUXTRACE_CORESIGHT)
-		TRY(perf_warn_of_untimed_changes(data));
 	TRY(auxtrace->decode(data));
 	TRY(perf_threads_finish(data));
 	return perf_list_needed_files(data);

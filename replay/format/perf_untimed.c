@@ -96,15 +96,6 @@ static struct bkt_error *cut_queue(struct perf_data *data, struct perf_queue *qu
 	return NULL;
 }
 
-struct bkt_error *perf_cut_at_execs(struct perf_data *data)
-{
-	vector_for_each(queue, &data->queues) {
-		if (!data->is_snapshot)
-			TRY(cut_queue(data, queue));
-	}
-	return NULL;
-}
-
 static struct bkt_error *spans_change(struct perf_data *data, struct origin origin, uint64_t since,
 				      bool *ret)
 {
@@ -120,7 +111,7 @@ static struct bkt_error *spans_change(struct perf_data *data, struct origin orig
 	return NULL;
 }
 
-struct bkt_error *perf_warn_of_untimed_changes(struct perf_data *data)
+static struct bkt_error *warn_of_changes(struct perf_data *data)
 {
 	static const char warning[] = "code was replaced during a stretch of trace without "
 				      "timestamps, so what ran at its "
@@ -142,4 +133,13 @@ struct bkt_error *perf_warn_of_untimed_changes(struct perf_data *data)
 		}
 	}
 	return NULL;
+}
+
+struct bkt_error *perf_prepare_untimed(struct perf_data *data)
+{
+	vector_for_each(queue, &data->queues) {
+		if (!data->is_snapshot)
+			TRY(cut_queue(data, queue));
+	}
+	return warn_of_changes(data);
 }
