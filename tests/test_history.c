@@ -1,6 +1,6 @@
 /* Histories against a toy program's truth: stitching, windows, limits and size. */
+#include "replay/history/phrase.h"
 #include "replay/history/store.h"
-#include "replay/history/walk.h"
 #include "tests/toy.h"
 #include "tests/unit.h"
 
@@ -34,6 +34,59 @@ static void test_whole_chunks(void **state)
 	toy_wander(toy, 6 * CHUNK_IDS, TOY_ALL_HABITS);
 	toy_feed(toy);
 	toy_check(toy, toy->history);
+	toy_destroy(toy);
+}
+
+/* The toy takes a few paths again and again, each up to a different point. */
+static void test_a_program_that_repeats_itself(void **state)
+{
+	for (uint64_t seed = 0; seed < 4; seed++) {
+		struct toy *toy = toy_create(seed);
+
+		while (toy->ids.count < (size_t)6 * CHUNK_IDS) {
+			uint64_t path = toy_random(toy, 40);
+			size_t length = 1 + toy_random(toy, 400);
+			uint64_t random = toy->random;
+
+			toy->random = seed * 1000 + path;
+			toy_branch(toy, 3);
+			toy_call(toy, TOY_A);
+			toy_wander(toy, length, path < 2 * seed ? TOY_ALL_HABITS : 0);
+			while (toy->next.level > 0)
+				toy_return(toy);
+			toy->random = random;
+		}
+		toy_feed(toy);
+		assert_true(toy->trace->store->phrases->learned > 40);
+		toy_check(toy, toy->history);
+		toy_destroy(toy);
+	}
+}
+
+static void test_a_phrase_is_checked_against_the_stack(void **state)
+{
+	struct toy *toy = toy_create(1);
+	AUTO_VECTOR u32_vector ids = { 0 };
+	struct segment segment;
+
+	/* The same return, a long way from its call; the last time no such call was made. */
+	for (int turn = 2000; turn >= 0; turn--) {
+		assert_ok(vector_push(&ids, toy_run_id(toy, TOY_MAIN, 1, INSN_CONDITIONAL)));
+		assert_ok(
+			vector_push(&ids, toy_run_id(toy, turn ? TOY_MAIN : TOY_B, 2, INSN_CALL)));
+		for (uint32_t i = 0; i < PHRASE_IDS + 100; i++)
+			assert_ok(vector_push(&ids, toy_run_id(toy, TOY_A, (i * i / 7) % TOY_BLOCKS,
+							       INSN_CONDITIONAL)));
+		assert_ok(vector_push(&ids, toy_run_id(toy, TOY_A, 0, INSN_RETURN)));
+		for (int i = 0; i < 2 * COMPARED_IDS; i++)
+			assert_ok(
+				vector_push(&ids, toy_run_id(toy, TOY_MAIN, 3, INSN_CONDITIONAL)));
+	}
+	assert_ok(history_append(toy->history, ids.items, ids.count));
+	assert_true(toy->trace->store->phrases->learned > 0);
+	assert_ok(history_segment(toy->history, 2 * 2000 + 4, &segment));
+	assert_int_equal(segment.entry, SEGMENT_STRAY_RETURN);
+	assert_int_equal(segment.last + 1, history_stats(toy->history).end);
 	toy_destroy(toy);
 }
 
@@ -271,6 +324,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_empty_history),
 		cmocka_unit_test(test_whole_chunks),
+		cmocka_unit_test(test_a_program_that_repeats_itself),
+		cmocka_unit_test(test_a_phrase_is_checked_against_the_stack),
 		cmocka_unit_test(test_stops_and_chunk_edges_anywhere),
 		cmocka_unit_test(test_window_keeps_numbers_and_whole_backtraces),
 		cmocka_unit_test(test_memory_limit),

@@ -10,11 +10,14 @@ libreplay_la_SOURCES += \
 	replay/history/follow.h \
 	replay/history/history.c \
 	replay/history/history.h \
+	replay/history/id_strings.h \
 	replay/history/invocations.c \
 	replay/history/invocations.h \
 	replay/history/lookup.c \
 	replay/history/packer.c \
 	replay/history/packer.h \
+	replay/history/phrase.c \
+	replay/history/phrase.h \
 	replay/history/query.c \
 	replay/history/query.h \
 	replay/history/repeats.c \

@@ -5,7 +5,7 @@
 #include "replay/history/store.h"
 
 enum {
-	MAX_FOLLOWED_IDS = 2048
+	MAX_FOLLOWED_IDS = 4096
 };
 
 /*

@@ -1,13 +1,9 @@
 #include "replay/history/repeats.h"
 
-#include <limits.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
+#include "replay/history/id_strings.h"
 
 enum {
 	MIN_LENGTH = 8,
-	STRIDE = 16, /* Ids that are compared at once. */
 	TABLE_BITS = 13,
 };
 
@@ -15,57 +11,6 @@ void repeats_deinit(struct repeats *repeats)
 {
 	vector_deinit(&repeats->list);
 	vector_deinit(&repeats->literals);
-}
-
-/* How many of the first STRIDE ids are equal, up to the first difference. */
-static inline size_t equal_in_stride(const run_id *a, const run_id *b)
-{
-#ifdef __SSE2__
-	__m128i equal[STRIDE * sizeof(run_id) / sizeof(__m128i)];
-
-#pragma GCC unroll 4
-	for (size_t i = 0; i < ARRAY_SIZE(equal); i++)
-		equal[i] = _mm_cmpeq_epi32(_mm_loadu_si128((const __m128i *)a + i),
-					   _mm_loadu_si128((const __m128i *)b + i));
-
-	__m128i bytes = _mm_packs_epi16(_mm_packs_epi32(equal[0], equal[1]),
-					_mm_packs_epi32(equal[2], equal[3]));
-	return __builtin_ctz(~(unsigned)_mm_movemask_epi8(bytes));
-#else
-	size_t count = 0;
-
-	while (count < STRIDE && a[count] == b[count])
-		count++;
-	return count;
-#endif
-}
-
-/* It stops up to STRIDE - 1 short of LIMIT. */
-static inline size_t common_length(const run_id *a, const run_id *b, size_t limit)
-{
-	size_t length = 0;
-
-	for (; length + STRIDE <= limit; length += STRIDE) {
-		size_t equal = equal_in_stride(a + length, b + length);
-		if (equal < STRIDE)
-			return length + equal;
-	}
-	return length;
-}
-
-/* Of MIN_LENGTH ids. */
-static inline size_t hash_ids(const run_id *ids)
-{
-	const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
-	const unsigned spread = 5;
-	uint64_t pairs[MIN_LENGTH / 2];
-	uint64_t sum = 0;
-
-	memcpy(pairs, ids, sizeof(pairs));
-#pragma GCC unroll 4
-	for (size_t i = 0; i < ARRAY_SIZE(pairs); i++)
-		sum += pairs[i] << (i * spread);
-	return sum * golden_ratio >> (sizeof(sum) * CHAR_BIT - TABLE_BITS);
 }
 
 struct bkt_error *repeats_find(const run_id *ids, size_t count, struct repeats *ret)
@@ -80,8 +25,8 @@ struct bkt_error *repeats_find(const run_id *ids, size_t count, struct repeats *
 	size_t covered = 0;
 	size_t at = 0;
 
-	while (at + STRIDE <= count) {
-		uint16_t *slot = &last_seen[hash_ids(ids + at)];
+	while (at + COMPARED_IDS <= count) {
+		uint16_t *slot = &last_seen[hash_ids(ids + at, MIN_LENGTH, TABLE_BITS)];
 		size_t earlier = *slot;
 		size_t length =
 			earlier < at ? common_length(ids + earlier, ids + at, count - at) : 0;

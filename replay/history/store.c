@@ -34,6 +34,7 @@ void store_destroy(struct history_store *store)
 		close(store->file);
 	vector_deinit(&store->file_bytes);
 	vector_deinit(&store->scratch_ids);
+	free(store->phrases);
 	free(store);
 }
 

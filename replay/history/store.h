@@ -58,6 +58,7 @@ struct history_store {
 	byte_vector file_bytes;
 	struct chunk_sink sink;
 	u32_vector scratch_ids;
+	struct phrase_book *phrases; /* NULL until a history has grown long. */
 };
 
 /*
