@@ -1,6 +1,5 @@
 #include "src/process/rseq.h"
 
-#include <linux/rseq.h>
 #include <sys/ptrace.h>
 
 enum {
@@ -57,12 +56,19 @@ struct bkt_error *rseq_learn(struct rseq_sections *sections, const struct proces
 			     uint64_t candidate, uint64_t pc)
 {
 	struct rseq_cs descriptor;
-	struct rseq_section known;
 
 	if (!candidate || candidate % _Alignof(struct rseq_cs) ||
 	    process_read(process, candidate, &descriptor, sizeof(descriptor)) != sizeof(descriptor))
 		return NULL;
+	return rseq_note(sections, &descriptor, pc);
+}
 
+struct bkt_error *rseq_note(struct rseq_sections *sections, const void *bytes, uint64_t pc)
+{
+	struct rseq_cs descriptor;
+	struct rseq_section known;
+
+	memcpy(&descriptor, bytes, sizeof(descriptor));
 	struct rseq_section section = {
 		.start = descriptor.start_ip,
 		.end = descriptor.start_ip + descriptor.post_commit_offset,

@@ -5,6 +5,7 @@
 #ifndef BACKTRAIL_PROCESS_RSEQ_H
 #define BACKTRAIL_PROCESS_RSEQ_H
 
+#include <linux/rseq.h>
 #include <pthread.h>
 #include <stdatomic.h>
 
@@ -35,6 +36,10 @@ void rseq_sections_forget(struct rseq_sections *sections, uint64_t start, uint64
 MUST_CHECK struct bkt_error *rseq_learn(struct rseq_sections *sections,
 					const struct process *process, uint64_t candidate,
 					uint64_t pc);
+
+/* The same, with the bytes that lie there. */
+MUST_CHECK struct bkt_error *rseq_note(struct rseq_sections *sections, const void *bytes,
+				       uint64_t pc);
 
 bool rseq_find(struct rseq_sections *sections, uint64_t address, struct rseq_section *ret);
 

@@ -1,5 +1,6 @@
 if HOST_X86_64
 libprogram_a_SOURCES += \
+	src/translate/ahead.c \
 	src/translate/arena.c \
 	src/translate/block.h \
 	src/translate/builder.c \
@@ -14,10 +15,14 @@ libprogram_a_SOURCES += \
 	src/translate/exit_runs.h \
 	src/translate/guest_memory.c \
 	src/translate/guest_memory.h \
+	src/translate/indirect.c \
 	src/translate/passage.c \
 	src/translate/passage.h \
+	src/translate/pool.c \
+	src/translate/pool.h \
 	src/translate/profile.c \
 	src/translate/profile.h \
+	src/translate/ring_check.c \
 	src/translate/runtime.S \
 	src/translate/runtime.h \
 	src/translate/scan.c \
@@ -29,6 +34,7 @@ libprogram_a_SOURCES += \
 	src/translate/syscalls.c \
 	src/translate/syscalls.h \
 	src/translate/translate.c \
+	src/translate/translation.h \
 	src/translate/translator.c \
 	src/translate/translator.h \
 	src/translate/tune.c \

@@ -9,14 +9,6 @@ enum {
 	ROOM_IN_SMALL_PARTS = 12 * 1024,
 };
 
-static void free_blocks(struct arena *arena)
-{
-	vector_for_each(block, &arena->blocks)
-		free(*block);
-	arena->blocks.count = 0;
-	arena->exits.count = 0;
-}
-
 void arena_reset(struct arena *arena)
 {
 	uint32_t part = arena->size / PARTS;
@@ -25,7 +17,8 @@ void arena_reset(struct arena *arena)
 	uint32_t targets = literals + part;
 	uint64_t first_target = arena->address + targets - arena->first_exit * sizeof(uint64_t);
 
-	free_blocks(arena);
+	arena->blocks.count = 0;
+	arena->exits.count = 0;
 	arena->code = (struct arena_part){ runtime_layout.size, stubs };
 	arena->stubs = (struct arena_part){ stubs, literals };
 	arena->literals = (struct arena_part){ literals, targets };
@@ -36,7 +29,6 @@ void arena_reset(struct arena *arena)
 
 void arena_deinit(struct arena *arena)
 {
-	free_blocks(arena);
 	vector_deinit(&arena->blocks);
 	vector_deinit(&arena->exits);
 }

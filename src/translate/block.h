@@ -10,6 +10,7 @@
 #include "replay/base/vector.h"
 #include "replay/image/image.h"
 #include "src/translate/decode.h"
+#include "src/translate/pool.h"
 #include "src/translate/runtime.h"
 #include "src/translate/x86.h"
 
@@ -167,6 +168,6 @@ bool exit_redirect(const struct exit *exit, uint64_t address);
 
 /* translate.c. ARENA has room. The new block's exits are the last of the arena's. */
 MUST_CHECK struct bkt_error *translate(const struct block_plan *plan, struct arena *arena,
-				       struct block **ret);
+				       struct pool *pool, struct block **ret);
 
 #endif

@@ -18,21 +18,17 @@ static void clear_landings(struct cache *cache)
 				      memory_order_relaxed);
 }
 
-static void free_page(struct source_page *page)
-{
-	vector_deinit(&page->blocks);
-	free(page);
-}
-
 static void forget_blocks(struct cache *cache)
 {
 	hash_map_for_each(entry, &cache->pages)
-		free_page((struct source_page *)(uintptr_t)entry->value);
+		vector_deinit(&((struct source_page *)(uintptr_t)entry->value)->blocks);
+	pool_deinit(&cache->pool);
 	hash_map_deinit(&cache->pages);
 	hash_map_deinit(&cache->blocks);
 	hash_map_deinit(&cache->landings);
 	hash_map_deinit(&cache->branch_indices);
 	vector_deinit(&cache->branches);
+	cache->guesses.count = 0;
 }
 
 void cache_release(struct cache *cache)
@@ -330,7 +326,8 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 	if (!plan.count)
 		return NULL;
 	ret->obstacle = OBSTACLE_NONE;
-	TRY(translate(&plan, arena, &ret->block));
+	TRY(translate(&plan, arena, &cache->pool, &ret->block));
+	ret->is_new = true;
 	return publish(cache, ret->block);
 }
 
@@ -368,7 +365,7 @@ struct bkt_error *cache_tune(struct cache *cache, struct block *block)
 	TRY(cache_scan(cache, range, block->address, &plan, &obstacle));
 	if (!plan.count)
 		return NULL;
-	TRY(translate(&plan, arena, &tuned));
+	TRY(translate(&plan, arena, &cache->pool, &tuned));
 	TRY(publish(cache, tuned));
 	for (size_t i = 0; i < ARRAY_SIZE(twins); i++) {
 		if (!twins[i])

@@ -19,6 +19,24 @@ struct branch_record {
 	int32_t votes;   /* For that target; or how much more often it was taken than not. */
 };
 
+enum {
+	MAX_GUESSES = 64
+};
+
+/* Code that is likely to run soon. */
+struct guess {
+	uint64_t address;
+	exit_id from; /* 0 if a return leads there. */
+	unsigned depth;
+};
+
+/* A stack that forgets its oldest. */
+struct guesses {
+	struct guess list[MAX_GUESSES];
+	unsigned top;
+	unsigned count;
+};
+
 /* All zeros, with the pointers set, is an empty cache. */
 struct cache {
 	const struct process *process;
@@ -30,7 +48,9 @@ struct cache {
 	struct hash_map pages;    /* By page number. */
 	struct hash_map blocks;   /* By address. */
 	struct hash_map landings; /* The first of each chain, by table index. */
+	struct pool pool;         /* For blocks and pages. */
 	struct shapes shapes;
+	struct guesses guesses;
 	struct hash_map branch_indices; /* From 1, by address. */
 	VECTOR(struct branch_record) branches;
 	VECTOR(struct arena *) arenas;
@@ -42,6 +62,7 @@ struct cache {
 /* The answer to where an address leads. With no block, one of the rest says why. */
 struct resolution {
 	struct block *block;
+	bool is_new;
 	enum obstacle obstacle;
 	bool is_unmapped;
 	bool needs_arena;
@@ -72,6 +93,14 @@ void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end);
 /* Both give NULL for what is not ours. */
 struct exit *cache_exit(const struct cache *cache, exit_id id);
 const struct arena *cache_arena_at(const struct cache *cache, uint64_t address);
+
+/* ahead.c */
+
+/* BLOCK has just been translated for a thread that needs it. */
+void cache_guess_after(struct cache *cache, const struct block *block);
+
+/* Does one small piece of work. False if there was none. */
+bool cache_translate_ahead(struct cache *cache);
 
 /* scan.c */
 MUST_CHECK struct bkt_error *cache_page(struct cache *cache, uint64_t address,

@@ -1,7 +1,6 @@
 #include "src/translate/profile.h"
 
 enum {
-	HOT_SAMPLES = 3,
 	/* A target keeps the lead only if it has more than four in five of the samples. */
 	DISSENT_COST = 4,
 	SURE_VOTES = 3,
@@ -64,7 +63,7 @@ static struct bkt_error *note_path(struct cache *cache, const struct exit *exit,
 }
 
 struct bkt_error *profile_sample(struct cache *cache, const uint32_t *words, size_t count,
-				 block_vector *hot)
+				 unsigned hot_samples, block_vector *hot)
 {
 	const struct exit *next = count ? cache_exit(cache, words[0]) : NULL;
 
@@ -79,7 +78,7 @@ struct bkt_error *profile_sample(struct cache *cache, const uint32_t *words, siz
 		if (block->is_tuned || block->dead)
 			continue;
 		TRY(note_path(cache, exit, next->block->address));
-		if (++block->samples == HOT_SAMPLES)
+		if (++block->samples == hot_samples)
 			TRY(vector_push(hot, block));
 	}
 	return NULL;

@@ -13,10 +13,9 @@ enum branch_habit {
 	HABIT_TAKEN,
 };
 
-/* WORDS come from a ring, and may be stale. Notes in HOT the blocks that have earned a second go.
- */
+/* WORDS come from a ring, and may be stale. Adds to HOT each block that reaches HOT_SAMPLES. */
 MUST_CHECK struct bkt_error *profile_sample(struct cache *cache, const uint32_t *words,
-					    size_t count, block_vector *hot);
+					    size_t count, unsigned hot_samples, block_vector *hot);
 
 enum branch_habit profile_habit(const struct cache *cache, uint64_t address);
 

@@ -33,11 +33,20 @@ struct bkt_error *cache_page(struct cache *cache, uint64_t address, struct sourc
 	if (*ret)
 		return NULL;
 
-	AUTO_FREE struct source_page *page = calloc(1, sizeof(*page));
-	if (!page)
-		return error_no_memory();
-	TRY(hash_map_put(&cache->pages, number, (uintptr_t)page));
-	*ret = TAKE(page);
+	*ret = pool_take(&cache->pool, sizeof(**ret));
+	return *ret ? hash_map_put(&cache->pages, number, (uintptr_t)*ret) : error_no_memory();
+}
+
+/* Leaves *RET NULL if the page cannot be read. */
+static struct bkt_error *copy_page(struct cache *cache, uint64_t address, const uint8_t **ret)
+{
+	struct source_page *page;
+
+	TRY(cache_page(cache, address, &page));
+	if (!page->is_copied)
+		page->is_copied = process_read(cache->process, align_down(address, GUEST_PAGE_SIZE),
+					       page->bytes, GUEST_PAGE_SIZE) == GUEST_PAGE_SIZE;
+	*ret = page->is_copied ? page->bytes : NULL;
 	return NULL;
 }
 
@@ -58,7 +67,7 @@ static void read_directly(struct scanner *scanner, uint64_t address, size_t want
 static struct bkt_error *fetch(struct scanner *scanner, uint64_t address)
 {
 	uint64_t page_start = align_down(address, GUEST_PAGE_SIZE);
-	struct source_page *page;
+	const uint8_t *page;
 
 	if (address >= scanner->start && address + MAX_INSN_SIZE <= scanner->end)
 		return NULL;
@@ -68,14 +77,26 @@ static struct bkt_error *fetch(struct scanner *scanner, uint64_t address)
 		return NULL;
 	}
 
-	TRY(cache_page(scanner->cache, address, &page));
-	if (!page->is_copied)
-		page->is_copied = process_read(scanner->cache->process, page_start, page->bytes,
-					       GUEST_PAGE_SIZE) == GUEST_PAGE_SIZE;
-	scanner->bytes = page->bytes;
-	scanner->start = page_start;
-	scanner->end = page->is_copied ? page_start + GUEST_PAGE_SIZE : address;
+	TRY(copy_page(scanner->cache, address, &page));
+	scanner->bytes = page ?: scanner->copy;
+	scanner->start = page ? page_start : address;
+	scanner->end = page ? page_start + GUEST_PAGE_SIZE : address;
 	return NULL;
+}
+
+/* The descriptor of a restartable sequence is constant data in a loaded file. */
+static struct bkt_error *look_for_sequence(struct cache *cache, const struct guest_insn *insn)
+{
+	uint64_t loaded = host_address_loaded(insn->address, insn->code, insn->size);
+	const uint8_t *page;
+
+	if (!loaded || loaded % _Alignof(struct rseq_cs) || !space_find(&cache->space, loaded))
+		return NULL;
+	TRY(copy_page(cache, loaded, &page));
+	if (!page)
+		return NULL;
+	return rseq_note(cache->rseq, (const void *)(page + loaded % GUEST_PAGE_SIZE),
+			 insn->address);
 }
 
 static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
@@ -96,14 +117,7 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 	*obstacle =
 		shapes_decode(&cache->shapes, address, scanner->bytes + (address - scanner->start),
 			      scanner->end - address, insn);
-	if (*obstacle)
-		return NULL;
-
-	/* A descriptor is constant data of a loaded file. */
-	uint64_t loaded = host_address_loaded(address, insn->code, insn->size);
-	if (!loaded || !space_find(&cache->space, loaded))
-		return NULL;
-	return rseq_learn(cache->rseq, cache->process, loaded, address);
+	return *obstacle ? NULL : look_for_sequence(cache, insn);
 }
 
 static bool plan_holds(const struct block_plan *plan, uint64_t address)

@@ -40,6 +40,8 @@ static struct block *resolve(struct cache *cache, uint64_t address, bool with_la
 	struct resolution found;
 	struct bkt_error *error = cache_resolve(cache, address, with_landing, &found);
 
+	if (!error && found.is_new)
+		cache_guess_after(cache, found.block);
 	error_free(error);
 	return error ? NULL : found.block;
 }
@@ -164,6 +166,15 @@ static bool serve_all(struct translator *translator)
 	return in_time;
 }
 
+static void use_idle_time(struct translator *translator, uint32_t seen)
+{
+	LOCK_TRANSLATOR(translator);
+
+	while (atomic_load(&translator->cache.shared->doorbell) == seen &&
+	       cache_translate_ahead(&translator->cache))
+		continue;
+}
+
 static int64_t now_ns(void)
 {
 	struct timespec now;
@@ -220,6 +231,7 @@ static void *serve(void *argument)
 		if (round % PROBE_INTERVAL == 0)
 			credit = MAX(credit, PROBE_CREDIT);
 		set_spins(shared, credit ? THREAD_SPINS : 0);
+		use_idle_time(translator, seen);
 		if (!credit || !poll_doorbell(shared, seen))
 			sleep_on_doorbell(shared, seen, next_tuning);
 		if (now_ns() < next_tuning)

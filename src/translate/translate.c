@@ -1,5 +1,5 @@
 /* Turns the instructions of a plan into a block. Nothing here touches the red zone. */
-#include "src/translate/builder.h"
+#include "src/translate/translation.h"
 
 enum {
 	WORD_SIZE = sizeof(uint32_t),
@@ -7,180 +7,6 @@ enum {
 	BYTE_BITS = 8,
 	LOOP_ALIGNMENT = 32,
 };
-
-/*
- * Where a block makes sure that the ring has room. A conditional exit that needs a check, and comes
- * before it, goes through a stub that has its own.
- */
-struct ring_check {
-	enum {
-		CHECK_NOWHERE,
-		CHECK_WITH_FLAGS, /* Before instruction INDEX, which resets them. */
-		CHECK_AT_END,     /* Without flags, before the last exit. */
-	} kind;
-	size_t index;
-};
-
-struct translation {
-	struct builder builder;
-	const struct block_plan *plan;
-	struct arena *arena;
-	struct ring_check check;
-	uint32_t entry;
-	uint32_t chain;
-	uint32_t syscall;
-
-	/* Of a check at the end: its short jump, and the state there. */
-	uint32_t full_jump;
-	struct machine_state full_state;
-};
-
-static bool needs_check(const struct block_plan *plan, uint64_t target)
-{
-	uint64_t start = plan->insns[0].address;
-
-	return plan->always_checks || target <= start ||
-	       target / GRANULE_SIZE != start / GRANULE_SIZE;
-}
-
-static bool ends_indirectly(const struct block_plan *plan)
-{
-	const struct guest_insn *last = &plan->insns[plan->count - 1];
-
-	return kind_is_indirect(last->kind) && !last->is_followed;
-}
-
-/* Where a conditional branch leads off the block's path. */
-static uint64_t way_out(const struct guest_insn *insn)
-{
-	return insn->is_followed ? insn->address + insn->size : insn->target;
-}
-
-static struct ring_check place_check(const struct block_plan *plan)
-{
-	struct ring_check with_flags = { CHECK_NOWHERE };
-
-	for (size_t i = 0; i < plan->count; i++) {
-		const struct guest_insn *insn = &plan->insns[i];
-
-		if (insn->resets_flags && !insn->uses_r11)
-			with_flags = (struct ring_check){ CHECK_WITH_FLAGS, i };
-		if (with_flags.kind && insn->kind == INSN_CONDITIONAL &&
-		    needs_check(plan, way_out(insn)))
-			return with_flags;
-	}
-	if (!ends_indirectly(plan) && !needs_check(plan, plan->next))
-		return (struct ring_check){ CHECK_NOWHERE };
-	return with_flags.kind ? with_flags : (struct ring_check){ CHECK_AT_END };
-}
-
-/* Writes a stub that calls on the runtime and goes on at RESUME. Returns its offset. */
-static uint32_t add_ring_stub(struct arena *arena, uint32_t resume)
-{
-	struct code_writer stub = { arena, &arena->stubs };
-	uint32_t start = arena->stubs.used;
-
-	emit_context(&stub, OPCODE_STORE, R11, CONTEXT_POINTER);
-	EMIT(&stub, REX_W | REX_R, OPCODE_LEA, modrm(MODE_MEMORY, R11, RM_RIP));
-	emit_displacement(&stub, resume);
-	emit_jump(&stub, runtime_layout.ring);
-	return start;
-}
-
-static void check_with_flags(struct builder *builder)
-{
-	struct code_writer *out = &builder->out;
-
-	builder_want_pointer(builder);
-	emit_context(out, OPCODE_CMP, R11, CONTEXT_LIMIT);
-	builder_change(builder, POINT_UNSTABLE, 0);
-	emit_jump_if(out, CONDITION_ABOVE_OR_EQUAL, out->arena->stubs.used);
-	add_ring_stub(out->arena, out->part->used);
-}
-
-/* Uses rcx. Returns the short jump that it takes if the ring is full. */
-static uint32_t compare_without_flags(struct code_writer *out)
-{
-	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_NEGATED_LIMIT);
-	EMIT(out, REX_W | REX_X, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_SIB),
-	     modrm(SCALE_1, R11, RCX));
-	emit_swap_rcx(out);
-	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE, modrm(MODE_REGISTER, RCX, RCX));
-	return emit_short_jump(out, OPCODE_JRCXZ);
-}
-
-/* Writes a stub that checks and then leaves. Returns the offset of its last displacement. */
-static uint32_t add_checking_exit(struct arena *arena)
-{
-	struct code_writer stub = { arena, &arena->stubs };
-
-	emit_context(&stub, OPCODE_STORE, RCX, CONTEXT_SPILL);
-	uint32_t is_full = compare_without_flags(&stub);
-	emit_context(&stub, OPCODE_LOAD, RCX, CONTEXT_SPILL);
-	uint32_t jump = emit_exit_jump(&stub);
-	emit_label(&stub, is_full);
-	add_ring_stub(arena, is_full);
-	return jump;
-}
-
-/* Leaves rcx spilled. */
-static void check_at_end(struct translation *work)
-{
-	if (work->check.kind != CHECK_AT_END)
-		return;
-	builder_want_pointer(&work->builder);
-	builder_spill(&work->builder, RCX);
-	work->full_jump = compare_without_flags(&work->builder.out);
-	work->full_state = work->builder.now;
-}
-
-static void finish_check_at_end(struct translation *work)
-{
-	struct builder *builder = &work->builder;
-
-	if (work->check.kind != CHECK_AT_END)
-		return;
-	builder->now = work->full_state;
-	builder_mark(builder);
-	emit_label(&builder->out, work->full_jump);
-	emit_jump(&builder->out, add_ring_stub(work->arena, work->full_jump));
-}
-
-/* Leaves 0 in rcx if, and only if, it held VALUE. It needs no flags and no second register. */
-static void subtract_from_rcx(struct code_writer *out, uint64_t value)
-{
-	int32_t low = (int32_t)-value;
-	uint64_t rest = __builtin_bswap64(value + low);
-
-	emit_add_to_rcx(out, low);
-	if (rest)
-		emit_swap_rcx(out);
-	while (rest) {
-		uint64_t part = MIN(rest, (uint64_t)INT32_MAX + 1);
-
-		emit_add_to_rcx(out, (int32_t)-part);
-		rest -= part;
-	}
-}
-
-/* Indirect branches come here if the low bits of their target match. */
-static void emit_landing(struct translation *work)
-{
-	struct builder *builder = &work->builder;
-	struct code_writer *out = &builder->out;
-
-	builder->now.spilled = RCX;
-	builder_change(builder, POINT_TARGET_SAVED, 0);
-	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_TARGET);
-	subtract_from_rcx(out, work->plan->insns[0].address);
-
-	uint32_t matches = emit_short_jump(out, OPCODE_JRCXZ);
-	work->chain = emit_literal(out, 0);
-	emit_jump_through(out, work->chain);
-	emit_label(out, matches);
-	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_SPILL);
-	builder->now = (struct machine_state){ .spilled = NO_REGISTER };
-}
 
 static size_t gather_code(const struct block_plan *plan, uint8_t *code)
 {
@@ -227,7 +53,7 @@ static void verify_source(struct builder *builder, const struct block_plan *plan
 }
 
 /* Stores the id of the next exit. After the first, its low byte is usually all that differs. */
-static void log_next_exit(struct translation *work, bool is_first)
+void log_next_exit(struct translation *work, bool is_first)
 {
 	struct code_writer *out = &work->builder.out;
 	exit_id id = work->arena->first_exit + work->arena->exits.count;
@@ -255,7 +81,7 @@ static void emit_entry(struct translation *work)
 	log_next_exit(work, true);
 }
 
-static void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump)
+void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump)
 {
 	struct arena *arena = work->arena;
 
@@ -314,112 +140,6 @@ static void translate_conditional(struct translation *work, const struct guest_i
 	}
 	builder_retire(builder);
 	add_exit(work, builder->now.done, way_out(insn), jump);
-	log_next_exit(work, false);
-}
-
-/* Writes a move to rcx from the operand of an indirect jump or call. */
-static void load_operand(struct code_writer *out, const struct guest_insn *insn)
-{
-	const uint8_t *operand = insn->code + insn->modrm_at;
-	uint64_t distance = insn->target - emit_address(out);
-	bool is_near = fits_32_bits(distance) && fits_32_bits(distance - MAX_INSN_SIZE);
-
-	if (insn->is_pc_relative && !is_near)
-		emit_load_constant(out, RCX, insn->target);
-	if (insn->has_fs)
-		EMIT(out, PREFIX_FS);
-	if (insn->has_short_address)
-		EMIT(out, PREFIX_ADDRESS_SIZE);
-
-	if (!insn->is_pc_relative) {
-		EMIT(out,
-		     REX_W | (insn->extends_index ? REX_X : 0) | (insn->extends_base ? REX_B : 0),
-		     OPCODE_LOAD, modrm(*operand >> MODE_SHIFT, RCX, *operand));
-		emit_bytes(out, operand + 1, insn->size - insn->modrm_at - 1);
-	} else if (is_near) {
-		EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_RIP));
-		emit_32(out, insn->target - (emit_address(out) + sizeof(int32_t)));
-	} else {
-		EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RCX));
-	}
-}
-
-static void pop_target(struct code_writer *out, const struct guest_insn *insn)
-{
-	uint8_t stack_top = modrm(SCALE_1, SIB_NO_INDEX, RSP);
-
-	if (!insn->popped) {
-		EMIT(out, OPCODE_POP + RCX);
-		return;
-	}
-	EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_SIB), stack_top);
-	EMIT(out, REX_W, OPCODE_LEA, modrm(MODE_DISPLACEMENT_32, RSP, RM_SIB), stack_top);
-	emit_32(out, sizeof(uint64_t) + insn->popped);
-}
-
-/* Does what INSN does, but for leaving the target in rcx and the context. */
-static void fetch_target(struct builder *builder, const struct guest_insn *insn)
-{
-	struct code_writer *out = &builder->out;
-
-	if (insn->registers >> RCX & 1)
-		builder_unspill(builder);
-	if (insn->uses_r11)
-		builder_want_r11(builder);
-	builder_spill(builder, RCX);
-	if (insn->kind == INSN_RETURN)
-		pop_target(out, insn);
-	else
-		load_operand(out, insn);
-	if (insn->kind == INSN_CALL_INDIRECT)
-		emit_push_constant(out, insn->address + insn->size);
-	builder->now.state |= POINT_TARGET_IN_RCX;
-	builder_retire(builder);
-
-	emit_context(out, OPCODE_STORE, RCX, CONTEXT_TARGET);
-	builder_change(builder, POINT_TARGET_SAVED, POINT_TARGET_IN_RCX);
-	builder_want_pointer(builder);
-}
-
-static void jump_to_landing(struct code_writer *out)
-{
-	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RCX));
-	EMIT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
-	     modrm(SCALE_8, RCX, SIB_NO_BASE));
-	emit_32(out, SHARED_LANDINGS);
-}
-
-/* The pointer stays in r11: passing it through memory would hold up every later store to the ring.
- */
-static void translate_indirect(struct translation *work, const struct guest_insn *insn)
-{
-	check_at_end(work);
-	fetch_target(&work->builder, insn);
-	jump_to_landing(&work->builder.out);
-	add_exit(work, work->builder.now.done, 0, 0);
-}
-
-static void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
-					uint64_t expected)
-{
-	struct builder *builder = &work->builder;
-	struct code_writer stub = { work->arena, &work->arena->stubs };
-
-	fetch_target(builder, insn);
-	subtract_from_rcx(&builder->out, expected);
-	uint32_t as_expected = emit_short_jump(&builder->out, OPCODE_JRCXZ);
-	emit_jump(&builder->out, stub.part->used);
-	add_exit(work, builder->now.done, 0, 0);
-
-	uint32_t is_full = compare_without_flags(&stub);
-	emit_context(&stub, OPCODE_LOAD, RCX, CONTEXT_TARGET);
-	jump_to_landing(&stub);
-	emit_label(&stub, is_full);
-	add_ring_stub(work->arena, is_full);
-
-	emit_label(&builder->out, as_expected);
-	builder_change(builder, 0, POINT_TARGET_SAVED);
-	builder_unspill(builder);
 	log_next_exit(work, false);
 }
 
@@ -508,15 +228,16 @@ static void emit_block(struct translation *work)
 	finish_check_at_end(work);
 }
 
-static struct block *describe(const struct translation *work)
+static struct block *describe(const struct translation *work, struct pool *pool)
 {
 	const struct block_plan *plan = work->plan;
 	const struct builder *builder = &work->builder;
 	uint8_t code[MAX_BLOCK_INSNS * MAX_INSN_SIZE];
 	size_t code_size = gather_code(plan, code);
 	size_t points_size = builder->point_count * sizeof(struct point);
-	struct block *block = malloc(sizeof(*block) + plan->count * sizeof(struct block_insn) +
-				     points_size + code_size);
+	struct block *block =
+		pool_take(pool, sizeof(*block) + plan->count * sizeof(struct block_insn) +
+					points_size + code_size);
 	if (!block)
 		return NULL;
 
@@ -555,7 +276,8 @@ static bool is_loop(const struct block_plan *plan)
 	return false;
 }
 
-struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, struct block **ret)
+struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, struct pool *pool,
+			    struct block **ret)
 {
 	size_t first_exit = arena->exits.count;
 	struct translation work;
@@ -579,7 +301,7 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 	work.full_jump = 0;
 	emit_block(&work);
 
-	*ret = describe(&work);
+	*ret = describe(&work, pool);
 	if (!*ret) {
 		arena->exits.count = first_exit;
 		return error_no_memory();

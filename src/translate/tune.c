@@ -10,6 +10,9 @@ enum {
 	SHORTEST_INTERVAL = 6 << 20,
 	LONGEST_INTERVAL = 256 << 20,
 	FEW_BLOCKS = 8,
+	/* Tuning copies code, so for lukewarm code it costs more cache than it saves. */
+	HOT_SAMPLES = 12,
+	EAGER_SAMPLES = 3,
 };
 
 static size_t retranslate(struct cache *cache, block_vector *hot)
@@ -26,7 +29,7 @@ static size_t sample_ring(struct cache *cache, const struct slot *slot)
 
 	for (size_t i = 0; i < WINDOWS; i++)
 		error_free(profile_sample(cache, slot->ring + i * (slot->size / WINDOWS),
-					  WINDOW_WORDS, &hot));
+					  WINDOW_WORDS, HOT_SAMPLES, &hot));
 	return retranslate(cache, &hot);
 }
 
@@ -62,6 +65,6 @@ void tune_at_once(struct cache *cache, const struct slot *slot, uint64_t head)
 	size_t end = head % slot->size;
 	size_t count = MIN(end, WINDOW_WORDS);
 
-	error_free(profile_sample(cache, slot->ring + end - count, count, &hot));
+	error_free(profile_sample(cache, slot->ring + end - count, count, EAGER_SAMPLES, &hot));
 	retranslate(cache, &hot);
 }
