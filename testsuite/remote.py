@@ -1,0 +1,166 @@
+"""Running the GDB server, and talking to it through GDB or with bare packets."""
+
+import os
+import re
+import socket
+import subprocess
+from contextlib import contextmanager
+
+import pexpect
+
+from support import BACKTRAIL, TIMEOUT, batch, need, run
+
+MARK = "@@@\n"
+# The C library's debug information takes GDB longer to read than most tests take.
+SETTINGS = ["-nx", "-iex", "set debuginfod enabled off", "-iex", "set debug-file-directory /none",
+            "-iex", "set remotetimeout 120"]
+START = ["tbreak main", "continue", "record btrace"]
+TO_DONE = ["tbreak done", "continue"]
+
+
+def marked(commands):
+    return [line for command in commands for line in ("echo @@@\\n", command)]
+
+
+def in_gdb(setup, commands, program=(), debugger="gdb", sysroot="", env=None):
+    """What stock GDB prints for each of COMMANDS, after SETUP."""
+    result = run(need(debugger), *SETTINGS, "-iex", f"set sysroot {sysroot}",
+                 *batch([*setup, *marked(commands)]), *program, env=env, check=False,
+                 stderr=subprocess.STDOUT)
+    answers = result.stdout.split(MARK)[1:]
+    assert len(answers) == len(commands) and "internal-error" not in result.stdout, result.stdout
+    return answers
+
+
+def through_pipe(*arguments, target="remote"):
+    return f"target {target} | {BACKTRAIL} serve " + " ".join(map(str, arguments))
+
+
+def served(program, *commands, args=(), source=None, setup=START, **options):
+    """Serve PROGRAM, run SETUP, and give what each of COMMANDS prints."""
+    choice = ["--source", source.name] if source else []
+    return in_gdb([through_pipe(*choice, "-", program, *args), *setup], commands, [program],
+                  env=source and source.env, **options)
+
+
+@contextmanager
+def server(*arguments, prefix=(), **options):
+    """A running `backtrail serve`, with its `greeting`, and the `port` and `program_pid` in that."""
+    command = [*prefix, BACKTRAIL, "serve", *map(str, arguments)]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL,
+                          stderr=subprocess.PIPE, text=True, **options) as process:
+        try:
+            process.greeting = ""
+            while "Listening on" not in process.greeting:
+                line = process.stderr.readline()
+                assert line, process.greeting
+                process.greeting += line
+            port = re.search(r"port (\d+)", process.greeting)
+            pid = re.search(r"pid = (\d+)", process.greeting)
+            process.port = port and int(port[1])
+            process.program_pid = pid and int(pid[1])
+            yield process
+        finally:
+            process.terminate()
+
+
+def frame(payload):
+    return b"$%s#%02x" % (payload, sum(payload) % 256)
+
+
+class Client:
+    """Speaks the protocol to a server on a loopback port."""
+
+    def __init__(self, port):
+        self.socket = socket.create_connection(("127.0.0.1", port), TIMEOUT)
+        self.input = b""
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *problem):
+        self.socket.close()
+
+    def receive(self):
+        """The next packet, or None once the server has closed the connection."""
+        while not (found := re.search(rb"\$([^#]*)#..", self.input)):
+            try:
+                more = self.socket.recv(1 << 16)
+            except ConnectionResetError:
+                return None
+            if not more:
+                return None
+            self.input += more
+        assert found[0] == frame(found[1])
+        self.input = self.input[found.end():]
+        return found[1].decode("latin-1")
+
+    def send(self, payload):
+        self.socket.sendall(frame(payload.encode("latin-1")))
+
+    def ask(self, payload):
+        self.send(payload)
+        return self.receive()
+
+    def read(self, document, annex=""):
+        """All of a qXfer document, or the error."""
+        text = ""
+        while (piece := self.ask(f"qXfer:{document}:read:{annex}:{len(text):x},8000"))[0] == "m":
+            text += piece[1:]
+        return text + piece[1:] if piece[0] == "l" else piece
+
+    def blocks(self, annex):
+        """(begin, end) of each block, newest first."""
+        text = self.read("btrace", annex)
+        assert text.startswith("<!DOCTYPE"), text
+        return [(int(begin, 16), int(end, 16))
+                for begin, end in re.findall(r'begin="(\w+)" end="(\w+)"', text)]
+
+
+def spawn(*command, env=None):
+    """COMMAND on a terminal of its own."""
+    return pexpect.spawn(str(command[0]), [str(word) for word in command[1:]], timeout=TIMEOUT,
+                         env={**os.environ, "TERM": "dumb", **(env or {})}, encoding="utf-8",
+                         dimensions=(500, 200))
+
+
+class MachineInterface:
+    """GDB/MI over pipes, as an editor drives it."""
+
+    def __init__(self, *command):
+        self.process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
+                                        stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                                        text=True, bufsize=1)
+        self.unread = []
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *problem):
+        self.process.terminate()
+        self.process.communicate(timeout=TIMEOUT)
+
+    def take(self, prefix):
+        """The oldest line that starts with PREFIX and has not been taken."""
+        while not (found := [line for line in self.unread if line.startswith(prefix)]):
+            self.unread.append(self.process.stdout.readline())
+            assert self.unread[-1], "".join(self.unread)
+        self.unread.remove(found[0])
+        return found[0]
+
+    def ask(self, command):
+        """The result, after the console output that came before it."""
+        self.process.stdin.write(f"7{command}\n")
+        result = self.take("7^")
+        assert not result.startswith("7^error"), result
+        console = [line for line in self.unread if line.startswith("~")]
+        self.unread = [line for line in self.unread if not line.startswith("~")]
+        return "".join(console) + result
+
+    def stop(self):
+        """The fields of the next stop."""
+        return dict(reversed(re.findall(r'([\w-]+)="([^"]*)"', self.take("*stopped"))))
+
+    def move(self, command):
+        self.ask(command)
+        return self.stop()
