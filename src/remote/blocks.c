@@ -71,7 +71,7 @@ static struct bkt_error *add_code(struct collector *collector, struct block bloc
 	return NULL;
 }
 
-/* Without mapping symbols GDB takes Thumb code for Arm code, and gets its lengths wrong. */
+/* Without symbols GDB cannot tell Thumb code from Arm code, so it must not need lengths. */
 static struct bkt_error *add_one_by_one(struct collector *collector, uint64_t number,
 					const struct run *run)
 {
@@ -97,7 +97,7 @@ static struct bkt_error *visit_run(void *context, uint64_t number, const struct 
 		return NULL;
 	if (!is_present)
 		return add_gap(collector, number, run->address);
-	if (run->isa == ISA_T32)
+	if (run->isa == ISA_A32 || run->isa == ISA_T32)
 		return add_one_by_one(collector, number, run);
 
 	uint64_t last = run->address + size - run->sizes[run->count - 1];
