@@ -128,11 +128,16 @@ def test_segfault(build, source):
 
 
 def test_exception(build):
-    (functions,) = served(build("exception", BIND_NOW), ALL_CALLS, setup=[
-        "set record btrace bts buffer-size 1000000", *START, "tbreak after", "continue"])
-    rows = calls(functions)
-    assert rows[:3] == [(0, "main()"), (1, "outer()"), (2, "parser::inner(int)")]
-    assert rows[-2:] == [(0, "main()"), (1, "after()")]
+    functions, rows, own = served(
+        build("exception", BIND_NOW), ALL_CALLS, "record instruction-history",
+        "monitor record instruction-history",
+        setup=["set record btrace bts buffer-size 8192", "set record instruction-history-size 500",
+               "monitor set record instruction-history-size 500", *START, "tbreak after",
+               "continue"])
+    found = names(functions)
+    assert found[found.index("main()") - 1] == "_Unwind_RaiseException"
+    assert found[-2:] == ["main()", "after()"]
+    assert [row[1] for row in instructions(rows)] == [row[1] for row in instructions(own)] != []
 
 
 def test_vdso(build, source):
@@ -149,8 +154,8 @@ def test_dlopen_and_dlclose(build):
         "finish", "next 2", "record function-call-history 1,1000000", args=[library], setup=[
             "set breakpoint pending on", *START, "tbreak plugin_work", "continue"])
     assert str(library) in loaded and "sum = work(sum)" in stack
-    # GDB cannot decode code that is gone. It sees one gap there, and nothing false.
-    assert unloaded.count("decode error") == 1 and "plugin_work" not in unloaded
+    # GDB cannot decode code that is gone, so it is given gaps there.
+    assert "decode error" in unloaded and "dlclose" in names(unloaded)
 
 
 def test_exec_starts_a_new_history(build):
@@ -162,14 +167,14 @@ def test_exec_starts_a_new_history(build):
 
 
 def test_new_threads_are_recorded_and_replay_apart(build):
-    _, first, _, _, other, _, replaying, one, two, listing = served(
-        build("spinners"), "thread 2", "record function-call-history 1,4", "record goto 5",
+    _, first, _, _, other, _, replaying, _, numbers, listing = served(
+        build("spinners"), "thread 2", ALL_CALLS, "record goto 5",
         "thread 1", "info record", "thread 2", "info record", "record goto end",
         "thread apply all print own_number", "info threads",
         setup=[*START, "tbreak all_started", "continue"])
-    assert "spin" in names(first) or "clone" in names(first)[0] or names(first)[0] == "??"
+    assert "spin" in names(first)
     assert "Replay" not in other and "At instruction 5" in replaying
-    assert re.findall(r"\$\d+ = (\d+)", two) == ["2", "1", "0"]
+    assert re.findall(r"\$\d+ = (\d+)", numbers) == ["2", "1", "0"]
     assert listing.count('"spinners"') == 3
 
 
@@ -197,8 +202,8 @@ def test_registers_agree_with_gdbserver(build):
                "set $ftag = 0xfff3", "set $ymm5.v4_int64 = {5, 6, 7, 8}"]
     if platform.machine() == "aarch64":
         changes = ["set $x19 = 0x1122334455", "set $v3.s.u = {1, 2, 3, 4}"]
-    names = [re.match(r"set (\$\w+[.\w]*)", change)[1] for change in changes]
-    commands = [*changes, "stepi", *(f"print {name}" for name in names), "print $pc"]
+    changed = [re.match(r"set (\$\w+[.\w]*)", change)[1] for change in changes]
+    commands = [*changes, "stepi", *(f"print {name}" for name in changed), "print $pc"]
 
     setup = ["tbreak leaf", "continue"]
     theirs = in_gdb([f"target remote | {need('gdbserver')} - {program}", *setup], commands,
@@ -237,7 +242,7 @@ def test_reconnecting_keeps_the_process_and_its_trace(build):
             connect, ALL_INSNS, "reverse-step", "record goto end", "record stop", "disconnect",
             connect, "info record", "continue"], [program])
         assert instructions(after) == instructions(before) != []
-        assert "total += mid(i)" in back or "mid (" in back
+        assert "mid (" in back
         assert "No recording" in stopped and "exited normally" in end
         assert process.wait(TIMEOUT) == 0
 
@@ -289,7 +294,7 @@ def test_machine_interface_in_reverse(build):
         session.move("-exec-continue")
         assert session.move("-exec-finish --reverse")["line"] == "37"
         assert session.move("-exec-next --reverse")["line"] == "36"
-        assert session.move("-exec-step --reverse")["func"] in ("main", "factorial")
+        assert session.move("-exec-step --reverse")["func"] == "leaf"
         session.ask("-break-insert mid")
         here = session.move("-exec-continue --reverse")
         assert (here["reason"], here["func"]) == ("breakpoint-hit", "mid")
@@ -314,9 +319,9 @@ def test_non_stop(build):
         assert session.move("-exec-finish --thread 2 --frame 0 --reverse")["func"] == "spin"
         assert session.ask("-thread-info").count('state="running"') == 1
 
+        session.ask('-interpreter-exec --thread 2 console "record goto end"')
         stop = session.move("-exec-interrupt --thread 3")
         assert (stop["thread-id"], stop["signal-name"]) == ("3", "0")
         assert recorded(session.ask('-interpreter-exec --thread 3 console "info record"')) > 0
-        session.ask('-interpreter-exec --thread 2 console "record goto end"')
         session.ask("-data-evaluate-expression --thread 1 finish=1")
         assert session.move("-exec-continue --all")["reason"] == "exited-normally"

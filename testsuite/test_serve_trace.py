@@ -87,7 +87,7 @@ def test_perf_data(build, tmp_path):
     assert "Breakpoint 1, mid (" in hit
 
 
-@pytest.mark.parametrize("name", ["etm4-juno-uname", "ptm-tc2-retstack", "ete-spec-1"])
+@pytest.mark.parametrize("name", ["etm4-juno-uname", "ete-spec-1"])
 def test_coresight(name):
     snapshot = shared(f"traces/{name}")
     truth = exported(snapshot, "--range", "1,3000")
@@ -97,6 +97,13 @@ def test_coresight(name):
         setup=["monitor window 1,3000", "maintenance flush register-cache"])
     assert addresses(rows) == truth
     assert f"{dict(instructions(rows))[19]:x} in ??" in step and "<unavailable>" in register
+
+
+def test_32_bit_arm_is_listed():
+    snapshot = shared("traces/ptm-tc2-retstack")
+    (rows,) = shown(snapshot, "record instruction-history 1,100000", debugger="gdb-multiarch",
+                    setup=["set arm fallback-mode thumb", "monitor window 1,1000"])
+    assert addresses(rows) == exported(snapshot, "--range", "1,1000")
 
 
 def test_a_client_can_run_and_change_nothing(build, tmp_path):

@@ -73,5 +73,10 @@ struct bkt_error *serving_open_trace(struct serving *serving, const char *path,
 
 	TRY(trace_open(path, input, &serving->output->observer, &trace));
 	output_flush(serving->output);
+	if (trace->isa == ISA_A32 || trace->isa == ISA_T32)
+		output_notice(
+			serving->output,
+			"GDB can list 32-bit Arm code, after \"set arm fallback-mode\", but not "
+			"step through it. \"backtrail replay\" can.");
 	return error_wrap(server_show_trace(serving->server, trace, ret), "%s", path);
 }
