@@ -37,6 +37,7 @@ static struct bkt_error *remember(struct shapes *shapes, uint64_t bytes,
 {
 	if (shape->length > LONGEST_SHAPE)
 		return NULL;
+	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it assumes a found item is NULL. */
 	TRY(vector_push(&shapes->list, *shape));
 	shapes->lengths[(uint16_t)bytes] |= 1U << shape->length;
 	return hash_map_put(&shapes->indices, key_of(bytes, shape->length), shapes->list.count);
