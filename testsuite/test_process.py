@@ -59,7 +59,7 @@ def test_finish_takes_a_count(build):
 
 def test_cxx_names(build):
     *_, stop, stack = sections(build("exception"), "break parser::inner", "run", "backtrace")
-    assert "parser::inner () at exception.cc:5" in stop
+    assert "parser::inner () at exception.cc:6" in stop
     assert frames(stack) == ["parser::inner", "outer", "main"]
 
 
