@@ -323,6 +323,13 @@ def test_expansion_is_limited(sample, tmp_path):
     assert "expand more than 200 times" in refusal(tmp_path, data.as_file())
 
 
+def test_the_number_of_files_is_limited(sample, tmp_path):
+    data, _ = sample
+    for number in range(17000):
+        data.mmap(f"/absent/{number}", (1 << 32) + number * 4096, 4096, 0)
+    assert "more than 16384 files" in refusal(tmp_path, data.as_file())
+
+
 def test_sizes_must_fit_in_the_file(sample, tmp_path):
     content = bytearray(sample[0].as_file())
     struct.pack_into("<Q", content, 32, 1 << 50)

@@ -12,17 +12,27 @@ struct epoch {
 	size_t program_epoch; /* The one that began with the last exec. */
 };
 
+enum {
+	/* Going back in time is slow, and a decoder asks about several times by turns. */
+	SNAPSHOTS = 4,
+	MAX_RANGES = 1 << 17, /* Twice what Linux allows at once. The manual states it. */
+};
+
+/* The space of one epoch, from which that of a later one is quickly made. */
+struct snapshot {
+	struct space space;
+	size_t epoch;
+	uint64_t last_use; /* 0 if it is not valid. */
+};
+
 struct timeline {
 	uint32_t id;
 	uint32_t edits;
 	VECTOR(struct space_range) ranges; /* In time order. */
 	VECTOR(struct epoch) epochs;       /* Never empty. */
 	struct space newest;
-
-	/* What timeline_locate() gave last: the space of this epoch. */
-	struct space located;
-	size_t located_epoch;
-	bool has_located;
+	struct snapshot snapshots[SNAPSHOTS];
+	uint64_t uses;
 };
 
 struct bkt_error *timeline_create(uint32_t id, struct timeline **ret)
@@ -44,7 +54,8 @@ void timeline_destroy(struct timeline *timeline)
 	vector_deinit(&timeline->ranges);
 	vector_deinit(&timeline->epochs);
 	space_deinit(&timeline->newest);
-	space_deinit(&timeline->located);
+	for (size_t i = 0; i < SNAPSHOTS; i++)
+		space_deinit(&timeline->snapshots[i].space);
 	free(timeline);
 }
 
@@ -73,8 +84,12 @@ struct bkt_error *timeline_map(struct timeline *timeline, uint64_t time, struct 
 {
 	if (range.start >= range.end)
 		return NULL;
+	if (timeline->newest.ranges.count >= MAX_RANGES)
+		return error_new(BKT_ERROR_BAD_DATA, "a process has more than %d mappings of code",
+				 MAX_RANGES);
 	timeline->edits++;
-	timeline->has_located = false;
+	for (size_t i = 0; i < SNAPSHOTS; i++)
+		timeline->snapshots[i].last_use = 0;
 	if (replaces_code(&timeline->newest, range))
 		TRY(begin_epoch(timeline, time, vector_last(&timeline->epochs)->program_epoch));
 	TRY(space_insert(&timeline->newest, range));
@@ -113,34 +128,56 @@ static size_t end_range(const struct timeline *timeline, size_t epoch)
 }
 
 /* Gives each address the first code that the program ever mapped there. */
-static struct bkt_error *locate_first_mappings(struct timeline *timeline, size_t program_epoch)
+static struct bkt_error *locate_first_mappings(const struct timeline *timeline,
+					       size_t program_epoch, struct space *space)
 {
 	const struct epoch *epochs = timeline->epochs.items;
 	size_t last = program_epoch;
 
 	while (last + 1 < timeline->epochs.count && epochs[last + 1].program_epoch == program_epoch)
 		last++;
-	timeline->located.ranges.count = 0;
+	space->ranges.count = 0;
 	for (size_t i = end_range(timeline, last); i > epochs[program_epoch].first_range; i--)
-		TRY(space_insert(&timeline->located, timeline->ranges.items[i - 1]));
+		TRY(space_insert(space, timeline->ranges.items[i - 1]));
 	return NULL;
 }
 
-static struct bkt_error *locate_epoch(struct timeline *timeline, size_t epoch)
+/* The nearest that leads up to EPOCH, or else the stalest, made invalid. */
+static struct snapshot *choose_snapshot(struct timeline *timeline, size_t epoch)
 {
-	const struct epoch *epochs = timeline->epochs.items;
-	size_t program_epoch = epochs[epoch].program_epoch;
-	bool goes_on = timeline->has_located && timeline->located_epoch <= epoch &&
-		       timeline->located_epoch >= program_epoch;
-	size_t done = goes_on ? timeline->located_epoch : program_epoch;
+	size_t program_epoch = timeline->epochs.items[epoch].program_epoch;
+	struct snapshot *stalest = timeline->snapshots;
+	struct snapshot *nearest = NULL;
 
-	timeline->has_located = false;
-	if (!goes_on)
-		TRY(locate_first_mappings(timeline, program_epoch));
-	for (size_t i = end_range(timeline, done); i < end_range(timeline, epoch); i++)
-		TRY(space_insert(&timeline->located, timeline->ranges.items[i]));
-	timeline->located_epoch = epoch;
-	timeline->has_located = true;
+	for (size_t i = 0; i < SNAPSHOTS; i++) {
+		struct snapshot *snapshot = &timeline->snapshots[i];
+
+		if (snapshot->last_use < stalest->last_use)
+			stalest = snapshot;
+		if (snapshot->last_use && snapshot->epoch >= program_epoch &&
+		    snapshot->epoch <= epoch && (!nearest || snapshot->epoch > nearest->epoch))
+			nearest = snapshot;
+	}
+	if (nearest)
+		return nearest;
+	stalest->last_use = 0;
+	stalest->epoch = program_epoch;
+	return stalest;
+}
+
+static struct bkt_error *locate_epoch(struct timeline *timeline, size_t epoch,
+				      const struct space **ret)
+{
+	struct snapshot *snapshot = choose_snapshot(timeline, epoch);
+
+	if (!snapshot->last_use)
+		TRY(locate_first_mappings(timeline, snapshot->epoch, &snapshot->space));
+	snapshot->last_use = 0;
+	for (size_t i = end_range(timeline, snapshot->epoch); i < end_range(timeline, epoch); i++)
+		TRY(space_insert(&snapshot->space, timeline->ranges.items[i]));
+	snapshot->epoch = epoch;
+	snapshot->last_use = ++timeline->uses;
+	*ret = &snapshot->space;
 	return NULL;
 }
 
@@ -150,8 +187,7 @@ struct bkt_error *timeline_locate(struct timeline *timeline, uint64_t time, stru
 	uint64_t identity[] = { timeline->id, timeline->edits, epoch };
 	bool is_last = epoch + 1 == timeline->epochs.count;
 
-	TRY(locate_epoch(timeline, epoch));
-	place->space = &timeline->located;
+	TRY(locate_epoch(timeline, epoch, &place->space));
 	place->version = hash_bytes(identity, sizeof(identity), 0) | 1;
 	place->until = is_last ? TIME_END : timeline->epochs.items[epoch + 1].time;
 	place->ends_in_exec =

@@ -178,6 +178,9 @@ struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 
 	if (file->module)
 		return NULL;
+	if (++data->sideband->sought_files > MAX_PERF_FILES)
+		return error_new(BKT_ERROR_BAD_DATA, "%s: its trace is of more than %d files",
+				 data->name, MAX_PERF_FILES);
 	vector_for_each(given, &options->code_files) {
 		if (perf_file_is_named_by(file, given))
 			TRY(look_at(data, file, strdup(given->path)));

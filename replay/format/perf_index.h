@@ -12,6 +12,7 @@
 enum {
 	MAX_PERF_EVENTS = 4096,
 	MAX_PERF_EVENT_IDS = 1 << 20,
+	MAX_PERF_FILES = 1 << 14, /* Of the processes that were traced. */
 	MAX_PERF_QUEUES = 1 << 16,
 	MAX_PERF_THREADS = 1 << 16,
 	MAX_PERF_CHANGES = 1 << 22, /* Mappings, with those that children inherit, and names. */
@@ -109,6 +110,7 @@ struct perf_sideband {
 	int32_t first_tid;
 
 	VECTOR(struct perf_file) files;
+	size_t sought_files;
 	struct hash_map file_index; /* To one more than an index. */
 
 	struct perf_threads *threads;

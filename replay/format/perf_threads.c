@@ -133,8 +133,11 @@ static struct bkt_error *map_change(struct perf_data *data, struct process *proc
 	struct space_range range = { change->map.start, change->map.end, .executable = true };
 
 	TRY(perf_find_code(data, file, range.start));
-	TRY(image_map(data->trace->image, file->module, range.start, change->map.file_offset,
-		      &range.mapping));
+
+	/* Generated code is mapped again and again. Without its bytes, that changes nothing. */
+	bool is_missing = module_kind(file->module) == MODULE_MISSING;
+	TRY(image_map(data->trace->image, file->module, range.start,
+		      is_missing ? range.start : change->map.file_offset, &range.mapping));
 	if (change->pid != KERNEL_PID) {
 		file->is_user_code = true;
 		if (!process->program)
@@ -147,10 +150,9 @@ static struct bkt_error *map_change(struct perf_data *data, struct process *proc
 	/* What the user names takes the place of what is missing. */
 	const struct space *given = &data->sideband->threads->given;
 	size_t next = space_index_from(given, range.start);
-	if (next < given->ranges.count && given->ranges.items[next].start < range.end &&
-	    module_kind(file->module) == MODULE_MISSING)
+	if (next < given->ranges.count && given->ranges.items[next].start < range.end && is_missing)
 		return NULL;
-	return timeline_map(process->timeline, time, range);
+	return error_wrap(timeline_map(process->timeline, time, range), "%s", data->name);
 }
 
 /* Maps what every program has. */
