@@ -73,12 +73,14 @@ def test_terminal_and_control_c(build):
     terminal.expect_exact("Quit")
     terminal.expect_exact(PROMPT)
 
+    os.killpg(terminal.pid, signal.SIGCONT)
+
     for word in ("one", "two"):
         terminal.sendline("continue")
         terminal.expect_exact("Continuing.")
         terminal.sendline(word)
         terminal.expect_exact(f"heard {word}")
-        assert "SIGINT" not in terminal.before
+        assert "received signal" not in terminal.before
         terminal.sendintr()
         terminal.expect_exact("received signal SIGINT")
         terminal.expect_exact(PROMPT)
@@ -90,11 +92,13 @@ def test_terminal_and_control_c(build):
     assert terminal.wait() == 5
 
 
-def test_as_the_gdb_of_an_editor(build):
+@pytest.mark.parametrize("non_stop", ["off", "on"])
+def test_as_the_gdb_of_an_editor(build, non_stop):
     keyboard, terminal = pty.openpty()
     with MachineInterface(BACKTRAIL, "gdb", *SETTINGS, "--interpreter=mi",
                           f"--tty={os.ttyname(terminal)}") as session:
         session.ask(f"-file-exec-and-symbols {build('greeter')}")
+        session.ask(f"-gdb-set non-stop {non_stop}")
         session.ask("-exec-arguments hello")
         session.ask("-break-insert done")
         session.ask("-exec-run")

@@ -28,45 +28,56 @@ enum {
  */
 static const char trace_script[] =
 	"python\n"
+	"def backtrail_try(command):\n"
+	"    try:\n"
+	"        return gdb.execute(command, to_string=True)\n"
+	"    except gdb.error:\n"
+	"        return None\n"
 	"def backtrail_enter_replay():\n"
 	"    record = gdb.current_recording()\n"
 	"    if record and not record.replay_position and record.end:\n"
-	"        gdb.execute('record goto %d' % record.end.number, to_string=True)\n"
-	"def backtrail_window():\n"
-	"    return gdb.execute('monitor window', to_string=True)\n"
+	"        backtrail_try('record goto %d' % record.end.number)\n"
 	"def backtrail_follow_window():\n"
-	"    if backtrail_window() != backtrail_old_window:\n"
-	"        gdb.execute('record goto end', to_string=True)\n"
-	"        gdb.execute('maintenance flush register-cache', to_string=True)\n"
-	"for backtrail_command in 'backtrace', 'up', 'reverse-finish':\n"
-	"    gdb.execute('define hook-%s\\npython backtrail_enter_replay()\\nend' % "
-	"backtrail_command)\n"
+	"    if backtrail_try('monitor window') != backtrail_old_window:\n"
+	"        backtrail_try('record goto end')\n"
+	"        backtrail_try('maintenance flush register-cache')\n"
+	"for name in 'backtrace', 'up', 'reverse-finish':\n"
+	"    gdb.execute('define hook-%s\\npython backtrail_enter_replay()\\nend' % name)\n"
 	"end\n"
 	"define hook-monitor\n"
-	"python backtrail_old_window = backtrail_window()\n"
+	"python backtrail_old_window = backtrail_try('monitor window')\n"
 	"end\n"
 	"define hookpost-monitor\n"
 	"python backtrail_follow_window()\n"
 	"end\n";
 
-/* Makes `run` behave as it does without a server, which editors rely on, and keeps recording on. */
+/*
+ * Makes `run` behave as it does without a server, which editors rely on, and keeps recording on.
+ * GDB tells a server of non-stop mode only when it connects, and Emacs turns that on later.
+ */
 static const char program_script[] =
 	"python\n"
-	"def backtrail_hooks(known_pids):\n"
-	"    def follow_program(event=None):\n"
+	"class BacktrailHooks:\n"
+	"    def __init__(self):\n"
+	"        self.pids = {gdb.selected_inferior().pid}\n"
+	"        self.non_stop = gdb.parameter('non-stop')\n"
+	"        self.follow_settings(None)\n"
+	"        gdb.events.new_objfile.connect(self.follow_settings)\n"
+	"        gdb.events.stop.connect(self.record_new_process)\n"
+	"    def follow_settings(self, event):\n"
 	"        path = gdb.current_progspace().filename\n"
 	"        if path and path.isprintable():\n"
 	"            gdb.execute('set remote exec-file ' + path)\n"
-	"    def record_new_process(event):\n"
+	"        if self.non_stop != gdb.parameter('non-stop'):\n"
+	"            self.non_stop = not self.non_stop\n"
+	"            gdb.execute('maint packet QNonStop:%d' % self.non_stop, to_string=True)\n"
+	"    def record_new_process(self, event):\n"
 	"        pid = gdb.selected_inferior().pid\n"
-	"        if pid not in known_pids and not gdb.current_recording():\n"
-	"            gdb.execute('record btrace')\n"
-	"        known_pids.add(pid)\n"
-	"    follow_program()\n"
-	"    gdb.events.new_objfile.connect(follow_program)\n"
-	"    gdb.events.stop.connect(record_new_process)\n"
-	"backtrail_hooks({gdb.selected_inferior().pid})\n"
-	"del backtrail_hooks\n"
+	"        if pid not in self.pids:\n"
+	"            self.pids.add(pid)\n"
+	"            if not gdb.current_recording():\n"
+	"                gdb.execute('record btrace')\n"
+	"BacktrailHooks()\n"
 	"end\n";
 
 struct launcher {
@@ -250,6 +261,8 @@ static struct bkt_error *build_command(struct launcher *launcher, const struct t
 	TRY(vector_push(&launcher->command, gdb));
 	TRY(add_option(launcher, "-iex", "set sysroot"));
 	TRY(add_option(launcher, "-iex", "set remotetimeout 600"));
+	/* It would run copies of instructions while a new process is recorded behind its back. */
+	TRY(add_option(launcher, "-iex", "set displaced-stepping off"));
 	TRY(add_option(launcher, "-ex", connect));
 	if (has_process)
 		TRY(add_start_commands(launcher, target->trace));

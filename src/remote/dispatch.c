@@ -24,7 +24,8 @@ static const char common_features[] =
 /* GDB follows a live process's libraries by reading its memory. */
 static const char live_features[] =
 	"exec-events+;qXfer:siginfo:read+;qXfer:siginfo:write+;QDisableRandomization+;"
-	"QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;QSetWorkingDir+";
+	"QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;QSetWorkingDir+;"
+	"QProgramSignals+";
 
 static const char saved_features[] = "qXfer:libraries-svr4:read+";
 
@@ -156,6 +157,7 @@ static const struct packet_kind packet_kinds[] = {
 	{ "QNonStop", handle_non_stop },
 	{ "QThreadEvents", handle_thread_events },
 	{ "QPassSignals", handle_pass_signals },
+	{ "QProgramSignals", handle_program_signals },
 	{ "QDisableRandomization", handle_randomization },
 	{ "QEnvironmentHexEncoded", handle_set_variable },
 	{ "QEnvironmentUnset", handle_unset_variable },

@@ -75,15 +75,32 @@ static bool steps_on(struct remote_thread *thread)
 	       !inferior_site_at(thread->inferior, pc, false);
 }
 
-/* GDB has had the same Ctrl-C or Ctrl-Z, perhaps at its prompt, and has acted on it. */
-static bool is_from_shared_terminal(const struct server *server, struct remote_thread *thread,
-				    int signal)
+/* NULL unless the program gets whatever the terminal and the shell send to GDB. */
+static const siginfo_t *shared_signal(const struct server *server, struct remote_thread *thread)
 {
 	struct live *live = thread->inferior->target.live;
 
-	return server->options.shares_terminal && (signal == SIGINT || signal == SIGTSTP) &&
-	       live_siginfo(live, remote_thread_live(thread))->si_code == SI_KERNEL &&
-	       getpgid(live_pid(live)) == getpgrp();
+	if (!server->options.shares_terminal || getpgid(live_pid(live)) != getpgrp())
+		return NULL;
+	return live_siginfo(live, remote_thread_live(thread));
+}
+
+/* False if SIGNAL is dropped or passed on, without a word. */
+static bool takes_signal(const struct server *server, struct remote_thread *thread, int signal)
+{
+	const siginfo_t *shared = shared_signal(server, thread);
+
+	/* GDB has had the same Ctrl-C or Ctrl-Z, perhaps at its prompt, and has acted on it. */
+	if (shared && (signal == SIGINT || signal == SIGTSTP) && shared->si_code == SI_KERNEL)
+		return false;
+
+	bool is_from_shell = shared && signal == SIGCONT && getpgid(shared->si_pid) != getpgrp();
+	if (is_from_shell || server->client.passed_signals & signal_bit(signal)) {
+		thread->action.signal = signal;
+		return false;
+	}
+	thread->last_signal = signal;
+	return true;
 }
 
 /* False if the client need not hear of EVENT. */
@@ -103,17 +120,12 @@ static bool explain(struct server *server, struct remote_thread *thread,
 		ret->reason = REASON_WATCHPOINT;
 		return inferior_site_at(thread->inferior, event->address, true);
 	case LIVE_SIGNAL:
-		if (is_from_shared_terminal(server, thread, event->value))
-			return false;
-		if (client->passed_signals & signal_bit(event->value)) {
-			thread->action.signal = event->value;
-			return false;
-		}
-		ret->signal = thread->last_signal = event->value;
-		return true;
+		ret->signal = event->value;
+		return takes_signal(server, thread, event->value);
 	case LIVE_LIMIT:
 		observer_notice(server->options.observer,
-				"Thread %u has stopped: its history has reached the limit.",
+				"The history of thread %u has reached its limit. To go on, use "
+				"\"monitor set record btrace stop-at-limit off\".",
 				thread->id);
 		ret->signal = 0;
 		return true;
@@ -137,6 +149,13 @@ static struct bkt_error *handle_thread_event(struct server *server, struct remot
 
 	if (explain(server, thread, event, &stop))
 		return stop_and_report(server, thread, stop);
+	if (wanted.kind == ACTION_STOP && thread->action.signal != wanted.signal) {
+		/* It stops as soon as it is resumed, and keeps the signal for when it goes on. */
+		thread_perform(thread);
+		thread->action = wanted;
+		live_interrupt(thread->inferior->target.live, remote_thread_live(thread));
+		return NULL;
+	}
 	if (wanted.kind == ACTION_STOP)
 		return stop_and_report(server, thread, (struct stop){ .signal = wanted.signal });
 	go_on(thread);

@@ -14,10 +14,10 @@ enum {
 	DECIMAL = 10,
 };
 
-static const char own_help[] = "\nThe server:\n"
-			       "  window [N,M | N,+COUNT | off]  show or choose the instructions "
-			       "that GDB sees\n"
-			       "  exit                           end the server\n";
+static const char own_help[] =
+	"window [N,M | N,+COUNT | off] Show or choose the instructions that GDB sees. It looks\n"
+	"                              again once it is not replaying.\n"
+	"exit                          End the server.\n";
 
 static bool read_number(const char **text, uint64_t *ret)
 {

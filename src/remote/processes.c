@@ -51,7 +51,7 @@ void server_pass_signals(struct server *server)
 	}
 }
 
-struct bkt_error *handle_pass_signals(struct server *server, struct request *request)
+static struct bkt_error *request_signals(struct request *request, uint64_t *ret)
 {
 	uint64_t signals = 0;
 
@@ -62,8 +62,20 @@ struct bkt_error *handle_pass_signals(struct server *server, struct request *req
 		request_accept(request, ";");
 	}
 	TRY(request_end(request));
-	server->client.passed_signals = signals & ~signal_bit(SIGTRAP);
+	*ret = signals & ~signal_bit(SIGTRAP);
+	return NULL;
+}
+
+struct bkt_error *handle_pass_signals(struct server *server, struct request *request)
+{
+	TRY(request_signals(request, &server->client.passed_signals));
 	server_pass_signals(server);
+	return reply_ok(server);
+}
+
+struct bkt_error *handle_program_signals(struct server *server, struct request *request)
+{
+	TRY(request_signals(request, &server->program_signals));
 	return reply_ok(server);
 }
 
@@ -265,17 +277,17 @@ static struct bkt_error *let_go(struct server *server, struct inferior *inferior
 		return NULL;
 	if (kills)
 		return live_kill(live);
-	inferior_owe_signals(inferior);
+	server_owe_signals(server, inferior);
 	return live_detach(live);
 }
 
-void inferior_owe_signals(struct inferior *inferior)
+void server_owe_signals(struct server *server, struct inferior *inferior)
 {
 	vector_for_each(each, &inferior->threads) {
 		struct live_thread *thread = remote_thread_live(*each);
 		int signal = (*each)->last_signal;
 
-		if (thread && signal && inferior->target.signals[signal].pass)
+		if (thread && signal && server->program_signals & signal_bit(signal))
 			live_resume(inferior->target.live, thread, RESUME_CONTINUE, signal);
 	}
 }

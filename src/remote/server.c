@@ -1,12 +1,13 @@
 /* The server's life: one connection after another. */
 #include "src/remote/server_private.h"
 
-#include "src/process/host.h"
+#include "src/process/process.h"
 
 static struct bkt_error *server_init(struct server *server)
 {
 	server->link.must_end = server->options.must_end;
 	server->link.context = server->options.context;
+	server->program_signals = ~(signal_bit(SIGINT) | signal_bit(SIGTRAP));
 	record_settings_init(&server->settings);
 	TRY(inferior_create(server->options.observer, &server->nobody));
 	TRY(layout_init(&server->nobody->layout, host.isa, true));
@@ -35,7 +36,7 @@ void server_destroy(struct server *server)
 		return;
 
 	vector_for_each(inferior, &server->inferiors) {
-		inferior_owe_signals(*inferior);
+		server_owe_signals(server, *inferior);
 		inferior_destroy(*inferior);
 	}
 	vector_deinit(&server->inferiors);

@@ -68,7 +68,8 @@ struct server {
 	struct record_settings settings;
 	struct run_settings run;
 	VECTOR(struct inferior *) inferiors;
-	struct inferior *nobody; /* What `monitor` works on before there is a process. */
+	struct inferior *nobody;  /* What `monitor` works on before there is a process. */
+	uint64_t program_signals; /* Those that the user lets the program have. */
 	bool shows_trace;
 	bool is_extended;
 	bool wants_exit;
@@ -119,10 +120,10 @@ void run_settings_deinit(struct run_settings *settings);
 void server_pass_signals(struct server *server);
 
 /* Before a detach: the signals that threads are stopped with are still their due. */
-void inferior_owe_signals(struct inferior *inferior);
+void server_owe_signals(struct server *server, struct inferior *inferior);
 packet_handler handle_run, handle_attach, handle_kill, handle_kill_all, handle_detach,
 	handle_is_attached, handle_set_variable, handle_unset_variable, handle_reset_environment,
-	handle_working_directory, handle_randomization, handle_pass_signals;
+	handle_working_directory, handle_randomization, handle_pass_signals, handle_program_signals;
 
 /* resume.c */
 void thread_perform(struct remote_thread *thread);
