@@ -10,7 +10,8 @@ from intel_trace import FLAGS, Program, single_step
 from perf_data import PerfData
 from support import BUILD, backtrail, need, run
 
-HAVE_LIBIPT = "define HAVE_LIBIPT 1" in (BUILD / "config.h").read_text()
+CONFIG = BUILD / "config.h"
+HAVE_LIBIPT = not CONFIG.exists() or "define HAVE_LIBIPT 1" in CONFIG.read_text()
 needs_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="it runs x86 programs")
 needs_libipt = pytest.mark.skipif(not HAVE_LIBIPT, reason="built without libipt")
 

@@ -4,10 +4,10 @@ import struct
 
 import pytest
 
-from intel_support import (addresses, assert_only_what_ran, gaps, needs_libipt, needs_x86,
-                           perf_script, pt_file, rows, stretches, traced)
-from intel_trace import (FUP, OVF, PAGE, PSB, PSBEND, PT, TIP, TIP_PGD, TIP_PGE, TX_ABORT,
-                         TX_BEGIN, TX_COMMIT)
+from intel_support import (addresses, assert_only_what_ran, by_thread, gaps, needs_libipt,
+                           needs_x86, perf_script, pt_file, rows, stretches, traced)
+from intel_trace import (FUP, KERNEL, OVF, PAGE, PSB, PSBEND, PT, TIP, TIP_PGD, TIP_PGE,
+                         TX_ABORT, TX_BEGIN, TX_COMMIT)
 from perf_data import FEATURE_CPUID, PID, PerfData
 from support import backtrail, batch, replay
 
@@ -151,6 +151,29 @@ def test_decoding_goes_on_after_missing_code_without_a_psb(build, tmp_path, defe
     assert len(parts) > 10
     assert defers_tips or sum(map(len, parts)) > len(truth) // 3
     assert f"{library:#x} is in /absent/library.so" in gaps(path)[0]["text"]
+
+
+def test_the_kernel_is_traced_but_its_code_is_missing(build, tmp_path):
+    """This is what plain `perf record -e intel_pt//` gives. Two threads share the CPU."""
+    program, truth = traced(build)
+    stops = [0, *program.system_calls(truth)]
+    data = PerfData.pt(timed=True, per_cpu=True, kernel=True)
+    data.mmap("[kernel.kallsyms]_text", KERNEL, PAGE, 0, pid=-1)
+    program.map(data)
+    data.fork(PID, PID + 1)
+    pt = PT(program, sync_period=1 << 20, tsc=1000).enable(KERNEL)
+    for start, stop in zip(stops, stops[1:]):
+        for tid in PID, PID + 1:
+            data.switch(tid, other=(0, 0), time=pt.tsc + 200)
+            pt.tick_to(pt.tsc + 400).put(b"\x06").put_ip(TIP, KERNEL + 9).put(b"\x04")
+            pt.put_ip(TIP, truth[start]).returns = []
+            middle = (start + stop) // 2
+            pt.run(truth, start, middle).tick_to(pt.tsc + 300).run(truth, middle, stop - 1)
+            pt.put_ip(TIP, KERNEL).put(b"\x06")
+    data.auxtrace(pt.take(), cpu=0)
+    path = data.save(tmp_path)
+    assert by_thread(path) == {PID: truth, PID + 1: truth}
+    assert all("[kernel.kallsyms]" in gap["text"] for gap in gaps(path))
 
 
 def raw_trace(directory, code, packets):

@@ -84,6 +84,21 @@ MUST_CHECK struct bkt_error *vector_grow(void *items, size_t *capacity, size_t w
 	for (__auto_type(item) = (vector)->items;                                                  \
 	     (item) && (item) < (vector)->items + (vector)->count; (item)++)
 
+/* By binary search, how many items come before the first ITEM for which IS_BEFORE is false. */
+#define vector_partition(item, vector, is_before)                                                  \
+	({                                                                                         \
+		size_t low_ = 0;                                                                   \
+		for (size_t high_ = (vector)->count; low_ < high_;) {                              \
+			size_t middle_ = low_ + (high_ - low_) / 2;                                \
+			__auto_type item = &(vector)->items[middle_];                              \
+			if (is_before)                                                             \
+				low_ = middle_ + 1;                                                \
+			else                                                                       \
+				high_ = middle_;                                                   \
+		}                                                                                  \
+		low_;                                                                              \
+	})
+
 #define vector_deinit(vector)                                                                      \
 	do {                                                                                       \
 		free((vector)->items);                                                             \

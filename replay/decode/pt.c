@@ -63,18 +63,9 @@ struct pt_decoder {
 
 static size_t capture_at(const struct pt_decoder *pt, uint64_t offset)
 {
-	size_t low = 1;
-	size_t high = pt->captures.count;
+	size_t count = vector_partition(note, &pt->captures, note->offset <= offset);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (pt->captures.items[middle].offset <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low - 1;
+	return MAX(count, 1) - 1;
 }
 
 static struct origin origin_at(const struct pt_decoder *pt, uint64_t offset, uint64_t tsc)

@@ -107,18 +107,7 @@ struct bkt_error *timeline_exec(struct timeline *timeline, uint64_t time)
 /* The last epoch that began by TIME. */
 static size_t epoch_at(const struct timeline *timeline, uint64_t time)
 {
-	size_t low = 1;
-	size_t high = timeline->epochs.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (timeline->epochs.items[middle].time <= time)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low - 1;
+	return vector_partition(epoch, &timeline->epochs, epoch->time <= time) - 1;
 }
 
 static size_t end_range(const struct timeline *timeline, size_t epoch)

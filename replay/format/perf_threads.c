@@ -256,18 +256,7 @@ static int32_t thread_on_cpu(const struct perf_sideband *sideband, const struct 
 {
 	const struct perf_switch *switches = sideband->switches.items;
 	struct perf_switch key = { .time = origin->time, .order = UINT64_MAX, .cpu = origin->cpu };
-	size_t low = 0;
-	size_t high = sideband->switches.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (compare_switches(&switches[middle], &key) < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-
+	size_t low = vector_partition(each, &sideband->switches, compare_switches(each, &key) < 0);
 	bool has_next = low < sideband->switches.count && switches[low].cpu == origin->cpu;
 	if (has_next)
 		*until = switches[low].time;
@@ -314,6 +303,7 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 		TRY(mark_execs(thread, process, origin->time));
 	TRY(timeline_locate(process->timeline, origin->time, ret));
 	ret->track = thread->track;
+	ret->ends_in_exec &= ret->until <= until;
 	ret->until = MIN(ret->until, until);
 	return NULL;
 }
