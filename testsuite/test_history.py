@@ -138,6 +138,13 @@ def test_reverse_next_passes_whole_recursive_calls(build, source):
     assert frames(stack) == frames(after) == ["factorial", "main"]
 
 
+def test_reverse_finish_goes_to_the_frames_own_call(build, source):
+    *_, stack = sections(build("calls"), "start", source.record, "break factorial", "continue",
+                         "continue", "delete", "finish", "reverse-finish", "backtrace",
+                         source=source)
+    assert frames(stack) == ["main"]
+
+
 def test_the_history_outlives_the_program(build, source):
     *_, stack, finish, end, refused = sections(
         build("crash", BOUND_NOW), "start", source.record, "break victim", "continue", "kill",

@@ -11,6 +11,7 @@ MARK = "@@@ "
 TO_DONE = ["break done", "continue", "delete"]
 REVERSE = ["reverse-stepi", "reverse-nexti", "reverse-step", "reverse-next", "reverse-finish"]
 FORWARD = ["stepi", "nexti", "step", "next", "finish"]
+AFTER_RECURSIVE_CALLS = range(123, 129)
 
 # What differs on purpose: values of variables, the spelling of instructions, and ids.
 DIFFERENCES = [
@@ -136,12 +137,11 @@ def test_backtraces_in_replay(build, compare):
 
 @pytest.mark.parametrize("move", REVERSE + FORWARD)
 def test_each_move_from_each_place(build, compare, move):
-    """Not within factorial(): GDB tells its frames apart by address, and so confuses them."""
     program = build("calls")
-    rows = debug(program, "start", "record btrace", *TO_DONE, "call-history /i 1,99").stdout
-    recursion = [int(number) for pair in re.findall(r"factorial\tinst (\d+),(\d+)", rows)
-                 for number in pair]
-    numbers = [*range(1, 45), *range(max(recursion) + 8, history_length(program) + 1)]
+    numbers = [*range(1, 45), *range(86, history_length(program) + 1)]
+    if move == "reverse-finish":
+        # After a recursive call has returned, GDB goes back to that call, not to the frame's own.
+        numbers = [number for number in numbers if number not in AFTER_RECURSIVE_CALLS]
     compare(program, from_each(numbers, [move]))
 
 
@@ -161,7 +161,9 @@ def test_tail_calls(build, compare):
 
 def test_lazy_binding(build, compare):
     program = build("lazy_call", "-Wl,-z,lazy")
+    end = history_length(program)
     compare(program, ["record function-call-history /ci 1,99",
+                      *from_each(range(end - 18, end), [*REVERSE, *FORWARD]), "record goto end",
                       *["reverse-next", "info record"] * 5, *["next", "info record"] * 3])
 
 

@@ -26,6 +26,7 @@ struct line_step {
 	struct image *image;
 	bool enters_calls;
 	bool began_in_linker;
+	mapping_id plt; /* The one whose PLT is being passed, or 0. */
 
 	/* Steps go on while the PC is in this range, which belongs to this line and frame. */
 	uint64_t start;
@@ -128,21 +129,24 @@ static struct bkt_error *step_over(struct motion *motion)
 	return motion->ops->come_back(motion, motion->way_out);
 }
 
-/* A PLT entry, or the lazy binding behind one. The PLT's nameless head lies in mapping PLT. */
-static struct bkt_error *is_in_stub(const struct line_step *step, mapping_id *plt, bool *ret)
+/* A PLT entry, or the lazy binding behind one. *RET comes in as the answer for the last place. */
+static struct bkt_error *is_in_stub(struct line_step *step, bool *ret)
 {
 	const struct motion *motion = step->motion;
 	function_id function;
 
 	TRY(function_here(motion, &function));
 	if (text_ends_with(image_function_name(step->image, function), "@plt")) {
-		*plt = motion->here.mapping;
+		step->plt = motion->here.mapping;
 		*ret = true;
 	} else if (is_in_dynamic_linker(motion)) {
 		*ret = !step->began_in_linker;
 	} else {
-		bool may_be_head =
-			is_backward(motion) ? *ret : *plt && *plt == motion->here.mapping;
+		/* The PLT's head has no name. It runs between an entry and the linker. */
+		bool may_be_head = is_backward(motion)
+					   ? *ret && !step->plt
+					   : step->plt && step->plt == motion->here.mapping;
+
 		*ret = may_be_head && !image_function(step->image, function).symbol;
 	}
 	return NULL;
@@ -150,17 +154,19 @@ static struct bkt_error *is_in_stub(const struct line_step *step, mapping_id *pl
 
 static struct bkt_error *pass_stubs(struct line_step *step)
 {
-	mapping_id plt = 0;
+	struct motion *motion = step->motion;
 	bool in_stub = false;
 
-	while (!motion_has_ended(step->motion)) {
-		TRY(is_in_stub(step, &plt, &in_stub));
+	if (is_backward(motion))
+		step->plt = 0;
+	while (!motion_has_ended(motion)) {
+		TRY(is_in_stub(step, &in_stub));
 		if (!in_stub)
 			break;
-		TRY(step_over(step->motion));
-		step->frame_changed |=
-			step->motion->change != FRAME_KEPT && is_backward(step->motion);
+		TRY(step_over(motion));
+		step->frame_changed |= motion->change != FRAME_KEPT && is_backward(motion);
 	}
+	step->plt = 0;
 	return NULL;
 }
 
@@ -409,20 +415,20 @@ static struct bkt_error *finish(struct motion *motion)
 
 static struct bkt_error *perform(struct motion *motion, struct line_step *step)
 {
-	switch (motion->move.kind) {
-	case MOVE_STEPI:
-		return motion->ops->step(motion);
-	case MOVE_NEXTI:
-		return step_over(motion);
-	case MOVE_STEP:
-	case MOVE_NEXT:
-		step->began_in_linker = is_in_dynamic_linker(motion);
-		return step_line(step);
-	case MOVE_FINISH:
-		return finish(motion);
-	default:
+	enum move_kind kind = motion->move.kind;
+	bool in_stub = false;
+
+	if (kind == MOVE_CONTINUE)
 		return motion->ops->proceed(motion);
-	}
+	if (kind == MOVE_STEPI)
+		return motion->ops->step(motion);
+
+	step->began_in_linker = is_in_dynamic_linker(motion);
+	TRY(is_in_stub(step, &in_stub));
+	if (kind == MOVE_STEP || kind == MOVE_NEXT)
+		return step_line(step);
+	TRY(kind == MOVE_NEXTI ? step_over(motion) : finish(motion));
+	return is_backward(motion) ? pass_stubs(step) : NULL;
 }
 
 static struct bkt_error *visible_scope(struct motion *motion, struct scope *ret)
@@ -445,7 +451,7 @@ static struct bkt_error *judge_frame(struct motion *motion, struct line_step *st
 	if (kind == MOVE_CONTINUE || kind == MOVE_FINISH || motion_has_ended(motion))
 		return NULL;
 	if (kind == MOVE_STEPI || kind == MOVE_NEXTI)
-		step->frame_changed = motion->change != FRAME_KEPT;
+		step->frame_changed |= motion->change != FRAME_KEPT;
 	motion->target->hidden_inlines -= step->enters_inlined && motion->target->hidden_inlines;
 	TRY(function_here(motion, &function));
 	TRY(visible_scope(motion, &scope));
