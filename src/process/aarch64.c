@@ -42,7 +42,7 @@ struct encoding {
 	uint32_t value;
 };
 
-static const struct encoding brk = { 0xffe0001f, 0xd4200000 };
+static const struct encoding breakpoint = { 0xffe0001f, 0xd4200000 };
 static const struct encoding load_exclusive = { 0x3fe00000, 0x08400000 };
 static const struct encoding load_exclusive_pair = { 0xbfe00000, 0x88600000 };
 static const struct encoding store_exclusive = { 0x3fe00000, 0x08000000 };
@@ -193,7 +193,7 @@ bool host_trap_address(struct task *task, const siginfo_t *info, uint64_t *ret)
 
 bool host_is_own_trap(const uint8_t *code_at_address)
 {
-	return matches(code_at_address, brk);
+	return matches(code_at_address, breakpoint);
 }
 
 bool host_is_step_trap(const siginfo_t *info)
