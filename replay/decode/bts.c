@@ -203,3 +203,26 @@ struct bkt_error *bts_decoder_reach(struct decoder *decoder, const struct origin
 	TRY(locate(bts, origin));
 	return arrive(bts, pc);
 }
+
+/* Had an earlier call on the way returned, there would be a record of that. */
+struct bkt_error *bts_decoder_reach_syscall(struct decoder *decoder, const struct origin *origin)
+{
+	struct bts_decoder *bts = (struct bts_decoder *)decoder;
+	struct insn insn = { .kind = INSN_PLAIN };
+	uint8_t code[MAX_INSN_SIZE];
+
+	TRY(locate(bts, origin));
+	uint64_t address = bts->next;
+	while (address && (insn.kind == INSN_PLAIN || insn.kind == INSN_CONDITIONAL)) {
+		size_t size = track_read_code(bts->place.track, bts->place.space, address, code,
+					      sizeof(code));
+
+		if (!insn_decode(bts->isa, address, code, size, &insn))
+			break;
+		address += insn.size;
+	}
+	if (insn.kind == INSN_SYSCALL || insn.kind == INSN_FAR)
+		return arrive(bts, address);
+	return track_add_gap(bts->place.track, GAP_NOT_TRACED, 0,
+			     "no branch was recorded on the way to a system call");
+}

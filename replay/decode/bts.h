@@ -20,4 +20,8 @@ MUST_CHECK struct bkt_error *bts_decoder_create(struct trace *trace, enum isa is
 MUST_CHECK struct bkt_error *bts_decoder_reach(struct decoder *decoder, const struct origin *origin,
 					       uint64_t pc);
 
+/* The same for a thread that is inside a system call, at an address that is not known. */
+MUST_CHECK struct bkt_error *bts_decoder_reach_syscall(struct decoder *decoder,
+						       const struct origin *origin);
+
 #endif

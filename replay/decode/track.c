@@ -25,6 +25,7 @@ struct track {
 	size_t range_index;
 	bool in_gap;
 	run_id last_run;
+	bool has_restarted; /* And has had no instruction since. */
 
 	uint64_t end;         /* Of the last block. */
 	uint8_t syscall_size; /* Of its last instruction, if that is a system call. */
@@ -106,6 +107,7 @@ void track_reset(struct track *track)
 	track->ids.count = 0;
 	track->interrupted.count = 0;
 	track->in_gap = false;
+	track->has_restarted = true;
 	track->is_paused = false;
 	track->end = 0;
 }
@@ -126,6 +128,8 @@ struct bkt_error *track_add_mark(struct track *track, const struct mark *mark)
 	run_id id;
 
 	if (mark->kind == MARK_GAP && track->in_gap)
+		return NULL;
+	if (mark->kind == MARK_GAP && mark->value == GAP_LOST && track->has_restarted)
 		return NULL;
 	if (mark->kind != MARK_NOTE) {
 		track->is_paused = false;
@@ -167,6 +171,12 @@ struct bkt_error *track_add_missing_code(struct track *track, const struct space
 		return track_add_gap(
 			track, GAP_UNKNOWN_CODE, address,
 			"no code is known at 0x%" PRIx64 "; name it with --elf or --raw", address);
+	if (module_kind(module) == MODULE_GENERATED)
+		return track_add_gap(track, GAP_UNKNOWN_CODE, address,
+				     "the code at 0x%" PRIx64
+				     " was generated or changed at run time, "
+				     "which only the soft and step sources can follow",
+				     address);
 	if (module_kind(module) != MODULE_MISSING)
 		return track_add_gap(track, GAP_UNKNOWN_CODE, address,
 				     "%s has no code at 0x%" PRIx64, module_path(module), address);
@@ -304,6 +314,7 @@ static void note_end(struct track *track, const struct cached_block *block)
 	bool enters_kernel = block->last == INSN_SYSCALL || block->last == INSN_FAR;
 
 	track->in_gap = false;
+	track->has_restarted = false;
 	track->end = block->key.address + block->size;
 	track->syscall_size = enters_kernel ? block->last_size : 0;
 }
@@ -364,6 +375,56 @@ struct bkt_error *track_check_block(struct track *track, const struct space *spa
 			     block, &cached));
 	*fits = !cached->fault;
 	return NULL;
+}
+
+struct bkt_error *track_add_id(struct track *track, run_id id)
+{
+	const struct run_table *runs = trace_of(track)->runs;
+
+	if (!run_table_is_mark(runs, id)) {
+		track->in_gap = false;
+		track->has_restarted = false;
+	} else if (run_table_mark(runs, id).kind == MARK_GAP) {
+		if (track->in_gap)
+			return NULL;
+		track->in_gap = true;
+	}
+	track->is_paused = false;
+	track->end = 0;
+	return add_ids(track, &id, 1);
+}
+
+void track_expect(struct track *track, uint64_t pc)
+{
+	track->is_paused = true;
+	track->cause = PAUSE_FILTER;
+	track->end = pc;
+	track->syscall_size = 0;
+}
+
+/* Intel PT reports a software interrupt as if it had come before its instruction. */
+static bool ends_with_trap(const struct track *track, const struct space *space, uint64_t pc)
+{
+	enum isa isa = trace_of(track)->isa;
+	uint8_t code[MAX_INSN_SIZE];
+	size_t size = track_read_code(track, space, track->end, code, sizeof(code));
+	struct insn insn;
+
+	return isa_is_x86(isa) && insn_decode(isa, track->end, code, size, &insn) &&
+	       insn.kind == INSN_FAR && track->end + insn.size == pc;
+}
+
+struct bkt_error *track_reach(struct track *track, const struct space *space, uint64_t pc)
+{
+	bool is_sure = track->is_paused && track->cause != PAUSE_UNSEEN;
+	struct block trap = { .address = track->end, .count = 1, .isa = trace_of(track)->isa };
+
+	if (!pc || (is_sure && resumes_at(pc, track->end, track->syscall_size)))
+		return NULL;
+	if (is_sure && ends_with_trap(track, space, pc))
+		return track_add_block(track, space, &trap);
+	return track_add_gap(track, GAP_LOST, 0,
+			     "the hardware wrote no trace of how the thread got to 0x%" PRIx64, pc);
 }
 
 size_t track_read_code(const struct track *track, const struct space *space, uint64_t address,

@@ -83,10 +83,22 @@ void track_pause(struct track *track, enum pause_cause cause, uint64_t next);
 /* Whether the track is paused, and a block at ADDRESS would simply go on from there. */
 bool track_awaits(const struct track *track, uint64_t address);
 
+/* For a live thread, of which more is known than its trace. */
+
+/* A run or a mark that is in the run table already. */
+MUST_CHECK struct bkt_error *track_add_id(struct track *track, run_id id);
+
+/* The thread is let run from PC: there is a gap unless the next block begins there. */
+void track_expect(struct track *track, uint64_t pc);
+
+/* It has stopped at PC: there is a gap unless the blocks led there. */
+MUST_CHECK struct bkt_error *track_reach(struct track *track, const struct space *space,
+					 uint64_t pc);
+
 /* Appends to the history what the track still holds. */
 MUST_CHECK struct bkt_error *track_flush(struct track *track);
 
-/* Forgets what it holds and where the thread was. For use with history_restart(). */
+/* For use with history_restart(): forgets all, and shows no loss before the first instruction. */
 void track_reset(struct track *track);
 
 /* Copies code from SPACE, and returns how many bytes there were. */

@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 
 #include "replay/base/reader.h"
-#include "src/process/procfs.h"
+#include "replay/image/lookup.h"
 
 void code_map_init(struct code_map *map, struct process *process, struct trace *trace)
 {
@@ -116,6 +116,24 @@ static struct bkt_error *map_code(struct code_map *map, const struct region *reg
 	return image_map(image, module, region->start, region->offset, ret);
 }
 
+static struct space_range range_of(const struct region *region, mapping_id mapping)
+{
+	return (struct space_range){
+		.start = region->start,
+		.end = region->end,
+		.mapping = mapping,
+		.executable = region->executable,
+		.changing = region->writable || region->shared,
+	};
+}
+
+struct bkt_error *code_map_add(struct code_map *map, const struct region *region,
+			       struct space_range *ret)
+{
+	*ret = range_of(region, 0);
+	return map_code(map, region, &map->modules, &ret->mapping);
+}
+
 /* A file's data takes the mapping of the code that it was loaded with. */
 static mapping_id mapping_of_data(const struct regions *regions, const mapping_id *ids,
 				  size_t index)
@@ -158,17 +176,8 @@ static struct bkt_error *build_space(struct code_map *map, const struct regions 
 
 		if (!ids[i] && is_file(region))
 			ids[i] = mapping_of_data(regions, ids, i);
-		if (!ids[i])
-			continue;
-
-		struct space_range range = {
-			.start = region->start,
-			.end = region->end,
-			.mapping = ids[i],
-			.executable = region->executable,
-			.changing = region->writable || region->shared,
-		};
-		TRY(space_insert(space, range));
+		if (ids[i])
+			TRY(space_insert(space, range_of(region, ids[i])));
 	}
 	return NULL;
 }
@@ -195,7 +204,7 @@ struct bkt_error *code_map_update(struct code_map *map)
 	return NULL;
 }
 
-static uint64_t entry_point(const byte_vector *auxv)
+static uint64_t auxv_value(const byte_vector *auxv, uint64_t wanted)
 {
 	struct reader reader = reader_make(auxv->items, auxv->count, "auxv", 0);
 
@@ -203,10 +212,23 @@ static uint64_t entry_point(const byte_vector *auxv)
 		uint64_t type = reader_u64(&reader);
 		uint64_t value = reader_u64(&reader);
 
-		if (type == AT_ENTRY)
+		if (type == wanted)
 			return value;
 	}
 	return 0;
+}
+
+struct bkt_error *code_map_loader_hook(struct code_map *map, uint64_t *ret)
+{
+	struct trace *trace = map->trace;
+	uint64_t base = auxv_value(&trace->auxv, AT_BASE);
+	mapping_id loader = base ? space_mapping_at(&trace->space, base) : trace->program;
+	AUTO_VECTOR symbol_vector symbols = { 0 };
+
+	if (loader)
+		TRY(image_find_symbols(trace->image, loader, "_dl_debug_state", &symbols));
+	*ret = symbols.count ? symbols.items[0].address : 0;
+	return NULL;
 }
 
 struct bkt_error *code_map_new_program(struct code_map *map)
@@ -220,6 +242,6 @@ struct bkt_error *code_map_new_program(struct code_map *map)
 	TRY(procfs_read(procfs_path(tid, "auxv").text, &trace->auxv));
 	map->stale = true;
 	TRY(code_map_update(map));
-	trace->program = space_mapping_at(&trace->space, entry_point(&trace->auxv));
+	trace->program = space_mapping_at(&trace->space, auxv_value(&trace->auxv, AT_ENTRY));
 	return NULL;
 }

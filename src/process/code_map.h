@@ -4,6 +4,7 @@
 
 #include "replay/trace.h"
 #include "src/process/process.h"
+#include "src/process/procfs.h"
 
 /* The memory that we share with the process goes by this name, and is left out of the space. */
 #define OWN_MEMORY_NAME "backtrail"
@@ -25,6 +26,13 @@ MUST_CHECK struct bkt_error *code_map_new_program(struct code_map *map);
 
 /* Whether system call NUMBER can change what is mapped. */
 bool syscall_changes_mappings(long number);
+
+/* For executable REGION, which may be unmapped by now. The space is left as it is. */
+MUST_CHECK struct bkt_error *code_map_add(struct code_map *map, const struct region *region,
+					  struct space_range *ret);
+
+/* The function that the dynamic linker calls when it has changed what is loaded, or 0. */
+MUST_CHECK struct bkt_error *code_map_loader_hook(struct code_map *map, uint64_t *ret);
 
 /* Does nothing unless the map is stale. A process that is ending keeps its last space. */
 MUST_CHECK struct bkt_error *code_map_update(struct code_map *map);

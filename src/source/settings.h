@@ -10,7 +10,8 @@
 #include "src/translate/tuning.h"
 
 enum {
-	MAX_SOURCES = 8
+	MAX_SOURCES = 8,
+	SINK_NAME_SIZE = 64,
 };
 
 struct source_info {
@@ -41,7 +42,8 @@ struct record_settings {
 	uint64_t soft_cache_size; /* Of translated code. */
 	enum soft_tuning soft_tuning;
 	enum cpu_choice cpu_choice;
-	struct cpu_model cpu; /* For CPU_GIVEN. */
+	struct cpu_model cpu;          /* For CPU_GIVEN. */
+	char etm_sink[SINK_NAME_SIZE]; /* Empty for the kernel's choice. */
 };
 
 void record_settings_init(struct record_settings *settings);

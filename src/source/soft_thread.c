@@ -31,7 +31,7 @@ static void choose_kept(struct tape *tape)
 	const struct source *source = tape->thread->source;
 
 	tape->kept = tape->size - 1;
-	if (!tape_must_keep_all(source))
+	if (!source_must_keep_all(source))
 		tape->kept = MIN(tape->kept, source->buffer_size / sizeof(uint32_t));
 }
 
@@ -149,7 +149,7 @@ static struct bkt_error *try_to_enter(struct soft_thread *thread, uint64_t budge
 		return NULL;
 
 	slot->task = thread->base.task;
-	slot->draining = tape_must_keep_all(thread->base.source);
+	slot->draining = source_must_keep_all(thread->base.source);
 	slot->tail = thread->tape.tail;
 	slot->stop_at = UINT64_MAX;
 	if (budget != UINT64_MAX)
@@ -233,7 +233,7 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 		return NULL;
 
 	TRY(tape_flush(tape));
-	if (tape_must_keep_all(base->source) && tape->head - tape->tail > tape->size / 2)
+	if (source_must_keep_all(base->source) && tape->head - tape->tail > tape->size / 2)
 		TRY(tape_read(tape));
 	choose_kept(tape);
 	return enter(thread, budget, ret);
@@ -252,7 +252,7 @@ static struct bkt_error *log_loss(struct tape *tape, const struct departure *dep
 	struct mark gap = { MARK_GAP, GAP_LOST,
 			    .text = "the thread was killed before its last trace could be read" };
 
-	if (departure->is_vague && !tape_must_keep_all(tape->thread->source)) {
+	if (departure->is_vague && !source_must_keep_all(tape->thread->source)) {
 		tape->kept = MIN(tape->kept, tape->head % tape->size);
 		TRY(tape_read(tape));
 		choose_kept(tape);

@@ -8,7 +8,9 @@ enum {
 
 static const struct source_ops *const sources[] = {
 #ifdef __x86_64__
-	&soft_source,
+	&pt_source,   &etm_source, &soft_source, &bts_source,
+#else
+	&etm_source,
 #endif
 	&step_source,
 };
@@ -49,6 +51,14 @@ void record_settings_init(struct record_settings *settings)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
 		settings->buffer_sizes[i] = sources[i]->info.default_buffer_size;
+}
+
+bool source_must_keep_all(const struct source *source)
+{
+	const struct record_settings *settings = source->settings;
+
+	return settings->on_overflow == OVERFLOW_DRAIN ||
+	       (settings->stop_at_limit && settings->insn_number_max);
 }
 
 void source_restart_history(struct source_thread *thread)

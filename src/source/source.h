@@ -30,9 +30,10 @@ struct source_thread {
 };
 
 enum source_plan {
-	PLAN_RUN,  /* Let it run. */
-	PLAN_STEP, /* Single-step one instruction, and ask again. */
-	PLAN_WAIT, /* Ask again after the pause. */
+	PLAN_RUN,            /* Let it run. */
+	PLAN_RUN_TO_SYSCALL, /* The same, but the target is to step its next system call. */
+	PLAN_STEP,           /* Single-step one instruction, and ask again. */
+	PLAN_WAIT,           /* Ask again after the pause. */
 };
 
 /* Functions marked optional may be NULL. A TASK or THREAD is stopped unless it says otherwise. */
@@ -40,6 +41,7 @@ struct source_ops {
 	struct source_info info;
 	size_t source_size; /* The structures come zeroed, with their first member filled in. */
 	size_t thread_size;
+	const struct pmu *pmu; /* The trace hardware that it uses, or NULL. */
 
 	/* All threads are stopped. An error says why the source cannot be used. Optional. */
 	struct bkt_error *(*open)(struct source *source, struct task *task);
@@ -54,6 +56,9 @@ struct source_ops {
 				  enum source_plan *ret);
 	/* After PLAN_RUN: makes the registers native. Optional. */
 	struct bkt_error *(*stopped)(struct source_thread *thread);
+
+	/* Then, once the PC is wound back over any trap of ours. Optional. */
+	struct bkt_error *(*settled)(struct source_thread *thread);
 
 	/* The target has single-stepped INSN, a run of one instruction. Optional. */
 	struct bkt_error *(*stepped)(struct source_thread *thread, const struct run *insn);
@@ -89,6 +94,12 @@ const struct source_ops *source_ops_at(size_t index);
 /* Starts THREAD's history afresh because its ring has overflowed, and says so. */
 void source_restart_history(struct source_thread *thread);
 
+/* Whether the settings forbid losing any trace. */
+bool source_must_keep_all(const struct source *source);
+
+extern const struct source_ops bts_source;
+extern const struct source_ops etm_source;
+extern const struct source_ops pt_source;
 extern const struct source_ops soft_source;
 extern const struct source_ops step_source;
 

@@ -16,14 +16,6 @@ uint64_t tape_round_size(uint64_t wanted)
 	return size;
 }
 
-bool tape_must_keep_all(const struct source *source)
-{
-	const struct record_settings *settings = source->settings;
-
-	return settings->on_overflow == OVERFLOW_DRAIN ||
-	       (settings->stop_at_limit && settings->insn_number_max);
-}
-
 static struct bkt_error *decode(struct tape *tape, const uint32_t *words, size_t count,
 				u32_vector *ids)
 {
@@ -58,7 +50,7 @@ static struct bkt_error *read_ring(struct tape *tape)
 
 static struct bkt_error *add_id(struct tape *tape, run_id id)
 {
-	if (tape->head - tape->tail >= tape->kept && tape_must_keep_all(tape->thread->source))
+	if (tape->head - tape->tail >= tape->kept && source_must_keep_all(tape->thread->source))
 		TRY(read_ring(tape));
 	tape->words[tape->head++ & (tape->size - 1)] = id | TAPE_RUN;
 	return NULL;

@@ -46,7 +46,4 @@ MUST_CHECK struct bkt_error *tape_flush(struct tape *tape);
 /* Brings the history up to the head. */
 MUST_CHECK struct bkt_error *tape_read(struct tape *tape);
 
-/* Whether the settings forbid losing any word. */
-bool tape_must_keep_all(const struct source *source);
-
 #endif

@@ -112,6 +112,7 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 		error = live->source->ops->exec(live->source);
 	error = error_first(error, process_reopen_memory(&live->process));
 	error = error_first(error, code_map_new_program(&live->code));
+	error = error_first(error, recording_watch_loader(live));
 	error = error_first(
 		error, recording_log_mark(live, thread, (struct mark){ MARK_EXEC, .text = path }));
 	task_resume(task, RUN_TO_SYSCALL);

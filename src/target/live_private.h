@@ -102,6 +102,7 @@ struct live {
 	struct source *source;
 	const struct source_info *source_info;
 	uint64_t buffer_size;
+	uint64_t loader_hook; /* Where the source has a breakpoint, or 0. */
 };
 
 static inline struct thread *thread_of(struct live_thread *shown)
@@ -180,6 +181,12 @@ MUST_CHECK struct bkt_error *recording_end_thread(struct live *live, struct thre
 MUST_CHECK struct bkt_error *recording_log_insn(struct thread *thread);
 MUST_CHECK struct bkt_error *recording_log_mark(struct live *live, struct thread *thread,
 						struct mark mark);
+
+/* THREAD was running freely, and its registers are now as the user would see them. */
+MUST_CHECK struct bkt_error *recording_settle(struct thread *thread);
+
+/* At the start of a recording, and in each new program. */
+MUST_CHECK struct bkt_error *recording_watch_loader(struct live *live);
 
 /* How many instructions THREAD may run before it must stop at the limit. */
 MUST_CHECK struct bkt_error *recording_budget(struct live *live, struct thread *thread,

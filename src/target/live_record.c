@@ -71,6 +71,27 @@ struct bkt_error *recording_log_insn(struct thread *thread)
 	return ops->mark(thread->recording, &gap);
 }
 
+struct bkt_error *recording_settle(struct thread *thread)
+{
+	const struct source_ops *ops = thread->recording ? thread->recording->source->ops : NULL;
+
+	return ops && ops->settled ? ops->settled(thread->recording) : NULL;
+}
+
+/* Hardware trace can be matched with its code only if no address changes hands between stops. */
+struct bkt_error *recording_watch_loader(struct live *live)
+{
+	uint64_t hook = 0;
+
+	live->loader_hook = 0;
+	if (live->source && live->source->ops->pmu)
+		TRY(code_map_loader_hook(&live->code, &hook));
+	if (hook)
+		TRY(live_hold_breakpoint(live, hook, true));
+	live->loader_hook = hook;
+	return NULL;
+}
+
 struct bkt_error *recording_budget(struct live *live, struct thread *thread, uint64_t *ret)
 {
 	uint64_t limit = live->settings->insn_number_max;
@@ -112,6 +133,8 @@ static struct bkt_error *log_end(struct live *live, struct thread *thread, int e
 
 	if (thread->activity == ACTIVITY_RUNNING && live->source->ops->stopped)
 		TRY(live->source->ops->stopped(thread->recording));
+	if (thread->activity == ACTIVITY_RUNNING)
+		TRY(recording_settle(thread));
 	if (thread->activity == ACTIVITY_STEPPING && thread->task->stop == STOP_EXITING &&
 	    (host_pc(thread->task) != thread->insn.address))
 		TRY(recording_log_insn(thread));
@@ -161,6 +184,9 @@ static void close_source(struct live *live)
 
 	vector_for_each(thread, &live->threads)
 		drop_recording(*thread);
+	if (live->loader_hook)
+		live_release_breakpoint(live, live->loader_hook, true);
+	live->loader_hook = 0;
 	if (source->fd >= 0)
 		epoll_ctl(live->poll_fd, EPOLL_CTL_DEL, source->fd, NULL);
 	if (source->ops->close)
@@ -192,6 +218,7 @@ static struct bkt_error *connect_source(struct live *live)
 			TRY(source->ops->breakpoint(source, breakpoint->address, true));
 	}
 
+	TRY(recording_watch_loader(live));
 	trace_clear_threads(live->trace);
 	vector_for_each(thread, &live->threads)
 		TRY(recording_add_thread(live, *thread));
@@ -199,7 +226,7 @@ static struct bkt_error *connect_source(struct live *live)
 	return live_record_configure(live);
 }
 
-static struct bkt_error *open_source(struct live *live, size_t index)
+static struct bkt_error *create_source(struct live *live, size_t index, struct source **ret)
 {
 	const struct source_ops *ops = source_ops_at(index);
 	AUTO_FREE struct source *source = calloc(1, ops->source_size);
@@ -218,14 +245,20 @@ static struct bkt_error *open_source(struct live *live, size_t index)
 	};
 	if (ops->open)
 		TRY(ops->open(source, live_usable_task(live)));
-	live->source = TAKE(source);
+	*ret = TAKE(source);
+	return NULL;
+}
+
+static struct bkt_error *open_source(struct live *live, size_t index)
+{
+	TRY(create_source(live, index, &live->source));
 
 	struct bkt_error *error = connect_source(live);
 	if (error) {
 		close_source(live);
 		return error;
 	}
-	live->source_info = &ops->info;
+	live->source_info = source_info_at(index);
 	live->buffer_size = live->source->buffer_size;
 	return NULL;
 }
@@ -239,14 +272,44 @@ static struct bkt_error *open_best_source(struct live *live)
 		struct bkt_error *error = open_source(live, i);
 
 		if (!error && refusal && source_ops_at(i) == &step_source)
-			observer_notice(live->trace->observer, "%s Recording with step, slowly.",
+			observer_notice(live->trace->observer, "Recording with step, slowly: %s",
 					refusal->message);
-		error_free(refusal);
-		if (!error)
+		if (!error) {
+			error_free(refusal);
 			return NULL;
-		refusal = error;
+		}
+		/* That hardware is missing is the least of news. */
+		refusal = source_ops_at(i)->pmu ? error_first(refusal, error)
+						: error_first(error, refusal);
 	}
 	return refusal;
+}
+
+static bool source_works(struct live *live, size_t index)
+{
+	AUTO_FREE struct source *source = NULL;
+
+	error_free(create_source(live, index, &source));
+	if (source && source->ops->close)
+		source->ops->close(source, live_usable_task(live));
+	return source != NULL;
+}
+
+static struct bkt_error *open_named_source(struct live *live, size_t index)
+{
+	struct bkt_error *cause = open_source(live, index);
+	if (!cause || !source_ops_at(index)->pmu)
+		return cause;
+
+	size_t other = 0;
+	while (other + 1 < source_count() && (other == index || !source_works(live, other)))
+		other++;
+
+	struct bkt_error *error =
+		error_new(cause->code, "Cannot record with %s: %s. The source \"%s\" works here.",
+			  source_info_at(index)->name, cause->message, source_info_at(other)->name);
+	error_free(cause);
+	return error;
 }
 
 struct bkt_error *live_record_start(struct live *live, const char *source)
@@ -261,7 +324,7 @@ struct bkt_error *live_record_start(struct live *live, const char *source)
 	if (!live->alive)
 		return error_new(BKT_ERROR_INVALID, "The program is not being run.");
 	TRY(live_update_space(live));
-	return source ? open_source(live, source_index(source)) : open_best_source(live);
+	return source ? open_named_source(live, source_index(source)) : open_best_source(live);
 }
 
 struct bkt_error *live_record_stop(struct live *live)

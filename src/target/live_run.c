@@ -215,11 +215,11 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 		TRY(live->source->ops->plan(thread->recording, budget, &plan));
 	if (plan == PLAN_STEP)
 		return step_insn(live, thread);
-	if (plan == PLAN_RUN) {
+	if (plan == PLAN_RUN || plan == PLAN_RUN_TO_SYSCALL) {
 		live->code.stale |= !logs_steps(thread);
 		thread->skip.valid = false;
 		thread->activity = ACTIVITY_RUNNING;
-		task_resume(thread->task, RUN_FREELY);
+		task_resume(thread->task, plan == PLAN_RUN ? RUN_FREELY : RUN_TO_SYSCALL);
 	}
 	return NULL;
 }

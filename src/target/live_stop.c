@@ -99,6 +99,11 @@ static struct bkt_error *handle_step(struct live *live, struct thread *thread)
 
 static struct bkt_error *handle_syscall_entry(struct thread *thread)
 {
+	if (thread->activity == ACTIVITY_RUNNING) {
+		thread->call = (struct syscall){ host_current_syscall(thread->task) };
+		thread->call_is_logged = true;
+		TRY(recording_settle(thread));
+	}
 	thread->skip.valid = false;
 	thread->activity = ACTIVITY_IN_SYSCALL;
 	task_resume(thread->task, RUN_TO_SYSCALL);
@@ -213,7 +218,7 @@ static struct bkt_error *handle_halt(struct live *live, struct thread *thread, e
 	}
 	if (has_signal)
 		handle_signal(live, thread, &info);
-	return NULL;
+	return was == ACTIVITY_RUNNING ? recording_settle(thread) : NULL;
 }
 
 struct bkt_error *live_handle_stop(struct live *live, struct task *task)
