@@ -15,6 +15,7 @@ libprogram_a_SOURCES =
 LDADD = libprogram.a libreplay.la $(PROGRAM_LIBS)
 bin_PROGRAMS =
 check_PROGRAMS =
+check_LTLIBRARIES =
 EXTRA_DIST = .clang-format .clang-tidy .flake8 .ci/run bootstrap build-aux/count-tests.py \
 	build-aux/analyser-hints.h build-aux/lint README.md testsuite $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/doc))
 
@@ -33,6 +34,7 @@ include src/translate/Makefile.inc
 include tests/Makefile.inc
 include tests/fuzz/Makefile.inc
 include testsuite/Makefile.inc
+include testsuite/simulation/Makefile.inc
 
 # Fuzz targets are found by name, and so belong to no list of sources.
 dist-hook:

@@ -10,12 +10,16 @@ tests_test_base_LDADD = $(LDADD_UNIT)
 UNIT_TESTS += tests/test_decode
 tests_test_decode_LDADD = $(LDADD_UNIT)
 
-check_LTLIBRARIES = tests/libtoy.la
+check_LTLIBRARIES += tests/libtoy.la
 tests_libtoy_la_SOURCES = tests/toy.c tests/toy.h tests/toy_check.c
 UNIT_TESTS += tests/test_history tests/test_levels tests/test_trail
 tests_test_history_LDADD = tests/libtoy.la $(LDADD_UNIT)
 tests_test_levels_LDADD = tests/libtoy.la $(LDADD_UNIT)
 tests_test_trail_LDADD = tests/libtoy.la $(LDADD_UNIT)
+
+UNIT_TESTS += tests/test_ring
+tests_test_ring_SOURCES = tests/test_ring.c $(SIMULATED_MACHINE)
+tests_test_ring_LDADD = $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_image
 tests_test_image_LDADD = $(LDADD_UNIT)

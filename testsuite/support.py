@@ -1,6 +1,7 @@
 """Running backtrail, and the tools that it is compared with."""
 
 import os
+import platform
 import shutil
 import subprocess
 from dataclasses import dataclass, field
@@ -29,7 +30,26 @@ class Source:
         return f"record btrace {self.name}"
 
 
-SOURCES = [Source("soft"), Source("step")]
+def simulated(name, machine=""):
+    """Hardware source NAME, on the MACHINE that simulation/preload.c describes."""
+    return Source(name, {
+        "LD_PRELOAD": str(BUILD / "testsuite" / "simulation" / ".libs" / "hardware.so"),
+        "SIMULATED_HARDWARE": f"{name} {machine}",
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+    })
+
+
+def built_with(macro):
+    config = BUILD / "config.h"
+    return config.exists() and f"#define {macro} 1" in config.read_text()
+
+
+if platform.machine() == "x86_64":
+    HARDWARE = [simulated("pt")] * built_with("HAVE_LIBIPT") + [simulated("bts")]
+    SOURCES = [Source("soft"), Source("step"), *HARDWARE]
+else:
+    HARDWARE = [simulated("etm", "etr")] * built_with("HAVE_OPENCSD")
+    SOURCES = [Source("step"), *HARDWARE]
 
 
 def run(*command, env=None, check=True, **options):

@@ -5,6 +5,7 @@ libprogram_a_SOURCES += \
 	src/cli/arguments.c \
 	src/cli/arguments.h \
 	src/cli/cmd_debug.c \
+	src/cli/cmd_doctor.c \
 	src/cli/cmd_export.c \
 	src/cli/cmd_gdb.c \
 	src/cli/cmd_info.c \

@@ -5,8 +5,9 @@
 #include "src/cli/subcommand.h"
 
 static const struct subcommand *const subcommands[] = {
-	&debug_subcommand,  &record_subcommand, &replay_subcommand, &info_subcommand,
-	&export_subcommand, &gdb_subcommand,    &serve_subcommand,  NULL,
+	&debug_subcommand, &record_subcommand, &replay_subcommand,
+	&info_subcommand,  &export_subcommand, &gdb_subcommand,
+	&serve_subcommand, &doctor_subcommand, NULL,
 };
 
 static const char examples[] =

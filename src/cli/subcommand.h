@@ -38,6 +38,7 @@ extern const struct subcommand info_subcommand;
 extern const struct subcommand export_subcommand;
 extern const struct subcommand gdb_subcommand;
 extern const struct subcommand serve_subcommand;
+extern const struct subcommand doctor_subcommand;
 
 /*
  * The `val` of the next of OPTIONS, with its argument in optarg; operands are left from optind on.

@@ -26,6 +26,7 @@ static struct bkt_error *etm_open(struct pmu_session *session)
 				 "/cs_etm/sinks lists them",
 				 sink);
 	session->attr.config2 = (uint32_t)id;
+	session->attr.context_switch = true;
 
 	/* A build without OpenCSD says so now, and not at the first stop. */
 	struct decoder *decoder;

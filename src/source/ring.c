@@ -12,8 +12,10 @@
 #include <pthread.h>
 
 enum {
-	RECORD_PAGES = 2,
-	MIN_DRAINED_PAGES = 2, /* PT needs one to interrupt in and one to stop in. */
+	RECORD_PAGES = 8,
+	/* A TRBE always needs them; PT does to be drained, one to interrupt in and one to stop in.
+	 */
+	USUAL_MIN_PAGES = 2,
 	MAX_RING_SIZE = 1 << 30,
 	/* More than any run of padding or zero bytes within trace. */
 	WITNESS_SIZE = 512,
@@ -31,6 +33,7 @@ enum {
 static const char ring_was_full[] = "the trace buffer was full; a larger buffer-size may help";
 static const char sink_was_busy[] = "the sink was full, or in use by another thread or program";
 static const char sink_wrapped[] = "the trace unit paused at the end of its buffer";
+static const char no_path[] = "the thread ran on a CPU that cannot reach the sink; try taskset";
 static const char records_lost[] = "the kernel's records of the trace were lost";
 static const char in_vmx[] = "the processor does not trace while it runs virtual machines";
 
@@ -42,10 +45,15 @@ struct opening {
 	struct bkt_error *error;
 };
 
+static bool hides_laps(const struct ring *ring)
+{
+	return ring->overwrites && ring->pmu->head_wraps;
+}
+
 static struct bkt_error *map_trace(struct ring *ring, uint64_t wanted)
 {
 	struct perf_event_mmap_page *page = ring->event.page;
-	size_t least = (size_t)getpagesize() * (ring->overwrites ? 1 : MIN_DRAINED_PAGES);
+	size_t least = (size_t)getpagesize() * (hides_laps(ring) ? 1 : USUAL_MIN_PAGES);
 	size_t size = least;
 
 	while (size < wanted && size < MAX_RING_SIZE)
@@ -100,7 +108,7 @@ struct bkt_error *ring_init(struct ring *ring, const struct pmu_session *session
 {
 	struct opening opening = { ring, session, tid, wanted };
 
-	*ring = (struct ring){ .pmu = session->pmu, .overwrites = overwrites };
+	*ring = (struct ring){ .pmu = session->pmu, .overwrites = overwrites, .cpu = UNKNOWN_ID };
 	if (ring->pmu->has_sink)
 		open_with_new_owner(&opening);
 	else
@@ -117,17 +125,13 @@ void ring_deinit(struct ring *ring)
 	perf_event_deinit(&ring->event);
 	vector_deinit(&ring->fragments);
 	hash_map_deinit(&ring->trace_ids);
+	hash_map_deinit(&ring->heard_cpus);
 	*ring = (struct ring){ 0 };
 }
 
 void ring_start(struct ring *ring)
 {
 	perf_switch(ring->event.fd, true);
-}
-
-static bool hides_laps(const struct ring *ring)
-{
-	return ring->overwrites && ring->pmu->head_wraps;
 }
 
 static uint64_t load_head(const struct ring *ring)
@@ -169,8 +173,10 @@ static struct bkt_error *note_fragment(struct ring *ring, struct reader *body)
 		fragment.start = fragment.end;
 		fragment.loss = in_vmx;
 	}
-	if (size)
+	if (size) {
 		TRY(vector_push(&ring->fragments, fragment));
+		TRY(hash_map_put(&ring->heard_cpus, cpu, true));
+	}
 
 	/* Where a sink lost what came before, it has also put a barrier in the trace. */
 	if (flags & PERF_AUX_FLAG_TRUNCATED)
@@ -188,9 +194,21 @@ static struct bkt_error *note_trace_id(struct ring *ring, struct reader *body)
 		return error_new(BKT_ERROR_UNSUPPORTED,
 				 "the kernel announces trace IDs in a form that is newer than this "
 				 "backtrail");
+	TRY(hash_map_put(&ring->heard_cpus, cpu, true));
 	return payload & TRACE_ID_MASK
 		       ? hash_map_put(&ring->trace_ids, cpu, payload & TRACE_ID_MASK)
 		       : NULL;
+}
+
+/* On a CPU with no path to the sink, the driver pretends that all is well. */
+static struct bkt_error *move_to_cpu(struct ring *ring, int32_t cpu)
+{
+	int32_t left = ring->cpu;
+
+	ring->cpu = cpu;
+	if (left == cpu || left == UNKNOWN_ID || hash_map_get(&ring->heard_cpus, (uint32_t)left))
+		return NULL;
+	return note_loss(ring, no_path);
 }
 
 static struct bkt_error *note_record(void *context, struct perf_event_record *record)
@@ -201,6 +219,8 @@ static struct bkt_error *note_record(void *context, struct perf_event_record *re
 		return note_fragment(ring, &record->body);
 	if (record->type == RECORD_AUX_OUTPUT_HW_ID)
 		return note_trace_id(ring, &record->body);
+	if (record->type == PERF_RECORD_SWITCH)
+		return move_to_cpu(ring, (int32_t)reader_u32(&record->body));
 	if (record->type == PERF_RECORD_LOST && !hides_laps(ring))
 		return note_loss(ring, records_lost);
 	return NULL;
@@ -350,6 +370,7 @@ struct bkt_error *ring_finish(struct ring *ring, struct journal *journal)
 
 	uint64_t head = load_head(ring);
 	TRY(read_records(ring, head, &is_off));
+	TRY(move_to_cpu(ring, UNKNOWN_ID));
 	if (!ring->overwrites)
 		return drain(ring, journal, head);
 	if (hides_laps(ring))

@@ -1,6 +1,8 @@
 libprogram_a_SOURCES += \
 	src/target/breakpoint.c \
 	src/target/breakpoint.h \
+	src/target/checkup.c \
+	src/target/checkup.h \
 	src/target/live.c \
 	src/target/live.h \
 	src/target/live_breakpoint.c \

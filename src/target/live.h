@@ -154,6 +154,9 @@ MUST_CHECK struct bkt_error *live_update_space(struct live *live);
 /* SOURCE is a name such as "soft", or NULL for the best that works. Deletes older histories. */
 MUST_CHECK struct bkt_error *live_record_start(struct live *live, const char *source);
 
+/* The same for a named source. An error is its bare cause, with no advice on other sources. */
+MUST_CHECK struct bkt_error *live_record_try(struct live *live, const char *source);
+
 /* Completes the histories and leaves the process as it would be untraced. They stay in the trace.
  */
 MUST_CHECK struct bkt_error *live_record_stop(struct live *live);

@@ -263,16 +263,28 @@ static struct bkt_error *open_source(struct live *live, size_t index)
 	return NULL;
 }
 
+/* A hardware source gives only a cause and its remedy. */
+static struct bkt_error *as_sentence(struct bkt_error *cause, size_t index)
+{
+	if (!cause || !source_ops_at(index)->pmu)
+		return cause;
+
+	struct bkt_error *error = error_new(cause->code, "Cannot record with %s: %s.",
+					    source_info_at(index)->name, cause->message);
+	error_free(cause);
+	return error;
+}
+
 /* Falling back on the slowest source is something that the user should hear of. */
 static struct bkt_error *open_best_source(struct live *live)
 {
 	struct bkt_error *refusal = NULL;
 
 	for (size_t i = 0; i < source_count(); i++) {
-		struct bkt_error *error = open_source(live, i);
+		struct bkt_error *error = as_sentence(open_source(live, i), i);
 
 		if (!error && refusal && source_ops_at(i) == &step_source)
-			observer_notice(live->trace->observer, "Recording with step, slowly: %s",
+			observer_notice(live->trace->observer, "%s Recording with step, slowly.",
 					refusal->message);
 		if (!error) {
 			error_free(refusal);
@@ -297,7 +309,7 @@ static bool source_works(struct live *live, size_t index)
 
 static struct bkt_error *open_named_source(struct live *live, size_t index)
 {
-	struct bkt_error *cause = open_source(live, index);
+	struct bkt_error *cause = as_sentence(open_source(live, index), index);
 	if (!cause || !source_ops_at(index)->pmu)
 		return cause;
 
@@ -305,14 +317,13 @@ static struct bkt_error *open_named_source(struct live *live, size_t index)
 	while (other + 1 < source_count() && (other == index || !source_works(live, other)))
 		other++;
 
-	struct bkt_error *error =
-		error_new(cause->code, "Cannot record with %s: %s. The source \"%s\" works here.",
-			  source_info_at(index)->name, cause->message, source_info_at(other)->name);
+	struct bkt_error *error = error_new(cause->code, "%s The source \"%s\" works here.",
+					    cause->message, source_info_at(other)->name);
 	error_free(cause);
 	return error;
 }
 
-struct bkt_error *live_record_start(struct live *live, const char *source)
+static struct bkt_error *prepare_to_record(struct live *live, const char *source)
 {
 	if (live->source)
 		return error_new(BKT_ERROR_INVALID, "The process is already being recorded.  Use "
@@ -323,8 +334,19 @@ struct bkt_error *live_record_start(struct live *live, const char *source)
 	TRY(live_pause(live));
 	if (!live->alive)
 		return error_new(BKT_ERROR_INVALID, "The program is not being run.");
-	TRY(live_update_space(live));
+	return live_update_space(live);
+}
+
+struct bkt_error *live_record_start(struct live *live, const char *source)
+{
+	TRY(prepare_to_record(live, source));
 	return source ? open_named_source(live, source_index(source)) : open_best_source(live);
+}
+
+struct bkt_error *live_record_try(struct live *live, const char *source)
+{
+	TRY(prepare_to_record(live, source));
+	return open_source(live, source_index(source));
 }
 
 struct bkt_error *live_record_stop(struct live *live)

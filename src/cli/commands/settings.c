@@ -237,6 +237,30 @@ static struct bkt_error *show_cpu(struct session *session, const struct command 
 	return NULL;
 }
 
+static struct bkt_error *set_sink(struct session *session, const struct command *command,
+				  const char *args)
+{
+	char *sink = session->target->settings.etm_sink;
+
+	if (!*args)
+		return error_new(BKT_ERROR_INVALID, "Argument required (a sink's name, or auto).");
+	if (strlen(args) >= SINK_NAME_SIZE)
+		return error_new(BKT_ERROR_INVALID, "A sink's name has at most %d characters.",
+				 SINK_NAME_SIZE - 1);
+	snprintf(sink, SINK_NAME_SIZE, "%s", strcasecmp(args, *command->choices) == 0 ? "" : args);
+	return NULL;
+}
+
+static struct bkt_error *show_sink(struct session *session, const struct command *command,
+				   const char *args)
+{
+	const char *sink = session->target->settings.etm_sink;
+
+	output_printf(session->output, "The record/replay etm sink is %s.\n",
+		      *sink ? sink : *command->choices);
+	return NULL;
+}
+
 /* Output is never paged or wrapped, which is what scripts set these for. */
 static struct bkt_error *set_nothing(struct session *session, const struct command *command,
 				     const char *args)
@@ -245,12 +269,18 @@ static struct bkt_error *set_nothing(struct session *session, const struct comma
 }
 
 static const char *const cpu_words[] = { [CPU_AUTO] = "auto", [CPU_NONE] = "none", NULL };
+static const char *const sink_words[] = { "auto", NULL };
 
 static const struct command other_settings[] = {
 	{ "set record btrace cpu", "auto|none|intel: FAMILY/MODEL[/STEPPING]", set_cpu,
 	  "The processor whose Intel PT errata are worked around.", NO_REPEAT | IN_MONITOR,
 	  .choices = cpu_words },
 	{ "show record btrace cpu", NULL, show_cpu, NULL, IN_MONITOR, .choices = cpu_words },
+	{ "set record btrace etm sink", "auto|NAME", set_sink,
+	  "Where CoreSight trace is collected, from the next recording on.\n"
+	  "/sys/bus/event_source/devices/cs_etm/sinks lists the names.",
+	  NO_REPEAT | IN_MONITOR, .choices = sink_words },
+	{ "show record btrace etm sink", NULL, show_sink, NULL, IN_MONITOR, .choices = sink_words },
 	{ "set pagination", "off", set_nothing, NULL, NO_REPEAT },
 	{ "set height", "0", set_nothing, NULL, NO_REPEAT },
 	{ "set width", "0", set_nothing, NULL, NO_REPEAT },
