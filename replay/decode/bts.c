@@ -201,7 +201,14 @@ struct bkt_error *bts_decoder_reach(struct decoder *decoder, const struct origin
 	struct bts_decoder *bts = (struct bts_decoder *)decoder;
 
 	TRY(locate(bts, origin));
-	return arrive(bts, pc);
+	if (!is_kernel(pc) || !bts->kernel_entry)
+		return arrive(bts, pc);
+
+	/* That was no way into the kernel, but a wild branch. */
+	TRY(run_to(bts, bts->kernel_entry, true));
+	bts->kernel_entry = 0;
+	bts->next = 0;
+	return NULL;
 }
 
 /* Had an earlier call on the way returned, there would be a record of that. */

@@ -56,6 +56,7 @@ static void examine(struct doctor *doctor, const struct source_info *source)
 		{ source->name, OVERFLOW_DRAIN, source->default_buffer_size },
 		{ source->name, OVERFLOW_RESTART, SMALL_BUFFER_SIZE },
 	};
+	bool has_overflowed = false;
 
 	for (size_t i = 0; i < ARRAY_SIZE(checkups); i++) {
 		AUTO_VECTOR u64_vector recorded = { 0 };
@@ -68,9 +69,10 @@ static void examine(struct doctor *doctor, const struct source_info *source)
 		}
 		if (print_fault(doctor, source->name, &checkup, &recorded))
 			return;
+		has_overflowed |= checkup.has_overflowed;
 	}
 	print_row(doctor->output, source->name, "usable", STYLE_TITLE);
-	output_printf(doctor->output, "agrees with step, stitched, drained and overflowed\n");
+	output_printf(doctor->output, "agrees with step%s\n", has_overflowed ? ", also after an overflow" : "");
 }
 
 static void mention_ptrace_scope(struct output *output)

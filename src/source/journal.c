@@ -238,9 +238,9 @@ static struct bkt_error *decode_end(struct journal *journal, const struct journa
 	struct origin origin = origin_of(entry);
 	struct place place;
 
-	TRY(flush(journal, entry, pmu->has_sink));
 	if (pmu->reach && journal->reader.decoder)
 		return pmu->reach(journal->reader.decoder, &origin, entry->end, entry->pc);
+	TRY(flush(journal, entry, pmu->has_sink));
 	if (entry->end != END_AT_PC)
 		return NULL;
 	stretch_code_locate(&journal->code, entry->stretch, &place);

@@ -24,6 +24,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -115,6 +116,20 @@ EXPORTED int open64(const char *path, int flags, ...)
 	mode_t mode = va_arg(arguments, mode_t);
 	va_end(arguments);
 	return REAL(open64)(path, flags, mode);
+}
+
+EXPORTED int stat64(const char *path, struct stat64 *status)
+{
+	int fd;
+
+	if (!open_attribute(path, &fd))
+		return REAL(stat64)(path, status);
+	if (fd < 0)
+		return -1;
+
+	int result = fstat64(fd, status);
+	close(fd);
+	return result;
 }
 
 EXPORTED FILE *fopen(const char *path, const char *mode)

@@ -1,0 +1,58 @@
+"""Process control, in what differs between x86-64 and AArch64."""
+
+import platform
+import re
+
+import pytest
+
+from harass import STEP, address_of, record
+from support import BACKTRAIL, debug, gdb
+from transcript import frames, instructions, sections
+
+IS_ARM = platform.machine() == "aarch64"
+only_on_arm = pytest.mark.skipif(not IS_ARM, reason="this is not AArch64")
+
+
+@pytest.fixture
+def program(build):
+    return build("exclusive", "-static", *["-mno-outline-atomics"] * IS_ARM)
+
+
+def test_atomics_and_a_restarted_call(program, source):
+    recording = record(source, program)
+    assert recording.status == 5 and not recording.gaps
+    assert f"{address_of(program, 'on_alarm'):x}" in recording.addresses
+
+
+def test_a_watchpoint_stops_after_the_write(build, source):
+    program = build("calls", "-static")
+
+    def watch(source):
+        server = f"{BACKTRAIL} serve --once --source {source.name} - {program}"
+        environment = " ".join(f"{name}='{value}'" for name, value in source.env.items())
+        result = gdb(program, f"target remote | env {environment} {server}", "break main",
+                     "continue", "record btrace", "watch total", "continue", "continue",
+                     "record instruction-history 1,9999")
+        assert re.findall(r"New value = (\d+)", result.stdout) == ["2", "6"]
+        return instructions(result.stdout)
+
+    assert watch(source) == watch(STEP) != []
+
+
+@only_on_arm
+def test_an_atomic_sequence_is_listed_as_it_ran(program):
+    listing = sections(program, "break count", "break done", "run", STEP.record, "continue",
+                       "record instruction-history 1,9999")[-1]
+    kinds = re.findall(r"\b(?:(ld)a?xr|(st)l?xr)\b", listing)
+    assert ["".join(kind) for kind in kinds] == ["ld", "st", "ld", "st", "ld"]
+
+
+@only_on_arm
+def test_registers_and_frames_are_gdbs(build):
+    program = build("calls", "-static")
+    commands = ["break factorial", "run", "continue", "stepi 3", "backtrace",
+                "info registers x0 x30 pc"]
+    ours, theirs = debug(program, *commands).stdout, gdb(program, *commands).stdout
+    assert frames(ours) == re.findall(r"(?m)^#\d+ +(?:0x\w+ in )?(\w+)", theirs) != []
+    rows = r"(?m)^(x0|x30|pc) +(0x\w+)"
+    assert re.findall(rows, ours) == re.findall(rows, theirs) != []
