@@ -56,7 +56,7 @@ def run_ticks(build, source, count, settings, *commands, **options):
 def test_overflow_renumbers_and_says_so(build, source):
     small = f"set record btrace {source.name} buffer-size 4096"
     _, [whole] = run_ticks(build, source, 700, [small, DRAIN], ALL_INSNS)
-    result, [tail, info] = run_ticks(build, source, 700, [small], ALL_INSNS, "info record")
+    result, [tail, info] = run_ticks(build, source, ticks, [small], ALL_INSNS, "info record")
     kept = len(instructions(tail))
     assert 0 < kept < len(instructions(whole))
     assert addresses(tail) == addresses(whole)[-kept:]
