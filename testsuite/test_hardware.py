@@ -165,7 +165,7 @@ def test_stock_gdb_reads_the_simulation_as_we_do(build):
     program = build("calls", "-static")
     commands = ["set record btrace cpu none", "break main", "break mid", "break done", "run",
                 "record btrace pt", *["continue"] * 4, ALL_INSNS]
-    theirs = gdb(program, *commands, env=simulated("pt", "early slice=37").env).stdout
+    theirs = gdb(program, *commands, env=simulated("pt", "in-gdb early slice=37").env).stdout
     stepped = debug(program, *(c.replace(" pt", " step") for c in commands)).stdout
     assert instructions(theirs) == instructions(stepped) and len(instructions(theirs)) > 100
 

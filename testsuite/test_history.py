@@ -55,7 +55,8 @@ def run_ticks(build, source, count, settings, *commands, **options):
 
 def test_overflow_renumbers_and_says_so(build, source):
     small = f"set record btrace {source.name} buffer-size 4096"
-    _, [whole] = run_ticks(build, source, 700, [small, DRAIN], ALL_INSNS)
+    ticks = 1400 if source.name == "pt" else 700  # Its trace is the densest.
+    _, [whole] = run_ticks(build, source, ticks, [small, DRAIN], ALL_INSNS)
     result, [tail, info] = run_ticks(build, source, ticks, [small], ALL_INSNS, "info record")
     kept = len(instructions(tail))
     assert 0 < kept < len(instructions(whole))

@@ -6,7 +6,8 @@ import re
 import pytest
 
 from harass import STEP, address_of, record
-from support import BACKTRAIL, debug, gdb
+from remote import served
+from support import debug, gdb
 from transcript import frames, instructions, sections
 
 IS_ARM = platform.machine() == "aarch64"
@@ -28,13 +29,10 @@ def test_a_watchpoint_stops_after_the_write(build, source):
     program = build("calls", "-static")
 
     def watch(source):
-        server = f"{BACKTRAIL} serve --once --source {source.name} - {program}"
-        environment = " ".join(f"{name}='{value}'" for name, value in source.env.items())
-        result = gdb(program, f"target remote | env {environment} {server}", "break main",
-                     "continue", "record btrace", "watch total", "continue", "continue",
-                     "record instruction-history 1,9999")
-        assert re.findall(r"New value = (\d+)", result.stdout) == ["2", "6"]
-        return instructions(result.stdout)
+        *stops, listing = served(program, "watch total", "continue", "continue",
+                                 "record instruction-history 1,9999", source=source)
+        assert re.findall(r"New value = (\d+)", "".join(stops)) == ["2", "6"]
+        return instructions(listing)
 
     assert watch(source) == watch(STEP) != []
 

@@ -4,6 +4,7 @@
  *
  *	pt, bts, etm     has that PMU
  *	etr, trbe        has that CoreSight sink
+ *	in-gdb           it is GDB that is to use them
  *	mute             the PMUs write nothing
  *	errno=N          opening an event fails
  *	lock=PAGES       the limit on locked memory
@@ -75,11 +76,17 @@ static void take_option(char *word)
 	}
 }
 
-/* The traced program must start as it would without us. */
+/* GDB and shells hand us on to backtrail, but the traced program must not get us. */
 __attribute__((constructor)) static void read_options(void)
 {
-	char *options = strdup(getenv("SIMULATED_HARDWARE") ?: "");
+	const char *words = getenv("SIMULATED_HARDWARE") ?: "";
+	const char *program = program_invocation_short_name;
 
+	if (strcmp(program, "backtrail") != 0 && strcmp(program, "harass") != 0 &&
+	    !strstr(words, "in-gdb"))
+		return;
+
+	char *options = strdup(words);
 	for (char *rest = options; rest;)
 		take_option(strsep(&rest, " "));
 	free(options);
