@@ -20,6 +20,7 @@ EXTRA_DIST = .clang-format .clang-tidy .flake8 .ci/run bootstrap build-aux/count
 	build-aux/analyser-hints.h build-aux/lint README.md testsuite $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/doc))
 
 include replay/Makefile.inc
+include replay/api/Makefile.inc
 include replay/base/Makefile.inc
 include replay/decode/Makefile.inc
 include replay/format/Makefile.inc

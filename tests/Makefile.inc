@@ -7,8 +7,11 @@ LDADD_UNIT = $(LDADD) -lcmocka
 UNIT_TESTS += tests/test_base
 tests_test_base_LDADD = $(LDADD_UNIT)
 
-UNIT_TESTS += tests/test_decode
+UNIT_TESTS += tests/test_decode tests/test_library
+tests_test_decode_SOURCES = tests/test_decode.c tests/maze.c tests/maze.h
 tests_test_decode_LDADD = $(LDADD_UNIT)
+tests_test_library_SOURCES = tests/test_library.c tests/maze.c tests/maze.h
+tests_test_library_LDADD = $(LDADD_UNIT)
 
 check_LTLIBRARIES += tests/libtoy.la
 tests_libtoy_la_SOURCES = tests/toy.c tests/toy.h tests/toy_check.c

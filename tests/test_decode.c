@@ -1,26 +1,18 @@
 /* Feeds the PT and BTS decoders as a live ring would: in pieces, with a flush after each. */
 #include "tests/unit.h"
 
-#include "replay/base/writer.h"
 #include "replay/decode/bts.h"
 #include "replay/decode/pt.h"
 #include "replay/decode/timeline.h"
-#include "replay/format/pt_writer.h"
 #include "replay/history/cursor.h"
+#include "tests/maze.h"
 
 enum {
-	BASE = 0x400000,
-	SLOTS = 64,
-	SLOT_SIZE = 8,
 	SEEDS = 30,
-	PATH_LENGTH = 20000,
-	NOP = 0x90,
 };
 
 struct fixture {
-	unsigned seed;
-	uint8_t code[(SLOTS + 1) * SLOT_SIZE];
-	u64_vector path;
+	struct maze maze;
 	u64_vector decoded;
 	struct trace *trace;
 	struct trace_thread *thread;
@@ -28,72 +20,6 @@ struct fixture {
 	struct place place;
 	struct decoder_host host;
 };
-
-static size_t below(struct fixture *fixture, size_t limit)
-{
-	return (size_t)rand_r(&fixture->seed) % limit;
-}
-
-static void put_direct(uint8_t *code, size_t slot, size_t target, const char *opcode)
-{
-	int32_t distance = ((int32_t)target - (int32_t)slot - 1) * SLOT_SIZE;
-	uint8_t *field = code + (slot + 1) * SLOT_SIZE - sizeof(distance);
-
-	/* NOLINTNEXTLINE(bugprone-not-null-terminated-result): these are code bytes. */
-	memcpy(field - strlen(opcode), opcode, strlen(opcode));
-	memcpy(field, &distance, sizeof(distance));
-}
-
-/* Slots of NOPs that end in any kind of branch. No direct one goes to itself alone. */
-static void make_code(struct fixture *fixture)
-{
-	static const char *const direct[] = { "\x0f\x84", "\x0f\x84", "\x0f\x84", "\xe8", "\xe9" };
-	static const char *const other[] = { "\x90\xc3", "\x90\xc3", "\xff\xd0", "\xff\xe0",
-					     "\x0f\x05" };
-	const size_t other_size = 2;
-
-	memset(fixture->code, NOP, sizeof(fixture->code));
-	for (size_t slot = 0; slot < SLOTS; slot++) {
-		if (below(fixture, 3))
-			put_direct(fixture->code, slot, below(fixture, SLOTS),
-				   direct[below(fixture, ARRAY_SIZE(direct))]);
-		else
-			memcpy(fixture->code + (slot + 1) * SLOT_SIZE - other_size,
-			       other[below(fixture, ARRAY_SIZE(other))], other_size);
-	}
-	put_direct(fixture->code, SLOTS, 0, "\xe9");
-}
-
-static struct insn insn_at(const struct fixture *fixture, uint64_t address)
-{
-	size_t offset = address - BASE;
-	struct insn insn;
-
-	assert_true(insn_decode(ISA_X86_64, address, fixture->code + offset,
-				sizeof(fixture->code) - offset, &insn));
-	return insn;
-}
-
-static void make_path(struct fixture *fixture)
-{
-	AUTO_VECTOR u64_vector returns = { 0 };
-
-	for (uint64_t address = BASE; fixture->path.count <= PATH_LENGTH;) {
-		struct insn insn = insn_at(fixture, address);
-
-		assert_ok(vector_push(&fixture->path, address));
-		address += insn.size;
-		if (insn.kind == INSN_CALL || insn.kind == INSN_CALL_INDIRECT)
-			assert_ok(vector_push(&returns, address));
-		if (insn.kind == INSN_RETURN && returns.count && below(fixture, 8))
-			address = returns.items[--returns.count];
-		else if (insn_is_direct(insn.kind))
-			address = insn.kind != INSN_CONDITIONAL || below(fixture, 2) ? insn.target
-										     : address;
-		else if (insn.kind != INSN_PLAIN && insn.kind != INSN_SYSCALL)
-			address = BASE + below(fixture, SLOTS) * SLOT_SIZE;
-	}
-}
 
 static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
 {
@@ -103,18 +29,17 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 
 static void fixture_init(struct fixture *fixture, unsigned seed)
 {
-	struct space_range range = { BASE, BASE + sizeof(fixture->code) };
+	struct space_range range = { MAZE_BASE, MAZE_BASE + sizeof(fixture->maze.code) };
 	struct module *module = NULL;
 
-	*fixture = (struct fixture){ .seed = seed, .host = { locate, fixture } };
-	make_code(fixture);
-	make_path(fixture);
+	*fixture = (struct fixture){ .host = { locate, fixture } };
+	maze_init(&fixture->maze, seed);
 	assert_ok(trace_create(ISA_X86_64, NULL, &fixture->trace));
 
 	struct trace *trace = fixture->trace;
-	assert_ok(image_add_memory(trace->image, "code", fixture->code, sizeof(fixture->code),
-				   &module));
-	assert_ok(image_map(trace->image, module, BASE, 0, &range.mapping));
+	assert_ok(image_add_memory(trace->image, "code", fixture->maze.code,
+				   sizeof(fixture->maze.code), &module));
+	assert_ok(image_map(trace->image, module, MAZE_BASE, 0, &range.mapping));
 	assert_ok(space_insert(&trace->space, range));
 	assert_ok(trace_add_thread(trace, 0, 1, 1, &fixture->thread));
 	assert_ok(track_set_create(trace, &fixture->tracks));
@@ -126,7 +51,7 @@ static void fixture_deinit(struct fixture *fixture)
 {
 	track_set_destroy(fixture->tracks);
 	trace_destroy(fixture->trace);
-	vector_deinit(&fixture->path);
+	maze_deinit(&fixture->maze);
 	vector_deinit(&fixture->decoded);
 }
 
@@ -148,23 +73,24 @@ static void assert_history(struct fixture *fixture, size_t count)
 	assert_ok(track_flush(fixture->place.track));
 	assert_int_equal(history_stats(history).gaps, 0);
 	assert_int_equal(history_stats(history).end - 1, count);
-	if (count < PATH_LENGTH)
+	if (count < MAZE_PATH_LENGTH)
 		return;
 	assert_ok(history_visit(history, 1, count, &visitor, NULL));
-	assert_memory_equal(fixture->decoded.items, fixture->path.items, count * sizeof(uint64_t));
+	assert_memory_equal(fixture->decoded.items, fixture->maze.path.items,
+			    count * sizeof(uint64_t));
 }
 
 /* Empties BYTES. */
 static void feed_in_pieces(struct fixture *fixture, struct decoder *decoder, byte_vector *bytes)
 {
-	size_t limit = below(fixture, 2) ? 20 : 5000;
+	size_t limit = maze_below(&fixture->maze, 2) ? 20 : 5000;
 
 	for (size_t done = 0; done < bytes->count;) {
-		size_t size = 1 + below(fixture, limit);
+		size_t size = 1 + maze_below(&fixture->maze, limit);
 		struct capture capture = { bytes->items + done, MIN(size, bytes->count - done) };
 
 		assert_ok(decoder_feed(decoder, &capture));
-		if (below(fixture, 2))
+		if (maze_below(&fixture->maze, 2))
 			assert_ok(decoder_flush(decoder));
 		done += capture.size;
 	}
@@ -174,7 +100,7 @@ static void feed_in_pieces(struct fixture *fixture, struct decoder *decoder, byt
 
 static bool stops_after(struct fixture *fixture, size_t count, size_t period)
 {
-	return count == PATH_LENGTH || !below(fixture, period);
+	return count == MAZE_PATH_LENGTH || !maze_below(&fixture->maze, period);
 }
 
 #ifdef HAVE_LIBIPT
@@ -189,14 +115,10 @@ static void check_pt(unsigned seed)
 	assert_ok(pt_shared_create(fixture.trace, &(struct pt_settings){ 0 }, &shared));
 	assert_ok(pt_decoder_create(shared, &fixture.host, &decoder));
 	assert_ok(pt_writer_init(&writer, seed % 2 ? 30 : 300));
-	for (size_t count = 1; count <= PATH_LENGTH; count++) {
-		uint64_t address = fixture.path.items[count - 1];
-		struct insn insn = insn_at(&fixture, address);
-
-		pt_writer_arrive(&writer, address, ISA_X86_64);
-		pt_writer_execute(&writer, address, &insn);
+	for (size_t count = 1; count <= MAZE_PATH_LENGTH; count++) {
+		maze_write_pt(&fixture.maze, count - 1, &writer);
 		if (stops_after(&fixture, count, seed % 3 ? 10000 : 100)) {
-			pt_writer_stop(&writer, fixture.path.items[count]);
+			pt_writer_stop(&writer, fixture.maze.path.items[count]);
 			feed_in_pieces(&fixture, decoder, &writer.bytes);
 			assert_history(&fixture, count);
 		}
@@ -231,21 +153,13 @@ static void check_bts(unsigned seed)
 
 	fixture_init(&fixture, seed);
 	assert_ok(bts_decoder_create(fixture.trace, ISA_X86_64, &fixture.host, &decoder));
-	assert_ok(bts_decoder_reach(decoder, &origin, BASE));
-	for (size_t count = 1; count <= PATH_LENGTH; count++) {
-		uint64_t address = fixture.path.items[count - 1];
-		uint64_t next = fixture.path.items[count];
-		struct insn insn = insn_at(&fixture, address);
-
-		if (next != address + insn.size ||
-		    (insn.kind >= INSN_JUMP && insn.kind <= INSN_RETURN)) {
-			writer_u64(&records, address);
-			writer_u64(&records, next);
-			writer_u64(&records, 0);
-		}
+	assert_ok(bts_decoder_reach(decoder, &origin, MAZE_BASE));
+	for (size_t count = 1; count <= MAZE_PATH_LENGTH; count++) {
+		maze_write_bts(&fixture.maze, count - 1, &records);
 		if (stops_after(&fixture, count, 500)) {
 			feed_in_pieces(&fixture, decoder, &records.bytes);
-			assert_ok(bts_decoder_reach(decoder, &origin, next));
+			assert_ok(bts_decoder_reach(decoder, &origin,
+						    fixture.maze.path.items[count]));
 			assert_history(&fixture, count);
 		}
 	}

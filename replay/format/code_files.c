@@ -48,18 +48,43 @@ static struct bkt_error *map_raw(struct image *image, const struct code_file *fi
 	return image_map(image, module, file->address, 0, &ret->mapping);
 }
 
+static struct bkt_error *load(struct image *image, const struct code_file *file,
+			      struct space_range *ret)
+{
+	ret->executable = true;
+	TRY(file->is_elf ? map_elf(image, file, ret) : map_raw(image, file, ret));
+	if (ret->start == ret->end)
+		return error_new(BKT_ERROR_BAD_DATA, "%s has no code to load", file->path);
+	if (ret->start > ret->end)
+		return error_new(BKT_ERROR_INVALID, "%s does not fit at that address", file->path);
+	return NULL;
+}
+
 struct bkt_error *code_file_map(struct image *image, const struct code_file *file,
 				struct space *space, mapping_id *ret)
 {
-	struct space_range range = { .executable = true };
+	struct space_range range = { 0 };
 
-	TRY(file->is_elf ? map_elf(image, file, &range) : map_raw(image, file, &range));
-	if (range.start == range.end)
-		return error_new(BKT_ERROR_BAD_DATA, "%s has no code to load", file->path);
-	if (range.start > range.end)
-		return error_new(BKT_ERROR_INVALID, "%s does not fit at that address", file->path);
+	TRY(load(image, file, &range));
 	*ret = range.mapping;
 	return space_insert(space, range);
+}
+
+struct bkt_error *code_file_map_x86(struct trace *trace, const struct code_file *file)
+{
+	struct space_range range = { 0 };
+
+	TRY(load(trace->image, file, &range));
+
+	struct module_header header =
+		module_header(image_mapping(trace->image, range.mapping).module);
+	if (header.is_elf && !(header.has_isa && isa_is_x86(header.isa)))
+		return error_new(BKT_ERROR_INVALID, "%s is not x86 code", file->path);
+	if (header.is_elf && !trace->program) {
+		trace->program = range.mapping;
+		trace->isa = header.isa;
+	}
+	return space_insert(&trace->space, range);
 }
 
 struct bkt_error *code_file_own_vdso(struct image *image, struct module **ret)

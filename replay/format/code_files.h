@@ -8,6 +8,9 @@
 MUST_CHECK struct bkt_error *code_file_map(struct image *image, const struct code_file *file,
 					   struct space *space, mapping_id *ret);
 
+/* The same, in TRACE's own space. The first ELF file is taken for the program. */
+MUST_CHECK struct bkt_error *code_file_map_x86(struct trace *trace, const struct code_file *file);
+
 /* The vDSO that the kernel has given to us, or NULL if there is none. */
 MUST_CHECK struct bkt_error *code_file_own_vdso(struct image *image, struct module **ret);
 

@@ -84,23 +84,10 @@ static struct bkt_error *decode(const struct input *input, struct trace *trace, 
 	return error ?: track_flush(track);
 }
 
-/* The first ELF file is taken for the program. */
 static struct bkt_error *map_code(const struct input *input, struct trace *trace)
 {
-	vector_for_each(file, &input->options->code_files) {
-		mapping_id mapping = 0;
-
-		TRY(code_file_map(trace->image, file, &trace->space, &mapping));
-
-		struct module_header header =
-			module_header(image_mapping(trace->image, mapping).module);
-		if (header.is_elf && !(header.has_isa && isa_is_x86(header.isa)))
-			return error_new(BKT_ERROR_INVALID, "%s is not x86 code", file->path);
-		if (header.is_elf && !trace->program) {
-			trace->program = mapping;
-			trace->isa = header.isa;
-		}
-	}
+	vector_for_each(file, &input->options->code_files)
+		TRY(code_file_map_x86(trace, file));
 	if (!input->options->code_files.count)
 		observer_notice(input->observer,
 				"raw Intel PT does not name its code; give it with --elf or --raw");
