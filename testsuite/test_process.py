@@ -282,6 +282,6 @@ def test_every_command_has_help_and_is_in_the_manual(build):
         assert text.startswith(f"Usage: {name}")
 
     manual = (TOP / "doc" / "commands.md").read_text()
-    sources = r" (soft|step|pt|bts|etm)\b"
+    sources = r" (soft|step|pt|bts|etm)\b(?! sink)"
     generic = {re.sub(sources, " SOURCE", name).removeprefix("set ") for name in listed}
     assert [name for name in generic if name not in manual] == []

@@ -72,7 +72,8 @@ static void examine(struct doctor *doctor, const struct source_info *source)
 		has_overflowed |= checkup.has_overflowed;
 	}
 	print_row(doctor->output, source->name, "usable", STYLE_TITLE);
-	output_printf(doctor->output, "agrees with step%s\n", has_overflowed ? ", also after an overflow" : "");
+	output_printf(doctor->output, "agrees with step%s\n",
+		      has_overflowed ? ", also after an overflow" : "");
 }
 
 static void mention_ptrace_scope(struct output *output)
@@ -125,7 +126,7 @@ static int run(int argc, char **argv, struct output *output)
 
 const struct subcommand doctor_subcommand = {
 	.name = "doctor",
-	.summary = "say which sources of trace work here, and check them",
+	.summary = "Say which sources of trace work here, and check them",
 	.usage = "",
 	.help = "Prints a row for each source, best first: why it cannot be used and what would "
 		"help,\n"

@@ -210,7 +210,7 @@ void host_hide_step(struct task *task, const uint8_t *code, size_t size)
 {
 }
 
-/* An address takes two instructions to load, so rseq sections are known only from their files. */
+/* An address takes two instructions to load, so we learn of no restartable sequence. */
 uint64_t host_address_loaded(uint64_t pc, const uint8_t *code, size_t size)
 {
 	return 0;

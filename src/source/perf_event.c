@@ -143,15 +143,18 @@ struct bkt_error *perf_event_read(struct perf_event *event, perf_record_handler 
 		return NULL;
 
 	uint64_t head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-	uint64_t tail = page->data_tail;
+	uint64_t old_tail = page->data_tail;
+	uint64_t tail = old_tail;
 	size_t longest = page->aux_size ? LONGEST_AUX_RECORD : LONGEST_RECORD;
-	bool was_full = head - tail + longest > page->data_size;
 	struct bkt_error *error = NULL;
 
 	while (tail != head && !error)
 		error = take_record(page, head, &tail, handle, context);
 	__atomic_store_n(&page->data_tail, tail, __ATOMIC_SEQ_CST);
-	if (!error && was_full)
+
+	/* It may have filled up while we were reading. */
+	head = __atomic_load_n(&page->data_head, __ATOMIC_SEQ_CST);
+	if (!error && head - old_tail + longest > page->data_size)
 		error = handle(context, &(struct perf_event_record){ .type = PERF_RECORD_LOST });
 	return error;
 }
