@@ -1,0 +1,76 @@
+"""A busy process with several threads outlives our leaving, however we leave."""
+
+import os
+import platform
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import BACKTRAIL, TIMEOUT, backtrail, batch
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it translates x86-64")
+
+
+@pytest.fixture
+def busy(build):
+    with subprocess.Popen([build("guest/busy_threads", "-pthread")], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, text=True) as process:
+        assert process.stdout.readline() == "busy\n"
+        yield process
+        process.kill()
+
+
+def await_truth(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def tracer_of(pid):
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(status.split("TracerPid:")[1].split()[0])
+
+
+def has_our_memory(pid):
+    return "memfd:backtrail" in Path(f"/proc/{pid}/maps").read_text()
+
+
+def assert_finishes(process):
+    assert process.communicate(timeout=TIMEOUT)[0] == "done 1.5\n"
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("leaving", ["detach", "record stop"])
+def test_our_mappings_are_gone(busy, leaving):
+    backtrail("debug", "-p", busy.pid,
+              *batch(["record btrace soft", "break fibonacci", "continue 50", "delete", leaving]))
+    assert not tracer_of(busy.pid) and not has_our_memory(busy.pid)
+    assert_finishes(busy)
+
+
+@pytest.mark.parametrize("overflow", ["restart", "drain"])
+@pytest.mark.parametrize("victim", ["what the user started", "the tracer itself"])
+def test_an_attached_process_carries_on(busy, victim, overflow):
+    commands = [f"set record btrace on-overflow {overflow}", "record btrace soft", "continue"]
+    with subprocess.Popen([BACKTRAIL, "debug", "-p", str(busy.pid), *batch(commands)],
+                          stdout=subprocess.DEVNULL) as debugger:
+        # A slot for each of the four threads shows that all of them run from the cache.
+        await_truth(lambda: Path(f"/proc/{busy.pid}/maps").read_text().count("rw-s") >= 9)
+        time.sleep(0.3)
+        os.kill(tracer_of(busy.pid) if victim == "the tracer itself" else debugger.pid,
+                signal.SIGKILL)
+    await_truth(lambda: not tracer_of(busy.pid))
+    assert victim == "the tracer itself" or not has_our_memory(busy.pid)
+    assert_finishes(busy)
+
+
+def test_a_launched_program_ends_with_us(build):
+    command = [BACKTRAIL, "record", "--on-crash", "--", build("guest/busy_threads", "-pthread")]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as recorder:
+        assert recorder.stdout.readline() == b"busy\n"
+        recorder.kill()
+        assert recorder.stdout.read() == b""
