@@ -41,7 +41,7 @@ def test_levels_come_back_after_a_jump_out_of_handlers(build):
                                           ("rewritten_code", "1111222233334444")])
 def test_old_history_shows_the_old_code(build, name, values):
     listing = recorded(build(f"guest/{name}", *FLAGS), "record instruction-history 1")
-    assert "".join(re.findall(r"0x[0-9a-f]+:\tmov +\$0x([1-5]),%eax", listing)) == values
+    assert "".join(re.findall(r"0x[0-9a-f]+:\tmovl +\$([1-5]), %eax", listing)) == values
 
 
 def test_each_library_keeps_its_own_names(build):

@@ -58,11 +58,15 @@ def test_an_attached_process_carries_on(busy, victim, overflow):
     commands = [f"set record btrace on-overflow {overflow}", "record btrace soft", "continue"]
     with subprocess.Popen([BACKTRAIL, "debug", "-p", str(busy.pid), *batch(commands)],
                           stdout=subprocess.DEVNULL) as debugger:
-        # A slot for each of the four threads shows that all of them run from the cache.
-        await_truth(lambda: Path(f"/proc/{busy.pid}/maps").read_text().count("rw-s") >= 9)
-        time.sleep(0.3)
-        os.kill(tracer_of(busy.pid) if victim == "the tracer itself" else debugger.pid,
-                signal.SIGKILL)
+        try:
+            # The shared section, and two mappings for each busy thread that runs from the cache.
+            await_truth(lambda: Path(f"/proc/{busy.pid}/maps").read_text().count("rw-s") >= 7)
+            tracer = tracer_of(busy.pid)
+            assert tracer
+            if victim == "the tracer itself":
+                os.kill(tracer, signal.SIGKILL)
+        finally:
+            debugger.kill()
     await_truth(lambda: not tracer_of(busy.pid))
     assert victim == "the tracer itself" or not has_our_memory(busy.pid)
     assert_finishes(busy)

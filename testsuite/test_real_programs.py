@@ -1,5 +1,6 @@
 """Real programs give their native output and exit status under the software tracer."""
 
+import os
 import platform
 
 import pytest
@@ -10,6 +11,8 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it trans
 
 REAL = PROGRAMS / "real"
 TEXT = TOP / "README.md"
+# Tests get a home directory of their own, where rustup would find no toolchain.
+RUSTUP = {"RUSTUP_HOME": os.environ.get("RUSTUP_HOME", os.path.expanduser("~/.rustup"))}
 THREADED_PYTHON = """
 import sys, threading
 sums = {}
@@ -51,9 +54,9 @@ def test_java(tmp_path):
 
 
 def test_rust(tmp_path):
-    if run(need("rustc"), "--version", check=False).returncode:
+    if run(need("rustc"), "--version", env=RUSTUP, check=False).returncode:
         pytest.skip("rustc has no toolchain")
-    run("rustc", "-O", "-o", tmp_path / "panics", REAL / "panics.rs")
+    run("rustc", "-O", "-o", tmp_path / "panics", REAL / "panics.rs", env=RUSTUP)
     assert_same_under_recording(tmp_path / "panics")
 
 

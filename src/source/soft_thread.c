@@ -120,6 +120,7 @@ static void announce(struct soft *soft, enum obstacle obstacle, uint64_t pc)
 	static const char *const descriptions[] = {
 		[OBSTACLE_GS] = "uses the GS segment",
 		[OBSTACLE_FAR] = "makes a far jump or a software interrupt",
+		[OBSTACLE_32_BIT] = "runs 32-bit code",
 		[OBSTACLE_TRANSACTION] = "starts a memory transaction",
 		[OBSTACLE_RSEQ] = "runs a restartable sequence",
 		[OBSTACLE_UNKNOWN] = "has an unknown or invalid instruction",
@@ -220,6 +221,8 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 	struct tape *tape = &thread->tape;
 
 	*ret = PLAN_STEP;
+	if (host_current_isa(base->task) != ISA_X86_64)
+		announce(soft_of(base->source), OBSTACLE_32_BIT, host_pc(base->task));
 	if (must_step(thread, budget))
 		return NULL;
 	if (choose_checks(soft_of(base->source), budget)) {

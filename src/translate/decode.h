@@ -10,6 +10,7 @@ enum obstacle {
 	OBSTACLE_ORDINARY, /* A breakpoint, a trap or a fault to come: not worth a word. */
 	OBSTACLE_GS,
 	OBSTACLE_FAR,
+	OBSTACLE_32_BIT,
 	OBSTACLE_TRANSACTION,
 	OBSTACLE_RSEQ,
 	OBSTACLE_UNKNOWN,
