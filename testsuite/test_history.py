@@ -83,6 +83,17 @@ def test_a_window_keeps_numbers_and_backtraces(build, source):
     assert result.stderr.count("Instruction 3 was dropped") == 2
 
 
+def test_the_memory_limit_drops_without_renumbering(build):
+    *_, whole = sections(build("ticks"), "start", DRAIN, "record btrace", "break done", "continue",
+                         "info record", args=[1000000])
+    result = debug(build("ticks"), "start", DRAIN, "set record btrace memory-limit 1k",
+                   "record btrace", "break done", "continue", "info record", "record goto begin",
+                   "backtrace", args=[1000000])
+    assert "memory" in result.stderr and '"record btrace memory-limit" was reached' in result.stdout
+    assert f"Highest recorded instruction number is {recorded(whole)}." in result.stdout
+    assert recorded(result.stdout) < recorded(whole) and frames(result.stdout)[-1] == "main"
+
+
 def test_stop_at_limit_loses_nothing_unasked(build, source):
     settings = ["set record btrace insn-number-max 40", "set record btrace stop-at-limit on"]
     result, [info] = run_ticks(build, source, 100, settings, "info record")

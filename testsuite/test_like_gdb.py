@@ -9,8 +9,9 @@ from support import SOURCES, debug, gdb
 
 MARK = "@@@ "
 TO_DONE = ["break done", "continue", "delete"]
-REVERSE = ["reverse-stepi", "reverse-nexti", "reverse-step", "reverse-next", "reverse-finish"]
-FORWARD = ["stepi", "nexti", "step", "next", "finish"]
+STEPS = ["reverse-stepi", "reverse-nexti", "reverse-step", "reverse-next",
+         "stepi", "nexti", "step", "next", "finish"]
+MOVES = [*STEPS, "reverse-finish"]
 AFTER_RECURSIVE_CALLS = range(123, 129)
 
 # What differs on purpose: values of variables, the spelling of instructions, and ids.
@@ -135,20 +136,17 @@ def test_backtraces_in_replay(build, compare):
                       for command in (f"record goto {number}", "backtrace")])
 
 
-@pytest.mark.parametrize("move", REVERSE + FORWARD)
-def test_each_move_from_each_place(build, compare, move):
+def test_each_move_from_each_place(build, compare):
     program = build("calls")
     numbers = [*range(1, 45), *range(86, history_length(program) + 1)]
-    if move == "reverse-finish":
-        # After a recursive call has returned, GDB goes back to that call, not to the frame's own.
-        numbers = [number for number in numbers if number not in AFTER_RECURSIVE_CALLS]
-    compare(program, from_each(numbers, [move]))
+    # After a recursive call has returned, GDB goes back to that call, not to the frame's own.
+    finishing = [number for number in numbers if number not in AFTER_RECURSIVE_CALLS]
+    compare(program, from_each(numbers, STEPS) + from_each(finishing, ["reverse-finish"]))
 
 
-@pytest.mark.parametrize("move", REVERSE + FORWARD)
-def test_moves_in_optimised_code(build, compare, move):
+def test_moves_in_optimised_code(build, compare):
     program = build("optimised", "-O2")
-    compare(program, from_each(range(1, history_length(program) + 1), [move]))
+    compare(program, from_each(range(1, history_length(program) + 1), MOVES))
 
 
 def test_tail_calls(build, compare):
@@ -163,7 +161,7 @@ def test_lazy_binding(build, compare):
     program = build("lazy_call", "-Wl,-z,lazy")
     end = history_length(program)
     compare(program, ["record function-call-history /ci 1,99",
-                      *from_each(range(end - 18, end), [*REVERSE, *FORWARD]), "record goto end",
+                      *from_each(range(end - 18, end), MOVES), "record goto end",
                       *["reverse-next", "info record"] * 5, *["next", "info record"] * 3])
 
 

@@ -183,8 +183,11 @@ static struct bkt_error *print_line_span(const struct pager *pager, const struct
 	struct image *image = pager->session->target->trace->image;
 	struct source_line source;
 
-	output_printf(output, "\tat ");
-	if (!image_function_source(image, row->function, &source))
+	bool has_source = image_function_source(image, row->function, &source);
+	/* GDB prints this word even with nothing after it; filtered rows are our own. */
+	if (has_source || !pager->pass_rows)
+		output_printf(output, "\tat ");
+	if (!has_source)
 		return NULL;
 
 	struct line_span span = { image, source.path, row->function, .lowest = UINT32_MAX };
