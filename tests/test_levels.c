@@ -131,6 +131,17 @@ static void test_calls_nest_in_code_without_names(void **state)
 	assert_rows(toy, "main:0 ??:1 ??:2 ??:1");
 }
 
+static void test_coming_back_from_a_nameless_cold_part(void **state)
+{
+	struct toy *toy = *state;
+
+	run(toy, TOY_MAIN, 0, INSN_PLAIN);
+	run(toy, TOY_MAIN, 1, INSN_JUMP);
+	run(toy, TOY_UNNAMED, 0, INSN_JUMP);
+	run(toy, TOY_MAIN, 4, INSN_PLAIN);
+	assert_rows(toy, "main:0 ??:1 main:0");
+}
+
 static void test_catch_returns_to_the_catcher(void **state)
 {
 	struct toy *toy = *state;
@@ -228,6 +239,22 @@ static void test_levels_join_across_a_gap(void **state)
 	assert_rows(toy, "main:0 a:1 gap a:1 main:0");
 }
 
+static void test_a_caller_goes_on_at_its_level_after_a_gap(void **state)
+{
+	struct toy *toy = *state;
+
+	run(toy, TOY_MAIN, 0, INSN_CALL);
+	run(toy, TOY_A, 0, INSN_CALL);
+	run(toy, TOY_B, 0, INSN_PLAIN);
+	mark(toy, MARK_GAP, GAP_LOST, 0);
+	run(toy, TOY_A, 7, INSN_CALL);
+	run(toy, TOY_C, 0, INSN_RETURN);
+	assert_backtrace(toy, -1, "c a");
+	run(toy, TOY_A, 8, INSN_RETURN);
+	run(toy, TOY_MAIN, 1, INSN_PLAIN);
+	assert_rows(toy, "main:0 a:1 b:2 gap a:1 c:2 a:1 main:0");
+}
+
 static void test_smashed_return_keeps_the_culprit_in_the_backtrace(void **state)
 {
 	struct toy *toy = *state;
@@ -266,6 +293,7 @@ int main(void)
 		TEST(test_call_of_the_next_instruction_is_no_call),
 		TEST(test_conditional_jump_is_no_tail_call),
 		TEST(test_calls_nest_in_code_without_names),
+		TEST(test_coming_back_from_a_nameless_cold_part),
 		TEST(test_catch_returns_to_the_catcher),
 		TEST(test_longjmp_finds_the_invocation_that_called_setjmp),
 		TEST(test_longjmp_to_before_the_recording),
@@ -273,6 +301,7 @@ int main(void)
 		TEST(test_handler_nests_under_what_it_interrupted),
 		TEST(test_handler_ends_without_a_mark),
 		TEST(test_levels_join_across_a_gap),
+		TEST(test_a_caller_goes_on_at_its_level_after_a_gap),
 		TEST(test_smashed_return_keeps_the_culprit_in_the_backtrace),
 		TEST(test_exec_ends_all_calls),
 	};

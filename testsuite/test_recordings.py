@@ -313,6 +313,12 @@ def test_numbers_pass_32_bits(build, tmp_path):
     assert position(text) == total - 2
 
 
+def test_catching_in_optimised_code_does_not_drift(build, tmp_path):
+    trail = record_all(tmp_path / "t.trail", build("cold_catch", "-O2", "-static"))
+    caught, = [stack for stack in folded(trail) if stack.endswith(";note()")]
+    assert caught.endswith("__libc_start_call_main;main();note()")
+
+
 def test_coroutine_levels_do_not_drift(build, source):
     *_, listing = sections(build("coroutines", "-static"), "start", source.record, "continue",
                            "call-history /cu 1,999", source=source)

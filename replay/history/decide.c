@@ -267,6 +267,17 @@ static struct decision decide_indirect_jump(struct step *step)
 	return depth ? pop_to(step, depth, SEGMENT_UNWIND) : by_default_rule(step);
 }
 
+/* Where a function's cold part has lost its name, the jump to it was taken for a tail call. */
+static struct decision decide_direct_jump(const struct step *step)
+{
+	const struct link *top = &step->stack[step->depth - 1];
+
+	if (may_leave_moved_part(step->from, step->to) && top->kind == LINK_TAIL_CALL &&
+	    step->summaries[top->id].function == step->to->function)
+		return pop_to(step, step->depth - 1, SEGMENT_RETURN);
+	return by_default_rule(step);
+}
+
 /* Hardware does not mark the end of a handler. */
 static struct decision decide_kernel_exit(struct step *step)
 {
@@ -382,6 +393,9 @@ static struct decision decide_after_run(struct step *step)
 		return switches ? decide_context_switch(step) : decide_return(step);
 	case INSN_JUMP_INDIRECT:
 		return switches ? decide_context_switch(step) : decide_indirect_jump(step);
+	case INSN_JUMP:
+	case INSN_CONDITIONAL:
+		return decide_direct_jump(step);
 	case INSN_SYSCALL:
 	case INSN_FAR:
 		return decide_kernel_exit(step);
@@ -414,9 +428,31 @@ static struct decision decide_after_jump(struct step *step)
 	return depth ? pop_to(step, depth, SEGMENT_UNWIND) : stay(SEGMENT_SWITCH);
 }
 
-static struct decision decide_after_mark(const struct step *step)
+/* As in GDB, a function that was a caller before the gap goes on at its old level. */
+static struct decision decide_after_gap(struct step *step)
+{
+	const struct resolver *resolver = step->resolver;
+	size_t depth = NOT_ON_STACK;
+
+	if (step->summaries[resolver->before_gap].function != step->to->function &&
+	    is_in_known_function(step))
+		depth = search(step, is_in_target_function);
+	if (!depth || (step->to->flags & RUN_STARTS_FUNCTION))
+		return stay(SEGMENT_SWITCH);
+
+	/* That is only likely, so a backtrace still ends here. */
+	struct decision decision = pop_to(step, depth, SEGMENT_SWITCH);
+	if (is_gap(step, depth - 1))
+		return decision;
+	return and_push(decision, LINK_GAP, (uint32_t)(resolver->level + decision.level_change));
+}
+
+static struct decision decide_after_mark(struct step *step)
 {
 	size_t top = step->depth - 1;
+
+	if (step->resolver->pending == SEGMENT_SWITCH && is_gap(step, top))
+		return decide_after_gap(step);
 
 	/* An exception whose handler was not traced. */
 	if (step->resolver->pending == SEGMENT_HANDLER && interrupted_target(step, top) &&

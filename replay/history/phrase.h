@@ -74,6 +74,8 @@ static inline bool step_needs_resolver(const struct run_summary *from, const str
 	/* It may be a longjmp, a catch, or the end of a handler. */
 	if (from->last == INSN_JUMP_INDIRECT)
 		return !(to->flags & RUN_STARTS_FUNCTION);
+	if (from->last == INSN_JUMP || from->last == INSN_CONDITIONAL)
+		return may_leave_moved_part(from, to);
 	return from->last == INSN_SYSCALL;
 }
 

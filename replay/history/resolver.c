@@ -140,6 +140,8 @@ struct bkt_error *resolver_apply_mark(struct resolver *resolver, run_id id,
 	TRY(apply(resolver, decision));
 	if (kind == MARK_EXEC)
 		forget_program(resolver);
+	if (kind == MARK_GAP && resolver->origin)
+		resolver->before_gap = resolver->origin;
 	if (kind == MARK_JUMP)
 		resolver->jump = id;
 	if (decision->entry != NO_SEGMENT) {

@@ -12,10 +12,11 @@ struct resolver {
 	const struct run_table *runs;
 	link_vector stack;
 	int64_t level;
-	run_id origin;   /* The last run, unless a mark has since dealt with where it led. */
-	run_id jump;     /* The debugger's jump whose target comes next, or 0. */
-	uint8_t pending; /* How the segment that has no instruction yet was entered. */
-	uint64_t wasted; /* Links searched and not popped. */
+	run_id origin;     /* The last run, unless a mark has since dealt with where it led. */
+	run_id jump;       /* The debugger's jump whose target comes next, or 0. */
+	run_id before_gap; /* The last run before the newest gap, or 0. */
+	uint8_t pending;   /* How the segment that has no instruction yet was entered. */
+	uint64_t wasted;   /* Links searched and not popped. */
 	struct hash_map setjmp_sites;
 	size_t context_depth;          /* Of the last LINK_CONTEXT pushed. */
 	VECTOR(link_vector) suspended; /* Coroutines, longest suspended first. */

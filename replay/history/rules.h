@@ -66,6 +66,13 @@ static inline enum rule default_rule(const struct run_summary *from, const struc
 	return is_same_symbol(from, to) ? RULE_CONTINUE : RULE_SWITCH;
 }
 
+/* Whether a jump goes from nameless code into the middle of a function with a name. */
+static inline bool may_leave_moved_part(const struct run_summary *from,
+					const struct run_summary *to)
+{
+	return (from->flags & RUN_UNNAMED) && !(to->flags & (RUN_UNNAMED | RUN_STARTS_FUNCTION));
+}
+
 /* Whether LINK is a call that returns to TO. */
 static inline bool link_returns_to(const struct run_summary *summaries, const struct link *link,
 				   const struct run_summary *to)

@@ -43,6 +43,15 @@ static enum run_role role_of(const char *symbol)
 	return ROLE_NONE;
 }
 
+/* A jump to code that the compiler has moved out of a function is no tail call. */
+static bool is_moved_part(const char *symbol)
+{
+	static const char suffix[] = ".cold";
+	const char *found = symbol ? strstr(symbol, suffix) : NULL;
+
+	return found && (found[strlen(suffix)] == '\0' || found[strlen(suffix)] == '.');
+}
+
 static struct bkt_error *find_place(struct run_table *table, mapping_id mapping, uint64_t address,
 				    struct run_place *ret, uint64_t *limit)
 {
@@ -54,7 +63,7 @@ static struct bkt_error *find_place(struct run_table *table, mapping_id mapping,
 		.function = id,
 		.role = role_of(function.symbol),
 	};
-	if (function.end && function.start == address)
+	if (function.end && function.start == address && !is_moved_part(function.symbol))
 		ret->flags |= RUN_STARTS_FUNCTION;
 	if (!function.symbol)
 		ret->flags |= RUN_UNNAMED;
