@@ -19,6 +19,7 @@ struct scanner {
 	uint64_t end;
 	const uint8_t *bytes;
 	uint8_t copy[CHANGING_WINDOW];
+	uint64_t last_loaded; /* The address that the previous instruction took, or 0. */
 
 	/* Of the calls that have been followed. */
 	uint64_t returns[MAX_BLOCK_INSNS];
@@ -84,19 +85,26 @@ static struct bkt_error *fetch(struct scanner *scanner, uint64_t address)
 	return NULL;
 }
 
-/* The descriptor of a restartable sequence is constant data in a loaded file. */
-static struct bkt_error *look_for_sequence(struct cache *cache, const struct guest_insn *insn)
+/*
+ * Any address that the code takes may be that of a restartable sequence's descriptor. A copy of its
+ * page is cheap to look at, but may be old; so one that is stored at once is read afresh.
+ */
+static struct bkt_error *look_for_sequence(struct scanner *scanner, const struct guest_insn *insn)
 {
+	struct cache *cache = scanner->cache;
 	uint64_t loaded = host_address_loaded(insn->address, insn->code, insn->size);
+	uint64_t stored = loaded ?: scanner->last_loaded;
 	const uint8_t *page;
 
+	scanner->last_loaded = loaded;
+	if (insn->stores_outside_stack)
+		return rseq_learn(cache->rseq, cache->process, stored, insn->address);
 	if (!loaded || loaded % _Alignof(struct rseq_cs) || !space_find(&cache->space, loaded))
 		return NULL;
 	TRY(copy_page(cache, loaded, &page));
 	if (!page)
 		return NULL;
-	return rseq_note(cache->rseq, (const void *)(page + loaded % GUEST_PAGE_SIZE),
-			 insn->address);
+	return rseq_note(cache->rseq, page + loaded % GUEST_PAGE_SIZE, insn->address);
 }
 
 static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
@@ -117,7 +125,7 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 	*obstacle =
 		shapes_decode(&cache->shapes, address, scanner->bytes + (address - scanner->start),
 			      scanner->end - address, insn);
-	return *obstacle ? NULL : look_for_sequence(cache, insn);
+	return *obstacle ? NULL : look_for_sequence(scanner, insn);
 }
 
 static bool plan_holds(const struct block_plan *plan, uint64_t address)
