@@ -90,7 +90,7 @@ MUST_CHECK struct bkt_error *vector_grow(void *items, size_t *capacity, size_t w
 		size_t low_ = 0;                                                                   \
 		for (size_t high_ = (vector)->count; low_ < high_;) {                              \
 			size_t middle_ = low_ + (high_ - low_) / 2;                                \
-			__auto_type item = &(vector)->items[middle_];                              \
+			__auto_type(item) = &(vector)->items[middle_];                             \
 			if (is_before)                                                             \
 				low_ = middle_ + 1;                                                \
 			else                                                                       \
