@@ -21,7 +21,8 @@ tests_test_levels_LDADD = tests/libtoy.la $(LDADD_UNIT)
 tests_test_trail_LDADD = tests/libtoy.la $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_ring
-tests_test_ring_SOURCES = tests/test_ring.c $(SIMULATED_MACHINE)
+tests_test_ring_SOURCES = tests/test_ring.c tests/ring_bench.c tests/ring_bench.h \
+	$(SIMULATED_MACHINE)
 tests_test_ring_LDADD = $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_image

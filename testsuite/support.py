@@ -14,7 +14,7 @@ PROGRAMS = TOP / "testsuite" / "programs"
 SHARED = TOP.parent / "shared"
 BACKTRAIL = Path(os.environ.get("BACKTRAIL", TOP / "build" / "backtrail")).resolve()
 BUILD = BACKTRAIL.parent
-TIMEOUT = 120
+TIMEOUT = int(os.environ.get("BACKTRAIL_TEST_TIMEOUT", "120"))
 
 
 @dataclass(frozen=True)

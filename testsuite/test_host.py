@@ -19,7 +19,10 @@ def program(build):
     return build("exclusive", "-static", *["-mno-outline-atomics"] * IS_ARM)
 
 
-def test_atomics_and_a_restarted_call(program, source):
+def test_atomics_and_a_restarted_call(build, program, source):
+    if IS_ARM and source != STEP:
+        # The simulation single-steps, and so cannot get through a load-exclusive.
+        program = build("exclusive", "-static", "-march=armv8.1-a")
     recording = record(source, program)
     assert recording.status == 5 and not recording.gaps
     assert f"{address_of(program, 'on_alarm'):x}" in recording.addresses

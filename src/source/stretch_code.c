@@ -99,18 +99,9 @@ struct bkt_error *stretch_code_map(struct stretch_code *code, struct space_range
 
 static size_t version_at(const struct stretch_code *code, uint64_t stretch)
 {
-	size_t low = 1;
-	size_t high = code->versions.count;
+	size_t begun = vector_partition(each, &code->versions, each->first_stretch <= stretch);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (code->versions.items[middle].first_stretch <= stretch)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low - 1;
+	return MAX(begun, 1) - 1;
 }
 
 void stretch_code_locate(const struct stretch_code *code, uint64_t stretch, struct place *place)

@@ -99,12 +99,14 @@ static void bts_stop(struct sim_event *event)
 static void put_record(struct sim_event *event, uint64_t from, uint64_t to)
 {
 	struct bts *bts = event->state;
-	uint64_t record[] = { from, to, 0 };
+	uint64_t words[] = { from, to, 0 };
+	uint8_t record[RECORD_SIZE];
 
 	if (bts->offset == bts->end)
 		return;
+	memcpy(record, words, sizeof(record));
 	for (size_t i = 0; i < sizeof(record); i++)
-		sim_store(event, bts->offset++, ((const uint8_t *)record)[i]);
+		sim_store(event, bts->offset++, record[i]);
 	if (event->overwrites && bts->offset == bts->end)
 		bts->offset = 0;
 }

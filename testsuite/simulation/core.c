@@ -244,7 +244,7 @@ static void append(struct perf_event_mmap_page *page, const void *bytes, size_t 
 	uint8_t *data = (uint8_t *)page + page->data_offset;
 
 	for (size_t i = 0; i < size; i++)
-		data[page->data_head++ % page->data_size] = ((const uint8_t *)bytes)[i];
+		memcpy(data + page->data_head++ % page->data_size, (const uint8_t *)bytes + i, 1);
 }
 
 static size_t record_size(const struct sim_event *event, size_t count)

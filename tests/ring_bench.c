@@ -1,0 +1,323 @@
+#include "tests/ring_bench.h"
+
+#include "replay/base/text.h"
+#include "replay/history/cursor.h"
+#include "tests/unit.h"
+
+enum {
+	BASE = 0x400000,
+	GAP = 0,
+};
+
+/* These take the place of src/source/perf_calls.c. */
+
+bool perf_read_number(const char *pmu, const char *name, int base, uint64_t *ret)
+{
+	AUTO_FREE char *path = text_format("%s/%s", pmu, name);
+	char text[SIM_ATTRIBUTE_SIZE];
+
+	if (!sim_attribute(path, text))
+		return false;
+	*ret = strtoull(text, NULL, base);
+	return true;
+}
+
+int perf_open(const struct perf_event_attr *attr, pid_t tid)
+{
+	return sim_open(attr, tid);
+}
+
+void perf_close(int fd)
+{
+	sim_close(fd);
+}
+
+void *perf_map(int fd, size_t size, uint64_t offset, bool writable)
+{
+	return sim_map(fd, size, offset, writable);
+}
+
+void perf_unmap(void *address, size_t size)
+{
+	assert_true(sim_unmap(address));
+}
+
+void perf_switch(int fd, bool on)
+{
+	sim_switch(fd, on);
+}
+
+unsigned below(unsigned limit)
+{
+	return (unsigned)random() % limit;
+}
+
+bool chance(unsigned odds)
+{
+	return odds && below(odds) == 0;
+}
+
+static void encode(struct bench *bench, const struct slot *slot)
+{
+	static const char *const x86[] = { [SIM_PLAIN] = "\x48\xff\xc0",
+					   [SIM_CONDITIONAL] = "\x0f\x84",
+					   [SIM_DIRECT] = "\xe9",
+					   [SIM_INDIRECT] = "\xff\xe0",
+					   [SIM_SYSCALL] = "\x0f\x05" };
+	static const uint32_t a64[] = { [SIM_PLAIN] = 0xd503201f,
+					[SIM_CONDITIONAL] = 0x54000000,
+					[SIM_DIRECT] = 0x14000000,
+					[SIM_INDIRECT] = 0xd61f0000,
+					[SIM_SYSCALL] = 0xd4000001 };
+	enum sim_kind kind = slot->insn.kind;
+	uint32_t distance =
+		(uint32_t)(bench->slots[slot->target].insn.address - slot->insn.address);
+	uint32_t word = distance - slot->insn.size;
+
+	if (bench->trace->isa == ISA_X86_64) {
+		assert_ok(vector_append(&bench->code, x86[kind], strlen(x86[kind])));
+		if (strlen(x86[kind]) == slot->insn.size)
+			return;
+	} else if (kind == SIM_CONDITIONAL) {
+		word = a64[kind] | (distance >> 2 & 0x7ffff) << 5;
+	} else {
+		word = a64[kind] | (kind == SIM_DIRECT ? distance >> 2 : 0);
+	}
+	assert_ok(vector_append(&bench->code, &word, sizeof(word)));
+}
+
+/* Direct jumps go forwards, so every loop has a branch that is traced. */
+static void make_program(struct bench *bench)
+{
+	static const enum sim_kind kinds[] = { SIM_PLAIN,       SIM_PLAIN,       SIM_PLAIN,
+					       SIM_CONDITIONAL, SIM_CONDITIONAL, SIM_DIRECT,
+					       SIM_INDIRECT,    SIM_INDIRECT };
+	static const uint8_t x86_sizes[] = { [SIM_PLAIN] = 3,
+					     [SIM_CONDITIONAL] = 6,
+					     [SIM_DIRECT] = 5,
+					     [SIM_INDIRECT] = 2,
+					     [SIM_SYSCALL] = 2 };
+	uint64_t address = BASE;
+	struct module *module;
+	mapping_id mapping;
+
+	for (size_t i = 0; i < SLOTS; i++) {
+		struct slot *slot = &bench->slots[i];
+		enum sim_kind kind = i % 32 == 1 ? SIM_SYSCALL : kinds[below(ARRAY_SIZE(kinds))];
+
+		if (i + 3 >= SLOTS)
+			kind = SIM_INDIRECT;
+		slot->insn = (struct sim_insn){ address, 4, kind };
+		if (bench->trace->isa == ISA_X86_64)
+			slot->insn.size = x86_sizes[kind];
+		slot->target = kind == SIM_CONDITIONAL ? (i + 2 + below(SLOTS - 1)) % SLOTS
+						       : (i + 2) % SLOTS;
+		address += slot->insn.size;
+	}
+	for (size_t i = 0; i < SLOTS; i++)
+		encode(bench, &bench->slots[i]);
+	assert_ok(image_add_memory(bench->trace->image, "program", bench->code.items,
+				   bench->code.count, &module));
+	assert_ok(image_map(bench->trace->image, module, BASE, 0, &mapping));
+	assert_ok(space_insert(&bench->trace->space,
+			       (struct space_range){ BASE, address, mapping, true }));
+}
+
+void bench_open_session(struct bench *bench, const struct hardware *hardware)
+{
+	sim_machine = (struct sim_machine){ true, true, true, hardware->sink };
+	assert_ok(image_add_generated(bench->trace->image, NULL, &bench->unknown));
+	assert_ok(pmu_session_init(&bench->session, hardware->pmu, bench->trace, &bench->settings));
+}
+
+void bench_init(struct bench *bench, const struct hardware *hardware, unsigned seed)
+{
+	srandom(seed);
+	*bench = (struct bench){ .ring_size = LARGE_RING, .lag = 1 };
+	assert_ok(trace_create(hardware->isa, NULL, &bench->trace));
+	make_program(bench);
+	bench_open_session(bench, hardware);
+}
+
+void bench_deinit(struct bench *bench)
+{
+	pmu_session_deinit(&bench->session);
+	trace_destroy(bench->trace);
+	vector_deinit(&bench->code);
+}
+
+void runner_init(struct runner *runner, struct bench *bench, pid_t tid)
+{
+	struct trace_thread *thread;
+
+	*runner = (struct runner){ .bench = bench, .tid = tid };
+	assert_ok(trace_add_thread(bench->trace, 0, TID, tid, &thread));
+	assert_ok(journal_init(&runner->journal, &bench->session, thread, bench->unknown));
+}
+
+void runner_deinit(struct runner *runner)
+{
+	ring_deinit(&runner->ring);
+	journal_deinit(&runner->journal);
+	vector_deinit(&runner->truth);
+}
+
+static uint64_t pc_of(const struct runner *runner)
+{
+	return runner->bench->slots[runner->at].insn.address;
+}
+
+static const struct slot *advance(struct runner *runner)
+{
+	const struct bench *bench = runner->bench;
+	const struct slot *slot = &bench->slots[runner->at];
+	enum sim_kind kind = slot->insn.kind;
+
+	assert_ok(vector_push(&runner->truth, slot->insn.address));
+	if (kind == SIM_INDIRECT && !bench->is_steady)
+		runner->at = below(SLOTS);
+	else if (kind == SIM_INDIRECT || kind == SIM_DIRECT ||
+		 (kind == SIM_CONDITIONAL && !bench->is_steady && chance(2)))
+		runner->at = slot->target;
+	else
+		runner->at++;
+	return slot;
+}
+
+void runner_step(struct runner *runner)
+{
+	const struct sim_insn *insn = &advance(runner)->insn;
+	struct trace *trace = runner->bench->trace;
+	struct run run = {
+		.address = insn->address,
+		.code = runner->bench->code.items + (insn->address - BASE),
+		.sizes = &insn->size,
+		.count = 1,
+		.mapping = space_mapping_at(&trace->space, insn->address),
+		.isa = trace->isa,
+	};
+
+	assert_ok(journal_add_run(&runner->journal, &run));
+}
+
+void runner_let_go(struct runner *runner)
+{
+	struct bench *bench = runner->bench;
+	struct ring *ring = &runner->ring;
+
+	if (!ring->bytes || ring->is_spent || ring->overwrites == bench->drains) {
+		ring_deinit(ring);
+		assert_ok(ring_init(ring, &bench->session, runner->tid, bench->ring_size,
+				    !bench->drains));
+	}
+	runner->journal.limit = bench->drains ? 0 : ring->size;
+	assert_ok(journal_begin(&runner->journal, pc_of(runner), &bench->trace->space));
+	ring_start(ring);
+}
+
+void runner_go_on(struct runner *runner, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		const struct slot *slot = advance(runner);
+
+		sim_execute(runner->tid, &slot->insn, pc_of(runner));
+		if (chance(runner->bench->slice)) {
+			sim_interrupt(runner->tid, pc_of(runner));
+			sim_schedule_out(runner->tid, below(SIM_CPUS));
+		}
+		if (chance(runner->bench->lag))
+			assert_ok(ring_serve(&runner->ring, &runner->journal));
+	}
+}
+
+/* It is not scheduled out: the reader has to flush. */
+void runner_stop(struct runner *runner)
+{
+	sim_interrupt(runner->tid, pc_of(runner));
+	assert_ok(ring_finish(&runner->ring, &runner->journal));
+	assert_ok(journal_end(&runner->journal, END_AT_PC, pc_of(runner)));
+}
+
+void runner_run(struct runner *runner, size_t count)
+{
+	runner_let_go(runner);
+	runner_go_on(runner, count);
+	runner_stop(runner);
+}
+
+static struct bkt_error *list_run(void *context, uint64_t number, const struct run *run)
+{
+	uint64_t address = run->address;
+
+	for (size_t i = 0; i < run->count; address += run->sizes[i++])
+		TRY(vector_push((u64_vector *)context, address));
+	return NULL;
+}
+
+static struct bkt_error *list_mark(void *context, uint64_t number, const struct mark *mark)
+{
+	return mark->kind == MARK_GAP ? vector_push((u64_vector *)context, GAP) : NULL;
+}
+
+u64_vector list_history(struct history *history)
+{
+	struct history_stats stats = history_stats(history);
+	u64_vector listed = { 0 };
+	struct history_visitor visitor = { list_run, list_mark, &listed };
+
+	if (stats.end > stats.first)
+		assert_ok(history_visit(history, stats.first, stats.end - 1, &visitor, NULL));
+	return listed;
+}
+
+u64_vector runner_read(struct runner *runner)
+{
+	struct history *history = runner->journal.thread->history;
+
+	if (journal_take_overflow(&runner->journal)) {
+		history_restart(history);
+		runner->restarts++;
+	}
+	assert_ok(journal_decode(&runner->journal));
+	return list_history(history);
+}
+
+static bool ran_up_to(const u64_vector *truth, size_t end, const uint64_t *piece, size_t count)
+{
+	return end >= count &&
+	       (!count || memcmp(truth->items + end - count, piece, count * sizeof(*piece)) == 0);
+}
+
+/*
+ * What lies between gaps must have run without a break, and in that order. The last piece ends
+ * where the thread stands; unless there was a restart, the first begins where it began.
+ */
+void runner_check(struct runner *runner)
+{
+	AUTO_VECTOR u64_vector listed = runner_read(runner);
+	size_t limit = runner->truth.count;
+
+	runner->gaps = 0;
+	runner->kept = listed.count;
+	for (size_t end = listed.count;;) {
+		size_t start = end;
+		while (start && listed.items[start - 1] != GAP)
+			start--;
+
+		size_t count = end - start;
+		bool is_last = end == listed.count;
+		if (!start && !runner->restarts) {
+			assert_true(is_last ? limit == count : limit >= count);
+			limit = count;
+		}
+		while (!is_last && limit > count &&
+		       !ran_up_to(&runner->truth, limit, listed.items + start, count))
+			limit--;
+		assert_true(ran_up_to(&runner->truth, limit, listed.items + start, count));
+		if (!start)
+			return;
+		limit -= count;
+		end = start - 1;
+		runner->gaps++;
+	}
+}
