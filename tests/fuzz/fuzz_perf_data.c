@@ -9,6 +9,7 @@
 #include "replay/base/text.h"
 #include "replay/format/open.h"
 #include "replay/history/cursor.h"
+#include "tests/fuzz/opencsd_leak.h"
 
 #define CODE_DIRECTORY "tests/fuzz/perf_data.code"
 

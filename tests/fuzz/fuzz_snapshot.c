@@ -4,6 +4,7 @@
  */
 #include "replay/base/text.h"
 #include "replay/format/open.h"
+#include "tests/fuzz/opencsd_leak.h"
 
 #define SEPARATOR "\n=====\n"
 
@@ -17,22 +18,6 @@ int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t limit);
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t limit, unsigned seed);
-
-/* OpenCSD before 1.4.1 leaks one object for each decoder. Only it allocates through C++. */
-/* NOLINTBEGIN: the sanitizer chooses these names. */
-const char *__lsan_default_suppressions(void);
-const char *__lsan_default_suppressions(void)
-{
-	return "leak:libstdc++";
-}
-
-/* That function is found only by unwinding through libstdc++, which has no frame pointers. */
-const char *__asan_default_options(void);
-const char *__asan_default_options(void)
-{
-	return "fast_unwind_on_malloc=0:malloc_context_size=8";
-}
-/* NOLINTEND */
 
 static void remove_directory(void)
 {
