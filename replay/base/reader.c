@@ -50,6 +50,9 @@ static uint64_t little_endian(struct reader *reader, size_t size)
 
 uint8_t reader_u8(struct reader *reader)
 {
+	/* Most of a .trail file's catalog is read this way, each time that it is opened. */
+	if (!reader->failed && reader->position < reader->size)
+		return reader->data[reader->position++];
 	return little_endian(reader, sizeof(uint8_t));
 }
 

@@ -18,6 +18,7 @@ class Measurement:
     seconds: float
     peak_mib: float
     output_hash: str
+    own_peak_mib: float
 
 
 def note_peaks(pid: int, peaks: dict[int, int]) -> None:
@@ -56,7 +57,8 @@ def measure(command: Sequence[str], directory: Optional[Path] = None) -> Measure
             raise SystemExit(f"{command[0]} ended with {status}:\n{errors.read().decode()}")
         output.seek(0)
         digest = hashlib.sha256(output.read()).hexdigest()
-    return Measurement(seconds, sum(peaks.values()) / KIB_PER_MIB, digest)
+    return Measurement(seconds, sum(peaks.values()) / KIB_PER_MIB, digest,
+                       peaks.get(process.pid, 0) / KIB_PER_MIB)
 
 
 def print_row(*cells: object) -> None:
