@@ -4,7 +4,8 @@ PYTHON_ENVIRONMENT = BACKTRAIL=$(abs_builddir)/backtrail PYTHONDONTWRITEBYTECODE
 .PHONY: check-aarch64 check-e2e test-programs bench
 check-local: check-unit check-e2e
 
-test-programs: all $(check_PROGRAMS) $(check_LTLIBRARIES)
+# `all` would start a second make, which races with this one.
+test-programs: all-am $(check_PROGRAMS) $(check_LTLIBRARIES)
 
 # Slow, and so not a part of `make check`.
 check-aarch64:
