@@ -17,8 +17,9 @@ bin_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 EXTRA_DIST = .clang-format .clang-tidy .flake8 .ci/run bootstrap build-aux/count-tests.py \
-	build-aux/analyser-hints.h build-aux/lint README.md testsuite $(patsubst $(srcdir)/%,%,$(wildcard $(srcdir)/doc))
+	build-aux/analyser-hints.h build-aux/lint README.md testsuite
 
+include doc/Makefile.inc
 include replay/Makefile.inc
 include replay/api/Makefile.inc
 include replay/base/Makefile.inc

@@ -232,7 +232,10 @@ def test_wrong_usage(arguments):
     b"break leaf\nrun\nbt\n",
     b"\xef\xbb\xbfbreak leaf\r\nrun\r\nbt",
     b"# first\r\r  BREAK \t leaf \rRun\r\tbt\r",
-], ids=["clean", "windows", "untidy"])
+    "# caf\xe9\r\nbreak leaf\r\nrun\r\nbt\r\n".encode("utf-16"),
+    "\ufeffbreak leaf\nrun\nbt".encode("utf-16-be"),
+    "# caf\xe9\r\nbreak leaf\r\nrun\r\nbt\r\n".encode("cp1252"),
+], ids=["clean", "windows", "untidy", "utf-16", "utf-16-be", "cp1252"])
 def test_command_files_as_people_save_them(build, tmp_path, content):
     (tmp_path / "commands").write_bytes(content)
     result = backtrail("debug", "-batch", "-x", tmp_path / "commands", build("calls"))
@@ -242,9 +245,10 @@ def test_command_files_as_people_save_them(build, tmp_path, content):
 @pytest.mark.parametrize("content, cause", [
     (b"start\nbogus\nnext\n", 'commands:2: Undefined command: "bogus"'),
     (b"source commands\n", "nested more than"),
-    ("start\n".encode("utf-16"), "commands:1: This is not a text file in UTF-8"),
+    ("start\n".encode("utf-16-le"), "commands:1: This is not a text file in UTF-8"),
+    ("start\n".encode("utf-16")[:-1], "commands is not valid UTF-16"),
     (b"x" * 200000, "at most"),
-], ids=["failure", "loop", "utf-16", "long"])
+], ids=["failure", "loop", "unmarked utf-16", "cut utf-16", "long"])
 def test_bad_command_files(build, tmp_path, content, cause):
     (tmp_path / "commands").write_bytes(content)
     result = backtrail("debug", "-batch", "-x", "commands", build("calls"), cwd=tmp_path,

@@ -13,6 +13,8 @@ libreplay_la_SOURCES += \
 	replay/base/reader.h \
 	replay/base/text.c \
 	replay/base/text.h \
+	replay/base/utf16.c \
+	replay/base/utf16.h \
 	replay/base/util.h \
 	replay/base/vector.c \
 	replay/base/vector.h \

@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
-#include <iconv.h>
 #include <ini.h>
 #include <strings.h>
 
 #include "replay/base/file.h"
 #include "replay/base/text.h"
+#include "replay/base/utf16.h"
 
 #define MAX_INI_SIZE (256 * KIB)
 
@@ -62,33 +62,6 @@ struct bkt_error *snapshot_find_file(const char *directory, const char *name, ch
 	if (access(path, F_OK) != 0)
 		return error_new(BKT_ERROR_NOT_FOUND, "%s: %s", path, strerror(errno));
 	*ret = TAKE(path);
-	return NULL;
-}
-
-/* Replaces *TEXT, if it begins with the byte-order mark of UTF-16, by the same in UTF-8. */
-static struct bkt_error *convert_utf16(const char *path, char **text, size_t *size)
-{
-	if (!text_starts_with(*text, "\xff\xfe") && !text_starts_with(*text, "\xfe\xff"))
-		return NULL;
-
-	size_t room = 2 * *size;
-	AUTO_FREE char *converted = calloc(1, room + 1);
-	if (!converted)
-		return error_no_memory();
-
-	iconv_t converter = iconv_open("UTF-8", "UTF-16");
-	if ((intptr_t)converter == -1)
-		return error_system(errno, "%s: cannot convert from UTF-16", path);
-
-	char *from = *text;
-	char *to = converted;
-	size_t result = iconv(converter, &from, size, &to, &room);
-	iconv_close(converter);
-	if (result == (size_t)-1)
-		return error_new(BKT_ERROR_BAD_DATA, "%s is not valid UTF-16", path);
-	free(*text);
-	*size = (size_t)(to - converted);
-	*text = TAKE(converted);
 	return NULL;
 }
 
@@ -199,7 +172,7 @@ struct bkt_error *ini_file_read(struct ini_file *file, const char *directory, co
 
 	TRY(snapshot_find_file(directory, name, &file->path));
 	TRY(file_read_all(file->path, MAX_INI_SIZE, &size, &text));
-	TRY(convert_utf16(file->path, &text, &size));
+	TRY(utf16_convert(file->path, &text, &size));
 	if (strlen(text) != size)
 		return error_new(BKT_ERROR_BAD_DATA, "%s is not text: byte %zu is zero", file->path,
 				 strlen(text));

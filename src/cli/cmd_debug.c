@@ -40,10 +40,10 @@ struct request {
 /* clang-format on */
 
 #define PROMPT_OPTIONS_HELP                                                                        \
-	"  -ex CMD   run this command first; may be repeated\n"                                    \
-	"  -x FILE   run the commands in FILE first\n"                                             \
-	"  -batch    leave after those; the status is 1 if any failed\n"                           \
-	"  -q        print no greeting\n"
+	"  -ex, --eval-command CMD  run this command first; may be repeated\n"                     \
+	"  -x, --command FILE       run the commands in FILE first\n"                              \
+	"  -batch                   leave after those; the status is 1 if any failed\n"            \
+	"  -q, --quiet              print no greeting\n"
 
 static void request_deinit(struct request *request)
 {
@@ -198,23 +198,28 @@ static int run_replay(int argc, char **argv, struct output *output)
 
 const struct subcommand debug_subcommand = {
 	.name = "debug",
-	.summary = "Run or attach to a program at a GDB-style prompt, record it, and step back",
-	.usage = "[-q] [-batch] [-ex CMD]... [-x FILE] (PROG [ARG...] | -p PID)",
-	.help = PROMPT_OPTIONS_HELP "  -p PID    attach to a running process\n"
-				    "\n"
-				    "At the prompt, \"help\" lists the commands. Example:\n"
-				    "  backtrail debug -ex start -ex 'record btrace' -ex continue "
-				    "-ex 'call-history /c' ./prog\n",
+	.summary = "Run, record and step back through a program at a GDB-style prompt",
+	.usage = "[OPTION...] (PROG [ARG...] | -p PID)",
+	.help = PROMPT_OPTIONS_HELP
+	"  -p, --pid PID            attach to a running process\n"
+	"  --args                   as in GDB; what follows PROG is its arguments anyway\n"
+	"\n"
+	"At the prompt, \"help\" lists the commands.\n"
+	"\n"
+	"Examples:\n"
+	"  backtrail debug ./prog input.txt\n"
+	"  backtrail debug -ex start -ex 'record btrace' -ex continue ./prog\n"
+	"  backtrail debug -ex 'record btrace' -p 4711\n",
 	.run = run_debug,
 };
 
 const struct subcommand replay_subcommand = {
 	.name = "replay",
 	.summary = "List and step through a saved trace, at the same prompt",
-	.usage = "[-q] [-batch] [-ex CMD]... [-x FILE] [INPUT-OPTIONS] TRACE",
-	.help = PROMPT_OPTIONS_HELP
-	"\n" INPUT_OPTIONS_HELP "\n"
-	"Example:\n"
-	"  backtrail replay -ex 'call-history /c' -ex reverse-finish server.4711.trail\n",
+	.usage = "[OPTION...] [INPUT-OPTIONS] TRACE",
+	.help = PROMPT_OPTIONS_HELP "\n" INPUT_OPTIONS_HELP "\n"
+				    "Examples:\n"
+				    "  backtrail replay server.4711.trail\n"
+				    "  backtrail replay -batch -ex 'call-history /c' perf.data\n",
 	.run = run_replay,
 };

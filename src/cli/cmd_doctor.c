@@ -128,10 +128,11 @@ const struct subcommand doctor_subcommand = {
 	.name = "doctor",
 	.summary = "Say which sources of trace work here, and check them",
 	.usage = "",
-	.help = "Prints a row for each source, best first: why it cannot be used and what would "
-		"help,\n"
-		"or whether its recording of a small built-in program agrees with "
-		"single-stepping.\n"
-		"The exit status is 1 if a source is wrong, or if none is usable.\n",
+	.help = "Prints a row for each source, best first: why it cannot be used and what would\n"
+		"help, or whether its recording of a small built-in program agrees with\n"
+		"single-stepping. The exit status is 1 if a source is wrong, or none is usable.\n"
+		"\n"
+		"Example:\n"
+		"  backtrail doctor\n",
 	.run = run,
 };

@@ -184,7 +184,7 @@ static int run_export(int argc, char **argv, struct output *output)
 const struct subcommand export_subcommand = {
 	.name = "export",
 	.summary = "Write a trace in a format that other tools read",
-	.usage = "--format FORMAT [--thread N] [--range N,M] [-o FILE] [INPUT-OPTIONS] TRACE",
+	.usage = "--format FORMAT [OPTION...] [INPUT-OPTIONS] TRACE",
 	.help = "  --format addresses   the address of each instruction, one a line\n"
 		"           jsonl       a JSON object for each call-history row, gap and event\n"
 		"           perfetto    Chrome trace events, for ui.perfetto.dev\n"
@@ -192,9 +192,10 @@ const struct subcommand export_subcommand = {
 		"           perf        Intel PT in a perf.data, for perf script and perf report\n"
 		"  --thread N           only thread N (default: all; for addresses, the first)\n"
 		"  --range N,M          only instructions N to M\n"
-		"  -o FILE              write FILE in place of standard output\n"
+		"  -o, --output FILE    write FILE in place of standard output\n"
 		"\n" INPUT_OPTIONS_HELP "\n"
-		"Example:\n"
-		"  backtrail export --format folded prog.4711.trail | flamegraph.pl > prog.svg\n",
+		"Examples:\n"
+		"  backtrail export --format folded prog.4711.trail | flamegraph.pl > prog.svg\n"
+		"  backtrail export --format perfetto --thread 2 -o calls.json perf.data\n",
 	.run = run_export,
 };

@@ -387,11 +387,10 @@ static int run_gdb(int argc, char **argv, struct output *output)
 
 const struct subcommand gdb_subcommand = {
 	.name = "gdb",
-	.summary = "Start your own GDB on a program, with recording on, or on a saved trace",
+	.summary = "Start your own GDB on a program, with recording on, or on a trace",
 	.usage = "[GDB-OPTION... --] (PROG [ARG...] | TRACE)",
-	.help = "The program stops at main. With options and no \"--\", all arguments are GDB's, "
-		"and\n"
-		"whatever it runs is recorded: that is how an editor uses this as its GDB.\n"
+	.help = "The program stops at main. With options and no \"--\", all arguments are GDB's,\n"
+		"and whatever it runs is recorded: that is how an editor uses this as its GDB.\n"
 		"$GDB names the debugger to run. In GDB, \"monitor help\" lists our own commands.\n"
 		"\n"
 		"Examples:\n"

@@ -260,6 +260,9 @@ const struct subcommand info_subcommand = {
 	.summary = "Check a trace, and say what it holds",
 	.usage = "[--json] [INPUT-OPTIONS] TRACE",
 	.help = "  --json               print one JSON object\n"
-		"\n" INPUT_OPTIONS_HELP,
+		"\n" INPUT_OPTIONS_HELP "\n"
+		"Examples:\n"
+		"  backtrail info server.4711.trail\n"
+		"  backtrail info --json --symfs board-root perf.data\n",
 	.run = run_info,
 };

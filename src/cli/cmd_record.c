@@ -403,20 +403,21 @@ static int run_record(int argc, char **argv, struct output *output)
 const struct subcommand record_subcommand = {
 	.name = "record",
 	.summary = "Run a program as usual, save its history, and report on a crash",
-	.usage = "[-o FILE] [--source NAME] [--all | --last N] [--on-crash] "
-		 "(-- PROG [ARG...] | -p PID)",
-	.help = "  -o FILE        write FILE, not PROG.PID.trail\n"
-		"  --source NAME  soft, step, pt, bts or etm; by default the best that works here\n"
-		"  --all          keep everything, streamed to disk\n"
-		"  --last N       keep each thread's newest N instructions\n"
-		"  --on-crash     write the file only after a fatal signal\n"
-		"  -p PID         record a running process until Ctrl-C\n"
+	.usage = "[OPTION...] (-- PROG [ARG...] | -p PID)",
+	.help = "  -o, --output FILE  write FILE, not PROG.PID.trail\n"
+		"  --source NAME      soft, step, pt, bts or etm; by default the best that works\n"
+		"  --all              keep everything, streamed to disk\n"
+		"  --last N           keep each thread's newest N instructions\n"
+		"  --on-crash         write the file only after a fatal signal\n"
+		"  -p, --pid PID      record a running process until Ctrl-C\n"
 		"\n"
-		"Without --all or --last, what the trace buffer holds at the end is kept. SIGUSR1 "
-		"to\n"
-		"backtrail saves a numbered copy. The exit status is the program's, or 128 + N "
-		"after\n"
-		"signal N. Example:\n"
-		"  backtrail record --on-crash -- ./server --port 8080\n",
+		"Without --all or --last, what the trace buffer holds at the end is kept.\n"
+		"SIGUSR1 to backtrail saves a numbered copy. The exit status is the program's,\n"
+		"or 128 + N after signal N.\n"
+		"\n"
+		"Examples:\n"
+		"  backtrail record --on-crash -- ./server --port 8080\n"
+		"  backtrail record --all -o whole.trail -- ./prog input.txt\n"
+		"  backtrail record --last 1000000 -p 4711\n",
 	.run = run_record,
 };

@@ -174,7 +174,7 @@ static int run_serve(int argc, char **argv, struct output *output)
 const struct subcommand serve_subcommand = {
 	.name = "serve",
 	.summary = "Stand in for gdbserver, so that GDB's own 'record btrace' works",
-	.usage = "[--once] [--source NAME] (COMM PROG [ARG...] | --multi COMM |\n"
+	.usage = "[OPTION...] (COMM PROG [ARG...] | --multi COMM |\n"
 		 "                       --attach COMM PID | [INPUT-OPTIONS] --trace TRACE COMM)",
 	.help = "COMM is :PORT (loopback only; :0 picks a port), HOST:PORT, the path of a Unix\n"
 		"socket to create, or - for standard input and output.\n"
@@ -186,7 +186,6 @@ const struct subcommand serve_subcommand = {
 		"\n" INPUT_OPTIONS_HELP "\n"
 		"Example:\n"
 		"  backtrail serve :2345 ./prog &\n"
-		"  gdb -ex 'target remote :2345' -ex 'tbreak main' -ex continue -ex 'record "
-		"btrace'\n",
+		"  gdb -ex 'target remote :2345' -ex 'record btrace' -ex continue\n",
 	.run = run_serve,
 };

@@ -1,5 +1,6 @@
 #include "src/cli/crash_report.h"
 
+#include "replay/base/text.h"
 #include "src/cli/commands/commands.h"
 
 enum {
@@ -130,10 +131,31 @@ static struct bkt_error *print_history(struct session *session, const struct cra
 	return print_last_insns(session, end);
 }
 
+/* What cannot be printed comes out as \ooo, which a shell reads back only within $'...'. */
+static char *quote_for_pasting(const char *path)
+{
+	AUTO_FREE char *printed = text_escape(TEXT_TERMINAL, path);
+
+	if (!printed || strcmp(printed, path) == 0)
+		return shell_quote(path);
+
+	char *quoted = malloc(2 * strlen(path) + sizeof("$''"));
+	if (!quoted)
+		return NULL;
+
+	char *end = stpcpy(quoted, "$'");
+	for (; *path; *end++ = *path++) {
+		if (*path == '\'' || *path == '\\')
+			*end++ = '\\';
+	}
+	stpcpy(end, "'");
+	return quoted;
+}
+
 struct bkt_error *crash_report(const struct crash *crash, struct target *target)
 {
 	const char *path = crash->path;
-	AUTO_FREE char *quoted = path ? shell_quote(path) : NULL;
+	AUTO_FREE char *quoted = path ? quote_for_pasting(path) : NULL;
 	struct session *session;
 	struct output output;
 

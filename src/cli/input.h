@@ -21,12 +21,12 @@ enum {
 /* clang-format on */
 
 #define INPUT_OPTIONS_HELP                                                                         \
-	"TRACE is a .trail file, a perf.data (- for a pipe), a CoreSight snapshot directory,\n"    \
-	"or raw Intel PT. Input options:\n"                                                        \
+	"TRACE is a .trail file, a perf.data (- for a pipe), a CoreSight snapshot\n"               \
+	"directory, or raw Intel PT. Input options:\n"                                             \
 	"  --symfs DIR          look for the traced machine's files under DIR\n"                   \
 	"  --elf FILE[:BASE]    take code from this ELF file, loaded at BASE\n"                    \
 	"  --raw FILE:ADDRESS   take code from these raw bytes, loaded at ADDRESS\n"               \
-	"  --cpu F/M[/S]        family, model and stepping of the Intel CPU that was traced\n"
+	"  --cpu F/M[/S]        family, model and stepping of the traced Intel CPU\n"
 
 void input_options_deinit(struct input_options *options);
 

@@ -12,12 +12,12 @@ static const struct subcommand *const subcommands[] = {
 
 static const char examples[] =
 	"Examples:\n"
-	"  backtrail record --on-crash -- ./server   run it; after a crash, say how it got there\n"
-	"  backtrail replay server.4711.trail        walk backwards through that recording\n"
-	"  backtrail debug ./prog input.txt          then: start, record btrace, continue,\n"
-	"                                            call-history, reverse-step\n"
+	"  backtrail record --on-crash -- ./server   after a crash, say how it got there\n"
+	"  backtrail replay server.4711.trail        walk back through that recording\n"
+	"  backtrail debug ./prog input.txt          then: start, record btrace,\n"
+	"                                            continue, call-history, reverse-step\n"
 	"\n"
-	"'backtrail COMMAND --help' describes a command.\n";
+	"'backtrail COMMAND --help' describes a command; --version prints the version.\n";
 
 static void print_help(FILE *stream)
 {

@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "replay/base/text.h"
+#include "replay/base/utf16.h"
 #include "src/cli/commands/commands.h"
 #include "src/cli/signals.h"
 
@@ -162,18 +163,20 @@ static struct bkt_error *read_line(FILE *file, byte_vector *line, bool *found)
 struct bkt_error *session_run_file(struct session *session, const char *path)
 {
 	AUTO_FCLOSE FILE *file = fopen(path, "re");
+	AUTO_FCLOSE FILE *converted = NULL;
 	AUTO_VECTOR byte_vector line = { 0 };
 	struct bkt_error *error = NULL;
 	bool found = true;
 
 	if (!file)
 		return error_system(errno, "%s", path);
+	TRY(utf16_convert_stream(file, path, &converted));
 
 	session->nesting++;
 	for (size_t number = 1; !error && found && !session->wants_quit; number++) {
 		error = output_check(session->output);
 		if (!error)
-			error = read_line(file, &line, &found);
+			error = read_line(converted ?: file, &line, &found);
 		if (!error && found)
 			error = session_run(session, (const char *)line.items);
 		error = error_wrap(error, "%s:%zu", path, number);

@@ -15,7 +15,8 @@ enum {
 
 static void print_usage(FILE *stream, const struct subcommand *subcommand)
 {
-	fprintf(stream, "Usage: backtrail %s %s\n", subcommand->name, subcommand->usage);
+	fprintf(stream, "Usage: backtrail %s%s%s\n", subcommand->name,
+		*subcommand->usage ? " " : "", subcommand->usage);
 }
 
 static void list_short_options(const struct option *options, enum option_style style, char *letters)

@@ -124,6 +124,22 @@ static bool take_flag(char **text, char set)
 	return **text && *(*text)++ == set;
 }
 
+/* The kernel escapes nothing else, so a name that really holds these four characters looks alike.
+ */
+static void restore_newlines(char *path)
+{
+	static const char escaped[] = "\\012";
+
+	if (!strstr(path, escaped) || access(path, F_OK) == 0)
+		return;
+	for (char *at = path; (at = strstr(at, escaped));) {
+		const char *rest = at + strlen(escaped);
+
+		*at++ = '\n';
+		memmove(at, rest, strlen(rest) + 1);
+	}
+}
+
 static struct region parse_region(char *line)
 {
 	static const char deleted[] = " (deleted)";
@@ -147,6 +163,7 @@ static struct region parse_region(char *line)
 		length > strlen(deleted) && strcmp(path + length - strlen(deleted), deleted) == 0;
 	if (region.deleted)
 		path[length - strlen(deleted)] = '\0';
+	restore_newlines(path);
 	region.path = path;
 	return region;
 }

@@ -1,0 +1,59 @@
+"""Types doc/tutorial.md at a terminal, and compares what comes back."""
+
+import os
+import re
+import shutil
+
+import pexpect
+
+from support import BUILD, TIMEOUT, TOP, need
+
+PROMPT = r"\((?:backtrail|gdb)\) |[A-Z][^\r\n]*\(y or n\) "
+# What depends on the compiler, the C library or the run.
+VARYING = re.compile(r"0x[0-9a-f]+|(?<=\w\+)\d+(?=>)|\b\d{3,}\b")
+
+
+def transcript():
+    """The indented lines of the page. A blank line counts only between two of them."""
+    blocks = re.findall(r"(?m)(?:^    .*\n(?:\n(?=    ))?)+", (TOP / "doc/tutorial.md").read_text())
+    return [line[4:] for block in blocks for line in block.splitlines()]
+
+
+def exchanges():
+    """(prompt, what is typed, the lines that follow)."""
+    found = []
+    for line in transcript():
+        typed = re.match(rf"(\$ |{PROMPT})(.*)", line)
+        if typed:
+            found.append((typed[1], typed[2], []))
+        else:
+            found[-1][2].append(line)
+    return found
+
+
+def pattern(line):
+    if line == "...":
+        return r"(?:.*\n)*"
+    return r"(?:0x[0-9a-f]+|\d+)".join(map(re.escape, VARYING.split(line))) + "\n"
+
+
+def test_the_transcript_is_true(tmp_path):
+    need("cc")
+    need("gdb")
+    shutil.copy(TOP / "doc/examples/shop.c", tmp_path)
+    environment = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "TERM": "dumb",
+                   "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
+    steps = exchanges()
+    assert len(steps) > 20
+
+    next_prompts = [prompt for prompt, _, _ in steps[1:]] + ["$ "]
+    for (prompt, typed, lines), next_prompt in zip(steps, next_prompts):
+        if prompt == "$ ":
+            child = pexpect.spawn("sh", ["-c", f"exec {typed}"], cwd=tmp_path, env=environment,
+                                  encoding="utf-8", timeout=TIMEOUT, dimensions=(200, 200))
+        else:
+            child.sendline(typed)
+            child.expect_exact(typed + "\r\n")
+        child.expect_exact(pexpect.EOF if next_prompt == "$ " else next_prompt)
+        output = child.before.replace("\r", "")
+        assert re.fullmatch("".join(map(pattern, lines)), output), f"{prompt}{typed}\n{output}"
