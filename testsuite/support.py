@@ -14,6 +14,7 @@ PROGRAMS = TOP / "testsuite" / "programs"
 SHARED = TOP.parent / "shared"
 BACKTRAIL = Path(os.environ.get("BACKTRAIL", TOP / "build" / "backtrail")).resolve()
 BUILD = BACKTRAIL.parent
+IS_SANITIZED = BACKTRAIL.exists() and b"__asan_init" in BACKTRAIL.read_bytes()
 TIMEOUT = int(os.environ.get("BACKTRAIL_TEST_TIMEOUT", "120"))
 
 

@@ -5,19 +5,20 @@ import shlex
 
 import pytest
 
-from support import BUILD, TOP, backtrail, need, replay, run
+from support import BUILD, IS_SANITIZED, TOP, backtrail, need, replay, run
 from transcript import frames
 
 EXAMPLES = TOP / "doc" / "examples"
 RECORDING = TOP / "testsuite" / "fixtures" / "version-1.trail"
 STRICT = ("-Wall", "-Wextra", "-pedantic", "-Werror")
 
-IS_SANITIZED = re.search(r"(?m)^SANITIZER_CFLAGS = \S", (BUILD / "Makefile").read_text())
-pytestmark = pytest.mark.skipif(bool(IS_SANITIZED), reason="a client would need the sanitizers")
+pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a client would need the sanitizers")
 
 
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
+    if not (BUILD / "Makefile").exists():
+        pytest.skip("backtrail is not in its build directory")
     directory = tmp_path_factory.mktemp("installed")
     run("make", "-C", BUILD, "install", f"DESTDIR={directory}", env={"MAKEFLAGS": ""})
     return directory

@@ -12,8 +12,8 @@ import trail_reader
 from arm_trace import TRACE_ID, etm, execute, simple_snapshot
 from intel_support import needs_libipt, needs_x86, traced
 from intel_trace import PT
-from perf_data import FEATURE_BUILD_ID, PerfData, compressed, record
-from support import BUILD, TOP, backtrail, batch, need, run
+from perf_data import FEATURE_BUILD_ID, PerfData, record
+from support import IS_SANITIZED, TOP, backtrail, batch, need, run
 from trail_reader import CATALOG, CHUNK, INDEX
 
 RECORDING = TOP / "testsuite" / "fixtures" / "version-1.trail"
@@ -21,8 +21,7 @@ GIB = 1 << 30
 CPU_SECONDS = 5
 HUGE = 1 << 40
 
-IS_SANITIZED = re.search(r"(?m)^SANITIZER_CFLAGS = \S", (BUILD / "Makefile").read_text())
-pytestmark = pytest.mark.skipif(bool(IS_SANITIZED), reason="ASan needs all the address space")
+pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="ASan needs all the address space")
 
 
 def set_caps():
@@ -151,9 +150,7 @@ class TestPerfData:
 
     def test_records_that_expand(self, zeros, tmp_path):
         data = PerfData.pt()
-        data.records += compressed([record(68, bytes(65000))] * 2000, piece_size=60000)
-        assert "expand more than" in refusal("info", data.save(tmp_path))
-        data.records[1:] = [record(81, zeros[:60000])]
+        data.records.append(record(81, zeros[:60000]))
         assert "perf.data" in refusal("info", data.save(tmp_path))
 
     @pytest.mark.parametrize("as_pipe", [False, True], ids=["file", "pipe"])

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from intel_support import needs_libipt, needs_x86
-from support import BUILD, PROGRAMS, backtrail, batch, debug, need, replay, run
+from support import BACKTRAIL, PROGRAMS, backtrail, batch, debug, need, replay, run
 
 pytestmark = needs_x86
 
@@ -109,7 +109,8 @@ def test_gdb_runs_nothing_that_a_name_holds(crash, tmp_path):
     need("gdb")
     program, trail, _ = crash
     looking = ["info threads", "echo @@@", "monitor record function-call-history /l 1,99"]
-    for operand, commands in (trail, looking), (program, ["continue", *looking]):
+    running = ["handle SIGUSR1 nostop noprint", "continue", "run"]
+    for operand, commands in (trail, looking), (program, running + looking):
         output = all_output("gdb", "-nx", *batch(commands), "--", operand, cwd=tmp_path)
         from_gdb, _, from_us = output.partition(b"@@@")
         assert not re.search(rb"XML|Undefined command|Python|Traceback", from_gdb), from_gdb
@@ -154,18 +155,19 @@ def test_odd_paths_at_the_prompt(odd):
     assert len(list(directory.glob("my café.*.trail"))) == 1
 
 
-def test_odd_paths_in_gdb(odd, tmp_path_factory):
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+def test_odd_paths_in_gdb(odd, locale, tmp_path_factory):
     need("gdb")
     # Short enough to hold a socket.
     temporary = tmp_path_factory.mktemp("t") / "é t'"
     temporary.mkdir()
     copy = odd.with_name("back trail")
-    shutil.copy(BUILD / "backtrail", copy)
+    shutil.copy(BACKTRAIL, copy)
     trail = odd.with_name("sauvé 1.trail")
 
     def in_gdb(commands, *operands):
         return run(copy, "gdb", "-nx", *batch(commands), "--", *operands,
-                   env={"TMPDIR": str(temporary)}).stdout
+                   env={"TMPDIR": str(temporary), "LC_ALL": locale}).stdout
 
     visit = ["continue", "record function-call-history 1,9999"]
     output = in_gdb(["break leaf", *visit, f"monitor record save {trail}", "delete", "tbreak main",

@@ -81,8 +81,9 @@ void procfs_thread_name(pid_t tid, char *name, size_t size)
 {
 	AUTO_FREE char *text = read_text(procfs_path(tid, "comm").text);
 
-	if (text)
-		snprintf(name, size, "%.*s", (int)strcspn(text, "\n"), text);
+	/* The kernel adds a newline, and the name may hold others. */
+	if (text && *text)
+		snprintf(name, size, "%.*s", (int)strlen(text) - 1, text);
 }
 
 char *procfs_program_path(pid_t pid)
