@@ -160,6 +160,13 @@ def test_doctor():
     assert all(" PMU; " in row for row in rows if " unusable " in row)
 
 
+@needs_x86
+def test_doctor_finds_faulty_hardware():
+    result = backtrail("doctor", env=simulated("bts", "faulty").env, check=False)
+    assert result.returncode == 1
+    assert re.search(r"(?m)^bts +WRONG +differs from step", result.stdout)
+
+
 @needs_pt
 def test_stock_gdb_reads_the_simulation_as_we_do(build):
     program = build("calls", "-static")

@@ -416,7 +416,8 @@ void sim_execute(pid_t tid, const struct sim_insn *insn, uint64_t next)
 		leave(event, insn->address + insn->size, true);
 		return;
 	}
-	event->driver->execute(event, insn, next);
+	if (!sim_machine.is_faulty || insn->kind != SIM_INDIRECT)
+		event->driver->execute(event, insn, next);
 	if (event->driver->wants_interrupt(event))
 		leave(event, next, false);
 }

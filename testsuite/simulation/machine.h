@@ -32,6 +32,7 @@ struct sim_machine {
 	bool has_fixed_trace_ids;  /* As old kernels do. */
 	unsigned unreachable_cpus; /* A bit for each that has no path to the sink. */
 	bool is_mute;              /* The PMUs open, and write nothing. */
+	bool is_faulty;            /* They leave out indirect branches. */
 	int open_errno;
 	size_t lockable_pages; /* 0 for no limit. */
 	/* Gets every byte of trace that reaches a ring. */

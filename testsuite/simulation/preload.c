@@ -6,6 +6,7 @@
  *	etr, trbe        has that CoreSight sink
  *	in-gdb           it is GDB that is to use them
  *	mute             the PMUs write nothing
+ *	faulty           they write wrong trace
  *	errno=N          opening an event fails
  *	lock=PAGES       the limit on locked memory
  *	slice=N, burst=N, early    see struct sim_pace
@@ -57,6 +58,7 @@ static void take_option(char *word)
 	sim_machine.has_bts |= strcmp(name, "bts") == 0;
 	sim_machine.has_etm |= strcmp(name, "etm") == 0;
 	sim_machine.is_mute |= strcmp(name, "mute") == 0;
+	sim_machine.is_faulty |= strcmp(name, "faulty") == 0;
 	sim_pace.flushes_early |= strcmp(name, "early") == 0;
 	if (strcmp(name, "etr") == 0)
 		sim_machine.sink = SIM_ETR;
