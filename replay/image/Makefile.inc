@@ -15,6 +15,7 @@ libreplay_la_SOURCES += \
 	replay/image/elf_file.c \
 	replay/image/elf_file.h \
 	replay/image/function.c \
+	replay/image/ifunc.c \
 	replay/image/image.c \
 	replay/image/image.h \
 	replay/image/image_private.h \

@@ -31,6 +31,11 @@ typedef VECTOR(const char *) name_vector;
 MUST_CHECK struct bkt_error *image_find_symbols(struct image *image, mapping_id mapping,
 						const char *name, symbol_vector *symbols);
 
+/* The functions among which RESOLVER, a SYMBOL_IFUNC, chooses. None if its code does not tell. */
+MUST_CHECK struct bkt_error *image_ifunc_choices(struct image *image, mapping_id mapping,
+						 const struct symbol *resolver,
+						 u64_vector *choices);
+
 /* The names that begin with PREFIX, in no order and perhaps repeated. */
 MUST_CHECK struct bkt_error *image_complete_symbol(struct image *image, mapping_id mapping,
 						   const char *prefix, name_vector *names);

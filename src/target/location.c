@@ -27,6 +27,28 @@ static bool is_in_file(struct image *image, struct place place, const char *file
 	return before == 0 || line.path[before - 1] == '/';
 }
 
+static struct site function_site(struct image *image, mapping_id mapping, uint64_t entry)
+{
+	return (struct site){ { image_skip_prologue(image, mapping, entry), mapping },
+			      SYMBOL_FUNCTION,
+			      .entry = entry };
+}
+
+static struct bkt_error *add_ifunc_sites(struct image *image, mapping_id mapping,
+					 const struct symbol *resolver, site_vector *sites)
+{
+	AUTO_VECTOR u64_vector choices = { 0 };
+
+	TRY(image_ifunc_choices(image, mapping, resolver, &choices));
+	vector_for_each(entry, &choices)
+		TRY(vector_push(sites, function_site(image, mapping, *entry)));
+	if (choices.count)
+		return NULL;
+	return vector_push(sites, ((struct site){ { resolver->address, mapping },
+						  SYMBOL_IFUNC,
+						  .entry = resolver->address }));
+}
+
 static struct bkt_error *search_symbols(struct image *image, mapping_id mapping,
 					const struct location *location,
 					struct location_search *search)
@@ -47,7 +69,10 @@ static struct bkt_error *search_symbols(struct image *image, mapping_id mapping,
 			   (location->file && !is_in_file(image, site.place, location->file))) {
 			continue;
 		} else if (symbol->kind == SYMBOL_FUNCTION) {
-			site.place.address = image_skip_prologue(image, mapping, symbol->address);
+			site = function_site(image, mapping, symbol->address);
+		} else if (symbol->kind == SYMBOL_IFUNC) {
+			TRY(add_ifunc_sites(image, mapping, symbol, &search->candidates));
+			continue;
 		}
 		TRY(vector_push(&search->candidates, site));
 	}
@@ -72,8 +97,8 @@ static struct bkt_error *search_lines(struct image *image, mapping_id mapping,
 }
 
 /*
- * A PLT entry stands in for a function that is not loaded yet, and for one whose address is chosen
- * at run time: the symbol of that is a resolver, which callers never reach.
+ * A PLT entry stands in for a function that is not loaded yet, and for an indirect one whose
+ * choices are not known: the symbol of that is a resolver, which callers never reach.
  */
 static struct bkt_error *choose_sites(struct location_search *search)
 {
