@@ -42,7 +42,8 @@ static size_t sort_unique(void *items, size_t count, size_t size,
 	return kept;
 }
 
-void restored_sort(struct restored *restored)
+/* Puts what has been added in order, without repeats. */
+static void restored_sort(struct restored *restored)
 {
 	if (!restored->needs_sorting)
 		return;

@@ -25,9 +25,6 @@ struct restored {
 
 void restored_deinit(struct restored *restored);
 
-/* Puts what has been added in order, without repeats. The lookups below do so themselves. */
-void restored_sort(struct restored *restored);
-
 /* The function at ADDRESS, or 0; the answer is the same up to *LIMIT. */
 function_id restored_function_at(struct restored *restored, uint64_t address, uint64_t *limit);
 

@@ -13,6 +13,7 @@ libprogram_a_SOURCES += \
 	src/cli/cmd_serve.c \
 	src/cli/command.c \
 	src/cli/command.h \
+	src/cli/commands/absent.c \
 	src/cli/commands/breakpoint.c \
 	src/cli/commands/call_history.c \
 	src/cli/commands/code.c \
@@ -31,6 +32,7 @@ libprogram_a_SOURCES += \
 	src/cli/commands/signal.c \
 	src/cli/commands/stack.c \
 	src/cli/commands/support.c \
+	src/cli/commands/symbol.c \
 	src/cli/commands/thread.c \
 	src/cli/complete.c \
 	src/cli/complete.h \

@@ -177,6 +177,14 @@ const struct site *preferred_site(struct session *session, const site_vector *si
 	return sites->items;
 }
 
+struct place place_of_site(struct session *session, const struct site *site)
+{
+	struct place place = site->place;
+
+	return (struct place){ place.address,
+			       place.mapping ?: target_mapping_at(session->target, place.address) };
+}
+
 static struct bkt_error *search_or_fail(struct session *session, const struct location *location,
 					struct location_search *ret)
 {
@@ -283,6 +291,17 @@ struct bkt_error *parse_path(const char *text, char **ret)
 	return *ret ? NULL : error_no_memory();
 }
 
+static void take_line_of_frame(struct session *session)
+{
+	CLEANUP(stack_deinit) struct stack stack = { 0 };
+	const struct stack_frame *frame;
+	struct bkt_error *error = session_frame(session, &stack, &frame);
+
+	if (!error && frame->line.file && access(frame->line.path ?: frame->line.file, R_OK) == 0)
+		set_current_line(session, &frame->line);
+	error_free(error);
+}
+
 struct bkt_error *need_current_file(struct session *session)
 {
 	static char main_name[] = "main";
@@ -291,6 +310,8 @@ struct bkt_error *need_current_file(struct session *session)
 	struct image *image = session->target->trace->image;
 	struct source_line line;
 
+	if (!session->listing.file && target_thread_count(session->target))
+		take_line_of_frame(session);
 	if (!session->listing.file)
 		TRY(location_search(image, &main_function, &search));
 	vector_for_each(site, &search.sites) {

@@ -55,10 +55,13 @@ MUST_CHECK struct bkt_error *find_location(struct session *session, const char *
 /* The site that is loaded now, or else the first. */
 const struct site *preferred_site(struct session *session, const site_vector *sites);
 
+/* A bare address gets the mapping that the selected thread sees there. */
+struct place place_of_site(struct session *session, const struct site *site);
+
 /* The index of the register called NAME, without a dollar sign. */
 bool find_register(const struct arch *arch, const char *name, unsigned *ret);
 
-/* Makes main()'s file the current one, if there is none yet. */
+/* If there is no current file yet, takes the selected frame's, or else main()'s. */
 MUST_CHECK struct bkt_error *need_current_file(struct session *session);
 
 #endif

@@ -19,7 +19,6 @@
 enum {
 	/* A socket's whole path must fit into 107 bytes. */
 	LONGEST_TEMPORARY_DIRECTORY = 72,
-	SIGNAL_STATUS_BASE = 128,
 };
 
 /*
@@ -81,6 +80,23 @@ static const char program_script[] =
 	"            if not gdb.current_recording():\n"
 	"                gdb.execute('record btrace')\n"
 	"BacktrailHooks()\n"
+	"end\n";
+
+/* "No more reverse-execution history" may be true only of the part that GDB was given. */
+static const char common_script[] =
+	"python\n"
+	"def backtrail_explain_start(event):\n"
+	"    record = gdb.current_recording()\n"
+	"    position = record and record.replay_position\n"
+	"    if not position or position != record.begin:\n"
+	"        return\n"
+	"    window = gdb.execute('monitor window', to_string=True)\n"
+	"    if 'numbered from 1' in window:\n"
+	"        gdb.write(window + 'For older ones: \"record goto end\", then '\n"
+	"                  '\"monitor window N,M\". \"monitor record find\" searches them "
+	"all.\\n',\n"
+	"                  gdb.STDERR)\n"
+	"gdb.events.stop.connect(backtrail_explain_start)\n"
 	"end\n";
 
 struct launcher {
@@ -204,6 +220,7 @@ static struct bkt_error *make_directory(struct launcher *launcher, const char *s
 	if (fd < 0)
 		return error_system(errno, "%s", launcher->script);
 	TRY(file_write(fd, launcher->script, script, strlen(script)));
+	TRY(file_write(fd, launcher->script, common_script, strlen(common_script)));
 	return listener_open(socket, &launcher->serving.listener);
 }
 
@@ -318,7 +335,7 @@ static void reap_gdb(struct launcher *launcher)
 		return;
 	launcher->gdb = 0;
 	launcher->status = WIFEXITED(ending.status) ? WEXITSTATUS(ending.status)
-						    : SIGNAL_STATUS_BASE + WTERMSIG(ending.status);
+						    : SIGNALLED_STATUS + WTERMSIG(ending.status);
 }
 
 /* An editor signals us, taking us for GDB. What the terminal sends, GDB has had already. */

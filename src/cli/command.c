@@ -52,6 +52,7 @@ static const struct alias {
 	{ "show rec", "show record" },
 	{ "si", "stepi" },
 	{ "t", "thread" },
+	{ "u", "until" },
 	{ "where", "backtrace" },
 };
 

@@ -4,7 +4,7 @@
 #include "src/cli/commands/commands.h"
 
 enum {
-	REPORTED_FRAMES = 16,
+	REPORTED_FRAMES = 32,
 	REPORTED_CALLS = 10,
 	REPORTED_INSNS = 6,
 };
@@ -66,12 +66,12 @@ static struct bkt_error *print_call_stack(struct session *session, struct cursor
 	TRY(stack_build(session->target, REPORTED_FRAMES, &stack));
 	if (stack.went_astray && stack.frames.count > 1)
 		print_bad_return(session, &stack.frames.items[1]);
+	else if (stack.followed_bad_pointer && stack.frames.count > 1)
+		print_bad_pointer(session, &stack);
 	else if (faulted_on_return(session->target, end, crash->signal))
 		print_bad_return(session, &stack.frames.items[0]);
 
-	bool lacks_callers = stack.stop == STACK_UNAVAILABLE &&
-			     history_stats(end.history).loss != HISTORY_WHOLE &&
-			     strcmp(vector_last(&stack.frames)->name, "main") != 0;
+	bool lacks_callers = stack_lacks_callers(&stack, end.history);
 	if (lacks_callers && crash->stack_thread == session->target->thread &&
 	    !crash->stack.from_history && crash->stack.frames.count >= stack.frames.count) {
 		print_heading(session, "Call stack:");

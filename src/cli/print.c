@@ -26,11 +26,20 @@ void print_lines(struct session *session, const char *text)
 	} while (*text++);
 }
 
+static int address_digits(const struct session *session)
+{
+	return (int)arch_of(session->target->trace->isa)->pointer_size * DIGITS_PER_BYTE;
+}
+
+int padded_address_width(const struct session *session)
+{
+	return (int)strlen("0x") + address_digits(session);
+}
+
 void print_padded_address(struct session *session, uint64_t address)
 {
-	int digits = (int)arch_of(session->target->trace->isa)->pointer_size * DIGITS_PER_BYTE;
-
-	output_styled(session->output, STYLE_ADDRESS, "0x%0*" PRIx64, digits, address);
+	output_styled(session->output, STYLE_ADDRESS, "0x%0*" PRIx64, address_digits(session),
+		      address);
 }
 
 static void print_offset(struct session *session, struct place place, bool with_name,
@@ -230,6 +239,29 @@ void print_numbered_frame(struct session *session, size_t number, const struct s
 {
 	output_printf(session->output, "#%-2zu ", number);
 	print_frame(session, frame);
+}
+
+void print_bad_pointer(struct session *session, const struct stack *stack)
+{
+	struct output *output = session->output;
+	struct image *image = session->target->trace->image;
+	uint64_t address = stack->frames.items[0].place.address;
+	mapping_id unloaded = target_unloaded_mapping_at(session->target, address);
+
+	output_styled(output, STYLE_FUNCTION, "%s", stack->frames.items[1].name);
+	if (address)
+		output_printf(output,
+			      " followed a pointer to 0x%" PRIx64 ", where there is no code.\n",
+			      address);
+	else
+		output_printf(output, " followed a null function pointer.\n");
+	if (!unloaded)
+		return;
+	output_printf(output, "That was ");
+	print_place(session, (struct place){ address, unloaded });
+	output_printf(output, " in ");
+	output_styled(output, STYLE_FILE, "%s", module_path(image_mapping(image, unloaded).module));
+	output_printf(output, ", which has been unloaded.\n");
 }
 
 static void print_stack_stop(struct output *output, const struct stack *stack)

@@ -18,6 +18,7 @@ void print_lines(struct session *session, const char *text);
 
 /* With as many digits as the architecture's addresses have. */
 void print_padded_address(struct session *session, uint64_t address);
+int padded_address_width(const struct session *session);
 
 /* " <main+4>", or nothing if there is no symbol. */
 void print_symbol(struct session *session, struct place place);
@@ -47,6 +48,9 @@ struct thread_id_text thread_id_text(const struct thread_info *thread);
 /* One line: "0x... in leaf () at demo.c:4". */
 void print_frame(struct session *session, const struct stack_frame *frame);
 void print_numbered_frame(struct session *session, size_t number, const struct stack_frame *frame);
+
+/* For a stack that has followed_bad_pointer: who did, and what lay there before. */
+void print_bad_pointer(struct session *session, const struct stack *stack);
 
 /* Frames FIRST on, and why there are no more. */
 MUST_CHECK struct bkt_error *print_stack(struct session *session, const struct stack *stack,

@@ -30,6 +30,8 @@ static const struct {
 	{ "data", list_commands },
 	{ "data", code_commands },
 	{ "data", data_commands },
+	{ "data", symbol_commands },
+	{ "support", absent_commands },
 	{ "support", support_commands },
 	{ "support", help_commands },
 };

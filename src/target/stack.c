@@ -169,6 +169,14 @@ static void call_stack_deinit(struct call_stack *calls)
 	vector_deinit(&calls->frames);
 }
 
+static bool has_faulted(struct target *target)
+{
+	const struct trace_thread *thread = trace_find_thread(target->trace, target->thread);
+	uint64_t pending = hash_map_get(&target->pending_signals, target->thread);
+
+	return pending == SIGSEGV || (thread && thread->signal == SIGSEGV);
+}
+
 /* After a return to nowhere, the frames that matter are those of the function that returned. */
 static struct bkt_error *step_back_if_astray(struct builder *builder, struct cursor *cursor)
 {
@@ -186,8 +194,13 @@ static struct bkt_error *step_back_if_astray(struct builder *builder, struct cur
 	struct insn insn;
 	TRY(cursor_read(before, &previous));
 	if (previous.kind != ENTRY_INSN ||
-	    !insn_decode(previous.isa, previous.address, previous.code, previous.size, &insn) ||
-	    insn.kind != INSN_RETURN)
+	    !insn_decode(previous.isa, previous.address, previous.code, previous.size, &insn))
+		return NULL;
+	builder->stack->followed_bad_pointer =
+		(insn.kind == INSN_CALL_INDIRECT || insn.kind == INSN_JUMP_INDIRECT) &&
+		!is_code(&builder->target->trace->space, entry.address) &&
+		has_faulted(builder->target);
+	if (insn.kind != INSN_RETURN)
 		return NULL;
 
 	*cursor = before;
@@ -257,6 +270,12 @@ struct bkt_error *stack_build(struct target *target, size_t max_frames, struct s
 	if (!damaged || !target_has_recording(target))
 		return NULL;
 	return repair_stack(target, builder.max_frames, ret);
+}
+
+bool stack_lacks_callers(const struct stack *stack, struct history *history)
+{
+	return stack->stop == STACK_UNAVAILABLE && history_stats(history).loss != HISTORY_WHOLE &&
+	       strcmp(vector_last(&stack->frames)->name, "main") != 0;
 }
 
 struct bkt_error *stack_registers(struct target *target, const struct stack *stack,

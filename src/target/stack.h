@@ -38,8 +38,9 @@ struct stack {
 	enum stack_stop stop;
 	uint64_t bad_address;
 	bool from_history;
-	bool replaces_damaged; /* The thread is live, but its own stack made no sense. */
-	bool went_astray;      /* Frame 1 did not call frame 0: it returned there by mistake. */
+	bool replaces_damaged;     /* The thread is live, but its own stack made no sense. */
+	bool went_astray;          /* Frame 1 did not call frame 0: it returned there by mistake. */
+	bool followed_bad_pointer; /* Frame 1 called or jumped to frame 0, where no code is. */
 };
 
 void stack_deinit(struct stack *stack);
@@ -47,6 +48,9 @@ void stack_deinit(struct stack *stack);
 /* At most MAX_FRAMES, and none beyond main(). */
 MUST_CHECK struct bkt_error *stack_build(struct target *target, size_t max_frames,
 					 struct stack *ret);
+
+/* Whether STACK, from HISTORY, ends early because the older part of that was dropped. */
+bool stack_lacks_callers(const struct stack *stack, struct history *history);
 
 /* Those that are known in FRAME of STACK. */
 MUST_CHECK struct bkt_error *stack_registers(struct target *target, const struct stack *stack,

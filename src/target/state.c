@@ -81,18 +81,42 @@ struct bkt_error *target_registers(struct target *target, struct registers *ret)
 	return NULL;
 }
 
+static bool mapping_covers(const struct target *target, mapping_id id, uint64_t address)
+{
+	struct mapping mapping = image_mapping(target->trace->image, id);
+
+	if (!mapping.module)
+		return false;
+
+	struct module_header header = module_header(mapping.module);
+	uint64_t own_address = address - mapping.bias;
+
+	return own_address >= header.start && own_address < header.end;
+}
+
 mapping_id target_mapping_from(const struct target *target, mapping_id from, uint64_t address)
 {
-	struct mapping mapping = image_mapping(target->trace->image, from);
-
-	if (mapping.module) {
-		struct module_header header = module_header(mapping.module);
-		uint64_t own_address = address - mapping.bias;
-
-		if (own_address >= header.start && own_address < header.end)
-			return from;
-	}
+	if (mapping_covers(target, from, address))
+		return from;
 	return space_mapping_at(&target->trace->space, address);
+}
+
+bool target_is_loaded(const struct target *target, mapping_id mapping)
+{
+	vector_for_each(range, &target->trace->space.ranges) {
+		if (range->mapping == mapping)
+			return true;
+	}
+	return false;
+}
+
+mapping_id target_unloaded_mapping_at(const struct target *target, uint64_t address)
+{
+	for (mapping_id id = image_mapping_count(target->trace->image); id-- > 1;) {
+		if (mapping_covers(target, id, address) && !target_is_loaded(target, id))
+			return id;
+	}
+	return 0;
 }
 
 mapping_id target_mapping_at(struct target *target, uint64_t address)

@@ -127,6 +127,12 @@ mapping_id target_mapping_from(const struct target *target, mapping_id from, uin
 /* The mapping at ADDRESS as seen from the selected thread. */
 mapping_id target_mapping_at(struct target *target, uint64_t address);
 
+/* Whether MAPPING is in the newest address space, whatever the replay position. */
+bool target_is_loaded(const struct target *target, mapping_id mapping);
+
+/* The last library that lay at ADDRESS and is not loaded any more, or 0. */
+mapping_id target_unloaded_mapping_at(const struct target *target, uint64_t address);
+
 /* Sets hidden_inlines as GDB does: a stop where an inlined call starts shows the caller. */
 MUST_CHECK struct bkt_error *target_hide_inlines(struct target *target);
 

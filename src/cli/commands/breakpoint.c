@@ -15,14 +15,6 @@ enum {
 	MAX_NUMBER_TEXT = 32,
 };
 
-static struct place place_of_site(struct session *session, const struct site *site)
-{
-	struct place place = site->place;
-
-	return (struct place){ place.address,
-			       place.mapping ?: target_mapping_at(session->target, place.address) };
-}
-
 static bool line_of_place(struct session *session, struct place place, struct source_line *ret)
 {
 	return image_line_at(session->target->trace->image, place.mapping, place.address, ret);

@@ -5,6 +5,7 @@
 #include "src/cli/print.h"
 #include "src/target/move.h"
 
+extern const struct command absent_commands[];
 extern const struct command breakpoint_commands[];
 extern const struct command call_history_commands[];
 extern const struct command code_commands[];
@@ -19,6 +20,7 @@ extern const struct command record_commands[];
 extern const struct command signal_commands[];
 extern const struct command stack_commands[];
 extern const struct command support_commands[];
+extern const struct command symbol_commands[];
 extern const struct command thread_commands[];
 
 /* Those that depend on the table of sources. */

@@ -263,17 +263,6 @@ static struct bkt_error *info_registers(struct session *session, const struct co
 	return NULL;
 }
 
-static struct bkt_error *needs_gdb(struct session *session, const struct command *command,
-				   const char *args)
-{
-	session->hint = "\"x\" and \"info registers\" show memory and registers here.";
-	return error_new(
-		BKT_ERROR_UNSUPPORTED,
-		"There is no expression evaluator: for \"%s\", use \"backtrail gdb\", where "
-		"GDB supplies one.",
-		command->name);
-}
-
 const struct command data_commands[] = {
 	{ "x", "[/NFU] [ADDRESS]", examine,
 	  "Examine N units of memory.\n"
@@ -284,10 +273,5 @@ const struct command data_commands[] = {
 	  TAKES_LOCATION },
 	{ "info registers", "[NAME...]", info_registers,
 	  "Show the selected frame's registers. In replay only the PC is known." },
-	{ "print", "EXPRESSION", needs_gdb, NULL, NO_REPEAT },
-	{ "display", "EXPRESSION", needs_gdb, NULL, NO_REPEAT },
-	{ "watch", "EXPRESSION", needs_gdb, NULL, NO_REPEAT },
-	{ "info args", NULL, needs_gdb, NULL, NO_REPEAT },
-	{ "info locals", NULL, needs_gdb, NULL, NO_REPEAT },
 	{ 0 },
 };

@@ -70,6 +70,20 @@ static struct bkt_error *set_ranges(struct session *session, const char *text)
 	return sites_ranges(&search.sites, &session->finding.ranges);
 }
 
+/* "0 times" must not be taken for "never". */
+static void explain_no_hits(struct session *session, struct history *history)
+{
+	if (history_stats(history).loss != HISTORY_WHOLE)
+		output_notice(session->output,
+			      "It may have run in the part that was dropped; see \"info record\".");
+	if (target_thread_count(session->target) > 1 && session->kind != SESSION_MONITOR &&
+	    session->nesting <= 1)
+		output_notice(
+			session->output,
+			"That is in thread %u; \"thread apply all record find\" searches each.",
+			session->target->thread);
+}
+
 static struct bkt_error *find_anew(struct session *session, struct history *history,
 				   const char *text, bool from_end)
 {
@@ -91,6 +105,8 @@ static struct bkt_error *find_anew(struct session *session, struct history *hist
 	finding->window.begin = finding->window.end = finding->window.history_end;
 	output_printf(session->output, "%s ran %" PRIu64 " time%s.\n", text, hits.total,
 		      hits.total == 1 ? "" : "s");
+	if (!hits.total)
+		explain_no_hits(session, history);
 	return print_hits(session, history, &numbers, 0);
 }
 

@@ -76,8 +76,7 @@ static void print_format(struct session *session)
 static void print_losses(struct session *session, struct history_stats stats)
 {
 	static const char *const reasons[] = {
-		[HISTORY_OVERFLOWED] = "the trace buffer overflowed, and numbering began again.\n"
-				       "\"set record btrace on-overflow drain\" keeps everything.",
+		[HISTORY_OVERFLOWED] = "the trace buffer overflowed, and numbering began again.",
 		[HISTORY_INSN_LIMIT] = "\"record btrace insn-number-max\" was reached.",
 		[HISTORY_MEMORY_LIMIT] = "\"record btrace memory-limit\" was reached.",
 	};
@@ -96,6 +95,10 @@ static void print_losses(struct session *session, struct history_stats stats)
 		return;
 	output_printf(output, "Older instructions were dropped: ");
 	print_lines(session, reasons[stats.loss]);
+	if (stats.loss == HISTORY_OVERFLOWED)
+		output_printf(output, "\"%s\" keeps everything.\n",
+			      session->target->is_saved ? "backtrail record --all"
+							: "set record btrace on-overflow drain");
 }
 
 static struct bkt_error *info_record(struct session *session, const struct command *command,

@@ -3,6 +3,20 @@
 
 #include <inttypes.h>
 
+/* GDB's words for this blame registers and memory. */
+static struct bkt_error *explain_short_stack(struct session *session, const struct stack *stack)
+{
+	struct cursor cursor;
+
+	if (!stack->from_history || stack->stop != STACK_UNAVAILABLE)
+		return NULL;
+	TRY(target_cursor(session->target, &cursor));
+	if (stack_lacks_callers(stack, cursor.history))
+		output_notice(session->output,
+			      "Further callers are older than what was kept; see \"info record\".");
+	return NULL;
+}
+
 static struct bkt_error *backtrace(struct session *session, const struct command *command,
 				   const char *args)
 {
@@ -19,8 +33,11 @@ static struct bkt_error *backtrace(struct session *session, const struct command
 			"The stack cannot be unwound; these frames come from the call history.");
 	if (stack.went_astray)
 		output_notice(session->output, "Frame 1 did not call frame 0: it returned there.");
-	return print_stack(session, &stack,
-			   outermost ? stack.frames.count - MIN(count, stack.frames.count) : 0);
+	if (stack.followed_bad_pointer && stack.frames.count > 1)
+		print_bad_pointer(session, &stack);
+	TRY(print_stack(session, &stack,
+			outermost ? stack.frames.count - MIN(count, stack.frames.count) : 0));
+	return explain_short_stack(session, &stack);
 }
 
 /* The number of the outermost frame, or WANTED if there are that many. */
