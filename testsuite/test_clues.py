@@ -61,11 +61,23 @@ def test_info_line_agrees_with_gdb(build):
     assert debug(build("calls"), *commands).stdout == gdb(build("calls"), *commands).stdout
 
 
+def test_info_line_in_a_caller_is_the_line_of_the_call(build, tmp_path):
+    _, trail = crash(tmp_path, build("crash", *STATIC), "write")
+    assert 'Line 24 of "crash.c"' in replay(trail, "up", "info line").stdout
+
+
+def test_no_version_of_a_function_is_listed_twice(build):
+    listing = sections(build("indirect"), "start", "break memcpy", "info breakpoints")[-1]
+    addresses = re.findall("0x[0-9a-f]+", listing)
+    assert len(addresses) == len(set(addresses)) > 1
+
+
 def test_missing_commands_name_an_alternative(build):
     commands = ["call f()", "bt full", "until 7", "clear main"]
     errors = debug(build("calls"), *commands, check=False).stderr
     assert errors.count('use "backtrail gdb"') == 2
     assert 'use "tbreak LOCATION"' in errors and '"delete N"' in errors
+    assert "not supported" in debug(build("calls"), "help until").stdout
 
 
 @pytest.mark.parametrize("flags", [[], ["-fno-plt"], ["-static"]], ids=str)

@@ -25,6 +25,12 @@ static inline uint64_t align_up(uint64_t value, uint64_t alignment)
 	return align_down(value + alignment - 1, alignment);
 }
 
+/* For sorting: negative, zero or positive. */
+static inline int compare_numbers(uint64_t left, uint64_t right)
+{
+	return (left > right) - (left < right);
+}
+
 #define CLEANUP(function) __attribute__((cleanup(function), unused))
 #define AUTO_FREE CLEANUP(free_at_exit)
 #define AUTO_CLOSE CLEANUP(close_at_exit)

@@ -161,10 +161,4 @@ MUST_CHECK struct bkt_error *perf_last_exec(struct perf_data *data, const struct
 /* perf_untimed.c: cuts Intel's fragments where each new program starts, and warns of doubt. */
 MUST_CHECK struct bkt_error *perf_prepare_untimed(struct perf_data *data);
 
-/* For sorting: negative, zero or positive. */
-static inline int compare_numbers(uint64_t left, uint64_t right)
-{
-	return (left > right) - (left < right);
-}
-
 #endif

@@ -31,11 +31,6 @@ static inline size_t count_items_up_to(const void *items, size_t count, size_t i
 #define count_up_to(vector, address)                                                               \
 	count_items_up_to((vector)->items, (vector)->count, sizeof(*(vector)->items), (address))
 
-static inline int compare_numbers(uint64_t a, uint64_t b)
-{
-	return (a > b) - (a < b);
-}
-
 static inline int compare_addresses(const void *a, const void *b)
 {
 	return compare_numbers(*(const uint64_t *)a, *(const uint64_t *)b);

@@ -7,18 +7,7 @@ void space_deinit(struct space *space)
 
 size_t space_index_from(const struct space *space, uint64_t address)
 {
-	size_t low = 0;
-	size_t high = space->ranges.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (space->ranges.items[middle].end <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return vector_partition(range, &space->ranges, range->end <= address);
 }
 
 struct bkt_error *space_insert(struct space *space, struct space_range range)

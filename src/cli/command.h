@@ -19,6 +19,7 @@ enum command_flags {
 	TAKES_LOCATION = 1 << 2,
 	TAKES_FILE = 1 << 3,
 	TAKES_COMMAND = 1 << 4,
+	IS_ABSENT = 1 << 5, /* It is GDB's, and only says what to use in its place. */
 };
 
 struct command {

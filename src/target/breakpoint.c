@@ -143,18 +143,9 @@ struct bkt_error *breakpoints_insert(struct target *target)
 	return NULL;
 }
 
-static const struct site *find_site(const site_vector *sites, struct place place)
-{
-	vector_for_each(site, sites) {
-		if (site_is_at(site, place))
-			return site;
-	}
-	return NULL;
-}
-
 bool breakpoints_is_loader(const struct breakpoint_table *table, struct place place)
 {
-	return find_site(&table->landmarks[LANDMARK_LOADER].sites, place);
+	return sites_find(&table->landmarks[LANDMARK_LOADER].sites, place);
 }
 
 struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table, struct place place)
@@ -164,7 +155,7 @@ struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table, struct 
 	/* Backwards, so that the lowest number is reported and deleting is safe. */
 	for (size_t i = table->list.count; i-- > 0;) {
 		struct breakpoint *breakpoint = &table->list.items[i];
-		const struct site *site = find_site(&breakpoint->search.sites, place);
+		const struct site *site = sites_find(&breakpoint->search.sites, place);
 
 		if (!breakpoint->enabled || !site)
 			continue;

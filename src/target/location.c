@@ -15,6 +15,15 @@ void location_search_deinit(struct location_search *search)
 	*search = (struct location_search){ 0 };
 }
 
+const struct site *sites_find(const site_vector *sites, struct place place)
+{
+	vector_for_each(site, sites) {
+		if (site_is_at(site, place))
+			return site;
+	}
+	return NULL;
+}
+
 static bool is_in_file(struct image *image, struct place place, const char *file)
 {
 	struct source_line line;
@@ -119,7 +128,10 @@ static struct bkt_error *choose_sites(struct location_search *search)
 		if (site->line != lowest_line || (site->kind == SYMBOL_IFUNC && has_plt) ||
 		    (site->kind == SYMBOL_PLT && has_body && !has_ifunc))
 			continue;
-		TRY(vector_push(&search->sites, *site));
+		/* An old version of a function can also be one of its resolver's choices. */
+		if (site->kind != SYMBOL_FUNCTION || !site->entry ||
+		    !sites_find(&search->sites, site->place))
+			TRY(vector_push(&search->sites, *site));
 	}
 	return NULL;
 }

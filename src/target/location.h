@@ -52,6 +52,9 @@ MUST_CHECK struct bkt_error *location_search(struct image *image, const struct l
 MUST_CHECK struct bkt_error *location_not_found(const struct location *location,
 						const struct location_search *search);
 
+/* The first of SITES that is at PLACE, or NULL. */
+const struct site *sites_find(const site_vector *sites, struct place place);
+
 static inline bool site_is_at(const struct site *site, struct place place)
 {
 	return site->place.address == place.address &&

@@ -32,7 +32,7 @@ static struct bkt_error *absent(struct session *session, const struct command *c
 
 #define ABSENT(name, alternative)                                                                  \
 	{                                                                                          \
-		name, "...", absent, NULL, NO_REPEAT, alternative                                  \
+		name, "...", absent, NULL, NO_REPEAT | IS_ABSENT, alternative                      \
 	}
 
 const struct command absent_commands[] = {

@@ -161,9 +161,8 @@ static int compare_calls(const void *a, const void *b)
 	const struct function_total *left = a;
 	const struct function_total *right = b;
 
-	if (left->calls != right->calls)
-		return left->calls < right->calls ? 1 : -1;
-	return (left->insns < right->insns) - (left->insns > right->insns);
+	return compare_numbers(right->calls, left->calls)
+		       ?: compare_numbers(right->insns, left->insns);
 }
 
 /* A stripped program is mostly nameless functions, which only their places tell apart. */

@@ -63,6 +63,11 @@ static void describe(struct session *session, const struct command *command)
 	const char *alias;
 	size_t count = 0;
 
+	if (command->flags & IS_ABSENT) {
+		output_printf(output, "\"%s\" is not supported here. Type it to see what to use.\n",
+			      command->name);
+		return;
+	}
 	output_printf(output, "Usage: ");
 	output_styled(output, STYLE_TITLE, "%s", command->name);
 	output_printf(output, "%s%s\n", command->usage ? " " : "", command->usage ?: "");

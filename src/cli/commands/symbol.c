@@ -56,12 +56,25 @@ static void describe_line(struct session *session, struct place place)
 	output_printf(output, ".\n");
 }
 
+static struct bkt_error *describe_selected_line(struct session *session)
+{
+	CLEANUP(stack_deinit) struct stack stack = { 0 };
+	const struct stack_frame *frame;
+
+	TRY(session_frame(session, &stack, &frame));
+	describe_line(session, (struct place){ frame->place.address - frame->after_call,
+					       frame->place.mapping });
+	return NULL;
+}
+
 static struct bkt_error *info_line(struct session *session, const struct command *command,
 				   const char *args)
 {
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
-	bool is_address = !*args || *args == '*';
+	bool is_address = *args == '*';
 
+	if (!*args)
+		return describe_selected_line(session);
 	TRY(find_location(session, args, &search));
 	vector_for_each(site, &search.sites) {
 		struct place place = place_of_site(session, site);
