@@ -70,21 +70,11 @@ struct bkt_error *trace_add_thread(struct trace *trace, uint32_t id, int32_t pid
 
 struct trace_thread *trace_find_thread(const struct trace *trace, uint32_t id)
 {
-	size_t low = 0;
-	size_t high = trace->threads.count;
+	size_t index = vector_partition(thread, &trace->threads, (*thread)->id < id);
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		struct trace_thread *thread = trace->threads.items[middle];
-
-		if (thread->id == id)
-			return thread;
-		if (thread->id < id)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return NULL;
+	if (index == trace->threads.count || trace->threads.items[index]->id != id)
+		return NULL;
+	return trace->threads.items[index];
 }
 
 void trace_clear_threads(struct trace *trace)

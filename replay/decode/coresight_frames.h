@@ -11,7 +11,6 @@
 
 enum {
 	FRAME_SIZE = 16,
-	TRACE_ID_LIMIT = 0x80,
 	NO_TRACE_ID = 0,
 };
 

@@ -69,17 +69,7 @@ static struct bkt_error *add_frame(struct call_stack *stack, size_t max_frames, 
 
 static size_t first_late_caller_after(const struct history *history, uint64_t number)
 {
-	size_t low = 0;
-	size_t high = history->late_callers.count;
-
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (history->late_callers.items[middle].number <= number)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return vector_partition(caller, &history->late_callers, caller->number <= number);
 }
 
 static struct bkt_error *add_late_callers(struct cursor cursor, size_t max_frames,
