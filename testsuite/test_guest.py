@@ -1,11 +1,16 @@
 """A recorded program behaves as it does untraced. Each program in programs/guest checks itself."""
 
+import os
 import platform
+import re
+import resource
+import signal
+from pathlib import Path
 
 import pytest
 
 from harass import SOFT, STEP, address_of, record
-from support import Source, run
+from support import Source, gdb, need, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86-64")
 
@@ -15,8 +20,9 @@ FLAGS = ("-pthread", "-Wl,-z,now")
 # These run the same instructions every time.
 STEADY = ["churn", "handler_context", "nested_handlers", "blocked_traps", "wild_jumps",
           "remapped_code", "rewritten_code", "vectors", "far_operands", "uses_gs", "far_jump",
-          "sandboxed", "odd_flags"]
-UNSTEADY = ["interrupted_call", "children", "vdso", "restartable", "many_threads"]
+          "sandboxed", "odd_flags", "unreadable_code", "queued_signals"]
+UNSTEADY = ["interrupted_call", "children", "vdso", "restartable", "many_threads",
+            "faulting_sequence", "ignored_signals"]
 
 
 @pytest.fixture
@@ -70,6 +76,43 @@ def test_echo_from_its_first_instruction(steptrace, tmp_path):
 def test_says_what_it_cannot_translate(guest, name, words):
     notices = record(SOFT, guest(name)).notices
     assert words in notices and '"step"' in notices
+
+
+def test_a_refused_filter_changes_nothing(guest):
+    """It makes too many turns to be single-stepped."""
+    recording = record(SOFT, guest("refused_filter"), 10_000_000, options=["-d"])
+    assert (recording.status, recording.notices) == (0, "")
+
+
+@pytest.mark.parametrize("tracer", [SOFT, STEP], ids=lambda tracer: tracer.name)
+@pytest.mark.parametrize("arguments, fault", [((), signal.SIGSEGV), (("trap",), signal.SIGTRAP)])
+def test_a_blocked_fault_kills(guest, tmp_path, tracer, arguments, fault):
+    program = guest("blocked_fault")
+    assert run(program, *arguments, cwd=tmp_path, check=False).returncode == -fault
+    assert record(tracer, program, *arguments, cwd=tmp_path).status == 128 + fault
+
+
+def test_a_core_dump_shows_each_thread_in_its_own_code(guest, tmp_path):
+    pattern = Path("/proc/sys/kernel/core_pattern").read_text()
+    if not re.fullmatch(r"core[^/]*", pattern) or not resource.getrlimit(resource.RLIMIT_CORE)[1]:
+        pytest.skip("core dumps do not go to the working directory")
+    program = guest("dumps_core", "-static")
+    recording = record(SOFT, program, options=["-d"], cwd=tmp_path)
+    assert recording.status == 128 + signal.SIGABRT and not recording.gaps
+    (core,) = tmp_path.glob("core*")
+    stacks = gdb(program, f"core-file {core}", "thread apply all backtrace").stdout
+    assert len(re.findall(r"^#\d.* work \(", stacks, re.MULTILINE)) == 2, stacks
+
+
+def test_code_that_another_thread_changes(guest):
+    recording = record(SOFT, guest("cross_modified"), options=["-d"])
+    assert recording.status == 0, recording.notices
+
+
+def test_a_program_that_is_not_dumpable(guest):
+    unprivileged = [need("setpriv"), "--bounding-set", "-all"] if os.geteuid() == 0 else []
+    program = guest("undumpable")
+    assert_native(record(SOFT, program, wrapper=unprivileged), program)
 
 
 def test_signals_land_anywhere(guest):

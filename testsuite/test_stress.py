@@ -62,6 +62,12 @@ def test_tuning_a_real_program(seed, options):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+def test_a_stop_that_overtakes_a_fault(build, seed):
+    recording = harassed(build("guest/fault_addresses", *FLAGS), 1000, seed=seed, options=["-d"])
+    assert recording.status == 0, recording.notices
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_switching_a_real_program(seed):
     command = ["/bin/sh", "-c", 'i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done; echo $i']
     recording = harassed(*command, seed=seed, actions=2000, options=["-d", "-t"], start=None)

@@ -114,17 +114,6 @@ void host_get_registers(struct task *task, struct registers *ret)
 	memcpy(ret->values, &regs, sizeof(regs));
 }
 
-void host_set_registers(struct task *task, const struct registers *registers)
-{
-	char *base = (char *)task_edit_registers(task);
-
-	for (size_t i = 0; i < REGISTER_COUNT; i++) {
-		if (registers->known >> i & 1)
-			memcpy(base + i * sizeof(uint64_t), &registers->values[i],
-			       sizeof(uint64_t));
-	}
-}
-
 struct syscall host_next_syscall(struct task *task)
 {
 	const struct user_regs_struct *regs = task_registers(task);
@@ -199,6 +188,11 @@ bool host_is_own_trap(const uint8_t *code_at_address)
 bool host_is_step_trap(const siginfo_t *info)
 {
 	return info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE;
+}
+
+bool host_mimics_step(const uint8_t *code)
+{
+	return false;
 }
 
 bool host_steps_itself(struct task *task)

@@ -188,7 +188,7 @@ struct bkt_error *code_map_update(struct code_map *map)
 		return NULL;
 
 	CLEANUP(regions_deinit) struct regions regions = { 0 };
-	error_free(procfs_regions(process_live_tid(map->process), &regions));
+	error_free(procfs_regions(map->process->maps_fd, &regions));
 	if (!regions.list.count)
 		return NULL;
 

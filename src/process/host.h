@@ -58,7 +58,6 @@ void host_set_pc(struct task *task, uint64_t pc);
 enum isa host_current_isa(struct task *task);
 
 void host_get_registers(struct task *task, struct registers *ret);
-void host_set_registers(struct task *task, const struct registers *registers);
 
 /* The call that a system-call instruction at the PC would make. */
 struct syscall host_next_syscall(struct task *task);
@@ -87,6 +86,9 @@ bool host_is_step_trap(const siginfo_t *info);
 
 /* Whether the program has asked the processor for a trap after each instruction. */
 bool host_steps_itself(struct task *task);
+
+/* Whether the instruction in CODE raises a trap that looks like that of a step. */
+bool host_mimics_step(const uint8_t *code);
 
 /* After single-stepping the instruction in CODE: removes what it saw of our stepping. */
 void host_hide_step(struct task *task, const uint8_t *code, size_t size);

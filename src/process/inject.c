@@ -43,7 +43,7 @@ static struct bkt_error *find_syscall_insn(struct task *task)
 		return NULL;
 
 	CLEANUP(regions_deinit) struct regions regions = { 0 };
-	TRY(procfs_regions(task->tid, &regions));
+	TRY(procfs_regions(process->maps_fd, &regions));
 	/* From the top, where the vDSO is. */
 	for (size_t i = regions.list.count; i-- > 0;) {
 		const struct region *region = &regions.list.items[i];

@@ -51,7 +51,7 @@ struct bkt_error *process_explain_refusal(pid_t pid, int errnum)
 
 struct bkt_error *process_init(struct process *process, pid_t pid)
 {
-	*process = (struct process){ .pid = pid, .memory_fd = -1 };
+	*process = (struct process){ .pid = pid, .memory_fd = -1, .maps_fd = -1 };
 	return waiter_init();
 }
 
@@ -61,20 +61,29 @@ void process_deinit(struct process *process)
 		free((struct task *)(uintptr_t)entry->value);
 	hash_map_deinit(&process->tasks);
 	close_at_exit(&process->memory_fd);
+	close_at_exit(&process->maps_fd);
 	process->memory_fd = -1;
+	process->maps_fd = -1;
+}
+
+static struct bkt_error *reopen(const struct process *process, const char *name, int flags,
+				int *ret)
+{
+	struct procfs_path path = procfs_path(process_live_tid(process), name);
+	int fd = open(path.text, flags | O_CLOEXEC);
+
+	if (fd < 0)
+		return error_system(errno, "cannot open %s", path.text);
+	close_at_exit(ret);
+	*ret = fd;
+	return NULL;
 }
 
 struct bkt_error *process_reopen_memory(struct process *process)
 {
-	struct procfs_path path = procfs_path(process_live_tid(process), "mem");
-	int fd = open(path.text, O_RDWR | O_CLOEXEC);
-
-	if (fd < 0)
-		return error_system(errno, "cannot open %s", path.text);
-	close_at_exit(&process->memory_fd);
-	process->memory_fd = fd;
 	process->syscall_address = 0;
-	return NULL;
+	TRY(reopen(process, "mem", O_RDWR, &process->memory_fd));
+	return reopen(process, "maps", O_RDONLY, &process->maps_fd);
 }
 
 struct bkt_error *process_add_task(struct process *process, pid_t tid, struct task **ret)

@@ -8,7 +8,9 @@
 
 struct process {
 	pid_t pid;
+	/* Both stay open: once the program is not dumpable, they could not be opened again. */
 	int memory_fd;
+	int maps_fd;
 	struct hash_map tasks;    /* By thread id. */
 	uint64_t syscall_address; /* Of an instruction that we can borrow, or 0. */
 };
@@ -121,7 +123,7 @@ void task_detach(struct task *task, const siginfo_t *info);
 /* Executes one instruction, not a system call, without disturbing the program's SIGTRAP. */
 void task_step(struct task *task);
 
-/* The same with all signals held back, and waits for it. False if the task is ending. */
+/* The same with all signals but faults held back, and waits for it. False if the task is ending. */
 bool task_step_now(struct task *task);
 
 /* Likewise, but runs on to the next trap or fault. */
@@ -136,8 +138,11 @@ void task_stop_again(struct task *task);
 /* Delivers a signal. With STOP_AFTER, the task stops again before it executes anything. */
 void task_deliver(struct task *task, const siginfo_t *info, bool stop_after);
 
-/* Whether the task has executed a trap instruction that it has yet to report. */
-bool task_has_pending_trap(struct task *task);
+/* Whether an instruction raised the signal. The kernel forces such a one on the task. */
+bool signal_is_fault(const siginfo_t *info);
+
+/* Whether the task has had a fault or a trap that it has yet to report. */
+bool task_has_pending_fault(struct task *task);
 
 /* For use within this directory: a bare ptrace request, and a wait for this task alone. */
 void task_continue(struct task *task, int request, int signal);

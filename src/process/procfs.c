@@ -18,24 +18,27 @@ struct procfs_path procfs_path(pid_t pid, const char *name)
 	return path;
 }
 
-struct bkt_error *procfs_read(const char *path, byte_vector *ret)
+static struct bkt_error *read_to_end(int fd, const char *name, byte_vector *ret)
 {
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0)
-		return error_system(errno, "cannot open %s", path);
-
 	ret->count = 0;
 	for (;;) {
 		TRY(vector_reserve(ret, ret->count + READ_SIZE));
 		ssize_t count = TEMP_FAILURE_RETRY(read(fd, ret->items + ret->count, READ_SIZE));
 		if (count < 0)
-			return error_system(errno, "cannot read %s", path);
+			return error_system(errno, "cannot read %s", name);
 		if (count == 0)
 			break;
 		ret->count += count;
 	}
 	ret->items[ret->count] = '\0';
 	return NULL;
+}
+
+struct bkt_error *procfs_read(const char *path, byte_vector *ret)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+
+	return fd < 0 ? error_system(errno, "cannot open %s", path) : read_to_end(fd, path, ret);
 }
 
 static char *read_text(const char *path)
@@ -75,6 +78,15 @@ bool procfs_is_zombie(pid_t tid)
 	AUTO_FREE char *status = read_text(procfs_path(tid, "status").text);
 
 	return strchr("ZX", *find_field(status, "State"));
+}
+
+bool procfs_has_default_action(pid_t tid, int signal)
+{
+	AUTO_FREE char *status = read_text(procfs_path(tid, "status").text);
+	uint64_t changed = strtoull(find_field(status, "SigCgt"), NULL, HEXADECIMAL) |
+			   strtoull(find_field(status, "SigIgn"), NULL, HEXADECIMAL);
+
+	return !(changed >> (signal - 1) & 1);
 }
 
 void procfs_thread_name(pid_t tid, char *name, size_t size)
@@ -148,7 +160,7 @@ static struct region parse_region(char *line)
 
 	region.start = take_number(&line, HEXADECIMAL);
 	region.end = take_number(&line, HEXADECIMAL);
-	region.readable = take_flag(&line, 'r');
+	take_flag(&line, 'r');
 	region.writable = take_flag(&line, 'w');
 	region.executable = take_flag(&line, 'x');
 	region.shared = take_flag(&line, 's');
@@ -169,9 +181,10 @@ static struct region parse_region(char *line)
 	return region;
 }
 
-struct bkt_error *procfs_regions(pid_t pid, struct regions *ret)
+struct bkt_error *procfs_regions(int maps_fd, struct regions *ret)
 {
-	TRY(procfs_read(procfs_path(pid, "maps").text, &ret->text));
+	lseek(maps_fd, 0, SEEK_SET);
+	TRY(read_to_end(maps_fd, "the program's mappings", &ret->text));
 
 	char *rest = (char *)ret->text.items;
 	for (char *line; (line = strsep(&rest, "\n")) && *line;)

@@ -24,7 +24,6 @@ struct region {
 	uint64_t offset;
 	uint64_t device;
 	uint64_t inode;
-	bool readable;
 	bool writable;
 	bool executable;
 	bool shared;
@@ -48,6 +47,9 @@ uint64_t procfs_file_number(const char *path);
 
 bool procfs_is_zombie(pid_t tid);
 
+/* Whether SIGNAL is neither handled nor ignored. */
+bool procfs_has_default_action(pid_t tid, int signal);
+
 /* Leaves NAME as it is if the thread is gone. */
 void procfs_thread_name(pid_t tid, char *name, size_t size);
 
@@ -56,7 +58,7 @@ char *procfs_program_path(pid_t pid);
 
 MUST_CHECK struct bkt_error *procfs_threads(pid_t pid, u32_vector *ret);
 
-MUST_CHECK struct bkt_error *procfs_regions(pid_t pid, struct regions *ret);
+MUST_CHECK struct bkt_error *procfs_regions(int maps_fd, struct regions *ret);
 void regions_deinit(struct regions *regions);
 
 #endif

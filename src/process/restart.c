@@ -21,7 +21,8 @@ bool syscall_fails_after_any_stop(long number)
 		SYS_rt_sigtimedwait, SYS_io_getevents,   SYS_read,     SYS_readv,
 		SYS_recvfrom,        SYS_recvmsg,        SYS_recvmmsg, SYS_write,
 		SYS_writev,          SYS_sendto,         SYS_sendmsg,  SYS_accept,
-		SYS_accept4,         SYS_io_uring_enter,
+		SYS_accept4,         SYS_io_uring_enter, SYS_preadv2,  SYS_pwritev2,
+		SYS_sendmmsg,        SYS_sendfile,       SYS_splice,   SYS_connect,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {

@@ -10,7 +10,9 @@
 #include "src/process/procfs.h"
 
 enum {
-	PEEKED_SIGNALS = 32
+	PEEKED_SIGNALS = 32,
+	FIRST_QUEUED_SIGNAL = 32,
+	UNUSED_SIGNAL = SIGSTKFLT,
 };
 
 struct kernel_sigaction {
@@ -19,6 +21,17 @@ struct kernel_sigaction {
 	uint64_t restorer;
 	uint64_t mask;
 };
+
+static uint64_t fault_signals(void)
+{
+	return signal_bit(SIGSEGV) | signal_bit(SIGBUS) | signal_bit(SIGILL) | signal_bit(SIGFPE) |
+	       signal_bit(SIGTRAP) | signal_bit(SIGSYS);
+}
+
+bool signal_is_fault(const siginfo_t *info)
+{
+	return info->si_code > SI_USER && (fault_signals() & signal_bit(info->si_signo));
+}
 
 uint64_t task_signal_mask(struct task *task)
 {
@@ -120,20 +133,26 @@ bool task_hold_blocked_trap(struct task *task)
 	return true;
 }
 
+/* A fault that is blocked loses its handler, so its signal is blocked only if someone sends it. */
 static bool continue_undisturbed(struct task *task, int request)
 {
 	uint64_t put_off = 0;
 
-	guard_step(task, UINT64_MAX);
-	for (;;) {
-		task_continue(task, request, 0);
+	for (int requeued = 0;;) {
+		guard_step(task, ~fault_signals() | put_off);
+		task_continue(task, request, requeued);
+		requeued = 0;
 		if (!task_await(task))
 			return false;
 		if (task->stop != STOP_SIGNAL)
 			continue;
-		if (task->siginfo.si_code > SI_USER && task->siginfo.si_signo != SIGSTOP)
+		if (signal_is_fault(&task->siginfo))
 			break;
-		put_off |= signal_bit(task->siginfo.si_signo);
+
+		int signal = task->siginfo.si_signo;
+		put_off |= signal_bit(signal);
+		if (signal != SIGTRAP && signal != SIGSTOP)
+			requeued = signal;
 	}
 	task->guard.holds_trap |= (put_off & signal_bit(SIGTRAP)) != 0;
 	if (put_off & signal_bit(SIGSTOP))
@@ -162,9 +181,11 @@ void task_stop_again(struct task *task)
 static void enter_signal_stop(struct task *task, int signal)
 {
 	uint64_t mask = task_signal_mask(task);
+	/* Another of the same number could be in the queue, and would be taken in place of ours. */
+	int carrier = signal < FIRST_QUEUED_SIGNAL ? signal : UNUSED_SIGNAL;
 
-	task_set_signal_mask(task, ~signal_bit(signal));
-	send_signal(task, signal);
+	task_set_signal_mask(task, ~signal_bit(carrier));
+	send_signal(task, carrier);
 	do
 		task_continue(task, PTRACE_CONT, 0);
 	while (task_await(task) && task->stop != STOP_SIGNAL);
@@ -173,6 +194,11 @@ static void enter_signal_stop(struct task *task, int signal)
 
 static void prepare_delivery(struct task *task, const siginfo_t *info)
 {
+	/* A fault gets through a mask. Were it blocked again, it would come back without end. */
+	if (signal_is_fault(info)) {
+		task->guard.own_mask &= ~signal_bit(info->si_signo);
+		task->guard.trap_was_ignored &= info->si_signo != SIGTRAP;
+	}
 	drop_guard(task);
 	if (task->stop != STOP_SIGNAL)
 		enter_signal_stop(task, info->si_signo);
@@ -191,20 +217,21 @@ void task_deliver(struct task *task, const siginfo_t *info, bool stop_after)
 
 void task_detach(struct task *task, const siginfo_t *info)
 {
-	drop_guard(task);
 	if (info)
 		prepare_delivery(task, info);
+	drop_guard(task);
 	task_continue(task, PTRACE_DETACH, info ? info->si_signo : 0);
 }
 
-bool task_has_pending_trap(struct task *task)
+bool task_has_pending_fault(struct task *task)
 {
 	struct __ptrace_peeksiginfo_args range = { .nr = PEEKED_SIGNALS };
 	siginfo_t pending[PEEKED_SIGNALS];
 	long count = ptrace(PTRACE_PEEKSIGINFO, task->tid, &range, pending);
 
 	for (long i = 0; i < count; i++) {
-		if (pending[i].si_signo == SIGTRAP && pending[i].si_code > SI_USER)
+		if (signal_is_fault(&pending[i]) &&
+		    !(task_signal_mask(task) & signal_bit(pending[i].si_signo)))
 			return true;
 	}
 	return false;

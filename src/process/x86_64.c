@@ -13,6 +13,7 @@ enum {
 	OPCODE_PUSHF = 0x9c,
 	OPCODE_POPF = 0x9d,
 	OPCODE_IRET = 0xcf,
+	OPCODE_INT1 = 0xf1,
 	PREFIX_16_BIT = 0x66,
 	PREFIX_64_BIT = 0x48,
 	PREFIX_FS = 0x64,
@@ -93,16 +94,6 @@ void host_get_registers(struct task *task, struct registers *ret)
 		memcpy(&ret->values[i], base + register_offsets[i], sizeof(ret->values[i]));
 }
 
-void host_set_registers(struct task *task, const struct registers *registers)
-{
-	char *base = (char *)task_edit_registers(task);
-
-	for (size_t i = 0; i < ARRAY_SIZE(register_offsets); i++) {
-		if (registers->known >> i & 1)
-			memcpy(base + register_offsets[i], &registers->values[i], sizeof(uint64_t));
-	}
-}
-
 struct syscall host_next_syscall(struct task *task)
 {
 	const struct user_regs_struct *regs = task_registers(task);
@@ -174,6 +165,11 @@ bool host_is_step_trap(const siginfo_t *info)
 {
 	return info->si_signo == SIGTRAP &&
 	       (info->si_code == TRAP_TRACE || info->si_code == TRAP_BRKPT);
+}
+
+bool host_mimics_step(const uint8_t *code)
+{
+	return *code == OPCODE_INT1;
 }
 
 static void clear_pushed_trap_flag(struct task *task)

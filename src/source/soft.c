@@ -114,8 +114,10 @@ static struct bkt_error *soft_exec(struct source *source)
 
 	hash_map_deinit(&soft->translator.cache.breakpoints);
 	soft->translator.memory.avoided.count = 0;
-	vector_for_each(thread, &soft->threads)
+	vector_for_each(thread, &soft->threads) {
 		(*thread)->is_stepped = false;
+		soft_thread_set_confining(*thread, false);
+	}
 	soft->has_given_up = false;
 	return error;
 }
@@ -150,12 +152,8 @@ static struct bkt_error *soft_before_syscall(struct source_thread *thread,
 	struct guest_memory *memory = &soft->translator.memory;
 	struct syscall_effect effect = syscall_effect(call);
 
-	if (effect.confines && !soft->has_given_up) {
-		observer_notice(soft->base.trace->observer,
-				"The program sets up %s, under which it cannot be translated "
-				"safely. Recording goes on as with \"step\", slowly.",
-				effect.confines);
-		soft->has_given_up = true;
+	if (effect.confines) {
+		soft_thread_set_confining(soft_thread_of(thread), true);
 		request_uninstall(soft);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++) {
@@ -176,12 +174,29 @@ static void invalidate(struct soft *soft, struct extent extent)
 	cache_invalidate(&soft->translator.cache, extent.start, extent.end);
 }
 
+/* Libraries make calls that are sure to fail, to see what the kernel has. */
+static void end_confining(struct source_thread *thread, const char *confinement)
+{
+	struct soft *soft = soft_of(thread->source);
+
+	soft_thread_set_confining(soft_thread_of(thread), false);
+	if (host_syscall_result(thread->task) < 0 || soft->has_given_up)
+		return;
+	soft->has_given_up = true;
+	observer_notice(soft->base.trace->observer,
+			"The program sets up %s, under which it cannot be translated safely. "
+			"Recording goes on as with \"step\", slowly.",
+			confinement);
+}
+
 static struct bkt_error *soft_after_syscall(struct source_thread *thread,
 					    const struct syscall *call)
 {
 	struct soft *soft = soft_of(thread->source);
 	struct syscall_effect effect = syscall_effect(call);
 
+	if (effect.confines)
+		end_confining(thread, effect.confines);
 	if (!translator_is_installed(&soft->translator))
 		return NULL;
 	/* Shared segments are detached by their address alone. */

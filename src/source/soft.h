@@ -11,6 +11,7 @@ struct soft_thread {
 	struct slot *slot; /* Until it has one, the tape is our own memory. */
 	uint64_t step_at;  /* An instruction that it must run in place next, or 0. */
 	bool is_stepped;   /* It could not be given a slot. */
+	bool is_confining; /* It makes a call that would rule out translation, if it succeeded. */
 };
 
 struct soft {
@@ -21,6 +22,7 @@ struct soft {
 
 	bool must_uninstall; /* At the pause. Otherwise the cache is only flushed. */
 	bool has_given_up;   /* Everything is stepped, until the next exec. */
+	unsigned confining;  /* How many threads are. Meanwhile everything is stepped too. */
 	unsigned announced;  /* A bit for each obstacle. */
 };
 
@@ -46,6 +48,8 @@ void soft_remove_thread(struct source_thread *base);
 MUST_CHECK struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget,
 				       enum source_plan *ret);
 MUST_CHECK struct bkt_error *soft_stopped(struct source_thread *base);
+
+void soft_thread_set_confining(struct soft_thread *thread, bool is_confining);
 
 /* Reads THREAD's ring, and lets go of its slot. */
 MUST_CHECK struct bkt_error *soft_thread_leave_slot(struct soft_thread *thread);

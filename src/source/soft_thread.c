@@ -63,11 +63,18 @@ struct bkt_error *soft_add_thread(struct source_thread *base)
 	return vector_push(&soft->threads, thread);
 }
 
+void soft_thread_set_confining(struct soft_thread *thread, bool is_confining)
+{
+	soft_of(thread->base.source)->confining += is_confining - thread->is_confining;
+	thread->is_confining = is_confining;
+}
+
 void soft_remove_thread(struct source_thread *base)
 {
 	struct soft_thread *thread = soft_thread_of(base);
 	struct soft *soft = soft_of(base->source);
 
+	soft_thread_set_confining(thread, false);
 	if (thread->slot)
 		translator_free_slot(&soft->translator, thread->slot);
 	else
@@ -196,11 +203,12 @@ static bool is_in_odd_mode(struct task *task)
 
 static bool must_step(struct soft_thread *thread, uint64_t budget)
 {
+	const struct soft *soft = soft_of(thread->base.source);
 	struct task *task = thread->base.task;
 	bool was_told_to = thread->step_at == host_pc(task);
 
 	thread->step_at = 0;
-	return was_told_to || thread->is_stepped || soft_of(thread->base.source)->has_given_up ||
+	return was_told_to || thread->is_stepped || soft->has_given_up || soft->confining ||
 	       budget / MAX_BLOCK_INSNS <= BUDGET_MARGIN_BLOCKS || is_in_odd_mode(task);
 }
 
@@ -268,9 +276,11 @@ struct bkt_error *soft_stopped(struct source_thread *base)
 	struct soft_thread *thread = soft_thread_of(base);
 	struct departure departure;
 
+	base->caused_fault = false;
 	if (!thread->slot || !thread->slot->running)
 		return NULL;
 	TRY(leave(thread, &departure));
+	base->caused_fault = departure.caused_fault;
 	thread->tape.head = departure.head;
 	if (departure.is_lost)
 		return log_loss(&thread->tape, &departure);

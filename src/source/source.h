@@ -27,6 +27,7 @@ struct source_thread {
 	struct source *source;
 	struct task *task;
 	struct trace_thread *record;
+	bool caused_fault; /* Set by stopped(): the signal is not the program's. */
 };
 
 enum source_plan {

@@ -106,12 +106,6 @@ struct bkt_error *tape_add_insn(struct tape *tape, const struct run *insn)
 	return NULL;
 }
 
-struct bkt_error *tape_add_run(struct tape *tape, const struct run *run)
-{
-	TRY(tape_flush(tape));
-	return write_run(tape, run);
-}
-
 struct bkt_error *tape_add_mark(struct tape *tape, const struct mark *mark)
 {
 	run_id id;

@@ -37,7 +37,6 @@ struct tape {
 uint64_t tape_round_size(uint64_t wanted);
 
 MUST_CHECK struct bkt_error *tape_add_insn(struct tape *tape, const struct run *insn);
-MUST_CHECK struct bkt_error *tape_add_run(struct tape *tape, const struct run *run);
 MUST_CHECK struct bkt_error *tape_add_mark(struct tape *tape, const struct mark *mark);
 
 /* Writes the pending instructions to the ring, before someone else writes to it. */

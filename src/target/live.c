@@ -253,25 +253,6 @@ void live_get_registers(struct live *live, struct live_thread *thread, struct re
 	host_get_registers(thread_of(thread)->task, ret);
 }
 
-static struct bkt_error *note_jump(struct live *live, struct thread *thread, uint64_t old_pc)
-{
-	if (host_pc(thread->task) == old_pc)
-		return NULL;
-	host_cancel_restart(thread->task);
-	return recording_log_mark(live, thread, (struct mark){ MARK_JUMP, .address = old_pc });
-}
-
-struct bkt_error *live_set_registers(struct live *live, struct live_thread *thread,
-				     const struct registers *registers)
-{
-	struct task *task = thread_of(thread)->task;
-	uint64_t old_pc = host_pc(task);
-
-	host_set_registers(task, registers);
-	TRY(task_flush_registers(task));
-	return note_jump(live, thread_of(thread), old_pc);
-}
-
 struct bkt_error *live_get_regset(struct live *live, struct live_thread *thread, unsigned note_type,
 				  void *buffer, size_t *size)
 {

@@ -101,11 +101,10 @@ MUST_CHECK struct bkt_error *live_stop_all(struct live *live);
 /*
  * Serves the process until there is an event, one of FDS is ready, a signal handler of ours has
  * run, or TIMEOUT_MS (at most 100; -1 for that) has passed. Only the thread named in the event is
- * stopped. To wait for several processes, call each with a timeout of 0, then poll every live_fd().
+ * stopped.
  */
 MUST_CHECK struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count,
 				       int timeout_ms, struct live_event *ret);
-int live_fd(const struct live *live);
 
 /* Whether SIGNAL goes to the program without an event. At first none does. */
 void live_pass_signal(struct live *live, int signal, bool pass);
@@ -127,10 +126,6 @@ MUST_CHECK struct bkt_error *live_remove_watchpoint(struct live *live, struct wa
 
 uint64_t live_pc(struct live *live, struct live_thread *thread);
 void live_get_registers(struct live *live, struct live_thread *thread, struct registers *ret);
-
-/* Sets those that are known. A changed PC cancels the restart of an interrupted system call. */
-MUST_CHECK struct bkt_error *live_set_registers(struct live *live, struct live_thread *thread,
-						const struct registers *registers);
 
 /* The kernel's register set NOTE_TYPE, such as NT_PRSTATUS or NT_X86_XSTATE. */
 MUST_CHECK struct bkt_error *live_get_regset(struct live *live, struct live_thread *thread,

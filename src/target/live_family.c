@@ -9,7 +9,7 @@
 /* A child starts with native registers: no source hides them across a clone. */
 static struct bkt_error *release_child(struct live *live, pid_t pid)
 {
-	CLEANUP(process_deinit) struct process child = { .memory_fd = -1 };
+	CLEANUP(process_deinit) struct process child = { .memory_fd = -1, .maps_fd = -1 };
 	struct task *task;
 
 	TRY(process_init(&child, pid));

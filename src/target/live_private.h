@@ -60,7 +60,7 @@ struct thread {
 	struct place interrupted;
 
 	struct fetched_insn insn; /* Being stepped. */
-	bool steps_itself;
+	bool traps_itself;        /* The trap after it is the program's too. */
 	struct syscall call;
 	bool call_is_logged; /* It is being restarted, or was not stepped from its start. */
 	bool has_execed;

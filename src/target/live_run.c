@@ -192,7 +192,7 @@ static struct bkt_error *step_insn(struct live *live, struct thread *thread)
 			       host_address_loaded(insn->address, insn->code, insn->decoded.size),
 			       insn->address));
 	}
-	thread->steps_itself = host_steps_itself(thread->task);
+	thread->traps_itself = host_steps_itself(thread->task) || host_mimics_step(insn->code);
 	thread->activity = ACTIVITY_STEPPING;
 	task_step(thread->task);
 	return NULL;

@@ -3,17 +3,6 @@
 
 #include <sys/syscall.h>
 
-static bool is_fault(const siginfo_t *info)
-{
-	static const int faults[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS };
-
-	for (size_t i = 0; i < ARRAY_SIZE(faults); i++) {
-		if (info->si_signo == faults[i])
-			return info->si_code > SI_USER;
-	}
-	return false;
-}
-
 static void finish_step(struct live *live, struct thread *thread)
 {
 	if (thread->mode == RESUME_STEP && !thread->comeback.valid)
@@ -90,7 +79,7 @@ static struct bkt_error *handle_step(struct live *live, struct thread *thread)
 	}
 	if (take_watchpoint(live, thread, &info))
 		return NULL;
-	if (!stepped || thread->steps_itself)
+	if (!stepped || thread->traps_itself)
 		thread_take_signal(live, thread, &info);
 	else
 		finish_step(live, thread);
@@ -152,7 +141,7 @@ static struct bkt_error *handle_delivery(struct live *live, struct thread *threa
 	/* A timer must neither hijack each step, nor bring the thread to its breakpoint again. */
 	bool was_skipping = thread->skip.valid && thread->skip.pc == from.pc;
 	bool hides_handler = thread->mode == RESUME_STEP ? thread->signal_was_passed : was_skipping;
-	if (hides_handler && !is_fault(&thread->siginfo))
+	if (hides_handler && !signal_is_fault(&thread->siginfo))
 		return thread_set_comeback(live, thread, from);
 	finish_step(live, thread);
 	return NULL;
@@ -165,16 +154,9 @@ static struct bkt_error *make_native(struct live *live, struct thread *thread, s
 
 	uint64_t raw_pc = host_pc(thread->task);
 	TRY(live->source->ops->stopped(thread->recording));
-	if (is_fault(info) && (uintptr_t)info->si_addr == raw_pc)
+	if (signal_is_fault(info) && (uintptr_t)info->si_addr == raw_pc)
 		info->si_addr = (void *)(uintptr_t)host_pc(thread->task);
 	return NULL;
-}
-
-static bool has_unreported_trap(struct live *live, struct thread *thread)
-{
-	bool sets_traps = !live->source || !live->source->ops->breakpoint;
-
-	return (sets_traps || live->watchpoints.count) && task_has_pending_trap(thread->task);
 }
 
 /* Users expect to see the new value. */
@@ -200,7 +182,8 @@ static struct bkt_error *handle_halt(struct live *live, struct thread *thread, e
 		complete_access(live, thread);
 	if (was == ACTIVITY_STEPPING)
 		return handle_step(live, thread);
-	if (was == ACTIVITY_RUNNING && !has_signal && has_unreported_trap(live, thread)) {
+	/* An interrupt overtakes a fault, which makes sense only where the thread is now. */
+	if (was == ACTIVITY_RUNNING && !has_signal && task_has_pending_fault(task)) {
 		thread->activity = ACTIVITY_RUNNING;
 		thread->interrupt_sent = true;
 		task_resume(task, RUN_FREELY);
@@ -209,6 +192,7 @@ static struct bkt_error *handle_halt(struct live *live, struct thread *thread, e
 
 	if (was == ACTIVITY_RUNNING) {
 		TRY(make_native(live, thread, &info));
+		has_signal &= !thread->recording || !thread->recording->caused_fault;
 		host_hide_interruption(task);
 	} else if (was == ACTIVITY_DELIVERING) {
 		TRY(handle_delivery(live, thread));

@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <time.h>
 
+#include "src/process/procfs.h"
+
 enum {
 	/* A caller's signal handler may run just before we sleep; it is noticed this soon. */
 	LONGEST_WAIT_MS = 100,
@@ -69,11 +71,6 @@ bool live_is_suspended(const struct live *live)
 			return false;
 	}
 	return live->threads.count > 0;
-}
-
-int live_fd(const struct live *live)
-{
-	return live->poll_fd;
 }
 
 /* A single step ends soon, unless it is a way into the kernel. */
@@ -171,6 +168,44 @@ static struct bkt_error *cross_trap(struct live *live, uint32_t id)
 	return error;
 }
 
+static bool dumps_core(const struct thread *thread)
+{
+	static const int dumping[] = { SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
+				       SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS };
+
+	for (size_t i = 0; i < ARRAY_SIZE(dumping); i++) {
+		if (thread->signal == dumping[i])
+			return procfs_has_default_action(thread->task->tid, thread->signal);
+	}
+	return false;
+}
+
+/* A thread that waits for a vfork child cannot be stopped. */
+static bool must_crash_alone(const struct live *live, const struct thread *thread)
+{
+	return live->source && live->source->ops->stopped && live->threads.count > 1 &&
+	       !live->vfork_children && !thread->stop_requested && dumps_core(thread);
+}
+
+/* The other threads are kept stopped, so that the core dump has their own registers. */
+static struct bkt_error *crash_alone(struct live *live, uint32_t id)
+{
+	TRY(live_pause(live));
+
+	struct thread *thread = thread_of(live_find_thread(live, id));
+	if (!thread)
+		return NULL;
+
+	vector_for_each(each, &live->threads)
+		error_free(task_flush_registers((*each)->task));
+	TRY(thread_proceed(live, thread));
+	while (live->alive && (!thread || thread->activity == ACTIVITY_DELIVERING)) {
+		TRY(live_await_stop(live));
+		thread = thread_of(live_find_thread(live, id));
+	}
+	return NULL;
+}
+
 static struct bkt_error *pause_for_source(struct live *live)
 {
 	TRY(live_pause(live));
@@ -206,6 +241,8 @@ static struct bkt_error *run_ready_threads(struct live *live)
 			break;
 		if (thread_must_cross_trap(live, thread))
 			TRY(cross_trap(live, thread->shown.id));
+		else if (must_crash_alone(live, thread))
+			TRY(crash_alone(live, thread->shown.id));
 		else
 			TRY(thread_proceed(live, thread));
 	}

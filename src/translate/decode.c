@@ -122,6 +122,10 @@ static enum obstacle classify(const ZydisDecodedInstruction *insn, struct guest_
 	case ZYDIS_MNEMONIC_XOR:
 		ret->resets_flags = !ret->modrm_at || insn->raw.modrm.mod == MODE_REGISTER;
 		return OBSTACLE_NONE;
+	case ZYDIS_MNEMONIC_CPUID:
+	case ZYDIS_MNEMONIC_SERIALIZE:
+		ret->serializes = true;
+		return OBSTACLE_NONE;
 	case ZYDIS_MNEMONIC_HLT:
 	case ZYDIS_MNEMONIC_UD2:
 		ret->never_returns = true;

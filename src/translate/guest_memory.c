@@ -120,7 +120,7 @@ static uint64_t place_above_libraries(struct task *task, uint64_t size, uint64_t
 	CLEANUP(regions_deinit) struct regions regions = { 0 };
 	struct rlimit stack_limit;
 
-	error_free(procfs_regions(task->tid, &regions));
+	error_free(procfs_regions(task->process->maps_fd, &regions));
 	if (prlimit(task->tid, RLIMIT_STACK, NULL, &stack_limit) < 0)
 		return 0;
 	for (size_t i = 1; i < regions.list.count; i++) {

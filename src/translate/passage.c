@@ -71,6 +71,14 @@ static const struct point *point_at(const struct block *block, uint32_t offset)
 	return &block->points[index];
 }
 
+static bool has_memory_fault(const struct task *task)
+{
+	const siginfo_t *info = &task->siginfo;
+
+	return task->stop == STOP_SIGNAL && signal_is_fault(info) &&
+	       (info->si_signo == SIGSEGV || info->si_signo == SIGBUS);
+}
+
 /* A thread that is ending cannot step. Its place is right even so, though its flags are not. */
 static enum progress leave_block(struct recovery *work, const struct block *block, uint32_t offset,
 				 bool can_step)
@@ -95,8 +103,12 @@ static enum progress leave_block(struct recovery *work, const struct block *bloc
 		regs->r11 = context->r11;
 	if (point->spilled != NO_REGISTER)
 		*register_slot(regs, point->spilled) = context->spill;
-	if (point->state & POINT_FLAGS_SPILLED)
+	if (point->state & POINT_FLAGS_SPILLED) {
 		restore_flags(work);
+		/* The block was comparing its source, which may be fit to run and not to read. */
+		work->departure->caused_fault = has_memory_fault(work->slot->task);
+		work->departure->must_step |= work->departure->caused_fault;
+	}
 	if (point->state & POINT_AFTER_SYSCALL)
 		regs->rcx = regs->rip;
 	return PROGRESS_NATIVE;

@@ -12,10 +12,11 @@ struct departure {
 	const struct block *block;
 	unsigned done;
 
-	bool must_step; /* Its next instruction is one that it could not run in the cache. */
-	bool is_lost;   /* It was killed where we cannot tell what ran last. */
-	bool is_vague;  /* Not even HEAD is known: words of this lap may have been written after it.
-			 */
+	bool caused_fault; /* It has stopped for a fault in code of ours. */
+	bool must_step;    /* Its next instruction is one that it could not run in the cache. */
+	bool is_lost;      /* It was killed where we cannot tell what ran last. */
+	bool is_vague; /* Not even HEAD is known: words of this lap may have been written after it.
+			*/
 };
 
 /* The caller holds the lock, for both. */

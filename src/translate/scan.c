@@ -157,7 +157,7 @@ static bool extend_quickly(const struct scanner *scanner, struct block_plan *pla
 		return !cache_block(scanner->cache, plan->next);
 	/* A store could change the instructions after it. */
 	return insn->kind == INSN_PLAIN && !insn->never_returns &&
-	       !(plan->changing && insn->stores_outside_stack);
+	       !(plan->changing && (insn->stores_outside_stack || insn->serializes));
 }
 
 /* A short loop is unrolled; any other way back into the block is left as an exit. */

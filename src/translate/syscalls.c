@@ -9,6 +9,8 @@
 enum {
 	SET_SYSCALL_USER_DISPATCH = 59,
 	ENABLE_SHADOW_STACK = 0x5001,
+	DONTNEED_LOCKED = 24,
+	GUARD_INSTALL = 102,
 	/* The arguments that follow an address and a size. */
 	PROTECTION = 2,
 	MMAP_FLAGS = 3,
@@ -56,7 +58,8 @@ static struct extent pages_of(uint64_t address, uint64_t size)
 /* Only these can change what a page holds. */
 static bool discards_pages(uint64_t advice)
 {
-	return advice == MADV_DONTNEED || advice == MADV_FREE || advice == MADV_REMOVE;
+	return advice == MADV_DONTNEED || advice == DONTNEED_LOCKED || advice == GUARD_INSTALL ||
+	       advice == MADV_FREE || advice == MADV_REMOVE;
 }
 
 static const char *confinement(const struct syscall *call)
@@ -67,7 +70,7 @@ static const char *confinement(const struct syscall *call)
 		return "a seccomp filter";
 	if (call->number == SYS_prctl && operation == PR_SET_SECCOMP)
 		return "a seccomp filter";
-	if (call->number == SYS_prctl && operation == SET_SYSCALL_USER_DISPATCH)
+	if (call->number == SYS_prctl && operation == SET_SYSCALL_USER_DISPATCH && call->args[1])
 		return "its own system-call dispatch";
 	if (call->number == SYS_arch_prctl && operation == ENABLE_SHADOW_STACK)
 		return "a shadow stack";

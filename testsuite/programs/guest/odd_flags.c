@@ -27,5 +27,7 @@ int main(void)
 	CHECK(traps == 1);
 	WITH_FLAG(0x100, "nop; nop");
 	CHECK(traps == 6);
+	__asm__ volatile(".byte 0xf1"); /* int1 */
+	CHECK(traps == 7);
 	return 0;
 }
