@@ -1,6 +1,7 @@
 #include "src/translate/exit_runs.h"
 
 enum {
+	WORDS_AHEAD = 256,
 	COPY_WIDTH = 8,
 	MOST_QUICK_RUNS = 2 * COPY_WIDTH,
 };
@@ -118,16 +119,20 @@ static size_t decode_quickly(const struct exit_runs *known, const uint32_t *word
 	size_t done = 0;
 
 	for (; done < count; done++) {
-		uint32_t word = words[done];
-
-		if (word >= entry_count || entries[word].count - 1 >= MOST_QUICK_RUNS)
+		if (words[done] >= entry_count)
 			break;
 
-		const run_id *first = known_ids + entries[word].first;
-		memcpy(out, first, COPY_WIDTH * sizeof(*out));
-		if (entries[word].count > COPY_WIDTH)
-			memcpy(out + COPY_WIDTH, first + COPY_WIDTH, COPY_WIDTH * sizeof(*out));
-		out += entries[word].count;
+		struct exit_entry entry = entries[words[done]];
+		if (entry.count - 1 >= MOST_QUICK_RUNS)
+			break;
+
+		/* The ring lies in another processor's cache. */
+		__builtin_prefetch(words + done + WORDS_AHEAD);
+		memcpy(out, known_ids + entry.first, COPY_WIDTH * sizeof(*out));
+		if (entry.count > COPY_WIDTH)
+			memcpy(out + COPY_WIDTH, known_ids + entry.first + COPY_WIDTH,
+			       COPY_WIDTH * sizeof(*out));
+		out += entry.count;
 	}
 	ids->count = out - ids->items;
 	return done;
