@@ -2,8 +2,10 @@
 
 import os
 import re
+import signal
 import socket
 import subprocess
+import threading
 from contextlib import contextmanager
 
 import pexpect
@@ -130,7 +132,9 @@ class MachineInterface:
     def __init__(self, *command):
         self.process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
                                         stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                                        text=True, bufsize=1)
+                                        text=True, bufsize=1, start_new_session=True)
+        self.watchdog = threading.Timer(TIMEOUT, os.killpg, (self.process.pid, signal.SIGKILL))
+        self.watchdog.start()
         self.unread = []
 
     def __enter__(self):
@@ -138,7 +142,10 @@ class MachineInterface:
 
     def __exit__(self, *problem):
         self.process.terminate()
-        self.process.communicate(timeout=TIMEOUT)
+        self.process.communicate()
+        timed_out = self.watchdog.finished.is_set()
+        self.watchdog.cancel()
+        assert not timed_out
 
     def take(self, prefix):
         """The oldest line that starts with PREFIX and has not been taken."""

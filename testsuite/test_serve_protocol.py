@@ -123,6 +123,15 @@ def test_reads_and_errors_of_the_trace(build):
         assert newest[0][1] == int(address_of(program, "done"), 16)
 
 
+def test_a_breakpoint_left_in_is_hit_again(recording):
+    with Client(recording.port) as client:
+        assert client.ask("qSupported:swbreak+").startswith("PacketSize")
+        assert client.ask(f"Z0,{recording.blocks[0][1]:x},1") == "OK"
+        for action in ("c", "s", "S14"):
+            assert client.ask(f"vCont;{action}").startswith("T05swbreak")
+    assert_unharmed(recording)
+
+
 def listening_addresses(port):
     rows = [row.split() for table in Path("/proc/net").glob("tcp*")
             for row in table.read_text().splitlines()[1:]]

@@ -18,9 +18,9 @@ void thread_perform(struct remote_thread *thread)
 
 	if (!stopped || stopped->running)
 		return;
+	live_resume(live, stopped, steps ? RESUME_STEP : RESUME_CONTINUE, thread->action.signal);
 	/* GDB takes a breakpoint out to pass it: one that it leaves in is meant to be hit. */
 	live_heed_breakpoint(live, stopped);
-	live_resume(live, stopped, steps ? RESUME_STEP : RESUME_CONTINUE, thread->action.signal);
 	thread->action.signal = 0;
 	thread->last_signal = 0;
 	thread->trace.window_first = 0;

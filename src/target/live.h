@@ -86,7 +86,7 @@ void live_resume(struct live *live, struct live_thread *thread, enum resume_mode
 /* Steps over a breakpoint at THREAD's present PC too, however it came to be there. */
 void live_skip_breakpoint(struct live *live, struct live_thread *thread);
 
-/* The opposite: a thread that continues from a breakpoint reports it again. */
+/* The opposite: after live_resume(), makes a thread at a breakpoint report it again. */
 void live_heed_breakpoint(struct live *live, struct live_thread *thread);
 
 /* Asks a running thread to stop. It reports LIVE_INTERRUPTED, or what happened first. */
