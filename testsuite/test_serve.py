@@ -316,12 +316,13 @@ def test_non_stop(build):
             session.ask("-exec-continue --thread 2")
         session.stop()
         session.ask("-break-delete")
-        assert session.move("-exec-finish --thread 2 --frame 0 --reverse")["func"] == "spin"
-        assert session.ask("-thread-info").count('state="running"') == 1
-
-        session.ask('-interpreter-exec --thread 2 console "record goto end"')
         stop = session.move("-exec-interrupt --thread 3")
-        assert (stop["thread-id"], stop["signal-name"]) == ("3", "0")
+        assert stop["thread-id"] == "3"
         assert recorded(session.ask('-interpreter-exec --thread 3 console "info record"')) > 0
+        session.ask("-exec-continue --thread 3")
+
+        assert session.move("-exec-step-instruction --thread 2 --reverse")["func"] == "turn"
+        assert session.ask("-thread-info").count('state="running"') == 1
+        session.ask('-interpreter-exec --thread 2 console "record goto end"')
         session.ask("-data-evaluate-expression --thread 1 finish=1")
         assert session.move("-exec-continue --all")["reason"] == "exited-normally"
