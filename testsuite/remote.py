@@ -47,10 +47,10 @@ def served(program, *commands, args=(), source=None, setup=START, **options):
 
 @contextmanager
 def server(*arguments, prefix=(), **options):
-    """A running `backtrail serve`, with its `greeting`, and the `port` and `program_pid` in that."""
+    """A running `backtrail serve`, with its `greeting`, `port` and `program_pid`."""
     command = [*prefix, BACKTRAIL, "serve", *map(str, arguments)]
-    with subprocess.Popen(command, stdin=subprocess.DEVNULL,
-                          stderr=subprocess.PIPE, text=True, **options) as process:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True,
+                          **options) as process:
         try:
             process.greeting = ""
             while "Listening on" not in process.greeting:

@@ -54,7 +54,7 @@ def running(backtrail: Path, scratch: Path, command: list[str], rounds: int) -> 
         ((seconds, _),) = timed_in_gdb(scratch, server, ["record btrace"], ["continue"])
         serves.append(seconds)
 
-    native, record, serve = map(statistics.median, (natives, records, serves))
+    native, record, serve = [statistics.median(times) for times in (natives, records, serves)]
     print_header("lua5.4, from start to exit", "seconds", "ratio to native", "target")
     print_row("native", f"{native:.2f}", "1.00", "")
     print_row("`backtrail record`", f"{record:.2f}", f"{record / native:.2f}", "")
@@ -85,9 +85,11 @@ def asking(backtrail: Path, scratch: Path, command: list[str]) -> None:
 def stepping(backtrail: Path, scratch: Path, command: list[str], steps: int) -> None:
     program = " ".join(command)
     print_header(f"`stepi {steps}`", "microseconds a step")
-    for name, server, setup in (
-            ("gdbserver, not recording", f"{tool('gdbserver')} - {program}", []),
-            ("backtrail, recording", f"{backtrail} serve - {program}", ["record btrace"])):
+    servers: list[tuple[str, str, list[str]]] = [
+        ("gdbserver, not recording", f"{tool('gdbserver')} - {program}", []),
+        ("backtrail, recording", f"{backtrail} serve - {program}", ["record btrace"]),
+    ]
+    for name, server, setup in servers:
         ((seconds, _),) = timed_in_gdb(scratch, server, setup, [f"stepi {steps}"])
         print_row(name, f"{seconds / steps * 1e6:.0f}")
 
