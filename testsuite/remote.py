@@ -15,7 +15,7 @@ from support import BACKTRAIL, TIMEOUT, batch, need, run
 MARK = "@@@\n"
 # The C library's debug information takes GDB longer to read than most tests take.
 SETTINGS = ["-nx", "-iex", "set debuginfod enabled off", "-iex", "set debug-file-directory /none",
-            "-iex", "set remotetimeout 120"]
+            "-iex", "set remotetimeout 120", "-iex", "maint set internal-error corefile no"]
 START = ["tbreak main", "continue", "record btrace"]
 TO_DONE = ["tbreak done", "continue"]
 

@@ -176,7 +176,7 @@ static void mark_components(unsigned set, uint8_t *bytes)
 		name, size, type, NULL, NT_PRSTATUS, (slot) * sizeof(uint64_t)                     \
 	}
 
-static void add_flags_and_segments(struct layout *layout)
+static void add_core(struct layout *layout, const struct register_info *general, size_t count)
 {
 	static const struct register_info registers[] = {
 		GENERAL("eflags", 4, "i386_eflags", EFLAGS),
@@ -188,6 +188,10 @@ static void add_flags_and_segments(struct layout *layout)
 		GENERAL("gs", 4, "int32", GS),
 	};
 
+	layout_feature(layout, "i386.core");
+	layout_flags(layout, "i386_eflags", eflags);
+	for (size_t i = 0; i < count; i++)
+		layout_add(layout, general[i]);
 	for (size_t i = 0; i < ARRAY_SIZE(registers); i++)
 		layout_add(layout, registers[i]);
 }
@@ -274,11 +278,7 @@ void layout_describe_x86_64(struct layout *layout, bool is_live)
 
 	layout->prepare_set = mark_components;
 	layout_begin(layout, "i386:x86-64");
-	layout_feature(layout, "i386.core");
-	layout_flags(layout, "i386_eflags", eflags);
-	for (size_t i = 0; i < ARRAY_SIZE(general); i++)
-		layout_add(layout, general[i]);
-	add_flags_and_segments(layout);
+	add_core(layout, general, ARRAY_SIZE(general));
 	add_x87(layout, set);
 	add_sse(layout, set, VECTOR_COUNT);
 
@@ -306,11 +306,7 @@ void layout_describe_x86_32(struct layout *layout)
 	};
 
 	layout_begin(layout, "i386");
-	layout_feature(layout, "i386.core");
-	layout_flags(layout, "i386_eflags", eflags);
-	for (size_t i = 0; i < ARRAY_SIZE(general); i++)
-		layout_add(layout, general[i]);
-	add_flags_and_segments(layout);
+	add_core(layout, general, ARRAY_SIZE(general));
 	add_x87(layout, NT_FPREGSET);
 	add_sse(layout, NT_FPREGSET, VECTOR_COUNT / 2);
 	layout_feature(layout, "i386.linux");
