@@ -2,6 +2,7 @@
 
 import os
 import pty
+import re
 import signal
 
 import pexpect
@@ -61,9 +62,9 @@ def test_a_trace(build, tmp_path):
 
 def test_a_foreign_trace_takes_gdb_multiarch():
     need("gdb-multiarch")
-    _, architecture, _ = in_batch(["show architecture", "reverse-stepi"],
-                                  shared("traces/ete-spec-1"))
-    assert "aarch64" in architecture
+    _, architecture, _, code = in_batch(["show architecture", "reverse-stepi", "x/i $pc"],
+                                        shared("traces/ete-spec-1"))
+    assert "aarch64" in architecture and re.search(r"=> 0x\w+:\t[a-z]", code)
 
 
 def test_terminal_and_control_c(build):

@@ -273,6 +273,13 @@ static struct bkt_error *add_program(struct launcher *launcher, const struct tra
 	return NULL;
 }
 
+static bool has_program_file(const struct trace *trace)
+{
+	struct module *module = image_mapping(trace->image, trace->program).module;
+
+	return module && module_elf_path(module);
+}
+
 static struct bkt_error *build_command(struct launcher *launcher, const struct target *target,
 				       const char *gdb, const char *connect)
 {
@@ -283,6 +290,10 @@ static struct bkt_error *build_command(struct launcher *launcher, const struct t
 	TRY(add_option(launcher, "-iex", "set remotetimeout 600"));
 	/* It would run copies of instructions while a new process is recorded behind its back. */
 	TRY(add_option(launcher, "-iex", "set displaced-stepping off"));
+	/* Replay reads code only from files that GDB knows. All that a trace serves is constant. */
+	if (target && target->is_saved && !has_program_file(target->trace))
+		TRY(add_option(launcher, "-iex",
+			       "set record btrace replay-memory-access read-write"));
 	TRY(add_option(launcher, "-ex", connect));
 	if (has_process)
 		TRY(add_start_commands(launcher, target->trace));
