@@ -246,6 +246,72 @@ static void segments_cover_the_history_both_ways(void **state)
 	fixture_deinit(&fixture);
 }
 
+/* Another maze is put where the first was, and the thread starts on it after a loss. */
+static void check_new_code(enum bkt_format format)
+{
+	struct fixture fixture;
+
+	fixture_init(&fixture, 1, format, BKT_OVERFLOW_GAP);
+	execute(&fixture, SHORT_STRETCH);
+
+	struct maze old = fixture.maze;
+	maze_init(&fixture.maze, 2);
+	fixture.executed = 0;
+	assert_ok(bkt_trace_add_code(fixture.trace, "maze", fixture.maze.code,
+				     sizeof(fixture.maze.code), MAZE_BASE));
+	assert_true(execute(&fixture, MAZE_PATH_LENGTH));
+
+	struct bkt_thread thread = *bkt_trace_thread(fixture.trace, 0);
+	assert_int_equal(thread.gaps, 1);
+	assert_true(walk_back(&fixture, thread.last, MAZE_PATH_LENGTH) > LEAST_KEPT);
+	maze_deinit(&fixture.maze);
+	fixture.maze = old;
+	assert_int_equal(walk_back(&fixture, SHORT_STRETCH, SHORT_STRETCH), SHORT_STRETCH);
+	fixture_deinit(&fixture);
+}
+
+static void old_history_keeps_the_code_that_it_ran(void **state)
+{
+	check_new_code(BKT_FORMAT_BTS);
+#ifdef HAVE_LIBIPT
+	check_new_code(BKT_FORMAT_PT);
+#endif
+}
+
+extern const char __executable_start[];
+
+static void an_elf_file_gives_code_and_names(void **state)
+{
+	uint64_t start = (uintptr_t)an_elf_file_gives_code_and_names;
+	const struct bkt_frame *frame = NULL;
+	struct fixture fixture;
+	struct insn first;
+
+#ifndef __x86_64__
+	skip();
+#endif
+	fixture_init(&fixture, 1, BKT_FORMAT_BTS, BKT_OVERFLOW_RESTART);
+	assert_ok(
+		bkt_trace_add_elf(fixture.trace, "/proc/self/exe", (uintptr_t)__executable_start));
+	assert_true(insn_decode(ISA_X86_64, start, (const uint8_t *)start, MAX_INSN_SIZE, &first));
+
+	struct bkt_ring_options options = options_for(&fixture, BKT_OVERFLOW_RESTART);
+	struct bkt_cursor *cursor = NULL;
+	struct bkt_ring *ring = NULL;
+	assert_ok(bkt_trace_add_ring(fixture.trace, &options, &ring));
+	assert_ok(bkt_ring_read(ring, 0, start));
+	assert_ok(bkt_ring_read(ring, 0, start + first.size));
+	assert_ok(bkt_cursor_create(fixture.trace, 2, &cursor));
+	assert_memory_equal(instruction_at(cursor).bytes, (const void *)start, first.size);
+	assert_ok(bkt_cursor_frame(cursor, 0, &frame));
+	assert_string_equal(frame->function, __func__);
+	assert_string_equal(frame->module, "/proc/self/exe");
+	assert_ok(bkt_cursor_frame(cursor, SIZE_MAX, &frame));
+	assert_null(frame);
+	bkt_cursor_destroy(cursor);
+	fixture_deinit(&fixture);
+}
+
 static void mistakes_are_refused(void **state)
 {
 	const struct bkt_instruction *instruction;
@@ -291,6 +357,8 @@ int main(void)
 		cmocka_unit_test(pt_is_stitched_until_it_overflows),
 		cmocka_unit_test(a_search_stops_at_every_visit),
 		cmocka_unit_test(segments_cover_the_history_both_ways),
+		cmocka_unit_test(old_history_keeps_the_code_that_it_ran),
+		cmocka_unit_test(an_elf_file_gives_code_and_names),
 		cmocka_unit_test(mistakes_are_refused),
 	};
 

@@ -262,6 +262,12 @@ def test_commands_from_a_pipe(build):
     assert result.returncode == 3 and frames(result.stdout) == ["leaf", "mid", "main"]
 
 
+def test_a_pipe_in_utf16_is_not_skipped_in_silence(build):
+    result = backtrail("debug", "-q", build("calls"), input="run\n".encode("utf-16-le"), text=False,
+                       check=False)
+    assert b"UTF-16, use -x" in result.stderr and result.stdout == b""
+
+
 def test_names_from_the_program_stay_text(build, tmp_path):
     program = tmp_path / "renamed"
     run(need("objcopy"), "-g", "--redefine-sym", "leaf=le\033[2J\naf", build("calls"), program)

@@ -98,6 +98,12 @@ static char *read_edited_line(const char *text)
 	return NULL;
 }
 
+static struct bkt_error *refuse_input(void)
+{
+	return error_new(BKT_ERROR_BAD_DATA,
+			 "Standard input holds a NUL byte.  If it is UTF-16, use -x FILE.");
+}
+
 /* A byte at a time: what follows the line may be meant for the program. */
 static char *read_plain_line(void)
 {
@@ -107,14 +113,14 @@ static char *read_plain_line(void)
 
 	while (!error && byte != '\n' && line.count <= MAX_COMMAND_LINE && await_input() &&
 	       read(STDIN_FILENO, &byte, 1) == 1)
-		error = vector_push(&line, byte);
+		error = byte ? vector_push(&line, byte) : refuse_input();
 	if (!error && line.count && !signals_interrupted())
 		error = vector_push(&line, '\0');
 	else
 		vector_deinit(&line);
 	if (!error)
 		return (char *)TAKE(line.items);
-	error_free(error);
+	session_report(prompt.session, error);
 	return NULL;
 }
 
