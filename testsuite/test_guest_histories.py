@@ -52,6 +52,13 @@ def test_each_library_keeps_its_own_names(build):
     assert re.findall(r"\t(name\d)$", listing, re.M) == ["name1", "name2"]
 
 
+def test_generated_code_is_named_by_its_perf_map(build):
+    commands = ["start", "record btrace soft", "break finish", "continue",
+                "record function-call-history 1", "continue"]
+    listing = debug(build("guest/named_code", *FLAGS), *EVERYTHING, *commands).stdout
+    assert re.findall(r"\t(generated \w+)$", listing, re.M) == ["generated one", "generated two"]
+
+
 def test_an_ended_threads_history_stays(build):
     listing = recorded(build("guest/many_threads", *FLAGS), "info threads",
                        "thread apply all record find work")

@@ -68,11 +68,24 @@ def test_a_stop_that_overtakes_a_fault(build, seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("ending", ["exit", "exec", "exit alone", "exec alone"])
+def test_threads_are_killed_in_the_midst_of_everything(build, seed, ending):
+    program = build("guest/turmoil", "-pthread", "-static")
+    for actions in (0, 0, 0, 100, ENDLESS):
+        recording = harassed(program, *ending.split(), seed=seed, actions=actions, options=["-d"])
+        assert (recording.status, recording.notices) == (0, "")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
 def test_switching_a_real_program(seed):
     command = ["/bin/sh", "-c", 'i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done; echo $i']
-    recording = harassed(*command, seed=seed, actions=2000, options=["-d", "-t"], start=None)
-    assert (recording.status, recording.output) == (0, "60000\n")
-    assert len(recording.histories) > 100 and not recording.gaps
+    # On a busy machine the program gets further between two switches.
+    switches = 0
+    while switches < 100:
+        recording = harassed(*command, seed=seed, actions=2000, options=["-d", "-t"], start=None)
+        assert (recording.status, recording.output) == (0, "60000\n")
+        assert len(recording.histories) > 1 and not recording.gaps
+        switches += len(recording.histories) - 1
 
 
 @pytest.mark.parametrize("seed", SEEDS)

@@ -190,6 +190,10 @@ bool host_is_step_trap(const siginfo_t *info)
 	return info->si_signo == SIGTRAP && info->si_code == TRAP_TRACE;
 }
 
+void host_cancel_step(struct task *task)
+{
+}
+
 bool host_mimics_step(const uint8_t *code)
 {
 	return false;

@@ -93,6 +93,9 @@ bool host_mimics_step(const uint8_t *code);
 /* After single-stepping the instruction in CODE: removes what it saw of our stepping. */
 void host_hide_step(struct task *task, const uint8_t *code, size_t size);
 
+/* After a step that ran nothing, in a task that does not step itself. */
+void host_cancel_step(struct task *task);
+
 /* The constant address that the instruction in CODE puts in a register or in memory, or 0. */
 uint64_t host_address_loaded(uint64_t pc, const uint8_t *code, size_t size);
 

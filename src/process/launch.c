@@ -13,7 +13,6 @@
 #include "src/process/waiter.h"
 
 enum {
-	EVENT_SHIFT = 16,
 	QUERY_PERSONALITY = -1,
 };
 
@@ -131,7 +130,7 @@ static bool await_exec(pid_t pid)
 	int status;
 
 	while (waiter_take_tid(pid, &status) && WIFSTOPPED(status)) {
-		int event = status >> EVENT_SHIFT;
+		int event = wait_event(status);
 
 		if (event == PTRACE_EVENT_EXEC) {
 			waiter_put_back((struct wait_status){ pid, status });

@@ -13,7 +13,7 @@
 
 enum {
 	SYSCALL_STOP_SIGNAL = SIGTRAP | 0x80,
-	EVENT_SHIFT = 16,
+	EXIT_STOP_CODE = SIGTRAP | PTRACE_EVENT_EXIT << CHAR_BIT,
 };
 
 int process_seize(pid_t tid, bool kill_with_us)
@@ -131,6 +131,14 @@ static int event_message(struct task *task)
 	return (int)message;
 }
 
+/* A task that is killed leaves its stop for that of its exit, whose details we would then read. */
+static void read_siginfo(struct task *task, siginfo_t *ret)
+{
+	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, ret) < 0 ||
+	    (ret->si_signo == SIGTRAP && ret->si_code == EXIT_STOP_CODE))
+		task->doomed = true;
+}
+
 static enum stop_kind decode_event(struct task *task, int event, int signal)
 {
 	if (event == PTRACE_EVENT_STOP)
@@ -142,6 +150,7 @@ static enum stop_kind decode_event(struct task *task, int event, int signal)
 
 	task->in_syscall = true;
 	task->other_tid = event_message(task);
+	read_siginfo(task, &(siginfo_t){ 0 });
 	switch (event) {
 	case PTRACE_EVENT_CLONE:
 		return STOP_CLONE;
@@ -153,6 +162,7 @@ static enum stop_kind decode_event(struct task *task, int event, int signal)
 		return STOP_VFORK_DONE;
 	default:
 		task->ending = false;
+		task->doomed = false;
 		task->guard = (struct step_guard){ 0 };
 		return STOP_EXEC;
 	}
@@ -167,14 +177,14 @@ static enum stop_kind decode_status(struct task *task, int status)
 
 	task->registers_read = false;
 	task->registers_changed = false;
-	if (status >> EVENT_SHIFT)
-		return decode_event(task, status >> EVENT_SHIFT, WSTOPSIG(status));
+	if (wait_event(status))
+		return decode_event(task, wait_event(status), WSTOPSIG(status));
 	if (WSTOPSIG(status) == SYSCALL_STOP_SIGNAL) {
 		task->in_syscall = !task->in_syscall;
 		return task->in_syscall ? STOP_SYSCALL_ENTRY : STOP_SYSCALL_EXIT;
 	}
 	task->siginfo = (siginfo_t){ .si_signo = WSTOPSIG(status) };
-	ptrace(PTRACE_GETSIGINFO, task->tid, 0, &task->siginfo);
+	read_siginfo(task, &task->siginfo);
 	return STOP_SIGNAL;
 }
 
@@ -192,7 +202,7 @@ static bool owns_status(void *context, struct wait_status status)
 	struct task *task = process_find_task(process, status.tid);
 
 	/* A thread whose creator was killed before reporting it must still be seen out. */
-	if (!task && status.status >> EVENT_SHIFT == PTRACE_EVENT_EXIT &&
+	if (!task && wait_event(status.status) == PTRACE_EVENT_EXIT &&
 	    process_has_thread(process, status.tid))
 		error_free(process_add_task(process, status.tid, &task));
 	return task;
@@ -214,16 +224,26 @@ bool task_await(struct task *task)
 {
 	int status;
 
-	if (!waiter_take_tid(task->tid, &status))
+	if (!waiter_take_tid(task->tid, &status)) {
+		task->doomed = true;
 		return false;
-	if (!WIFSTOPPED(status) || status >> EVENT_SHIFT == PTRACE_EVENT_EXIT) {
-		/* Its end is for the main loop to see. */
+	}
+	if (!WIFSTOPPED(status) || wait_event(status) == PTRACE_EVENT_EXIT ||
+	    wait_event(status) == PTRACE_EVENT_EXEC) {
+		/* Its end, or the thread that has taken its id, is for the main loop to see. */
 		waiter_put_back((struct wait_status){ task->tid, status });
 		task->doomed = true;
 		return false;
 	}
 	task->stop = decode_status(task, status);
-	return true;
+	return !task->doomed;
+}
+
+bool task_is_dying(struct task *task)
+{
+	task_registers(task);
+	task->doomed |= !task->registers_read && errno == ESRCH;
+	return task->doomed;
 }
 
 size_t process_read(const struct process *process, uint64_t address, void *buffer, size_t size)

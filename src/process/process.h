@@ -91,6 +91,9 @@ pid_t process_live_tid(const struct process *process);
 /* The next task to have stopped, or NULL. */
 struct task *process_wait(struct process *process, bool block);
 
+/* Whether a task has been killed since the stop that it has just reported. */
+bool task_is_dying(struct task *task);
+
 /* Any thread of ours may read. Returns how many bytes could be read. */
 size_t process_read(const struct process *process, uint64_t address, void *buffer, size_t size);
 

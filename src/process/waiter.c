@@ -2,10 +2,16 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include "replay/base/vector.h"
+#include "src/process/procfs.h"
+
+enum {
+	ZOMBIE_CHECK_NS = 10 * 1000 * 1000
+};
 
 static struct {
 	int fd;
@@ -110,12 +116,40 @@ static bool is_tid(void *context, struct wait_status status)
 	return status.tid == *(pid_t *)context;
 }
 
+static bool holds_exiting_task(void)
+{
+	vector_for_each(kept, &waiter.kept) {
+		if (wait_event(kept->status) == PTRACE_EVENT_EXIT)
+			return true;
+	}
+	return false;
+}
+
+/* A first thread that has ended says nothing until the others have, and we may be holding those. */
+static bool collect_unless_zombie(pid_t tid, struct wait_status *ret)
+{
+	struct timespec patience = { .tv_nsec = ZOMBIE_CHECK_NS };
+	sigset_t set = child_signal_set();
+	bool is_zombie = false;
+
+	while (!is_zombie && !collect(false, ret))
+		is_zombie = sigtimedwait(&set, NULL, &patience) < 0 && procfs_is_zombie(tid);
+	kill(getpid(), SIGCHLD);
+	return !is_zombie;
+}
+
 bool waiter_take_tid(pid_t tid, int *status)
 {
-	struct wait_status found;
+	struct wait_status found = { 0 };
 
-	if (!waiter_take(is_tid, &tid, true, &found))
-		return false;
+	take_kept(is_tid, &tid, &found);
+	while (found.tid != tid) {
+		if (!(holds_exiting_task() ? collect_unless_zombie(tid, &found)
+					   : collect(true, &found)))
+			return false;
+		if (found.tid != tid)
+			waiter_put_back(found);
+	}
 	*status = found.status;
 	return true;
 }

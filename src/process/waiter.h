@@ -15,6 +15,14 @@ struct wait_status {
 	int status;
 };
 
+/* The PTRACE_EVENT in a status, or 0. */
+static inline int wait_event(int status)
+{
+	const int shift = 16;
+
+	return status >> shift;
+}
+
 typedef bool waiter_filter(void *context, struct wait_status status);
 
 /* Takes SIGCHLD over. It may be called again. */

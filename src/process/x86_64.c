@@ -195,6 +195,13 @@ void host_hide_step(struct task *task, const uint8_t *code, size_t size)
 		task_stop_again(task);
 }
 
+/* Before a popf, the kernel counts the flag that it sets for a step as the program's own. */
+void host_cancel_step(struct task *task)
+{
+	if (host_steps_itself(task))
+		task_edit_registers(task)->eflags &= ~TRAP_FLAG;
+}
+
 uint64_t host_address_loaded(uint64_t pc, const uint8_t *code, size_t size)
 {
 	int32_t constant;

@@ -21,6 +21,31 @@ static struct bkt_error *release_child(struct live *live, pid_t pid)
 	return NULL;
 }
 
+static bool is_traced_by_us(pid_t pid)
+{
+	return procfs_status_number(pid, "TracerPid", DECIMAL) == (uint64_t)getpid();
+}
+
+static bool makes_child(long call)
+{
+#ifdef SYS_fork
+	if (call == SYS_fork || call == SYS_vfork)
+		return true;
+#endif
+	return call == SYS_clone || call == SYS_clone3;
+}
+
+/* A thread that is killed as it forks does not report its child, which waits for us even so. */
+static struct bkt_error *release_unreported_child(struct live *live, struct task *task)
+{
+	pid_t pid = (pid_t)host_syscall_result(task);
+
+	if (!makes_child(host_current_syscall(task)) || pid <= 0 || !is_traced_by_us(pid) ||
+	    procfs_status_number(pid, "PPid", DECIMAL) != (uint64_t)live->process.pid)
+		return NULL;
+	return release_child(live, pid);
+}
+
 static struct bkt_error *take_child(struct live *live, pid_t tid)
 {
 	struct thread *thread;
@@ -28,7 +53,7 @@ static struct bkt_error *take_child(struct live *live, pid_t tid)
 	if (process_find_task(&live->process, tid))
 		return NULL;
 	if (!process_has_thread(&live->process, tid))
-		return kill(tid, 0) == 0 ? release_child(live, tid) : NULL;
+		return is_traced_by_us(tid) ? release_child(live, tid) : NULL;
 
 	TRY(live_add_thread(live, tid, &thread));
 	thread->activity = ACTIVITY_STARTING;
@@ -77,8 +102,11 @@ static struct bkt_error *find_exec_thread(struct live *live, struct task *leader
 	if (former && former != leader) {
 		struct thread *thread = former->owner;
 
+		/* The task's registers are no longer those of the thread that ends. */
+		leader->stop = STOP_GONE;
 		if (leader->owner)
 			TRY(end_thread(live, leader->owner, 0));
+		leader->stop = STOP_EXEC;
 		leader->owner = thread;
 		thread->task = leader;
 		thread->shown.tid = leader->tid;
@@ -144,6 +172,7 @@ struct bkt_error *live_handle_end(struct live *live, struct task *task)
 	if (task->owner)
 		error = end_thread(live, task->owner, status);
 	if (task->stop == STOP_EXITING) {
+		error = error_first(error, release_unreported_child(live, task));
 		task_resume(task, RUN_FREELY);
 		return error;
 	}

@@ -76,6 +76,8 @@ static struct bkt_error *handle_step(struct live *live, struct thread *thread)
 		thread->skip.valid = false;
 		host_hide_step(task, insn->code, insn->decoded.size);
 		TRY(recording_log_insn(thread));
+	} else if (!thread->traps_itself) {
+		host_cancel_step(task);
 	}
 	if (take_watchpoint(live, thread, &info))
 		return NULL;
@@ -213,6 +215,9 @@ struct bkt_error *live_handle_stop(struct live *live, struct task *task)
 		return live_handle_end(live, task);
 	if (task->stop == STOP_EXEC)
 		return live_handle_exec(live, task);
+	/* Nothing is left of this stop. The thread's end comes next, and tells where it was. */
+	if (task_is_dying(task))
+		return NULL;
 	if (!thread) {
 		task_resume(task, RUN_FREELY);
 		return NULL;
