@@ -3,12 +3,15 @@
 import fcntl
 import hashlib
 import os
+import platform
 
 import pytest
 
 from support import PROGRAMS, SOURCES, need, run, shared
 
 COMPILERS = {".c": "gcc", ".cc": "g++", ".S": "gcc"}
+# As on x86-64, a breakpoint on an empty function then lies after its first instruction.
+HOST_FLAGS = ("-mno-omit-leaf-frame-pointer",) * (platform.machine() == "aarch64")
 
 
 @pytest.fixture(scope="session")
@@ -41,7 +44,8 @@ def build(compile_once):
         for suffix, default_compiler in COMPILERS.items():
             path = PROGRAMS / (name + suffix)
             if path.exists():
-                return compile_once(compiler or default_compiler, path, ("-g", "-O0", *flags))
+                return compile_once(compiler or default_compiler, path,
+                                    ("-g", "-O0", *HOST_FLAGS, *flags))
         raise FileNotFoundError(f"no program {name} in {PROGRAMS}")
 
     return build_program

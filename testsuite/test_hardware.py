@@ -68,6 +68,7 @@ def test_code_that_changes_between_stops_is_a_gap(build, hardware, code_files):
     assert 0x70000000 not in dict(instructions(listing)).values()
 
 
+@needs_x86
 def test_a_library_takes_the_place_of_another(build, hardware):
     """The program stops in the dynamic linker, unseen, at each change."""
     libraries = [build("guest/plugin", "-shared", "-fPIC", "-nostdlib", f"-DNAME=name{n}",
@@ -79,7 +80,8 @@ def test_a_library_takes_the_place_of_another(build, hardware):
 @pytest.mark.parametrize("arguments", [(), ("from a thread",)])
 def test_follows_exec(build, hardware, arguments):
     program, second = build("execs", "-static"), build("execs", "-static", "-Wl,-e,after_exec")
-    recording = record(hardware, program, second, *arguments)
+    # Threads would have to take turns at an ETR.
+    recording = record(simulated(hardware.name, "trbe"), program, second, *arguments)
     assert recording.status == 0 and not recording.gaps
     addresses = dict(recording.histories)[len(arguments) + 1]
     assert f"{address_of(program, 'before_exec'):x}" in addresses

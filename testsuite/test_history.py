@@ -1,5 +1,6 @@
 """Recording, listing and replay at the prompt, on every source."""
 
+import platform
 import re
 
 import pytest
@@ -182,6 +183,8 @@ def test_backtrace_with_a_destroyed_stack(build, source, how, innermost, ending)
     *_, stack, _, before = sections(
         build("crash", UNPROTECTED), "start", source.record, "continue", *ending, "backtrace",
         "reverse-stepi", "backtrace", args=[how], source=source)
+    if platform.machine() == "aarch64":  # There a return to any address faults only on arrival.
+        innermost = ["??"]
     assert frames(stack) == [*innermost, "victim", "caller", "main"]
     assert frames(before) == ["victim", "caller", "main"]
 
