@@ -310,10 +310,11 @@ void runner_check(struct runner *runner)
 			assert_true(is_last ? limit == count : limit >= count);
 			limit = count;
 		}
-		while (!is_last && limit > count &&
+		while (count && !is_last && limit > count &&
 		       !ran_up_to(&runner->truth, limit, listed.items + start, count))
 			limit--;
-		assert_true(ran_up_to(&runner->truth, limit, listed.items + start, count));
+		assert_true(!count ||
+			    ran_up_to(&runner->truth, limit, listed.items + start, count));
 		if (!start)
 			return;
 		limit -= count;

@@ -126,7 +126,7 @@ static size_t walk_back(struct fixture *fixture, uint64_t number, size_t end)
 		assert_true(++count <= end);
 		assert_int_equal(instruction.address, fixture->maze.path.items[end - count]);
 		assert_memory_equal(instruction.bytes,
-				    fixture->maze.code + instruction.address - MAZE_BASE,
+				    fixture->maze.code + (instruction.address - MAZE_BASE),
 				    instruction.size);
 		assert_ok(bkt_cursor_step(fixture->cursor, BKT_BACKWARD, BKT_INSTRUCTION, &moved));
 	}

@@ -52,7 +52,7 @@ bool cache_translate_ahead(struct cache *cache)
 	struct bkt_error *error = cache_resolve(cache, guess.address, !guess.from, &found);
 	if (!error && found.block && guess.from)
 		cache_link(cache, guess.from, found.block);
-	if (!error && found.is_new)
+	if (!error && found.block && found.is_new)
 		guess_after(cache, found.block, guess.depth + 1);
 	error_free(error);
 	return true;
