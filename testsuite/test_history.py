@@ -211,6 +211,7 @@ def test_a_handler_nests_and_is_marked(build, source):
     assert "\t[signal handler for SIGUSR1]\n" in listing and "decode error" not in listing
 
 
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it names x86 registers")
 def test_the_past_never_shows_present_values(build, source):
     *_, registers, variable, constant, code, _, exposed = sections(
         build("calls"), "start", source.record, "break done", "continue", "record goto 20",

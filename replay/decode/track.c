@@ -419,6 +419,9 @@ struct bkt_error *track_reach(struct track *track, const struct space *space, ui
 	bool is_sure = track->is_paused && track->cause != PAUSE_UNSEEN;
 	struct block trap = { .address = track->end, .count = 1, .isa = trace_of(track)->isa };
 
+	/* A wild branch can leave the PC misaligned, which Arm trace has no bits for. */
+	if (trace_of(track)->isa == ISA_A64)
+		pc = align_down(pc, sizeof(uint32_t));
 	if (!pc || (is_sure && resumes_at(pc, track->end, track->syscall_size)))
 		return NULL;
 	if (is_sure && ends_with_trap(track, space, pc))
