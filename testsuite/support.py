@@ -49,7 +49,7 @@ if platform.machine() == "x86_64":
     HARDWARE = [simulated("pt")] * built_with("HAVE_LIBIPT") + [simulated("bts")]
     SOURCES = [Source("soft"), Source("step"), *HARDWARE]
 else:
-    HARDWARE = [simulated("etm", "trbe")] * built_with("HAVE_OPENCSD")
+    HARDWARE = [simulated("etm", "etr")] * built_with("HAVE_OPENCSD")
     SOURCES = [Source("step"), *HARDWARE]
 
 

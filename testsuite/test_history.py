@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import debug, need, replay, run
+from support import debug, need, replay, run, simulated
 from transcript import calls, frames, instructions, position, recorded, sections
 
 DRAIN = "set record btrace on-overflow drain"
@@ -224,6 +224,8 @@ def test_the_past_never_shows_present_values(build, source):
 
 
 def test_each_thread_has_its_own_history_and_position(build, source):
+    if source.name == "etm":  # Threads would have to take turns at an ETR.
+        source = simulated("etm", "trbe")
     *_, stop, threads, _, _, ended, _, first, _, second, every = sections(
         build("two_workers", "-static"), "start", source.record, "break checkpoint", "continue",
         "info threads", "record goto 2", "thread 2", "call-history 1,999", "record goto 5",
