@@ -12,7 +12,9 @@ from measure import Measurement, measure, print_header, print_row, print_verdict
 from workloads import Workload, tool
 
 SHORTEST_SECONDS = 3.0
-MARGIN = 1.15
+# A virtual machine's speed drifts, and the timed runs must stay long enough.
+MARGIN = 1.3
+OVERSHOOT = 1.1
 ROUNDS = 3
 START_ROUNDS = 15
 SLOW_RUNNERS = ("valgrind", "qemu")
@@ -53,8 +55,8 @@ def long_enough(make: Callable[[int], Workload], quick: bool) -> Workload:
     if quick:
         return make(workloads.QUICK_SIZE)
     size = workloads.FULL_SIZE // 2
-    while (seconds := measure(make(size).command).seconds) < SHORTEST_SECONDS * 1.05:
-        size = math.ceil(size * SHORTEST_SECONDS * MARGIN / seconds)
+    while (seconds := measure(make(size).command).seconds) < SHORTEST_SECONDS * MARGIN:
+        size = math.ceil(size * SHORTEST_SECONDS * MARGIN * OVERSHOOT / seconds)
     return make(size)
 
 
