@@ -63,3 +63,10 @@ def test_an_ended_threads_history_stays(build):
     listing = recorded(build("guest/many_threads", *FLAGS), "info threads",
                        "thread apply all record find work")
     assert len(re.findall(r"work ran (?:1 time|once)", listing)) == 2
+
+
+def test_recording_can_start_at_a_wild_address(build):
+    """The fourth fault of this program is at an address of the kernel's."""
+    output = debug(build("guest/wild_jumps", *FLAGS), "run", *["continue"] * 3,
+                   "info registers rip", "record btrace soft", "continue", "continue").stdout
+    assert "0xfffffffffffff000" in output and "exited normally" in output

@@ -24,6 +24,7 @@
 #define NEAREST_DISTANCE (GIB - 64 * MIB)
 #define NEAR_STEP (64 * MIB)
 #define LOWEST_NEAR_ADDRESS (4 * GIB)
+#define USER_SPACE_END (((uint64_t)1 << 47) - GUEST_PAGE_SIZE)
 
 /* Programs such as GCC raise their own stack limit. */
 #define LEAST_STACK_REACH (96 * MIB)
@@ -93,7 +94,7 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
 	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
 	uint64_t mapped = 0;
 
-	if (address < LOWEST_NEAR_ADDRESS)
+	if (address < LOWEST_NEAR_ADDRESS || address >= USER_SPACE_END - size)
 		return NULL;
 	TRY(vector_reserve(&memory->taken, memory->taken.count + 1));
 	struct bkt_error *error =
