@@ -87,7 +87,9 @@ def test_a_closed_output_is_seen_at_once(tmp_path):
 
 
 def test_ctrl_z_lets_the_program_tidy_up(tmp_path):
-    script = 'trap "echo tidy; kill -STOP $$; echo resumed; exit 3" TSTP; echo ready; read line'
+    # A loop, since a shell can miss a signal that comes just before it blocks in `read`.
+    script = ('trap "echo tidy; kill -STOP $$; echo resumed; exit 3" TSTP; echo ready; '
+              'while :; do :; done')
     with subprocess.Popen([BACKTRAIL, "record", "--on-crash", "sh", "-c", script], cwd=tmp_path,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           preexec_fn=os.setpgrp) as recorder:
