@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "replay/history/saved.h"
+#include "replay/history/store/saved.h"
 
 struct bkt_error *trace_create(enum isa isa, const struct observer *observer, struct trace **ret)
 {

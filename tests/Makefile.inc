@@ -8,17 +8,17 @@ UNIT_TESTS += tests/test_base
 tests_test_base_LDADD = $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_decode tests/test_library
-tests_test_decode_SOURCES = tests/test_decode.c tests/maze.c tests/maze.h
+tests_test_decode_SOURCES = tests/test_decode.c tests/random_program.c tests/random_program.h
 tests_test_decode_LDADD = $(LDADD_UNIT)
-tests_test_library_SOURCES = tests/test_library.c tests/maze.c tests/maze.h
+tests_test_library_SOURCES = tests/test_library.c tests/random_program.c tests/random_program.h
 tests_test_library_LDADD = $(LDADD_UNIT)
 
-check_LTLIBRARIES += tests/libtoy.la
-tests_libtoy_la_SOURCES = tests/toy.c tests/toy.h tests/toy_check.c
+check_LTLIBRARIES += tests/libmodel.la
+tests_libmodel_la_SOURCES = tests/model.c tests/model.h tests/model_check.c
 UNIT_TESTS += tests/test_history tests/test_levels tests/test_trail
-tests_test_history_LDADD = tests/libtoy.la $(LDADD_UNIT)
-tests_test_levels_LDADD = tests/libtoy.la $(LDADD_UNIT)
-tests_test_trail_LDADD = tests/libtoy.la $(LDADD_UNIT)
+tests_test_history_LDADD = tests/libmodel.la $(LDADD_UNIT)
+tests_test_levels_LDADD = tests/libmodel.la $(LDADD_UNIT)
+tests_test_trail_LDADD = tests/libmodel.la $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_ring
 tests_test_ring_SOURCES = tests/test_ring.c tests/ring_bench.c tests/ring_bench.h \
@@ -42,5 +42,5 @@ tests/test_%.run: tests/test_%
 EXTRA_DIST += tests/unit.h
 
 # Driven by the end-to-end tests.
-check_PROGRAMS += tests/harass
+check_PROGRAMS += tests/stress_driver
 EXTRA_DIST += tests/etm.py

@@ -1,7 +1,7 @@
 #include "tests/ring_bench.h"
 
 #include "replay/base/text.h"
-#include "replay/history/cursor.h"
+#include "replay/history/query/cursor.h"
 #include "tests/unit.h"
 
 enum {
@@ -9,7 +9,7 @@ enum {
 	GAP = 0,
 };
 
-/* These take the place of src/source/perf_calls.c. */
+/* These take the place of src/source/hardware/perf_calls.c. */
 
 bool perf_read_number(const char *pmu, const char *name, int base, uint64_t *ret)
 {

@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_TESTS_RING_BENCH_H
 #define BACKTRAIL_TESTS_RING_BENCH_H
 
-#include "src/source/ring.h"
+#include "src/source/hardware/aux_ring.h"
 #include "testsuite/simulation/machine.h"
 
 enum {

@@ -2,10 +2,10 @@
 #include "tests/unit.h"
 
 #include "replay/decode/bts.h"
-#include "replay/decode/pt.h"
+#include "replay/decode/pt/pt.h"
 #include "replay/decode/timeline.h"
-#include "replay/history/cursor.h"
-#include "tests/maze.h"
+#include "replay/history/query/cursor.h"
+#include "tests/random_program.h"
 
 enum {
 	SEEDS = 30,

@@ -1,7 +1,7 @@
 /* Histories against a toy program's truth: stitching, windows, limits and size. */
-#include "replay/history/phrase.h"
-#include "replay/history/store.h"
-#include "tests/toy.h"
+#include "replay/history/calls/phrase.h"
+#include "replay/history/store/store.h"
+#include "tests/model.h"
 #include "tests/unit.h"
 
 enum {

@@ -2,8 +2,8 @@
 #include <inttypes.h>
 #include <signal.h>
 
-#include "replay/history/cursor.h"
-#include "tests/toy.h"
+#include "replay/history/query/cursor.h"
+#include "tests/model.h"
 #include "tests/unit.h"
 
 static int set_up(void **state)

@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "replay/api/backtrail.h"
-#include "tests/maze.h"
+#include "tests/random_program.h"
 
 enum {
 	SEEDS = 6,

@@ -5,10 +5,10 @@
 
 #include "replay/base/file.h"
 #include "replay/format/open.h"
-#include "replay/format/save.h"
-#include "replay/format/trail.h"
-#include "replay/history/walk.h"
-#include "tests/toy.h"
+#include "replay/format/trail/save.h"
+#include "replay/format/trail/trail.h"
+#include "replay/history/query/walk.h"
+#include "tests/model.h"
 #include "tests/unit.h"
 
 enum {

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harass import SOFT, STEP, address_of, record
+from stress_driver import SOFT, STEP, address_of, record
 from support import Source, gdb, need, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86-64")

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from harass import STEP, address_of, record
+from stress_driver import STEP, address_of, record
 from support import HARDWARE, backtrail, built_with, debug, gdb, simulated
 from transcript import instructions, sections
 

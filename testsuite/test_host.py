@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harass import STEP, address_of, record
+from stress_driver import STEP, address_of, record
 from remote import served
 from support import debug, gdb
 from transcript import frames, instructions, sections

@@ -5,7 +5,7 @@ import platform
 
 import pytest
 
-from harass import SOFT, STEP, record
+from stress_driver import SOFT, STEP, record
 from support import need, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86-64")
@@ -17,7 +17,7 @@ NEVER_TUNED = ["-u", 1]
 TUNED_AT_EVERY_STOP = ["-u", 2]
 
 
-def harassed(program, *arguments, seed, actions=ENDLESS, options=(), **more):
+def stressed(program, *arguments, seed, actions=ENDLESS, options=(), **more):
     return record(SOFT, program, *arguments, options=["-r", seed, "-n", actions, *options], **more)
 
 
@@ -27,12 +27,12 @@ def test_histories_equal_steps(build, name):
     truth = record(STEP, program)
     for seed in SEEDS:
         for options in ([], TUNED_AT_EVERY_STOP):
-            recording = harassed(program, seed=seed, options=options)
+            recording = stressed(program, seed=seed, options=options)
             assert (recording.status, recording.output) == (0, truth.output)
             assert recording.addresses == truth.addresses
 
         # Nothing runs while recording is off, so the pieces make up the whole.
-        pieces = harassed(program, seed=seed, options=["-t"])
+        pieces = stressed(program, seed=seed, options=["-t"])
         assert (pieces.status, pieces.output) == (0, truth.output)
         assert [line for _, lines in pieces.histories for line in lines] == truth.addresses
 
@@ -42,7 +42,7 @@ def test_thousands_of_stops_at_full_speed(build, seed):
     """Too long to single-step: it is compared with a calm recording, by count and hash."""
     program, turns = build("guest/churn", *FLAGS), 3_000_000
     calm = record(SOFT, program, turns, options=["-d", *NEVER_TUNED])
-    recording = harassed(program, turns, seed=seed, actions=2500, options=["-d", "-b", 4096])
+    recording = stressed(program, turns, seed=seed, actions=2500, options=["-d", "-b", 4096])
     assert recording.output == calm.output == run(program, turns).stdout
     assert recording.addresses == calm.addresses
     assert recording.actions > 1000
@@ -56,14 +56,14 @@ def test_tuning_a_real_program(seed, options):
     # With no start-up file, and so no look at the password file through whatever serves it.
     command = [need("sqlite3"), "-init", "/dev/null", ":memory:", job]
     calm = record(SOFT, *command, options=["-d", *NEVER_TUNED], start=None)
-    tuned = harassed(*command, seed=seed, actions=300, options=["-d", *options], start=None)
+    tuned = stressed(*command, seed=seed, actions=300, options=["-d", *options], start=None)
     assert tuned.output == calm.output == run(*command).stdout
     assert tuned.addresses == calm.addresses
 
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_a_stop_that_overtakes_a_fault(build, seed):
-    recording = harassed(build("guest/fault_addresses", *FLAGS), 1000, seed=seed, options=["-d"])
+    recording = stressed(build("guest/fault_addresses", *FLAGS), 1000, seed=seed, options=["-d"])
     assert recording.status == 0, recording.notices
 
 
@@ -72,7 +72,7 @@ def test_a_stop_that_overtakes_a_fault(build, seed):
 def test_threads_are_killed_in_the_midst_of_everything(build, seed, ending):
     program = build("guest/turmoil", "-pthread", "-static")
     for actions in (0, 0, 0, 100, ENDLESS):
-        recording = harassed(program, *ending.split(), seed=seed, actions=actions, options=["-d"])
+        recording = stressed(program, *ending.split(), seed=seed, actions=actions, options=["-d"])
         assert (recording.status, recording.notices) == (0, "")
 
 
@@ -82,7 +82,7 @@ def test_switching_a_real_program(seed):
     # On a busy machine the program gets further between two switches.
     switches = 0
     while switches < 100:
-        recording = harassed(*command, seed=seed, actions=2000, options=["-d", "-t"], start=None)
+        recording = stressed(*command, seed=seed, actions=2000, options=["-d", "-t"], start=None)
         assert (recording.status, recording.output) == (0, "60000\n")
         assert len(recording.histories) > 1 and not recording.gaps
         switches += len(recording.histories) - 1
@@ -91,5 +91,5 @@ def test_switching_a_real_program(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_switching_threads_that_come_and_go(build, seed):
     program = build("guest/many_threads", *FLAGS)
-    recording = harassed(program, 300, 3, seed=seed, actions=1000, options=["-d", "-t"])
+    recording = stressed(program, 300, 3, seed=seed, actions=1000, options=["-d", "-t"])
     assert recording.status == 0 and not recording.gaps, recording.notices

@@ -1,5 +1,5 @@
 /* The public cursor. Unlike ours, it never stands at the end position. */
-#include "replay/history/cursor.h"
+#include "replay/history/query/cursor.h"
 
 #include <errno.h>
 #include <inttypes.h>

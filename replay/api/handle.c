@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "replay/format/code_files.h"
-#include "replay/format/save.h"
+#include "replay/format/trail/save.h"
 
 enum {
 	MAX_WARNINGS = 1000,

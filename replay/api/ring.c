@@ -3,7 +3,7 @@
 
 #include "replay/api/handle.h"
 #include "replay/decode/bts.h"
-#include "replay/decode/pt.h"
+#include "replay/decode/pt/pt.h"
 
 struct bkt_ring {
 	struct bkt_trace *handle;

@@ -4,8 +4,8 @@ libreplay_la_SOURCES += \
 	replay/decode/bts.c \
 	replay/decode/bts.h \
 	replay/decode/decoder.h \
-	replay/decode/pt.h \
-	replay/decode/pt_sync.h \
+	replay/decode/pt/pt.h \
+	replay/decode/pt/pt_sync.h \
 	replay/decode/timeline.c \
 	replay/decode/timeline.h \
 	replay/decode/track.c \
@@ -13,38 +13,38 @@ libreplay_la_SOURCES += \
 
 if HAVE_LIBIPT
 libreplay_la_SOURCES += \
-	replay/decode/pt.c \
-	replay/decode/pt_code.c \
-	replay/decode/pt_code.h \
-	replay/decode/pt_emit.c \
-	replay/decode/pt_emit.h \
-	replay/decode/pt_pool.c \
-	replay/decode/pt_pool.h \
-	replay/decode/pt_scan.c \
-	replay/decode/pt_scan.h \
-	replay/decode/pt_walk.c \
-	replay/decode/pt_walk.h
+	replay/decode/pt/pt.c \
+	replay/decode/pt/pt_code.c \
+	replay/decode/pt/pt_code.h \
+	replay/decode/pt/pt_emit.c \
+	replay/decode/pt/pt_emit.h \
+	replay/decode/pt/pt_pool.c \
+	replay/decode/pt/pt_pool.h \
+	replay/decode/pt/pt_scan.c \
+	replay/decode/pt/pt_scan.h \
+	replay/decode/pt/pt_walk.c \
+	replay/decode/pt/pt_walk.h
 else
-libreplay_la_SOURCES += replay/decode/pt_absent.c
+libreplay_la_SOURCES += replay/decode/pt/pt_absent.c
 endif
 
-libreplay_la_SOURCES += replay/decode/coresight.h
+libreplay_la_SOURCES += replay/decode/coresight/coresight.h
 if HAVE_OPENCSD
 libreplay_la_SOURCES += \
-	replay/decode/coresight.c \
-	replay/decode/coresight_flow.c \
-	replay/decode/coresight_flow.h \
-	replay/decode/coresight_frames.c \
-	replay/decode/coresight_frames.h \
-	replay/decode/coresight_stream.h \
-	replay/decode/etm3.c \
-	replay/decode/etm4.c \
-	replay/decode/etm4_follow.c \
-	replay/decode/etm4_follow.h \
-	replay/decode/etm4_queue.c \
-	replay/decode/etm4_queue.h \
-	replay/decode/etm4_waypoint.c \
-	replay/decode/etm4_waypoint.h
+	replay/decode/coresight/coresight.c \
+	replay/decode/coresight/coresight_flow.c \
+	replay/decode/coresight/coresight_flow.h \
+	replay/decode/coresight/coresight_frames.c \
+	replay/decode/coresight/coresight_frames.h \
+	replay/decode/coresight/coresight_stream.h \
+	replay/decode/coresight/etm3.c \
+	replay/decode/coresight/etm4.c \
+	replay/decode/coresight/etm4_follow.c \
+	replay/decode/coresight/etm4_follow.h \
+	replay/decode/coresight/etm4_queue.c \
+	replay/decode/coresight/etm4_queue.h \
+	replay/decode/coresight/etm4_waypoint.c \
+	replay/decode/coresight/etm4_waypoint.h
 else
-libreplay_la_SOURCES += replay/decode/coresight_absent.c
+libreplay_la_SOURCES += replay/decode/coresight/coresight_absent.c
 endif

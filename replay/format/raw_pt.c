@@ -1,7 +1,7 @@
 /* A file of nothing but Intel PT packets. The user names its code. */
 #include "replay/base/file.h"
-#include "replay/decode/pt.h"
-#include "replay/decode/pt_sync.h"
+#include "replay/decode/pt/pt.h"
+#include "replay/decode/pt/pt_sync.h"
 #include "replay/format/code_files.h"
 #include "replay/format/format.h"
 

@@ -1,40 +1,40 @@
 libreplay_la_SOURCES += \
-	replay/history/append.c \
-	replay/history/call_stack.c \
-	replay/history/chunk.c \
-	replay/history/chunk.h \
-	replay/history/cursor.c \
-	replay/history/cursor.h \
-	replay/history/decide.c \
-	replay/history/follow.c \
-	replay/history/follow.h \
+	replay/history/store/append.c \
+	replay/history/query/call_stack.c \
+	replay/history/store/chunk.c \
+	replay/history/store/chunk.h \
+	replay/history/query/cursor.c \
+	replay/history/query/cursor.h \
+	replay/history/calls/decide.c \
+	replay/history/calls/follow.c \
+	replay/history/calls/follow.h \
 	replay/history/history.c \
 	replay/history/history.h \
 	replay/history/id_strings.h \
-	replay/history/invocations.c \
-	replay/history/invocations.h \
-	replay/history/lookup.c \
-	replay/history/packer.c \
-	replay/history/packer.h \
-	replay/history/phrase.c \
-	replay/history/phrase.h \
-	replay/history/query.c \
-	replay/history/query.h \
-	replay/history/repeats.c \
-	replay/history/repeats.h \
-	replay/history/resolver.c \
-	replay/history/resolver.h \
-	replay/history/rules.h \
+	replay/history/query/invocations.c \
+	replay/history/query/invocations.h \
+	replay/history/store/lookup.c \
+	replay/history/store/packer.c \
+	replay/history/store/packer.h \
+	replay/history/calls/phrase.c \
+	replay/history/calls/phrase.h \
+	replay/history/query/query.c \
+	replay/history/query/query.h \
+	replay/history/store/repeats.c \
+	replay/history/store/repeats.h \
+	replay/history/calls/resolver.c \
+	replay/history/calls/resolver.h \
+	replay/history/calls/rules.h \
 	replay/history/run.c \
 	replay/history/run.h \
 	replay/history/run_table.h \
-	replay/history/saved.c \
-	replay/history/saved.h \
-	replay/history/search.c \
-	replay/history/store.c \
-	replay/history/store.h \
-	replay/history/view.c \
-	replay/history/view.h \
-	replay/history/visit.c \
-	replay/history/walk.c \
-	replay/history/walk.h
+	replay/history/store/saved.c \
+	replay/history/store/saved.h \
+	replay/history/query/search.c \
+	replay/history/store/store.c \
+	replay/history/store/store.h \
+	replay/history/store/view.c \
+	replay/history/store/view.h \
+	replay/history/query/visit.c \
+	replay/history/query/walk.c \
+	replay/history/query/walk.h

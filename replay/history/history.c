@@ -1,5 +1,5 @@
 /* A history's life: its chunks are opened, sealed and dropped. */
-#include "replay/history/store.h"
+#include "replay/history/store/store.h"
 
 enum {
 	/* Enough links below those a chunk touches that most backtraces need no other chunk. */

@@ -7,7 +7,7 @@
 
 #include "replay/base/vector.h"
 #include "replay/image/image.h"
-#include "replay/image/insn.h"
+#include "replay/image/isa/insn.h"
 
 /* Ids are dense, start at 1, and stay below RUN_ID_LIMIT. */
 typedef uint32_t run_id;

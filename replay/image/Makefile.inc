@@ -1,28 +1,28 @@
 libreplay_la_SOURCES += \
-	replay/image/arch.c \
-	replay/image/arch.h \
-	replay/image/debug_file.c \
-	replay/image/debug_file.h \
-	replay/image/debug_functions.c \
-	replay/image/debug_info.c \
-	replay/image/debug_info.h \
-	replay/image/debug_lines.c \
-	replay/image/debug_signature.c \
-	replay/image/disassemble.c \
-	replay/image/disassemble.h \
-	replay/image/eh_frame.c \
-	replay/image/eh_frame.h \
-	replay/image/elf_file.c \
-	replay/image/elf_file.h \
+	replay/image/isa/arch.c \
+	replay/image/isa/arch.h \
+	replay/image/elf/debug_file.c \
+	replay/image/elf/debug_file.h \
+	replay/image/dwarf/debug_functions.c \
+	replay/image/dwarf/debug_info.c \
+	replay/image/dwarf/debug_info.h \
+	replay/image/dwarf/debug_lines.c \
+	replay/image/dwarf/debug_signature.c \
+	replay/image/isa/disassemble.c \
+	replay/image/isa/disassemble.h \
+	replay/image/elf/eh_frame.c \
+	replay/image/elf/eh_frame.h \
+	replay/image/elf/elf_file.c \
+	replay/image/elf/elf_file.h \
 	replay/image/function.c \
 	replay/image/ifunc.c \
 	replay/image/image.c \
 	replay/image/image.h \
 	replay/image/image_private.h \
-	replay/image/insn.c \
-	replay/image/insn.h \
-	replay/image/insn_arm.c \
-	replay/image/insn_arm.h \
+	replay/image/isa/insn.c \
+	replay/image/isa/insn.h \
+	replay/image/isa/insn_arm.c \
+	replay/image/isa/insn_arm.h \
 	replay/image/lookup.c \
 	replay/image/lookup.h \
 	replay/image/lookup_line.c \
@@ -32,8 +32,8 @@ libreplay_la_SOURCES += \
 	replay/image/names.h \
 	replay/image/perf_map.c \
 	replay/image/perf_map.h \
-	replay/image/plt.c \
-	replay/image/plt.h \
+	replay/image/elf/plt.c \
+	replay/image/elf/plt.h \
 	replay/image/prologue.c \
 	replay/image/range.h \
 	replay/image/restored.c \
@@ -42,7 +42,7 @@ libreplay_la_SOURCES += \
 	replay/image/saved.h \
 	replay/image/space.c \
 	replay/image/space.h \
-	replay/image/symtab.c \
-	replay/image/symtab.h \
+	replay/image/elf/symtab.c \
+	replay/image/elf/symtab.h \
 	replay/image/unwind.c \
 	replay/image/unwind.h

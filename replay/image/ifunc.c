@@ -4,7 +4,7 @@
  */
 #include "replay/base/reader.h"
 #include "replay/image/image_private.h"
-#include "replay/image/insn.h"
+#include "replay/image/isa/insn.h"
 
 enum {
 	MAX_RESOLVER_SIZE = 4 * KIB,

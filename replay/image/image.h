@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 #include "replay/base/observer.h"
-#include "replay/image/arch.h"
+#include "replay/image/isa/arch.h"
 
 enum {
 	MAX_BUILD_ID_SIZE = 64,

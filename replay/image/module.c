@@ -1,7 +1,7 @@
 #include "replay/image/module.h"
 
-#include "replay/image/debug_file.h"
-#include "replay/image/eh_frame.h"
+#include "replay/image/elf/debug_file.h"
+#include "replay/image/elf/eh_frame.h"
 
 struct module *module_create(struct module_context *context, const char *path,
 			     enum module_kind kind)

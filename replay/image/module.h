@@ -2,9 +2,9 @@
 #ifndef BACKTRAIL_IMAGE_MODULE_H
 #define BACKTRAIL_IMAGE_MODULE_H
 
-#include "replay/image/debug_info.h"
+#include "replay/image/dwarf/debug_info.h"
+#include "replay/image/elf/symtab.h"
 #include "replay/image/perf_map.h"
-#include "replay/image/symtab.h"
 
 /* What the modules of one image share. */
 struct module_context {

@@ -2,17 +2,17 @@ bin_PROGRAMS += backtrail
 backtrail_SOURCES = src/cli/main.c
 
 libprogram_a_SOURCES += \
-	src/cli/arguments.c \
-	src/cli/arguments.h \
-	src/cli/cmd_debug.c \
-	src/cli/cmd_doctor.c \
-	src/cli/cmd_export.c \
-	src/cli/cmd_gdb.c \
-	src/cli/cmd_info.c \
-	src/cli/cmd_record.c \
-	src/cli/cmd_serve.c \
-	src/cli/command.c \
-	src/cli/command.h \
+	src/cli/prompt/arguments.c \
+	src/cli/prompt/arguments.h \
+	src/cli/subcommands/cmd_debug.c \
+	src/cli/subcommands/cmd_doctor.c \
+	src/cli/subcommands/cmd_export.c \
+	src/cli/subcommands/cmd_gdb.c \
+	src/cli/subcommands/cmd_info.c \
+	src/cli/subcommands/cmd_record.c \
+	src/cli/subcommands/cmd_serve.c \
+	src/cli/prompt/command.c \
+	src/cli/prompt/command.h \
 	src/cli/commands/absent.c \
 	src/cli/commands/breakpoint.c \
 	src/cli/commands/call_history.c \
@@ -34,31 +34,31 @@ libprogram_a_SOURCES += \
 	src/cli/commands/support.c \
 	src/cli/commands/symbol.c \
 	src/cli/commands/thread.c \
-	src/cli/complete.c \
-	src/cli/complete.h \
-	src/cli/crash_report.c \
-	src/cli/crash_report.h \
-	src/cli/input.c \
-	src/cli/input.h \
+	src/cli/prompt/complete.c \
+	src/cli/prompt/complete.h \
+	src/cli/subcommands/crash_report.c \
+	src/cli/subcommands/crash_report.h \
+	src/cli/subcommands/input.c \
+	src/cli/subcommands/input.h \
 	src/cli/number.c \
 	src/cli/number.h \
 	src/cli/output.c \
 	src/cli/output.h \
-	src/cli/print.c \
-	src/cli/print.h \
-	src/cli/program.c \
-	src/cli/program.h \
-	src/cli/prompt.c \
-	src/cli/prompt.h \
-	src/cli/serving.c \
-	src/cli/serving.h \
-	src/cli/session.c \
-	src/cli/session.h \
+	src/cli/prompt/print.c \
+	src/cli/prompt/print.h \
+	src/cli/prompt/program.c \
+	src/cli/prompt/program.h \
+	src/cli/prompt/prompt.c \
+	src/cli/prompt/prompt.h \
+	src/cli/subcommands/serving.c \
+	src/cli/subcommands/serving.h \
+	src/cli/prompt/session.c \
+	src/cli/prompt/session.h \
 	src/cli/signals.c \
 	src/cli/signals.h \
-	src/cli/source_text.c \
-	src/cli/source_text.h \
-	src/cli/subcommand.c \
-	src/cli/subcommand.h \
-	src/cli/terminal.c \
-	src/cli/terminal.h
+	src/cli/prompt/source_text.c \
+	src/cli/prompt/source_text.h \
+	src/cli/subcommands/subcommand.c \
+	src/cli/subcommands/subcommand.h \
+	src/cli/prompt/terminal.c \
+	src/cli/prompt/terminal.h

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "replay/base/util.h"
-#include "src/cli/subcommand.h"
+#include "src/cli/subcommands/subcommand.h"
 
 static const struct subcommand *const subcommands[] = {
 	&debug_subcommand, &record_subcommand, &replay_subcommand,

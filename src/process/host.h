@@ -6,7 +6,7 @@
 #include <sys/user.h>
 
 #include "replay/base/error.h"
-#include "replay/image/arch.h"
+#include "replay/image/isa/arch.h"
 #include "src/process/watchpoint.h"
 
 struct task;

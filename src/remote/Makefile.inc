@@ -7,18 +7,18 @@ libprogram_a_SOURCES += \
 	src/remote/files.c \
 	src/remote/inferior.c \
 	src/remote/inferior.h \
-	src/remote/layout.c \
-	src/remote/layout.h \
-	src/remote/layout_arm.c \
-	src/remote/layout_x86.c \
-	src/remote/link.c \
-	src/remote/link.h \
-	src/remote/listener.c \
-	src/remote/listener.h \
+	src/remote/tdesc/layout.c \
+	src/remote/tdesc/layout.h \
+	src/remote/tdesc/layout_arm.c \
+	src/remote/tdesc/layout_x86.c \
+	src/remote/protocol/connection.c \
+	src/remote/protocol/connection.h \
+	src/remote/protocol/listener.c \
+	src/remote/protocol/listener.h \
 	src/remote/memory.c \
 	src/remote/monitor.c \
-	src/remote/packet.c \
-	src/remote/packet.h \
+	src/remote/protocol/packet.c \
+	src/remote/protocol/packet.h \
 	src/remote/processes.c \
 	src/remote/registers.c \
 	src/remote/resume.c \
@@ -28,8 +28,8 @@ libprogram_a_SOURCES += \
 	src/remote/server.c \
 	src/remote/server.h \
 	src/remote/server_private.h \
-	src/remote/signal_number.c \
-	src/remote/signal_number.h \
+	src/remote/protocol/signal_number.c \
+	src/remote/protocol/signal_number.h \
 	src/remote/stop.c \
 	src/remote/thread_local.c \
 	src/remote/threads.c \

@@ -1,6 +1,6 @@
 #include "src/remote/blocks.h"
 
-#include "replay/history/cursor.h"
+#include "replay/history/query/cursor.h"
 
 enum {
 	FIRST_GUESS_INSNS_PER_BLOCK = 8,

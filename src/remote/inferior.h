@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_REMOTE_INFERIOR_H
 #define BACKTRAIL_REMOTE_INFERIOR_H
 
-#include "src/remote/layout.h"
+#include "src/remote/tdesc/layout.h"
 #include "src/target/target.h"
 
 enum action_kind {

@@ -5,8 +5,8 @@
 
 #include "replay/base/text.h"
 #include "src/process/process.h"
+#include "src/remote/protocol/signal_number.h"
 #include "src/remote/saved.h"
-#include "src/remote/signal_number.h"
 
 static void text_vector_deinit(text_vector *texts)
 {

@@ -1,7 +1,7 @@
 /* Letting threads run, and asking them to stop. */
 #include "src/remote/server_private.h"
 
-#include "src/remote/signal_number.h"
+#include "src/remote/protocol/signal_number.h"
 
 struct order {
 	struct action action;

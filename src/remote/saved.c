@@ -1,7 +1,7 @@
 /* The threads, registers and memory of a saved trace. */
 #include "src/remote/saved.h"
 
-#include "replay/history/cursor.h"
+#include "replay/history/query/cursor.h"
 
 enum {
 	CODE_PAGE_SIZE = 64,

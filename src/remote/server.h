@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_REMOTE_SERVER_H
 #define BACKTRAIL_REMOTE_SERVER_H
 
-#include "src/remote/listener.h"
+#include "src/remote/protocol/listener.h"
 #include "src/target/target.h"
 
 struct server;

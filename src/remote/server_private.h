@@ -6,7 +6,7 @@
 #define BACKTRAIL_REMOTE_SERVER_PRIVATE_H
 
 #include "src/remote/inferior.h"
-#include "src/remote/link.h"
+#include "src/remote/protocol/connection.h"
 #include "src/remote/server.h"
 
 enum {

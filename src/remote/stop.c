@@ -5,7 +5,7 @@
 
 #include "replay/base/text.h"
 #include "src/process/procfs.h"
-#include "src/remote/signal_number.h"
+#include "src/remote/protocol/signal_number.h"
 
 static void write_site_reason(const struct server *server, FILE *stream,
 			      struct remote_thread *thread, struct stop stop)

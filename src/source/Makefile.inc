@@ -1,33 +1,33 @@
 libprogram_a_SOURCES += \
-	src/source/etm.c \
-	src/source/hardware.c \
-	src/source/hardware.h \
-	src/source/journal.c \
-	src/source/journal.h \
-	src/source/perf_calls.c \
-	src/source/perf_calls.h \
-	src/source/perf_event.c \
-	src/source/perf_event.h \
-	src/source/pmu.c \
-	src/source/pmu.h \
-	src/source/ring.c \
-	src/source/ring.h \
+	src/source/hardware/etm.c \
+	src/source/hardware/hardware.c \
+	src/source/hardware/hardware.h \
+	src/source/hardware/raw_trace.c \
+	src/source/hardware/raw_trace.h \
+	src/source/hardware/perf_calls.c \
+	src/source/hardware/perf_calls.h \
+	src/source/hardware/perf_event.c \
+	src/source/hardware/perf_event.h \
+	src/source/hardware/pmu.c \
+	src/source/hardware/pmu.h \
+	src/source/hardware/aux_ring.c \
+	src/source/hardware/aux_ring.h \
 	src/source/settings.h \
-	src/source/sideband.c \
-	src/source/sideband.h \
+	src/source/hardware/sideband.c \
+	src/source/hardware/sideband.h \
 	src/source/source.c \
 	src/source/source.h \
 	src/source/step.c \
-	src/source/stretch_code.c \
-	src/source/stretch_code.h \
-	src/source/tape.c \
-	src/source/tape.h
+	src/source/hardware/code_versions.c \
+	src/source/hardware/code_versions.h \
+	src/source/software_ring.c \
+	src/source/software_ring.h
 
 if HOST_X86_64
 libprogram_a_SOURCES += \
-	src/source/bts.c \
-	src/source/pt.c \
-	src/source/soft.c \
-	src/source/soft.h \
-	src/source/soft_thread.c
+	src/source/hardware/bts.c \
+	src/source/hardware/pt.c \
+	src/source/soft/soft.c \
+	src/source/soft/soft.h \
+	src/source/soft/soft_thread.c
 endif

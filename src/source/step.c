@@ -1,5 +1,5 @@
 /* The `step` source: every instruction is single-stepped. Slow, simple, and the ground truth. */
-#include "src/source/tape.h"
+#include "src/source/software_ring.h"
 
 struct step_thread {
 	struct source_thread base;

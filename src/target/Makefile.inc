@@ -1,18 +1,18 @@
 libprogram_a_SOURCES += \
 	src/target/breakpoint.c \
 	src/target/breakpoint.h \
-	src/target/checkup.c \
-	src/target/checkup.h \
-	src/target/live.c \
-	src/target/live.h \
-	src/target/live_breakpoint.c \
-	src/target/live_exclusive.c \
-	src/target/live_family.c \
-	src/target/live_private.h \
-	src/target/live_record.c \
-	src/target/live_run.c \
-	src/target/live_stop.c \
-	src/target/live_wait.c \
+	src/target/self_test.c \
+	src/target/self_test.h \
+	src/target/live/live.c \
+	src/target/live/live.h \
+	src/target/live/live_breakpoint.c \
+	src/target/live/live_exclusive.c \
+	src/target/live/live_family.c \
+	src/target/live/live_private.h \
+	src/target/live/live_record.c \
+	src/target/live/live_run.c \
+	src/target/live/live_stop.c \
+	src/target/live/live_wait.c \
 	src/target/location.c \
 	src/target/location.h \
 	src/target/motion.h \

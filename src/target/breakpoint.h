@@ -3,7 +3,7 @@
 #define BACKTRAIL_TARGET_BREAKPOINT_H
 
 #include "replay/base/hash_map.h"
-#include "replay/history/cursor.h"
+#include "replay/history/query/cursor.h"
 #include "replay/image/space.h"
 #include "src/target/location.h"
 

@@ -7,7 +7,7 @@
 
 #include "replay/format/open.h"
 #include "src/target/breakpoint.h"
-#include "src/target/live.h"
+#include "src/target/live/live.h"
 #include "src/target/signal_info.h"
 
 /* Questions to the front end during a move. Either may be NULL. */

@@ -1,44 +1,44 @@
 if HOST_X86_64
 libprogram_a_SOURCES += \
-	src/translate/ahead.c \
-	src/translate/arena.c \
-	src/translate/block.h \
-	src/translate/builder.c \
-	src/translate/builder.h \
-	src/translate/cache.c \
-	src/translate/cache.h \
-	src/translate/decode.c \
-	src/translate/decode.h \
-	src/translate/emit.c \
-	src/translate/emit.h \
+	src/translate/cache/ahead.c \
+	src/translate/cache/arena.c \
+	src/translate/cache/block.h \
+	src/translate/codegen/builder.c \
+	src/translate/codegen/builder.h \
+	src/translate/cache/cache.c \
+	src/translate/cache/cache.h \
+	src/translate/x86/decode.c \
+	src/translate/x86/decode.h \
+	src/translate/codegen/emit.c \
+	src/translate/codegen/emit.h \
 	src/translate/exit_runs.c \
 	src/translate/exit_runs.h \
 	src/translate/guest_memory.c \
 	src/translate/guest_memory.h \
-	src/translate/indirect.c \
-	src/translate/passage.c \
-	src/translate/passage.h \
-	src/translate/pool.c \
-	src/translate/pool.h \
-	src/translate/profile.c \
-	src/translate/profile.h \
-	src/translate/ring_check.c \
+	src/translate/codegen/indirect.c \
+	src/translate/enter_exit.c \
+	src/translate/enter_exit.h \
+	src/translate/cache/pool.c \
+	src/translate/cache/pool.h \
+	src/translate/cache/profile.c \
+	src/translate/cache/profile.h \
+	src/translate/codegen/ring_check.c \
 	src/translate/runtime.S \
 	src/translate/runtime.h \
-	src/translate/scan.c \
+	src/translate/codegen/scan.c \
 	src/translate/server.c \
-	src/translate/shapes.c \
-	src/translate/shapes.h \
-	src/translate/slot.c \
-	src/translate/slot.h \
+	src/translate/x86/shapes.c \
+	src/translate/x86/shapes.h \
+	src/translate/thread_context.c \
+	src/translate/thread_context.h \
 	src/translate/syscalls.c \
 	src/translate/syscalls.h \
-	src/translate/translate.c \
-	src/translate/translation.h \
+	src/translate/codegen/translate.c \
+	src/translate/codegen/translation.h \
 	src/translate/translator.c \
 	src/translate/translator.h \
 	src/translate/tune.c \
-	src/translate/x86.h
+	src/translate/x86/x86.h
 endif
 
 libprogram_a_SOURCES += src/translate/tuning.h

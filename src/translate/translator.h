@@ -6,9 +6,9 @@
 #ifndef BACKTRAIL_TRANSLATE_TRANSLATOR_H
 #define BACKTRAIL_TRANSLATE_TRANSLATOR_H
 
-#include "src/translate/cache.h"
+#include "src/translate/cache/cache.h"
 #include "src/translate/guest_memory.h"
-#include "src/translate/slot.h"
+#include "src/translate/thread_context.h"
 #include "src/translate/tuning.h"
 
 struct translator {

@@ -1,5 +1,5 @@
 /* Decides when to sample the rings, and has their hot blocks translated again. */
-#include "src/translate/profile.h"
+#include "src/translate/cache/profile.h"
 #include "src/translate/translator.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Runs each line of the input as a command, on a small made-up trace. No program is run. */
-#include "src/cli/complete.h"
+#include "src/cli/prompt/complete.h"
 
 enum {
 	CODE_ADDRESS = 0x1000,

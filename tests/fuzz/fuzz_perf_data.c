@@ -8,7 +8,7 @@
 #include "replay/base/file.h"
 #include "replay/base/text.h"
 #include "replay/format/open.h"
-#include "replay/history/cursor.h"
+#include "replay/history/query/cursor.h"
 #include "tests/fuzz/opencsd_leak.h"
 
 #define CODE_DIRECTORY "tests/fuzz/perf_data.code"

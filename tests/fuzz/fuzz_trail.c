@@ -6,11 +6,11 @@
 #include <zlib.h>
 
 #include "replay/base/file.h"
-#include "replay/format/export.h"
+#include "replay/format/export/export.h"
 #include "replay/format/open.h"
-#include "replay/format/save.h"
-#include "replay/format/trail.h"
-#include "replay/history/query.h"
+#include "replay/format/trail/save.h"
+#include "replay/format/trail/trail.h"
+#include "replay/history/query/query.h"
 
 enum {
 	MAX_NUMBERS = 2000,

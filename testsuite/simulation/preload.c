@@ -84,7 +84,7 @@ __attribute__((constructor)) static void read_options(void)
 	const char *words = getenv("SIMULATED_HARDWARE") ?: "";
 	const char *program = program_invocation_short_name;
 
-	if (strcmp(program, "backtrail") != 0 && strcmp(program, "harass") != 0 &&
+	if (strcmp(program, "backtrail") != 0 && strcmp(program, "stress_driver") != 0 &&
 	    !strstr(words, "in-gdb"))
 		return;
 

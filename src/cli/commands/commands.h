@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_CLI_COMMANDS_COMMANDS_H
 #define BACKTRAIL_CLI_COMMANDS_COMMANDS_H
 
-#include "src/cli/print.h"
+#include "src/cli/prompt/print.h"
 #include "src/target/move.h"
 
 extern const struct command absent_commands[];

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "replay/base/text.h"
-#include "replay/history/query.h"
+#include "replay/history/query/query.h"
 #include "src/cli/commands/paging.h"
 
 enum {

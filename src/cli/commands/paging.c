@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "src/cli/arguments.h"
 #include "src/cli/number.h"
+#include "src/cli/prompt/arguments.h"
 
 struct bkt_error *pager_init(struct pager *pager, struct session *session, enum history_kind kind)
 {

@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_CLI_COMMANDS_PAGING_H
 #define BACKTRAIL_CLI_COMMANDS_PAGING_H
 
-#include "src/cli/session.h"
+#include "src/cli/prompt/session.h"
 
 struct pager {
 	struct session *session;

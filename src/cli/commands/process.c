@@ -3,8 +3,8 @@
 
 #include "replay/base/text.h"
 #include "src/cli/number.h"
-#include "src/process/keeper.h"
 #include "src/process/procfs.h"
+#include "src/process/watchdog.h"
 
 enum run_variant {
 	RUN_FREELY,

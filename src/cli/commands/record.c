@@ -4,7 +4,7 @@
 #include <inttypes.h>
 
 #include "replay/base/text.h"
-#include "replay/format/save.h"
+#include "replay/format/trail/save.h"
 #include "src/cli/commands/paging.h"
 
 enum {

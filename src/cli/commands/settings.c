@@ -4,8 +4,8 @@
 #include <inttypes.h>
 
 #include "replay/base/text.h"
-#include "src/cli/input.h"
 #include "src/cli/number.h"
+#include "src/cli/subcommands/input.h"
 
 enum setting_kind {
 	SETTING_SWITCH, /* A bool. */

@@ -1,0 +1,296 @@
+#include "replay/decode/pt/pt_emit.h"
+
+#include <inttypes.h>
+
+enum {
+	/* Far more than a processor can hold back. */
+	MAX_TRANSACTION_BLOCKS = 1 << 20,
+	RUNS_AT_ONCE = 256,
+	TSC_PACKET_BITS = 56,
+	MAX_TIME_SHIFT = 63,
+};
+
+void pt_emitter_deinit(struct pt_emitter *emitter)
+{
+	vector_deinit(&emitter->transaction);
+}
+
+static bool has_time(const struct pt_emitter *emitter)
+{
+	return emitter->settings->timing.multiplier;
+}
+
+struct origin pt_emitter_origin(const struct pt_emitter *emitter, struct origin capture,
+				uint64_t tsc)
+{
+	const struct pt_timing *timing = &emitter->settings->timing;
+	const unsigned unknown_bits = 64 - TSC_PACKET_BITS;
+	unsigned shift = MIN(timing->shift, MAX_TIME_SHIFT);
+
+	if (!has_time(emitter) || !tsc)
+		return capture;
+	if (timing->reference)
+		tsc = timing->reference +
+		      (uint64_t)((int64_t)((tsc - timing->reference) << unknown_bits) >>
+				 unknown_bits);
+
+	uint64_t fraction = tsc & (((uint64_t)1 << shift) - 1);
+	capture.time = timing->zero + (tsc >> shift) * timing->multiplier +
+		       (fraction * timing->multiplier >> shift);
+	return capture;
+}
+
+static inline struct bkt_error *add_block(const struct place *place, const struct pt_item *item,
+					  bool speculative)
+{
+	struct block block = {
+		.address = item->address,
+		.count = item->value,
+		.isa = item->is_32_bit ? ISA_X86_32 : ISA_X86_64,
+		.speculative = speculative,
+	};
+
+	return track_add_block(place->track, place->space, &block);
+}
+
+static struct bkt_error *end_transaction(struct pt_emitter *emitter, bool is_committed)
+{
+	size_t count = emitter->transaction.count;
+
+	emitter->transaction.count = 0;
+	for (size_t i = 0; i < count; i++)
+		TRY(add_block(&emitter->place, &emitter->transaction.items[i], !is_committed));
+	return NULL;
+}
+
+static struct bkt_error *locate(struct pt_emitter *emitter, struct origin origin)
+{
+	struct track *old = emitter->place.track;
+
+	emitter->origin = origin;
+	TRY(emitter->host.locate(emitter->host.context, &origin, &emitter->place));
+	if (old && old != emitter->place.track)
+		track_pause(old, PAUSE_FILTER, 0);
+	if (!emitter->owes_gap)
+		return NULL;
+	emitter->owes_gap = false;
+	return track_add_gap(emitter->place.track, GAP_LOST, 0, LOSS_TEXT);
+}
+
+struct bkt_error *pt_emitter_refresh(struct pt_emitter *emitter)
+{
+	struct origin origin = emitter->origin;
+
+	if (!emitter->place.track)
+		return NULL;
+	origin.is_ahead = true;
+	return emitter->host.locate(emitter->host.context, &origin, &emitter->place);
+}
+
+static bool must_wait(struct pt_emitter *emitter, uint64_t time)
+{
+	emitter->waits = time > emitter->horizon;
+	emitter->waits_for = time;
+	return emitter->waits;
+}
+
+struct bkt_error *pt_emitter_move(struct pt_emitter *emitter, struct origin origin)
+{
+	const struct place *place = &emitter->place;
+
+	/* Every thread that ran while we could not follow the trace has lost some. */
+	while (emitter->is_lost && has_time(emitter) && place->track &&
+	       place->until < origin.time) {
+		struct origin between = emitter->origin;
+
+		between.time = place->until;
+		if (must_wait(emitter, between.time))
+			return NULL;
+		TRY(locate(emitter, between));
+		if (track_thread(place->track))
+			TRY(track_add_gap(place->track, GAP_LOST, 0,
+					  "the thread ran while its CPU's trace was lost"));
+	}
+	if (must_wait(emitter, origin.time))
+		return NULL;
+	if (place->track && origin.time >= emitter->origin.time && origin.time < place->until &&
+	    origin.cpu == emitter->origin.cpu && origin.tid == emitter->origin.tid) {
+		emitter->origin = origin;
+		return NULL;
+	}
+	return locate(emitter, origin);
+}
+
+static struct bkt_error *add_error(struct track *track, const struct pt_item *item)
+{
+	switch (item->value) {
+	case pte_bad_query:
+	case pte_bad_retcomp:
+	case pte_retstack_empty:
+		return track_add_gap(track, GAP_INSN_OVERFLOW, item->address,
+				     "the trace does not fit the code at 0x%" PRIx64,
+				     item->address);
+	case pte_bad_insn:
+		return track_add_gap(track, GAP_UNKNOWN_CODE, item->address,
+				     "libipt cannot decode the code after 0x%" PRIx64,
+				     item->address);
+	case pte_not_supported:
+		return track_add_gap(track, GAP_UNKNOWN_CODE, 0, "16-bit code is not supported");
+	default:
+		return track_add_gap(track, GAP_BAD_TRACE, 0, "the trace is damaged: %s",
+				     pt_errstr(item->value));
+	}
+}
+
+static struct bkt_error *add_gap(const struct place *place, const struct pt_item *item)
+{
+	switch (item->kind) {
+	case ITEM_OVERFLOW:
+		return track_add_gap(place->track, GAP_LOST, 0,
+				     "the processor made trace faster than it could write it");
+	case ITEM_MISSING_CODE:
+		return track_add_missing_code(place->track, place->space, item->address);
+	case ITEM_LOST_CALLER:
+		return track_add_gap(place->track, GAP_UNKNOWN_CODE, item->address,
+				     "the way on from 0x%" PRIx64
+				     " depends on code that is missing",
+				     item->address);
+	case ITEM_ENDLESS_LOOP:
+		return track_add_gap(place->track, GAP_INSN_OVERFLOW, item->address,
+				     "the trace goes on, but the code at 0x%" PRIx64
+				     " loops for ever",
+				     item->address);
+	default:
+		return add_error(place->track, item);
+	}
+}
+
+static struct bkt_error *add_event(struct pt_emitter *emitter, const struct pt_item *item)
+{
+	const struct place *place = &emitter->place;
+	struct mark mark = { .kind = MARK_NOTE, .text = "transaction aborted" };
+	enum pause_cause cause = item->value;
+
+	TRY(end_transaction(emitter, item->kind == ITEM_COMMIT));
+	switch (item->kind) {
+	case ITEM_COMMIT:
+		return NULL;
+	case ITEM_ABORT:
+		return track_add_mark(place->track, &mark);
+	case ITEM_PAUSE:
+		if (cause == PAUSE_KERNEL && emitter->settings->filtered)
+			cause = PAUSE_FILTER;
+		track_pause(place->track, cause, item->address);
+		return NULL;
+	case ITEM_INTERRUPT:
+		mark = (struct mark){ .kind = MARK_EXCEPTION,
+				      .address = item->address,
+				      .mapping = space_mapping_at(place->space, item->address),
+				      .text = "interrupt" };
+		return track_add_mark(place->track, &mark);
+	default:
+		emitter->is_lost = true;
+		return add_gap(place, item);
+	}
+}
+
+static struct bkt_error *add_item(struct pt_emitter *emitter, const struct pt_item *item)
+{
+	if (item->kind != ITEM_BLOCK)
+		return add_event(emitter, item);
+	emitter->is_lost = false;
+	if (emitter->transaction.count &&
+	    (!item->in_transaction || emitter->transaction.count == MAX_TRANSACTION_BLOCKS))
+		TRY(end_transaction(emitter, false));
+	if (item->in_transaction)
+		return vector_push(&emitter->transaction, *item);
+	return add_block(&emitter->place, item, false);
+}
+
+static inline bool is_plain_block(const struct pt_item *item)
+{
+	return item->kind == ITEM_BLOCK && !item->in_transaction;
+}
+
+/* libipt counts a block's instructions in 16 bits. */
+static inline uint32_t shape_of(const struct pt_item *item)
+{
+	return item->value << 1 | item->is_32_bit;
+}
+
+static inline struct pt_memo_entry *memo_entry(struct pt_memo *memo, const struct pt_item *item)
+{
+	return &memo->entries[(item->address ^ item->address >> PT_MEMO_BITS) %
+			      ARRAY_SIZE(memo->entries)];
+}
+
+/*
+ * Takes the blocks that the memo knows from the start of ITEMS, which follow a block. The track
+ * must see the last of a row itself, to know where the thread is.
+ */
+static struct bkt_error *add_known_blocks(struct pt_emitter *emitter, const struct pt_item *items,
+					  size_t count, size_t *taken, uint64_t *weight)
+{
+	run_id ids[RUNS_AT_ONCE];
+	uint64_t version = emitter->place.version;
+	uint64_t insns = 0;
+	size_t known = 0;
+
+	for (count = MIN(count, RUNS_AT_ONCE); known < count; known++) {
+		const struct pt_item *item = &items[known];
+		const struct pt_memo_entry *entry = memo_entry(emitter->memo, item);
+
+		if (!is_plain_block(item) || entry->address != item->address ||
+		    entry->shape != shape_of(item) || entry->version != version)
+			break;
+		ids[known] = entry->id;
+		insns += item->value;
+	}
+	if (known && (known == count || !is_plain_block(&items[known])))
+		insns -= items[--known].value;
+	*taken += known;
+	*weight += insns;
+	return track_add_runs(emitter->place.track, ids, known);
+}
+
+struct bkt_error *pt_emitter_add(struct pt_emitter *emitter, const struct pt_item *items,
+				 size_t count, size_t *taken, uint64_t *weight)
+{
+	for (*taken = 0; *taken < count && items[*taken].kind != ITEM_TIME;) {
+		const struct pt_item *item = &items[(*taken)++];
+
+		TRY(add_item(emitter, item));
+		*weight += pt_item_weight(item);
+
+		run_id id = is_plain_block(item) ? track_last_run(emitter->place.track) : 0;
+		if (!id)
+			continue;
+		*memo_entry(emitter->memo, item) =
+			(struct pt_memo_entry){ item->address, emitter->place.version,
+						shape_of(item), id };
+		TRY(add_known_blocks(emitter, item + 1, count - *taken, taken, weight));
+	}
+	return NULL;
+}
+
+struct bkt_error *pt_emitter_break(struct pt_emitter *emitter, enum capture_start start)
+{
+	struct track *track = emitter->place.track;
+
+	if (!track) {
+		emitter->owes_gap |= start == CAPTURE_AFTER_LOSS;
+		return NULL;
+	}
+	TRY(end_transaction(emitter, false));
+	if (start != CAPTURE_AFTER_LOSS) {
+		track_pause(track, PAUSE_FILTER, 0);
+		return NULL;
+	}
+	emitter->is_lost = true;
+	return track_add_gap(track, GAP_LOST, 0, LOSS_TEXT);
+}
+
+struct bkt_error *pt_emitter_finish(struct pt_emitter *emitter, struct origin last)
+{
+	return emitter->owes_gap ? locate(emitter, last) : end_transaction(emitter, false);
+}

@@ -1,0 +1,66 @@
+/* Puts the items of PT segments on the tracks of the threads that they belong to. */
+#ifndef BACKTRAIL_DECODE_PT_PT_EMIT_H
+#define BACKTRAIL_DECODE_PT_PT_EMIT_H
+
+#include "replay/decode/pt/pt.h"
+#include "replay/decode/pt/pt_walk.h"
+
+enum {
+	PT_MEMO_BITS = 14,
+};
+
+/* The run ids of blocks that were seen lately. All zeros is empty. */
+struct pt_memo {
+	struct pt_memo_entry {
+		uint64_t address;
+		uint64_t version;
+		uint32_t shape;
+		run_id id;
+	} entries[1 << PT_MEMO_BITS];
+};
+
+/* Fill in the first four members, and leave the rest zero. */
+struct pt_emitter {
+	struct pt_memo *memo;
+	const struct pt_settings *settings;
+	struct decoder_host host;
+	uint64_t horizon;
+
+	struct origin origin;
+	struct place place; /* Its track is NULL at first. */
+	bool is_lost;       /* A gap was the last thing, so other threads may have run unseen. */
+	bool owes_gap;      /* Trace was lost before it was known whose it was. */
+	bool waits;
+	uint64_t waits_for;
+	pt_item_vector transaction; /* Blocks whose fate is still open. */
+};
+
+void pt_emitter_deinit(struct pt_emitter *emitter);
+
+/* CAPTURE's origin, at the time that TSC stands for if that can be told. */
+struct origin pt_emitter_origin(const struct pt_emitter *emitter, struct origin capture,
+				uint64_t tsc);
+
+/* Goes on to ORIGIN, unless it has to wait. */
+MUST_CHECK struct bkt_error *pt_emitter_move(struct pt_emitter *emitter, struct origin origin);
+
+/* Asks for the place again, after the host may have been asked about another. */
+MUST_CHECK struct bkt_error *pt_emitter_refresh(struct pt_emitter *emitter);
+
+/* Takes items up to the first time. Adds to *WEIGHT that of the items taken. */
+MUST_CHECK struct bkt_error *pt_emitter_add(struct pt_emitter *emitter, const struct pt_item *items,
+					    size_t count, size_t *taken, uint64_t *weight);
+
+/* The trace does not go on from where it was. */
+MUST_CHECK struct bkt_error *pt_emitter_break(struct pt_emitter *emitter, enum capture_start start);
+
+/* There is no more for now. LAST is the origin of the last capture. */
+MUST_CHECK struct bkt_error *pt_emitter_finish(struct pt_emitter *emitter, struct origin last);
+
+/* A measure of progress that does not depend on where libipt happens to end its blocks. */
+static inline uint32_t pt_item_weight(const struct pt_item *item)
+{
+	return item->kind == ITEM_BLOCK ? item->value : 1;
+}
+
+#endif

@@ -1,0 +1,240 @@
+#include "replay/decode/pt/pt_pool.h"
+
+#include <sched.h>
+#include <signal.h>
+
+enum {
+	MAX_JOB_ITEMS = 1 << 18,
+	MAX_MTC_PERIOD = 15,
+};
+
+static struct pt_walk make_walk(struct pt_shared *shared, size_t worker)
+{
+	return (struct pt_walk){
+		.config = shared->config,
+		.window = { .code = shared->code,
+			    .caches = &shared->workers[worker].caches,
+			    .is_owner = worker == 0 },
+	};
+}
+
+struct pt_walk pt_pool_make_walk(struct pt_shared *shared)
+{
+	struct pt_walk walk = make_walk(shared, 0);
+
+	walk.stops_at_times = true;
+	return walk;
+}
+
+/* The lock is held. */
+static void unqueue(struct pt_shared *shared, struct pt_job *job)
+{
+	struct pt_job **link = &shared->first_queued;
+	struct pt_job *previous = NULL;
+
+	for (; *link != job; link = &previous->next_queued)
+		previous = *link;
+	*link = job->next_queued;
+	if (shared->last_queued == job)
+		shared->last_queued = previous;
+	job->state = JOB_IDLE;
+}
+
+/* The lock is held, except while walking. If a walk fails, the decoder's own will say why. */
+static void run_first_job(struct pt_worker *worker)
+{
+	struct pt_shared *shared = worker->shared;
+	struct pt_job *job = shared->first_queued;
+
+	unqueue(shared, job);
+	job->state = JOB_RUNNING;
+	pthread_mutex_unlock(&shared->lock);
+
+	pt_walk_begin(&worker->walk, &job->segment);
+
+	struct bkt_error *error = pt_walk_run(&worker->walk, job->view, &job->items, MAX_JOB_ITEMS);
+	job->is_complete = !error && worker->walk.state == WALK_DONE;
+	if (error)
+		job->items.count = 0;
+	error_free(error);
+
+	pthread_mutex_lock(&shared->lock);
+	job->state = JOB_DONE;
+	pthread_cond_signal(&shared->job_done);
+}
+
+static void *work(void *context)
+{
+	struct pt_worker *worker = context;
+	struct pt_shared *shared = worker->shared;
+
+	pthread_mutex_lock(&shared->lock);
+	while (!shared->is_closing) {
+		if (shared->first_queued)
+			run_first_job(worker);
+		else
+			pthread_cond_wait(&shared->job_queued, &shared->lock);
+	}
+	pthread_mutex_unlock(&shared->lock);
+	return NULL;
+}
+
+/* Signals are for the program's own threads. Without workers, the owner does all the work. */
+static void start_workers(struct pt_shared *shared)
+{
+	sigset_t all;
+	sigset_t old;
+
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &old);
+	for (; shared->started_count < shared->worker_count; shared->started_count++) {
+		struct pt_worker *worker = &shared->workers[shared->started_count];
+
+		if (pthread_create(&worker->thread, NULL, work, worker) != 0)
+			break;
+	}
+	shared->worker_count = shared->started_count;
+	pthread_sigmask(SIG_SETMASK, &old, NULL);
+}
+
+void pt_pool_submit(struct pt_shared *shared, struct pt_job *job)
+{
+	if (shared->started_count < shared->worker_count)
+		start_workers(shared);
+	if (shared->spare_items.count)
+		job->items = shared->spare_items.items[--shared->spare_items.count];
+
+	pthread_mutex_lock(&shared->lock);
+	job->state = JOB_QUEUED;
+	if (shared->last_queued)
+		shared->last_queued->next_queued = job;
+	else
+		shared->first_queued = job;
+	shared->last_queued = job;
+	pthread_cond_signal(&shared->job_queued);
+	pthread_mutex_unlock(&shared->lock);
+}
+
+void pt_pool_collect(struct pt_shared *shared, struct pt_job *job)
+{
+	if (!job->view)
+		return;
+	pthread_mutex_lock(&shared->lock);
+	if (job->state == JOB_QUEUED)
+		unqueue(shared, job);
+	while (job->state == JOB_RUNNING) {
+		if (shared->first_queued)
+			run_first_job(&shared->workers[0]);
+		else
+			pthread_cond_wait(&shared->job_done, &shared->lock);
+	}
+	pthread_mutex_unlock(&shared->lock);
+}
+
+void pt_pool_discard(struct pt_shared *shared, struct pt_job *job)
+{
+	pt_pool_collect(shared, job);
+	pt_view_release(job->view);
+	vector_deinit(&job->segment.bytes);
+	if (!job->items.capacity)
+		return;
+
+	/* Memory that is used again costs no page faults. */
+	job->items.count = 0;
+
+	struct bkt_error *error = vector_push(&shared->spare_items, job->items);
+	if (error)
+		vector_deinit(&job->items);
+	error_free(error);
+}
+
+static void set_errata(struct pt_config *config, struct pt_model model,
+		       const struct observer *observer)
+{
+	if (!model.family)
+		return;
+	config->cpu = (struct pt_cpu){ pcv_intel, model.family, model.model, model.stepping };
+	if (pt_cpu_errata(&config->errata, &config->cpu) >= 0)
+		return;
+	config->errata = (struct pt_errata){ 0 };
+	observer_notice(
+		observer,
+		"libipt does not know CPU %u/%u/%u; decoding without workarounds for errata",
+		model.family, model.model, model.stepping);
+}
+
+static struct pt_config make_config(const struct pt_settings *settings,
+				    const struct observer *observer)
+{
+	struct pt_config config = {
+		.size = sizeof(config),
+		.cpuid_0x15_eax = settings->timing.crystal_ticks,
+		.cpuid_0x15_ebx = settings->timing.tsc_ticks,
+		.mtc_freq = MIN(settings->timing.mtc_period, MAX_MTC_PERIOD),
+		.nom_freq = settings->timing.nominal_ratio,
+	};
+
+	/* Without these two, a jump or call to itself overflows libipt's stack. */
+	config.flags.variant.block.end_on_call = 1;
+	config.flags.variant.block.end_on_jump = 1;
+
+	/* In the kernel, one thread gives way to another with tracing on. */
+	config.flags.variant.block.enable_tick_events =
+		settings->traces_kernel && settings->timing.multiplier;
+	set_errata(&config, settings->model, observer);
+	return config;
+}
+
+static size_t usable_cores(void)
+{
+	cpu_set_t cores;
+
+	return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}
+
+struct bkt_error *pt_shared_create(struct trace *trace, const struct pt_settings *settings,
+				   struct pt_shared **ret)
+{
+	AUTO_FREE struct pt_shared *shared = calloc(1, sizeof(*shared));
+
+	if (!shared)
+		return error_no_memory();
+	TRY(pt_code_create(trace->image, &shared->code));
+	shared->settings = *settings;
+	shared->config = make_config(settings, trace->observer);
+	shared->worker_count = MIN(usable_cores(), MAX_PT_WORKERS);
+	shared->started_count = 1;
+	for (size_t i = 0; i < MAX_PT_WORKERS; i++) {
+		shared->workers[i].shared = shared;
+		shared->workers[i].walk = make_walk(shared, i);
+	}
+	pthread_mutex_init(&shared->lock, NULL);
+	pthread_cond_init(&shared->job_queued, NULL);
+	pthread_cond_init(&shared->job_done, NULL);
+	*ret = TAKE(shared);
+	return NULL;
+}
+
+void pt_shared_destroy(struct pt_shared *shared)
+{
+	if (!shared)
+		return;
+	pthread_mutex_lock(&shared->lock);
+	shared->is_closing = true;
+	pthread_cond_broadcast(&shared->job_queued);
+	pthread_mutex_unlock(&shared->lock);
+	for (size_t i = 0; i < shared->started_count; i++) {
+		if (i)
+			pthread_join(shared->workers[i].thread, NULL);
+		pt_walk_deinit(&shared->workers[i].walk);
+		pt_caches_deinit(&shared->workers[i].caches);
+	}
+	vector_for_each(items, &shared->spare_items)
+		vector_deinit(items);
+	vector_deinit(&shared->spare_items);
+	pt_code_destroy(shared->code);
+	pthread_cond_destroy(&shared->job_done);
+	pthread_cond_destroy(&shared->job_queued);
+	pthread_mutex_destroy(&shared->lock);
+	free(shared);
+}

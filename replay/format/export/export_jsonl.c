@@ -1,0 +1,93 @@
+/* JSON Lines: a segment, a gap or an event a line. */
+#include "replay/format/export/export.h"
+
+#include <inttypes.h>
+
+#include "replay/format/export/json.h"
+#include "replay/history/query/walk.h"
+
+static const char *const entry_names[] = {
+	[SEGMENT_SWITCH] = "switch",
+	[SEGMENT_CALL] = "call",
+	[SEGMENT_TAIL_CALL] = "tail-call",
+	[SEGMENT_RETURN] = "return",
+	[SEGMENT_STRAY_RETURN] = "stray-return",
+	[SEGMENT_UNWIND] = "unwind",
+	[SEGMENT_CONTEXT] = "context",
+	[SEGMENT_HANDLER] = "handler",
+};
+
+struct lines {
+	const struct export *export;
+	uint32_t thread;
+	int64_t lowest_level;
+};
+
+static void write_call_details(const struct lines *lines, const struct segment *segment)
+{
+	struct image *image = lines->export->trace->image;
+	FILE *stream = lines->export->stream;
+	mapping_id mapping = image_function(image, segment->function).mapping;
+	const struct module *module = image_mapping(image, mapping).module;
+
+	fprintf(stream, ",\"level\":%" PRId64 ",\"entry\":\"%s\",\"function\":",
+		segment->level - lines->lowest_level, entry_names[segment->entry]);
+	json_write_string(stream, image_function_name(image, segment->function));
+	fputs(",\"module\":", stream);
+	json_write_string(stream, module ? module_path(module) : NULL);
+}
+
+static struct bkt_error *write_segment(void *context, const struct segment *segment)
+{
+	const struct lines *lines = context;
+	FILE *stream = lines->export->stream;
+	bool is_gap = segment->entry == SEGMENT_GAP;
+
+	fprintf(stream,
+		"{\"type\":\"%s\",\"thread\":%" PRIu32 ",\"number\":%" PRIu64 ",\"first\":%" PRIu64
+		",\"last\":%" PRIu64,
+		is_gap ? "gap" : "segment", lines->thread, segment->number, segment->first,
+		segment->last);
+	if (is_gap) {
+		fprintf(stream, ",\"reason\":\"%s\"", json_mark_name(&segment->mark));
+		json_write_mark_details(stream, &segment->mark);
+	} else {
+		write_call_details(lines, segment);
+	}
+	fputs("}\n", stream);
+	return export_check(lines->export);
+}
+
+static struct bkt_error *write_event(void *context, uint64_t number, const struct mark *mark)
+{
+	const struct lines *lines = context;
+	FILE *stream = lines->export->stream;
+
+	fprintf(stream,
+		"{\"type\":\"event\",\"thread\":%" PRIu32 ",\"before\":%" PRIu64
+		",\"event\":\"%s\"",
+		lines->thread, number, json_mark_name(mark));
+	json_write_mark_details(stream, mark);
+	fputs("}\n", stream);
+	return export_check(lines->export);
+}
+
+static struct bkt_error *write_jsonl(const struct export *export)
+{
+	vector_for_each(thread, &export->trace->threads) {
+		if (!export_has_thread(export, *thread))
+			continue;
+
+		struct history *history = (*thread)->history;
+		struct lines lines = { export, (*thread)->id, history_stats(history).lowest_level };
+		struct segment_visitor visitor = { write_segment, write_event, &lines };
+		TRY(history_walk(history, export->first, export->last, &visitor, export->observer));
+	}
+	return NULL;
+}
+
+const struct export_format jsonl_export = {
+	.name = "jsonl",
+	.summary = "a JSON object for each row of the call history, gap and event",
+	.write = write_jsonl,
+};

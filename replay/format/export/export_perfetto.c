@@ -1,0 +1,103 @@
+/* Chrome's trace events, which Perfetto opens. An instruction lasts one microsecond. */
+#include "replay/format/export/export.h"
+
+#include <inttypes.h>
+
+#include "replay/base/text.h"
+#include "replay/format/export/json.h"
+#include "replay/history/query/invocations.h"
+
+struct timeline {
+	const struct export *export;
+	const struct trace_thread *thread;
+	const char *separator;
+};
+
+/* Thread numbers name the tracks: the kernel's ids may be unknown, or used twice. */
+static FILE *begin_event(struct timeline *timeline, char phase, uint64_t number)
+{
+	FILE *stream = timeline->export->stream;
+
+	fprintf(stream,
+		"%s\n{\"ph\":\"%c\",\"pid\":%" PRId32 ",\"tid\":%" PRIu32 ",\"ts\":%" PRIu64,
+		timeline->separator, phase, MAX(timeline->thread->pid, 1), timeline->thread->id,
+		number);
+	timeline->separator = ",";
+	return stream;
+}
+
+static struct bkt_error *end_event(const struct timeline *timeline)
+{
+	fputc('}', timeline->export->stream);
+	return export_check(timeline->export);
+}
+
+static struct bkt_error *begin_slice(void *context, uint64_t number, function_id function)
+{
+	struct timeline *timeline = context;
+	FILE *stream = begin_event(timeline, 'B', number);
+
+	fputs(",\"name\":", stream);
+	json_write_string(stream, image_function_name(timeline->export->trace->image, function));
+	return end_event(timeline);
+}
+
+static struct bkt_error *end_slice(void *context, uint64_t number)
+{
+	begin_event(context, 'E', number);
+	return end_event(context);
+}
+
+static struct bkt_error *write_instant(void *context, uint64_t number, const struct mark *mark)
+{
+	FILE *stream = begin_event(context, 'i', number);
+	const char *name = json_mark_name(mark);
+
+	fprintf(stream, ",\"s\":\"t\",\"name\":\"%s\",\"args\":{\"kind\":\"%s\"",
+		mark->kind == MARK_GAP ? "gap" : name, name);
+	json_write_mark_details(stream, mark);
+	fputc('}', stream);
+	return end_event(context);
+}
+
+static struct bkt_error *name_track(struct timeline *timeline)
+{
+	const struct trace_thread *thread = timeline->thread;
+	FILE *stream = begin_event(timeline, 'M', 0);
+
+	fputs(",\"name\":\"thread_name\",\"args\":{\"name\":\"", stream);
+	text_write(stream, TEXT_JSON, *thread->name ? thread->name : "thread");
+	if (thread->tid)
+		fprintf(stream, " (LWP %" PRId32 ")", thread->tid);
+	fputs("\"}", stream);
+	return end_event(timeline);
+}
+
+static struct bkt_error *write_perfetto(const struct export *export)
+{
+	struct timeline timeline = { .export = export, .separator = "" };
+	struct invocation_visitor visitor = {
+		.enter = begin_slice,
+		.leave = end_slice,
+		.mark = write_instant,
+		.context = &timeline,
+	};
+
+	fputs("{\"traceEvents\":[", export->stream);
+	vector_for_each(thread, &export->trace->threads) {
+		if (!export_has_thread(export, *thread))
+			continue;
+		timeline.thread = *thread;
+		TRY(name_track(&timeline));
+		TRY(history_walk_invocations((*thread)->history, export->first, export->last,
+					     &visitor, export->observer));
+	}
+	fputs("\n]}\n", export->stream);
+	return NULL;
+}
+
+const struct export_format perfetto_export = {
+	.name = "perfetto",
+	.summary = "Chrome trace events, with instruction numbers as time",
+	.write = write_perfetto,
+};

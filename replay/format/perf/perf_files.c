@@ -1,0 +1,245 @@
+/* Finds the files that a recording mapped, and makes sure that they are the same builds. */
+#include "replay/format/perf/perf_index.h"
+
+#include <sys/stat.h>
+#include <sys/utsname.h>
+
+#include "replay/base/text.h"
+#include "replay/format/code_files.h"
+
+enum {
+	MAX_LISTED_FILES = 1000,
+};
+
+struct build_id_text {
+	char digits[2 * MAX_BUILD_ID_SIZE + 1];
+};
+
+static struct build_id_text spell(const struct build_id *id)
+{
+	struct build_id_text text = { "" };
+
+	for (size_t i = 0; i < id->size; i++)
+		snprintf(text.digits + 2 * i, sizeof("00"), "%02x", id->bytes[i]);
+	return text;
+}
+
+/* perf cuts an ID to 20 bytes, and older versions pad a shorter one with zeros. */
+static bool is_same_build(const struct build_id *a, const struct build_id *b)
+{
+	for (size_t i = 0; i < PERF_BUILD_ID_SIZE; i++) {
+		if ((i < a->size ? a->bytes[i] : 0) != (i < b->size ? b->bytes[i] : 0))
+			return false;
+	}
+	return true;
+}
+
+static bool is_known(const struct build_id *id)
+{
+	return !is_same_build(id, &(struct build_id){ 0 });
+}
+
+struct bkt_error *perf_add_file(struct perf_data *data, const char *path,
+				const struct build_id *build_id, uint32_t *ret)
+{
+	struct perf_sideband *sideband = data->sideband;
+	uint64_t key =
+		hash_bytes(path, strlen(path), hash_bytes(build_id->bytes, build_id->size, 0));
+	uint64_t number;
+
+	while ((number = hash_map_get(&sideband->file_index, key)) &&
+	       strcmp(sideband->files.items[number - 1].path, path) != 0)
+		key++;
+	if (!number) {
+		AUTO_FREE char *copy = strdup(path);
+
+		if (!copy)
+			return error_no_memory();
+		TRY(vector_push(&sideband->files, (struct perf_file){ TAKE(copy), *build_id }));
+		number = sideband->files.count;
+		TRY(hash_map_put(&sideband->file_index, key, number));
+	}
+	*ret = (uint32_t)(number - 1);
+	return NULL;
+}
+
+struct bkt_error *perf_set_build_id(struct perf_data *data, const char *path,
+				    const struct build_id *build_id)
+{
+	uint32_t index = 0;
+
+	TRY(perf_add_file(data, path, &(struct build_id){ 0 }, &index));
+	data->sideband->files.items[index].build_id = *build_id;
+	return NULL;
+}
+
+static bool is_right_machine(const struct perf_data *data, const struct module *module)
+{
+	struct module_header header = module_header(module);
+
+	return !header.is_elf ||
+	       (header.has_isa && isa_is_x86(header.isa) == isa_is_x86(data->trace->isa));
+}
+
+/* Takes MODULE, which was found at PLACE, if it is FILE. */
+static void consider(struct perf_data *data, struct perf_file *file, struct module *module,
+		     const char *place)
+{
+	struct build_id id = module_build_id(module);
+
+	if (is_known(&file->build_id) && !is_same_build(&file->build_id, &id))
+		observer_notice(data->observer,
+				"%s is not used: its build ID is %s, but %s was recorded", place,
+				id.size ? spell(&id).digits : "missing",
+				spell(&file->build_id).digits);
+	else if (!is_right_machine(data, module))
+		observer_notice(data->observer, "%s is not used: it is for another processor",
+				place);
+	else
+		file->module = module;
+}
+
+/* Takes PLACE over. */
+static struct bkt_error *look_at(struct perf_data *data, struct perf_file *file, char *place)
+{
+	AUTO_FREE char *owned = place;
+	struct module *module = NULL;
+	struct stat status;
+
+	if (!place)
+		return error_no_memory();
+	if (file->module || stat(place, &status) < 0 || !S_ISREG(status.st_mode))
+		return NULL;
+
+	struct bkt_error *error = image_add_file(data->trace->image, file->path, place, &module);
+	if (error && error->code == BKT_ERROR_NO_MEMORY)
+		return error;
+	if (error)
+		observer_notice(data->observer, "%s", error->message);
+	else
+		consider(data, file, module, place);
+	error_free(error);
+	return NULL;
+}
+
+/* In old caches, an entry is itself the file. */
+static struct bkt_error *look_in_cache(struct perf_data *data, struct perf_file *file,
+				       const char *root, const char *directory)
+{
+	static const char *const leaves[] = { "/elf", "/vdso", "" };
+	struct build_id_text id = spell(&file->build_id);
+
+	if (!root || !is_known(&file->build_id))
+		return NULL;
+	for (size_t i = 0; i < ARRAY_SIZE(leaves); i++)
+		TRY(look_at(data, file,
+			    text_format("%s%s/.build-id/%.2s/%s%s", root, directory, id.digits,
+					id.digits + 2, leaves[i])));
+	return NULL;
+}
+
+static bool is_this_kernel(const struct perf_data *data)
+{
+	const char *release = data->sideband->os_release;
+	struct utsname host;
+
+	return release && data->arch && uname(&host) == 0 && strcmp(release, host.release) == 0 &&
+	       strcmp(data->arch, host.machine) == 0;
+}
+
+/* Our own vDSO will do if it is the same build, or failing that, the same kernel's. */
+static struct bkt_error *look_in_memory(struct perf_data *data, struct perf_file *file,
+					uint64_t address)
+{
+	struct module *module = NULL;
+
+	TRY(code_file_own_vdso(data->trace->image, &module));
+	if (!module)
+		return NULL;
+
+	/* A 32-bit process has a vDSO of its own kind. */
+	struct build_id id = module_build_id(module);
+	if (is_known(&file->build_id) ? is_same_build(&file->build_id, &id)
+				      : is_this_kernel(data) && address > UINT32_MAX)
+		file->module = module;
+	return NULL;
+}
+
+bool perf_file_is_named_by(const struct perf_file *file, const struct code_file *given)
+{
+	return given->is_elf && !given->has_address &&
+	       strcmp(text_base_name(given->path), text_base_name(file->path)) == 0;
+}
+
+struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file, uint64_t address)
+{
+	const struct input_options *options = data->sideband->input->options;
+	bool is_path = file->path[0] == '/' && file->path[1] != '/';
+
+	if (file->module)
+		return NULL;
+	if (++data->sideband->sought_files > MAX_PERF_FILES)
+		return error_new(BKT_ERROR_BAD_DATA, "%s: its trace is of more than %d files",
+				 data->name, MAX_PERF_FILES);
+	vector_for_each(given, &options->code_files) {
+		if (perf_file_is_named_by(file, given))
+			TRY(look_at(data, file, strdup(given->path)));
+	}
+	TRY(look_in_cache(data, file, secure_getenv("PERF_BUILDID_DIR"), ""));
+	TRY(look_in_cache(data, file, secure_getenv("HOME"), "/.debug"));
+	TRY(look_in_cache(data, file, options->symfs, "/.debug"));
+	if (options->symfs)
+		TRY(look_at(data, file,
+			    text_format("%s/%s", options->symfs, file->path + is_path)));
+	if (!file->module && is_path) {
+		TRY(look_at(data, file, strdup(file->path)));
+		if (file->module && options->symfs && !is_known(&file->build_id))
+			observer_notice(data->observer,
+					"%s is not under %s; this machine's is used, unchecked",
+					file->path, options->symfs);
+	}
+	if (!file->module && strcmp(file->path, PERF_VDSO_NAME) == 0)
+		TRY(look_in_memory(data, file, address));
+	if (file->module)
+		return NULL;
+	return image_add_missing(data->trace->image, file->path, &file->module);
+}
+
+static struct bkt_error *list_file(struct perf_data *data, const char *label, size_t number,
+				   const struct perf_file *file)
+{
+	AUTO_FREE char *name = text_format("%s %zu", label, number);
+
+	if (!name)
+		return error_no_memory();
+	if (number > MAX_LISTED_FILES)
+		return NULL;
+	if (!is_known(&file->build_id))
+		return trace_set_fact(data->trace, name, "%s, no build ID recorded", file->path);
+	return trace_set_fact(data->trace, name, "%s, build ID %s", file->path,
+			      spell(&file->build_id).digits);
+}
+
+/* Without one file we cannot see the calls that it makes, so the others may be needed too. */
+struct bkt_error *perf_list_needed_files(struct perf_data *data)
+{
+	struct perf_sideband *sideband = data->sideband;
+	size_t needed = 0;
+	size_t others = 0;
+
+	vector_for_each(file, &sideband->files) {
+		if (file->module && track_set_needs(sideband->tracks, file->module))
+			TRY(list_file(data, "needed file", ++needed, file));
+	}
+	vector_for_each(file, &sideband->files) {
+		if (file->is_user_code && module_kind(file->module) == MODULE_MISSING &&
+		    !track_set_needs(sideband->tracks, file->module))
+			TRY(list_file(data, "other missing file", ++others, file));
+	}
+	if (needed)
+		observer_notice(data->observer,
+				"the trace has gaps for lack of %zu file%s; `backtrail info` lists "
+				"what to put under --symfs",
+				needed, needed == 1 ? "" : "s");
+	return NULL;
+}

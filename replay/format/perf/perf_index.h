@@ -1,0 +1,164 @@
+/* What the files of the perf.data reader share, and the hooks for kinds of trace do not need. */
+#ifndef BACKTRAIL_FORMAT_PERF_PERF_INDEX_H
+#define BACKTRAIL_FORMAT_PERF_PERF_INDEX_H
+
+#include "replay/base/hash_map.h"
+#include "replay/base/reader.h"
+#include "replay/format/format.h"
+#include "replay/format/perf/perf_data.h"
+#include "replay/format/perf/perf_layout.h"
+
+/* The manual states these. */
+enum {
+	MAX_PERF_EVENTS = 4096,
+	MAX_PERF_EVENT_IDS = 1 << 20,
+	MAX_PERF_FILES = 1 << 14, /* Of the processes that were traced. */
+	MAX_PERF_QUEUES = 1 << 16,
+	MAX_PERF_THREADS = 1 << 16,
+	MAX_PERF_CHANGES = 1 << 22, /* Mappings, with those that children inherit, and names. */
+	MAX_PERF_SECTION_SIZE = 64 << 20,
+	MAX_SNAPSHOT_SIZE = 1 << 28,
+	/* Compressed records may expand to this allowance, and this many times their size. */
+	EXPANSION_ALLOWANCE = 16 << 20,
+	MAX_EXPANSION = 200,
+};
+
+/* Something that was mapped. The same path may stand for several builds. */
+struct perf_file {
+	char *path;
+	struct build_id build_id;
+	struct module *module; /* NULL until it is looked for. */
+	bool is_user_code;     /* Of a process that was traced. */
+};
+
+enum change_kind {
+	CHANGE_MAP,
+	CHANGE_EXEC,
+	CHANGE_RENAME,
+	CHANGE_FORK,
+	CHANGE_EXIT,
+};
+
+enum {
+	COMM_SIZE = 16,
+	KERNEL_PID = -1,
+};
+
+struct perf_change {
+	uint64_t time;
+	uint32_t order; /* In the file. */
+	enum change_kind kind;
+	int32_t pid;
+	int32_t tid;
+	union {
+		struct {
+			uint64_t start;
+			uint64_t end;
+			uint64_t file_offset;
+			uint32_t file;
+		} map;
+		struct {
+			int32_t pid;
+			int32_t tid;
+		} parent;
+		char name[COMM_SIZE];
+	};
+};
+
+/* From TIME on, CPU runs TID. */
+struct perf_switch {
+	uint64_t time;
+	uint64_t order;
+	int32_t cpu;
+	int32_t tid;     /* UNKNOWN_ID if the record tells only that a thread has left. */
+	int32_t leaving; /* For a record of a switch out, or else UNKNOWN_ID. */
+	bool is_aux; /* No switch: an AUX record, which shows that TID was still being traced. */
+};
+
+struct perf_aux {
+	uint64_t start;
+	uint64_t end;
+	uint64_t flags;
+	uint64_t order;
+	struct origin origin;
+};
+
+struct perf_exec {
+	uint64_t time;
+	const char *program; /* Or NULL. */
+	uint64_t entry;      /* Where the kernel starts it, or 0. */
+	bool awaits_loader;  /* The next mapping has the entry. */
+};
+
+struct perf_sideband {
+	const struct input *input;
+	struct hash_map event_ids; /* To one more than an index into the attrs. */
+	char *os_release;
+	uint64_t data_offset;
+	uint64_t data_end;
+	bool is_cut_short;
+
+	uint64_t record_count;
+	uint64_t type_counts[RECORD_TYPE_LIMIT];
+	uint64_t lost_records;
+	uint64_t latest_time;
+	VECTOR(struct perf_change) changes;
+	VECTOR(struct perf_switch) switches;
+	VECTOR(struct perf_aux) auxes;
+	struct hash_map pids;        /* From a tid to one more than its pid. */
+	struct hash_map queue_index; /* To one more than an index. */
+	int32_t first_tid;
+
+	VECTOR(struct perf_file) files;
+	size_t sought_files;
+	struct hash_map file_index; /* To one more than an index. */
+
+	struct perf_threads *threads;
+	struct track_set *tracks;
+	uint64_t bytes_read;
+};
+
+/* perf_header.c */
+MUST_CHECK struct bkt_error *perf_read_header(struct perf_data *data);
+MUST_CHECK struct bkt_error *perf_read_attr_record(struct perf_data *data, struct reader *body);
+MUST_CHECK struct bkt_error *perf_read_build_id(struct perf_data *data, uint16_t misc,
+						struct reader *body);
+MUST_CHECK struct bkt_error *perf_read_feature(struct perf_data *data, uint64_t feature,
+					       struct reader *body);
+
+/* perf_stream.c */
+MUST_CHECK struct bkt_error *perf_read_records(struct perf_data *data);
+
+/* perf_records.c: a record that the kernel wrote. */
+MUST_CHECK struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint16_t misc,
+					       struct reader *body);
+
+/* perf_queues.c */
+MUST_CHECK struct bkt_error *perf_add_buffer(struct perf_data *data, int32_t cpu, int32_t tid,
+					     struct perf_buffer buffer);
+MUST_CHECK struct bkt_error *perf_cut_fragments(struct perf_data *data);
+
+/* perf_files.c */
+MUST_CHECK struct bkt_error *perf_add_file(struct perf_data *data, const char *path,
+					   const struct build_id *build_id, uint32_t *ret);
+/* Gives the file of that path the build ID, unless its mappings have their own. */
+MUST_CHECK struct bkt_error *perf_set_build_id(struct perf_data *data, const char *path,
+					       const struct build_id *build_id);
+bool perf_file_is_named_by(const struct perf_file *file, const struct code_file *given);
+/* Sets the module of FILE, which is mapped at ADDRESS; to a missing one if need be. */
+MUST_CHECK struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
+					    uint64_t address);
+MUST_CHECK struct bkt_error *perf_list_needed_files(struct perf_data *data);
+
+/* perf_threads.c: sets up the host, and after decoding completes the trace. */
+MUST_CHECK struct bkt_error *perf_threads_create(struct perf_data *data);
+MUST_CHECK struct bkt_error *perf_threads_finish(struct perf_data *data);
+void perf_threads_destroy(struct perf_threads *threads);
+/* The last one by ORIGIN's time in its thread, which is known. *RET stays as it is if none. */
+MUST_CHECK struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *origin,
+					    struct perf_exec *ret);
+
+/* perf_untimed.c: cuts Intel's fragments where each new program starts, and warns of doubt. */
+MUST_CHECK struct bkt_error *perf_prepare_untimed(struct perf_data *data);
+
+#endif

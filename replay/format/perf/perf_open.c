@@ -1,0 +1,220 @@
+/* Reads a perf.data file: indexes it, has its trace decoded, and says what it held. */
+#include "replay/format/perf/perf_index.h"
+
+#include <inttypes.h>
+
+#include "replay/base/text.h"
+
+static const struct perf_auxtrace *const auxtraces[] = {
+	&perf_auxtrace_pt,
+	&perf_auxtrace_bts,
+	&perf_auxtrace_coresight,
+};
+
+static const char *const record_names[RECORD_TYPE_LIMIT] = {
+	[RECORD_MMAP] = "MMAP",
+	[RECORD_LOST] = "LOST",
+	[RECORD_COMM] = "COMM",
+	[RECORD_EXIT] = "EXIT",
+	[RECORD_FORK] = "FORK",
+	[RECORD_SAMPLE] = "SAMPLE",
+	[RECORD_MMAP2] = "MMAP2",
+	[RECORD_AUX] = "AUX",
+	[RECORD_ITRACE_START] = "ITRACE_START",
+	[RECORD_SWITCH] = "SWITCH",
+	[RECORD_SWITCH_CPU_WIDE] = "SWITCH_CPU_WIDE",
+	[RECORD_AUX_OUTPUT_HW_ID] = "AUX_OUTPUT_HW_ID",
+	[RECORD_HEADER_ATTR] = "HEADER_ATTR",
+	[RECORD_HEADER_BUILD_ID] = "HEADER_BUILD_ID",
+	[RECORD_FINISHED_ROUND] = "FINISHED_ROUND",
+	[RECORD_AUXTRACE_INFO] = "AUXTRACE_INFO",
+	[RECORD_AUXTRACE] = "AUXTRACE",
+	[RECORD_TIME_CONV] = "TIME_CONV",
+	[RECORD_HEADER_FEATURE] = "HEADER_FEATURE",
+	[RECORD_COMPRESSED] = "COMPRESSED",
+	[RECORD_COMPRESSED2] = "COMPRESSED2",
+};
+
+static bool recognises(const struct input *input)
+{
+	return input->head_size >= PERF_MAGIC_SIZE &&
+	       (memcmp(input->head, PERF_MAGIC, PERF_MAGIC_SIZE) == 0 ||
+		memcmp(input->head, PERF_SWAPPED_MAGIC, PERF_MAGIC_SIZE) == 0);
+}
+
+static const struct perf_auxtrace *find_auxtrace(const struct perf_data *data)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(auxtraces); i++) {
+		if (auxtraces[i]->type == data->auxtrace_type)
+			return auxtraces[i];
+	}
+	return NULL;
+}
+
+static struct bkt_error *no_branch_trace(const struct perf_data *data)
+{
+	if (data->sideband->is_cut_short && !data->auxtrace_type)
+		return error_new(BKT_ERROR_BAD_DATA, "%s ends before any branch trace", data->name);
+	return error_new(BKT_ERROR_BAD_DATA,
+			 "%s holds no branch trace. Record one with `perf record -e intel_pt//u "
+			 "PROG`, on Arm with `perf record -e cs_etm//u PROG`, or without trace "
+			 "hardware with `backtrail record -- PROG`",
+			 data->name);
+}
+
+static bool is_snapshot(const struct perf_data *data)
+{
+	static const size_t words[] = {
+		[AUXTRACE_PT] = PT_INFO_SNAPSHOT,
+		[AUXTRACE_BTS] = BTS_INFO_SNAPSHOT,
+		[AUXTRACE_CORESIGHT] = CORESIGHT_INFO_SNAPSHOT,
+	};
+
+	return perf_data_info(data, words[data->auxtrace_type]);
+}
+
+static struct bkt_error *describe_records(struct perf_data *data)
+{
+	const struct perf_sideband *sideband = data->sideband;
+	AUTO_FREE char *text = NULL;
+	size_t size;
+	FILE *stream = open_memstream(&text, &size);
+
+	if (!stream)
+		return error_no_memory();
+	for (size_t type = 0; type < RECORD_TYPE_LIMIT; type++) {
+		if (record_names[type] && sideband->type_counts[type])
+			fprintf(stream, "%s=%" PRIu64 " ", record_names[type],
+				sideband->type_counts[type]);
+	}
+	fprintf(stream, "TOTAL=%" PRIu64, sideband->record_count);
+	if (fclose(stream) != 0)
+		return error_no_memory();
+	return trace_set_fact(data->trace, "records", "%s", text);
+}
+
+static struct bkt_error *describe_buffers(struct perf_data *data)
+{
+	const struct perf_sideband *sideband = data->sideband;
+	bool per_cpu = data->queues.count && data->queues.items[0].cpu >= 0;
+	size_t flagged = 0;
+	size_t missing = 0;
+
+	vector_for_each(aux, &sideband->auxes)
+		flagged += (aux->flags & (AUX_TRUNCATED | AUX_PARTIAL | AUX_COLLISION)) != 0;
+	vector_for_each(queue, &data->queues) {
+		vector_for_each(fragment, &queue->fragments)
+			missing += fragment->is_missing;
+	}
+	TRY(trace_set_fact(
+		data->trace, "buffers", "%" PRIu64 " with %" PRIu64 " bytes, of %zu %s%s%s",
+		sideband->type_counts[RECORD_AUXTRACE], data->trace_bytes, data->queues.count,
+		per_cpu ? "CPU" : "thread", data->queues.count == 1 ? "" : "s",
+		data->is_snapshot ? ", as snapshots" : ""));
+	TRY(trace_set_fact(data->trace, "AUX records", "%zu", sideband->auxes.count));
+	return trace_set_fact(data->trace, "losses",
+			      "%zu flagged in AUX records, %zu of trace not in the file, %" PRIu64
+			      " of other records",
+			      flagged, missing, sideband->lost_records);
+}
+
+static struct bkt_error *describe(struct perf_data *data, const struct perf_auxtrace *auxtrace)
+{
+	TRY(trace_set_fact(data->trace, "source", "%s", auxtrace->name));
+	if (data->cpuid)
+		TRY(trace_set_fact(data->trace, "cpu", "%s", data->cpuid));
+	TRY(describe_records(data));
+	if (data->sideband->lost_records)
+		observer_notice(data->observer,
+				"%s lost %" PRIu64 " records while recording, so mappings and "
+				"switches of thread may be missing; give `perf record` a larger -m",
+				data->name, data->sideband->lost_records);
+	return describe_buffers(data);
+}
+
+static struct bkt_error *use_symfs_for_debug_files(struct perf_data *data)
+{
+	const char *symfs = data->sideband->input->options->symfs;
+
+	if (!symfs)
+		return NULL;
+
+	AUTO_FREE char *directory = text_format("%s/usr/lib/debug", symfs);
+	if (!directory)
+		return error_no_memory();
+	return image_set_debug_directory(data->trace->image, directory);
+}
+
+static struct bkt_error *read_and_decode(struct perf_data *data, struct trace **ret)
+{
+	TRY(perf_read_header(data));
+	TRY(perf_read_records(data));
+
+	const struct perf_auxtrace *auxtrace = find_auxtrace(data);
+	if (!auxtrace)
+		return no_branch_trace(data);
+	TRY(trace_create(auxtrace->isa, data->observer, ret));
+	data->trace = *ret;
+	TRY(use_symfs_for_debug_files(data));
+	data->is_snapshot = is_snapshot(data);
+	TRY(perf_cut_fragments(data));
+	TRY(describe(data, auxtrace));
+	TRY(track_set_create(data->trace, &data->sideband->tracks));
+	TRY(perf_threads_create(data));
+	TRY(auxtrace->decode(data));
+	TRY(perf_threads_finish(data));
+	return perf_list_needed_files(data);
+}
+
+static void sideband_deinit(struct perf_sideband *sideband)
+{
+	perf_threads_destroy(sideband->threads);
+	track_set_destroy(sideband->tracks);
+	vector_for_each(file, &sideband->files)
+		free(file->path);
+	vector_deinit(&sideband->files);
+	vector_deinit(&sideband->changes);
+	vector_deinit(&sideband->switches);
+	vector_deinit(&sideband->auxes);
+	hash_map_deinit(&sideband->event_ids);
+	hash_map_deinit(&sideband->pids);
+	hash_map_deinit(&sideband->queue_index);
+	hash_map_deinit(&sideband->file_index);
+	free(sideband->os_release);
+}
+
+static void perf_data_deinit(struct perf_data *data)
+{
+	sideband_deinit(data->sideband);
+	vector_for_each(queue, &data->queues) {
+		vector_deinit(&queue->buffers);
+		vector_deinit(&queue->fragments);
+	}
+	vector_deinit(&data->queues);
+	vector_deinit(&data->attrs);
+	vector_deinit(&data->auxtrace_info);
+	vector_deinit(&data->hardware_ids);
+	free(data->arch);
+	free(data->cpuid);
+}
+
+static struct bkt_error *read_perf_data(const struct input *input, struct trace **ret)
+{
+	struct perf_sideband sideband = { .input = input, .first_tid = UNKNOWN_ID };
+	struct perf_data data = {
+		.name = input->path,
+		.fd = input->fd,
+		.observer = input->observer,
+		.sideband = &sideband,
+	};
+	struct bkt_error *error = read_and_decode(&data, ret);
+
+	perf_data_deinit(&data);
+	return error;
+}
+
+const struct format perf_format = {
+	.name = "perf.data",
+	.recognises = recognises,
+	.read = read_perf_data,
+};

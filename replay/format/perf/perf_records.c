@@ -1,0 +1,251 @@
+/* Indexes the kernel's records: what was mapped, which thread ran where, what the rings got. */
+#include "replay/format/perf/perf_index.h"
+
+#include <sys/mman.h>
+
+/* What the trailer of a record says. */
+struct trailer {
+	struct origin origin;
+	int32_t pid;
+};
+
+static const uint64_t trailer_fields =
+	SAMPLE_TID | SAMPLE_TIME | SAMPLE_ID | SAMPLE_STREAM_ID | SAMPLE_CPU | SAMPLE_IDENTIFIER;
+
+/* A reader of the last WORDS words of BODY. */
+static struct reader last_words(struct reader body, size_t words)
+{
+	reader_bytes(&body, reader_remaining(&body) - words * sizeof(uint64_t));
+	return body;
+}
+
+/* Events may differ in their trailers, but not in how far the ID is from the end. */
+static const struct perf_attr *attr_of(const struct perf_data *data, const struct reader *body)
+{
+	const struct perf_attr *first = data->attrs.items;
+	uint64_t after_id = first->sample_type & (SAMPLE_STREAM_ID | SAMPLE_CPU);
+
+	if (!(first->sample_type & (SAMPLE_IDENTIFIER | SAMPLE_ID)))
+		return first;
+	if (first->sample_type & SAMPLE_IDENTIFIER)
+		after_id = 0;
+
+	struct reader id = last_words(*body, 1 + (size_t)__builtin_popcountll(after_id));
+	uint64_t number = hash_map_get(&data->sideband->event_ids, reader_u64(&id));
+	return number ? &data->attrs.items[number - 1] : first;
+}
+
+static struct trailer read_trailer(struct perf_data *data, const struct reader *body)
+{
+	struct perf_sideband *sideband = data->sideband;
+	struct trailer trailer = {
+		.origin = { .time = sideband->latest_time, .cpu = UNKNOWN_ID, .tid = UNKNOWN_ID },
+		.pid = UNKNOWN_ID,
+	};
+
+	if (!data->attrs.count || !data->attrs.items[0].sample_id_all)
+		return trailer;
+
+	uint64_t fields = attr_of(data, body)->sample_type & trailer_fields;
+	struct reader reader = last_words(*body, (size_t)__builtin_popcountll(fields));
+	if (reader.failed)
+		return trailer;
+	if (fields & SAMPLE_TID) {
+		trailer.pid = (int32_t)reader_u32(&reader);
+		trailer.origin.tid = (int32_t)reader_u32(&reader);
+	}
+	if (fields & SAMPLE_TIME)
+		trailer.origin.time = reader_u64(&reader);
+	if (fields & SAMPLE_ID)
+		reader_u64(&reader);
+	if (fields & SAMPLE_STREAM_ID)
+		reader_u64(&reader);
+	if (fields & SAMPLE_CPU)
+		trailer.origin.cpu = (int32_t)reader_u32(&reader);
+	sideband->latest_time = MAX(sideband->latest_time, trailer.origin.time);
+	return trailer;
+}
+
+static struct bkt_error *note_thread(struct perf_data *data, int32_t pid, int32_t tid)
+{
+	if (pid < 0 || tid < 0)
+		return NULL;
+	return hash_map_put(&data->sideband->pids, (uint32_t)tid, (uint64_t)pid + 1);
+}
+
+static struct bkt_error *add_change(struct perf_data *data, const struct reader *body,
+				    struct perf_change change)
+{
+	struct perf_sideband *sideband = data->sideband;
+
+	TRY(reader_check(body, "a record"));
+	if (sideband->changes.count == MAX_PERF_CHANGES)
+		return reader_error(body, "there are more than %d records of mappings and threads",
+				    MAX_PERF_CHANGES);
+	change.time = read_trailer(data, body).origin.time;
+	change.order = (uint32_t)sideband->changes.count;
+	TRY(note_thread(data, change.pid, change.tid));
+	return vector_push(&sideband->changes, change);
+}
+
+static struct perf_change read_change(enum change_kind kind, struct reader *body)
+{
+	struct perf_change change = { .kind = kind, .pid = (int32_t)reader_u32(body) };
+
+	change.tid = (int32_t)reader_u32(body);
+	return change;
+}
+
+static struct bkt_error *read_mmap(struct perf_data *data, uint32_t type, uint16_t misc,
+				   struct reader *body)
+{
+	struct perf_change change = read_change(CHANGE_MAP, body);
+	struct build_id build_id = { 0 };
+	bool is_code = !(misc & MISC_MMAP_DATA);
+
+	change.map.start = reader_u64(body);
+
+	uint64_t size = reader_u64(body);
+	change.map.end = change.map.start + MIN(size, UINT64_MAX - change.map.start);
+	change.map.file_offset = reader_u64(body);
+	if (type == RECORD_MMAP2) {
+		/* Without the flag, these bytes name a device and an inode. */
+		uint8_t id_size = (uint8_t)reader_u32(body);
+		const uint8_t *id = reader_bytes(body, PERF_BUILD_ID_SIZE);
+		uint32_t protection = reader_u32(body);
+
+		reader_u32(body); /* The flags of mmap. */
+		if (id && (misc & MISC_MMAP_BUILD_ID)) {
+			build_id.size = MIN(id_size, PERF_BUILD_ID_SIZE);
+			memcpy(build_id.bytes, id, build_id.size);
+		}
+		is_code = protection ? protection & PROT_EXEC : is_code;
+	}
+
+	const char *path = reader_string(body);
+	TRY(reader_check(body, "a mapping"));
+	if (!is_code)
+		return NULL;
+	if (data->sideband->first_tid == UNKNOWN_ID && change.pid != KERNEL_PID)
+		data->sideband->first_tid = change.tid;
+	TRY(perf_add_file(data, path, &build_id, &change.map.file));
+	return add_change(data, body, change);
+}
+
+static struct bkt_error *read_comm(struct perf_data *data, uint16_t misc, struct reader *body)
+{
+	struct perf_change change =
+		read_change(misc & MISC_COMM_EXEC ? CHANGE_EXEC : CHANGE_RENAME, body);
+
+	snprintf(change.name, sizeof(change.name), "%s", reader_string(body));
+	return add_change(data, body, change);
+}
+
+static struct bkt_error *read_task(struct perf_data *data, enum change_kind kind,
+				   struct reader *body)
+{
+	struct perf_change change = { .kind = kind, .pid = (int32_t)reader_u32(body) };
+
+	change.parent.pid = (int32_t)reader_u32(body);
+	change.tid = (int32_t)reader_u32(body);
+	change.parent.tid = (int32_t)reader_u32(body);
+	return add_change(data, body, change);
+}
+
+static struct bkt_error *read_aux(struct perf_data *data, struct reader *body)
+{
+	uint64_t offset = reader_u64(body);
+	uint64_t size = reader_u64(body);
+	struct perf_aux aux = { .flags = reader_u64(body), .order = data->sideband->record_count };
+
+	TRY(reader_check(body, "an AUX record"));
+	if (aux.flags & AUX_OVERWRITE) {
+		aux.start = offset - MIN(size, offset);
+		aux.end = offset;
+	} else {
+		aux.start = offset;
+		aux.end = offset + MIN(size, UINT64_MAX - offset);
+	}
+
+	struct trailer trailer = read_trailer(data, body);
+	aux.origin = trailer.origin;
+	TRY(note_thread(data, trailer.pid, trailer.origin.tid));
+	if (aux.origin.cpu >= 0 && aux.origin.tid >= 0) {
+		struct perf_switch sighting = { aux.origin.time, aux.order,  aux.origin.cpu,
+						aux.origin.tid,  UNKNOWN_ID, .is_aux = true };
+		TRY(vector_push(&data->sideband->switches, sighting));
+	}
+	return vector_push(&data->sideband->auxes, aux);
+}
+
+static struct bkt_error *read_switch(struct perf_data *data, uint32_t type, uint16_t misc,
+				     struct reader *body)
+{
+	int32_t pid = UNKNOWN_ID;
+	int32_t tid = UNKNOWN_ID;
+
+	if (type != RECORD_SWITCH) {
+		pid = (int32_t)reader_u32(body);
+		tid = (int32_t)reader_u32(body);
+	}
+	TRY(reader_check(body, "a switch of threads"));
+
+	/* The body names the other thread of the two, and the trailer the record's own. */
+	struct trailer trailer = read_trailer(data, body);
+	if (type != RECORD_ITRACE_START && !(misc & MISC_SWITCH_OUT)) {
+		pid = trailer.pid;
+		tid = trailer.origin.tid;
+	}
+	TRY(note_thread(data, pid, tid));
+	if (trailer.origin.cpu < 0)
+		return NULL;
+	data->has_switches |= type != RECORD_ITRACE_START;
+
+	struct perf_switch change = {
+		.time = trailer.origin.time,
+		.order = data->sideband->record_count,
+		.cpu = trailer.origin.cpu,
+		.tid = MAX(tid, UNKNOWN_ID),
+		.leaving = misc & MISC_SWITCH_OUT ? trailer.origin.tid : UNKNOWN_ID,
+	};
+	return vector_push(&data->sideband->switches, change);
+}
+
+static struct bkt_error *read_hardware_id(struct perf_data *data, struct reader *body)
+{
+	struct perf_hardware_id id = { .value = reader_u64(body) };
+
+	TRY(reader_check(body, "a trace ID"));
+	id.cpu = read_trailer(data, body).origin.cpu;
+	return vector_push(&data->hardware_ids, id);
+}
+
+struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint16_t misc,
+				    struct reader *body)
+{
+	switch (type) {
+	case RECORD_MMAP:
+	case RECORD_MMAP2:
+		return read_mmap(data, type, misc, body);
+	case RECORD_COMM:
+		return read_comm(data, misc, body);
+	case RECORD_FORK:
+		return read_task(data, CHANGE_FORK, body);
+	case RECORD_EXIT:
+		return read_task(data, CHANGE_EXIT, body);
+	case RECORD_AUX:
+		return read_aux(data, body);
+	case RECORD_ITRACE_START:
+	case RECORD_SWITCH:
+	case RECORD_SWITCH_CPU_WIDE:
+		return read_switch(data, type, misc, body);
+	case RECORD_AUX_OUTPUT_HW_ID:
+		return read_hardware_id(data, body);
+	case RECORD_LOST:
+		reader_u64(body); /* The event. */
+		data->sideband->lost_records += reader_u64(body);
+		return NULL;
+	default:
+		return NULL;
+	}
+}

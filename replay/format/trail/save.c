@@ -1,0 +1,190 @@
+#include "replay/format/trail/save.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "replay/base/new_file.h"
+#include "replay/format/trail/trail_write.h"
+
+/* A recording shows what a program did with its input. */
+#define PRIVATE_MODE (S_IRUSR | S_IWUSR)
+
+struct trace_stream {
+	struct trace *trace;
+	struct new_file file;
+	struct trail_writer writer;
+	struct bkt_error *failure; /* Nothing is written after it. */
+};
+
+static void stream_deinit(struct trace_stream *stream)
+{
+	trail_writer_deinit(&stream->writer);
+	new_file_deinit(&stream->file);
+	error_free(stream->failure);
+}
+
+/* Afterwards all that has been appended lies in finished chunks. */
+static struct bkt_error *seal_histories(struct trace *trace)
+{
+	vector_for_each(thread, &trace->threads)
+		TRY(history_seal((*thread)->history));
+	return store_finish_packing(trace->store);
+}
+
+static struct bkt_error *write_changes(struct trail_writer *writer)
+{
+	TRY(catalog_add_changes(&writer->catalog));
+	return trail_write_catalog(writer);
+}
+
+static struct bkt_error *stream_init(struct trace_stream *stream, struct trace *trace,
+				     const char *path)
+{
+	*stream = (struct trace_stream){ .trace = trace, .writer.catalog.trace = trace };
+	TRY(new_file_init(&stream->file, path, PRIVATE_MODE));
+	stream->writer.fd = stream->file.fd;
+	stream->writer.name = stream->file.name;
+	TRY(seal_histories(trace));
+	TRY(trail_write_header(&stream->writer));
+	return write_changes(&stream->writer);
+}
+
+/* One that is damaged is left out, and so stays a gap. */
+static struct bkt_error *copy_chunk(struct trail_writer *writer, struct chunk *chunk)
+{
+	struct history_store *store = chunk->history->store;
+	struct packed_chunk packed = { 0 };
+	struct trail_record record;
+	struct bkt_error *error = store_read_packed(store, chunk, false, &packed);
+
+	if (error)
+		return store_note_damage(store, chunk, error);
+	return trail_write_chunk(writer, chunk, packed, &record);
+}
+
+struct bkt_error *trace_save(struct trace *trace, const char *path, const struct observer *observer)
+{
+	CLEANUP(stream_deinit) struct trace_stream stream;
+	uint64_t total = 0;
+
+	TRY(stream_init(&stream, trace, path));
+	vector_for_each(thread, &trace->threads)
+		total += (*thread)->history->stored_bytes;
+	vector_for_each(thread, &trace->threads) {
+		struct history *history = (*thread)->history;
+
+		for (size_t i = 0; i < history_open_index(history); i++) {
+			TRY(copy_chunk(&stream.writer, history_chunk(history, i)));
+			TRY(observer_progress(observer, "Saving", MIN(stream.writer.offset, total),
+					      total));
+		}
+	}
+	TRY(trail_write_end(&stream.writer));
+	return new_file_commit(&stream.file);
+}
+
+static void note_failure(struct trace_stream *stream, struct bkt_error *error)
+{
+	if (error && !stream->failure)
+		observer_notice(stream->trace->observer,
+				"%s. The program goes on, but the file ends here.", error->message);
+	stream->failure = error_first(stream->failure, error);
+}
+
+static struct bkt_error *move_chunk(struct trace_stream *stream, struct chunk *chunk)
+{
+	struct trail_record record;
+
+	TRY(catalog_add_new(&stream->writer.catalog));
+	TRY(trail_write_catalog(&stream->writer));
+	TRY(trail_write_chunk(&stream->writer, chunk, chunk->packed, &record));
+	/* What went into a pipe cannot be read back. */
+	if (stream->file.temporary) {
+		chunk->file_offset = trail_body_offset(&record);
+		chunk->checksum = record.body_checksum;
+	}
+	return NULL;
+}
+
+static void take_chunk(void *context, struct chunk *chunk)
+{
+	struct trace_stream *stream = context;
+
+	if (!stream->failure && chunk->packed.bytes)
+		note_failure(stream, move_chunk(stream, chunk));
+}
+
+static struct bkt_error *connect_stream(struct trace_stream *stream)
+{
+	struct history_store *store = stream->trace->store;
+
+	TRY(new_file_show(&stream->file));
+	store->file = fcntl(stream->file.fd, F_DUPFD_CLOEXEC, 0);
+	if (store->file < 0)
+		return error_system(errno, "cannot write %s", stream->file.name);
+
+	store->sink = (struct chunk_sink){ take_chunk, stream };
+	vector_for_each(thread, &stream->trace->threads) {
+		for (size_t i = 0; i < history_open_index((*thread)->history); i++)
+			store_offer_to_sink(store, history_chunk((*thread)->history, i));
+	}
+	return NULL;
+}
+
+struct bkt_error *trace_stream_start(struct trace *trace, const char *path,
+				     struct trace_stream **ret)
+{
+	if (trace->store->file >= 0)
+		return error_new(BKT_ERROR_INVALID, "the trace lies in a file already");
+
+	struct trace_stream *stream = malloc(sizeof(*stream));
+	if (!stream)
+		return error_no_memory();
+
+	struct bkt_error *error = stream_init(stream, trace, path);
+	if (!error)
+		error = connect_stream(stream);
+	if (error) {
+		trace_stream_discard(stream);
+		return error;
+	}
+	*ret = stream;
+	return NULL;
+}
+
+struct bkt_error *trace_stream_flush(struct trace_stream *stream)
+{
+	TRY(seal_histories(stream->trace));
+	if (!stream->failure)
+		note_failure(stream, write_changes(&stream->writer));
+	return NULL;
+}
+
+static struct bkt_error *complete_stream(struct trace_stream *stream)
+{
+	TRY(seal_histories(stream->trace));
+	TRY(TAKE(stream->failure));
+	TRY(trail_write_end(&stream->writer));
+	return new_file_commit(&stream->file);
+}
+
+struct bkt_error *trace_stream_finish(struct trace_stream *stream)
+{
+	struct bkt_error *error = complete_stream(stream);
+	const char *partial = error ? new_file_salvage(&stream->file) : NULL;
+
+	if (partial)
+		error = error_wrap(error, "%s holds only the start of the recording", partial);
+	trace_stream_discard(stream);
+	return error;
+}
+
+void trace_stream_discard(struct trace_stream *stream)
+{
+	if (!stream)
+		return;
+	stream->trace->store->sink = (struct chunk_sink){ 0 };
+	stream_deinit(stream);
+	free(stream);
+}

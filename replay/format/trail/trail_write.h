@@ -1,0 +1,41 @@
+/* Writes the records of a .trail file. It never seeks. */
+#ifndef BACKTRAIL_FORMAT_TRAIL_TRAIL_WRITE_H
+#define BACKTRAIL_FORMAT_TRAIL_TRAIL_WRITE_H
+
+#include "replay/format/trail/trail_catalog.h"
+
+/* The body of a catalog or an index. */
+struct trail_body {
+	byte_vector bytes;
+	uint32_t plain_size;
+};
+
+/* Set FD, NAME and CATALOG.trace, and zero the rest. */
+struct trail_writer {
+	int fd;
+	const char *name;
+	struct catalog_writer catalog;
+	uint64_t offset;
+	struct writer head;
+	struct writer record;
+	struct writer index;
+	VECTOR(struct trail_body) catalogs; /* They are written again at the end. */
+};
+
+void trail_writer_deinit(struct trail_writer *writer);
+
+MUST_CHECK struct bkt_error *trail_write_header(struct trail_writer *writer);
+
+/* Writes the items that have been added to the catalog since the last call. */
+MUST_CHECK struct bkt_error *trail_write_catalog(struct trail_writer *writer);
+
+/* PACKED is CHUNK's bytes. *RET says where they went. */
+MUST_CHECK struct bkt_error *trail_write_chunk(struct trail_writer *writer,
+					       const struct chunk *chunk,
+					       struct packed_chunk packed,
+					       struct trail_record *ret);
+
+/* Writes what follows the last finished chunk. All histories are sealed. */
+MUST_CHECK struct bkt_error *trail_write_end(struct trail_writer *writer);
+
+#endif

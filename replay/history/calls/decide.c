@@ -1,0 +1,538 @@
+/* The resolver's heuristics. They may improve freely: their results are stored, not redone. */
+#include "replay/history/calls/resolver.h"
+
+enum {
+	/* Any search may go this deep. Going deeper is paid for by the instructions recorded. */
+	FREE_SEARCH_DEPTH = 256,
+	SEARCH_CREDIT_PER_INSN = 2,
+	NOT_ON_STACK = 0, /* Depth 0 is the bottom, which no search is after. */
+};
+
+/* One step to be decided. */
+struct step {
+	const struct resolver *resolver;
+	const struct run_summary *summaries;
+	const struct link *stack;
+	size_t depth;
+	const struct run_summary *from;
+	const struct run_summary *to;
+	size_t search_floor;
+	uint64_t searched;
+};
+
+typedef bool link_test(const struct step *step, size_t depth);
+
+static struct step step_to(const struct resolver *resolver, run_id id, uint64_t number)
+{
+	const struct run_summary *summaries = resolver->runs->summaries.items;
+	uint64_t earned = number * SEARCH_CREDIT_PER_INSN;
+	uint64_t reach = FREE_SEARCH_DEPTH + earned - MIN(earned, resolver->wasted);
+	size_t depth = resolver->stack.count;
+
+	return (struct step){
+		.resolver = resolver,
+		.summaries = summaries,
+		.stack = resolver->stack.items,
+		.depth = depth,
+		.from = &summaries[resolver->origin],
+		.to = &summaries[id],
+		.search_floor = depth > reach ? depth - reach : 1,
+	};
+}
+
+static enum mark_kind mark_kind_of(const struct step *step, run_id id)
+{
+	return step->resolver->runs->details.items[id].mark_kind;
+}
+
+/* The nearest link below depth END that is not a tail call. */
+static size_t real_link_below(const struct step *step, size_t end)
+{
+	return end - 1 - step->stack[end - 1].tail_calls;
+}
+
+static size_t search(struct step *step, link_test *test)
+{
+	for (size_t depth = step->depth - 1; depth >= step->search_floor; depth--) {
+		step->searched++;
+		if (test(step, depth))
+			return depth;
+	}
+	return NOT_ON_STACK;
+}
+
+static bool returns_to_target(const struct step *step, size_t depth)
+{
+	return link_returns_to(step->summaries, &step->stack[depth], step->to);
+}
+
+static bool interrupted_target(const struct step *step, size_t depth)
+{
+	const struct link *link = &step->stack[depth];
+
+	return link->kind == LINK_INTERRUPT && step->summaries[link->id].start == step->to->start;
+}
+
+static bool is_debugger_call(const struct step *step, size_t depth)
+{
+	const struct link *link = &step->stack[depth];
+
+	return link->kind == LINK_INTERRUPT && mark_kind_of(step, link->id) == MARK_JUMP;
+}
+
+static bool is_debugger_call_from_target(const struct step *step, size_t depth)
+{
+	return is_debugger_call(step, depth) && interrupted_target(step, depth);
+}
+
+static bool is_handler(const struct step *step, size_t depth)
+{
+	return step->stack[depth].kind == LINK_INTERRUPT && !is_debugger_call(step, depth);
+}
+
+static bool is_gap(const struct step *step, size_t depth)
+{
+	return step->stack[depth].kind == LINK_GAP;
+}
+
+static bool is_in_target_function(const struct step *step, size_t depth)
+{
+	const struct link *link = &step->stack[depth];
+
+	return (link->kind == LINK_CALL || link->kind == LINK_INTERRUPT) &&
+	       step->summaries[link->id].function == step->to->function;
+}
+
+static bool called_setjmp_in_target_function(const struct step *step, size_t depth)
+{
+	return step->stack[depth - 1].called_setjmp && is_in_target_function(step, depth);
+}
+
+/* The link that the invocation which the target continues has made. */
+static size_t find_invocation(struct step *step)
+{
+	if (step->to->flags & RUN_STARTS_FUNCTION)
+		return NOT_ON_STACK;
+	if (hash_map_get(&step->resolver->setjmp_sites, step->to->start)) {
+		size_t depth = search(step, called_setjmp_in_target_function);
+		if (depth)
+			return depth;
+	}
+	return search(step, is_in_target_function);
+}
+
+static struct decision stay(uint8_t entry)
+{
+	return (struct decision){ .entry = entry };
+}
+
+/* Leaves DEPTH links on the stack. */
+static struct decision pop_to(const struct step *step, size_t depth, uint8_t entry)
+{
+	uint32_t before = (uint32_t)step->resolver->level;
+	uint32_t after = before;
+
+	for (size_t i = step->depth; i-- > depth;)
+		after = is_gap(step, i) ? step->stack[i].id : after - 1;
+	return (struct decision){
+		.popped = (uint32_t)(step->depth - depth),
+		.level_change = (int32_t)(after - before),
+		.entry = entry,
+	};
+}
+
+static struct decision and_push(struct decision decision, enum link_kind kind, run_id id)
+{
+	decision.pushes = true;
+	decision.link = (struct link){ .id = id, .kind = kind };
+	decision.level_change += kind != LINK_GAP;
+	return decision;
+}
+
+static struct decision tail_call(const struct step *step, uint8_t entry)
+{
+	bool full = step->stack[step->depth - 1].tail_calls >= MAX_TAIL_CALLS;
+
+	return and_push(pop_to(step, step->depth - full, entry), LINK_TAIL_CALL,
+			step->resolver->origin);
+}
+
+/* To an unseen caller of the invocation above FLOOR, which is the bottom or a gap. */
+static struct decision leave_outermost(const struct step *step, size_t floor, uint8_t entry)
+{
+	struct decision decision = pop_to(step, floor + 1, entry);
+
+	decision.level_change--;
+	decision.leaves_bottom = floor == 0;
+	return decision;
+}
+
+static struct decision resume_interrupted(const struct step *step, size_t depth)
+{
+	uint8_t entry = step->stack[depth].deferred_entry;
+
+	if (entry != SEGMENT_CALL && entry != SEGMENT_TAIL_CALL && entry != SEGMENT_HANDLER)
+		entry = SEGMENT_RETURN;
+	return pop_to(step, depth, entry);
+}
+
+static struct decision by_default_rule(const struct step *step)
+{
+	switch (default_rule(step->from, step->to)) {
+	case RULE_CONTINUE:
+		return stay(NO_SEGMENT);
+	case RULE_SWITCH:
+		return stay(SEGMENT_SWITCH);
+	case RULE_CALL:
+		return and_push(stay(SEGMENT_CALL), LINK_CALL, step->resolver->origin);
+	case RULE_TAIL_CALL:
+		return tail_call(step, SEGMENT_TAIL_CALL);
+	case RULE_RETURN:
+		break;
+	}
+	return pop_to(step, real_link_below(step, step->depth), SEGMENT_RETURN);
+}
+
+/* The code that jumps is often a nameless helper of the function that was called. */
+static bool is_unwinding(const struct step *step)
+{
+	const struct link *caller = &step->stack[real_link_below(step, step->depth)];
+
+	if (step->to->flags & RUN_STARTS_FUNCTION)
+		return false;
+	if (step->from->role == ROLE_UNWINDER)
+		return true;
+	return (step->from->flags & RUN_UNNAMED) && caller->kind == LINK_CALL &&
+	       step->summaries[caller->id].role == ROLE_UNWINDER;
+}
+
+/* It pops whatever it searches, so it needs no limit. */
+static struct decision unwind(struct step *step)
+{
+	step->search_floor = 1;
+
+	size_t depth = find_invocation(step);
+	if (depth)
+		return pop_to(step, depth, SEGMENT_UNWIND);
+	return leave_outermost(step, search(step, is_gap), SEGMENT_UNWIND);
+}
+
+static struct decision decide_return(struct step *step)
+{
+	size_t real = real_link_below(step, step->depth);
+	enum link_kind kind = step->stack[real].kind;
+
+	if (step->from->role == ROLE_RETURNS_INTO_CALLEE)
+		return tail_call(step, SEGMENT_TAIL_CALL);
+	if (returns_to_target(step, real))
+		return pop_to(step, real, SEGMENT_RETURN);
+	if (interrupted_target(step, real))
+		return resume_interrupted(step, real);
+	if (is_handler(step, real))
+		return pop_to(step, real + 1, SEGMENT_RETURN);
+	if (is_unwinding(step))
+		return unwind(step);
+
+	size_t depth = search(step, returns_to_target);
+	if (depth)
+		return pop_to(step, depth, kind == LINK_GAP ? SEGMENT_RETURN : SEGMENT_UNWIND);
+	if (kind == LINK_BOTTOM || kind == LINK_GAP)
+		return leave_outermost(step, real, SEGMENT_RETURN);
+	if (kind != LINK_CALL)
+		return pop_to(step, real + 1, SEGMENT_RETURN);
+
+	depth = find_invocation(step);
+	if (depth)
+		return pop_to(step, depth, depth == real ? SEGMENT_RETURN : SEGMENT_UNWIND);
+	/* It acts as a jump. Nesting it keeps the culprit and its callers in the backtrace. */
+	return tail_call(step, SEGMENT_STRAY_RETURN);
+}
+
+static bool is_in_known_function(const struct step *step)
+{
+	const struct run_table *runs = step->resolver->runs;
+	function_id function = run_table_function(runs, (run_id)(step->to - step->summaries));
+
+	return image_function(runs->image, function).end != 0;
+}
+
+static struct decision decide_indirect_jump(struct step *step)
+{
+	if (step->from->function == step->to->function)
+		return by_default_rule(step);
+	if (is_unwinding(step))
+		return unwind(step);
+
+	size_t depth = is_in_known_function(step) ? find_invocation(step) : NOT_ON_STACK;
+	return depth ? pop_to(step, depth, SEGMENT_UNWIND) : by_default_rule(step);
+}
+
+/* Where a function's cold part has lost its name, the jump to it was taken for a tail call. */
+static struct decision decide_direct_jump(const struct step *step)
+{
+	const struct link *top = &step->stack[step->depth - 1];
+
+	if (may_leave_moved_part(step->from, step->to) && top->kind == LINK_TAIL_CALL &&
+	    step->summaries[top->id].function == step->to->function)
+		return pop_to(step, step->depth - 1, SEGMENT_RETURN);
+	return by_default_rule(step);
+}
+
+/* Hardware does not mark the end of a handler. */
+static struct decision decide_kernel_exit(struct step *step)
+{
+	size_t depth = NOT_ON_STACK;
+
+	if (step->from->end != step->to->start)
+		depth = search(step, interrupted_target);
+	return depth ? resume_interrupted(step, depth) : by_default_rule(step);
+}
+
+static bool coroutine_returns_to_target(const struct step *step, const link_vector *coroutine)
+{
+	const struct link *top = vector_last(coroutine);
+
+	return top->tail_calls < coroutine->count &&
+	       link_returns_to(step->summaries, top - top->tail_calls, step->to);
+}
+
+static bool is_same_coroutine_stack(const link_vector *a, const link_vector *b)
+{
+	if (a->count != b->count)
+		return false;
+	for (size_t i = 0; i < a->count; i++) {
+		if (a->items[i].id != b->items[i].id && a->items[i].kind != LINK_TAIL_CALL)
+			return false;
+	}
+	return true;
+}
+
+static const link_vector *find_suspended(const struct step *step, bool *ambiguous)
+{
+	const link_vector *found = NULL;
+
+	*ambiguous = false;
+	vector_for_each(coroutine, &step->resolver->suspended) {
+		if (!coroutine_returns_to_target(step, coroutine))
+			continue;
+		if (!found) {
+			found = coroutine;
+		} else if (!is_same_coroutine_stack(found, coroutine)) {
+			*ambiguous = true;
+			break;
+		}
+	}
+	return found;
+}
+
+/* How many links belong to the thread's own stack, below any coroutine. */
+static size_t root_depth(const struct step *step)
+{
+	size_t depth = step->resolver->context_depth;
+
+	if (depth < step->depth && step->stack[depth].kind >= LINK_CONTEXT)
+		return depth;
+	return step->depth;
+}
+
+static struct decision enter_coroutine(const struct step *step, const link_vector *coroutine,
+				       bool ambiguous)
+{
+	struct decision decision = pop_to(step, root_depth(step), SEGMENT_CONTEXT);
+
+	decision = and_push(decision, ambiguous ? LINK_AMBIGUOUS_CONTEXT : LINK_CONTEXT,
+			    step->resolver->origin);
+	decision.resumed = coroutine;
+	decision.level_change += (int32_t)decision_resumed_count(&decision);
+	return decision;
+}
+
+static struct decision decide_context_target(struct step *step)
+{
+	size_t root = root_depth(step);
+	size_t root_call = real_link_below(step, root);
+	bool in_coroutine = root < step->depth;
+	bool ambiguous;
+
+	if (in_coroutine && returns_to_target(step, root_call))
+		return pop_to(step, root_call, SEGMENT_CONTEXT);
+
+	const link_vector *coroutine = find_suspended(step, &ambiguous);
+	if (coroutine)
+		return enter_coroutine(step, coroutine, ambiguous);
+
+	size_t own_call = real_link_below(step, step->depth);
+	if (returns_to_target(step, own_call))
+		return pop_to(step, own_call, SEGMENT_RETURN);
+
+	/* Only getcontext makes a context in the middle of a function that is still running. */
+	size_t depth = NOT_ON_STACK;
+	if (step->from->role == ROLE_SET_CONTEXT ||
+	    hash_map_get(&step->resolver->setjmp_sites, step->to->start))
+		depth = find_invocation(step);
+	return depth ? pop_to(step, depth, SEGMENT_CONTEXT) : enter_coroutine(step, NULL, false);
+}
+
+static struct decision decide_context_switch(struct step *step)
+{
+	struct decision decision = decide_context_target(step);
+	size_t root = root_depth(step);
+
+	decision.suspends = step->from->role == ROLE_SWAP_CONTEXT && root < step->depth &&
+			    step->depth - decision.popped <= root;
+	return decision;
+}
+
+static struct decision decide_after_run(struct step *step)
+{
+	bool switches =
+		step->from->role == ROLE_SWAP_CONTEXT || step->from->role == ROLE_SET_CONTEXT;
+
+	switch (step->from->last) {
+	case INSN_RETURN:
+		return switches ? decide_context_switch(step) : decide_return(step);
+	case INSN_JUMP_INDIRECT:
+		return switches ? decide_context_switch(step) : decide_indirect_jump(step);
+	case INSN_JUMP:
+	case INSN_CONDITIONAL:
+		return decide_direct_jump(step);
+	case INSN_SYSCALL:
+	case INSN_FAR:
+		return decide_kernel_exit(step);
+	default:
+		return by_default_rule(step);
+	}
+}
+
+/* A debugger calls a function, comes back from one, forces a return, or just jumps. */
+static struct decision decide_after_jump(struct step *step)
+{
+	const struct resolver *resolver = step->resolver;
+	const struct run_summary *left = &step->summaries[resolver->jump];
+
+	if (left->start == step->to->start)
+		return stay(resolver->pending);
+
+	size_t depth = search(step, is_debugger_call_from_target);
+	if (depth)
+		return resume_interrupted(step, depth);
+	if (step->to->flags & RUN_STARTS_FUNCTION) {
+		struct decision call = and_push(stay(SEGMENT_CALL), LINK_INTERRUPT, resolver->jump);
+		call.link.deferred_entry = resolver->pending;
+		return call;
+	}
+	if (left->function == step->to->function)
+		return stay(resolver->pending);
+
+	depth = find_invocation(step);
+	return depth ? pop_to(step, depth, SEGMENT_UNWIND) : stay(SEGMENT_SWITCH);
+}
+
+/* As in GDB, a function that was a caller before the gap goes on at its old level. */
+static struct decision decide_after_gap(struct step *step)
+{
+	const struct resolver *resolver = step->resolver;
+	size_t depth = NOT_ON_STACK;
+
+	if (step->summaries[resolver->before_gap].function != step->to->function &&
+	    is_in_known_function(step))
+		depth = search(step, is_in_target_function);
+	if (!depth || (step->to->flags & RUN_STARTS_FUNCTION))
+		return stay(SEGMENT_SWITCH);
+
+	/* That is only likely, so a backtrace still ends here. */
+	struct decision decision = pop_to(step, depth, SEGMENT_SWITCH);
+	if (is_gap(step, depth - 1))
+		return decision;
+	return and_push(decision, LINK_GAP, (uint32_t)(resolver->level + decision.level_change));
+}
+
+static struct decision decide_after_mark(struct step *step)
+{
+	size_t top = step->depth - 1;
+
+	if (step->resolver->pending == SEGMENT_SWITCH && is_gap(step, top))
+		return decide_after_gap(step);
+
+	/* An exception whose handler was not traced. */
+	if (step->resolver->pending == SEGMENT_HANDLER && interrupted_target(step, top) &&
+	    mark_kind_of(step, step->stack[top].id) == MARK_EXCEPTION)
+		return pop_to(step, top, step->stack[top].deferred_entry);
+	return stay(step->resolver->pending);
+}
+
+struct decision resolver_decide_arrival(const struct resolver *resolver, run_id id, uint64_t number)
+{
+	struct step step = step_to(resolver, id, number);
+	struct decision decision;
+
+	if (resolver->origin)
+		decision = decide_after_run(&step);
+	else if (resolver->jump)
+		decision = decide_after_jump(&step);
+	else
+		decision = decide_after_mark(&step);
+	decision.searched = step.searched;
+	return decision;
+}
+
+static struct decision decide_signal_return(struct step *step)
+{
+	size_t depth = search(step, is_handler);
+	size_t real = real_link_below(step, step->depth);
+
+	if (depth)
+		return resume_interrupted(step, depth);
+	if (real == 0 || is_gap(step, real)) {
+		struct decision decision = leave_outermost(step, real, SEGMENT_RETURN);
+		decision.leaves_bottom = false;
+		return decision;
+	}
+	return stay(SEGMENT_SWITCH);
+}
+
+struct decision resolver_decide_mark(const struct resolver *resolver, run_id id, uint64_t number)
+{
+	struct step step = step_to(resolver, id, number);
+	struct decision decision = stay(NO_SEGMENT);
+
+	switch (mark_kind_of(&step, id)) {
+	case MARK_GAP:
+		decision = stay(SEGMENT_GAP);
+		if (!is_gap(&step, step.depth - 1))
+			decision = and_push(decision, LINK_GAP, (uint32_t)resolver->level);
+		break;
+	case MARK_SIGNAL:
+	case MARK_EXCEPTION:
+		decision = and_push(stay(SEGMENT_HANDLER), LINK_INTERRUPT, id);
+		decision.link.deferred_entry = resolver->pending;
+		break;
+	case MARK_SIGNAL_RETURN:
+		decision = decide_signal_return(&step);
+		break;
+	case MARK_EXEC:
+		decision = pop_to(&step, 1, SEGMENT_SWITCH);
+		break;
+	default:
+		break;
+	}
+	decision.searched = step.searched;
+	return decision;
+}
+
+bool resolver_is_default(const struct resolver *resolver, run_id from, run_id to,
+			 const struct decision *decision)
+{
+	struct step step = step_to(resolver, to, 0);
+	struct decision plain = stay(NO_SEGMENT);
+
+	if (!((step.summaries[from].flags | step.to->flags) & RUN_MARK)) {
+		if (step.from->last == INSN_RETURN &&
+		    !returns_to_target(&step, real_link_below(&step, step.depth)))
+			return false;
+		plain = by_default_rule(&step);
+	}
+	return decision->popped == plain.popped && decision->entry == plain.entry &&
+	       decision->level_change == plain.level_change && decision->pushes == plain.pushes &&
+	       decision->link.kind == plain.link.kind && !decision->resumed;
+}

@@ -1,0 +1,242 @@
+/*
+ * Where the ids begin a known phrase, only its open steps are followed. Elsewhere one pass, which
+ * has no branch to mispredict, picks out the steps that leave a function, and a second follows
+ * those.
+ */
+#include "replay/history/calls/follow.h"
+
+#include "replay/history/calls/phrase.h"
+
+enum {
+	STRIDE_IDS_MASK = (1 << STRIDE_INSNS_SHIFT) - 1,
+	MAX_SKIM = 1024,
+	/* The rest are in ids too. */
+	SKIM_AFTER_MISS = 24,
+	/* Each takes about as long as skimming this many. */
+	SEGMENT_PRICE = 3,
+	PHRASE_PRICE = 32,
+	MISS_PRICE = 12,
+};
+
+_Static_assert((int)MAX_SKIM <= (int)STRIDE_IDS_MASK, "a position holds an index");
+
+struct follower {
+	const struct run_table *runs;
+	const struct run_summary *summaries;
+	const run_id *next;
+	struct link *top;
+	struct link *lowest;
+	uint32_t insns;
+	uint32_t segments;
+};
+
+enum outcome {
+	STEP_REFUSED, /* The resolver must decide. */
+	STEP_CONTINUES,
+	STEP_BEGINS_SEGMENT,
+};
+
+static inline void pop_to(struct follower *follower, struct link *top)
+{
+	follower->top = top;
+	follower->lowest = MIN(follower->lowest, top);
+}
+
+static inline enum outcome follow_rare_step(struct follower *follower, run_id from_id,
+					    const struct run_summary *to)
+{
+	const struct run_summary *from = &follower->summaries[from_id];
+	struct link *top = follower->top;
+
+	if (step_needs_resolver(from, to))
+		return STEP_REFUSED;
+
+	enum rule rule = default_rule(from, to);
+	if (rule == RULE_RETURN) {
+		top -= top->tail_calls;
+		if (!link_returns_to(follower->summaries, top, to))
+			return STEP_REFUSED;
+		pop_to(follower, top - 1);
+	} else if (rule == RULE_TAIL_CALL) {
+		top -= top->tail_calls >= MAX_TAIL_CALLS;
+		top[1] = link_above(top, (struct link){ .id = from_id, .kind = LINK_TAIL_CALL });
+		follower->top = top + 1;
+	}
+	return rule == RULE_CONTINUE ? STEP_CONTINUES : STEP_BEGINS_SEGMENT;
+}
+
+/* From the id before AT. */
+__attribute__((always_inline)) static inline enum outcome follow_step(struct follower *follower,
+								      const run_id *at)
+{
+	const struct run_summary *from = &follower->summaries[at[-1]];
+	const struct run_summary *to = &follower->summaries[at[0]];
+	uint8_t kind = (from->flags & (RUN_CALLS | RUN_RETURNS)) | (to->flags & RUN_WATCH_ENTRY);
+
+	if (kind == RUN_CALLS && from->end != to->start)
+		*++follower->top = (struct link){ .id = at[-1], .kind = LINK_CALL };
+	else if (kind == RUN_RETURNS && link_returns_to(follower->summaries, follower->top, to))
+		pop_to(follower, follower->top - 1);
+	else
+		return follow_rare_step(follower, at[-1], to);
+	return STEP_BEGINS_SEGMENT;
+}
+
+/* PHRASE's first LENGTH ids are the last one taken and those after it. False if it stops early. */
+static inline bool follow_phrase(struct follower *follower, const struct phrase *phrase,
+				 size_t length)
+{
+	uint8_t steps[PHRASE_IDS];
+	size_t taken = length - 1;
+	size_t count = 0;
+
+	for (size_t step = phrase->prefixes[taken].open_step; step;
+	     step = phrase->prefixes[step - 1].open_step)
+		steps[count++] = (uint8_t)step;
+	while (count--) {
+		if (follow_step(follower, &phrase->ids[steps[count]]) == STEP_REFUSED) {
+			taken = steps[count] - 1;
+			break;
+		}
+	}
+	follower->next += taken;
+	follower->insns += phrase->prefixes[taken].insns;
+	follower->segments += phrase->prefixes[taken].segments;
+	return taken == length - 1;
+}
+
+/* A position is a sum of strides: how many ids, and how many instructions, lie before it. */
+static inline size_t index_at(uint32_t position)
+{
+	return position & STRIDE_IDS_MASK;
+}
+
+/*
+ * Lists the positions of the steps that may matter, and then that of the end or of an unknown id.
+ * Returns how many steps.
+ */
+static inline size_t skim(const struct run_table *runs, const run_id *ids, size_t count,
+			  uint32_t *restrict positions)
+{
+	const struct run_keys *keys = runs->keys.items;
+	const size_t id_limit = runs->keys.count;
+	uint16_t exit_key = keys[ids[-1]].exit_key;
+	uint32_t position = 0;
+	size_t listed = 0;
+
+#pragma GCC unroll 4
+	for (size_t i = 0; i < count; i++) {
+		if (ids[i] >= id_limit)
+			break;
+
+		const struct run_keys *to = &keys[ids[i]];
+		positions[listed] = position;
+		listed += to->entry_key != exit_key;
+		exit_key = to->exit_key;
+		position += to->stride;
+	}
+	positions[listed] = position;
+	return listed;
+}
+
+/* False if it stops early. */
+static inline bool follow_skimmed(struct follower *follower, size_t count)
+{
+	uint32_t positions[MAX_SKIM + 1];
+	const uint32_t *last = positions + skim(follower->runs, follower->next, count, positions);
+	const uint32_t *step = positions;
+
+	for (; step < last; step++) {
+		enum outcome outcome = follow_step(follower, follower->next + index_at(*step));
+
+		if (outcome == STEP_REFUSED)
+			break;
+		follower->segments += outcome == STEP_BEGINS_SEGMENT;
+	}
+	follower->next += index_at(*step);
+	follower->insns += *step >> STRIDE_INSNS_SHIFT;
+	return index_at(*step) == count;
+}
+
+static inline void skim_to(struct follower *follower, const run_id *end)
+{
+	bool goes_on = true;
+
+	while (goes_on && follower->next < end)
+		goes_on = follow_skimmed(follower, MIN(end - follower->next, MAX_SKIM));
+}
+
+/* Returns whether that was faster than skimming. */
+static inline bool recite_to(struct follower *follower, struct phrase_book *book, const run_id *end)
+{
+	int64_t gain = 0;
+
+	for (bool goes_on = true; goes_on && follower->next < end;) {
+		const run_id *last = follower->next - 1;
+		size_t left = end - follower->next;
+		const struct phrase *phrase = NULL;
+		size_t length = 0;
+
+		if (left >= COMPARED_IDS)
+			phrase = phrase_find(book, last, left, &length);
+		if (phrase) {
+			goes_on = follow_phrase(follower, phrase, length);
+			gain += (int64_t)length +
+				(int64_t)SEGMENT_PRICE * phrase->prefixes[length - 1].segments -
+				PHRASE_PRICE;
+			continue;
+		}
+		gain -= MISS_PRICE;
+		if (left >= PHRASE_IDS)
+			phrase_offer(book, follower->runs, last);
+		goes_on = follow_skimmed(follower, MIN(left, SKIM_AFTER_MISS));
+	}
+	return gain > 0;
+}
+
+static inline void follow_to(struct follower *follower, struct phrase_book *book, const run_id *end)
+{
+	const run_id *start = follower->next;
+	bool has_paid = false;
+
+	if (book && !book->rest)
+		has_paid = recite_to(follower, book, end);
+	else
+		skim_to(follower, end);
+	if (book)
+		phrase_book_account(book, follower->next - start, has_paid);
+}
+
+size_t follow_default_rules(struct history *history, const run_id *ids, size_t count)
+{
+	struct history_store *store = history->store;
+	struct resolver *resolver = &history->resolver;
+	struct link *const old_top = vector_last(&resolver->stack);
+	struct follower follower = {
+		.runs = store->runs,
+		.summaries = store->runs->summaries.items,
+		.next = ids,
+		.top = old_top,
+		.lowest = old_top,
+	};
+
+	/* If there is no memory for it, we are only slower. */
+	if (!store->phrases && history->chunks.count && count > PHRASE_IDS)
+		store->phrases = calloc(1, sizeof(*store->phrases));
+	follow_to(&follower, store->phrases, ids + count);
+	if (follower.next == ids)
+		return 0;
+
+	/* One link more than was popped, in case a tail call replaced it. */
+	history->lowest_depth = MIN(history->lowest_depth,
+				    (uint32_t)MAX(follower.lowest - resolver->stack.items, 1));
+	history->open.lowest_level =
+		MIN(history->open.lowest_level, resolver->level + (follower.lowest - old_top));
+	history->open.insns += follower.insns;
+	history->open.segments += follower.segments;
+	history->open.trailing_events = 0;
+	resolver->level += follower.top - old_top;
+	resolver->stack.count += follower.top - old_top;
+	resolver->origin = follower.next[-1];
+	return follower.next - ids;
+}

@@ -1,0 +1,90 @@
+/*
+ * The default rules for how one run follows another. They are part of the .trail format and can
+ * never change: wherever the resolver decides otherwise, the chunk holds a correction.
+ */
+#ifndef BACKTRAIL_HISTORY_CALLS_RULES_H
+#define BACKTRAIL_HISTORY_CALLS_RULES_H
+
+#include "replay/history/query/cursor.h"
+#include "replay/history/run_table.h"
+
+enum {
+	MAX_TAIL_CALLS = 32, /* In a row on the stack. One more replaces the newest. */
+	NO_SEGMENT = 0xff,   /* In place of an enum segment_entry. */
+};
+
+/* These values are saved in .trail files. */
+enum link_kind {
+	LINK_BOTTOM, /* Always, and only, at depth 0. */
+	LINK_CALL,
+	LINK_TAIL_CALL,
+	LINK_INTERRUPT, /* ID is the mark of a signal, an exception or a debugger's call. */
+	LINK_GAP,       /* Takes no level. ID is the low half of the level before the gap. */
+	LINK_CONTEXT,   /* What lies above is a coroutine. */
+	LINK_AMBIGUOUS_CONTEXT,
+	LINK_KIND_COUNT,
+};
+
+/* One item of a call stack: how the invocation above it was entered. */
+struct link {
+	run_id id; /* The run that made the call. */
+	uint8_t kind;
+	uint8_t tail_calls; /* How many tail calls in a row end here. */
+	/* Only the resolver reads these. */
+	uint8_t deferred_entry; /* Of the empty segment that an interrupt cut off. */
+	uint8_t called_setjmp;  /* The invocation above did. */
+};
+
+typedef VECTOR(struct link) link_vector;
+
+enum rule {
+	RULE_CONTINUE,
+	RULE_SWITCH,
+	RULE_CALL,
+	RULE_TAIL_CALL,
+	RULE_RETURN, /* Pops the tail calls on top, and the call below them. */
+};
+
+static inline bool is_same_symbol(const struct run_summary *a, const struct run_summary *b)
+{
+	return a->function == b->function || (a->flags & b->flags & RUN_UNNAMED);
+}
+
+/* Between two runs. Before and after a mark the rule is RULE_CONTINUE. */
+static inline enum rule default_rule(const struct run_summary *from, const struct run_summary *to)
+{
+	if (from->last == INSN_RETURN)
+		return RULE_RETURN;
+	if (from->last == INSN_CALL || from->last == INSN_CALL_INDIRECT) {
+		if (from->end != to->start)
+			return RULE_CALL;
+	} else if (from->last == INSN_JUMP || from->last == INSN_JUMP_INDIRECT) {
+		if (to->flags & RUN_UNNAMED ? !(from->flags & RUN_UNNAMED)
+					    : to->flags & RUN_STARTS_FUNCTION)
+			return RULE_TAIL_CALL;
+	}
+	return is_same_symbol(from, to) ? RULE_CONTINUE : RULE_SWITCH;
+}
+
+/* Whether a jump goes from nameless code into the middle of a function with a name. */
+static inline bool may_leave_moved_part(const struct run_summary *from,
+					const struct run_summary *to)
+{
+	return (from->flags & RUN_UNNAMED) && !(to->flags & (RUN_UNNAMED | RUN_STARTS_FUNCTION));
+}
+
+/* Whether LINK is a call that returns to TO. */
+static inline bool link_returns_to(const struct run_summary *summaries, const struct link *link,
+				   const struct run_summary *to)
+{
+	return link->kind == LINK_CALL && summaries[link->id].end == to->start;
+}
+
+/* LINK as it is once pushed on top of BELOW. */
+static inline struct link link_above(const struct link *below, struct link link)
+{
+	link.tail_calls = link.kind == LINK_TAIL_CALL ? below->tail_calls + 1 : 0;
+	return link;
+}
+
+#endif

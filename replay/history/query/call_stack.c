@@ -1,0 +1,142 @@
+/* Backtraces from the call history. */
+#include "replay/history/store/store.h"
+
+/* Walks down the stack at one position. */
+struct link_walk {
+	struct history *history;
+	size_t chunk;
+	struct view *view; /* NULL once the walk has gone on to the base stack. */
+	link_ref ref;
+};
+
+/* *RET is NULL if the link was lost with a damaged chunk. */
+static struct bkt_error *current_link(struct link_walk *walk, const struct link **ret)
+{
+	struct history *history = walk->history;
+
+	*ret = NULL;
+	if (walk->view && !view_link(walk->view, walk->ref)) {
+		walk->view = NULL;
+		while (!walk->view && walk->chunk > 0) {
+			const struct chunk_header *header = history_header(history, --walk->chunk);
+			if (header->ids && header->kept_from <= walk->ref)
+				TRY(history_view(history, walk->chunk, &walk->view));
+		}
+		if (walk->view && (walk->view->damaged || walk->ref >= walk->view->header.depth))
+			return NULL;
+	}
+	if (walk->view)
+		*ret = view_link(walk->view, walk->ref);
+	else if (walk->ref < history->base.count)
+		*ret = &history->base.items[walk->ref];
+	return NULL;
+}
+
+static struct frame frame_at_start(const struct run_table *runs, run_id id, enum frame_kind kind)
+{
+	const struct run_detail *detail = &runs->details.items[id];
+
+	return (struct frame){
+		.kind = kind,
+		.address = detail->address,
+		.mapping = detail->mapping,
+		.function = run_table_function(runs, id),
+	};
+}
+
+static struct frame frame_of_link(const struct run_table *runs, const struct link *link)
+{
+	struct frame frame = frame_at_start(runs, link->id, FRAME_CALL);
+	const struct run_detail *detail = &runs->details.items[link->id];
+
+	frame.address += run_summary_size(&runs->summaries.items[link->id]);
+	if (link->kind == LINK_INTERRUPT) {
+		frame.kind = FRAME_INTERRUPTED;
+		frame.signal = detail->mark_kind == MARK_SIGNAL ? detail->value : 0;
+	} else if (link->kind != LINK_CALL) {
+		frame.kind = FRAME_TAIL_CALL;
+	}
+	return frame;
+}
+
+static struct bkt_error *add_frame(struct call_stack *stack, size_t max_frames, struct frame frame)
+{
+	if (stack->frames.count < max_frames)
+		return vector_push(&stack->frames, frame);
+	stack->end = STACK_END_LIMIT;
+	return NULL;
+}
+
+static size_t first_late_caller_after(const struct history *history, uint64_t number)
+{
+	return vector_partition(caller, &history->late_callers, caller->number <= number);
+}
+
+static struct bkt_error *add_late_callers(struct cursor cursor, size_t max_frames,
+					  struct call_stack *stack)
+{
+	struct history *history = cursor.history;
+	const struct run_table *runs = history->store->runs;
+
+	for (size_t i = first_late_caller_after(history, cursor.number);
+	     i < history->late_callers.count; i++) {
+		run_id id = history->late_callers.items[i].id;
+		if (!id || stack->end == STACK_END_LIMIT)
+			return NULL;
+		TRY(add_frame(stack, max_frames, frame_at_start(runs, id, FRAME_CALL)));
+	}
+	TRY(history_place_end(history));
+	if (history->next_is_late_caller && cursor.number < history_end(history))
+		TRY(add_frame(stack, max_frames, frame_at_start(runs, history->next, FRAME_CALL)));
+	return NULL;
+}
+
+static struct bkt_error *add_callers(struct cursor cursor, struct link_walk *walk,
+				     size_t max_frames, struct call_stack *stack)
+{
+	bool ambiguous = false;
+
+	while (stack->end != STACK_END_LIMIT) {
+		const struct link *link;
+
+		if (walk->ref == 0)
+			return add_late_callers(cursor, max_frames, stack);
+		TRY(current_link(walk, &link));
+		if (!link || link->kind == LINK_GAP) {
+			stack->end = STACK_END_GAP;
+			break;
+		}
+		/* A coroutine is nested under whatever resumed it, but was not called by it. */
+		if (link->kind >= LINK_CONTEXT) {
+			ambiguous = link->kind == LINK_AMBIGUOUS_CONTEXT;
+			break;
+		}
+		TRY(add_frame(stack, max_frames, frame_of_link(walk->history->store->runs, link)));
+		walk->ref = walk->view ? view_link_below(walk->view, walk->ref) : walk->ref - 1;
+	}
+	if (ambiguous)
+		stack->end = STACK_END_AMBIGUOUS;
+	return NULL;
+}
+
+struct bkt_error *cursor_call_stack(struct cursor cursor, size_t max_frames, struct call_stack *ret)
+{
+	struct link_walk walk = { .history = cursor.history };
+	struct entry entry;
+
+	ret->frames.count = 0;
+	ret->end = STACK_END_HISTORY;
+	TRY(cursor_read(cursor, &entry));
+	TRY(add_frame(ret, max_frames,
+		      (struct frame){ .kind = FRAME_CURRENT,
+				      .address = entry.address,
+				      .mapping = entry.mapping,
+				      .function = entry.function }));
+	TRY(cursor_locate(cursor, &walk.chunk, &walk.view));
+	if (walk.view->damaged) {
+		ret->end = STACK_END_GAP;
+		return NULL;
+	}
+	walk.ref = walk.view->segments.items[view_find_segment(walk.view, cursor.number)].top;
+	return add_callers(cursor, &walk, max_frames, ret);
+}

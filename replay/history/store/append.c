@@ -1,0 +1,211 @@
+/* Adding to a history. */
+#include "replay/history/store/store.h"
+
+#include <inttypes.h>
+
+#include "replay/history/calls/follow.h"
+
+enum {
+	MIN_BATCH = 8
+};
+
+static struct bkt_error *write_correction(u32_vector *words, uint32_t distance,
+					  const struct decision *decision)
+{
+	const size_t link_words = sizeof(struct link) / sizeof(uint32_t);
+	size_t resumed = decision_resumed_count(decision);
+	struct correction correction = {
+		.distance = distance,
+		.popped = decision->popped,
+		.level_change = decision->level_change,
+		.links = (uint16_t)(decision->pushes + resumed),
+		.entry = decision->entry,
+	};
+
+	TRY(vector_append(words, &correction, sizeof(correction) / sizeof(uint32_t)));
+	if (decision->pushes)
+		TRY(vector_append(words, &decision->link, link_words));
+	if (resumed)
+		TRY(vector_append(words, decision->resumed->items, resumed * link_words));
+	return NULL;
+}
+
+static run_id last_id(const struct history *history)
+{
+	return history->ids.count ? *vector_last(&history->ids) : history->open.previous;
+}
+
+/* Notes what is about to be done for ID, the next in the open chunk. */
+static struct bkt_error *note_decision(struct history *history, run_id id,
+				       const struct decision *decision)
+{
+	uint32_t index = (uint32_t)history->ids.count;
+	uint32_t depth = (uint32_t)history->resolver.stack.count - decision->popped;
+
+	history->lowest_depth = MIN(history->lowest_depth, depth);
+	if (decision->leaves_bottom)
+		TRY(vector_push(&history->late_callers,
+				(struct late_caller){ history_end(history), id }));
+	if (resolver_is_default(&history->resolver, last_id(history), id, decision))
+		return NULL;
+
+	TRY(write_correction(&history->corrections, index - history->corrected_index, decision));
+	history->corrected_index = index;
+	history->open.correction_words = (uint32_t)history->corrections.count;
+	return NULL;
+}
+
+static struct bkt_error *resolve(struct history *history, run_id id, uint8_t *entry)
+{
+	struct resolver *resolver = &history->resolver;
+	bool is_mark = run_table_is_mark(resolver->runs, id);
+	uint64_t number = history_end(history);
+	struct decision decision;
+
+	if (!is_mark || resolver_mark_has_arrival(resolver, id)) {
+		decision = resolver_decide_arrival(resolver, id, number);
+		*entry = decision.entry;
+		TRY(note_decision(history, id, &decision));
+		TRY(resolver_apply_arrival(resolver, id, &decision));
+	}
+	if (!is_mark)
+		return NULL;
+
+	if (run_table_mark(resolver->runs, id).kind == MARK_EXEC)
+		TRY(vector_push(&history->late_callers, (struct late_caller){ number, 0 }));
+	decision = resolver_decide_mark(resolver, id, number);
+	*entry = decision.entry;
+	TRY(note_decision(history, id, &decision));
+	return resolver_apply_mark(resolver, id, &decision);
+}
+
+static struct bkt_error *append_resolved(struct history *history, run_id id)
+{
+	const struct run_table *runs = history->store->runs;
+	struct chunk_header *open = &history->open;
+	uint8_t entry = NO_SEGMENT;
+
+	if (id == 0 || id >= run_table_end(runs))
+		return error_new(BKT_ERROR_BAD_DATA, "the trace names an unknown run, %" PRIu32,
+				 id);
+	TRY(resolve(history, id, &entry));
+
+	const struct run_summary *summary = &runs->summaries.items[id];
+	if (run_summary_is_event(summary)) {
+		open->trailing_events++;
+	} else {
+		open->trailing_events = 0;
+		open->insns += summary->count;
+		open->segments += entry != NO_SEGMENT;
+		open->gaps += entry == SEGMENT_GAP;
+		open->lowest_level = MIN(open->lowest_level, history->resolver.level);
+	}
+	open->ids++;
+	return vector_push(&history->ids, id);
+}
+
+/* Takes at least one id, and no more than fit in the open chunk. */
+static struct bkt_error *append_some(struct history *history, const run_id *ids, size_t count,
+				     size_t *taken)
+{
+	link_vector *stack = &history->resolver.stack;
+	size_t batch = MAX(history->batch, MIN_BATCH);
+
+	if (stack->count > MAX_STACK_DEPTH / 2)
+		return error_new(BKT_ERROR_BAD_DATA, "calls are nested more than %d deep",
+				 MAX_STACK_DEPTH / 2);
+	count = MIN(count, MIN(batch, CHUNK_IDS - history->ids.count));
+	TRY(vector_reserve(&history->ids, history->ids.count + count));
+	TRY(vector_reserve(stack, stack->count + count));
+
+	*taken = 0;
+	if (history->ids.count && last_id(history) == history->resolver.origin) {
+		run_id *copy = history->ids.items + history->ids.count;
+
+		memcpy(copy, ids, count * sizeof(*ids));
+		*taken = follow_default_rules(history, copy, count);
+	}
+	history->ids.count += *taken;
+	history->open.ids += (uint32_t)*taken;
+	/* What a batch holds past the id that stops it has been skimmed in vain. */
+	history->batch =
+		MIN(2 * (*taken == count ? MAX(count, batch / 2) : *taken), MAX_FOLLOWED_IDS);
+	if (*taken == count)
+		return NULL;
+	return append_resolved(history, ids[(*taken)++]);
+}
+
+static struct bkt_error *forget_end(struct history *history)
+{
+	if (history->read_only)
+		return error_new(BKT_ERROR_INVALID, "a saved history cannot be added to");
+	history->next = 0;
+	history->end_is_placed = false;
+	return NULL;
+}
+
+struct bkt_error *history_append(struct history *history, const run_id *ids, size_t count)
+{
+	TRY(forget_end(history));
+	while (count) {
+		size_t taken = 0;
+
+		if (history->ids.count == CHUNK_IDS ||
+		    history->corrections.count >= CHUNK_CORRECTION_WORDS) {
+			TRY(history_seal(history));
+			TRY(history_enforce_insn_limit(history));
+		}
+		TRY(append_some(history, ids, count, &taken));
+		ids += taken;
+		count -= taken;
+	}
+	return history_enforce_insn_limit(history);
+}
+
+struct bkt_error *history_set_next(struct history *history, const struct run *next)
+{
+	static const uint8_t no_size;
+	u32_vector *ids = &history->store->scratch_ids;
+	struct run run = *next;
+
+	TRY(forget_end(history));
+	if (!run.count || !run.sizes)
+		run.sizes = &no_size;
+	run.count = 1;
+	ids->count = 0;
+	TRY(run_table_add_run(history->store->runs, &run, ids));
+	history->next = ids->items[0];
+	return NULL;
+}
+
+struct bkt_error *history_place_end(struct history *history)
+{
+	const struct resolver *resolver = &history->resolver;
+
+	if (history->end_is_placed)
+		return NULL;
+	store_forget_view(history->store, &history->end);
+	history->end_corrections.count = 0;
+	history->next_is_late_caller = false;
+	history->end = (struct chunk_header){
+		.first = history_end(history),
+		.segments_before = history->open.segments_before + history->open.segments,
+		.level = resolver->level,
+		.lowest_level = resolver->level,
+		.previous = last_id(history),
+		.depth = (uint32_t)resolver->stack.count,
+	};
+	if (history->next) {
+		struct decision decision =
+			resolver_decide_arrival(resolver, history->next, history->end.first);
+		TRY(write_correction(&history->end_corrections, 0, &decision));
+		history->next_is_late_caller = decision.leaves_bottom;
+		history->end.ids = 1;
+		history->end.insns = 1;
+		history->end.segments = decision.entry != NO_SEGMENT;
+		history->end.lowest_level += decision.level_change;
+		history->end.correction_words = (uint32_t)history->end_corrections.count;
+	}
+	history->end_is_placed = true;
+	return NULL;
+}

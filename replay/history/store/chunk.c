@@ -1,0 +1,291 @@
+/*
+ * Compression of chunks. Ids that repeat earlier ones become references to them. The others are
+ * stored as their 16-bit ranks in the filter, and zstd gets what is then left.
+ */
+#include "replay/history/store/chunk.h"
+
+#include "replay/base/reader.h"
+
+enum {
+	COMPRESSION_LEVEL = -3,
+	WORD_BITS = 64,
+	/* So that a small file cannot claim a huge allocation. Padding keeps us within them. */
+	FREE_PLAIN_SIZE = 4 << 20,
+	MAX_EXPANSION = 256,
+};
+
+void chunk_codec_deinit(struct chunk_codec *codec)
+{
+	ZSTD_freeCCtx(codec->compressor);
+	ZSTD_freeDCtx(codec->decompressor);
+	vector_deinit(&codec->plain);
+	vector_deinit(&codec->packed);
+	vector_deinit(&codec->filter);
+	vector_deinit(&codec->table);
+	repeats_deinit(&codec->repeats);
+}
+
+void chunk_buffer_deinit(struct chunk_buffer *buffer)
+{
+	vector_deinit(&buffer->ids);
+	vector_deinit(&buffer->corrections);
+	vector_deinit(&buffer->links);
+}
+
+struct chunk_content chunk_buffer_content(const struct chunk_buffer *buffer)
+{
+	return (struct chunk_content){
+		.ids = buffer->ids.items,
+		.corrections = buffer->corrections.items,
+		.links = buffer->links.items,
+	};
+}
+
+struct bkt_error *chunk_damaged(void)
+{
+	return error_new(BKT_ERROR_BAD_DATA, "a chunk of the history is damaged");
+}
+
+bool link_is_valid(const struct link *link, run_id id_limit)
+{
+	return link->kind < LINK_KIND_COUNT && (link->kind == LINK_GAP || link->id < id_limit);
+}
+
+static size_t link_bytes(const struct chunk_header *header)
+{
+	return (size_t)(header->depth - header->kept_from) * sizeof(struct link);
+}
+
+static size_t correction_bytes(const struct chunk_header *header)
+{
+	return (size_t)header->correction_words * sizeof(uint32_t);
+}
+
+static size_t max_plain_size(const struct chunk_header *header)
+{
+	return link_bytes(header) + correction_bytes(header) + sizeof(uint32_t) +
+	       header->ids * sizeof(uint16_t);
+}
+
+static size_t min_content_size(const struct chunk_header *header)
+{
+	size_t size = max_plain_size(header);
+
+	return howmany(size - MIN(size, FREE_PLAIN_SIZE), MAX_EXPANSION);
+}
+
+/* Leaves the table with each id's rank. */
+static struct bkt_error *build_filter(struct chunk_codec *codec, const run_id *ids, size_t count)
+{
+	run_id all_bits = 0;
+
+	for (size_t i = 0; i < count; i++)
+		all_bits |= ids[i];
+
+	size_t words = all_bits / WORD_BITS + 1;
+	TRY(vector_reserve(&codec->filter, words));
+	TRY(vector_reserve(&codec->table, words * WORD_BITS));
+
+	uint64_t *filter = memset(codec->filter.items, 0, words * sizeof(*filter));
+	for (size_t i = 0; i < count; i++)
+		filter[ids[i] / WORD_BITS] |= (uint64_t)1 << (ids[i] % WORD_BITS);
+	while (words && !filter[words - 1])
+		words--;
+	codec->filter.count = words;
+
+	uint32_t rank = 0;
+	for (size_t word = 0; word < words; word++) {
+		for (uint64_t bits = filter[word]; bits; bits &= bits - 1)
+			codec->table.items[word * WORD_BITS + __builtin_ctzll(bits)] = rank++;
+	}
+	return NULL;
+}
+
+static struct bkt_error *append_frame(struct chunk_codec *codec, const void *bytes, size_t size)
+{
+	byte_vector *packed = &codec->packed;
+	size_t bound = ZSTD_compressBound(size);
+
+	if (!codec->compressor) {
+		codec->compressor = ZSTD_createCCtx();
+		if (!codec->compressor)
+			return error_no_memory();
+		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
+				       COMPRESSION_LEVEL);
+		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_checksumFlag, true);
+	}
+	TRY(vector_reserve(packed, packed->count + bound));
+
+	size_t written = ZSTD_compress2(codec->compressor, packed->items + packed->count, bound,
+					bytes, size);
+	if (ZSTD_isError(written))
+		return error_no_memory();
+	packed->count += written;
+	return NULL;
+}
+
+/* The first bytes of all items, then the second bytes, and so on: like compresses with like. */
+static void transpose(uint8_t *to, const uint8_t *from, size_t rows, size_t columns)
+{
+	for (size_t column = 0; column < columns; column++) {
+		for (size_t row = 0; row < rows; row++)
+			*to++ = from[row * columns + column];
+	}
+}
+
+static struct bkt_error *lay_out(struct chunk_codec *codec, const struct chunk_header *header,
+				 struct chunk_content content)
+{
+	const struct repeats *repeats = &codec->repeats;
+	uint32_t repeat_count = (uint32_t)repeats->list.count;
+	byte_vector *plain = &codec->plain;
+
+	plain->count = 0;
+	TRY(vector_reserve(plain, max_plain_size(header)));
+	TRY(vector_append(plain, content.links, link_bytes(header)));
+	TRY(vector_append(plain, content.corrections, correction_bytes(header)));
+	TRY(vector_append(plain, &repeat_count, sizeof(repeat_count)));
+	transpose(plain->items + plain->count, (const uint8_t *)repeats->list.items, repeat_count,
+		  sizeof(struct repeat));
+	plain->count += repeat_count * sizeof(struct repeat);
+
+	uint16_t *ranks = (uint16_t *)(plain->items + plain->count);
+	const uint32_t *table = codec->table.items;
+	for (size_t i = 0; i < repeats->literals.count; i++)
+		ranks[i] = (uint16_t)table[repeats->literals.items[i]];
+	plain->count += repeats->literals.count * sizeof(*ranks);
+	return NULL;
+}
+
+struct bkt_error *chunk_pack(struct chunk_codec *codec, const struct chunk_header *header,
+			     struct chunk_content content, struct packed_chunk *ret)
+{
+	codec->packed.count = 0;
+	TRY(repeats_find(content.ids, header->ids, &codec->repeats));
+	TRY(build_filter(codec, codec->repeats.literals.items, codec->repeats.literals.count));
+	TRY(append_frame(codec, codec->filter.items, codec->filter.count * sizeof(uint64_t)));
+	ret->filter_size = (uint32_t)codec->packed.count;
+
+	TRY(lay_out(codec, header, content));
+	TRY(append_frame(codec, codec->plain.items, codec->plain.count));
+	ret->size = (uint32_t)MAX(codec->packed.count, ret->filter_size + min_content_size(header));
+	ret->bytes = calloc(1, ret->size);
+	if (!ret->bytes)
+		return error_no_memory();
+	memcpy(ret->bytes, codec->packed.items, codec->packed.count);
+	return NULL;
+}
+
+static struct bkt_error *read_frame(struct chunk_codec *codec, const uint8_t *frame,
+				    size_t frame_size, void *bytes, size_t size)
+{
+	if (!codec->decompressor)
+		codec->decompressor = ZSTD_createDCtx();
+	if (!codec->decompressor)
+		return error_no_memory();
+
+	frame_size = ZSTD_findFrameCompressedSize(frame, frame_size);
+	if (ZSTD_isError(frame_size) ||
+	    ZSTD_decompressDCtx(codec->decompressor, bytes, size, frame, frame_size) != size)
+		return chunk_damaged();
+	return NULL;
+}
+
+struct bkt_error *chunk_unpack_filter(struct chunk_codec *codec, struct packed_chunk packed,
+				      run_id id_limit)
+{
+	uint64_t words =
+		ZSTD_getFrameContentSize(packed.bytes, packed.filter_size) / sizeof(uint64_t);
+
+	if (words > id_limit / WORD_BITS + 1)
+		return chunk_damaged();
+	TRY(vector_reserve(&codec->filter, words + 1));
+	codec->filter.count = words;
+	return read_frame(codec, packed.bytes, packed.filter_size, codec->filter.items,
+			  words * sizeof(uint64_t));
+}
+
+bool chunk_filter_has(const struct chunk_codec *codec, run_id id)
+{
+	return id / WORD_BITS < codec->filter.count &&
+	       (codec->filter.items[id / WORD_BITS] >> (id % WORD_BITS) & 1);
+}
+
+/* Leaves the table with each rank's id. */
+static struct bkt_error *list_filter(struct chunk_codec *codec, run_id id_limit)
+{
+	codec->table.count = 0;
+	for (size_t word = 0; word < codec->filter.count; word++) {
+		for (uint64_t bits = codec->filter.items[word]; bits; bits &= bits - 1) {
+			run_id id = (run_id)(word * WORD_BITS + __builtin_ctzll(bits));
+			if (id == 0 || id >= id_limit)
+				return chunk_damaged();
+			TRY(vector_push(&codec->table, id));
+		}
+	}
+	return NULL;
+}
+
+static struct bkt_error *read_ids(struct chunk_codec *codec, struct reader *plain, size_t count,
+				  u32_vector *ret)
+{
+	struct repeats *repeats = &codec->repeats;
+	size_t repeat_count = reader_u32(plain);
+	const uint8_t *planes = reader_bytes(plain, repeat_count * sizeof(struct repeat));
+	size_t literal_count = reader_remaining(plain) / sizeof(uint16_t);
+	const uint16_t *ranks = (const uint16_t *)reader_bytes(plain, reader_remaining(plain));
+
+	if (plain->failed)
+		return chunk_damaged();
+	TRY(vector_reserve(&repeats->list, repeat_count));
+	TRY(vector_reserve(&repeats->literals, literal_count));
+	TRY(vector_reserve(ret, count));
+	transpose((uint8_t *)repeats->list.items, planes, sizeof(struct repeat), repeat_count);
+	for (size_t i = 0; i < literal_count; i++) {
+		if (ranks[i] >= codec->table.count)
+			return chunk_damaged();
+		repeats->literals.items[i] = codec->table.items[ranks[i]];
+	}
+	repeats->list.count = repeat_count;
+	repeats->literals.count = literal_count;
+	ret->count = count;
+	return repeats_expand(repeats, ret->items, count) ? NULL : chunk_damaged();
+}
+
+static struct bkt_error *take_apart(struct chunk_codec *codec, const struct chunk_header *header,
+				    struct chunk_buffer *ret)
+{
+	struct reader plain = reader_make(codec->plain.items, codec->plain.count, "", 0);
+	const uint8_t *links = reader_bytes(&plain, link_bytes(header));
+	const uint8_t *corrections = reader_bytes(&plain, correction_bytes(header));
+
+	TRY(read_ids(codec, &plain, header->ids, &ret->ids));
+	ret->links.count = 0;
+	ret->corrections.count = 0;
+	TRY(vector_append(&ret->links, links, header->depth - header->kept_from));
+	return vector_append(&ret->corrections, corrections, header->correction_words);
+}
+
+struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_header *header,
+			       struct packed_chunk packed, run_id id_limit,
+			       struct chunk_buffer *ret)
+{
+	const uint8_t *frame = packed.bytes + packed.filter_size;
+	size_t frame_size = packed.size - packed.filter_size;
+	uint64_t size = ZSTD_getFrameContentSize(frame, frame_size);
+
+	if (size > max_plain_size(header) || frame_size < min_content_size(header) ||
+	    header->previous >= id_limit)
+		return chunk_damaged();
+	TRY(chunk_unpack_filter(codec, packed, id_limit));
+	TRY(list_filter(codec, id_limit));
+	TRY(vector_reserve(&codec->plain, size + 1));
+	TRY(read_frame(codec, frame, frame_size, codec->plain.items, size));
+	codec->plain.count = size;
+	TRY(take_apart(codec, header, ret));
+	vector_for_each(link, &ret->links) {
+		if (!link_is_valid(link, id_limit))
+			return chunk_damaged();
+	}
+	return NULL;
+}

@@ -1,0 +1,50 @@
+/* Compresses chunks on a thread of its own. All functions are for the one thread that owns it. */
+#ifndef BACKTRAIL_HISTORY_STORE_PACKER_H
+#define BACKTRAIL_HISTORY_STORE_PACKER_H
+
+#include <pthread.h>
+
+#include "replay/history/store/chunk.h"
+
+enum {
+	PACKER_QUEUE_SIZE = 16
+};
+
+struct pack_job {
+	void *owner;
+	struct chunk_header header;
+	struct chunk_buffer input; /* Its memory is reused from job to job. */
+	struct packed_chunk output;
+	struct bkt_error *error;
+	bool done;
+};
+
+struct packer {
+	struct pack_job jobs[PACKER_QUEUE_SIZE];
+	/* Counts of jobs, in the order in which they pass these points. */
+	uint64_t submitted;
+	uint64_t started;
+	uint64_t collected;
+	pthread_mutex_t lock;
+	pthread_cond_t work_arrived;
+	pthread_cond_t work_done;
+	pthread_t worker;
+	bool has_worker;
+	bool stopping;
+	struct chunk_codec own_codec;
+};
+
+void packer_init(struct packer *packer);
+void packer_deinit(struct packer *packer);
+
+/* The job to fill in and submit, or NULL if one must be collected first. */
+struct pack_job *packer_next_job(struct packer *packer);
+void packer_submit(struct packer *packer);
+
+/*
+ * The oldest job, if it is done; it lasts until the next is filled in. With WAIT the caller helps
+ * with the work, and NULL means that there are no jobs.
+ */
+struct pack_job *packer_collect(struct packer *packer, bool wait);
+
+#endif

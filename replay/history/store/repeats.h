@@ -1,0 +1,32 @@
+/*
+ * Finds where a chunk's ids repeat earlier ones. Programs loop, so a few thousand repeats cover a
+ * chunk. Finding them by whole ids is several times faster than leaving it to zstd, and all later
+ * work is in proportion to what is left.
+ */
+#ifndef BACKTRAIL_HISTORY_STORE_REPEATS_H
+#define BACKTRAIL_HISTORY_STORE_REPEATS_H
+
+#include "replay/history/run.h"
+
+/* Take LITERALS ids as they are, then copy LENGTH ids from DISTANCE back. */
+struct repeat {
+	uint16_t literals;
+	uint16_t length;
+	uint16_t distance;
+};
+
+/* The literals that the repeats do not take come last. All zeros is empty. */
+struct repeats {
+	VECTOR(struct repeat) list;
+	u32_vector literals;
+};
+
+void repeats_deinit(struct repeats *repeats);
+
+/* COUNT is at most 2^16. */
+MUST_CHECK struct bkt_error *repeats_find(const run_id *ids, size_t count, struct repeats *ret);
+
+/* False unless they make exactly COUNT ids. */
+bool repeats_expand(const struct repeats *repeats, run_id *ids, size_t count);
+
+#endif

@@ -1,0 +1,141 @@
+#include "replay/image/elf/debug_file.h"
+
+#include <zlib.h>
+
+#include "replay/base/file.h"
+#include "replay/base/reader.h"
+#include "replay/base/text.h"
+
+static struct elf_file *open_elf(const char *path)
+{
+	struct elf_file *file = NULL;
+
+	if (path)
+		error_free(elf_file_open(path, &file));
+	if (file && !file->elf)
+		elf_file_close(TAKE(file));
+	return file;
+}
+
+struct elf_file *debug_file_open_matching(const char *path, const struct build_id *build_id)
+{
+	struct elf_file *file = build_id->size ? open_elf(path) : NULL;
+
+	if (file && !build_id_equal(&file->build_id, build_id))
+		elf_file_close(TAKE(file));
+	return file;
+}
+
+static struct elf_file *find_by_build_id(const struct build_id *build_id, const char *directory)
+{
+	char hex[2 * MAX_BUILD_ID_SIZE + 1];
+
+	if (build_id->size == 0)
+		return NULL;
+	for (size_t i = 0; i < build_id->size; i++)
+		snprintf(hex + 2 * i, sizeof("00"), "%02x", build_id->bytes[i]);
+
+	AUTO_FREE char *path = text_format("%s/.build-id/%.2s/%s.debug", directory, hex, hex + 2);
+
+	return debug_file_open_matching(path, build_id);
+}
+
+static bool has_checksum(const struct elf_file *file, uint32_t expected)
+{
+	uint8_t buffer[16 * KIB];
+	uLong checksum = 0;
+
+	for (uint64_t offset = 0; offset < file->size; offset += sizeof(buffer)) {
+		size_t size = MIN(sizeof(buffer), file->size - offset);
+		struct bkt_error *error = file_read_at(file->fd, file->path, buffer, size, offset);
+
+		if (error) {
+			error_free(error);
+			return false;
+		}
+		checksum = crc32(checksum, buffer, size);
+	}
+	return checksum == expected;
+}
+
+/* Frees PATH. */
+static struct elf_file *try_link(const struct elf_file *file, uint32_t checksum, char *path)
+{
+	struct elf_file *candidate = open_elf(path);
+
+	free(path);
+	if (!candidate)
+		return NULL;
+
+	bool matches = file->build_id.size ? build_id_equal(&file->build_id, &candidate->build_id)
+					   : has_checksum(candidate, checksum);
+
+	if (matches && !elf_file_is(file, &candidate->status))
+		return candidate;
+	elf_file_close(candidate);
+	return NULL;
+}
+
+/* The directory that really holds PATH, with its last slash. The caller frees it. */
+static char *directory_of(const char *path)
+{
+	char *real = realpath(path, NULL) ?: strdup(path);
+
+	if (real)
+		real[text_base_name(real) - real] = '\0';
+	return real;
+}
+
+static struct elf_file *find_by_link(const struct elf_file *file, const char *path,
+				     const char *debug_directory)
+{
+	GElf_Shdr header;
+	Elf_Scn *section = elf_file_section(file, ".gnu_debuglink", &header);
+	Elf_Data *data = section ? elf_rawdata(section, NULL) : NULL;
+
+	if (!data)
+		return NULL;
+
+	struct reader link = reader_make(data->d_buf, data->d_size, path, header.sh_offset);
+	const char *name = reader_string(&link);
+
+	reader_bytes(&link, align_up(link.position, sizeof(uint32_t)) - link.position);
+
+	uint32_t checksum = reader_u32(&link);
+	AUTO_FREE char *home = directory_of(path);
+
+	if (link.failed || !home)
+		return NULL;
+
+	struct elf_file *found = try_link(file, checksum, text_format("%s%s", home, name));
+
+	if (!found)
+		found = try_link(file, checksum, text_format("%s.debug/%s", home, name));
+	if (!found)
+		found = try_link(file, checksum,
+				 text_format("%s/%s%s", debug_directory, home, name));
+	return found;
+}
+
+struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
+				 const char *debug_directory)
+{
+	struct elf_file *found = find_by_build_id(&file->build_id, debug_directory);
+
+	if (!found)
+		found = find_by_link(file, path, debug_directory);
+	if (!found && strcmp(path, file->path) != 0)
+		found = find_by_link(file, file->path, debug_directory);
+	return found;
+}
+
+struct elf_file *debug_file_find_shared(const struct elf_file *file, const char *name,
+					const struct build_id *build_id,
+					const char *debug_directory)
+{
+	AUTO_FREE char *home = *name == '/' ? strdup("") : directory_of(file->path);
+	AUTO_FREE char *path = home ? text_format("%s%s", home, name) : NULL;
+
+	return debug_file_open_matching(path, build_id)
+		       ?: find_by_build_id(build_id, debug_directory);
+}

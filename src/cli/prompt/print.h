@@ -1,0 +1,72 @@
+/* Addresses, instructions, frames and marks, in GDB's layout. */
+#ifndef BACKTRAIL_CLI_PROMPT_PRINT_H
+#define BACKTRAIL_CLI_PROMPT_PRINT_H
+
+#include "src/cli/prompt/arguments.h"
+
+struct insn_layout {
+	bool pads_address;
+	bool hides_function; /* <+4> for <main+4>. */
+	bool shows_bytes;
+};
+
+/* For /f, /r and /b. */
+struct insn_layout insn_layout_of(struct modifiers modifiers);
+
+/* Text of our own, which may have several lines, and a newline. */
+void print_lines(struct session *session, const char *text);
+
+/* With as many digits as the architecture's addresses have. */
+void print_padded_address(struct session *session, uint64_t address);
+int padded_address_width(const struct session *session);
+
+/* " <main+4>", or nothing if there is no symbol. */
+void print_symbol(struct session *session, struct place place);
+
+/* The address and its symbol. */
+void print_place(struct session *session, struct place place);
+
+/* A line from the address on. Returns the size of the instruction. */
+size_t print_insn(struct session *session, struct insn_layout layout, struct place place,
+		  enum isa isa, const uint8_t *code, size_t size);
+
+/* "FILE:LINE". */
+void print_file_line(struct session *session, const struct source_line *line);
+
+/* Prints "FILE:LINE<tab>TEXT" if PLACE starts a line other than LAST, which it updates. */
+void print_line_if_new(struct session *session, struct place place, struct source_line *last);
+
+/* In brackets, without a newline. */
+void print_mark(struct session *session, const struct mark *mark);
+
+struct thread_id_text {
+	char text[sizeof("Thread -2147483648.-2147483648")];
+};
+
+struct thread_id_text thread_id_text(const struct thread_info *thread);
+
+/* One line: "0x... in leaf () at demo.c:4". */
+void print_frame(struct session *session, const struct stack_frame *frame);
+void print_numbered_frame(struct session *session, size_t number, const struct stack_frame *frame);
+
+/* For a stack that has followed_bad_pointer: who did, and what lay there before. */
+void print_bad_pointer(struct session *session, const struct stack *stack);
+
+/* Frames FIRST on, and why there are no more. */
+MUST_CHECK struct bkt_error *print_stack(struct session *session, const struct stack *stack,
+					 size_t first);
+
+enum frame_detail {
+	FRAME_LINE_ONLY,
+	FRAME_AND_LINE,
+	NUMBERED_FRAME_AND_LINE,
+};
+
+/* Prints the selected frame, and makes its line the current one. */
+MUST_CHECK struct bkt_error *print_selected_frame(struct session *session,
+						  enum frame_detail detail);
+
+/* `list` will show the lines around LINE. */
+void set_current_line(struct session *session, const struct source_line *line);
+
+#endif

@@ -1,0 +1,104 @@
+#include "src/cli/prompt/source_text.h"
+
+#include "replay/base/file.h"
+#include "replay/base/text.h"
+
+enum {
+	MAX_SOURCE_MIB = 256,
+};
+
+static const char byte_order_mark[] = "\xef\xbb\xbf";
+
+static void source_text_deinit(struct source_text *source)
+{
+	free(TAKE(source->path));
+	free(TAKE(source->text));
+	vector_deinit(&source->line_starts);
+}
+
+void source_cache_deinit(struct source_cache *cache)
+{
+	for (size_t i = 0; i < CACHED_SOURCES; i++)
+		source_text_deinit(&cache->files[i]);
+}
+
+static struct bkt_error *read_first_found(const char *file, const char *path, size_t *size,
+					  char **ret)
+{
+	const char *const others[] = { file, text_base_name(file) };
+	struct bkt_error *error = file_read_all(path, MAX_SOURCE_MIB * MIB, size, ret);
+
+	for (size_t i = 0; error && i < ARRAY_SIZE(others); i++) {
+		struct bkt_error *other = file_read_all(others[i], MAX_SOURCE_MIB * MIB, size, ret);
+
+		error_free(other ?: TAKE(error));
+	}
+	return error;
+}
+
+static struct bkt_error *load(struct source_text *source, const char *file, const char *path)
+{
+	size_t size;
+
+	TRY(read_first_found(file, path, &size, &source->text));
+
+	size_t start =
+		text_starts_with(source->text, byte_order_mark) ? strlen(byte_order_mark) : 0;
+	while (start < size) {
+		const char *newline = memchr(source->text + start, '\n', size - start);
+
+		TRY(vector_push(&source->line_starts, start));
+		start = newline ? (size_t)(newline - source->text) + 1 : size;
+	}
+	TRY(vector_push(&source->line_starts, size));
+	source->path = strdup(path);
+	return source->path ? NULL : error_no_memory();
+}
+
+struct bkt_error *source_cache_get(struct source_cache *cache, const char *file, const char *path,
+				   const struct source_text **ret)
+{
+	for (size_t i = 0; i < CACHED_SOURCES; i++) {
+		*ret = &cache->files[i];
+		if ((*ret)->path && strcmp((*ret)->path, path) == 0)
+			return NULL;
+	}
+
+	struct source_text *victim = &cache->files[cache->next_victim];
+	source_text_deinit(victim);
+	TRY(load(victim, file, path));
+	cache->next_victim = (cache->next_victim + 1) % CACHED_SOURCES;
+	*ret = victim;
+	return NULL;
+}
+
+static void print_text(struct output *output, const char *text, const char *end)
+{
+	while (end > text && (end[-1] == '\n' || end[-1] == '\r'))
+		end--;
+	for (;;) {
+		const char *tab = memchr(text, '\t', end - text);
+
+		output_printf(output, "%.*s", (int)((tab ?: end) - text), text);
+		if (!tab)
+			return;
+		output_printf(output, "\t");
+		text = tab + 1;
+	}
+}
+
+void source_print_line(struct source_cache *cache, struct output *output, const char *file,
+		       const char *path, uint32_t line)
+{
+	const struct source_text *source = NULL;
+	struct bkt_error *error = source_cache_get(cache, file, path ?: file, &source);
+
+	output_printf(output, "%u\t", line);
+	if (error || line == 0 || line > source_text_line_count(source))
+		output_printf(output, "in %s", file);
+	else
+		print_text(output, source->text + source->line_starts.items[line - 1],
+			   source->text + source->line_starts.items[line]);
+	output_printf(output, "\n");
+	error_free(error);
+}

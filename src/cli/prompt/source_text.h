@@ -1,0 +1,38 @@
+/* The text of source files. All zeros is an empty cache. */
+#ifndef BACKTRAIL_CLI_PROMPT_SOURCE_TEXT_H
+#define BACKTRAIL_CLI_PROMPT_SOURCE_TEXT_H
+
+#include "replay/base/vector.h"
+#include "src/cli/output.h"
+
+enum {
+	CACHED_SOURCES = 8,
+};
+
+struct source_text {
+	char *path;
+	char *text;
+	u32_vector line_starts; /* With one more for the end. */
+};
+
+struct source_cache {
+	struct source_text files[CACHED_SOURCES];
+	size_t next_victim;
+};
+
+void source_cache_deinit(struct source_cache *cache);
+
+/* Looks at PATH, then for FILE from the current directory. *RET lasts until the next call. */
+MUST_CHECK struct bkt_error *source_cache_get(struct source_cache *cache, const char *file,
+					      const char *path, const struct source_text **ret);
+
+static inline uint32_t source_text_line_count(const struct source_text *source)
+{
+	return source->line_starts.count - 1;
+}
+
+/* "LINE<tab>TEXT" and a newline; "in FILE" stands for text that cannot be read. */
+void source_print_line(struct source_cache *cache, struct output *output, const char *file,
+		       const char *path, uint32_t line);
+
+#endif

@@ -1,0 +1,82 @@
+#include "src/cli/subcommands/input.h"
+
+#include <ctype.h>
+
+#include "src/cli/number.h"
+
+void input_options_deinit(struct input_options *options)
+{
+	vector_for_each(file, &options->code_files)
+		free((char *)file->path);
+	vector_deinit(&options->code_files);
+}
+
+static bool read_field(const char **text, uint64_t limit, uint64_t *ret)
+{
+	struct bkt_error *error = number_read(text, ret);
+	bool valid = !error && *ret <= limit;
+
+	error_free(error);
+	return valid;
+}
+
+struct bkt_error *input_parse_cpu(const char *text, struct cpu_model *ret)
+{
+	const char *rest = text;
+	uint64_t family = 0;
+	uint64_t model = 0;
+	uint64_t stepping = 0;
+	bool valid = read_field(&rest, UINT16_MAX, &family) && *rest++ == '/' &&
+		     read_field(&rest, UINT8_MAX, &model);
+
+	if (valid && *rest)
+		valid = *rest++ == '/' && read_field(&rest, UINT8_MAX, &stepping) && !*rest;
+	if (!valid)
+		return error_new(BKT_ERROR_INVALID,
+				 "\"%s\" is not FAMILY/MODEL[/STEPPING], such as 6/85/4.", text);
+	*ret = (struct cpu_model){ true, family, model, stepping };
+	return NULL;
+}
+
+/* A file's own name may hold a colon. */
+static struct bkt_error *add_code_file(struct input_options *input, const char *text, bool is_elf)
+{
+	const char *colon = strrchr(text, ':');
+	struct code_file file = { .is_elf = is_elf };
+
+	file.has_address = colon && isdigit((unsigned char)colon[1]) && access(text, F_OK) != 0;
+	if (file.has_address)
+		TRY(number_parse(colon + 1, &file.address));
+	else if (!is_elf)
+		return error_new(BKT_ERROR_INVALID,
+				 "--raw needs FILE:ADDRESS, such as code.bin:0x400000");
+
+	TRY(vector_reserve(&input->code_files, input->code_files.count + 1));
+	file.path = file.has_address ? strndup(text, colon - text) : strdup(text);
+	if (!file.path)
+		return error_no_memory();
+	return vector_push(&input->code_files, file);
+}
+
+int input_next_option(const struct subcommand *subcommand, int argc, char **argv,
+		      const struct option *options, enum option_style style,
+		      struct input_options *input)
+{
+	struct bkt_error *error = NULL;
+
+	while (!error) {
+		int option = subcommand_next_option(subcommand, argc, argv, options, style);
+
+		if (option == OPTION_SYMFS)
+			input->symfs = optarg;
+		else if (option == OPTION_ELF || option == OPTION_RAW)
+			error = add_code_file(input, optarg, option == OPTION_ELF);
+		else if (option == OPTION_CPU)
+			error = input_parse_cpu(optarg, &input->cpu);
+		else
+			return option;
+	}
+	subcommand_usage_error(subcommand, "%s", error->message);
+	error_free(error);
+	return OPTIONS_BAD;
+}

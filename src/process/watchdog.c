@@ -1,0 +1,66 @@
+#include "src/process/watchdog.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "replay/base/util.h"
+
+enum {
+	SIGNAL_STATUS_BASE = 128
+};
+
+static const int forwarded_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2 };
+
+static _Noreturn void stand_in_for(pid_t child, const sigset_t *signals)
+{
+	for (;;) {
+		siginfo_t info;
+		int status;
+
+		if (sigwaitinfo(signals, &info) < 0)
+			continue;
+		if (info.si_signo != SIGCHLD) {
+			/* What the terminal sends reaches the child by itself. */
+			if (info.si_code != SI_KERNEL)
+				kill(child, info.si_signo);
+		} else if (waitpid(child, &status, WNOHANG) == child) {
+			_exit(WIFEXITED(status) ? WEXITSTATUS(status)
+						: SIGNAL_STATUS_BASE + WTERMSIG(status));
+		}
+	}
+}
+
+struct bkt_error *keeper_start(void)
+{
+	sigset_t signals;
+	sigset_t old_mask;
+	struct sigaction old_action;
+
+	sigemptyset(&signals);
+	sigaddset(&signals, SIGCHLD);
+	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
+		sigaddset(&signals, forwarded_signals[i]);
+	sigprocmask(SIG_BLOCK, &signals, &old_mask);
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &old_action);
+
+	pid_t parent = getpid();
+	fflush(NULL);
+	pid_t child = fork();
+	if (child > 0)
+		stand_in_for(child, &signals);
+
+	int fork_errno = errno;
+	sigaction(SIGCHLD, &old_action, NULL);
+	sigprocmask(SIG_SETMASK, &old_mask, NULL);
+	if (child < 0)
+		return error_system(fork_errno, "cannot fork");
+
+	prctl(PR_SET_PDEATHSIG, SIGHUP);
+	if (getppid() != parent)
+		_exit(EXIT_FAILURE);
+	return NULL;
+}

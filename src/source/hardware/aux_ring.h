@@ -1,0 +1,52 @@
+/* Reads the AUX ring in which a PMU leaves one thread's trace, by the kernel's rules. */
+#ifndef BACKTRAIL_SOURCE_HARDWARE_AUX_RING_H
+#define BACKTRAIL_SOURCE_HARDWARE_AUX_RING_H
+
+#include "src/source/hardware/raw_trace.h"
+
+/* What one PERF_RECORD_AUX stands for. Positions count all bytes ever written. */
+struct ring_fragment {
+	uint64_t start;
+	uint64_t end;
+	struct fragment_label label;
+	const char *loss; /* Why trace is missing after it, or NULL. */
+};
+
+/* All zeros is a closed one. */
+struct ring {
+	const struct pmu *pmu;
+	struct perf_event event;
+	const uint8_t *bytes;
+	size_t size;
+	bool overwrites;
+
+	uint64_t position; /* Up to which it has been read. */
+	VECTOR(struct ring_fragment) fragments;
+	struct hash_map trace_ids;  /* By CPU. */
+	struct hash_map heard_cpus; /* Those that are known to reach the sink. */
+	int32_t cpu;     /* That the thread was last seen on, until that has been checked. */
+	bool follows_on; /* The next bytes continue those that were read last. */
+	bool has_overflowed;
+	bool is_spent; /* It must be opened afresh before its thread goes on. */
+};
+
+/*
+ * The event is off at first. The size is WANTED, rounded up to a power of two and halved until the
+ * kernel grants it. An error names its cause and the remedy.
+ */
+MUST_CHECK struct bkt_error *ring_init(struct ring *ring, const struct pmu_session *session,
+				       pid_t tid, uint64_t wanted, bool overwrites);
+void ring_deinit(struct ring *ring);
+
+void ring_start(struct ring *ring);
+
+/* While the thread runs: takes what is safe to take, and keeps the event going. */
+MUST_CHECK struct bkt_error *ring_serve(struct ring *ring, struct journal *journal);
+
+/* Once it has stopped: turns the event off, and takes the rest. */
+MUST_CHECK struct bkt_error *ring_finish(struct ring *ring, struct journal *journal);
+
+/* Traces the calling thread for a moment. Fails if the PMU cannot be used, or writes nothing. */
+MUST_CHECK struct bkt_error *ring_try_out(const struct pmu_session *session);
+
+#endif

@@ -1,0 +1,60 @@
+/* The `soft` source's state, shared by soft.c and soft_thread.c. */
+#ifndef BACKTRAIL_SOURCE_SOFT_SOFT_H
+#define BACKTRAIL_SOURCE_SOFT_SOFT_H
+
+#include "src/source/software_ring.h"
+#include "src/translate/exit_runs.h"
+
+struct soft_thread {
+	struct source_thread base;
+	struct tape tape;
+	struct slot *slot; /* Until it has one, the tape is our own memory. */
+	uint64_t step_at;  /* An instruction that it must run in place next, or 0. */
+	bool is_stepped;   /* It could not be given a slot. */
+	bool is_confining; /* It makes a call that would rule out translation, if it succeeded. */
+};
+
+struct soft {
+	struct source base;
+	struct translator translator;
+	struct exit_runs exit_runs;
+	VECTOR(struct soft_thread *) threads;
+
+	bool must_uninstall; /* At the pause. Otherwise the cache is only flushed. */
+	bool has_given_up;   /* Everything is stepped, until the next exec. */
+	unsigned confining;  /* How many threads are. Meanwhile everything is stepped too. */
+	unsigned announced;  /* A bit for each obstacle. */
+};
+
+static inline struct soft *soft_of(struct source *source)
+{
+	return (struct soft *)source;
+}
+
+static inline struct soft_thread *soft_thread_of(struct source_thread *thread)
+{
+	return (struct soft_thread *)thread;
+}
+
+/* soft.c */
+
+/* Makes the translator ready to run TASK's next instruction. An error says why it cannot be. */
+MUST_CHECK struct bkt_error *soft_install(struct soft *soft, struct task *task);
+MUST_CHECK struct bkt_error *soft_refresh_space(struct soft *soft);
+
+/* soft_thread.c */
+MUST_CHECK struct bkt_error *soft_add_thread(struct source_thread *base);
+void soft_remove_thread(struct source_thread *base);
+MUST_CHECK struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget,
+				       enum source_plan *ret);
+MUST_CHECK struct bkt_error *soft_stopped(struct source_thread *base);
+
+void soft_thread_set_confining(struct soft_thread *thread, bool is_confining);
+
+/* Reads THREAD's ring, and lets go of its slot. */
+MUST_CHECK struct bkt_error *soft_thread_leave_slot(struct soft_thread *thread);
+
+/* Reads what a running thread has completed, and lets it go on if it waits for room. */
+MUST_CHECK struct bkt_error *soft_thread_service(struct soft_thread *thread);
+
+#endif

@@ -1,0 +1,291 @@
+/* Starting and leaving a live process, and the state of its threads. */
+#include "src/target/live/live_private.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "src/process/procfs.h"
+#include "src/process/waiter.h"
+
+struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **ret)
+{
+	TRY(vector_reserve(&live->threads, live->threads.count + 1));
+	AUTO_FREE struct thread *thread = calloc(1, sizeof(*thread));
+	if (!thread)
+		return error_no_memory();
+
+	TRY(process_add_task(&live->process, tid, &thread->task));
+	thread->task->owner = thread;
+	thread->shown = (struct live_thread){ .id = ++live->last_thread_id, .tid = tid };
+	thread->activity = ACTIVITY_RUNNING;
+	thread->watchpoints_changed = live->watchpoints.count > 0;
+	*ret = thread;
+	live->threads.items[live->threads.count++] = TAKE(thread);
+	return NULL;
+}
+
+void live_remove_thread(struct live *live, struct thread *thread)
+{
+	thread_clear_comeback(live, thread);
+	for (size_t i = 0; i < live->threads.count; i++) {
+		if (live->threads.items[i] == thread)
+			vector_remove(&live->threads, i, 1);
+	}
+	thread->task->owner = NULL;
+	free(thread);
+}
+
+static struct bkt_error *live_init(struct live *live, pid_t pid)
+{
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	live->poll_fd = -1;
+	code_map_init(&live->code, &live->process, live->trace);
+	TRY(process_init(&live->process, pid));
+	live->poll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (live->poll_fd < 0 ||
+	    epoll_ctl(live->poll_fd, EPOLL_CTL_ADD, waiter_fd(), &readable) < 0)
+		return error_system(errno, "cannot watch process %d", pid);
+	return NULL;
+}
+
+static struct bkt_error *take_launched(struct live *live, pid_t pid)
+{
+	struct thread *thread;
+
+	TRY(live_init(live, pid));
+	TRY(live_add_thread(live, pid, &thread));
+	live->alive = true;
+	while (live->alive && (!live->threads.count || !thread_is_stopped(thread)))
+		TRY(live_await_stop(live));
+	if (!live->alive)
+		return error_new(BKT_ERROR_SYSTEM, "the program ended while it was being started");
+	thread->event.kind = LIVE_NOTHING;
+	return NULL;
+}
+
+/* Threads that a seized one creates come to us by themselves, and cannot be seized again. */
+static struct bkt_error *seize_new_threads(struct live *live, bool *found)
+{
+	AUTO_VECTOR u32_vector tids = { 0 };
+	struct thread *thread;
+
+	*found = false;
+	TRY(procfs_threads(live->process.pid, &tids));
+	vector_for_each(listed, &tids) {
+		pid_t tid = (pid_t)*listed;
+
+		if (process_find_task(&live->process, tid) || process_seize(tid, false) != 0)
+			continue;
+		TRY(live_add_thread(live, tid, &thread));
+		*found = true;
+	}
+	return NULL;
+}
+
+static struct bkt_error *take_attached(struct live *live, pid_t pid)
+{
+	struct thread *thread;
+
+	live->attached = true;
+	TRY(live_init(live, pid));
+
+	uint64_t leader = procfs_status_number(pid, "Tgid", DECIMAL);
+	if (leader && leader != (uint64_t)pid)
+		return error_new(BKT_ERROR_INVALID, "%d is a thread of process %d; give that", pid,
+				 (int)leader);
+	if (leader && procfs_is_zombie(pid))
+		return error_new(BKT_ERROR_UNSUPPORTED,
+				 "cannot trace process %d: its first thread has ended", pid);
+	int errnum = process_seize(pid, false);
+	if (errnum)
+		return process_explain_refusal(pid, errnum);
+
+	TRY(live_add_thread(live, pid, &thread));
+	live->alive = true;
+	TRY(process_reopen_memory(&live->process));
+	for (bool found = true; found;)
+		TRY(seize_new_threads(live, &found));
+	TRY(live_stop_all(live));
+	if (!live->alive)
+		return error_new(BKT_ERROR_SYSTEM, "process %d ended as we attached to it", pid);
+	return code_map_new_program(&live->code);
+}
+
+static struct bkt_error *live_create(struct bkt_error *(*take)(struct live *, pid_t), pid_t pid,
+				     struct trace *trace, const struct record_settings *settings,
+				     struct live **ret)
+{
+	struct live *live = calloc(1, sizeof(*live));
+	if (!live)
+		return error_no_memory();
+	live->trace = trace;
+	live->settings = settings;
+
+	struct bkt_error *error = take(live, pid);
+	if (error)
+		live_destroy(live);
+	else
+		*ret = live;
+	return error;
+}
+
+struct bkt_error *live_launch(const struct launch_options *options, struct trace *trace,
+			      const struct record_settings *settings, struct live **ret)
+{
+	pid_t pid;
+
+	TRY(launch(options, &pid));
+	return live_create(take_launched, pid, trace, settings, ret);
+}
+
+struct bkt_error *live_attach(pid_t pid, struct trace *trace,
+			      const struct record_settings *settings, struct live **ret)
+{
+	return live_create(take_attached, pid, trace, settings, ret);
+}
+
+void live_destroy(struct live *live)
+{
+	if (!live)
+		return;
+
+	error_free(live->attached ? live_detach(live) : live_kill(live));
+	error_free(recording_finish(live));
+	vector_for_each(thread, &live->threads)
+		free(*thread);
+	vector_deinit(&live->threads);
+	vector_deinit(&live->endings);
+	vector_deinit(&live->breakpoints);
+	vector_deinit(&live->watchpoints);
+	rseq_sections_deinit(&live->rseq);
+	code_map_deinit(&live->code);
+	process_deinit(&live->process);
+	close_at_exit(&live->poll_fd);
+	free(live);
+}
+
+struct bkt_error *live_kill(struct live *live)
+{
+	if (!live->alive)
+		return NULL;
+
+	struct bkt_error *error = live_stop_all(live);
+	if (live->alive)
+		kill(live->process.pid, SIGKILL);
+	while (live->alive)
+		error = error_first(error, live_await_stop(live));
+	live->endings.count = 0;
+	return error;
+}
+
+static void detach_thread(struct live *live, struct thread *thread)
+{
+	struct task *task = thread->task;
+	bool owes_signal = thread->event.kind == LIVE_SIGNAL ||
+			   (thread->signal && thread->signal == thread->siginfo.si_signo);
+
+	if (live->watchpoints.count || thread->watchpoints_changed)
+		error_free(host_set_watchpoints(task, NULL, 0));
+	task_detach(task, owes_signal ? &thread->siginfo : NULL);
+	live_remove_thread(live, thread);
+	process_remove_task(task);
+}
+
+struct bkt_error *live_detach(struct live *live)
+{
+	if (!live->alive)
+		return NULL;
+
+	struct bkt_error *error = live_stop_all(live);
+	error = error_first(error, recording_finish(live));
+	vector_for_each(breakpoint, &live->breakpoints)
+		live_lift_trap(live, breakpoint);
+	live->breakpoints.count = 0;
+	while (live->threads.count)
+		detach_thread(live, *vector_last(&live->threads));
+	live->alive = false;
+	live->endings.count = 0;
+	return error;
+}
+
+pid_t live_pid(const struct live *live)
+{
+	return live->process.pid;
+}
+
+bool live_is_alive(const struct live *live)
+{
+	return live->alive;
+}
+
+bool live_is_attached(const struct live *live)
+{
+	return live->attached;
+}
+
+size_t live_thread_count(const struct live *live)
+{
+	return live->threads.count;
+}
+
+struct live_thread *live_thread_at(const struct live *live, size_t index)
+{
+	return &live->threads.items[index]->shown;
+}
+
+struct live_thread *live_find_thread(const struct live *live, uint32_t id)
+{
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->shown.id == id)
+			return &(*thread)->shown;
+	}
+	return NULL;
+}
+
+uint64_t live_pc(struct live *live, struct live_thread *thread)
+{
+	return host_pc(thread_of(thread)->task);
+}
+
+void live_get_registers(struct live *live, struct live_thread *thread, struct registers *ret)
+{
+	host_get_registers(thread_of(thread)->task, ret);
+}
+
+struct bkt_error *live_get_regset(struct live *live, struct live_thread *thread, unsigned note_type,
+				  void *buffer, size_t *size)
+{
+	return task_get_regset(thread_of(thread)->task, note_type, buffer, size);
+}
+
+struct bkt_error *live_set_regset(struct live *live, struct live_thread *thread, unsigned note_type,
+				  const void *buffer, size_t size)
+{
+	struct task *task = thread_of(thread)->task;
+	uint64_t old_pc = host_pc(task);
+
+	TRY(task_set_regset(task, note_type, buffer, size));
+	if (host_pc(task) == old_pc)
+		return NULL;
+	/* The set says for itself whether a call is to be restarted. */
+	return recording_log_mark(live, thread_of(thread),
+				  (struct mark){ MARK_JUMP, .address = old_pc });
+}
+
+siginfo_t *live_siginfo(struct live *live, struct live_thread *thread)
+{
+	return &thread_of(thread)->siginfo;
+}
+
+struct bkt_error *live_update_space(struct live *live)
+{
+	if (!live->alive)
+		return NULL;
+
+	live->code.stale |= live->has_run;
+	live->has_run = false;
+	vector_for_each(thread, &live->threads)
+		live->has_run |= !thread_is_stopped(*thread);
+	return code_map_update(&live->code);
+}

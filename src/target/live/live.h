@@ -1,0 +1,173 @@
+/*
+ * A live process, recorded or not. Threads run and stop one by one; a stopped thread always has
+ * the registers and memory that it would have untraced. One program may control several.
+ */
+#ifndef BACKTRAIL_TARGET_LIVE_LIVE_H
+#define BACKTRAIL_TARGET_LIVE_LIVE_H
+
+#include <poll.h>
+#include <signal.h>
+
+#include "replay/trace.h"
+#include "src/process/launch.h"
+#include "src/process/watchpoint.h"
+#include "src/source/settings.h"
+
+struct live;
+
+struct live_thread {
+	uint32_t id; /* From 1, never reused; also its id in the trace. */
+	pid_t tid;
+	bool running; /* From live_resume() until its stop is reported. */
+};
+
+enum live_event_kind {
+	LIVE_NOTHING,     /* The wait ended for another reason. */
+	LIVE_STEPPED,     /* One instruction ran, or a signal handler was entered. */
+	LIVE_BREAKPOINT,  /* The PC is at a breakpoint. */
+	LIVE_WATCHPOINT,  /* At ADDRESS. */
+	LIVE_SIGNAL,      /* Signal VALUE is delivered only if given to live_resume(). */
+	LIVE_INTERRUPTED, /* By live_interrupt(). */
+	LIVE_LIMIT,       /* Its history reached the limit, and stop_at_limit is on. */
+	LIVE_EXEC,        /* At the new program's first instruction. Breakpoints are gone. */
+	LIVE_NEW_THREAD,  /* Stopped before its first instruction. */
+	LIVE_THREAD_EXIT, /* The thread is gone. */
+	LIVE_EXITED,      /* The process is gone, with status VALUE. */
+	LIVE_KILLED,      /* The process is gone, by signal VALUE. */
+};
+
+struct live_event {
+	enum live_event_kind kind;
+	uint32_t thread_id;
+	pid_t tid;
+	int value;
+	uint64_t address;
+	bool core_dumped;
+};
+
+enum resume_mode {
+	RESUME_CONTINUE,
+	RESUME_STEP, /* One instruction; of a rep instruction, one turn. */
+};
+
+/*
+ * Both leave every thread stopped: a launched program at its very first instruction. TRACE gets
+ * the process's code and histories, and outlives LIVE. SETTINGS stay the caller's.
+ */
+MUST_CHECK struct bkt_error *live_launch(const struct launch_options *options, struct trace *trace,
+					 const struct record_settings *settings, struct live **ret);
+MUST_CHECK struct bkt_error *live_attach(pid_t pid, struct trace *trace,
+					 const struct record_settings *settings, struct live **ret);
+
+/* Kills a launched process and detaches from an attached one, if it is still ours. */
+void live_destroy(struct live *live);
+
+/* Both complete the histories first. A signal that was reported and not yet resumed is dropped. */
+MUST_CHECK struct bkt_error *live_kill(struct live *live);
+MUST_CHECK struct bkt_error *live_detach(struct live *live);
+
+pid_t live_pid(const struct live *live);
+bool live_is_alive(const struct live *live);
+bool live_is_attached(const struct live *live);
+
+/* The threads that exist now, by rising id. Pointers last until a call that waits or stops. */
+size_t live_thread_count(const struct live *live);
+struct live_thread *live_thread_at(const struct live *live, size_t index);
+struct live_thread *live_find_thread(const struct live *live, uint32_t id);
+
+/* Running */
+
+/*
+ * Lets a stopped thread run from the next live_wait() on, giving it SIGNAL unless that is 0. A
+ * breakpoint at which it was last reported is stepped over; so is any at its PC under RESUME_STEP.
+ */
+void live_resume(struct live *live, struct live_thread *thread, enum resume_mode mode, int signal);
+
+/* Steps over a breakpoint at THREAD's present PC too, however it came to be there. */
+void live_skip_breakpoint(struct live *live, struct live_thread *thread);
+
+/* The opposite: after live_resume(), makes a thread at a breakpoint report it again. */
+void live_heed_breakpoint(struct live *live, struct live_thread *thread);
+
+/* Asks a running thread to stop. It reports LIVE_INTERRUPTED, or what happened first. */
+void live_interrupt(struct live *live, struct live_thread *thread);
+
+/*
+ * Stops all threads and reports nothing. A thread that had something to report keeps it until it
+ * is resumed. If the process ends meanwhile, live_wait() says so.
+ */
+MUST_CHECK struct bkt_error *live_stop_all(struct live *live);
+
+/*
+ * Serves the process until there is an event, one of FDS is ready, a signal handler of ours has
+ * run, or TIMEOUT_MS (at most 100; -1 for that) has passed. Only the thread named in the event is
+ * stopped.
+ */
+MUST_CHECK struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count,
+				       int timeout_ms, struct live_event *ret);
+
+/* Whether SIGNAL goes to the program without an event. At first none does. */
+void live_pass_signal(struct live *live, int signal, bool pass);
+
+/* Whether SIGSTOP and its kin suspend the process as they would untraced. At first they do not. */
+void live_set_job_control(struct live *live, bool on);
+
+/* Whether such a signal is holding the process now. */
+bool live_is_suspended(const struct live *live);
+
+/* Breakpoints are counted: each insertion needs its own removal. Reads never show them. */
+MUST_CHECK struct bkt_error *live_insert_breakpoint(struct live *live, uint64_t address);
+MUST_CHECK struct bkt_error *live_remove_breakpoint(struct live *live, uint64_t address);
+
+MUST_CHECK struct bkt_error *live_insert_watchpoint(struct live *live, struct watchpoint watch);
+MUST_CHECK struct bkt_error *live_remove_watchpoint(struct live *live, struct watchpoint watch);
+
+/* State. Registers are those of a stopped thread. */
+
+uint64_t live_pc(struct live *live, struct live_thread *thread);
+void live_get_registers(struct live *live, struct live_thread *thread, struct registers *ret);
+
+/* The kernel's register set NOTE_TYPE, such as NT_PRSTATUS or NT_X86_XSTATE. */
+MUST_CHECK struct bkt_error *live_get_regset(struct live *live, struct live_thread *thread,
+					     unsigned note_type, void *buffer, size_t *size);
+MUST_CHECK struct bkt_error *live_set_regset(struct live *live, struct live_thread *thread,
+					     unsigned note_type, const void *buffer, size_t size);
+
+/* Of the last signal that the thread reported. It may be changed in place. */
+siginfo_t *live_siginfo(struct live *live, struct live_thread *thread);
+
+/* Returns how many bytes could be read. */
+size_t live_read_memory(struct live *live, uint64_t address, void *buffer, size_t size);
+MUST_CHECK struct bkt_error *live_write_memory(struct live *live, uint64_t address,
+					       const void *buffer, size_t size);
+
+/* Brings the trace's space up to date with the process. Cheap if nothing has run since. */
+MUST_CHECK struct bkt_error *live_update_space(struct live *live);
+
+/* Recording */
+
+/* SOURCE is a name such as "soft", or NULL for the best that works. Deletes older histories. */
+MUST_CHECK struct bkt_error *live_record_start(struct live *live, const char *source);
+
+/* The same for a named source. An error is its bare cause, with no advice on other sources. */
+MUST_CHECK struct bkt_error *live_record_try(struct live *live, const char *source);
+
+/* Completes the histories and leaves the process as it would be untraced. They stay in the trace.
+ */
+MUST_CHECK struct bkt_error *live_record_stop(struct live *live);
+
+/* The source in use, or last used; NULL before the first recording and after live_record_stop(). */
+const struct source_info *live_record_source(const struct live *live);
+uint64_t live_record_buffer_size(const struct live *live);
+
+/* Call after changing the settings. Buffer sizes count from the next recording on. */
+MUST_CHECK struct bkt_error *live_record_configure(struct live *live);
+
+/*
+ * Reads the ring of a stopped thread, or with NULL of every stopped thread, into its history, and
+ * notes its registers and next instruction in the trace. A renumbering goes to the observer. An
+ * ended thread's history is already complete.
+ */
+MUST_CHECK struct bkt_error *live_record_fetch(struct live *live, struct live_thread *thread);
+
+#endif

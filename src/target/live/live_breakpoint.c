@@ -1,0 +1,193 @@
+/* Breakpoints and watchpoints of a live process, and memory as it is without them. */
+#include "src/target/live/live_private.h"
+
+#include <inttypes.h>
+
+struct live_breakpoint *live_find_breakpoint(const struct live *live, uint64_t address)
+{
+	vector_for_each(breakpoint, &live->breakpoints) {
+		if (breakpoint->address == address)
+			return breakpoint;
+	}
+	return NULL;
+}
+
+static bool source_sees_breakpoints(const struct live *live)
+{
+	return live->source && live->source->ops->breakpoint;
+}
+
+static bool wants_traps(const struct live *live)
+{
+	return live->alive && !source_sees_breakpoints(live) && !live->vfork_children;
+}
+
+static struct bkt_error *place_trap(struct live *live, struct live_breakpoint *breakpoint)
+{
+	if (breakpoint->in_memory)
+		return NULL;
+
+	process_read(&live->process, breakpoint->address, breakpoint->saved, host.trap.size);
+	TRY(process_write(&live->process, breakpoint->address, host.trap.bytes, host.trap.size));
+	breakpoint->in_memory = true;
+	return NULL;
+}
+
+/* The code may have been unmapped or replaced since the trap was put there. */
+static void restore_code(const struct process *process, const struct live_breakpoint *breakpoint)
+{
+	uint8_t code[MAX_HOST_INSN_SIZE];
+	size_t size = process_read(process, breakpoint->address, code, host.trap.size);
+
+	if (size == host.trap.size && memcmp(code, host.trap.bytes, size) == 0)
+		error_free(process_write(process, breakpoint->address, breakpoint->saved, size));
+}
+
+void live_lift_trap(struct live *live, struct live_breakpoint *breakpoint)
+{
+	if (breakpoint->in_memory)
+		restore_code(&live->process, breakpoint);
+	breakpoint->in_memory = false;
+}
+
+void live_place_traps(struct live *live)
+{
+	vector_for_each(breakpoint, &live->breakpoints) {
+		if (wants_traps(live))
+			error_free(place_trap(live, breakpoint));
+		else
+			live_lift_trap(live, breakpoint);
+	}
+}
+
+void live_clean_child(struct live *live, struct process *child)
+{
+	if (!live->breakpoints.count || !wants_traps(live))
+		return;
+
+	error_free(process_reopen_memory(child));
+	vector_for_each(breakpoint, &live->breakpoints)
+		restore_code(child, breakpoint);
+}
+
+static struct bkt_error *add_breakpoint(struct live *live, uint64_t address)
+{
+	struct live_breakpoint breakpoint = { .address = address };
+
+	if (process_read(&live->process, address, breakpoint.saved, host.trap.size) <
+	    host.trap.size)
+		return error_new(BKT_ERROR_INVALID, "Cannot access memory at address 0x%" PRIx64,
+				 address);
+	TRY(vector_reserve(&live->breakpoints, live->breakpoints.count + 1));
+	if (source_sees_breakpoints(live))
+		TRY(live->source->ops->breakpoint(live->source, address, true));
+	else if (wants_traps(live))
+		TRY(place_trap(live, &breakpoint));
+	return vector_push(&live->breakpoints, breakpoint);
+}
+
+struct bkt_error *live_hold_breakpoint(struct live *live, uint64_t address, bool for_comeback)
+{
+	if (!live_find_breakpoint(live, address))
+		TRY(add_breakpoint(live, address));
+
+	struct live_breakpoint *breakpoint = live_find_breakpoint(live, address);
+	if (for_comeback)
+		breakpoint->comebacks++;
+	else
+		breakpoint->users++;
+	return NULL;
+}
+
+void live_release_breakpoint(struct live *live, uint64_t address, bool for_comeback)
+{
+	struct live_breakpoint *breakpoint = live_find_breakpoint(live, address);
+	if (!breakpoint)
+		return;
+
+	unsigned *count = for_comeback ? &breakpoint->comebacks : &breakpoint->users;
+	if (*count)
+		--*count;
+	if (breakpoint->users || breakpoint->comebacks)
+		return;
+
+	live_lift_trap(live, breakpoint);
+	if (source_sees_breakpoints(live))
+		error_free(live->source->ops->breakpoint(live->source, address, false));
+	vector_remove(&live->breakpoints, breakpoint - live->breakpoints.items, 1);
+}
+
+struct bkt_error *live_insert_breakpoint(struct live *live, uint64_t address)
+{
+	return live_hold_breakpoint(live, address, false);
+}
+
+struct bkt_error *live_remove_breakpoint(struct live *live, uint64_t address)
+{
+	live_release_breakpoint(live, address, false);
+	return NULL;
+}
+
+/* Each thread takes the new set when it next goes on. */
+static struct bkt_error *publish_watchpoints(struct live *live)
+{
+	vector_for_each(thread, &live->threads)
+		(*thread)->watchpoints_changed = true;
+	return live_pause(live);
+}
+
+struct bkt_error *live_insert_watchpoint(struct live *live, struct watchpoint watch)
+{
+	TRY(live_pause(live));
+	TRY(vector_push(&live->watchpoints, watch));
+
+	struct bkt_error *error = host_set_watchpoints(
+		live_usable_task(live), live->watchpoints.items, live->watchpoints.count);
+	if (error)
+		live->watchpoints.count--;
+	return error_first(error, publish_watchpoints(live));
+}
+
+struct bkt_error *live_remove_watchpoint(struct live *live, struct watchpoint watch)
+{
+	for (size_t i = 0; i < live->watchpoints.count; i++) {
+		const struct watchpoint *set = &live->watchpoints.items[i];
+
+		if (set->kind == watch.kind && set->address == watch.address &&
+		    set->size == watch.size) {
+			vector_remove(&live->watchpoints, i, 1);
+			return publish_watchpoints(live);
+		}
+	}
+	return NULL;
+}
+
+size_t live_read_memory(struct live *live, uint64_t address, void *buffer, size_t size)
+{
+	size = process_read(&live->process, address, buffer, size);
+	vector_for_each(breakpoint, &live->breakpoints) {
+		for (size_t i = 0; breakpoint->in_memory && i < host.trap.size; i++) {
+			uint64_t offset = breakpoint->address + i - address;
+
+			if (offset < size && ((uint8_t *)buffer)[offset] == host.trap.bytes[i])
+				((uint8_t *)buffer)[offset] = breakpoint->saved[i];
+		}
+	}
+	return size;
+}
+
+struct bkt_error *live_write_memory(struct live *live, uint64_t address, const void *buffer,
+				    size_t size)
+{
+	vector_for_each(breakpoint, &live->breakpoints) {
+		if (breakpoint->address + host.trap.size > address &&
+		    breakpoint->address < address + size)
+			live_lift_trap(live, breakpoint);
+	}
+
+	struct bkt_error *error = process_write(&live->process, address, buffer, size);
+	live_place_traps(live);
+	if (live->source && live->source->ops->memory_changed)
+		live->source->ops->memory_changed(live->source, address, size);
+	return error;
+}

@@ -1,0 +1,183 @@
+/* Threads and children that come and go, and exec. */
+#include "src/target/live/live_private.h"
+
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "src/process/procfs.h"
+
+/* A child starts with native registers: no source hides them across a clone. */
+static struct bkt_error *release_child(struct live *live, pid_t pid)
+{
+	CLEANUP(process_deinit) struct process child = { .memory_fd = -1, .maps_fd = -1 };
+	struct task *task;
+
+	TRY(process_init(&child, pid));
+	TRY(process_add_task(&child, pid, &task));
+	if (process_wait(&child, true) && task->stop != STOP_GONE) {
+		live_clean_child(live, &child);
+		task_detach(task, task->stop == STOP_SIGNAL ? &task->siginfo : NULL);
+	}
+	return NULL;
+}
+
+static bool is_traced_by_us(pid_t pid)
+{
+	return procfs_status_number(pid, "TracerPid", DECIMAL) == (uint64_t)getpid();
+}
+
+static bool makes_child(long call)
+{
+#ifdef SYS_fork
+	if (call == SYS_fork || call == SYS_vfork)
+		return true;
+#endif
+	return call == SYS_clone || call == SYS_clone3;
+}
+
+/* A thread that is killed as it forks does not report its child, which waits for us even so. */
+static struct bkt_error *release_unreported_child(struct live *live, struct task *task)
+{
+	pid_t pid = (pid_t)host_syscall_result(task);
+
+	if (!makes_child(host_current_syscall(task)) || pid <= 0 || !is_traced_by_us(pid) ||
+	    procfs_status_number(pid, "PPid", DECIMAL) != (uint64_t)live->process.pid)
+		return NULL;
+	return release_child(live, pid);
+}
+
+static struct bkt_error *take_child(struct live *live, pid_t tid)
+{
+	struct thread *thread;
+
+	if (process_find_task(&live->process, tid))
+		return NULL;
+	if (!process_has_thread(&live->process, tid))
+		return is_traced_by_us(tid) ? release_child(live, tid) : NULL;
+
+	TRY(live_add_thread(live, tid, &thread));
+	thread->activity = ACTIVITY_STARTING;
+	thread->shown.running = true;
+	return NULL;
+}
+
+struct bkt_error *live_handle_child(struct live *live, struct thread *thread)
+{
+	struct task *task = thread->task;
+	struct bkt_error *error = NULL;
+
+	if (task->stop == STOP_VFORK)
+		live->vfork_children++;
+	if (task->stop == STOP_VFORK_DONE && live->vfork_children)
+		live->vfork_children--;
+	live_place_traps(live);
+	if (task->stop != STOP_VFORK_DONE)
+		error = take_child(live, task->other_tid);
+
+	if (thread->activity == ACTIVITY_STEPPING)
+		task_step(task);
+	else
+		task_resume(task,
+			    thread->activity == ACTIVITY_IN_SYSCALL ? RUN_TO_SYSCALL : RUN_FREELY);
+	return error;
+}
+
+static struct bkt_error *end_thread(struct live *live, struct thread *thread, int exit_status)
+{
+	struct live_event event = { LIVE_THREAD_EXIT, thread->shown.id, thread->shown.tid };
+	struct bkt_error *error = recording_end_thread(live, thread, exit_status);
+
+	live_remove_thread(live, thread);
+	if (live->threads.count)
+		error = error_first(error, vector_push(&live->endings, event));
+	return error;
+}
+
+/* Whichever thread calls execve takes over the id of the first. */
+static struct bkt_error *find_exec_thread(struct live *live, struct task *leader,
+					  struct thread **ret)
+{
+	struct task *former = process_find_task(&live->process, leader->other_tid);
+
+	if (former && former != leader) {
+		struct thread *thread = former->owner;
+
+		/* The task's registers are no longer those of the thread that ends. */
+		leader->stop = STOP_GONE;
+		if (leader->owner)
+			TRY(end_thread(live, leader->owner, 0));
+		leader->stop = STOP_EXEC;
+		leader->owner = thread;
+		thread->task = leader;
+		thread->shown.tid = leader->tid;
+		if (thread->recording)
+			thread->recording->task = leader;
+		process_remove_task(former);
+	}
+	*ret = leader->owner;
+	return *ret ? NULL : error_new(BKT_ERROR_SYSTEM, "an unknown thread called exec");
+}
+
+struct bkt_error *live_handle_exec(struct live *live, struct task *task)
+{
+	struct thread *thread;
+
+	TRY(find_exec_thread(live, task, &thread));
+	live->breakpoints.count = 0;
+	live->watchpoints.count = 0;
+	live->vfork_children = 0;
+	rseq_sections_forget(&live->rseq, 0, UINT64_MAX);
+	thread->comeback.valid = false;
+	thread->skip.valid = false;
+	thread->interrupt_sent = false;
+	thread->has_execed = true;
+	thread->call = (struct syscall){ SYS_execve };
+	thread->activity = ACTIVITY_IN_SYSCALL;
+
+	AUTO_FREE char *path = procfs_program_path(task->tid);
+	struct bkt_error *error = NULL;
+	if (live->source && live->source->ops->exec)
+		error = live->source->ops->exec(live->source);
+	error = error_first(error, process_reopen_memory(&live->process));
+	error = error_first(error, code_map_new_program(&live->code));
+	error = error_first(error, recording_watch_loader(live));
+	error = error_first(
+		error, recording_log_mark(live, thread, (struct mark){ MARK_EXEC, .text = path }));
+	task_resume(task, RUN_TO_SYSCALL);
+	return error;
+}
+
+static struct bkt_error *end_process(struct live *live, int status)
+{
+	struct live_event event = {
+		.kind = WIFSIGNALED(status) ? LIVE_KILLED : LIVE_EXITED,
+		.tid = live->process.pid,
+		.value = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
+		.core_dumped = WIFSIGNALED(status) && WCOREDUMP(status),
+	};
+	struct bkt_error *error = NULL;
+
+	live->alive = false;
+	while (live->threads.count)
+		error = error_first(error, end_thread(live, *vector_last(&live->threads), status));
+	error = error_first(error, recording_finish(live));
+	return error_first(error, vector_push(&live->endings, event));
+}
+
+struct bkt_error *live_handle_end(struct live *live, struct task *task)
+{
+	struct bkt_error *error = NULL;
+	int status = task->exit_status;
+
+	if (task->owner)
+		error = end_thread(live, task->owner, status);
+	if (task->stop == STOP_EXITING) {
+		error = error_first(error, release_unreported_child(live, task));
+		task_resume(task, RUN_FREELY);
+		return error;
+	}
+
+	bool is_leader = task->tid == live->process.pid;
+	process_remove_task(task);
+	return is_leader ? error_first(error, end_process(live, status)) : error;
+}

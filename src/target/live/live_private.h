@@ -1,0 +1,198 @@
+/*
+ * Shared by the files behind live.h.
+ *
+ * A thread that the user has let run stops often for reasons of our own. Each stop is handled
+ * (live_stop.c) and leaves the thread READY, or with an event for the user. The main loop
+ * (live_wait.c) then decides how each ready thread goes on (live_run.c).
+ */
+#ifndef BACKTRAIL_TARGET_LIVE_LIVE_PRIVATE_H
+#define BACKTRAIL_TARGET_LIVE_LIVE_PRIVATE_H
+
+#include "src/process/rseq.h"
+#include "src/source/source.h"
+#include "src/target/live/live.h"
+
+enum activity {
+	ACTIVITY_IDLE, /* Stopped, until the user resumes it. */
+	ACTIVITY_READY,
+	ACTIVITY_STARTING, /* Created, and yet to stop for the first time. */
+	ACTIVITY_RUNNING,
+	ACTIVITY_STEPPING,
+	ACTIVITY_ENTERING_SYSCALL,
+	ACTIVITY_IN_SYSCALL,
+	ACTIVITY_DELIVERING,
+	ACTIVITY_SUSPENDED, /* By job control. */
+};
+
+/* An instruction in one invocation of its function. */
+struct place {
+	bool valid;
+	uint64_t pc;
+	uint64_t sp;
+};
+
+/* The instruction at a thread's PC. */
+struct fetched_insn {
+	uint64_t address;
+	enum isa isa;
+	mapping_id mapping;
+	struct insn decoded; /* Of size 0 if it cannot be read or decoded. */
+	uint8_t code[MAX_INSN_SIZE];
+};
+
+struct thread {
+	struct live_thread shown;
+	struct task *task;
+	struct source_thread *recording;
+	enum activity activity;
+
+	enum resume_mode mode;
+	bool stop_requested;
+	bool interrupt_sent;
+	bool in_group_stop;
+	int signal; /* To be delivered next. */
+	bool signal_was_passed;
+	siginfo_t siginfo;
+	struct live_event event; /* Yet to be reported. */
+
+	struct place skip;     /* A breakpoint here has been reported already. */
+	struct place comeback; /* A handler runs unseen, until the thread is back here. */
+	struct place interrupted;
+
+	struct fetched_insn insn; /* Being stepped. */
+	bool traps_itself;        /* The trap after it is the program's too. */
+	struct syscall call;
+	bool call_is_logged; /* It is being restarted, or was not stepped from its start. */
+	bool has_execed;
+	bool watchpoints_changed;
+};
+
+struct live_breakpoint {
+	uint64_t address;
+	unsigned users;
+	unsigned comebacks;
+	bool in_memory;
+	uint8_t saved[MAX_HOST_INSN_SIZE];
+};
+
+struct live {
+	struct process process;
+	struct code_map code;
+	struct rseq_sections rseq;
+	struct trace *trace;
+	const struct record_settings *settings;
+	int poll_fd;
+
+	bool attached;
+	bool alive;
+	bool job_control;
+	bool has_run; /* Since the space was last brought up to date for the user. */
+	uint64_t passed_signals;
+
+	VECTOR(struct thread *) threads;
+	uint32_t last_thread_id;
+	uint32_t last_reported_id;
+	VECTOR(struct live_event) endings; /* Of threads, and of the process. */
+	unsigned stops_since_poll;
+
+	VECTOR(struct live_breakpoint) breakpoints;
+	VECTOR(struct watchpoint) watchpoints;
+	unsigned vfork_children; /* They share our memory, which therefore holds no traps. */
+
+	struct source *source;
+	const struct source_info *source_info;
+	uint64_t buffer_size;
+	uint64_t loader_hook; /* Where the source has a breakpoint, or 0. */
+};
+
+static inline struct thread *thread_of(struct live_thread *shown)
+{
+	return (struct thread *)shown;
+}
+
+static inline bool thread_is_stopped(const struct thread *thread)
+{
+	return thread->activity == ACTIVITY_IDLE || thread->activity == ACTIVITY_READY;
+}
+
+static inline struct place thread_place(struct thread *thread)
+{
+	return (struct place){ true, host_pc(thread->task), host_sp(thread->task) };
+}
+
+static inline bool thread_is_at(struct thread *thread, struct place place)
+{
+	return place.valid && place.pc == host_pc(thread->task) &&
+	       place.sp == host_sp(thread->task);
+}
+
+/* live.c */
+MUST_CHECK struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **ret);
+void live_remove_thread(struct live *live, struct thread *thread);
+
+/* live_wait.c */
+
+/* Waits for one stop, and handles it. */
+MUST_CHECK struct bkt_error *live_await_stop(struct live *live);
+
+/* Brings every thread to a stop. Those that were running are left ready. Threads may end. */
+MUST_CHECK struct bkt_error *live_pause(struct live *live);
+
+/* A stopped thread that can make a system call for us, or NULL. */
+struct task *live_usable_task(const struct live *live);
+
+/* live_run.c */
+void thread_report(struct live *live, struct thread *thread, struct live_event event);
+MUST_CHECK struct bkt_error *thread_fetch_insn(struct live *live, struct thread *thread,
+					       struct fetched_insn *ret);
+struct run fetched_run(const struct fetched_insn *insn);
+bool thread_must_cross_trap(struct live *live, struct thread *thread);
+MUST_CHECK struct bkt_error *thread_proceed(struct live *live, struct thread *thread);
+MUST_CHECK struct bkt_error *thread_set_comeback(struct live *live, struct thread *thread,
+						 struct place place);
+void thread_clear_comeback(struct live *live, struct thread *thread);
+
+/* live_exclusive.c. Runs the atomic sequence that starts with THREAD's fetched instruction. */
+MUST_CHECK struct bkt_error *thread_run_exclusive(struct live *live, struct thread *thread,
+						  bool *ran);
+
+/* live_stop.c and live_family.c */
+MUST_CHECK struct bkt_error *live_handle_stop(struct live *live, struct task *task);
+void thread_take_signal(struct live *live, struct thread *thread, const siginfo_t *info);
+MUST_CHECK struct bkt_error *live_handle_child(struct live *live, struct thread *thread);
+MUST_CHECK struct bkt_error *live_handle_exec(struct live *live, struct task *task);
+MUST_CHECK struct bkt_error *live_handle_end(struct live *live, struct task *task);
+
+/* live_breakpoint.c */
+struct live_breakpoint *live_find_breakpoint(const struct live *live, uint64_t address);
+MUST_CHECK struct bkt_error *live_hold_breakpoint(struct live *live, uint64_t address,
+						  bool for_comeback);
+void live_release_breakpoint(struct live *live, uint64_t address, bool for_comeback);
+void live_lift_trap(struct live *live, struct live_breakpoint *breakpoint);
+
+/* Puts traps in memory, or takes them out, as the source and vfork children now require. */
+void live_place_traps(struct live *live);
+void live_clean_child(struct live *live, struct process *child);
+
+/* live_record.c. These do nothing if the thread is not being recorded. */
+MUST_CHECK struct bkt_error *recording_add_thread(struct live *live, struct thread *thread);
+MUST_CHECK struct bkt_error *recording_end_thread(struct live *live, struct thread *thread,
+						  int exit_status);
+MUST_CHECK struct bkt_error *recording_log_insn(struct thread *thread);
+MUST_CHECK struct bkt_error *recording_log_mark(struct live *live, struct thread *thread,
+						struct mark mark);
+
+/* THREAD was running freely, and its registers are now as the user would see them. */
+MUST_CHECK struct bkt_error *recording_settle(struct thread *thread);
+
+/* At the start of a recording, and in each new program. */
+MUST_CHECK struct bkt_error *recording_watch_loader(struct live *live);
+
+/* How many instructions THREAD may run before it must stop at the limit. */
+MUST_CHECK struct bkt_error *recording_budget(struct live *live, struct thread *thread,
+					      uint64_t *ret);
+
+/* Completes the histories and closes the source, with all threads stopped. */
+MUST_CHECK struct bkt_error *recording_finish(struct live *live);
+
+#endif

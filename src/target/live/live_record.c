@@ -1,0 +1,376 @@
+/* Recording a live process: its source, and each thread's part in it. */
+#include "src/target/live/live_private.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+
+#include "src/process/procfs.h"
+
+struct bkt_error *recording_add_thread(struct live *live, struct thread *thread)
+{
+	struct source *source = live->source;
+	if (!source)
+		return NULL;
+
+	AUTO_FREE struct source_thread *recording = calloc(1, source->ops->thread_size);
+	if (!recording)
+		return error_no_memory();
+	recording->source = source;
+	recording->task = thread->task;
+
+	/* Threads need not start in the order of their creation, but the trace lists them in it. */
+	vector_for_each(each, &live->threads) {
+		const struct live_thread *older = &(*each)->shown;
+		const struct trace *trace = live->trace;
+
+		if (older->id > thread->shown.id)
+			break;
+		if (!trace->threads.count || (*vector_last(&trace->threads))->id < older->id)
+			TRY(trace_add_thread(live->trace, older->id, live->process.pid, older->tid,
+					     &recording->record));
+	}
+	recording->record = trace_find_thread(live->trace, thread->shown.id);
+	history_set_insn_limit(recording->record->history, live->settings->insn_number_max);
+	TRY(source->ops->add_thread(recording));
+	thread->recording = TAKE(recording);
+	return NULL;
+}
+
+static void drop_recording(struct thread *thread)
+{
+	if (thread->recording)
+		thread->recording->source->ops->remove_thread(thread->recording);
+	free(TAKE(thread->recording));
+}
+
+struct bkt_error *recording_log_mark(struct live *live, struct thread *thread, struct mark mark)
+{
+	if (!thread->recording)
+		return NULL;
+
+	TRY(code_map_update(&live->code));
+	mark.mapping = space_mapping_at(&live->trace->space, mark.address);
+	return live->source->ops->mark(thread->recording, &mark);
+}
+
+struct bkt_error *recording_log_insn(struct thread *thread)
+{
+	const struct source_ops *ops = thread->recording ? thread->recording->source->ops : NULL;
+	const struct fetched_insn *insn = &thread->insn;
+
+	if (!ops || !ops->stepped)
+		return NULL;
+	if (insn->decoded.size) {
+		struct run run = fetched_run(insn);
+		return ops->stepped(thread->recording, &run);
+	}
+
+	struct mark gap = { MARK_GAP, GAP_UNKNOWN_CODE, insn->address, insn->mapping,
+			    "an instruction ran that cannot be read or decoded" };
+	return ops->mark(thread->recording, &gap);
+}
+
+struct bkt_error *recording_settle(struct thread *thread)
+{
+	const struct source_ops *ops = thread->recording ? thread->recording->source->ops : NULL;
+
+	return ops && ops->settled ? ops->settled(thread->recording) : NULL;
+}
+
+/* Hardware trace can be matched with its code only if no address changes hands between stops. */
+struct bkt_error *recording_watch_loader(struct live *live)
+{
+	uint64_t hook = 0;
+
+	live->loader_hook = 0;
+	if (live->source && live->source->ops->pmu)
+		TRY(code_map_loader_hook(&live->code, &hook));
+	if (hook)
+		TRY(live_hold_breakpoint(live, hook, true));
+	live->loader_hook = hook;
+	return NULL;
+}
+
+struct bkt_error *recording_budget(struct live *live, struct thread *thread, uint64_t *ret)
+{
+	uint64_t limit = live->settings->insn_number_max;
+
+	*ret = UINT64_MAX;
+	if (!thread->recording || !limit || !live->settings->stop_at_limit)
+		return NULL;
+
+	TRY(live->source->ops->read(thread->recording));
+	struct history_stats stats = history_stats(thread->recording->record->history);
+	*ret = limit - MIN(limit, stats.end - stats.first);
+	return NULL;
+}
+
+static struct bkt_error *fetch_thread(struct live *live, struct thread *thread, bool has_next)
+{
+	struct trace_thread *record = thread->recording->record;
+	struct fetched_insn next;
+
+	record->tid = thread->shown.tid;
+	procfs_thread_name(record->tid, record->name, sizeof(record->name));
+	TRY(live->source->ops->read(thread->recording));
+	if (thread->task->stop == STOP_GONE)
+		return NULL;
+
+	host_get_registers(thread->task, &record->registers);
+	if (!has_next)
+		return NULL;
+	TRY(thread_fetch_insn(live, thread, &next));
+	struct run run = fetched_run(&next);
+	return history_set_next(record->history, &run);
+}
+
+static struct bkt_error *log_end(struct live *live, struct thread *thread, int exit_status)
+{
+	struct trace_thread *record = thread->recording->record;
+	bool killed = WIFSIGNALED(exit_status);
+	struct mark end = { MARK_EXIT, WEXITSTATUS(exit_status) };
+
+	if (thread->activity == ACTIVITY_RUNNING && live->source->ops->stopped)
+		TRY(live->source->ops->stopped(thread->recording));
+	if (thread->activity == ACTIVITY_RUNNING)
+		TRY(recording_settle(thread));
+	if (thread->activity == ACTIVITY_STEPPING && thread->task->stop == STOP_EXITING &&
+	    (host_pc(thread->task) != thread->insn.address))
+		TRY(recording_log_insn(thread));
+	if (killed)
+		end = (struct mark){ MARK_KILLED, WTERMSIG(exit_status), host_pc(thread->task) };
+
+	bool received_it =
+		thread->activity == ACTIVITY_DELIVERING && thread->siginfo.si_signo == end.value;
+	record->signal = killed && received_it ? end.value : 0;
+	record->ended = true;
+	if (killed || live->threads.count == 1)
+		TRY(live_update_space(live));
+	TRY(recording_log_mark(live, thread, end));
+	TRY(fetch_thread(live, thread, killed));
+	return history_compact(record->history);
+}
+
+struct bkt_error *recording_end_thread(struct live *live, struct thread *thread, int exit_status)
+{
+	if (!thread->recording)
+		return NULL;
+
+	struct bkt_error *error = log_end(live, thread, exit_status);
+	drop_recording(thread);
+	return error;
+}
+
+struct bkt_error *live_record_fetch(struct live *live, struct live_thread *only)
+{
+	if (!live->source)
+		return NULL;
+
+	TRY(live_update_space(live));
+	vector_for_each(each, &live->threads) {
+		struct thread *thread = *each;
+
+		if (thread->recording && thread_is_stopped(thread) &&
+		    (!only || only == &thread->shown))
+			TRY(fetch_thread(live, thread, true));
+	}
+	return NULL;
+}
+
+static void close_source(struct live *live)
+{
+	struct source *source = live->source;
+
+	vector_for_each(thread, &live->threads)
+		drop_recording(*thread);
+	if (live->loader_hook)
+		live_release_breakpoint(live, live->loader_hook, true);
+	live->loader_hook = 0;
+	if (source->fd >= 0)
+		epoll_ctl(live->poll_fd, EPOLL_CTL_DEL, source->fd, NULL);
+	if (source->ops->close)
+		source->ops->close(source, live->alive ? live_usable_task(live) : NULL);
+	free(TAKE(live->source));
+	live_place_traps(live);
+}
+
+struct bkt_error *recording_finish(struct live *live)
+{
+	if (!live->source)
+		return NULL;
+
+	struct bkt_error *error = live_record_fetch(live, NULL);
+	close_source(live);
+	return error;
+}
+
+static struct bkt_error *connect_source(struct live *live)
+{
+	struct source *source = live->source;
+	struct epoll_event readable = { .events = EPOLLIN };
+
+	if (source->fd >= 0 && epoll_ctl(live->poll_fd, EPOLL_CTL_ADD, source->fd, &readable) < 0)
+		return error_system(errno, "cannot watch the trace buffers");
+	live_place_traps(live);
+	vector_for_each(breakpoint, &live->breakpoints) {
+		if (source->ops->breakpoint)
+			TRY(source->ops->breakpoint(source, breakpoint->address, true));
+	}
+
+	TRY(recording_watch_loader(live));
+	trace_clear_threads(live->trace);
+	vector_for_each(thread, &live->threads)
+		TRY(recording_add_thread(live, *thread));
+	TRY(trace_set_fact(live->trace, "source", "%s", source->ops->info.name));
+	return live_record_configure(live);
+}
+
+static struct bkt_error *create_source(struct live *live, size_t index, struct source **ret)
+{
+	const struct source_ops *ops = source_ops_at(index);
+	AUTO_FREE struct source *source = calloc(1, ops->source_size);
+	if (!source)
+		return error_no_memory();
+
+	*source = (struct source){
+		.ops = ops,
+		.process = &live->process,
+		.code = &live->code,
+		.rseq = &live->rseq,
+		.trace = live->trace,
+		.settings = live->settings,
+		.buffer_size = live->settings->buffer_sizes[index],
+		.fd = -1,
+	};
+	if (ops->open)
+		TRY(ops->open(source, live_usable_task(live)));
+	*ret = TAKE(source);
+	return NULL;
+}
+
+static struct bkt_error *open_source(struct live *live, size_t index)
+{
+	TRY(create_source(live, index, &live->source));
+
+	struct bkt_error *error = connect_source(live);
+	if (error) {
+		close_source(live);
+		return error;
+	}
+	live->source_info = source_info_at(index);
+	live->buffer_size = live->source->buffer_size;
+	return NULL;
+}
+
+/* A hardware source gives only a cause and its remedy. */
+static struct bkt_error *as_sentence(struct bkt_error *cause, size_t index)
+{
+	if (!cause || !source_ops_at(index)->pmu)
+		return cause;
+
+	struct bkt_error *error = error_new(cause->code, "Cannot record with %s: %s.",
+					    source_info_at(index)->name, cause->message);
+	error_free(cause);
+	return error;
+}
+
+/* Falling back on the slowest source is something that the user should hear of. */
+static struct bkt_error *open_best_source(struct live *live)
+{
+	struct bkt_error *refusal = NULL;
+
+	for (size_t i = 0; i < source_count(); i++) {
+		struct bkt_error *error = as_sentence(open_source(live, i), i);
+
+		if (!error && refusal && source_ops_at(i) == &step_source)
+			observer_notice(live->trace->observer, "%s Recording with step, slowly.",
+					refusal->message);
+		if (!error) {
+			error_free(refusal);
+			return NULL;
+		}
+		/* That hardware is missing is the least of news. */
+		refusal = source_ops_at(i)->pmu ? error_first(refusal, error)
+						: error_first(error, refusal);
+	}
+	return refusal;
+}
+
+static bool source_works(struct live *live, size_t index)
+{
+	AUTO_FREE struct source *source = NULL;
+
+	error_free(create_source(live, index, &source));
+	if (source && source->ops->close)
+		source->ops->close(source, live_usable_task(live));
+	return source != NULL;
+}
+
+static struct bkt_error *open_named_source(struct live *live, size_t index)
+{
+	struct bkt_error *cause = as_sentence(open_source(live, index), index);
+	if (!cause || !source_ops_at(index)->pmu)
+		return cause;
+
+	size_t other = 0;
+	while (other + 1 < source_count() && (other == index || !source_works(live, other)))
+		other++;
+
+	struct bkt_error *error = error_new(cause->code, "%s The source \"%s\" works here.",
+					    cause->message, source_info_at(other)->name);
+	error_free(cause);
+	return error;
+}
+
+static struct bkt_error *prepare_to_record(struct live *live, const char *source)
+{
+	if (live->source)
+		return error_new(BKT_ERROR_INVALID, "The process is already being recorded.  Use "
+						    "\"record stop\" to stop recording first.");
+	if (source && source_index(source) < 0)
+		return error_new(BKT_ERROR_INVALID, "There is no source called \"%s\".", source);
+
+	TRY(live_pause(live));
+	if (!live->alive)
+		return error_new(BKT_ERROR_INVALID, "The program is not being run.");
+	return live_update_space(live);
+}
+
+struct bkt_error *live_record_start(struct live *live, const char *source)
+{
+	TRY(prepare_to_record(live, source));
+	return source ? open_named_source(live, source_index(source)) : open_best_source(live);
+}
+
+struct bkt_error *live_record_try(struct live *live, const char *source)
+{
+	TRY(prepare_to_record(live, source));
+	return open_source(live, source_index(source));
+}
+
+struct bkt_error *live_record_stop(struct live *live)
+{
+	TRY(live_pause(live));
+	live->source_info = NULL;
+	return recording_finish(live);
+}
+
+const struct source_info *live_record_source(const struct live *live)
+{
+	return live->source_info;
+}
+
+uint64_t live_record_buffer_size(const struct live *live)
+{
+	return live->buffer_size;
+}
+
+struct bkt_error *live_record_configure(struct live *live)
+{
+	trace_set_memory_limit(live->trace, live->settings->memory_limit);
+	vector_for_each(record, &live->trace->threads)
+		history_set_insn_limit((*record)->history, live->settings->insn_number_max);
+	/* A running thread learns of the other settings when it next goes on. */
+	return live->source ? live_pause(live) : NULL;
+}

@@ -1,0 +1,271 @@
+/* How a ready thread goes on: with a signal, by one step, or freely. */
+#include "src/target/live/live_private.h"
+
+#include <sys/syscall.h>
+
+void thread_report(struct live *live, struct thread *thread, struct live_event event)
+{
+	event.thread_id = thread->shown.id;
+	event.tid = thread->shown.tid;
+	thread->event = event;
+	thread->activity = ACTIVITY_IDLE;
+	thread_clear_comeback(live, thread);
+}
+
+static struct bkt_error *report(struct live *live, struct thread *thread, enum live_event_kind kind)
+{
+	thread_report(live, thread, (struct live_event){ kind });
+	return NULL;
+}
+
+struct bkt_error *thread_set_comeback(struct live *live, struct thread *thread, struct place place)
+{
+	TRY(live_hold_breakpoint(live, place.pc, true));
+	thread->comeback = place;
+	return NULL;
+}
+
+void thread_clear_comeback(struct live *live, struct thread *thread)
+{
+	if (thread->comeback.valid)
+		live_release_breakpoint(live, thread->comeback.pc, true);
+	thread->comeback.valid = false;
+}
+
+struct bkt_error *thread_fetch_insn(struct live *live, struct thread *thread,
+				    struct fetched_insn *ret)
+{
+	uint64_t pc = host_pc(thread->task);
+
+	*ret = (struct fetched_insn){ .address = pc, .isa = host_current_isa(thread->task) };
+	size_t size = live_read_memory(live, pc, ret->code, sizeof(ret->code));
+	if (!insn_decode(ret->isa, pc, ret->code, size, &ret->decoded))
+		ret->decoded = (struct insn){ .kind = INSN_FAR };
+	if (!thread->recording)
+		return NULL;
+
+	live->code.stale |= !space_find(&live->trace->space, pc);
+	TRY(code_map_update(&live->code));
+	ret->mapping = space_mapping_at(&live->trace->space, pc);
+	return NULL;
+}
+
+struct run fetched_run(const struct fetched_insn *insn)
+{
+	return (struct run){
+		.address = insn->address,
+		.code = insn->code,
+		.sizes = &insn->decoded.size,
+		.count = 1,
+		.mapping = insn->mapping,
+		.isa = insn->isa,
+		.last = insn->decoded.size ? insn->decoded.kind : INSN_PLAIN,
+	};
+}
+
+static bool is_stepping(const struct thread *thread)
+{
+	return thread->mode == RESUME_STEP && !thread->comeback.valid;
+}
+
+static bool logs_steps(const struct thread *thread)
+{
+	return thread->recording && thread->recording->source->ops->stepped;
+}
+
+/* A thread that is to repeat a system call has not come to its PC yet. */
+static struct live_breakpoint *breakpoint_at_pc(struct live *live, struct thread *thread)
+{
+	if (!live->breakpoints.count || host_will_restart(thread->task))
+		return NULL;
+	return live_find_breakpoint(live, host_pc(thread->task));
+}
+
+static bool stops_at(struct thread *thread, const struct live_breakpoint *breakpoint)
+{
+	return breakpoint && breakpoint->users && !thread_is_at(thread, thread->skip) &&
+	       !thread_is_at(thread, thread->comeback);
+}
+
+bool thread_must_cross_trap(struct live *live, struct thread *thread)
+{
+	if (thread->activity != ACTIVITY_READY || thread->signal || thread->stop_requested)
+		return false;
+
+	const struct live_breakpoint *breakpoint = breakpoint_at_pc(live, thread);
+	return breakpoint && breakpoint->in_memory && !stops_at(thread, breakpoint);
+}
+
+static void deliver_signal(struct thread *thread)
+{
+	if (thread->siginfo.si_signo != thread->signal) {
+		thread->siginfo = (siginfo_t){ .si_signo = thread->signal, .si_code = SI_USER };
+		thread->siginfo.si_pid = getpid();
+		thread->siginfo.si_uid = getuid();
+	}
+	thread->signal = 0;
+	thread->interrupted = thread_place(thread);
+	thread->activity = ACTIVITY_DELIVERING;
+	task_deliver(thread->task, &thread->siginfo, true);
+}
+
+/* Stopping at a call's entry and exit, unlike single-stepping it, forces no signal on the task. */
+static struct bkt_error *step_syscall(struct live *live, struct thread *thread)
+{
+	struct source *source = live->source;
+
+	thread->call = host_next_syscall(thread->task);
+	thread->call_is_logged = false;
+	if (thread->recording && source->ops->before_syscall) {
+		TRY(source->ops->before_syscall(thread->recording, &thread->call));
+		if (source->needs_pause)
+			return NULL;
+	}
+	thread->activity = ACTIVITY_ENTERING_SYSCALL;
+	task_resume(thread->task, RUN_TO_SYSCALL);
+	return NULL;
+}
+
+static void step_restarted_syscall(struct thread *thread)
+{
+	thread->call = (struct syscall){ SYS_restart_syscall };
+	thread->call_is_logged = true;
+	thread->activity = ACTIVITY_ENTERING_SYSCALL;
+	task_resume(thread->task, RUN_TO_SYSCALL);
+}
+
+/*
+ * Every step would abort a restartable sequence, so it would never end. With no signal and no other
+ * thread in any sequence meanwhile, it is as atomic as the kernel would have made it.
+ */
+static struct bkt_error *step_sequence(struct live *live, struct thread *thread,
+				       struct rseq_section section)
+{
+	struct task *task = thread->task;
+
+	rseq_disarm(task);
+	for (unsigned steps = 0; rseq_section_holds(section, host_pc(task)); steps++) {
+		TRY(thread_fetch_insn(live, thread, &thread->insn));
+		if (steps == RSEQ_LONGEST_RUN) {
+			host_set_pc(task, section.abort);
+			break;
+		}
+		if (!task_step_now(task)) {
+			host_set_pc(task, section.abort);
+			if (!task->doomed)
+				thread_take_signal(live, thread, &task->siginfo);
+			return NULL;
+		}
+		TRY(recording_log_insn(thread));
+	}
+	thread->skip.valid = false;
+	return is_stepping(thread) ? report(live, thread, LIVE_STEPPED) : NULL;
+}
+
+static bool is_syscall(const struct fetched_insn *insn)
+{
+	return insn->isa == host.isa && insn->decoded.size == host.syscall.size &&
+	       memcmp(insn->code, host.syscall.bytes, host.syscall.size) == 0;
+}
+
+static struct bkt_error *step_insn(struct live *live, struct thread *thread)
+{
+	struct fetched_insn *insn = &thread->insn;
+	struct rseq_section section;
+
+	TRY(thread_fetch_insn(live, thread, insn));
+	if (is_syscall(insn))
+		return step_syscall(live, thread);
+	if (host_exclusive_role(insn->code) == EXCLUSIVE_LOAD) {
+		bool ran;
+
+		TRY(thread_run_exclusive(live, thread, &ran));
+		if (ran && is_stepping(thread) && thread->activity == ACTIVITY_READY)
+			return report(live, thread, LIVE_STEPPED);
+		if (ran)
+			return NULL;
+	}
+	if (logs_steps(thread)) {
+		if (rseq_find(&live->rseq, insn->address, &section))
+			return step_sequence(live, thread, section);
+		TRY(rseq_learn(&live->rseq, &live->process,
+			       host_address_loaded(insn->address, insn->code, insn->decoded.size),
+			       insn->address));
+	}
+	thread->traps_itself = host_steps_itself(thread->task) || host_mimics_step(insn->code);
+	thread->activity = ACTIVITY_STEPPING;
+	task_step(thread->task);
+	return NULL;
+}
+
+static struct bkt_error *run_or_step(struct live *live, struct thread *thread, bool must_step)
+{
+	enum source_plan plan = must_step ? PLAN_STEP : PLAN_RUN;
+	uint64_t budget;
+
+	TRY(recording_budget(live, thread, &budget));
+	if (!budget)
+		return report(live, thread, LIVE_LIMIT);
+
+	if ((must_step || logs_steps(thread)) && host_will_restart(thread->task)) {
+		step_restarted_syscall(thread);
+		return NULL;
+	}
+	if (thread->recording && !must_step)
+		TRY(live->source->ops->plan(thread->recording, budget, &plan));
+	if (plan == PLAN_STEP)
+		return step_insn(live, thread);
+	if (plan == PLAN_RUN || plan == PLAN_RUN_TO_SYSCALL) {
+		live->code.stale |= !logs_steps(thread);
+		thread->skip.valid = false;
+		thread->activity = ACTIVITY_RUNNING;
+		task_resume(thread->task, plan == PLAN_RUN ? RUN_FREELY : RUN_TO_SYSCALL);
+	}
+	return NULL;
+}
+
+static bool stays_suspended(struct live *live, struct thread *thread)
+{
+	if (!thread->in_group_stop || !live->job_control)
+		return false;
+	if (thread->task->stop != STOP_GROUP)
+		task_stop_again(thread->task);
+	return thread->task->stop == STOP_GROUP;
+}
+
+struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
+{
+	struct task *task = thread->task;
+
+	if (task->doomed) {
+		thread->activity = ACTIVITY_SUSPENDED;
+		return NULL;
+	}
+	if (thread->stop_requested)
+		return report(live, thread, LIVE_INTERRUPTED);
+
+	live->has_run = true;
+	if (thread->watchpoints_changed) {
+		thread->watchpoints_changed = false;
+		error_free(host_set_watchpoints(task, live->watchpoints.items,
+						live->watchpoints.count));
+	}
+	if (stays_suspended(live, thread)) {
+		thread->activity = ACTIVITY_SUSPENDED;
+		task_listen(task);
+		return NULL;
+	}
+	if (thread->signal) {
+		deliver_signal(thread);
+		return NULL;
+	}
+	if (thread_is_at(thread, thread->comeback)) {
+		thread->skip = thread->comeback;
+		thread_clear_comeback(live, thread);
+	}
+
+	const struct live_breakpoint *breakpoint = breakpoint_at_pc(live, thread);
+	if (stops_at(thread, breakpoint))
+		return report(live, thread, LIVE_BREAKPOINT);
+	return run_or_step(live, thread, breakpoint || is_stepping(thread));
+}

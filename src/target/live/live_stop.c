@@ -1,0 +1,245 @@
+/* Making sense of a thread's stop. */
+#include "src/target/live/live_private.h"
+
+#include <sys/syscall.h>
+
+static void finish_step(struct live *live, struct thread *thread)
+{
+	if (thread->mode == RESUME_STEP && !thread->comeback.valid)
+		thread_report(live, thread, (struct live_event){ LIVE_STEPPED });
+}
+
+void thread_take_signal(struct live *live, struct thread *thread, const siginfo_t *info)
+{
+	thread->siginfo = *info;
+	if (live->passed_signals & signal_bit(info->si_signo)) {
+		thread->signal = info->si_signo;
+		thread->signal_was_passed = true;
+		return;
+	}
+	thread_report(live, thread, (struct live_event){ LIVE_SIGNAL, .value = info->si_signo });
+}
+
+static bool take_watchpoint(struct live *live, struct thread *thread, const siginfo_t *info)
+{
+	uint64_t address;
+
+	if (info->si_code != TRAP_HWBKPT && !live->watchpoints.count)
+		return false;
+	if (!host_watchpoint_hit(thread->task, info, &address))
+		return false;
+	thread_report(live, thread, (struct live_event){ LIVE_WATCHPOINT, .address = address });
+	return true;
+}
+
+/* The breakpoint may have been removed since: any trap that the program does not hold is ours. */
+static bool rewind_our_trap(struct live *live, struct thread *thread, const siginfo_t *info)
+{
+	uint8_t code[MAX_HOST_INSN_SIZE];
+	uint64_t address;
+
+	if (!host_trap_address(thread->task, info, &address) ||
+	    live_read_memory(live, address, code, host.trap.size) != host.trap.size)
+		return false;
+
+	const struct live_breakpoint *breakpoint = live_find_breakpoint(live, address);
+	if (host_is_own_trap(code) && !(breakpoint && breakpoint->in_memory))
+		return false;
+	host_set_pc(thread->task, address);
+	return true;
+}
+
+static void handle_signal(struct live *live, struct thread *thread, const siginfo_t *info)
+{
+	if (info->si_signo == SIGTRAP &&
+	    (take_watchpoint(live, thread, info) || rewind_our_trap(live, thread, info)))
+		return;
+	thread_take_signal(live, thread, info);
+}
+
+static struct bkt_error *handle_step(struct live *live, struct thread *thread)
+{
+	struct task *task = thread->task;
+	const struct fetched_insn *insn = &thread->insn;
+
+	/* Its instruction may have run, with the trap still to come. */
+	if (task->stop != STOP_SIGNAL || task_hold_blocked_trap(task)) {
+		thread->activity = ACTIVITY_STEPPING;
+		task_step(task);
+		return NULL;
+	}
+
+	siginfo_t info = task->siginfo;
+	bool stepped = host_is_step_trap(&info);
+	bool moved = host_pc(task) != insn->address;
+	if (moved || (stepped && !insn->decoded.repeats)) {
+		thread->skip.valid = false;
+		host_hide_step(task, insn->code, insn->decoded.size);
+		TRY(recording_log_insn(thread));
+	} else if (!thread->traps_itself) {
+		host_cancel_step(task);
+	}
+	if (take_watchpoint(live, thread, &info))
+		return NULL;
+	if (!stepped || thread->traps_itself)
+		thread_take_signal(live, thread, &info);
+	else
+		finish_step(live, thread);
+	return NULL;
+}
+
+static struct bkt_error *handle_syscall_entry(struct thread *thread)
+{
+	if (thread->activity == ACTIVITY_RUNNING) {
+		thread->call = (struct syscall){ host_current_syscall(thread->task) };
+		thread->call_is_logged = true;
+		TRY(recording_settle(thread));
+	}
+	thread->skip.valid = false;
+	thread->activity = ACTIVITY_IN_SYSCALL;
+	task_resume(thread->task, RUN_TO_SYSCALL);
+	return thread->call_is_logged ? NULL : recording_log_insn(thread);
+}
+
+static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *thread)
+{
+	struct task *task = thread->task;
+
+	live->code.stale |= syscall_changes_mappings(thread->call.number);
+	if (thread->recording && live->source->ops->after_syscall)
+		TRY(live->source->ops->after_syscall(thread->recording, &thread->call));
+	if (thread->call.number == SYS_rt_sigreturn)
+		TRY(recording_log_mark(live, thread, (struct mark){ MARK_SIGNAL_RETURN }));
+
+	if (thread->has_execed) {
+		thread->has_execed = false;
+		thread_report(live, thread, (struct live_event){ LIVE_EXEC });
+		return NULL;
+	}
+
+	host_hide_interruption(task);
+	/* Only from a stop of the other kind does the kernel restart a call. */
+	bool restarts = host_will_restart(task);
+	if (restarts || host.syscall_stop_hides_register)
+		task_stop_again(task);
+	if (!restarts)
+		finish_step(live, thread);
+	return NULL;
+}
+
+/* A signal that is ignored or blocked leaves the thread where it was. */
+static struct bkt_error *handle_delivery(struct live *live, struct thread *thread)
+{
+	struct place from = thread->interrupted;
+
+	if (thread_is_at(thread, from))
+		return NULL;
+
+	struct mark mark = { MARK_SIGNAL, thread->siginfo.si_signo, from.pc };
+	TRY(recording_log_mark(live, thread, mark));
+	if (thread->comeback.valid)
+		return NULL;
+
+	/* A timer must neither hijack each step, nor bring the thread to its breakpoint again. */
+	bool was_skipping = thread->skip.valid && thread->skip.pc == from.pc;
+	bool hides_handler = thread->mode == RESUME_STEP ? thread->signal_was_passed : was_skipping;
+	if (hides_handler && !signal_is_fault(&thread->siginfo))
+		return thread_set_comeback(live, thread, from);
+	finish_step(live, thread);
+	return NULL;
+}
+
+static struct bkt_error *make_native(struct live *live, struct thread *thread, siginfo_t *info)
+{
+	if (!thread->recording || !live->source->ops->stopped)
+		return NULL;
+
+	uint64_t raw_pc = host_pc(thread->task);
+	TRY(live->source->ops->stopped(thread->recording));
+	if (signal_is_fault(info) && (uintptr_t)info->si_addr == raw_pc)
+		info->si_addr = (void *)(uintptr_t)host_pc(thread->task);
+	return NULL;
+}
+
+/* Users expect to see the new value. */
+static void complete_access(const struct live *live, struct thread *thread)
+{
+	struct task *task = thread->task;
+	siginfo_t info = task->siginfo;
+
+	error_free(host_set_watchpoints(task, NULL, 0));
+	task_step_now(task);
+	error_free(host_set_watchpoints(task, live->watchpoints.items, live->watchpoints.count));
+	task->siginfo = info;
+}
+
+/* An interrupt, a signal or a group stop. */
+static struct bkt_error *handle_halt(struct live *live, struct thread *thread, enum activity was)
+{
+	struct task *task = thread->task;
+	bool has_signal = task->stop == STOP_SIGNAL;
+	siginfo_t info = has_signal ? task->siginfo : (siginfo_t){ 0 };
+
+	if (host_stops_before_access(&info))
+		complete_access(live, thread);
+	if (was == ACTIVITY_STEPPING)
+		return handle_step(live, thread);
+	/* An interrupt overtakes a fault, which makes sense only where the thread is now. */
+	if (was == ACTIVITY_RUNNING && !has_signal && task_has_pending_fault(task)) {
+		thread->activity = ACTIVITY_RUNNING;
+		thread->interrupt_sent = true;
+		task_resume(task, RUN_FREELY);
+		return NULL;
+	}
+
+	if (was == ACTIVITY_RUNNING) {
+		TRY(make_native(live, thread, &info));
+		has_signal &= !thread->recording || !thread->recording->caused_fault;
+		host_hide_interruption(task);
+	} else if (was == ACTIVITY_DELIVERING) {
+		TRY(handle_delivery(live, thread));
+	} else if (was == ACTIVITY_STARTING) {
+		TRY(recording_add_thread(live, thread));
+		thread_report(live, thread, (struct live_event){ LIVE_NEW_THREAD });
+	}
+	if (has_signal)
+		handle_signal(live, thread, &info);
+	return was == ACTIVITY_RUNNING ? recording_settle(thread) : NULL;
+}
+
+struct bkt_error *live_handle_stop(struct live *live, struct task *task)
+{
+	struct thread *thread = task->owner;
+
+	if (task->stop == STOP_EXITING || task->stop == STOP_GONE)
+		return live_handle_end(live, task);
+	if (task->stop == STOP_EXEC)
+		return live_handle_exec(live, task);
+	/* Nothing is left of this stop. The thread's end comes next, and tells where it was. */
+	if (task_is_dying(task))
+		return NULL;
+	if (!thread) {
+		task_resume(task, RUN_FREELY);
+		return NULL;
+	}
+
+	enum activity was = thread->activity;
+	thread->interrupt_sent = false;
+	switch (task->stop) {
+	case STOP_CLONE:
+	case STOP_FORK:
+	case STOP_VFORK:
+	case STOP_VFORK_DONE:
+		return live_handle_child(live, thread);
+	case STOP_SYSCALL_ENTRY:
+		return handle_syscall_entry(thread);
+	case STOP_SYSCALL_EXIT:
+		thread->activity = ACTIVITY_READY;
+		return handle_syscall_exit(live, thread);
+	default:
+		if (task->stop != STOP_SIGNAL)
+			thread->in_group_stop = task->stop == STOP_GROUP;
+		thread->activity = ACTIVITY_READY;
+		return handle_halt(live, thread, was);
+	}
+}

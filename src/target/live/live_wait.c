@@ -1,0 +1,358 @@
+/* The main loop: keeps threads going until there is something to report. */
+#include "src/target/live/live_private.h"
+
+#include <errno.h>
+#include <time.h>
+
+#include "src/process/procfs.h"
+
+enum {
+	/* A caller's signal handler may run just before we sleep; it is noticed this soon. */
+	LONGEST_WAIT_MS = 100,
+	STOPS_BETWEEN_POLLS = 32,
+	MS_PER_SECOND = 1000,
+	NS_PER_MS = 1000 * 1000,
+};
+
+void live_resume(struct live *live, struct live_thread *shown, enum resume_mode mode, int signal)
+{
+	struct thread *thread = thread_of(shown);
+
+	if (shown->running)
+		return;
+	shown->running = true;
+	thread->mode = mode;
+	if (signal) {
+		thread->signal = signal;
+		thread->signal_was_passed = false;
+	}
+	if (thread->activity != ACTIVITY_IDLE || thread->event.kind != LIVE_NOTHING)
+		return;
+	if (mode == RESUME_STEP)
+		thread->skip = thread_place(thread);
+	thread->activity = ACTIVITY_READY;
+}
+
+void live_skip_breakpoint(struct live *live, struct live_thread *thread)
+{
+	thread_of(thread)->skip = thread_place(thread_of(thread));
+}
+
+void live_heed_breakpoint(struct live *live, struct live_thread *thread)
+{
+	thread_of(thread)->skip.valid = false;
+}
+
+void live_interrupt(struct live *live, struct live_thread *thread)
+{
+	if (thread->running)
+		thread_of(thread)->stop_requested = true;
+}
+
+void live_pass_signal(struct live *live, int signal, bool pass)
+{
+	if (signal < 1 || signal >= NSIG)
+		return;
+	if (pass)
+		live->passed_signals |= signal_bit(signal);
+	else
+		live->passed_signals &= ~signal_bit(signal);
+}
+
+void live_set_job_control(struct live *live, bool on)
+{
+	live->job_control = on;
+}
+
+bool live_is_suspended(const struct live *live)
+{
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->activity != ACTIVITY_SUSPENDED || !(*thread)->in_group_stop)
+			return false;
+	}
+	return live->threads.count > 0;
+}
+
+/* A single step ends soon, unless it is a way into the kernel. */
+static bool stops_soon(const struct thread *thread)
+{
+	return thread->activity == ACTIVITY_STARTING ||
+	       (thread->activity == ACTIVITY_STEPPING && thread->insn.decoded.kind != INSN_FAR &&
+		thread->insn.decoded.kind != INSN_SYSCALL);
+}
+
+static void make_stop(struct thread *thread)
+{
+	if (thread_is_stopped(thread) || stops_soon(thread) || thread->interrupt_sent)
+		return;
+	task_interrupt(thread->task);
+	thread->interrupt_sent = true;
+}
+
+struct bkt_error *live_await_stop(struct live *live)
+{
+	struct task *task = process_wait(&live->process, true);
+
+	if (task)
+		return live_handle_stop(live, task);
+	live->alive = false;
+	return error_system(errno, "lost track of process %d", live->process.pid);
+}
+
+struct bkt_error *live_pause(struct live *live)
+{
+	while (live->alive) {
+		/* With no thread left, the process is about to end or to exec. */
+		bool paused = live->threads.count > 0;
+
+		vector_for_each(thread, &live->threads) {
+			make_stop(*thread);
+			paused &= thread_is_stopped(*thread) && !(*thread)->task->doomed;
+		}
+		if (paused)
+			break;
+		TRY(live_await_stop(live));
+	}
+	return NULL;
+}
+
+struct task *live_usable_task(const struct live *live)
+{
+	vector_for_each(thread, &live->threads) {
+		if (thread_is_stopped(*thread) && !(*thread)->task->doomed)
+			return (*thread)->task;
+	}
+	return NULL;
+}
+
+/* The others either happen again when the thread is resumed, or are no longer wanted. */
+static bool must_be_kept(enum live_event_kind kind)
+{
+	return kind == LIVE_SIGNAL || kind == LIVE_WATCHPOINT || kind == LIVE_EXEC ||
+	       kind == LIVE_NEW_THREAD;
+}
+
+struct bkt_error *live_stop_all(struct live *live)
+{
+	TRY(live_pause(live));
+	vector_for_each(each, &live->threads) {
+		struct thread *thread = *each;
+
+		thread->shown.running = false;
+		thread->stop_requested = false;
+		thread->activity = ACTIVITY_IDLE;
+		if (!must_be_kept(thread->event.kind))
+			thread->event.kind = LIVE_NOTHING;
+		thread_clear_comeback(live, thread);
+	}
+	return NULL;
+}
+
+/* With the trap out of memory, no other thread may run: it could miss the breakpoint. */
+static struct bkt_error *cross_trap(struct live *live, uint32_t id)
+{
+	TRY(live_pause(live));
+
+	struct thread *thread = thread_of(live_find_thread(live, id));
+	if (!thread || !thread_must_cross_trap(live, thread))
+		return NULL;
+
+	live_lift_trap(live, live_find_breakpoint(live, host_pc(thread->task)));
+	struct bkt_error *error = thread_proceed(live, thread);
+	while (!error && thread &&
+	       (stops_soon(thread) || thread->activity == ACTIVITY_ENTERING_SYSCALL)) {
+		error = live_await_stop(live);
+		thread = thread_of(live_find_thread(live, id));
+	}
+	live_place_traps(live);
+	return error;
+}
+
+static bool dumps_core(const struct thread *thread)
+{
+	static const int dumping[] = { SIGQUIT, SIGILL,  SIGTRAP, SIGABRT, SIGBUS,
+				       SIGFPE,  SIGSEGV, SIGXCPU, SIGXFSZ, SIGSYS };
+
+	for (size_t i = 0; i < ARRAY_SIZE(dumping); i++) {
+		if (thread->signal == dumping[i])
+			return procfs_has_default_action(thread->task->tid, thread->signal);
+	}
+	return false;
+}
+
+/* A thread that waits for a vfork child cannot be stopped. */
+static bool must_crash_alone(const struct live *live, const struct thread *thread)
+{
+	return live->source && live->source->ops->stopped && live->threads.count > 1 &&
+	       !live->vfork_children && !thread->stop_requested && dumps_core(thread);
+}
+
+/* The other threads are kept stopped, so that the core dump has their own registers. */
+static struct bkt_error *crash_alone(struct live *live, uint32_t id)
+{
+	TRY(live_pause(live));
+
+	struct thread *thread = thread_of(live_find_thread(live, id));
+	if (!thread)
+		return NULL;
+
+	vector_for_each(each, &live->threads)
+		error_free(task_flush_registers((*each)->task));
+	TRY(thread_proceed(live, thread));
+	while (live->alive && (!thread || thread->activity == ACTIVITY_DELIVERING)) {
+		TRY(live_await_stop(live));
+		thread = thread_of(live_find_thread(live, id));
+	}
+	return NULL;
+}
+
+static struct bkt_error *pause_for_source(struct live *live)
+{
+	TRY(live_pause(live));
+	if (!live->source)
+		return NULL;
+	live->source->needs_pause = false;
+	return live->source->ops->paused(live->source, live_usable_task(live));
+}
+
+/* Those that must cross a trap go first, while the rest are stopped anyway. */
+static struct thread *next_ready(struct live *live)
+{
+	struct thread *first = NULL;
+
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->activity != ACTIVITY_READY)
+			continue;
+		if (thread_must_cross_trap(live, *thread))
+			return *thread;
+		first = first ?: *thread;
+	}
+	return first;
+}
+
+static struct bkt_error *run_ready_threads(struct live *live)
+{
+	for (;;) {
+		if (live->source && live->source->needs_pause)
+			TRY(pause_for_source(live));
+
+		struct thread *thread = next_ready(live);
+		if (!thread)
+			break;
+		if (thread_must_cross_trap(live, thread))
+			TRY(cross_trap(live, thread->shown.id));
+		else if (must_crash_alone(live, thread))
+			TRY(crash_alone(live, thread->shown.id));
+		else
+			TRY(thread_proceed(live, thread));
+	}
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->stop_requested)
+			make_stop(*thread);
+	}
+	return NULL;
+}
+
+/* Threads take turns, so that a busy breakpoint starves none of them. */
+static struct thread *next_to_report(const struct live *live)
+{
+	struct thread *first = NULL;
+
+	vector_for_each(thread, &live->threads) {
+		if (!(*thread)->shown.running || (*thread)->event.kind == LIVE_NOTHING)
+			continue;
+		if ((*thread)->shown.id > live->last_reported_id)
+			return *thread;
+		first = first ?: *thread;
+	}
+	return first;
+}
+
+static bool take_event(struct live *live, struct live_event *ret)
+{
+	if (live->endings.count) {
+		*ret = live->endings.items[0];
+		vector_remove(&live->endings, 0, 1);
+		return true;
+	}
+
+	struct thread *thread = next_to_report(live);
+	if (!thread)
+		return false;
+
+	*ret = thread->event;
+	thread->event.kind = LIVE_NOTHING;
+	thread->shown.running = false;
+	thread->stop_requested = false;
+	if (ret->kind == LIVE_BREAKPOINT || ret->kind == LIVE_STEPPED)
+		thread->skip = thread_place(thread);
+	live->last_reported_id = thread->shown.id;
+	return true;
+}
+
+static int64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * MS_PER_SECOND + now.tv_nsec / NS_PER_MS;
+}
+
+static bool any_stops_soon(const struct live *live)
+{
+	vector_for_each(thread, &live->threads) {
+		if (stops_soon(*thread))
+			return true;
+	}
+	return false;
+}
+
+/* Sets *WAKE if one of the caller's FDS is ready, or a signal handler has run. */
+static struct bkt_error *poll_and_serve(struct live *live, struct pollfd *fds, size_t fd_count,
+					int timeout_ms, bool *wake)
+{
+	AUTO_VECTOR VECTOR(struct pollfd) all = { 0 };
+
+	TRY(vector_append(&all, fds, fd_count));
+	TRY(vector_push(&all, (struct pollfd){ .fd = live->poll_fd, .events = POLLIN }));
+	*wake = poll(all.items, all.count, timeout_ms) < 0;
+	for (size_t i = 0; i < fd_count; i++) {
+		fds[i].revents = all.items[i].revents;
+		*wake |= fds[i].revents != 0;
+	}
+	live->stops_since_poll = 0;
+	if (live->source && live->source->ops->service)
+		return live->source->ops->service(live->source);
+	return NULL;
+}
+
+struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count, int timeout_ms,
+			    struct live_event *ret)
+{
+	int64_t deadline =
+		now_ms() + (timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS));
+	bool wake = false;
+
+	*ret = (struct live_event){ LIVE_NOTHING };
+	for (size_t i = 0; i < fd_count; i++)
+		fds[i].revents = 0;
+
+	while (!take_event(live, ret)) {
+		TRY(run_ready_threads(live));
+		if (take_event(live, ret) || wake)
+			break;
+
+		bool busy = live->stops_since_poll >= STOPS_BETWEEN_POLLS;
+		struct task *task =
+			busy ? NULL : process_wait(&live->process, any_stops_soon(live));
+		if (task) {
+			live->stops_since_poll++;
+			TRY(live_handle_stop(live, task));
+			continue;
+		}
+		int64_t remaining = MAX(deadline - now_ms(), 0);
+		TRY(poll_and_serve(live, fds, fd_count, busy ? 0 : (int)remaining, &wake));
+		wake |= remaining == 0;
+	}
+	return NULL;
+}

@@ -1,0 +1,199 @@
+/* The program is a copy of our own process, so its addresses are the same each time. */
+#include "src/target/self_test.h"
+
+#include <errno.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "replay/history/query/cursor.h"
+#include "src/process/host.h"
+
+#define KEPT_APART __attribute__((noinline))
+
+enum {
+	/* Enough to overflow the smallest ring with the densest trace. */
+	LONG_TURNS = 1200,
+	SHORT_TURNS = 20,
+	MULTIPLIER = 2654435761U,
+	CHOICE_SHIFT = 13,
+	GAP = 0,
+};
+
+static volatile unsigned mixed;
+
+KEPT_APART static void multiply(void)
+{
+	mixed = mixed * MULTIPLIER + 1;
+}
+
+KEPT_APART static void add_or_multiply(void)
+{
+	if (mixed & 1)
+		mixed += MULTIPLIER;
+	else
+		multiply();
+}
+
+static void churn(unsigned turns)
+{
+	static void (*volatile const choices[])(void) = { multiply, add_or_multiply };
+
+	while (turns--)
+		choices[(mixed >> CHOICE_SHIFT) % ARRAY_SIZE(choices)]();
+}
+
+static void on_signal(int signal)
+{
+	churn(SHORT_TURNS);
+}
+
+/* Recording begins at the first call of this, stops at each, and ends at the last. */
+KEPT_APART static void checkpoint(void)
+{
+	mixed++;
+}
+
+enum {
+	CHECKPOINTS = 4
+};
+
+static void exercise(void)
+{
+	checkpoint();
+	churn(LONG_TURNS);
+	checkpoint();
+	churn(SHORT_TURNS);
+	syscall(SYS_kill, getpid(), SIGUSR1);
+	checkpoint();
+	churn(SHORT_TURNS);
+	checkpoint();
+}
+
+static _Noreturn void be_subject(int go)
+{
+	sigset_t none;
+	char byte;
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	signal(SIGUSR1, on_signal);
+	/* This binds the library's functions, which would take longer to step than all the rest. */
+	syscall(SYS_kill, getpid(), 0);
+	if (read(go, &byte, sizeof(byte)) == sizeof(byte))
+		exercise();
+	_exit(EXIT_SUCCESS);
+}
+
+static struct bkt_error *run_to_checkpoint(struct live *live)
+{
+	struct live_event event = { LIVE_NOTHING };
+
+	live_resume(live, live_thread_at(live, 0), RESUME_CONTINUE, 0);
+	while (event.kind == LIVE_NOTHING)
+		TRY(live_wait(live, NULL, 0, -1, &event));
+	if (event.kind != LIVE_BREAKPOINT)
+		return error_new(BKT_ERROR_SYSTEM, "the built-in program went astray");
+	return live_record_fetch(live, NULL);
+}
+
+static struct bkt_error *record(struct live *live, const char *source, int go)
+{
+	live_pass_signal(live, SIGUSR1, true);
+	TRY(live_insert_breakpoint(live, (uintptr_t)checkpoint));
+	if (write(go, "", 1) < 0)
+		return error_system(errno, "cannot start the built-in program");
+	TRY(run_to_checkpoint(live));
+	TRY(live_record_try(live, source));
+	for (unsigned i = 1; i < CHECKPOINTS; i++)
+		TRY(run_to_checkpoint(live));
+	return NULL;
+}
+
+static struct bkt_error *list_run(void *context, uint64_t number, const struct run *run)
+{
+	uint64_t address = run->address;
+
+	for (size_t i = 0; i < run->count; address += run->sizes[i++])
+		TRY(vector_push((u64_vector *)context, address));
+	return NULL;
+}
+
+static struct bkt_error *list_mark(void *context, uint64_t number, const struct mark *mark)
+{
+	return mark->kind == MARK_GAP ? vector_push((u64_vector *)context, GAP) : NULL;
+}
+
+static struct bkt_error *list_history(struct checkup *checkup, struct history *history,
+				      u64_vector *ret)
+{
+	struct history_stats stats = history_stats(history);
+	struct history_visitor visitor = { list_run, list_mark, ret };
+
+	checkup->has_overflowed = stats.loss != HISTORY_WHOLE;
+	if (stats.end == stats.first)
+		return NULL;
+	return history_visit(history, stats.first, stats.end - 1, &visitor, NULL);
+}
+
+static struct bkt_error *examine(struct checkup *checkup, pid_t pid, int go, u64_vector *ret)
+{
+	struct record_settings settings;
+	struct trace *trace;
+	struct live *live = NULL;
+
+	record_settings_init(&settings);
+	settings.on_overflow = checkup->on_overflow;
+	settings.buffer_sizes[source_index(checkup->source)] = checkup->buffer_size;
+	TRY(trace_create(host.isa, NULL, &trace));
+
+	struct bkt_error *error = live_attach(pid, trace, &settings, &live);
+	if (!error)
+		error = record(live, checkup->source, go);
+	if (!error)
+		error = list_history(checkup, trace->threads.items[0]->history, ret);
+	if (live) {
+		error_free(live_kill(live));
+		live_destroy(live);
+	}
+	trace_destroy(trace);
+	return error;
+}
+
+struct bkt_error *checkup_run(struct checkup *checkup, u64_vector *ret)
+{
+	int ends[2];
+
+	if (pipe(ends) < 0)
+		return error_system(errno, "cannot make a pipe");
+
+	AUTO_CLOSE int reading = ends[0];
+	pid_t pid = fork();
+	if (pid == 0) {
+		close(ends[1]);
+		be_subject(reading);
+	}
+
+	struct bkt_error *error = pid < 0 ? error_system(errno, "cannot start a process")
+					  : examine(checkup, pid, ends[1], ret);
+	/* If we could not attach, this ends it. */
+	close(ends[1]);
+	if (pid > 0)
+		waitpid(pid, NULL, 0);
+	return error;
+}
+
+bool checkup_agrees(const struct checkup *checkup, const u64_vector *recorded,
+		    const u64_vector *truth, size_t *at)
+{
+	size_t left = truth->count;
+
+	/* From the end, so that a tail can be compared. */
+	for (*at = recorded->count; *at > 0;) {
+		--*at;
+		if (!left || recorded->items[*at] != truth->items[--left])
+			return false;
+	}
+	return checkup->has_overflowed ? recorded->count > 0 : left == 0;
+}

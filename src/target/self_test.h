@@ -1,0 +1,21 @@
+/* Records a small built-in program, so that one source can be compared with another. */
+#ifndef BACKTRAIL_TARGET_SELF_TEST_H
+#define BACKTRAIL_TARGET_SELF_TEST_H
+
+#include "src/target/live/live.h"
+
+struct checkup {
+	const char *source;
+	enum overflow_mode on_overflow;
+	uint64_t buffer_size;
+	bool has_overflowed; /* A result. */
+};
+
+/* Lists the address of each instruction, and 0 for each gap. */
+MUST_CHECK struct bkt_error *checkup_run(struct checkup *checkup, u64_vector *ret);
+
+/* Whether RECORDED is TRUTH, or after an overflow its tail. If not, *AT is a bad index. */
+bool checkup_agrees(const struct checkup *checkup, const u64_vector *recorded,
+		    const u64_vector *truth, size_t *at);
+
+#endif

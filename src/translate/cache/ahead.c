@@ -1,0 +1,59 @@
+/*
+ * Translates ahead while the server is idle: where a new block ends, and where its call returns.
+ * Both are very likely to run, and a miss that is avoided is a round trip saved.
+ */
+#include "src/translate/cache/cache.h"
+
+enum {
+	/* Guesses that rest on guesses pay less and less. */
+	MAX_DEPTH = 6
+};
+
+static void add_guess(struct cache *cache, struct guess guess)
+{
+	struct guesses *guesses = &cache->guesses;
+
+	guesses->list[guesses->top++ % MAX_GUESSES] = guess;
+	guesses->count = MIN(guesses->count + 1, MAX_GUESSES);
+}
+
+static void guess_after(struct cache *cache, const struct block *block, unsigned depth)
+{
+	const struct block_insn *last = &block->insns[block->insn_count - 1];
+	const struct arena *arena = block->arena;
+	const struct exit *exit = vector_last(&arena->exits);
+	uint64_t after = block_insn_address(block, block->insn_count - 1) + last->size;
+
+	if (block->changing || depth >= MAX_DEPTH || exit->block != block)
+		return;
+	if (last->kind == INSN_CALL || last->kind == INSN_CALL_INDIRECT)
+		add_guess(cache, (struct guess){ .address = after, .depth = depth });
+	if (exit->jump && !exit->linked)
+		add_guess(cache,
+			  (struct guess){ block->next, arena->first_exit + arena->exits.count - 1,
+					  depth });
+}
+
+void cache_guess_after(struct cache *cache, const struct block *block)
+{
+	guess_after(cache, block, 0);
+}
+
+bool cache_translate_ahead(struct cache *cache)
+{
+	struct guesses *guesses = &cache->guesses;
+	struct resolution found;
+
+	if (!guesses->count)
+		return false;
+	guesses->count--;
+
+	struct guess guess = guesses->list[--guesses->top % MAX_GUESSES];
+	struct bkt_error *error = cache_resolve(cache, guess.address, !guess.from, &found);
+	if (!error && found.block && guess.from)
+		cache_link(cache, guess.from, found.block);
+	if (!error && found.block && found.is_new)
+		guess_after(cache, found.block, guess.depth + 1);
+	error_free(error);
+	return true;
+}

@@ -1,0 +1,173 @@
+/*
+ * Translated code. A block is one path through the program, with an exit wherever the program may
+ * leave that path. On entry it takes the next word of the ring, and before each stretch it stores
+ * there the id of the exit that ends the stretch. So an exit needs no stub, and the word that is
+ * left behind says which instructions ran.
+ */
+#ifndef BACKTRAIL_TRANSLATE_CACHE_BLOCK_H
+#define BACKTRAIL_TRANSLATE_CACHE_BLOCK_H
+
+#include "replay/base/vector.h"
+#include "replay/image/image.h"
+#include "src/translate/cache/pool.h"
+#include "src/translate/runtime.h"
+#include "src/translate/x86/decode.h"
+#include "src/translate/x86/x86.h"
+
+enum {
+	MAX_BLOCK_INSNS = 128,
+
+	/*
+	 * A block need not check the ring before an exit that goes forward within its granule. So
+	 * at most a word for each byte of a granule is written past the limit.
+	 */
+	GRANULE_SIZE = 8192,
+	SLACK_WORDS = GRANULE_SIZE + GUEST_PAGE_SIZE / sizeof(uint32_t),
+};
+
+typedef uint32_t exit_id;
+
+/* How the machine differs from the program's view of it. */
+enum point_state {
+	POINT_ENTERED = 1 << 0, /* The newest word of the ring is this block's, and not final. */
+	POINT_POINTER_SPILLED = 1 << 1,
+	POINT_R11_LIVE = 1 << 2, /* r11 holds the program's value. */
+	POINT_FLAGS_SPILLED = 1 << 3,
+	POINT_TARGET_IN_RCX = 1 << 4,
+	POINT_TARGET_SAVED = 1 << 5,
+	POINT_AFTER_SYSCALL = 1 << 6, /* rcx holds an address in the cache. */
+	POINT_UNSTABLE = 1 << 7,      /* Cannot be undone, but a few harmless steps lead on. */
+};
+
+/* Holds from its offset in the block up to the next point. */
+struct point {
+	uint16_t offset;
+	uint8_t done; /* Instructions of the block that have run. */
+	uint8_t state;
+	uint8_t spilled; /* The register that is in the context's spill slot, or NO_REGISTER. */
+};
+
+struct block_insn {
+	int32_t offset; /* From the block's address. */
+	uint8_t size;
+	uint8_t kind;
+	uint16_t popped;
+};
+
+/* It outlives its code's validity, since rings may still name its exits. */
+struct block {
+	uint64_t address;
+	uint64_t next; /* Where the program goes on if it takes no earlier exit. */
+	struct arena *arena;
+	mapping_id mapping;
+
+	/* Offsets in the arena. */
+	uint32_t start;
+	uint32_t entry; /* After START if there is a landing for indirect branches. */
+	uint32_t chain; /* Of the literal that leads from its landing to the next. */
+
+	exit_id incoming; /* The first of the exits that are linked to it. */
+	struct block *next_landing;
+	bool changing;
+	bool dead;
+	bool is_tuned;
+	uint32_t samples;
+
+	uint16_t insn_count;
+	uint16_t point_count;
+	uint16_t code_size;
+	struct point *points;
+	uint8_t *code; /* The program's instructions, one after the other. */
+	struct block_insn insns[];
+};
+
+typedef VECTOR(struct block *) block_vector;
+
+struct exit {
+	struct block *block;
+	uint32_t jump;    /* The arena offset of its 32-bit displacement; 0 if it is indirect. */
+	uint32_t syscall; /* The arena offset of the system call before it, or 0. */
+	exit_id next_incoming;
+	uint8_t insn_count;
+	bool linked;
+};
+
+struct arena_part {
+	uint32_t used; /* Both are offsets in the arena. */
+	uint32_t end;
+};
+
+/* Memory for translations, near the code that it serves. */
+struct arena {
+	uint64_t address; /* In the program. */
+	uint8_t *bytes;   /* The same memory, for us. */
+	uint32_t size;
+	uint64_t serves;
+
+	struct arena_part code;
+	struct arena_part stubs;
+	struct arena_part literals;
+	uint64_t *targets; /* Of the exits. In the arena, for a thread that has lost us. */
+
+	exit_id first_exit;
+	VECTOR(struct exit) exits;
+	block_vector blocks; /* By rising offset. */
+};
+
+/* The instructions chosen for a block. */
+struct block_plan {
+	struct guest_insn insns[MAX_BLOCK_INSNS];
+	size_t count;
+	uint64_t next;
+	mapping_id mapping;
+	bool changing; /* Its code can change without a system call. */
+	bool with_landing;
+	bool is_tuned;
+	bool always_checks;
+};
+
+static inline uint64_t block_insn_address(const struct block *block, size_t index)
+{
+	return index < block->insn_count ? block->address + block->insns[index].offset
+					 : block->next;
+}
+
+static inline uint64_t block_entry(const struct block *block)
+{
+	return block->arena->address + block->entry;
+}
+
+static inline uint64_t exit_target(const struct exit *exit)
+{
+	const struct arena *arena = exit->block->arena;
+
+	return arena->targets[exit - arena->exits.items];
+}
+
+static inline bool kind_is_indirect(enum insn_kind kind)
+{
+	return kind == INSN_JUMP_INDIRECT || kind == INSN_CALL_INDIRECT || kind == INSN_RETURN;
+}
+
+/* loop and jrcxz, which have only a short form and no opposite. */
+static inline bool is_counted_branch(const struct guest_insn *insn)
+{
+	return insn->opcode >= OPCODE_LOOPNE;
+}
+
+/* arena.c */
+void arena_reset(struct arena *arena);
+void arena_deinit(struct arena *arena);
+bool arena_has_room(const struct arena *arena);
+
+/* The block whose code holds OFFSET, or NULL in the runtime and the stubs. */
+const struct block *arena_block_at(const struct arena *arena, uint32_t offset);
+
+/* Points EXIT to ADDRESS while threads may be running it. False if there is no room for that. */
+bool exit_redirect(const struct exit *exit, uint64_t address);
+
+/* translate.c. ARENA has room. The new block's exits are the last of the arena's. */
+MUST_CHECK struct bkt_error *translate(const struct block_plan *plan, struct arena *arena,
+				       struct pool *pool, struct block **ret);
+
+#endif

@@ -1,0 +1,377 @@
+#include "src/translate/cache/cache.h"
+
+enum {
+	/* An arena's targets take an eighth of it, at eight bytes each. */
+	ARENA_BYTES_PER_EXIT = 64,
+	ARENA_REACH = 1 << 29,
+};
+
+static uint64_t no_landing(const struct cache *cache)
+{
+	return cache->arenas.items[0]->address + runtime_layout.indirect;
+}
+
+static void clear_landings(struct cache *cache)
+{
+	for (size_t i = 0; i < TABLE_ENTRIES; i++)
+		atomic_store_explicit(&cache->shared->landings[i], no_landing(cache),
+				      memory_order_relaxed);
+}
+
+static void forget_blocks(struct cache *cache)
+{
+	hash_map_for_each(entry, &cache->pages)
+		vector_deinit(&((struct source_page *)(uintptr_t)entry->value)->blocks);
+	pool_deinit(&cache->pool);
+	hash_map_deinit(&cache->pages);
+	hash_map_deinit(&cache->blocks);
+	hash_map_deinit(&cache->landings);
+	hash_map_deinit(&cache->branch_indices);
+	vector_deinit(&cache->branches);
+	cache->guesses.count = 0;
+}
+
+void cache_release(struct cache *cache)
+{
+	forget_blocks(cache);
+	vector_for_each(arena, &cache->arenas) {
+		arena_deinit(*arena);
+		free(*arena);
+	}
+	vector_deinit(&cache->arenas);
+	space_deinit(&cache->space);
+	shapes_deinit(&cache->shapes);
+	cache->has_all_arenas = false;
+	cache->shared = NULL;
+}
+
+void cache_flush(struct cache *cache)
+{
+	forget_blocks(cache);
+	vector_for_each(arena, &cache->arenas)
+		arena_reset(*arena);
+	if (cache->arenas.count)
+		clear_landings(cache);
+}
+
+struct bkt_error *cache_add_arena(struct cache *cache, uint64_t address, void *bytes, uint32_t size,
+				  uint64_t serves)
+{
+	AUTO_FREE struct arena *arena = calloc(1, sizeof(*arena));
+	if (!arena)
+		return error_no_memory();
+
+	cache->exits_per_arena = size / ARENA_BYTES_PER_EXIT;
+	*arena = (struct arena){
+		.address = address,
+		.bytes = bytes,
+		.size = size,
+		.serves = serves,
+		.first_exit = cache->arenas.count * cache->exits_per_arena + 1,
+	};
+	TRY(vector_push(&cache->arenas, arena));
+	arena_reset(TAKE(arena));
+	if (cache->arenas.count == 1)
+		clear_landings(cache);
+	return NULL;
+}
+
+struct exit *cache_exit(const struct cache *cache, exit_id id)
+{
+	if (!id || !cache->arenas.count || id / cache->exits_per_arena >= cache->arenas.count)
+		return NULL;
+
+	const struct arena *arena = cache->arenas.items[id / cache->exits_per_arena];
+	uint32_t index = id - arena->first_exit;
+	return index < arena->exits.count ? &arena->exits.items[index] : NULL;
+}
+
+const struct arena *cache_arena_at(const struct cache *cache, uint64_t address)
+{
+	vector_for_each(arena, &cache->arenas) {
+		if (address - (*arena)->address < (*arena)->size)
+			return *arena;
+	}
+	return NULL;
+}
+
+void cache_link(struct cache *cache, exit_id id, struct block *target)
+{
+	struct exit *exit = cache_exit(cache, id);
+
+	if (exit->linked || !exit->jump || !exit_redirect(exit, block_entry(target)))
+		return;
+	exit->linked = true;
+	exit->next_incoming = target->incoming;
+	target->incoming = id;
+}
+
+static bool has_landing(const struct block *block)
+{
+	return block->entry != block->start;
+}
+
+static struct block *first_landing(const struct cache *cache, uint64_t address)
+{
+	return (struct block *)(uintptr_t)hash_map_get(&cache->landings, address % TABLE_ENTRIES);
+}
+
+static struct block *find_landing(const struct cache *cache, uint64_t address)
+{
+	struct block *block = first_landing(cache, address);
+
+	while (block && block->address != address)
+		block = block->next_landing;
+	return block;
+}
+
+/* Makes NEXT, which may be NULL, follow BEFORE in the chain for ADDRESS, or else head it. */
+static struct bkt_error *chain_landing(struct cache *cache, uint64_t address, struct block *before,
+				       struct block *next)
+{
+	uint64_t code = next ? next->arena->address + next->start : no_landing(cache);
+	_Atomic uint64_t *pointer = &cache->shared->landings[address % TABLE_ENTRIES];
+
+	if (before) {
+		before->next_landing = next;
+		pointer = (void *)(before->arena->bytes + before->chain);
+	} else if (next) {
+		TRY(hash_map_put(&cache->landings, address % TABLE_ENTRIES, (uintptr_t)next));
+	} else {
+		hash_map_remove(&cache->landings, address % TABLE_ENTRIES);
+	}
+	atomic_store_explicit(pointer, code, memory_order_release);
+	return NULL;
+}
+
+/* The newest comes first: start-up code, which is older, seldom runs again. */
+static struct bkt_error *add_landing(struct cache *cache, struct block *block)
+{
+	TRY(chain_landing(cache, block->address, block, first_landing(cache, block->address)));
+	return chain_landing(cache, block->address, NULL, block);
+}
+
+static void remove_landing(struct cache *cache, struct block *block)
+{
+	struct block *before = NULL;
+	struct block *each = first_landing(cache, block->address);
+
+	for (; each && each != block; each = each->next_landing)
+		before = each;
+	/* Replacing a key needs no memory. */
+	if (each)
+		error_free(chain_landing(cache, block->address, before, block->next_landing));
+}
+
+static void unlink_exit(struct exit *exit)
+{
+	exit_redirect(exit, exit->block->arena->address + runtime_layout.direct);
+	exit->linked = false;
+}
+
+static void kill_block(struct cache *cache, struct block *block)
+{
+	if (block->dead)
+		return;
+	block->dead = true;
+	for (struct exit *exit = cache_exit(cache, block->incoming); exit;
+	     exit = cache_exit(cache, exit->next_incoming))
+		unlink_exit(exit);
+	block->incoming = 0;
+	if (has_landing(block))
+		remove_landing(cache, block);
+	if (cache_block(cache, block->address) == block)
+		hash_map_remove(&cache->blocks, block->address);
+}
+
+static bool block_overlaps(const struct block *block, uint64_t start, uint64_t end)
+{
+	for (size_t i = 0; i < block->insn_count; i++) {
+		uint64_t address = block_insn_address(block, i);
+
+		if (address < end && address + block->insns[i].size > start)
+			return true;
+	}
+	return false;
+}
+
+static void invalidate_page(struct cache *cache, struct source_page *page, uint64_t start,
+			    uint64_t end)
+{
+	size_t kept = 0;
+
+	page->is_copied = false;
+	vector_for_each(block, &page->blocks) {
+		if (block_overlaps(*block, start, end))
+			kill_block(cache, *block);
+		if (!(*block)->dead)
+			page->blocks.items[kept++] = *block;
+	}
+	page->blocks.count = kept;
+}
+
+void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end)
+{
+	uint64_t first = start / GUEST_PAGE_SIZE;
+	uint64_t last = (end - 1) / GUEST_PAGE_SIZE;
+
+	if (end <= start)
+		return;
+	if (last - first >= cache->pages.count) {
+		hash_map_for_each(entry, &cache->pages) {
+			if (entry->key >= first && entry->key <= last)
+				invalidate_page(cache, (void *)(uintptr_t)entry->value, start, end);
+		}
+		return;
+	}
+	for (uint64_t number = first; number <= last; number++) {
+		struct source_page *page = (void *)(uintptr_t)hash_map_get(&cache->pages, number);
+
+		if (page)
+			invalidate_page(cache, page, start, end);
+	}
+}
+
+static struct bkt_error *note_source_pages(struct cache *cache, struct block *block)
+{
+	uint64_t noted = UINT64_MAX;
+
+	for (size_t i = 0; i < block->insn_count; i++) {
+		uint64_t start = block_insn_address(block, i);
+		uint64_t bounds[] = { start, start + block->insns[i].size - 1 };
+
+		for (size_t side = 0; side < ARRAY_SIZE(bounds); side++) {
+			struct source_page *page;
+
+			if (bounds[side] / GUEST_PAGE_SIZE == noted)
+				continue;
+			noted = bounds[side] / GUEST_PAGE_SIZE;
+			TRY(cache_page(cache, bounds[side], &page));
+			TRY(vector_push(&page->blocks, block));
+		}
+	}
+	return NULL;
+}
+
+static void link_known_targets(struct cache *cache, const struct block *block)
+{
+	const struct arena *arena = block->arena;
+
+	for (size_t i = arena->exits.count; i-- > 0 && arena->exits.items[i].block == block;) {
+		struct block *target = cache_block(cache, arena->targets[i]);
+
+		if (target)
+			cache_link(cache, arena->first_exit + i, target);
+	}
+}
+
+static struct bkt_error *publish(struct cache *cache, struct block *block)
+{
+	TRY(note_source_pages(cache, block));
+	if (!cache_block(cache, block->address) || block->is_tuned)
+		TRY(hash_map_put(&cache->blocks, block->address, (uintptr_t)block));
+	link_known_targets(cache, block);
+	return has_landing(block) ? add_landing(cache, block) : NULL;
+}
+
+static struct arena *choose_arena(const struct cache *cache, uint64_t address)
+{
+	struct arena *distant = NULL;
+
+	vector_for_each(arena, &cache->arenas) {
+		if (!arena_has_room(*arena))
+			continue;
+		if (address - (*arena)->serves + ARENA_REACH < 2 * (uint64_t)ARENA_REACH)
+			return *arena;
+		distant = *arena;
+	}
+	return cache->has_all_arenas ? distant : NULL;
+}
+
+static void kill_if_changed(struct cache *cache, struct block *block)
+{
+	uint8_t code[MAX_BLOCK_INSNS * MAX_INSN_SIZE];
+
+	if (!block || !block->changing)
+		return;
+	if (process_read(cache->process, block->address, code, block->code_size) !=
+		    block->code_size ||
+	    memcmp(code, block->code, block->code_size) != 0)
+		kill_block(cache, block);
+}
+
+struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with_landing,
+				struct resolution *ret)
+{
+	kill_if_changed(cache, cache_block(cache, address));
+	if (with_landing)
+		kill_if_changed(cache, find_landing(cache, address));
+	*ret = (struct resolution){
+		.block = with_landing ? find_landing(cache, address) : cache_block(cache, address),
+	};
+	if (ret->block)
+		return NULL;
+
+	const struct space_range *range = space_find(&cache->space, address);
+	struct arena *arena = choose_arena(cache, address);
+	ret->is_unmapped = !range || !range->executable;
+	ret->needs_arena = !ret->is_unmapped && !arena;
+	if (ret->is_unmapped || !arena)
+		return NULL;
+
+	struct block_plan plan;
+	plan.with_landing = with_landing;
+	plan.is_tuned = false;
+	TRY(cache_scan(cache, range, address, &plan, &ret->obstacle));
+	if (!plan.count)
+		return NULL;
+	ret->obstacle = OBSTACLE_NONE;
+	TRY(translate(&plan, arena, &cache->pool, &ret->block));
+	ret->is_new = true;
+	return publish(cache, ret->block);
+}
+
+/* Each exit changes over in one store, so no thread misses meanwhile. */
+static void move_links(struct cache *cache, struct block *from, struct block *to)
+{
+	exit_id id = from->incoming;
+
+	from->incoming = 0;
+	for (struct exit *exit; (exit = cache_exit(cache, id));) {
+		exit_id next = exit->next_incoming;
+
+		exit->linked = false;
+		cache_link(cache, id, to);
+		if (!exit->linked)
+			unlink_exit(exit);
+		id = next;
+	}
+}
+
+struct bkt_error *cache_tune(struct cache *cache, struct block *block)
+{
+	const struct space_range *range = space_find(&cache->space, block->address);
+	struct arena *arena = choose_arena(cache, block->address);
+	struct block *twins[] = { cache_block(cache, block->address),
+				  find_landing(cache, block->address) };
+	struct block_plan plan;
+	enum obstacle obstacle;
+	struct block *tuned;
+
+	if (block->dead || !arena || !range || !range->executable || range->changing)
+		return NULL;
+	plan.with_landing = twins[1];
+	plan.is_tuned = true;
+	TRY(cache_scan(cache, range, block->address, &plan, &obstacle));
+	if (!plan.count)
+		return NULL;
+	TRY(translate(&plan, arena, &cache->pool, &tuned));
+	TRY(publish(cache, tuned));
+	for (size_t i = 0; i < ARRAY_SIZE(twins); i++) {
+		if (!twins[i])
+			continue;
+		move_links(cache, twins[i], tuned);
+		kill_block(cache, twins[i]);
+	}
+	return NULL;
+}

@@ -1,0 +1,119 @@
+/* All translations of one address space. The caller holds the translator's lock. */
+#ifndef BACKTRAIL_TRANSLATE_CACHE_CACHE_H
+#define BACKTRAIL_TRANSLATE_CACHE_CACHE_H
+
+#include "replay/image/space.h"
+#include "src/process/rseq.h"
+#include "src/translate/cache/block.h"
+#include "src/translate/x86/shapes.h"
+
+/* A page of the program's code. */
+struct source_page {
+	block_vector blocks; /* Made from it. Some may be dead. */
+	bool is_copied;
+	uint8_t bytes[GUEST_PAGE_SIZE];
+};
+
+struct branch_record {
+	uint64_t target; /* The leading one, of an indirect branch. */
+	int32_t votes;   /* For that target; or how much more often it was taken than not. */
+};
+
+enum {
+	MAX_GUESSES = 64
+};
+
+/* Code that is likely to run soon. */
+struct guess {
+	uint64_t address;
+	exit_id from; /* 0 if a return leads there. */
+	unsigned depth;
+};
+
+/* A stack that forgets its oldest. */
+struct guesses {
+	struct guess list[MAX_GUESSES];
+	unsigned top;
+	unsigned count;
+};
+
+/* All zeros, with the pointers set, is an empty cache. */
+struct cache {
+	const struct process *process;
+	struct rseq_sections *rseq;
+	struct shared_section *shared;
+
+	struct space space; /* Our own copy: the trace's belongs to the main thread. */
+	struct hash_map breakpoints;
+	struct hash_map pages;    /* By page number. */
+	struct hash_map blocks;   /* By address. */
+	struct hash_map landings; /* The first of each chain, by table index. */
+	struct pool pool;         /* For blocks and pages. */
+	struct shapes shapes;
+	struct guesses guesses;
+	struct hash_map branch_indices; /* From 1, by address. */
+	VECTOR(struct branch_record) branches;
+	VECTOR(struct arena *) arenas;
+	uint32_t exits_per_arena;
+	bool has_all_arenas; /* No more can be had, so a distant one will do. */
+	bool always_checks;  /* Every block checks the ring. */
+};
+
+/* The answer to where an address leads. With no block, one of the rest says why. */
+struct resolution {
+	struct block *block;
+	bool is_new;
+	enum obstacle obstacle;
+	bool is_unmapped;
+	bool needs_arena;
+};
+
+/* Forgets all that belongs to the address space. Breakpoints stay. */
+void cache_release(struct cache *cache);
+
+/* Every arena has the same SIZE. */
+MUST_CHECK struct bkt_error *cache_add_arena(struct cache *cache, uint64_t address, void *bytes,
+					     uint32_t size, uint64_t serves);
+
+/* Empties the arenas. No thread is in them, and no ring names an exit. */
+void cache_flush(struct cache *cache);
+
+/* Finds or translates the block at ADDRESS, WITH_LANDING if an indirect branch leads there. */
+MUST_CHECK struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with_landing,
+					   struct resolution *ret);
+
+/* Replaces BLOCK with one that follows the profile. */
+MUST_CHECK struct bkt_error *cache_tune(struct cache *cache, struct block *block);
+
+void cache_link(struct cache *cache, exit_id id, struct block *target);
+
+/* No thread enters a block made from these bytes again. */
+void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end);
+
+/* Both give NULL for what is not ours. */
+struct exit *cache_exit(const struct cache *cache, exit_id id);
+const struct arena *cache_arena_at(const struct cache *cache, uint64_t address);
+
+/* ahead.c */
+
+/* BLOCK has just been translated for a thread that needs it. */
+void cache_guess_after(struct cache *cache, const struct block *block);
+
+/* Does one small piece of work. False if there was none. */
+bool cache_translate_ahead(struct cache *cache);
+
+/* scan.c */
+MUST_CHECK struct bkt_error *cache_page(struct cache *cache, uint64_t address,
+					struct source_page **ret);
+
+/* Chooses the instructions from ADDRESS in RANGE on. If there are none, *OBSTACLE says why. */
+MUST_CHECK struct bkt_error *cache_scan(struct cache *cache, const struct space_range *range,
+					uint64_t address, struct block_plan *plan,
+					enum obstacle *obstacle);
+
+static inline struct block *cache_block(const struct cache *cache, uint64_t address)
+{
+	return (struct block *)(uintptr_t)hash_map_get(&cache->blocks, address);
+}
+
+#endif

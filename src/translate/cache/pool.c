@@ -1,0 +1,41 @@
+#include "src/translate/cache/pool.h"
+
+#include <sys/mman.h>
+
+#define CHUNK_SIZE (2 * MIB)
+
+static struct bkt_error *add_chunk(struct pool *pool)
+{
+	TRY(vector_reserve(&pool->chunks, pool->chunks.count + 1));
+
+	uint8_t *chunk = aligned_alloc(CHUNK_SIZE, CHUNK_SIZE);
+	if (!chunk)
+		return error_no_memory();
+	madvise(chunk, CHUNK_SIZE, MADV_HUGEPAGE);
+	pool->chunks.items[pool->chunks.count++] = chunk;
+	pool->room = CHUNK_SIZE;
+	return NULL;
+}
+
+void *pool_take(struct pool *pool, size_t size)
+{
+	size = align_up(size, _Alignof(max_align_t));
+
+	struct bkt_error *error = size > pool->room ? add_chunk(pool) : NULL;
+	if (error) {
+		error_free(error);
+		return NULL;
+	}
+
+	uint8_t *start = *vector_last(&pool->chunks) + CHUNK_SIZE - pool->room;
+	pool->room -= size;
+	return memset(start, 0, size);
+}
+
+void pool_deinit(struct pool *pool)
+{
+	vector_for_each(chunk, &pool->chunks)
+		free(*chunk);
+	vector_deinit(&pool->chunks);
+	pool->room = 0;
+}

@@ -1,0 +1,117 @@
+#include "src/translate/codegen/builder.h"
+
+void builder_mark(struct builder *builder)
+{
+	uint16_t offset = builder->out.part->used - builder->start;
+
+	if (builder->point_count && builder->points[builder->point_count - 1].offset == offset)
+		builder->point_count--;
+	builder->points[builder->point_count++] =
+		(struct point){ offset, builder->now.done, builder->now.state,
+				builder->now.spilled };
+}
+
+void builder_change(struct builder *builder, unsigned set, unsigned cleared)
+{
+	builder->now.state = (builder->now.state | set) & ~cleared;
+	builder_mark(builder);
+}
+
+void builder_retire(struct builder *builder)
+{
+	builder->now.done++;
+	builder_change(builder, 0, POINT_UNSTABLE);
+}
+
+void builder_free_r11(struct builder *builder)
+{
+	if (builder->now.state & POINT_R11_LIVE)
+		emit_context(&builder->out, OPCODE_STORE, R11, CONTEXT_R11);
+	if (!builder->pointer_is_saved)
+		emit_context(&builder->out, OPCODE_STORE, R11, CONTEXT_POINTER);
+	builder->pointer_is_saved = true;
+	builder_change(builder, POINT_POINTER_SPILLED, POINT_R11_LIVE);
+}
+
+void builder_want_r11(struct builder *builder)
+{
+	if (builder->now.state & POINT_R11_LIVE)
+		return;
+	builder_free_r11(builder);
+	emit_context(&builder->out, OPCODE_LOAD, R11, CONTEXT_R11);
+	builder_change(builder, POINT_R11_LIVE, 0);
+}
+
+void builder_want_pointer(struct builder *builder)
+{
+	if (!(builder->now.state & POINT_POINTER_SPILLED))
+		return;
+	builder_free_r11(builder);
+	emit_context(&builder->out, OPCODE_LOAD, R11, CONTEXT_POINTER);
+	builder_change(builder, 0, POINT_POINTER_SPILLED);
+}
+
+void builder_spill(struct builder *builder, enum x86_register reg)
+{
+	if (builder->now.spilled == reg)
+		return;
+	builder_unspill(builder);
+	emit_context(&builder->out, OPCODE_STORE, reg, CONTEXT_SPILL);
+	builder->now.spilled = reg;
+	builder_mark(builder);
+}
+
+void builder_unspill(struct builder *builder)
+{
+	if (builder->now.spilled == NO_REGISTER)
+		return;
+	emit_context(&builder->out, OPCODE_LOAD, builder->now.spilled, CONTEXT_SPILL);
+	builder->now.spilled = NO_REGISTER;
+	builder_mark(builder);
+}
+
+/* INSN with another way to address its operand: MODE and RM, and then DISPLACEMENT. */
+static void copy_readdressed(struct code_writer *out, const struct guest_insn *insn, unsigned mode,
+			     unsigned rm, uint32_t displacement)
+{
+	size_t rest = insn->modrm_at + 1 + sizeof(displacement);
+
+	emit_bytes(out, insn->code, insn->modrm_at);
+	EMIT(out, modrm(mode, insn->code[insn->modrm_at] >> FIELD_SHIFT, rm));
+	if (rm == RM_SIB)
+		EMIT(out, modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
+	emit_32(out, displacement);
+	emit_bytes(out, insn->code + rest, insn->size - rest);
+}
+
+/* One that needs no change of prefix. No instruction with a memory operand uses all three. */
+static enum x86_register unused_base(const struct guest_insn *insn)
+{
+	unsigned used = insn->registers;
+	unsigned bank = insn->extends_base ? R8 : RAX;
+
+	if (!(used >> (bank + RSI) & 1))
+		return bank + RSI;
+	return bank + (used >> (bank + RDI) & 1 ? RCX : RDI);
+}
+
+void builder_copy(struct builder *builder, const struct guest_insn *insn)
+{
+	struct code_writer *out = &builder->out;
+	uint64_t distance = insn->target - (emit_address(out) + insn->size);
+
+	if (!insn->is_pc_relative) {
+		emit_bytes(out, insn->code, insn->size);
+	} else if (fits_32_bits(distance)) {
+		copy_readdressed(out, insn, MODE_MEMORY, RM_RIP, distance);
+	} else if (fits_32_bits(insn->target) && !insn->extends_index &&
+		   insn->size < MAX_INSN_SIZE) {
+		copy_readdressed(out, insn, MODE_MEMORY, RM_SIB, insn->target);
+	} else {
+		enum x86_register base = unused_base(insn);
+
+		builder_spill(builder, base);
+		emit_load_constant(out, base, insn->target);
+		copy_readdressed(out, insn, MODE_DISPLACEMENT_32, base & FIELD_MASK, 0);
+	}
+}

@@ -1,0 +1,50 @@
+/*
+ * A block while it is being written. Each change to the state of the machine is noted as a point,
+ * so that a thread can be made native wherever it stops.
+ */
+#ifndef BACKTRAIL_TRANSLATE_CODEGEN_BUILDER_H
+#define BACKTRAIL_TRANSLATE_CODEGEN_BUILDER_H
+
+#include "src/translate/codegen/emit.h"
+
+enum {
+	MAX_POINTS_PER_INSN = 10,
+	MAX_POINTS = (MAX_BLOCK_INSNS + 2) * MAX_POINTS_PER_INSN,
+};
+
+/* A point in the making. Whole words: a processor is slow to load a byte with its neighbours. */
+struct machine_state {
+	unsigned done;
+	unsigned state;
+	enum x86_register spilled;
+};
+
+struct builder {
+	struct code_writer out;
+	uint32_t start;
+	struct machine_state now;
+	struct point points[MAX_POINTS];
+	size_t point_count;
+	bool pointer_is_saved; /* The context has it, whether or not r11 does too. */
+};
+
+/* From here on the state is NOW. */
+void builder_mark(struct builder *builder);
+void builder_change(struct builder *builder, unsigned set, unsigned cleared);
+
+/* The program's next instruction has taken effect. */
+void builder_retire(struct builder *builder);
+
+/* Makes r11 hold the program's value, or the ring pointer, or nothing that is needed. */
+void builder_want_r11(struct builder *builder);
+void builder_want_pointer(struct builder *builder);
+void builder_free_r11(struct builder *builder);
+
+void builder_spill(struct builder *builder, enum x86_register reg);
+void builder_unspill(struct builder *builder);
+
+/* Writes INSN so that it reaches the same memory from the cache. It may leave a register spilled.
+ */
+void builder_copy(struct builder *builder, const struct guest_insn *insn);
+
+#endif

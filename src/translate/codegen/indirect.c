@@ -1,0 +1,147 @@
+/*
+ * Returns, and indirect jumps and calls. Each jumps through a table, by the low 16 bits of its
+ * target, to a chain of landings. A landing compares all 64, so a wild target never runs.
+ */
+#include "src/translate/codegen/translation.h"
+
+/* Leaves 0 in rcx if, and only if, it held VALUE. It needs no flags and no second register. */
+static void subtract_from_rcx(struct code_writer *out, uint64_t value)
+{
+	int32_t low = (int32_t)-value;
+	uint64_t rest = __builtin_bswap64(value + low);
+
+	emit_add_to_rcx(out, low);
+	if (rest)
+		emit_swap_rcx(out);
+	while (rest) {
+		uint64_t part = MIN(rest, (uint64_t)INT32_MAX + 1);
+
+		emit_add_to_rcx(out, (int32_t)-part);
+		rest -= part;
+	}
+}
+
+/* Indirect branches come here if the low bits of their target match. */
+void emit_landing(struct translation *work)
+{
+	struct builder *builder = &work->builder;
+	struct code_writer *out = &builder->out;
+
+	builder->now.spilled = RCX;
+	builder_change(builder, POINT_TARGET_SAVED, 0);
+	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_TARGET);
+	subtract_from_rcx(out, work->plan->insns[0].address);
+
+	uint32_t matches = emit_short_jump(out, OPCODE_JRCXZ);
+	work->chain = emit_literal(out, 0);
+	emit_jump_through(out, work->chain);
+	emit_label(out, matches);
+	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_SPILL);
+	builder->now = (struct machine_state){ .spilled = NO_REGISTER };
+}
+
+/* Writes a move to rcx from the operand of an indirect jump or call. */
+static void load_operand(struct code_writer *out, const struct guest_insn *insn)
+{
+	const uint8_t *operand = insn->code + insn->modrm_at;
+	uint64_t distance = insn->target - emit_address(out);
+	bool is_near = fits_32_bits(distance) && fits_32_bits(distance - MAX_INSN_SIZE);
+
+	if (insn->is_pc_relative && !is_near)
+		emit_load_constant(out, RCX, insn->target);
+	if (insn->has_fs)
+		EMIT(out, PREFIX_FS);
+	if (insn->has_short_address)
+		EMIT(out, PREFIX_ADDRESS_SIZE);
+
+	if (!insn->is_pc_relative) {
+		EMIT(out,
+		     REX_W | (insn->extends_index ? REX_X : 0) | (insn->extends_base ? REX_B : 0),
+		     OPCODE_LOAD, modrm(*operand >> MODE_SHIFT, RCX, *operand));
+		emit_bytes(out, operand + 1, insn->size - insn->modrm_at - 1);
+	} else if (is_near) {
+		EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_RIP));
+		emit_32(out, insn->target - (emit_address(out) + sizeof(int32_t)));
+	} else {
+		EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RCX));
+	}
+}
+
+static void pop_target(struct code_writer *out, const struct guest_insn *insn)
+{
+	uint8_t stack_top = modrm(SCALE_1, SIB_NO_INDEX, RSP);
+
+	if (!insn->popped) {
+		EMIT(out, OPCODE_POP + RCX);
+		return;
+	}
+	EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_SIB), stack_top);
+	EMIT(out, REX_W, OPCODE_LEA, modrm(MODE_DISPLACEMENT_32, RSP, RM_SIB), stack_top);
+	emit_32(out, sizeof(uint64_t) + insn->popped);
+}
+
+/* Does what INSN does, but for leaving the target in rcx and the context. */
+static void fetch_target(struct builder *builder, const struct guest_insn *insn)
+{
+	struct code_writer *out = &builder->out;
+
+	if (insn->registers >> RCX & 1)
+		builder_unspill(builder);
+	if (insn->uses_r11)
+		builder_want_r11(builder);
+	builder_spill(builder, RCX);
+	if (insn->kind == INSN_RETURN)
+		pop_target(out, insn);
+	else
+		load_operand(out, insn);
+	if (insn->kind == INSN_CALL_INDIRECT)
+		emit_push_constant(out, insn->address + insn->size);
+	builder->now.state |= POINT_TARGET_IN_RCX;
+	builder_retire(builder);
+
+	emit_context(out, OPCODE_STORE, RCX, CONTEXT_TARGET);
+	builder_change(builder, POINT_TARGET_SAVED, POINT_TARGET_IN_RCX);
+	builder_want_pointer(builder);
+}
+
+static void jump_to_landing(struct code_writer *out)
+{
+	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RCX));
+	EMIT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
+	     modrm(SCALE_8, RCX, SIB_NO_BASE));
+	emit_32(out, SHARED_LANDINGS);
+}
+
+/* The pointer stays in r11: passing it through memory would hold up every later store to the ring.
+ */
+void translate_indirect(struct translation *work, const struct guest_insn *insn)
+{
+	check_at_end(work);
+	fetch_target(&work->builder, insn);
+	jump_to_landing(&work->builder.out);
+	add_exit(work, work->builder.now.done, 0, 0);
+}
+
+void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
+				 uint64_t expected)
+{
+	struct builder *builder = &work->builder;
+	struct code_writer stub = { work->arena, &work->arena->stubs };
+
+	fetch_target(builder, insn);
+	subtract_from_rcx(&builder->out, expected);
+	uint32_t as_expected = emit_short_jump(&builder->out, OPCODE_JRCXZ);
+	emit_jump(&builder->out, stub.part->used);
+	add_exit(work, builder->now.done, 0, 0);
+
+	uint32_t is_full = compare_without_flags(&stub);
+	emit_context(&stub, OPCODE_LOAD, RCX, CONTEXT_TARGET);
+	jump_to_landing(&stub);
+	emit_label(&stub, is_full);
+	add_ring_stub(work->arena, is_full);
+
+	emit_label(&builder->out, as_expected);
+	builder_change(builder, 0, POINT_TARGET_SAVED);
+	builder_unspill(builder);
+	log_next_exit(work, false);
+}

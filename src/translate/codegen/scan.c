@@ -1,0 +1,250 @@
+/* Reads the program's code, and chooses the instructions of a block. */
+#include "src/translate/cache/profile.h"
+
+enum {
+	/* Code that can change is compared on each entry, whether or not all of it then runs. */
+	MAX_CHANGING_INSNS = 24,
+	MAX_QUICK_INSNS = 40,
+	MAX_UNROLLED_INSNS = 16,
+	MAX_FOLLOWED_DISTANCE = 1 << 30,
+	CHANGING_WINDOW = MAX_CHANGING_INSNS * MAX_INSN_SIZE,
+};
+
+struct scanner {
+	struct cache *cache;
+	const struct space_range *range;
+
+	/* The code at hand. */
+	uint64_t start;
+	uint64_t end;
+	const uint8_t *bytes;
+	uint8_t copy[CHANGING_WINDOW];
+	uint64_t last_loaded; /* The address that the previous instruction took, or 0. */
+
+	/* Of the calls that have been followed. */
+	uint64_t returns[MAX_BLOCK_INSNS];
+	size_t depth;
+};
+
+struct bkt_error *cache_page(struct cache *cache, uint64_t address, struct source_page **ret)
+{
+	uint64_t number = address / GUEST_PAGE_SIZE;
+
+	*ret = (struct source_page *)(uintptr_t)hash_map_get(&cache->pages, number);
+	if (*ret)
+		return NULL;
+
+	*ret = pool_take(&cache->pool, sizeof(**ret));
+	return *ret ? hash_map_put(&cache->pages, number, (uintptr_t)*ret) : error_no_memory();
+}
+
+/* Leaves *RET NULL if the page cannot be read. */
+static struct bkt_error *copy_page(struct cache *cache, uint64_t address, const uint8_t **ret)
+{
+	struct source_page *page;
+
+	TRY(cache_page(cache, address, &page));
+	if (!page->is_copied)
+		page->is_copied = process_read(cache->process, align_down(address, GUEST_PAGE_SIZE),
+					       page->bytes, GUEST_PAGE_SIZE) == GUEST_PAGE_SIZE;
+	*ret = page->is_copied ? page->bytes : NULL;
+	return NULL;
+}
+
+static void read_directly(struct scanner *scanner, uint64_t address, size_t wanted)
+{
+	const struct space_range *next = space_find(&scanner->cache->space, scanner->range->end);
+	uint64_t end = scanner->range->end;
+
+	/* An instruction may lie across two mappings. */
+	if (next && next->executable && (scanner->range->changing || !next->changing))
+		end += MAX_INSN_SIZE;
+	scanner->start = address;
+	scanner->bytes = scanner->copy;
+	scanner->end = address + process_read(scanner->cache->process, address, scanner->copy,
+					      MIN(wanted, end - address));
+}
+
+static struct bkt_error *fetch(struct scanner *scanner, uint64_t address)
+{
+	uint64_t page_start = align_down(address, GUEST_PAGE_SIZE);
+	const uint8_t *page;
+
+	if (address >= scanner->start && address + MAX_INSN_SIZE <= scanner->end)
+		return NULL;
+	if (scanner->range->changing || address + MAX_INSN_SIZE > page_start + GUEST_PAGE_SIZE) {
+		read_directly(scanner, address,
+			      scanner->range->changing ? CHANGING_WINDOW : 2 * MAX_INSN_SIZE);
+		return NULL;
+	}
+
+	TRY(copy_page(scanner->cache, address, &page));
+	scanner->bytes = page ?: scanner->copy;
+	scanner->start = page ? page_start : address;
+	scanner->end = page ? page_start + GUEST_PAGE_SIZE : address;
+	return NULL;
+}
+
+/*
+ * Any address that the code takes may be that of a restartable sequence's descriptor. A copy of its
+ * page is cheap to look at, but may be old; so one that is stored at once is read afresh.
+ */
+static struct bkt_error *look_for_sequence(struct scanner *scanner, const struct guest_insn *insn)
+{
+	struct cache *cache = scanner->cache;
+	uint64_t loaded = host_address_loaded(insn->address, insn->code, insn->size);
+	uint64_t stored = loaded ?: scanner->last_loaded;
+	const uint8_t *page;
+
+	scanner->last_loaded = loaded;
+	if (insn->stores_outside_stack)
+		return rseq_learn(cache->rseq, cache->process, stored, insn->address);
+	if (!loaded || loaded % _Alignof(struct rseq_cs) || !space_find(&cache->space, loaded))
+		return NULL;
+	TRY(copy_page(cache, loaded, &page));
+	if (!page)
+		return NULL;
+	return rseq_note(cache->rseq, page + loaded % GUEST_PAGE_SIZE, insn->address);
+}
+
+static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
+				   struct guest_insn *insn, enum obstacle *obstacle)
+{
+	struct cache *cache = scanner->cache;
+	struct rseq_section section;
+
+	*obstacle = OBSTACLE_ORDINARY;
+	if (address >= scanner->range->end ||
+	    (cache->breakpoints.count && hash_map_get(&cache->breakpoints, address)))
+		return NULL;
+	*obstacle = OBSTACLE_RSEQ;
+	if (rseq_find(cache->rseq, address, &section))
+		return NULL;
+
+	TRY(fetch(scanner, address));
+	*obstacle =
+		shapes_decode(&cache->shapes, address, scanner->bytes + (address - scanner->start),
+			      scanner->end - address, insn);
+	return *obstacle ? NULL : look_for_sequence(scanner, insn);
+}
+
+static bool plan_holds(const struct block_plan *plan, uint64_t address)
+{
+	for (size_t i = 0; i < plan->count; i++) {
+		if (plan->insns[i].address == address)
+			return true;
+	}
+	return false;
+}
+
+static bool may_follow(const struct scanner *scanner, const struct block_plan *plan,
+		       uint64_t target)
+{
+	uint64_t distance = target - plan->insns[0].address + MAX_FOLLOWED_DISTANCE;
+
+	return target >= scanner->range->start && target < scanner->range->end &&
+	       distance < 2 * (uint64_t)MAX_FOLLOWED_DISTANCE;
+}
+
+/* A quick block runs straight on, up to code that has a block already. */
+static bool extend_quickly(const struct scanner *scanner, struct block_plan *plan)
+{
+	const struct guest_insn *insn = &plan->insns[plan->count - 1];
+
+	if (plan->count == (plan->changing ? MAX_CHANGING_INSNS : MAX_QUICK_INSNS))
+		return false;
+	if (insn->kind == INSN_CONDITIONAL)
+		return !cache_block(scanner->cache, plan->next);
+	/* A store could change the instructions after it. */
+	return insn->kind == INSN_PLAIN && !insn->never_returns &&
+	       !(plan->changing && (insn->stores_outside_stack || insn->serializes));
+}
+
+/* A short loop is unrolled; any other way back into the block is left as an exit. */
+static bool may_branch_to(const struct scanner *scanner, const struct block_plan *plan,
+			  uint64_t target)
+{
+	if (target == plan->insns[0].address)
+		return plan->count <= MAX_UNROLLED_INSNS;
+	return may_follow(scanner, plan, target) &&
+	       (plan->insns[plan->count - 1].address < target || !plan_holds(plan, target));
+}
+
+static bool follow_conditional(const struct scanner *scanner, struct block_plan *plan)
+{
+	struct guest_insn *insn = &plan->insns[plan->count - 1];
+	enum branch_habit habit = profile_habit(scanner->cache, insn->address);
+
+	if (habit != HABIT_TAKEN)
+		return habit == HABIT_FALLS_THROUGH;
+	if (is_counted_branch(insn) || !may_branch_to(scanner, plan, insn->target))
+		return false;
+	insn->is_followed = true;
+	plan->next = insn->target;
+	return true;
+}
+
+static bool follow_indirect(struct scanner *scanner, struct block_plan *plan)
+{
+	struct guest_insn *insn = &plan->insns[plan->count - 1];
+	uint64_t expected = profile_target(scanner->cache, insn->address);
+
+	if (insn->kind == INSN_RETURN && scanner->depth)
+		expected = scanner->returns[--scanner->depth];
+	if (!expected || !may_follow(scanner, plan, expected))
+		return false;
+	insn->is_followed = true;
+	plan->next = expected;
+	return true;
+}
+
+/* A tuned block takes the way that the program usually does. */
+static bool extend_by_profile(struct scanner *scanner, struct block_plan *plan)
+{
+	const struct guest_insn *insn = &plan->insns[plan->count - 1];
+
+	if (plan->count == MAX_BLOCK_INSNS)
+		return false;
+	if (insn->kind == INSN_CALL || insn->kind == INSN_CALL_INDIRECT)
+		scanner->returns[scanner->depth++] = insn->address + insn->size;
+	switch (insn->kind) {
+	case INSN_PLAIN:
+		return !insn->never_returns;
+	case INSN_CONDITIONAL:
+		return follow_conditional(scanner, plan);
+	case INSN_JUMP:
+		return may_branch_to(scanner, plan, plan->next);
+	case INSN_CALL:
+		return may_follow(scanner, plan, plan->next);
+	case INSN_SYSCALL:
+		return false;
+	default:
+		return follow_indirect(scanner, plan);
+	}
+}
+
+struct bkt_error *cache_scan(struct cache *cache, const struct space_range *range, uint64_t address,
+			     struct block_plan *plan, enum obstacle *obstacle)
+{
+	struct scanner scanner = { .cache = cache, .range = range };
+
+	plan->count = 0;
+	plan->next = address;
+	plan->mapping = range->mapping;
+	plan->changing = range->changing;
+	plan->always_checks = cache->always_checks;
+	do {
+		struct guest_insn *insn = &plan->insns[plan->count];
+
+		TRY(read_insn(&scanner, plan->next, insn, obstacle));
+		if (*obstacle)
+			break;
+		plan->count++;
+		if (insn->kind == INSN_JUMP || insn->kind == INSN_CALL)
+			plan->next = insn->target;
+		else
+			plan->next += insn->size;
+	} while (plan->is_tuned ? extend_by_profile(&scanner, plan)
+				: extend_quickly(&scanner, plan));
+	return NULL;
+}

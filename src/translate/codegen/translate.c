@@ -1,0 +1,313 @@
+/* Turns the instructions of a plan into a block. Nothing here touches the red zone. */
+#include "src/translate/codegen/translation.h"
+
+enum {
+	WORD_SIZE = sizeof(uint32_t),
+	OVERFLOW_IF_ONE = 0x7f,
+	BYTE_BITS = 8,
+	LOOP_ALIGNMENT = 32,
+};
+
+static size_t gather_code(const struct block_plan *plan, uint8_t *code)
+{
+	size_t size = 0;
+
+	for (size_t i = 0; i < plan->count; i++) {
+		memcpy(code + size, plan->insns[i].code, plan->insns[i].size);
+		size += plan->insns[i].size;
+	}
+	return size;
+}
+
+/* Leaves for the runtime unless the program's memory still holds what was translated. */
+static void verify_source(struct builder *builder, const struct block_plan *plan)
+{
+	struct code_writer *out = &builder->out;
+	uint8_t code[MAX_BLOCK_INSNS * MAX_INSN_SIZE];
+	size_t size = gather_code(plan, code);
+	size_t width = size < WORD_SIZE ? 1 : WORD_SIZE;
+
+	builder_free_r11(builder);
+	builder_spill(builder, RAX);
+	EMIT(out, OPCODE_LAHF, OPCODE_ESCAPE, OPCODE_SETO, modrm(MODE_REGISTER, 0, RAX));
+	EMIT(out, PREFIX_GS, OPCODE_STORE, modrm(MODE_MEMORY, RAX, RM_SIB),
+	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
+	emit_32(out, CONTEXT_FLAGS);
+	builder_change(builder, POINT_FLAGS_SPILLED, 0);
+
+	emit_load_constant(out, R11, plan->insns[0].address);
+	for (size_t compared = 0; compared < size; compared += width) {
+		size_t offset = MIN(compared, size - width);
+
+		EMIT(out, REX_B, width == 1 ? OPCODE_ARITHMETIC_BYTE : OPCODE_ARITHMETIC,
+		     modrm(MODE_DISPLACEMENT_32, OPERATION_CMP, R11));
+		emit_32(out, offset);
+		emit_bytes(out, code + offset, width);
+		emit_jump_if(out, CONDITION_NOT_EQUAL, runtime_layout.stale);
+	}
+
+	EMIT(out, OPCODE_ADD_AL, OVERFLOW_IF_ONE, OPCODE_SAHF);
+	builder_change(builder, 0, POINT_FLAGS_SPILLED);
+	builder_unspill(builder);
+	builder_want_pointer(builder);
+}
+
+/* Stores the id of the next exit. After the first, its low byte is usually all that differs. */
+void log_next_exit(struct translation *work, bool is_first)
+{
+	struct code_writer *out = &work->builder.out;
+	exit_id id = work->arena->first_exit + work->arena->exits.count;
+
+	if (is_first || id >> BYTE_BITS != (id - 1) >> BYTE_BITS) {
+		EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE, modrm(MODE_MEMORY, 0, R11));
+		emit_32(out, id);
+	} else {
+		EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE_BYTE, modrm(MODE_MEMORY, 0, R11), id);
+	}
+}
+
+static void emit_entry(struct translation *work)
+{
+	struct builder *builder = &work->builder;
+
+	work->entry = builder->out.part->used;
+	builder_mark(builder);
+	if (work->plan->changing)
+		verify_source(builder, work->plan);
+	EMIT(&builder->out, REX_W | REX_R | REX_B, OPCODE_LEA, modrm(MODE_DISPLACEMENT_8, R11, R11),
+	     WORD_SIZE);
+	builder->pointer_is_saved = false;
+	builder_change(builder, POINT_ENTERED, 0);
+	log_next_exit(work, true);
+}
+
+void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump)
+{
+	struct arena *arena = work->arena;
+
+	arena->targets[arena->exits.count] = target;
+	arena->exits.items[arena->exits.count++] =
+		(struct exit){ .jump = jump, .syscall = work->syscall, .insn_count = insn_count };
+}
+
+/* These three jump to OFFSET if INSN leaves the path, and return the offset of that displacement.
+ */
+static uint32_t branch_on_flags(struct code_writer *out, const struct guest_insn *insn,
+				uint32_t offset)
+{
+	emit_patch_padding(out, 2);
+	emit_jump_if(out, (insn->opcode & CONDITION_MASK) ^ insn->is_followed, offset);
+	return out->part->used - sizeof(int32_t);
+}
+
+static uint32_t branch_on_count(struct builder *builder, const struct guest_insn *insn,
+				uint32_t offset)
+{
+	struct code_writer *out = &builder->out;
+
+	if (insn->has_short_address)
+		EMIT(out, PREFIX_ADDRESS_SIZE);
+	uint32_t taken = emit_short_jump(out, insn->opcode);
+	builder_change(builder, POINT_UNSTABLE, 0);
+	uint32_t not_taken = emit_short_jump(out, OPCODE_JMP_SHORT);
+	emit_label(out, taken);
+	emit_patch_padding(out, 1);
+	emit_jump(out, offset);
+	emit_label(out, not_taken);
+	return out->part->used - sizeof(int32_t);
+}
+
+static uint32_t branch(struct builder *builder, const struct guest_insn *insn, uint32_t offset)
+{
+	if (is_counted_branch(insn))
+		return branch_on_count(builder, insn, offset);
+	return branch_on_flags(&builder->out, insn, offset);
+}
+
+static void translate_conditional(struct translation *work, const struct guest_insn *insn)
+{
+	struct builder *builder = &work->builder;
+	bool has_checked =
+		work->check.kind == CHECK_WITH_FLAGS && work->check.index < builder->now.done;
+	uint32_t jump;
+
+	builder_want_pointer(builder);
+	if (has_checked || !needs_check(work->plan, way_out(insn))) {
+		jump = branch(builder, insn, runtime_layout.direct);
+	} else {
+		branch(builder, insn, work->arena->stubs.used);
+		jump = add_checking_exit(work->arena);
+	}
+	builder_retire(builder);
+	add_exit(work, builder->now.done, way_out(insn), jump);
+	log_next_exit(work, false);
+}
+
+static void translate_syscall(struct translation *work, const struct guest_insn *insn)
+{
+	struct builder *builder = &work->builder;
+	struct code_writer *out = &builder->out;
+
+	builder_free_r11(builder);
+	builder_spill(builder, RCX);
+	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RAX));
+	EMIT(out, PREFIX_GS, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE,
+	     modrm(MODE_DISPLACEMENT_32, RCX, RCX));
+	emit_32(out, SHARED_FILTER);
+	uint32_t unfiltered = emit_short_jump(out, OPCODE_JRCXZ);
+	emit_jump(out, runtime_layout.syscall);
+	emit_label(out, unfiltered);
+
+	work->syscall = out->part->used;
+	EMIT(out, OPCODE_ESCAPE, OPCODE_SYSCALL);
+	builder->now.spilled = NO_REGISTER;
+	builder->now.state |= POINT_R11_LIVE | POINT_AFTER_SYSCALL;
+	builder_retire(builder);
+	emit_load_constant(out, RCX, insn->address + insn->size);
+	builder_change(builder, 0, POINT_AFTER_SYSCALL);
+}
+
+static uint64_t address_after(const struct block_plan *plan, const struct guest_insn *insn)
+{
+	return insn + 1 < plan->insns + plan->count ? insn[1].address : plan->next;
+}
+
+static void translate_insn(struct translation *work, const struct guest_insn *insn)
+{
+	struct builder *builder = &work->builder;
+
+	switch (insn->kind) {
+	case INSN_PLAIN:
+		if (insn->uses_r11)
+			builder_want_r11(builder);
+		builder_copy(builder, insn);
+		builder_retire(builder);
+		builder_unspill(builder);
+		break;
+	case INSN_CONDITIONAL:
+		translate_conditional(work, insn);
+		break;
+	case INSN_CALL:
+		emit_push_constant(&builder->out, insn->address + insn->size);
+		builder_retire(builder);
+		break;
+	case INSN_JUMP:
+		builder_retire(builder);
+		break;
+	case INSN_SYSCALL:
+		translate_syscall(work, insn);
+		break;
+	default:
+		if (insn->is_followed)
+			translate_followed_indirect(work, insn, address_after(work->plan, insn));
+		else
+			translate_indirect(work, insn);
+		break;
+	}
+}
+
+static void emit_block(struct translation *work)
+{
+	const struct block_plan *plan = work->plan;
+	struct builder *builder = &work->builder;
+
+	if (plan->with_landing)
+		emit_landing(work);
+	emit_entry(work);
+	for (size_t i = 0; i < plan->count; i++) {
+		if (work->check.index == i && work->check.kind == CHECK_WITH_FLAGS)
+			check_with_flags(builder);
+		translate_insn(work, &plan->insns[i]);
+	}
+	if (!ends_indirectly(plan)) {
+		check_at_end(work);
+		builder_unspill(builder);
+		builder_want_pointer(builder);
+		add_exit(work, plan->count, plan->next, emit_exit_jump(&builder->out));
+	}
+	finish_check_at_end(work);
+}
+
+static struct block *describe(const struct translation *work, struct pool *pool)
+{
+	const struct block_plan *plan = work->plan;
+	const struct builder *builder = &work->builder;
+	uint8_t code[MAX_BLOCK_INSNS * MAX_INSN_SIZE];
+	size_t code_size = gather_code(plan, code);
+	size_t points_size = builder->point_count * sizeof(struct point);
+	struct block *block =
+		pool_take(pool, sizeof(*block) + plan->count * sizeof(struct block_insn) +
+					points_size + code_size);
+	if (!block)
+		return NULL;
+
+	*block = (struct block){
+		.address = plan->insns[0].address,
+		.next = plan->next,
+		.arena = work->arena,
+		.mapping = plan->mapping,
+		.start = builder->start,
+		.entry = work->entry,
+		.chain = work->chain,
+		.changing = plan->changing,
+		.is_tuned = plan->is_tuned,
+		.insn_count = plan->count,
+		.point_count = builder->point_count,
+		.code_size = code_size,
+	};
+	for (size_t i = 0; i < plan->count; i++) {
+		const struct guest_insn *insn = &plan->insns[i];
+
+		block->insns[i] = (struct block_insn){ (int32_t)(insn->address - block->address),
+						       insn->size, insn->kind, insn->popped };
+	}
+	block->points = memcpy(block->insns + plan->count, builder->points, points_size);
+	block->code = memcpy(block->points + block->point_count, code, code_size);
+	return block;
+}
+
+static bool is_loop(const struct block_plan *plan)
+{
+	for (size_t i = 0; i < plan->count; i++) {
+		if (insn_is_direct(plan->insns[i].kind) &&
+		    plan->insns[i].target == plan->insns[0].address)
+			return true;
+	}
+	return false;
+}
+
+struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, struct pool *pool,
+			    struct block **ret)
+{
+	size_t first_exit = arena->exits.count;
+	struct translation work;
+
+	TRY(vector_reserve(&arena->exits, first_exit + plan->count + 1));
+	TRY(vector_reserve(&arena->blocks, arena->blocks.count + 1));
+	if (plan->is_tuned && is_loop(plan))
+		arena->code.used = align_up(arena->code.used, LOOP_ALIGNMENT);
+
+	/* Field by field, to leave the large array of points alone. */
+	work.builder.out = (struct code_writer){ arena, &arena->code };
+	work.builder.start = arena->code.used;
+	work.builder.now = (struct machine_state){ .spilled = NO_REGISTER };
+	work.builder.point_count = 0;
+	work.builder.pointer_is_saved = false;
+	work.plan = plan;
+	work.arena = arena;
+	work.check = place_check(plan);
+	work.chain = 0;
+	work.syscall = 0;
+	work.full_jump = 0;
+	emit_block(&work);
+
+	*ret = describe(&work, pool);
+	if (!*ret) {
+		arena->exits.count = first_exit;
+		return error_no_memory();
+	}
+	for (size_t i = first_exit; i < arena->exits.count; i++)
+		arena->exits.items[i].block = *ret;
+	arena->blocks.items[arena->blocks.count++] = *ret;
+	return NULL;
+}

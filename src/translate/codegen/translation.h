@@ -1,0 +1,78 @@
+/* Shared by the files that write one block. */
+#ifndef BACKTRAIL_TRANSLATE_CODEGEN_TRANSLATION_H
+#define BACKTRAIL_TRANSLATE_CODEGEN_TRANSLATION_H
+
+#include "src/translate/codegen/builder.h"
+
+/*
+ * Where a block makes sure that the ring has room. A conditional exit that needs a check, and comes
+ * before it, goes through a stub that has its own.
+ */
+struct ring_check {
+	enum {
+		CHECK_NOWHERE,
+		CHECK_WITH_FLAGS, /* Before instruction INDEX, which resets them. */
+		CHECK_AT_END,     /* Without flags, before the last exit. */
+	} kind;
+	size_t index;
+};
+
+struct translation {
+	struct builder builder;
+	const struct block_plan *plan;
+	struct arena *arena;
+	struct ring_check check;
+	uint32_t entry;
+	uint32_t chain;
+	uint32_t syscall;
+
+	/* Of a check at the end: its short jump, and the state there. */
+	uint32_t full_jump;
+	struct machine_state full_state;
+};
+
+static inline bool ends_indirectly(const struct block_plan *plan)
+{
+	const struct guest_insn *last = &plan->insns[plan->count - 1];
+
+	return kind_is_indirect(last->kind) && !last->is_followed;
+}
+
+/* Where a conditional branch leads off the block's path. */
+static inline uint64_t way_out(const struct guest_insn *insn)
+{
+	return insn->is_followed ? insn->address + insn->size : insn->target;
+}
+
+/* translate.c */
+void log_next_exit(struct translation *work, bool is_first);
+void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump);
+
+/* indirect.c */
+void emit_landing(struct translation *work);
+void translate_indirect(struct translation *work, const struct guest_insn *insn);
+void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
+				 uint64_t expected);
+
+/* ring_check.c */
+
+/* Whether an exit to TARGET may be taken only after a check. */
+bool needs_check(const struct block_plan *plan, uint64_t target);
+struct ring_check place_check(const struct block_plan *plan);
+
+void check_with_flags(struct builder *builder);
+
+/* Both do nothing unless that is the block's kind of check. The first leaves rcx spilled. */
+void check_at_end(struct translation *work);
+void finish_check_at_end(struct translation *work);
+
+/* Uses rcx. Returns the short jump that it takes if the ring is full. */
+uint32_t compare_without_flags(struct code_writer *out);
+
+/* Writes a stub that calls on the runtime and goes on at RESUME. Returns its offset. */
+uint32_t add_ring_stub(struct arena *arena, uint32_t resume);
+
+/* Writes a stub that checks and then leaves. Returns the offset of its last displacement. */
+uint32_t add_checking_exit(struct arena *arena);
+
+#endif

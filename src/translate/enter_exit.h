@@ -1,0 +1,27 @@
+/* Takes a stopped thread into the cache, and out of it again. */
+#ifndef BACKTRAIL_TRANSLATE_ENTER_EXIT_H
+#define BACKTRAIL_TRANSLATE_ENTER_EXIT_H
+
+#include "src/translate/translator.h"
+
+/* Where a thread was when it left the cache. */
+struct departure {
+	uint64_t head; /* The ring's words before this are final. */
+
+	/* After them ran the first DONE instructions of BLOCK, which may be NULL. */
+	const struct block *block;
+	unsigned done;
+
+	bool caused_fault; /* It has stopped for a fault in code of ours. */
+	bool must_step;    /* Its next instruction is one that it could not run in the cache. */
+	bool is_lost;      /* It was killed where we cannot tell what ran last. */
+	bool is_vague; /* Not even HEAD is known: words of this lap may have been written after it.
+			*/
+};
+
+/* The caller holds the lock, for both. */
+void passage_enter(struct slot *slot, const struct block *block, uint64_t head);
+MUST_CHECK struct bkt_error *passage_leave(struct cache *cache, struct slot *slot,
+					   struct departure *ret);
+
+#endif

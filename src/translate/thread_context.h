@@ -1,0 +1,57 @@
+/* A thread's context and ring in the program. Slots are kept for later threads. */
+#ifndef BACKTRAIL_TRANSLATE_THREAD_CONTEXT_H
+#define BACKTRAIL_TRANSLATE_THREAD_CONTEXT_H
+
+#include "src/translate/cache/block.h"
+
+/* Positions count the words ever written to the ring. The translator's lock guards them. */
+struct slot {
+	uint64_t address; /* Of the context, in the program. */
+	struct context *context;
+	uint32_t *ring;
+	size_t size; /* Of the ring in words, without its slack. A power of two. */
+
+	struct task *task; /* NULL if the slot is free. */
+	uint64_t own_gs_base;
+	bool running;
+	bool draining;
+	uint64_t complete; /* While draining: the words before this are final. */
+	uint64_t tail;     /* While draining: the words before this have been read. */
+	uint64_t stop_at;  /* The thread is to be stopped near here. */
+
+	/* For the profile, in words. */
+	uint64_t last_seen;
+	uint64_t last_sampled;
+	uint64_t sample_interval;
+
+	bool escalated; /* Its request needs the main thread, which must stop it. */
+	bool interrupted;
+};
+
+/* The ring must hold this many words, however few of them are wanted. */
+enum {
+	MIN_RING_WORDS = 8 * GRANULE_SIZE
+};
+
+size_t slot_bytes_needed(size_t ring_words);
+void slot_init(struct slot *slot, uint64_t address, void *bytes, size_t ring_words);
+
+/* Gives the ring's pages back to the system. */
+void slot_discard_ring(struct slot *slot);
+
+/* Sets the context up to write word HEAD next. Returns the value for r11. */
+uint64_t slot_prepare(struct slot *slot, uint64_t head);
+
+/* Whether a thread could have POINTER in r11. */
+bool slot_holds(const struct slot *slot, uint64_t pointer);
+
+/* The word at POINTER, or 0. */
+exit_id slot_word_at(const struct slot *slot, uint64_t pointer);
+
+/* Wraps what lies in the slack, and returns the position after the word at POINTER. */
+uint64_t slot_settle(struct slot *slot, uint64_t pointer);
+
+/* Whether a draining thread can write a good stretch from HEAD on, and lose nothing. */
+bool slot_has_room(const struct slot *slot, uint64_t head);
+
+#endif

@@ -1,0 +1,52 @@
+/* What the translator needs to know about one instruction of the program. */
+#ifndef BACKTRAIL_TRANSLATE_X86_DECODE_H
+#define BACKTRAIL_TRANSLATE_X86_DECODE_H
+
+#include "replay/image/isa/insn.h"
+
+/* Why an instruction is single-stepped where it stands. */
+enum obstacle {
+	OBSTACLE_NONE,
+	OBSTACLE_ORDINARY, /* A breakpoint, a trap or a fault to come: not worth a word. */
+	OBSTACLE_GS,
+	OBSTACLE_FAR,
+	OBSTACLE_32_BIT,
+	OBSTACLE_TRANSACTION,
+	OBSTACLE_RSEQ,
+	OBSTACLE_UNKNOWN,
+};
+
+struct guest_insn {
+	uint64_t address;
+	uint64_t target; /* Of a direct branch, or of an operand relative to the PC. */
+	uint8_t code[MAX_INSN_SIZE];
+	uint8_t size;
+	enum insn_kind kind;
+	uint8_t opcode;
+	uint8_t modrm_at;
+	uint16_t popped; /* By a return, beyond the address. */
+
+	bool is_pc_relative;
+	bool extends_base; /* By REX.B or its like. */
+	bool extends_index;
+	bool has_fs;
+	bool has_short_address;
+	bool uses_r11;
+	bool resets_flags; /* Writes all status flags, reads none, and cannot fault. */
+	bool never_returns;
+	bool serializes;  /* After it, code is as other threads have left it. */
+	bool is_followed; /* Its block goes on where it is expected to branch to. */
+	bool stores_outside_stack;
+	uint16_t registers; /* A bit for each general register that it uses. */
+};
+
+/* What holds for every instruction that begins with the same LENGTH bytes. */
+struct insn_shape {
+	struct guest_insn insn; /* Without its address, target and popped bytes. */
+	uint8_t length;
+};
+
+/* CODE holds SIZE bytes, as many as could be read. */
+enum obstacle guest_decode(const uint8_t *code, size_t size, struct insn_shape *shape);
+
+#endif
