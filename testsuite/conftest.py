@@ -7,7 +7,7 @@ import platform
 
 import pytest
 
-from support import PROGRAMS, SOURCES, need, run, shared
+from support import PROGRAMS, SOURCES, TOOLS, need, run
 
 COMPILERS = {".c": "gcc", ".cc": "g++", ".S": "gcc"}
 # As on x86-64, a breakpoint on an empty function then lies after its first instruction.
@@ -57,18 +57,25 @@ def source(request):
     return request.param
 
 
+def need_x86_64():
+    if platform.machine() != "x86_64":
+        pytest.skip("the tool is for x86-64")
+
+
 @pytest.fixture(scope="session")
 def steptrace(compile_once):
     """An independent single-stepper: steptrace [-f ADDRESS] [-n MAX] -o FILE PROG [ARG...]."""
-    return compile_once("gcc", shared("tools/steptrace.c"), ("-O2",))
+    need_x86_64()
+    return compile_once("gcc", TOOLS / "steptrace.c", ("-O2", "-D_GNU_SOURCE"))
 
 
 @pytest.fixture(scope="session")
 def btrace_oracle():
-    """A proxy that lets stock GDB record: target remote | btrace-oracle PROG [ARG...]."""
+    """A proxy that lets stock GDB record: target remote | btrace_oracle.py PROG [ARG...]."""
+    need_x86_64()
     need("gdb")
     need("gdbserver")
-    return shared("tools/btrace-oracle")
+    return TOOLS / "btrace_oracle.py"
 
 
 @pytest.fixture(autouse=True)

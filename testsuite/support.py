@@ -11,6 +11,7 @@ import pytest
 
 TOP = Path(__file__).resolve().parent.parent
 PROGRAMS = TOP / "testsuite" / "programs"
+TOOLS = TOP / "testsuite" / "tools"
 SHARED = TOP.parent / "shared"
 BACKTRAIL = Path(os.environ.get("BACKTRAIL", TOP / "build" / "backtrail")).resolve()
 BUILD = BACKTRAIL.parent
@@ -100,7 +101,7 @@ def need(tool):
 
 
 def shared(name):
-    """The path of optional reference material beside the tree. Skips the test if it is absent."""
+    """The path of a third-party capture beside the tree. Skips the test if it is absent."""
     path = SHARED / name
     if not path.exists():
         pytest.skip(f"../shared/{name} is absent")
