@@ -1,7 +1,7 @@
 # End-to-end tests. To choose some: make check-e2e PYTESTFLAGS='-k reverse'
 PYTHON_ENVIRONMENT = BACKTRAIL=$(abs_builddir)/backtrail PYTHONDONTWRITEBYTECODE=1
 
-.PHONY: check-aarch64 check-e2e test-programs bench
+.PHONY: check-aarch64 check-e2e check-long test-programs bench
 check-local: check-unit check-e2e
 
 # `all` would start a second make, which races with this one.
@@ -13,11 +13,14 @@ check-aarch64:
 
 EXTRA_DIST += build-aux/check-aarch64 build-aux/aarch64-tests
 
-check-e2e: test-programs
+check-long: PYTEST_CHOICE = -m long
+
+check-e2e check-long: test-programs
 	@test -n "$(PYTHON)" || { echo "The tests need pytest, pytest-xdist and pexpect" \
 		"(Debian packages python3-pytest-xdist and python3-pexpect)." >&2; exit 1; }
 	@$(PYTHON_ENVIRONMENT) $(PYTHON) -m pytest -q -n auto -p no:cacheprovider -ra \
-		--junitxml=$(abs_builddir)/testsuite.xml $(PYTESTFLAGS) $(srcdir)/testsuite
+		--junitxml=$(abs_builddir)/testsuite.xml $(PYTEST_CHOICE) $(PYTESTFLAGS) \
+		$(srcdir)/testsuite
 
 bench: $(bin_PROGRAMS) $(check_PROGRAMS)
 	$(PYTHON_ENVIRONMENT) $(or $(PYTHON),python3) $(srcdir)/testsuite/bench/run.py \
