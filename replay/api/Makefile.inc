@@ -1,8 +1,11 @@
 libreplay_la_SOURCES += \
 	replay/api/cursor.c \
+	replay/api/error.c \
 	replay/api/handle.c \
 	replay/api/handle.h \
-	replay/api/ring.c
+	replay/api/ring.c \
+	replay/api/ring.h \
+	replay/api/trace.c
 
 # A release that adds functions gives them a new node in backtrail.map, and raises both the first
 # and the last number of -version-info.

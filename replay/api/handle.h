@@ -19,6 +19,4 @@ struct bkt_trace {
 /* Fails for a trace that was opened, whose code and threads are settled. */
 MUST_CHECK struct bkt_error *handle_check_created(const struct bkt_trace *handle);
 
-void handle_destroy_ring(struct bkt_ring *ring);
-
 #endif

@@ -1,4 +1,5 @@
-/* The public interface to a caller's own trace buffer. */
+#include "replay/api/ring.h"
+
 #include <inttypes.h>
 
 #include "replay/api/handle.h"
@@ -89,7 +90,7 @@ static struct bkt_error *set_up(struct bkt_ring *ring)
 	return track_create(ring->handle->tracks, thread, 0, thread->tid, &ring->track);
 }
 
-void handle_destroy_ring(struct bkt_ring *ring)
+void api_ring_destroy(struct bkt_ring *ring)
 {
 	decoder_destroy(ring->decoder);
 	if (ring->pt)
@@ -110,7 +111,7 @@ struct bkt_error *bkt_trace_add_ring(struct bkt_trace *trace,
 
 	struct bkt_error *error = set_up(ring) ?: vector_push(&trace->rings, ring);
 	if (error)
-		handle_destroy_ring(ring);
+		api_ring_destroy(ring);
 	else
 		*ret = ring;
 	return error;

@@ -2,8 +2,70 @@ bin_PROGRAMS += backtrail
 backtrail_SOURCES = src/cli/main.c
 
 libprogram_a_SOURCES += \
+	src/cli/base/number.c \
+	src/cli/base/number.h \
+	src/cli/base/output.c \
+	src/cli/base/output.h \
+	src/cli/base/signals.c \
+	src/cli/base/signals.h \
+	src/cli/commands/inspecting/code.c \
+	src/cli/commands/inspecting/code.h \
+	src/cli/commands/inspecting/data.c \
+	src/cli/commands/inspecting/data.h \
+	src/cli/commands/inspecting/list.c \
+	src/cli/commands/inspecting/list.h \
+	src/cli/commands/inspecting/stack.c \
+	src/cli/commands/inspecting/stack.h \
+	src/cli/commands/inspecting/symbol.c \
+	src/cli/commands/inspecting/symbol.h \
+	src/cli/commands/inspecting/thread.c \
+	src/cli/commands/inspecting/thread.h \
+	src/cli/commands/recording/call_history.c \
+	src/cli/commands/recording/call_history.h \
+	src/cli/commands/recording/find.c \
+	src/cli/commands/recording/find.h \
+	src/cli/commands/recording/insn_history.c \
+	src/cli/commands/recording/insn_history.h \
+	src/cli/commands/recording/paging.c \
+	src/cli/commands/recording/paging.h \
+	src/cli/commands/recording/record.c \
+	src/cli/commands/recording/record.h \
+	src/cli/commands/running/breakpoint.c \
+	src/cli/commands/running/breakpoint.h \
+	src/cli/commands/running/move.c \
+	src/cli/commands/running/move.h \
+	src/cli/commands/running/process.c \
+	src/cli/commands/running/process.h \
+	src/cli/commands/running/signal.c \
+	src/cli/commands/running/signal.h \
+	src/cli/commands/support/absent.c \
+	src/cli/commands/support/absent.h \
+	src/cli/commands/support/help.c \
+	src/cli/commands/support/help.h \
+	src/cli/commands/support/script.c \
+	src/cli/commands/support/script.h \
+	src/cli/commands/support/settings.c \
+	src/cli/commands/support/settings.h \
+	src/cli/commands/table.c \
+	src/cli/commands/table.h \
 	src/cli/prompt/arguments.c \
 	src/cli/prompt/arguments.h \
+	src/cli/prompt/command.c \
+	src/cli/prompt/command.h \
+	src/cli/prompt/complete.c \
+	src/cli/prompt/complete.h \
+	src/cli/prompt/print.c \
+	src/cli/prompt/print.h \
+	src/cli/prompt/program.c \
+	src/cli/prompt/program.h \
+	src/cli/prompt/prompt.c \
+	src/cli/prompt/prompt.h \
+	src/cli/prompt/session.c \
+	src/cli/prompt/session.h \
+	src/cli/prompt/source_text.c \
+	src/cli/prompt/source_text.h \
+	src/cli/prompt/terminal.c \
+	src/cli/prompt/terminal.h \
 	src/cli/subcommands/cmd_debug.c \
 	src/cli/subcommands/cmd_doctor.c \
 	src/cli/subcommands/cmd_export.c \
@@ -11,54 +73,11 @@ libprogram_a_SOURCES += \
 	src/cli/subcommands/cmd_info.c \
 	src/cli/subcommands/cmd_record.c \
 	src/cli/subcommands/cmd_serve.c \
-	src/cli/prompt/command.c \
-	src/cli/prompt/command.h \
-	src/cli/commands/absent.c \
-	src/cli/commands/breakpoint.c \
-	src/cli/commands/call_history.c \
-	src/cli/commands/code.c \
-	src/cli/commands/commands.h \
-	src/cli/commands/data.c \
-	src/cli/commands/find.c \
-	src/cli/commands/help.c \
-	src/cli/commands/insn_history.c \
-	src/cli/commands/list.c \
-	src/cli/commands/move.c \
-	src/cli/commands/paging.c \
-	src/cli/commands/paging.h \
-	src/cli/commands/process.c \
-	src/cli/commands/record.c \
-	src/cli/commands/settings.c \
-	src/cli/commands/signal.c \
-	src/cli/commands/stack.c \
-	src/cli/commands/support.c \
-	src/cli/commands/symbol.c \
-	src/cli/commands/thread.c \
-	src/cli/prompt/complete.c \
-	src/cli/prompt/complete.h \
 	src/cli/subcommands/crash_report.c \
 	src/cli/subcommands/crash_report.h \
 	src/cli/subcommands/input.c \
 	src/cli/subcommands/input.h \
-	src/cli/number.c \
-	src/cli/number.h \
-	src/cli/output.c \
-	src/cli/output.h \
-	src/cli/prompt/print.c \
-	src/cli/prompt/print.h \
-	src/cli/prompt/program.c \
-	src/cli/prompt/program.h \
-	src/cli/prompt/prompt.c \
-	src/cli/prompt/prompt.h \
 	src/cli/subcommands/serving.c \
 	src/cli/subcommands/serving.h \
-	src/cli/prompt/session.c \
-	src/cli/prompt/session.h \
-	src/cli/signals.c \
-	src/cli/signals.h \
-	src/cli/prompt/source_text.c \
-	src/cli/prompt/source_text.h \
 	src/cli/subcommands/subcommand.c \
-	src/cli/subcommands/subcommand.h \
-	src/cli/prompt/terminal.c \
-	src/cli/prompt/terminal.h
+	src/cli/subcommands/subcommand.h

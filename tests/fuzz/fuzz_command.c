@@ -1,6 +1,8 @@
 /* Runs each line of the input as a command, on a small made-up trace. No program is run. */
 #include "src/cli/prompt/complete.h"
 
+#include "src/cli/commands/table.h"
+
 enum {
 	CODE_ADDRESS = 0x1000,
 	CALLEE_OFFSET = 8,
@@ -97,7 +99,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	target.is_saved = true;
 	target.thread = 1;
 	if (trace_create(ISA_X86_64, NULL, &target.trace) || make_trace(target.trace) ||
-	    session_create(SESSION_BATCH, &target, &output, &session))
+	    session_create(SESSION_BATCH, add_all_commands, &target, &output, &session))
 		abort();
 
 	remove_file_commands(&session->commands);

@@ -3,8 +3,7 @@
 #include <ctype.h>
 
 #include "replay/base/text.h"
-#include "src/cli/number.h"
-#include "src/cli/prompt/print.h"
+#include "src/cli/base/number.h"
 
 enum {
 	MAX_NUMBER_TEXT = 64,
@@ -298,7 +297,7 @@ static void take_line_of_frame(struct session *session)
 	struct bkt_error *error = session_frame(session, &stack, &frame);
 
 	if (!error && frame->line.file && access(frame->line.path ?: frame->line.file, R_OK) == 0)
-		set_current_line(session, &frame->line);
+		session_set_current_line(session, &frame->line);
 	error_free(error);
 }
 
@@ -316,7 +315,7 @@ struct bkt_error *need_current_file(struct session *session)
 		TRY(location_search(image, &main_function, &search));
 	vector_for_each(site, &search.sites) {
 		if (image_line_at(image, site->place.mapping, site->place.address, &line))
-			set_current_line(session, &line);
+			session_set_current_line(session, &line);
 	}
 	if (session->listing.file)
 		return NULL;

@@ -40,7 +40,11 @@ typedef VECTOR(char *) string_vector;
 struct command_table {
 	VECTOR(struct command) commands;
 	string_vector strings; /* That generated commands point to. */
+	/* Handles a line that is only the first words of some commands, such as "info". */
+	struct bkt_error *(*run_prefix)(struct session *session, const char *prefix);
 };
+
+typedef struct bkt_error *command_filler(struct command_table *table);
 
 /* What a line begins with. */
 struct command_match {

@@ -202,6 +202,12 @@ struct thread_id_text thread_id_text(const struct thread_info *thread)
 	return id;
 }
 
+void print_process_event(struct session *session, const char *what)
+{
+	output_printf(session->output, "[Inferior 1 (process %d) %s]\n",
+		      live_pid(session->target->live), what);
+}
+
 static void print_origin(struct session *session, const struct stack_frame *frame)
 {
 	const struct trace *trace = session->target->trace;
@@ -293,23 +299,6 @@ struct bkt_error *print_stack(struct session *session, const struct stack *stack
 	return NULL;
 }
 
-void set_current_line(struct session *session, const struct source_line *line)
-{
-	struct listing listing = {
-		.file = strdup(line->file),
-		.path = strdup(line->path ?: line->file),
-		.center = line->line,
-	};
-	struct listing unwanted = listing;
-
-	if (listing.file && listing.path) {
-		unwanted = session->listing;
-		session->listing = listing;
-	}
-	free(unwanted.file);
-	free(unwanted.path);
-}
-
 struct bkt_error *print_selected_frame(struct session *session, enum frame_detail detail)
 {
 	CLEANUP(stack_deinit) struct stack stack = { 0 };
@@ -329,7 +318,7 @@ struct bkt_error *print_selected_frame(struct session *session, enum frame_detai
 	if (line->file) {
 		source_print_line(&session->sources, session->output, line->file, line->path,
 				  line->line);
-		set_current_line(session, line);
+		session_set_current_line(session, line);
 	}
 	return NULL;
 }

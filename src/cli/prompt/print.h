@@ -45,6 +45,9 @@ struct thread_id_text {
 
 struct thread_id_text thread_id_text(const struct thread_info *thread);
 
+/* "[Inferior 1 (process PID) WHAT]". */
+void print_process_event(struct session *session, const char *what);
+
 /* One line: "0x... in leaf () at demo.c:4". */
 void print_frame(struct session *session, const struct stack_frame *frame);
 void print_numbered_frame(struct session *session, size_t number, const struct stack_frame *frame);
@@ -65,8 +68,5 @@ enum frame_detail {
 /* Prints the selected frame, and makes its line the current one. */
 MUST_CHECK struct bkt_error *print_selected_frame(struct session *session,
 						  enum frame_detail detail);
-
-/* `list` will show the lines around LINE. */
-void set_current_line(struct session *session, const struct source_line *line);
 
 #endif

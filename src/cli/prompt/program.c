@@ -5,7 +5,7 @@
 #include <wordexp.h>
 
 #include "replay/base/text.h"
-#include "src/cli/signals.h"
+#include "src/cli/base/signals.h"
 
 enum {
 	STANDARD_STREAMS = 3,

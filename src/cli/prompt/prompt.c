@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "replay/base/text.h"
+#include "src/cli/base/signals.h"
 #include "src/cli/prompt/complete.h"
-#include "src/cli/signals.h"
 
 enum {
 	SAVED_COMMANDS = 1000,

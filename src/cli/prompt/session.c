@@ -5,46 +5,18 @@
 
 #include "replay/base/text.h"
 #include "replay/base/utf16.h"
-#include "src/cli/commands/commands.h"
-#include "src/cli/signals.h"
+#include "src/cli/base/signals.h"
 
 enum {
 	DEFAULT_PAGE_SIZE = 10,
 	MAX_NESTING = 16,
 };
 
-static const struct {
-	const char *topic;
-	const struct command *commands;
-} groups[] = {
-	{ "running", process_commands },
-	{ "running", move_commands },
-	{ "running", signal_commands },
-	{ "breakpoints", breakpoint_commands },
-	{ "recording", record_commands },
-	{ "recording", insn_history_commands },
-	{ "recording", call_history_commands },
-	{ "recording", find_commands },
-	{ "stack", stack_commands },
-	{ "stack", thread_commands },
-	{ "data", list_commands },
-	{ "data", code_commands },
-	{ "data", data_commands },
-	{ "data", symbol_commands },
-	{ "support", absent_commands },
-	{ "support", support_commands },
-	{ "support", help_commands },
-};
-
-static struct bkt_error *fill_commands(struct session *session)
+static struct bkt_error *fill_commands(struct session *session, command_filler *add_commands)
 {
 	struct command_table *table = &session->commands;
 
-	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
-		TRY(command_table_add(table, groups[i].topic, groups[i].commands));
-	TRY(add_source_commands(table));
-	TRY(add_setting_commands(table));
-
+	TRY(add_commands(table));
 	for (size_t i = table->commands.count; session->kind == SESSION_MONITOR && i-- > 0;) {
 		if (!(table->commands.items[i].flags & IN_MONITOR))
 			vector_remove(&table->commands, i, 1);
@@ -52,8 +24,8 @@ static struct bkt_error *fill_commands(struct session *session)
 	return NULL;
 }
 
-struct bkt_error *session_create(enum session_kind kind, struct target *target,
-				 struct output *output, struct session **ret)
+struct bkt_error *session_create(enum session_kind kind, command_filler *add_commands,
+				 struct target *target, struct output *output, struct session **ret)
 {
 	struct session *session = malloc(sizeof(*session));
 	if (!session)
@@ -74,7 +46,7 @@ struct bkt_error *session_create(enum session_kind kind, struct target *target,
 		.examination = { .format = 'x', .unit = 'w', .count = 1 },
 	};
 
-	struct bkt_error *error = fill_commands(session);
+	struct bkt_error *error = fill_commands(session, add_commands);
 	if (!error)
 		error = disassembler_create(&session->disassembler);
 	if (error)
@@ -108,7 +80,7 @@ static struct bkt_error *dispatch(struct session *session, const char *line)
 	session_repeat_as(session, NULL);
 	TRY(command_match(&session->commands, line, &match));
 	if (!match.command)
-		return help_with_prefix(session, match.name);
+		return session->commands.run_prefix(session, match.name);
 	if (!(match.command->flags & NO_REPEAT))
 		session_repeat_as(session, line);
 	return match.command->run(session, match.command, match.args);
@@ -276,6 +248,23 @@ void session_forget_position(struct session *session, bool all_threads)
 		if (all_threads || session->windows.items[i].thread == session->target->thread)
 			vector_remove(&session->windows, i, 1);
 	}
+}
+
+void session_set_current_line(struct session *session, const struct source_line *line)
+{
+	struct listing listing = {
+		.file = strdup(line->file),
+		.path = strdup(line->path ?: line->file),
+		.center = line->line,
+	};
+	struct listing unwanted = listing;
+
+	if (listing.file && listing.path) {
+		unwanted = session->listing;
+		session->listing = listing;
+	}
+	free(unwanted.file);
+	free(unwanted.path);
 }
 
 struct bkt_error *session_need_recording(struct session *session)

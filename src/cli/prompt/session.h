@@ -3,7 +3,7 @@
 #define BACKTRAIL_CLI_PROMPT_SESSION_H
 
 #include "replay/image/isa/disassemble.h"
-#include "src/cli/output.h"
+#include "src/cli/base/output.h"
 #include "src/cli/prompt/command.h"
 #include "src/cli/prompt/program.h"
 #include "src/cli/prompt/source_text.h"
@@ -106,8 +106,9 @@ struct session {
 };
 
 /* TARGET and OUTPUT stay the caller's. */
-MUST_CHECK struct bkt_error *session_create(enum session_kind kind, struct target *target,
-					    struct output *output, struct session **ret);
+MUST_CHECK struct bkt_error *session_create(enum session_kind kind, command_filler *add_commands,
+					    struct target *target, struct output *output,
+					    struct session **ret);
 void session_destroy(struct session *session);
 
 /* Runs LINE, and prints its error if it fails. Returns whether it succeeded. */
@@ -135,6 +136,9 @@ void session_repeat_as(struct session *session, const char *line);
 /* The selected thread has moved in its history, or, with ALL_THREADS, the histories have changed.
  */
 void session_forget_position(struct session *session, bool all_threads);
+
+/* `list` will show the lines around LINE. */
+void session_set_current_line(struct session *session, const struct source_line *line);
 
 /* An error with a hint unless there is a recording. */
 MUST_CHECK struct bkt_error *session_need_recording(struct session *session);

@@ -3,7 +3,7 @@
 #define BACKTRAIL_CLI_PROMPT_SOURCE_TEXT_H
 
 #include "replay/base/vector.h"
-#include "src/cli/output.h"
+#include "src/cli/base/output.h"
 
 enum {
 	CACHED_SOURCES = 8,

@@ -1,10 +1,12 @@
 /* backtrail debug and backtrail replay: the prompt, on a process and on a saved trace. */
 #include <inttypes.h>
 
-#include "src/cli/commands/commands.h"
-#include "src/cli/number.h"
+#include "src/cli/base/number.h"
+#include "src/cli/base/signals.h"
+#include "src/cli/commands/running/process.h"
+#include "src/cli/commands/table.h"
+#include "src/cli/prompt/print.h"
 #include "src/cli/prompt/prompt.h"
-#include "src/cli/signals.h"
 #include "src/cli/subcommands/input.h"
 #include "src/process/watchdog.h"
 
@@ -152,8 +154,9 @@ static int run_session(const struct request *request, struct output *output)
 		signals_catch(caught[i]);
 	target_init(&target, &output->observer);
 
-	struct bkt_error *error = session_create(
-		request->is_batch ? SESSION_BATCH : SESSION_INTERACTIVE, &target, output, &session);
+	struct bkt_error *error =
+		session_create(request->is_batch ? SESSION_BATCH : SESSION_INTERACTIVE,
+			       add_all_commands, &target, output, &session);
 	int status = error ? subcommand_finish(output, error) : converse(session, request);
 	output_flush(output);
 	if (target_has_process(&target) && live_is_attached(target.live))

@@ -5,8 +5,8 @@
 #include "replay/base/new_file.h"
 #include "replay/base/text.h"
 #include "replay/format/export/export.h"
-#include "src/cli/number.h"
-#include "src/cli/signals.h"
+#include "src/cli/base/number.h"
+#include "src/cli/base/signals.h"
 #include "src/cli/subcommands/input.h"
 
 enum {

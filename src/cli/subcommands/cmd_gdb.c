@@ -9,7 +9,7 @@
 #include "replay/base/file.h"
 #include "replay/base/text.h"
 #include "replay/image/lookup.h"
-#include "src/cli/signals.h"
+#include "src/cli/base/signals.h"
 #include "src/cli/subcommands/serving.h"
 #include "src/cli/subcommands/subcommand.h"
 #include "src/process/host.h"

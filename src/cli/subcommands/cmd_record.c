@@ -7,8 +7,8 @@
 
 #include "replay/base/text.h"
 #include "replay/format/trail/save.h"
-#include "src/cli/number.h"
-#include "src/cli/signals.h"
+#include "src/cli/base/number.h"
+#include "src/cli/base/signals.h"
 #include "src/cli/subcommands/crash_report.h"
 #include "src/cli/subcommands/subcommand.h"
 #include "src/process/procfs.h"

@@ -1,6 +1,6 @@
 /* backtrail serve: stands in for gdbserver. */
-#include "src/cli/number.h"
-#include "src/cli/signals.h"
+#include "src/cli/base/number.h"
+#include "src/cli/base/signals.h"
 #include "src/cli/subcommands/input.h"
 #include "src/cli/subcommands/serving.h"
 #include "src/process/watchdog.h"

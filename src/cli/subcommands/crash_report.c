@@ -1,7 +1,9 @@
 #include "src/cli/subcommands/crash_report.h"
 
 #include "replay/base/text.h"
-#include "src/cli/commands/commands.h"
+#include "src/cli/commands/recording/insn_history.h"
+#include "src/cli/commands/table.h"
+#include "src/cli/prompt/print.h"
 
 enum {
 	REPORTED_FRAMES = 32,
@@ -164,7 +166,7 @@ struct bkt_error *crash_report(const struct crash *crash, struct target *target)
 			TRY(target_select_thread(target, (*thread)->id));
 	}
 	output_init(&output, stderr);
-	TRY(session_create(SESSION_BATCH, target, &output, &session));
+	TRY(session_create(SESSION_BATCH, add_all_commands, target, &output, &session));
 	print_headline(session, crash->program, crash->signal);
 
 	struct bkt_error *error = print_history(session, crash);

@@ -2,40 +2,13 @@
 
 #include <ctype.h>
 
-#include "src/cli/number.h"
+#include "src/cli/base/number.h"
 
 void input_options_deinit(struct input_options *options)
 {
 	vector_for_each(file, &options->code_files)
 		free((char *)file->path);
 	vector_deinit(&options->code_files);
-}
-
-static bool read_field(const char **text, uint64_t limit, uint64_t *ret)
-{
-	struct bkt_error *error = number_read(text, ret);
-	bool valid = !error && *ret <= limit;
-
-	error_free(error);
-	return valid;
-}
-
-struct bkt_error *input_parse_cpu(const char *text, struct cpu_model *ret)
-{
-	const char *rest = text;
-	uint64_t family = 0;
-	uint64_t model = 0;
-	uint64_t stepping = 0;
-	bool valid = read_field(&rest, UINT16_MAX, &family) && *rest++ == '/' &&
-		     read_field(&rest, UINT8_MAX, &model);
-
-	if (valid && *rest)
-		valid = *rest++ == '/' && read_field(&rest, UINT8_MAX, &stepping) && !*rest;
-	if (!valid)
-		return error_new(BKT_ERROR_INVALID,
-				 "\"%s\" is not FAMILY/MODEL[/STEPPING], such as 6/85/4.", text);
-	*ret = (struct cpu_model){ true, family, model, stepping };
-	return NULL;
 }
 
 /* A file's own name may hold a colon. */
@@ -72,7 +45,7 @@ int input_next_option(const struct subcommand *subcommand, int argc, char **argv
 		else if (option == OPTION_ELF || option == OPTION_RAW)
 			error = add_code_file(input, optarg, option == OPTION_ELF);
 		else if (option == OPTION_CPU)
-			error = input_parse_cpu(optarg, &input->cpu);
+			error = number_parse_cpu(optarg, &input->cpu);
 		else
 			return option;
 	}

@@ -35,7 +35,4 @@ int input_next_option(const struct subcommand *subcommand, int argc, char **argv
 		      const struct option *options, enum option_style style,
 		      struct input_options *input);
 
-/* FAMILY/MODEL[/STEPPING]. */
-MUST_CHECK struct bkt_error *input_parse_cpu(const char *text, struct cpu_model *ret);
-
 #endif

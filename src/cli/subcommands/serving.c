@@ -1,6 +1,7 @@
 #include "src/cli/subcommands/serving.h"
 
-#include "src/cli/signals.h"
+#include "src/cli/base/signals.h"
+#include "src/cli/commands/table.h"
 
 static void print_notice(void *context, const char *message)
 {
@@ -17,7 +18,8 @@ static struct bkt_error *run_monitor_command(void *context, struct target *targe
 
 	TRY(output_init_buffer(&buffer));
 	if (!serving->monitor)
-		TRY(session_create(SESSION_MONITOR, target, &buffer, &serving->monitor));
+		TRY(session_create(SESSION_MONITOR, add_all_commands, target, &buffer,
+				   &serving->monitor));
 
 	struct session *session = serving->monitor;
 	bool is_other_target = session->target != target;

@@ -4,7 +4,7 @@
 
 #include <getopt.h>
 
-#include "src/cli/output.h"
+#include "src/cli/base/output.h"
 
 enum {
 	EXIT_USAGE = 2,

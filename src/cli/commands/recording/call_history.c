@@ -1,0 +1,343 @@
+#include "src/cli/commands/recording/call_history.h"
+
+#include <inttypes.h>
+
+#include "replay/base/text.h"
+#include "replay/history/query/query.h"
+#include "src/cli/commands/recording/paging.h"
+#include "src/cli/prompt/arguments.h"
+#include "src/cli/prompt/print.h"
+
+enum {
+	INDENT = 2,
+	/* Deeper rows give their level as a number: a million frames would be terabytes of spaces.
+	 */
+	MAX_INDENTED_LEVEL = 1000,
+	MAX_SEGMENTS_IN_ROW = 10000, /* Bounds the time that a page takes. */
+};
+
+/*
+ * A row is a segment. Under a filter, it also takes in the later segments of the same call that
+ * only hidden ones separate from it.
+ */
+struct call_listing {
+	struct pager pager;
+	struct modifiers modifiers;
+	struct segment_filter filter;
+	int64_t lowest_level;
+};
+
+struct line_span {
+	struct image *image;
+	const char *path;
+	function_id function;
+	struct hash_map seen; /* The longest run at each address. */
+	uint32_t lowest;
+	uint32_t highest;
+};
+
+bool is_own_function(const struct trace *trace, function_id id)
+{
+	struct function function = image_function(trace->image, id);
+	const struct module *module = image_mapping(trace->image, function.mapping).module;
+
+	if (text_ends_with(image_function_name(trace->image, id), "@plt"))
+		return false;
+	if (!module || function.mapping == trace->program)
+		return true;
+	return module_kind(module) != MODULE_MEMORY && *module_path(module) != '[' &&
+	       !strstr(text_base_name(module_path(module)), ".so");
+}
+
+static bool shows_function(void *context, function_id function)
+{
+	return is_own_function(context, function);
+}
+
+/* The PLT's nameless head is only ever jumped to, from a hidden entry. */
+static struct bkt_error *is_plt_head(const struct call_listing *listing,
+				     const struct segment *segment, bool *ret)
+{
+	struct image *image = listing->pager.session->target->trace->image;
+	struct segment before;
+
+	*ret = false;
+	if (!listing->filter.shows_function || segment->entry == SEGMENT_GAP ||
+	    segment->number == listing->pager.first ||
+	    image_function(image, segment->function).symbol)
+		return NULL;
+	TRY(history_segment(listing->pager.history, segment->number - 1, &before));
+	*ret = text_ends_with(image_function_name(image, before.function), "@plt") &&
+	       image_function(image, before.function).mapping ==
+		       image_function(image, segment->function).mapping;
+	return NULL;
+}
+
+/* The nearest shown segment from NUMBER on. Its number is 0 if there is none. */
+static struct bkt_error *find_shown(const struct call_listing *listing, uint64_t number,
+				    enum direction direction, struct segment *ret)
+{
+	const struct pager *pager = &listing->pager;
+
+	for (bool hidden = true; hidden; number += direction) {
+		ret->number = 0;
+		if (number < pager->first || number >= pager->end)
+			return NULL;
+		if (pager->pass_rows)
+			TRY(history_find_segment(pager->history, number, direction,
+						 &listing->filter,
+						 &pager->session->output->observer, &number));
+		if (!number)
+			return NULL;
+		TRY(history_segment(pager->history, number, ret));
+		TRY(is_plt_head(listing, ret, &hidden));
+	}
+	return NULL;
+}
+
+static bool is_same_call(const struct segment *earlier, const struct segment *later)
+{
+	return earlier->number && later->number && earlier->entry != SEGMENT_GAP &&
+	       (later->entry == SEGMENT_RETURN || later->entry == SEGMENT_UNWIND) &&
+	       later->function == earlier->function && later->level == earlier->level;
+}
+
+/* Moves *EDGE to the far end of its row, but not beyond LIMIT. *NEXT is the shown one after it. */
+static struct bkt_error *cross_row(const struct call_listing *listing, enum direction direction,
+				   uint64_t limit, struct segment *edge, struct segment *next)
+{
+	bool forward = direction == FORWARD;
+
+	for (unsigned segments = 1;; segments++) {
+		TRY(output_check(listing->pager.session->output));
+		TRY(find_shown(listing, edge->number + direction, direction, next));
+		if (!listing->pager.pass_rows || segments == MAX_SEGMENTS_IN_ROW ||
+		    (forward && next->number > limit) ||
+		    !(forward ? is_same_call(edge, next) : is_same_call(next, edge)))
+			return NULL;
+		*edge = *next;
+	}
+}
+
+static struct bkt_error *pass_filtered_rows(struct pager *pager, enum direction direction,
+					    uint64_t *boundary, uint64_t *rows)
+{
+	const struct call_listing *listing = (const struct call_listing *)pager;
+	bool forward = direction == FORWARD;
+	struct segment next;
+
+	TRY(find_shown(listing, *boundary - !forward, direction, &next));
+	for (; *rows > 0 && next.number; --*rows) {
+		struct segment edge = next;
+
+		TRY(cross_row(listing, direction, UINT64_MAX, &edge, &next));
+		*boundary = edge.number + forward;
+	}
+	return NULL;
+}
+
+static void note_line(struct line_span *span, mapping_id mapping, uint64_t address)
+{
+	struct source_line line;
+
+	if (!image_line_at(span->image, mapping, address, &line) ||
+	    strcmp(line.path, span->path) != 0)
+		return;
+	span->lowest = MIN(span->lowest, line.line);
+	span->highest = MAX(span->highest, line.line);
+}
+
+static struct bkt_error *note_run_lines(void *context, uint64_t number, const struct run *run)
+{
+	struct line_span *span = context;
+	uint64_t address = run->address;
+	function_id function;
+	uint64_t limit;
+
+	if (hash_map_get(&span->seen, address) >= run->count)
+		return NULL;
+	TRY(hash_map_put(&span->seen, address, run->count));
+	TRY(image_function_at(span->image, run->mapping, address, &function, &limit));
+	for (uint32_t i = 0; function == span->function && i < run->count;
+	     address += run->sizes[i++])
+		note_line(span, run->mapping, address);
+	return NULL;
+}
+
+static struct bkt_error *measure_lines(const struct pager *pager, const struct segment *row,
+				       struct line_span *span)
+{
+	struct history_visitor visitor = { .run = note_run_lines, .context = span };
+	uint64_t end = history_stats(pager->history).end;
+	struct entry last;
+
+	TRY(cursor_read((struct cursor){ pager->history, row->last }, &last));
+	if (last.kind == ENTRY_INSN)
+		note_line(span, last.mapping, last.address);
+	return history_visit(pager->history, row->first, MIN(row->last, end - 1), &visitor,
+			     &pager->session->output->observer);
+}
+
+static struct bkt_error *print_line_span(const struct pager *pager, const struct segment *row)
+{
+	struct output *output = pager->session->output;
+	struct image *image = pager->session->target->trace->image;
+	struct source_line source;
+
+	bool has_source = image_function_source(image, row->function, &source);
+	/* GDB prints this word even with nothing after it; filtered rows are our own. */
+	if (has_source || !pager->pass_rows)
+		output_printf(output, "\tat ");
+	if (!has_source)
+		return NULL;
+
+	struct line_span span = { image, source.path, row->function, .lowest = UINT32_MAX };
+	struct bkt_error *error = measure_lines(pager, row, &span);
+	hash_map_deinit(&span.seen);
+	output_styled(output, STYLE_FILE, "%s", source.file);
+	if (span.lowest <= span.highest)
+		output_printf(output, ":%u", span.lowest);
+	if (span.lowest < span.highest)
+		output_printf(output, ",%u", span.highest);
+	return error;
+}
+
+static struct bkt_error *print_call(const struct call_listing *listing, const struct segment *row)
+{
+	struct session *session = listing->pager.session;
+	struct output *output = session->output;
+	int64_t level = MAX(row->level - listing->lowest_level, 0);
+
+	if (has_modifier(listing->modifiers, 'c')) {
+		output_printf(output, "%*s", (int)MIN(level, MAX_INDENTED_LEVEL) * INDENT, "");
+		if (level > MAX_INDENTED_LEVEL)
+			output_printf(output, "[level %" PRId64 "] ", level);
+	}
+	output_styled(output, STYLE_FUNCTION, "%s",
+		      image_function_name(session->target->trace->image, row->function));
+	if (has_modifier(listing->modifiers, 'i'))
+		output_printf(output, "\tinst %" PRIu64 ",%" PRIu64, row->first, row->last);
+	if (has_modifier(listing->modifiers, 'l'))
+		TRY(print_line_span(&listing->pager, row));
+	if (row->entry == SEGMENT_HANDLER) {
+		output_printf(output, "\t");
+		print_mark(session, &row->mark);
+	}
+	return NULL;
+}
+
+static struct bkt_error *print_row(const struct call_listing *listing, const struct segment *row)
+{
+	struct session *session = listing->pager.session;
+	struct bkt_error *error = NULL;
+
+	output_printf(session->output, "%" PRIu64 "\t", row->number);
+	if (row->entry == SEGMENT_GAP)
+		print_mark(session, &row->mark);
+	else
+		error = print_call(listing, row);
+	output_printf(session->output, "\n");
+	return error;
+}
+
+/* A damaged part of a file is one row. ROW grows to its end, and *NEXT is the row after it. */
+static struct bkt_error *cross_damage(const struct call_listing *listing, struct segment *row,
+				      struct segment *next)
+{
+	struct cursor cursor = { listing->pager.history, row->first };
+	struct entry entry;
+
+	TRY(cursor_read(cursor, &entry));
+	if (entry.kind != ENTRY_GAP)
+		return NULL;
+	row->last = cursor.number = entry.gap_last;
+	TRY(cursor_read(cursor, &entry));
+	return find_shown(listing, entry.segment + 1, FORWARD, next);
+}
+
+static struct bkt_error *print_page(const struct call_listing *listing, struct page page)
+{
+	struct segment next = { 0 };
+
+	if (page.begin < page.end)
+		TRY(find_shown(listing, page.begin, FORWARD, &next));
+	while (next.number && next.number < page.end) {
+		struct segment row = next;
+		struct segment edge = next;
+
+		TRY(cross_row(listing, FORWARD, page.end - 1, &edge, &next));
+		row.last = edge.last;
+		if (row.entry == SEGMENT_GAP)
+			TRY(cross_damage(listing, &row, &next));
+		TRY(print_row(listing, &row));
+	}
+	return NULL;
+}
+
+/* With the libraries hidden, levels count from the outermost function shown from FIRST on. */
+static struct bkt_error *find_lowest_own_level(struct call_listing *listing, uint64_t first)
+{
+	struct segment segment;
+	int64_t floor = listing->lowest_level;
+
+	for (uint64_t number = first;; number = segment.number + 1) {
+		TRY(find_shown(listing, number, FORWARD, &segment));
+		if (!segment.number)
+			break;
+		if (segment.entry == SEGMENT_GAP)
+			continue;
+		listing->lowest_level = segment.level;
+		listing->filter.max_level = segment.level - 1;
+		if (segment.level == floor)
+			break;
+	}
+	listing->filter.max_level = INT64_MAX;
+	return NULL;
+}
+
+static struct bkt_error *set_filter(struct call_listing *listing)
+{
+	struct modifiers modifiers = listing->modifiers;
+
+	listing->lowest_level = history_stats(listing->pager.history).lowest_level;
+	listing->filter = (struct segment_filter){ .max_level = INT64_MAX };
+	if (has_modifier(modifiers, 'u') || has_modifier(modifiers, 'd'))
+		listing->pager.pass_rows = pass_filtered_rows;
+	if (has_modifier(modifiers, 'u')) {
+		listing->filter.shows_function = shows_function;
+		listing->filter.context = listing->pager.session->target->trace;
+		if (!listing->pager.session->preferences.indents_by_page)
+			TRY(find_lowest_own_level(listing, listing->pager.first));
+	}
+	if (has_modifier(modifiers, 'd'))
+		listing->filter.max_level =
+			listing->lowest_level + (int64_t)MIN(modifiers.number, INT32_MAX) - 1;
+	return NULL;
+}
+
+static struct bkt_error *call_history(struct session *session, const struct command *command,
+				      const char *args)
+{
+	struct call_listing listing = { 0 };
+	struct page page;
+
+	TRY(session_need_recording(session));
+	TRY(parse_modifiers(&args, "cilud#", &listing.modifiers));
+	TRY(pager_init(&listing.pager, session, CALL_HISTORY));
+	TRY(set_filter(&listing));
+	TRY(pager_turn(&listing.pager, args, &page));
+	if (session->preferences.indents_by_page)
+		TRY(find_lowest_own_level(&listing, page.begin));
+	return print_page(&listing, page);
+}
+
+const struct command call_history_commands[] = {
+	{ "record function-call-history", "[/MODIFIERS] [RANGE]", call_history,
+	  "List the functions that ran, with a row for each stay in one.\n"
+	  "  /c   indent by call depth     /u   only the program's own functions\n"
+	  "  /i   instruction numbers      /dN  only the outermost N levels\n"
+	  "  /l   source lines\n"
+	  "RANGE is as for \"record instruction-history\", in function numbers.",
+	  IN_MONITOR },
+	{ 0 },
+};

@@ -1,0 +1,46 @@
+/* Which part of a history a command shows: GDB's ranges, and its window that + and - move. */
+#ifndef BACKTRAIL_CLI_COMMANDS_RECORDING_PAGING_H
+#define BACKTRAIL_CLI_COMMANDS_RECORDING_PAGING_H
+
+#include "src/cli/prompt/session.h"
+
+struct pager {
+	struct session *session;
+	enum history_kind kind;
+	struct history *history;
+	uint64_t first; /* The numbers that can be listed, from FIRST up to END. */
+	uint64_t end;
+	uint64_t last_valid; /* A range can start at the end position too. */
+	uint64_t present;    /* The replay position, or END. */
+	/*
+	 * Moves *BOUNDARY past at most *ROWS rows, and takes those that there were from *ROWS. NULL
+	 * if each number is a row.
+	 */
+	struct bkt_error *(*pass_rows)(struct pager *pager, enum direction direction,
+				       uint64_t *boundary, uint64_t *rows);
+};
+
+/* Numbers from BEGIN up to END. */
+struct page {
+	uint64_t begin;
+	uint64_t end;
+};
+
+MUST_CHECK struct bkt_error *pager_init(struct pager *pager, struct session *session,
+					enum history_kind kind);
+
+/* The page that ARGS ask for, which becomes the window. At either end it says so, and is empty. */
+MUST_CHECK struct bkt_error *pager_turn(struct pager *pager, const char *args, struct page *ret);
+
+/* An empty window on the selected thread's HISTORY as it is now, and whether WINDOW is on that. */
+struct window window_on(const struct session *session, struct history *history,
+			enum history_kind kind);
+bool window_is_current(const struct window *window, const struct session *session,
+		       struct history *history);
+
+void print_end_of_record(struct session *session, enum direction direction);
+
+MUST_CHECK struct bkt_error *number_was_dropped(enum history_kind kind, uint64_t number,
+						uint64_t lowest);
+
+#endif

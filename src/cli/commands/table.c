@@ -1,0 +1,53 @@
+#include "src/cli/commands/table.h"
+
+#include "replay/base/util.h"
+#include "src/cli/commands/inspecting/code.h"
+#include "src/cli/commands/inspecting/data.h"
+#include "src/cli/commands/inspecting/list.h"
+#include "src/cli/commands/inspecting/stack.h"
+#include "src/cli/commands/inspecting/symbol.h"
+#include "src/cli/commands/inspecting/thread.h"
+#include "src/cli/commands/recording/call_history.h"
+#include "src/cli/commands/recording/find.h"
+#include "src/cli/commands/recording/insn_history.h"
+#include "src/cli/commands/recording/record.h"
+#include "src/cli/commands/running/breakpoint.h"
+#include "src/cli/commands/running/move.h"
+#include "src/cli/commands/running/process.h"
+#include "src/cli/commands/running/signal.h"
+#include "src/cli/commands/support/absent.h"
+#include "src/cli/commands/support/help.h"
+#include "src/cli/commands/support/script.h"
+#include "src/cli/commands/support/settings.h"
+
+static const struct {
+	const char *topic;
+	const struct command *commands;
+} groups[] = {
+	{ "running", process_commands },
+	{ "running", move_commands },
+	{ "running", signal_commands },
+	{ "breakpoints", breakpoint_commands },
+	{ "recording", record_commands },
+	{ "recording", insn_history_commands },
+	{ "recording", call_history_commands },
+	{ "recording", find_commands },
+	{ "stack", stack_commands },
+	{ "stack", thread_commands },
+	{ "data", list_commands },
+	{ "data", code_commands },
+	{ "data", data_commands },
+	{ "data", symbol_commands },
+	{ "support", absent_commands },
+	{ "support", script_commands },
+	{ "support", help_commands },
+};
+
+struct bkt_error *add_all_commands(struct command_table *table)
+{
+	table->run_prefix = help_with_prefix;
+	for (size_t i = 0; i < ARRAY_SIZE(groups); i++)
+		TRY(command_table_add(table, groups[i].topic, groups[i].commands));
+	TRY(add_source_commands(table));
+	return add_setting_commands(table);
+}
