@@ -2,6 +2,8 @@
 #ifndef BACKTRAIL_TRACE_H
 #define BACKTRAIL_TRACE_H
 
+#include <time.h>
+
 #include "replay/history/history.h"
 #include "replay/image/space.h"
 
@@ -36,6 +38,7 @@ struct trace {
 	byte_vector auxv;                      /* Empty where unknown. */
 	VECTOR(struct trace_thread *) threads; /* By rising id. */
 	VECTOR(struct trace_fact) facts;
+	struct timespec written; /* When its file was last changed; zero if it has none. */
 	const struct observer *observer;
 };
 

@@ -109,7 +109,10 @@ static struct bkt_error *read_input(struct input *input, struct trace **ret)
 		TRY(file_create_nameless(&copy));
 		TRY(copy_stream(input, copy));
 	}
-	return read_as(*format, input, ret);
+	TRY(read_as(*format, input, ret));
+	if (S_ISREG(status.st_mode))
+		(*ret)->written = status.st_mtim;
+	return NULL;
 }
 
 struct bkt_error *trace_open(const char *path, const struct input_options *options,

@@ -62,6 +62,8 @@ libprogram_a_SOURCES += \
 	src/cli/prompt/prompt.h \
 	src/cli/prompt/session.c \
 	src/cli/prompt/session.h \
+	src/cli/prompt/source_check.c \
+	src/cli/prompt/source_check.h \
 	src/cli/prompt/source_text.c \
 	src/cli/prompt/source_text.h \
 	src/cli/prompt/terminal.c \

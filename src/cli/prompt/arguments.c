@@ -297,7 +297,7 @@ static void take_line_of_frame(struct session *session)
 	struct bkt_error *error = session_frame(session, &stack, &frame);
 
 	if (!error && frame->line.file && access(frame->line.path ?: frame->line.file, R_OK) == 0)
-		session_set_current_line(session, &frame->line);
+		session_set_current_line(session, &frame->line, frame->place.mapping);
 	error_free(error);
 }
 
@@ -315,7 +315,7 @@ struct bkt_error *need_current_file(struct session *session)
 		TRY(location_search(image, &main_function, &search));
 	vector_for_each(site, &search.sites) {
 		if (image_line_at(image, site->place.mapping, site->place.address, &line))
-			session_set_current_line(session, &line);
+			session_set_current_line(session, &line, site->place.mapping);
 	}
 	if (session->listing.file)
 		return NULL;
@@ -366,4 +366,34 @@ struct bkt_error *find_location(struct session *session, const char *text,
 
 	TRY(parse_location(session, text, &location));
 	return search_or_fail(session, &location, ret);
+}
+
+/* The line that opens a function is its prologue, which the search has skipped. */
+static struct bkt_error *undo_prologue_skip(struct image *image, struct site *site)
+{
+	mapping_id mapping = site->place.mapping;
+	struct source_line opening;
+	function_id function;
+	uint64_t limit;
+
+	TRY(image_function_at(image, mapping, site->place.address, &function, &limit));
+
+	uint64_t start = image_function(image, function).start;
+	if (start && image_skip_prologue(image, mapping, start) == site->place.address &&
+	    image_line_at(image, mapping, start, &opening) && opening.line == site->line)
+		site->place.address = start;
+	return NULL;
+}
+
+struct bkt_error *find_code_start(struct session *session, const struct location *location,
+				  struct location_search *ret)
+{
+	TRY(search_or_fail(session, location, ret));
+	vector_for_each(site, &ret->sites) {
+		if (location->kind == LOCATION_LINE)
+			TRY(undo_prologue_skip(session->target->trace->image, site));
+		else if (location->kind == LOCATION_FUNCTION && site->entry)
+			site->place.address = site->entry;
+	}
+	return NULL;
 }

@@ -52,6 +52,14 @@ MUST_CHECK struct bkt_error *parse_location(struct session *session, const char 
 MUST_CHECK struct bkt_error *find_location(struct session *session, const char *text,
 					   struct location_search *ret);
 
+/*
+ * Where the code of LOCATION begins. Unlike a breakpoint's, these sites do not skip a prologue.
+ * For a line without code they are those of the next line that has some.
+ */
+MUST_CHECK struct bkt_error *find_code_start(struct session *session,
+					     const struct location *location,
+					     struct location_search *ret);
+
 /* The site that is loaded now, or else the first. */
 const struct site *preferred_site(struct session *session, const site_vector *sites);
 

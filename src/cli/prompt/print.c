@@ -119,6 +119,23 @@ void print_file_line(struct session *session, const struct source_line *line)
 	output_printf(session->output, ":%u", line->line);
 }
 
+/* Comes before any part of the row that shows LINE, so that a warning does not split the row. */
+static void check_source(struct session *session, const struct source_line *line,
+			 mapping_id mapping)
+{
+	const struct trace *trace = session->target->trace;
+	struct source_text *source = NULL;
+	struct binary binary;
+	struct bkt_error *error =
+		source_cache_get(&session->sources, line->file, line->path ?: line->file, &source);
+
+	if (!error && !source->is_checked) {
+		binary_init(&binary, trace, mapping);
+		source_warn_if_changed(source, &binary, trace, session->output);
+	}
+	error_free(error);
+}
+
 void print_line_if_new(struct session *session, struct place place, struct source_line *last)
 {
 	struct source_line line;
@@ -129,6 +146,7 @@ void print_line_if_new(struct session *session, struct place place, struct sourc
 		return;
 
 	*last = line;
+	check_source(session, &line, place.mapping);
 	output_styled(session->output, STYLE_FILE, "%s", line.file);
 	output_printf(session->output, ":");
 	source_print_line(&session->sources, session->output, line.file, line.path, line.line);
@@ -307,6 +325,8 @@ struct bkt_error *print_selected_frame(struct session *session, enum frame_detai
 	TRY(session_frame(session, &stack, &frame));
 
 	const struct source_line *line = &frame->line;
+	if (line->file)
+		check_source(session, line, frame->place.mapping);
 	if (detail == NUMBERED_FRAME_AND_LINE) {
 		print_numbered_frame(session, session->frame, frame);
 	} else if (detail == FRAME_AND_LINE || !line->file) {
@@ -318,7 +338,7 @@ struct bkt_error *print_selected_frame(struct session *session, enum frame_detai
 	if (line->file) {
 		source_print_line(&session->sources, session->output, line->file, line->path,
 				  line->line);
-		session_set_current_line(session, line);
+		session_set_current_line(session, line, frame->place.mapping);
 	}
 	return NULL;
 }

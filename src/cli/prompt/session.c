@@ -250,7 +250,8 @@ void session_forget_position(struct session *session, bool all_threads)
 	}
 }
 
-void session_set_current_line(struct session *session, const struct source_line *line)
+void session_set_current_line(struct session *session, const struct source_line *line,
+			      mapping_id mapping)
 {
 	struct listing listing = {
 		.file = strdup(line->file),
@@ -262,6 +263,7 @@ void session_set_current_line(struct session *session, const struct source_line 
 	if (listing.file && listing.path) {
 		unwanted = session->listing;
 		session->listing = listing;
+		binary_init(&session->listing.binary, session->target->trace, mapping);
 	}
 	free(unwanted.file);
 	free(unwanted.path);

@@ -6,7 +6,7 @@
 #include "src/cli/base/output.h"
 #include "src/cli/prompt/command.h"
 #include "src/cli/prompt/program.h"
-#include "src/cli/prompt/source_text.h"
+#include "src/cli/prompt/source_check.h"
 #include "src/cli/prompt/terminal.h"
 #include "src/target/stack.h"
 
@@ -53,6 +53,7 @@ struct window {
 struct listing {
 	char *file; /* NULL until there is a current file. */
 	char *path;
+	struct binary binary;
 	uint32_t first; /* The lines last shown. */
 	uint32_t last;
 	uint32_t center; /* If not 0, `list` shows the lines around this one. */
@@ -137,8 +138,9 @@ void session_repeat_as(struct session *session, const char *line);
  */
 void session_forget_position(struct session *session, bool all_threads);
 
-/* `list` will show the lines around LINE. */
-void session_set_current_line(struct session *session, const struct source_line *line);
+/* `list` will show the lines around LINE, whose code is in MAPPING. */
+void session_set_current_line(struct session *session, const struct source_line *line,
+			      mapping_id mapping);
 
 /* An error with a hint unless there is a recording. */
 MUST_CHECK struct bkt_error *session_need_recording(struct session *session);

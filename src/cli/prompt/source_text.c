@@ -13,7 +13,9 @@ static void source_text_deinit(struct source_text *source)
 {
 	free(TAKE(source->path));
 	free(TAKE(source->text));
+	free(TAKE(source->found_path));
 	vector_deinit(&source->line_starts);
+	source->is_checked = false;
 }
 
 void source_cache_deinit(struct source_cache *cache)
@@ -22,14 +24,25 @@ void source_cache_deinit(struct source_cache *cache)
 		source_text_deinit(&cache->files[i]);
 }
 
-static struct bkt_error *read_first_found(const char *file, const char *path, size_t *size,
-					  char **ret)
+static struct bkt_error *read_text(struct source_text *source, const char *path, size_t *size)
+{
+	struct stat status;
+
+	TRY(file_read_all(path, MAX_SOURCE_MIB * MIB, size, &source->text));
+	if (stat(path, &status) == 0)
+		source->modified = status.st_mtim;
+	source->found_path = strdup(path);
+	return source->found_path ? NULL : error_no_memory();
+}
+
+static struct bkt_error *read_first_found(struct source_text *source, const char *file,
+					  const char *path, size_t *size)
 {
 	const char *const others[] = { file, text_base_name(file) };
-	struct bkt_error *error = file_read_all(path, MAX_SOURCE_MIB * MIB, size, ret);
+	struct bkt_error *error = read_text(source, path, size);
 
-	for (size_t i = 0; error && i < ARRAY_SIZE(others); i++) {
-		struct bkt_error *other = file_read_all(others[i], MAX_SOURCE_MIB * MIB, size, ret);
+	for (size_t i = 0; error && !source->text && i < ARRAY_SIZE(others); i++) {
+		struct bkt_error *other = read_text(source, others[i], size);
 
 		error_free(other ?: TAKE(error));
 	}
@@ -40,7 +53,7 @@ static struct bkt_error *load(struct source_text *source, const char *file, cons
 {
 	size_t size;
 
-	TRY(read_first_found(file, path, &size, &source->text));
+	TRY(read_first_found(source, file, path, &size));
 
 	size_t start =
 		text_starts_with(source->text, byte_order_mark) ? strlen(byte_order_mark) : 0;
@@ -55,13 +68,25 @@ static struct bkt_error *load(struct source_text *source, const char *file, cons
 	return source->path ? NULL : error_no_memory();
 }
 
+static bool is_outdated(const struct source_text *source)
+{
+	struct stat status;
+
+	return stat(source->found_path, &status) == 0 &&
+	       (status.st_mtim.tv_sec != source->modified.tv_sec ||
+		status.st_mtim.tv_nsec != source->modified.tv_nsec);
+}
+
 struct bkt_error *source_cache_get(struct source_cache *cache, const char *file, const char *path,
-				   const struct source_text **ret)
+				   struct source_text **ret)
 {
 	for (size_t i = 0; i < CACHED_SOURCES; i++) {
 		*ret = &cache->files[i];
-		if ((*ret)->path && strcmp((*ret)->path, path) == 0)
+		if (!(*ret)->path || strcmp((*ret)->path, path) != 0)
+			continue;
+		if (!is_outdated(*ret))
 			return NULL;
+		source_text_deinit(*ret);
 	}
 
 	struct source_text *victim = &cache->files[cache->next_victim];
@@ -90,7 +115,7 @@ static void print_text(struct output *output, const char *text, const char *end)
 void source_print_line(struct source_cache *cache, struct output *output, const char *file,
 		       const char *path, uint32_t line)
 {
-	const struct source_text *source = NULL;
+	struct source_text *source = NULL;
 	struct bkt_error *error = source_cache_get(cache, file, path ?: file, &source);
 
 	output_printf(output, "%u\t", line);

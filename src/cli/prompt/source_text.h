@@ -2,6 +2,8 @@
 #ifndef BACKTRAIL_CLI_PROMPT_SOURCE_TEXT_H
 #define BACKTRAIL_CLI_PROMPT_SOURCE_TEXT_H
 
+#include <time.h>
+
 #include "replay/base/vector.h"
 #include "src/cli/base/output.h"
 
@@ -11,6 +13,9 @@ enum {
 
 struct source_text {
 	char *path;
+	char *found_path; /* Where the text was read from. */
+	struct timespec modified;
+	bool is_checked; /* By source_warn_if_changed(). */
 	char *text;
 	u32_vector line_starts; /* With one more for the end. */
 };
@@ -24,7 +29,7 @@ void source_cache_deinit(struct source_cache *cache);
 
 /* Looks at PATH, then for FILE from the current directory. *RET lasts until the next call. */
 MUST_CHECK struct bkt_error *source_cache_get(struct source_cache *cache, const char *file,
-					      const char *path, const struct source_text **ret);
+					      const char *path, struct source_text **ret);
 
 static inline uint32_t source_text_line_count(const struct source_text *source)
 {

@@ -13,9 +13,10 @@ static uint32_t list_size(const struct session *session)
 static struct bkt_error *list_lines(struct session *session, uint32_t first, uint32_t last)
 {
 	struct listing *listing = &session->listing;
-	const struct source_text *source;
+	struct source_text *source;
 
 	TRY(source_cache_get(&session->sources, listing->file, listing->path, &source));
+	source_warn_if_changed(source, &listing->binary, session->target->trace, session->output);
 
 	uint32_t count = source_text_line_count(source);
 	if (first > count)
@@ -96,7 +97,7 @@ static struct bkt_error *go_to_line(struct session *session, const char *text)
 	if (!image_line_at(image, mapping, address, &line))
 		return error_new(BKT_ERROR_INVALID, "No line number known for %s.", text);
 	line.line = wanted ?: line.line;
-	session_set_current_line(session, &line);
+	session_set_current_line(session, &line, mapping);
 	return NULL;
 }
 

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "replay/base/text.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
 
@@ -69,21 +70,42 @@ static struct bkt_error *describe_selected_line(struct session *session)
 	return NULL;
 }
 
+/* Says so if the line of LOCATION has no instructions of its own at PLACE. */
+static bool describe_empty_line(struct session *session, const struct location *location,
+				struct place place)
+{
+	struct output *output = session->output;
+	struct source_line line;
+
+	if (location->kind != LOCATION_LINE ||
+	    !image_line_at(session->target->trace->image, place.mapping, place.address, &line) ||
+	    line.line == location->line)
+		return false;
+
+	bool is_same_file = strcmp(text_base_name(line.path), text_base_name(location->file)) == 0;
+	output_printf(output, "Line %u of \"", location->line);
+	output_styled(output, STYLE_FILE, "%s", is_same_file ? line.file : location->file);
+	output_printf(output, "\" is at address ");
+	print_place(session, place);
+	output_printf(output, " but contains no code.\n");
+	return true;
+}
+
 static struct bkt_error *info_line(struct session *session, const struct command *command,
 				   const char *args)
 {
+	CLEANUP(location_deinit) struct location location = { 0 };
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
-	bool is_address = *args == '*';
 
 	if (!*args)
 		return describe_selected_line(session);
-	TRY(find_location(session, args, &search));
+	TRY(parse_location(session, args, &location));
+	TRY(find_code_start(session, &location, &search));
 	vector_for_each(site, &search.sites) {
 		struct place place = place_of_site(session, site);
 
-		if (!is_address && site->entry)
-			place.address = site->entry;
-		describe_line(session, place);
+		if (!describe_empty_line(session, &location, place))
+			describe_line(session, place);
 	}
 	return NULL;
 }

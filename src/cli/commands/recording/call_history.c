@@ -10,10 +10,9 @@
 
 enum {
 	INDENT = 2,
-	/* Deeper rows give their level as a number: a million frames would be terabytes of spaces.
-	 */
+	/* Deeper rows show their level as a number, or deep recursion would print only spaces. */
 	MAX_INDENTED_LEVEL = 1000,
-	MAX_SEGMENTS_IN_ROW = 10000, /* Bounds the time that a page takes. */
+	SEGMENTS_PER_PROGRESS = 4096,
 };
 
 /*
@@ -106,13 +105,16 @@ static bool is_same_call(const struct segment *earlier, const struct segment *la
 static struct bkt_error *cross_row(const struct call_listing *listing, enum direction direction,
 				   uint64_t limit, struct segment *edge, struct segment *next)
 {
+	struct output *output = listing->pager.session->output;
 	bool forward = direction == FORWARD;
 
-	for (unsigned segments = 1;; segments++) {
-		TRY(output_check(listing->pager.session->output));
+	TRY(output_check(output));
+	for (uint64_t segments = 1;; segments++) {
+		if (segments % SEGMENTS_PER_PROGRESS == 0)
+			TRY(observer_progress(&output->observer, "Passing hidden calls", segments,
+					      0));
 		TRY(find_shown(listing, edge->number + direction, direction, next));
-		if (!listing->pager.pass_rows || segments == MAX_SEGMENTS_IN_ROW ||
-		    (forward && next->number > limit) ||
+		if (!listing->pager.pass_rows || (forward && next->number > limit) ||
 		    !(forward ? is_same_call(edge, next) : is_same_call(next, edge)))
 			return NULL;
 		*edge = *next;

@@ -58,16 +58,36 @@ static uint64_t page_size(const struct session *session)
 	return session->preferences.insn_history_size ?: SIZE_MAX;
 }
 
-/* A function has run once each time that it was entered, whatever its prologue then did. */
-static struct bkt_error *set_ranges(struct session *session, const char *text)
+/* Without its program's file, a recording has lines only for the functions that ran. */
+static void print_no_code(struct session *session, const struct location *location,
+			  const struct site *next)
 {
+	struct module *module =
+		image_mapping(session->target->trace->image, next->place.mapping).module;
+
+	output_printf(session->output, "%s:%u has no code%s; the next line that has is %u.\n",
+		      location->file, location->line,
+		      module_elf_path(module) ? "" : " in the recording", next->line);
+}
+
+/* Sets the code to look for, and *NAME to what that is called. The caller frees it. */
+static struct bkt_error *set_ranges(struct session *session, const char *text, char **name)
+{
+	CLEANUP(location_deinit) struct location location = { 0 };
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
 
-	TRY(find_location(session, text, &search));
-	vector_for_each(site, &search.sites) {
-		if (site->entry && *text != '*')
-			site->place.address = site->entry;
+	TRY(parse_location(session, text, &location));
+	TRY(find_code_start(session, &location, &search));
+
+	const struct site *site = search.sites.items;
+	if (location.kind == LOCATION_LINE && site->line != location.line) {
+		print_no_code(session, &location, site);
+		*name = text_format("%s:%u", location.file, site->line);
+	} else {
+		*name = strdup(text);
 	}
+	if (!*name)
+		return error_no_memory();
 	session->finding.ranges.count = 0;
 	return sites_ranges(&search.sites, &session->finding.ranges);
 }
@@ -91,8 +111,9 @@ static struct bkt_error *find_anew(struct session *session, struct history *hist
 {
 	struct finding *finding = &session->finding;
 	struct code_hits hits = { 0 };
+	AUTO_FREE char *name = NULL;
 
-	TRY(set_ranges(session, text));
+	TRY(set_ranges(session, text, &name));
 	finding->window = (struct window){ 0 };
 
 	struct bkt_error *error = history_count_code(
@@ -105,7 +126,7 @@ static struct bkt_error *find_anew(struct session *session, struct history *hist
 	finding->total = hits.total;
 	finding->first_index = finding->end_index = from_end ? hits.total : 0;
 	finding->window.begin = finding->window.end = finding->window.history_end;
-	output_printf(session->output, "%s ran %" PRIu64 " time%s.\n", text, hits.total,
+	output_printf(session->output, "%s ran %" PRIu64 " time%s.\n", name, hits.total,
 		      hits.total == 1 ? "" : "s");
 	if (!hits.total)
 		explain_no_hits(session, history);
