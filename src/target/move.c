@@ -3,10 +3,6 @@
 
 #include "replay/base/text.h"
 
-enum {
-	MAX_INLINING = 256, /* Frames that one real frame may stand for. */
-};
-
 /* The innermost inlined call that a frame is in. All zeros is the function itself. */
 struct scope {
 	uint32_t depth;
@@ -405,11 +401,26 @@ static struct bkt_error *finish_frame(struct motion *motion, const struct stack 
 				  real - index - 1);
 }
 
+/* Whether STACK holds the real frame that frame INDEX is part of, and a caller of that. */
+static bool reaches_caller(const struct stack *stack, size_t index)
+{
+	while (index < stack->frames.count &&
+	       stack->frames.items[index].kind == STACK_FRAME_INLINED)
+		index++;
+	return index + 1 < stack->frames.count;
+}
+
+/* It builds no more frames than it needs, because `finish N` comes here N times. */
 static struct bkt_error *finish(struct motion *motion)
 {
 	CLEANUP(stack_deinit) struct stack stack = { 0 };
+	size_t index = motion->move.frame;
+	size_t callers = 1;
 
-	TRY(stack_build(motion->target, motion->move.frame + MAX_INLINING, &stack));
+	do {
+		TRY(stack_build(motion->target, index + 1 + callers, &stack));
+		callers *= 2;
+	} while (stack.stop == STACK_HAS_MORE && !reaches_caller(&stack, index));
 	return finish_frame(motion, &stack);
 }
 
