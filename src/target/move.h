@@ -49,4 +49,10 @@ bool target_move_is_live(const struct target *target, enum direction direction);
 MUST_CHECK struct bkt_error *target_move(struct target *target, struct move move,
 					 struct move_result *ret);
 
+/* Appends the threads, other than the selected one, that would reach BREAKPOINT in a replay. */
+MUST_CHECK struct bkt_error *target_other_threads_reaching(struct target *target,
+							   const struct breakpoint *breakpoint,
+							   enum direction direction,
+							   u32_vector *threads);
+
 #endif

@@ -9,6 +9,7 @@ enum {
 	/* In a command's variant, beside its enum move_kind. */
 	REVERSE = 1 << 8,
 	MAX_STATUS_TEXT = 32,
+	MAX_NAMED_THREADS = 10,
 };
 
 static void lend_terminal(struct session *session)
@@ -120,6 +121,40 @@ static struct bkt_error *report_stop(struct session *session, const struct move_
 				    result->in_same_frame ? FRAME_LINE_ONLY : FRAME_AND_LINE);
 }
 
+static void name_threads(struct session *session, uint32_t breakpoint, const u32_vector *threads,
+			 enum direction direction)
+{
+	char list[MAX_NAMED_THREADS * sizeof(", 4294967295") + sizeof(" and 4294967295 more")];
+	size_t named = MIN(threads->count, MAX_NAMED_THREADS);
+	size_t length = 0;
+
+	for (size_t i = 0; i < named; i++)
+		length += snprintf(list + length, sizeof(list) - length, "%s%u", i ? ", " : "",
+				   threads->items[i]);
+	if (named < threads->count)
+		snprintf(list + length, sizeof(list) - length, " and %zu more",
+			 threads->count - named);
+	output_notice(session->output,
+		      "Breakpoint %u was reached in thread%s %s.  Use \"thread %u\", then \"%s\".",
+		      breakpoint, threads->count == 1 ? "" : "s", list, threads->items[0],
+		      direction == FORWARD ? "continue" : "reverse-continue");
+}
+
+/* A replay moves one thread, so the end of its history does not mean that nothing got there. */
+static struct bkt_error *report_other_threads(struct session *session, enum direction direction)
+{
+	vector_for_each(breakpoint, &session->target->breakpoints.list) {
+		AUTO_VECTOR u32_vector threads = { 0 };
+
+		if (breakpoint->enabled)
+			TRY(target_other_threads_reaching(session->target, breakpoint, direction,
+							  &threads));
+		if (threads.count)
+			name_threads(session, breakpoint->number, &threads, direction);
+	}
+	return NULL;
+}
+
 struct bkt_error *move_and_report(struct session *session, struct move move)
 {
 	struct target *target = session->target;
@@ -142,7 +177,10 @@ struct bkt_error *move_and_report(struct session *session, struct move move)
 	if (result.end == MOVE_INTERRUPTED)
 		signals_take(SIGINT, NULL);
 	session->last_breakpoint = result.hit.number;
-	return report_stop(session, &result, old_thread, is_live);
+	error = report_stop(session, &result, old_thread, is_live);
+	if (result.end == MOVE_NO_HISTORY && move.kind == MOVE_CONTINUE)
+		error = error_first(error, report_other_threads(session, move.direction));
+	return error;
 }
 
 static struct bkt_error *move_of_command(const struct session *session,
