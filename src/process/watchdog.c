@@ -17,6 +17,8 @@ static const int forwarded_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUS
 
 static _Noreturn void stand_in_for(pid_t child, const sigset_t *signals)
 {
+	/* A handler inherited from the front end would take note of it, and nobody would look. */
+	signal(SIGPIPE, SIG_DFL);
 	for (;;) {
 		siginfo_t info;
 		int status;
@@ -34,7 +36,29 @@ static _Noreturn void stand_in_for(pid_t child, const sigset_t *signals)
 	}
 }
 
-struct bkt_error *keeper_start(void)
+static void raise_hangup(int signal)
+{
+	int saved_errno = errno;
+
+	kill(getpid(), SIGHUP);
+	errno = saved_errno;
+}
+
+/* Dying at once would leave breakpoints in the process. SIGHUP makes every front end detach. */
+static void turn_fatal_signals_into_hangup(void)
+{
+	static const int fatal[] = { SIGQUIT, SIGUSR1, SIGUSR2, SIGALRM,   SIGVTALRM,
+				     SIGPROF, SIGXCPU, SIGIO,   SIGSTKFLT, SIGPWR };
+	struct sigaction old_action;
+
+	for (size_t i = 0; i < ARRAY_SIZE(fatal); i++) {
+		if (sigaction(fatal[i], NULL, &old_action) == 0 && old_action.sa_handler == SIG_DFL)
+			sigaction(fatal[i], &(struct sigaction){ .sa_handler = raise_hangup },
+				  NULL);
+	}
+}
+
+struct bkt_error *watchdog_start(void)
 {
 	sigset_t signals;
 	sigset_t old_mask;
@@ -59,6 +83,7 @@ struct bkt_error *keeper_start(void)
 	if (child < 0)
 		return error_system(fork_errno, "cannot fork");
 
+	turn_fatal_signals_into_hangup();
 	prctl(PR_SET_PDEATHSIG, SIGHUP);
 	if (getppid() != parent)
 		_exit(EXIT_FAILURE);

@@ -92,7 +92,7 @@ struct session {
 	unsigned nesting;    /* Of command files, and of commands that run others. */
 	char *repeat;        /* What Enter runs, or NULL. */
 	const char *hint;    /* A line to follow the running command's error. */
-	bool has_keeper;     /* See keeper.h. */
+	bool has_watchdog;   /* See watchdog.h. */
 	bool chose_overflow; /* The user has set on-overflow. */
 	bool has_failed;
 	bool wants_quit;

@@ -102,7 +102,7 @@ static struct bkt_error *greet_with_trace(struct session *session)
 
 static struct bkt_error *load(struct session *session, const struct request *request)
 {
-	session->has_keeper = request->pid;
+	session->has_watchdog = request->pid;
 	if (request->pid)
 		return attach_to_process(session, request->pid);
 	if (request->program) {
@@ -182,7 +182,7 @@ static int run_debug(int argc, char **argv, struct output *output)
 		return subcommand_usage_error(&debug_subcommand, "give either a program or -p PID");
 	request.program = request.pid ? NULL : argv + optind;
 
-	struct bkt_error *error = request.pid ? keeper_start() : NULL;
+	struct bkt_error *error = request.pid ? watchdog_start() : NULL;
 	return error ? subcommand_finish(output, error) : run_session(&request, output);
 }
 

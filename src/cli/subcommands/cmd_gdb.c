@@ -33,7 +33,7 @@ static const char trace_script[] =
 	"    except gdb.error:\n"
 	"        return None\n"
 	"def backtrail_enter_replay():\n"
-	"    record = gdb.current_recording()\n"
+	"    record = backtrail_recording()\n"
 	"    if record and not record.replay_position and record.end:\n"
 	"        backtrail_try('record goto %d' % record.end.number)\n"
 	"def backtrail_follow_window():\n"
@@ -61,6 +61,8 @@ static const char program_script[] =
 	"        self.pids = {gdb.selected_inferior().pid}\n"
 	"        self.non_stop = gdb.parameter('non-stop')\n"
 	"        self.follow_settings(None)\n"
+	"        if gdb.selected_inferior().was_attached:\n"
+	"            self.record()\n"
 	"        gdb.events.new_objfile.connect(self.follow_settings)\n"
 	"        gdb.events.stop.connect(self.record_new_process)\n"
 	"    def follow_settings(self, event):\n"
@@ -77,16 +79,40 @@ static const char program_script[] =
 	"        pid = gdb.selected_inferior().pid\n"
 	"        if pid not in self.pids:\n"
 	"            self.pids.add(pid)\n"
+	"            self.record()\n"
+	"    def record(self):\n"
+	"        try:\n"
 	"            if not gdb.current_recording():\n"
 	"                gdb.execute('record btrace')\n"
+	"        except gdb.error as error:\n"
+	"            gdb.write('%s\\n' % error, gdb.STDERR)\n"
 	"BacktrailHooks()\n"
 	"end\n";
 
-/* "No more reverse-execution history" may be true only of the part that GDB was given. */
+/*
+ * `record` and `record full` both run `target record-full`, which we replace. GDB's own recorder
+ * can still be reached through `record full restore`, and has no Python interface.
+ *
+ * "No more reverse-execution history" may be true only of the part that GDB was given.
+ */
 static const char common_script[] =
 	"python\n"
-	"def backtrail_explain_start(event):\n"
+	"class BacktrailRecordFull(gdb.Command):\n"
+	"    'Start recording, as \"record btrace\" does.'\n"
+	"    def invoke(self, argument, from_tty):\n"
+	"        self.dont_repeat()\n"
+	"        try:\n"
+	"            gdb.execute('record btrace')\n"
+	"        except gdb.error as error:\n"
+	"            raise gdb.GdbError(str(error))\n"
+	"        gdb.write('Recording as \"record btrace\" does: past values of '\n"
+	"                  'registers and memory are not kept.\\n', gdb.STDERR)\n"
+	"BacktrailRecordFull('target record-full', gdb.COMMAND_RUNNING)\n"
+	"def backtrail_recording():\n"
 	"    record = gdb.current_recording()\n"
+	"    return record if record and record.method == 'btrace' else None\n"
+	"def backtrail_explain_start(event):\n"
+	"    record = backtrail_recording()\n"
 	"    position = record and record.replay_position\n"
 	"    if not position or position != record.begin:\n"
 	"        return\n"
@@ -126,19 +152,31 @@ static void launcher_deinit(struct launcher *launcher)
 	vector_deinit(&launcher->command);
 }
 
-/* The value of GDB's option NAME, which may be abbreviated down to SHORTEST letters, or NULL. */
-static const char *gdb_option(const struct launcher *launcher, const char *name, size_t shortest)
+/* The index of GDB's option NAME, which may be abbreviated down to SHORTEST letters, or the count.
+ */
+static int find_gdb_option(const struct launcher *launcher, const char *name, size_t shortest)
 {
 	for (int i = 0; i < launcher->gdb_option_count; i++) {
 		const char *option = launcher->gdb_options[i];
 		const char *word = option + strspn(option, "-");
 		size_t length = strcspn(word, "=");
 
-		if (word == option || length < shortest || strncmp(word, name, length) != 0)
-			continue;
-		return word[length] ? word + length + 1 : launcher->gdb_options[i + 1];
+		if (word != option && length >= shortest && strncmp(word, name, length) == 0)
+			return i;
 	}
-	return NULL;
+	return launcher->gdb_option_count;
+}
+
+/* That option's value, or NULL. */
+static const char *gdb_option(const struct launcher *launcher, const char *name, size_t shortest)
+{
+	int index = find_gdb_option(launcher, name, shortest);
+
+	if (index == launcher->gdb_option_count)
+		return NULL;
+
+	const char *equals = strchr(launcher->gdb_options[index], '=');
+	return equals ? equals + 1 : launcher->gdb_options[index + 1];
 }
 
 /* Without "--", a command line that starts with an option is all GDB's, as editors give it. */
@@ -280,10 +318,27 @@ static bool has_program_file(const struct trace *trace)
 	return module && module_elf_path(module);
 }
 
+/* Connecting kills a process that GDB has attached to by itself, so it must let go of that first.
+ */
+static struct bkt_error *add_connection(struct launcher *launcher, const char *option,
+					const char *connect)
+{
+	TRY(add_option(launcher, option, "thread apply all -q -s detach"));
+	return add_option(launcher, option, connect);
+}
+
+static struct bkt_error *add_user_options(struct launcher *launcher, int first, int end)
+{
+	for (int i = first; i < end; i++)
+		TRY(vector_push(&launcher->command, launcher->gdb_options[i]));
+	return NULL;
+}
+
 static struct bkt_error *build_command(struct launcher *launcher, const struct target *target,
 				       const char *gdb, const char *connect)
 {
-	bool has_process = target && target->live;
+	bool has_process = target && target_has_process(target);
+	int program_arguments = find_gdb_option(launcher, "args", strlen("ar"));
 
 	TRY(vector_push(&launcher->command, gdb));
 	TRY(add_option(launcher, "-iex", "set sysroot"));
@@ -294,12 +349,17 @@ static struct bkt_error *build_command(struct launcher *launcher, const struct t
 	if (target && target->is_saved && !has_program_file(target->trace))
 		TRY(add_option(launcher, "-iex",
 			       "set record btrace replay-memory-access read-write"));
-	TRY(add_option(launcher, "-ex", connect));
+	if (target)
+		TRY(add_connection(launcher, "-ex", connect));
 	if (has_process)
 		TRY(add_start_commands(launcher, target->trace));
 	TRY(add_option(launcher, "-x", launcher->script));
-	for (int i = 0; i < launcher->gdb_option_count; i++)
-		TRY(vector_push(&launcher->command, launcher->gdb_options[i]));
+	TRY(add_user_options(launcher, 0, program_arguments));
+	/* After the user's early settings, and before GDB acts on -p: it then attaches through us.
+	 */
+	if (!target)
+		TRY(add_connection(launcher, "-iex", connect));
+	TRY(add_user_options(launcher, program_arguments, launcher->gdb_option_count));
 	if (has_process)
 		TRY(add_program(launcher, target->trace));
 	return vector_push(&launcher->command, NULL);
@@ -380,7 +440,7 @@ static struct bkt_error *run_both(struct launcher *launcher, struct output *outp
 	bool shows_trace = operand && !launcher->operands[1] && is_trace(operand);
 	struct target *target = NULL;
 
-	TRY(keeper_start());
+	TRY(watchdog_start());
 	signals_catch(SIGQUIT);
 	TRY(serving_start(serving, options, output));
 	if (shows_trace)
@@ -426,6 +486,7 @@ const struct subcommand gdb_subcommand = {
 		"\n"
 		"Examples:\n"
 		"  backtrail gdb ./prog input.txt\n"
+		"  backtrail gdb -p 4711\n"
 		"  backtrail gdb -tui -- server.4711.trail\n",
 	.run = run_gdb,
 };

@@ -396,7 +396,7 @@ static int run_record(int argc, char **argv, struct output *output)
 		return subcommand_usage_error(self, "--all and --last exclude each other");
 	request.program = argv + optind;
 
-	struct bkt_error *error = request.pid ? keeper_start() : NULL;
+	struct bkt_error *error = request.pid ? watchdog_start() : NULL;
 	return error ? subcommand_finish(output, error) : record(&request, output);
 }
 

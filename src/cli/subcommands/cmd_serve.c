@@ -144,9 +144,9 @@ static struct bkt_error *serve(struct invocation *invocation, struct output *out
 {
 	CLEANUP(serving_end) struct serving serving = { 0 };
 
-	/* What we attach to, now or later, must survive our being killed. */
-	if (invocation->pid || invocation->options.multi)
-		TRY(keeper_start());
+	/* Any client may ask us to attach, and what we attach to must survive our being killed. */
+	if (!invocation->trace)
+		TRY(watchdog_start());
 
 	invocation->options.must_end = must_end;
 	TRY(serving_start(&serving, invocation->options, output));

@@ -147,19 +147,20 @@ struct bkt_error *attach_to_process(struct session *session, pid_t pid)
 	return print_selected_frame(session, FRAME_AND_LINE);
 }
 
-/* The keeper forks, which the thread that compresses an earlier run's history would not survive. */
-static struct bkt_error *start_keeper(struct session *session)
+/* The watchdog forks, which the thread that compresses an earlier run's history would not survive.
+ */
+static struct bkt_error *start_watchdog(struct session *session)
 {
 	struct target *target = session->target;
 
-	if (session->has_keeper || target->is_saved || target_has_process(target))
+	if (session->has_watchdog || target->is_saved || target_has_process(target))
 		return NULL;
 	if (target_has_recording(target))
 		return error_new(BKT_ERROR_INVALID, "Attaching would delete the history.  Use "
 						    "\"record stop\" first.");
 	TRY(target_load_program(target, session->program.path));
-	TRY(keeper_start());
-	session->has_keeper = true;
+	TRY(watchdog_start());
+	session->has_watchdog = true;
 	return NULL;
 }
 
@@ -171,7 +172,7 @@ static struct bkt_error *attach(struct session *session, const struct command *c
 	if (!*args)
 		return error_new(BKT_ERROR_INVALID, "Argument required (process-id to attach).");
 	TRY(number_parse_pid(args, &pid));
-	TRY(start_keeper(session));
+	TRY(start_watchdog(session));
 	return attach_to_process(session, pid);
 }
 
