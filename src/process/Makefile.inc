@@ -4,8 +4,6 @@ libprogram_a_SOURCES += \
 	src/process/host.h \
 	src/process/inject.c \
 	src/process/inject.h \
-	src/process/watchdog.c \
-	src/process/watchdog.h \
 	src/process/launch.c \
 	src/process/launch.h \
 	src/process/process.c \

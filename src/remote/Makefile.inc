@@ -1,36 +1,36 @@
 libprogram_a_SOURCES += \
-	src/remote/blocks.c \
-	src/remote/blocks.h \
-	src/remote/btrace.c \
 	src/remote/dispatch.c \
 	src/remote/events.c \
-	src/remote/files.c \
 	src/remote/inferior.c \
 	src/remote/inferior.h \
-	src/remote/tdesc/layout.c \
-	src/remote/tdesc/layout.h \
-	src/remote/tdesc/layout_arm.c \
-	src/remote/tdesc/layout_x86.c \
+	src/remote/packets/btrace.c \
+	src/remote/packets/btrace_block.c \
+	src/remote/packets/btrace_block.h \
+	src/remote/packets/files.c \
+	src/remote/packets/memory.c \
+	src/remote/packets/monitor.c \
+	src/remote/packets/processes.c \
+	src/remote/packets/registers.c \
+	src/remote/packets/resume.c \
+	src/remote/packets/threads.c \
+	src/remote/packets/transfer.c \
 	src/remote/protocol/connection.c \
 	src/remote/protocol/connection.h \
 	src/remote/protocol/listener.c \
 	src/remote/protocol/listener.h \
-	src/remote/memory.c \
-	src/remote/monitor.c \
 	src/remote/protocol/packet.c \
 	src/remote/protocol/packet.h \
-	src/remote/processes.c \
-	src/remote/registers.c \
-	src/remote/resume.c \
+	src/remote/protocol/signal_number.c \
+	src/remote/protocol/signal_number.h \
 	src/remote/saved.c \
 	src/remote/saved.h \
 	src/remote/saved_files.c \
 	src/remote/server.c \
 	src/remote/server.h \
 	src/remote/server_private.h \
-	src/remote/protocol/signal_number.c \
-	src/remote/protocol/signal_number.h \
 	src/remote/stop.c \
-	src/remote/thread_local.c \
-	src/remote/threads.c \
-	src/remote/transfer.c
+	src/remote/tdesc/layout.c \
+	src/remote/tdesc/layout.h \
+	src/remote/tdesc/layout_arm.c \
+	src/remote/tdesc/layout_x86.c \
+	src/remote/thread_local.c

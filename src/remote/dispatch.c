@@ -49,9 +49,9 @@ void server_send_reply(struct server *server)
 	struct bkt_error *error = message_finish(&server->reply);
 
 	if (error)
-		link_send(&server->link, "E01", strlen("E01"));
+		connection_send(&server->connection, "E01", strlen("E01"));
 	else
-		link_send(&server->link, server->reply.text, server->reply.size);
+		connection_send(&server->connection, server->reply.text, server->reply.size);
 	error_free(error);
 	message_clear(&server->reply);
 }
@@ -85,7 +85,7 @@ static struct bkt_error *handle_supported(struct server *server, struct request 
 
 static struct bkt_error *handle_no_acks(struct server *server, struct request *request)
 {
-	server->link.acknowledges = false;
+	server->connection.acknowledges = false;
 	return reply_ok(server);
 }
 

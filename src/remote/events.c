@@ -115,7 +115,7 @@ static bool explain(struct server *server, struct remote_thread *thread,
 		return thread->action.kind != ACTION_STOP && !steps_on(thread);
 	case LIVE_BREAKPOINT:
 		ret->reason = REASON_BREAKPOINT;
-		return server->link.is_open;
+		return server->connection.is_open;
 	case LIVE_WATCHPOINT:
 		ret->reason = REASON_WATCHPOINT;
 		return inferior_site_at(thread->inferior, event->address, true);
@@ -132,7 +132,7 @@ static bool explain(struct server *server, struct remote_thread *thread,
 	case LIVE_EXEC:
 		thread->inferior->sites.count = 0;
 		ret->reason = client->has_exec_events ? REASON_EXEC : REASON_SIGNAL;
-		return server->link.is_open;
+		return server->connection.is_open;
 	case LIVE_NEW_THREAD:
 		ret->reason = REASON_CREATED;
 		return client->wants_thread_events;
@@ -201,7 +201,7 @@ static struct bkt_error *handle_event(struct server *server, struct inferior *in
 static bool needs_service(const struct server *server, const struct inferior *inferior)
 {
 	return inferior->target.live && !inferior->has_ended &&
-	       (inferior->is_resumed || server->client.is_non_stop || !server->link.is_open);
+	       (inferior->is_resumed || server->client.is_non_stop || !server->connection.is_open);
 }
 
 static bool can_stop(const struct server *server)

@@ -5,8 +5,8 @@
 
 static struct bkt_error *server_init(struct server *server)
 {
-	server->link.must_end = server->options.must_end;
-	server->link.context = server->options.context;
+	server->connection.must_end = server->options.must_end;
+	server->connection.context = server->options.context;
 	server->program_signals = ~(signal_bit(SIGINT) | signal_bit(SIGTRAP));
 	record_settings_init(&server->settings);
 	TRY(inferior_create(server->options.observer, &server->nobody));
@@ -49,7 +49,7 @@ void server_destroy(struct server *server)
 
 bool server_has_client(const struct server *server)
 {
-	return server->link.is_open;
+	return server->connection.is_open;
 }
 
 bool server_is_running_program(const struct server *server)
@@ -58,7 +58,7 @@ bool server_is_running_program(const struct server *server)
 		const struct live *live = inferior_live(*inferior);
 
 		if (live && !live_is_attached(live) && (*inferior)->is_resumed)
-			return server->link.is_open;
+			return server->connection.is_open;
 	}
 	return false;
 }
@@ -82,22 +82,22 @@ static struct bkt_error *serve_input(struct server *server)
 	struct request request;
 	bool is_readable;
 
-	switch (link_next(&server->link, &request)) {
+	switch (connection_next(&server->connection, &request)) {
 	case INPUT_PACKET:
 		server_dispatch(server, &request);
 		break;
 	case INPUT_DAMAGED:
-		link_send(&server->link, "E01", strlen("E01"));
+		connection_send(&server->connection, "E01", strlen("E01"));
 		break;
 	case INPUT_INTERRUPT:
 		TRY(server_interrupt(server));
 		break;
 	case INPUT_NOTHING:
-		if (!server->link.is_open)
+		if (!server->connection.is_open)
 			break;
-		TRY(wait_for_input(server, server->link.in_fd, &is_readable));
+		TRY(wait_for_input(server, server->connection.in_fd, &is_readable));
 		if (is_readable)
-			link_read(&server->link);
+			connection_read(&server->connection);
 		break;
 	}
 	server_notify(server);
@@ -118,15 +118,15 @@ static void forget_client(struct server *server)
 	server_close_files(server);
 	server->client = (struct client){ 0 };
 	server->document_kind = NULL;
-	link_close(&server->link);
+	connection_close(&server->connection);
 }
 
 struct bkt_error *server_converse(struct server *server, int in_fd, int out_fd)
 {
 	struct bkt_error *error = NULL;
 
-	link_open(&server->link, in_fd, out_fd);
-	while (!error && server->link.is_open && !must_end(server))
+	connection_open(&server->connection, in_fd, out_fd);
+	while (!error && server->connection.is_open && !must_end(server))
 		error = serve_input(server);
 	forget_client(server);
 	return error;

@@ -75,7 +75,7 @@ struct server {
 	bool wants_exit;
 	struct thread_pattern last_stopped;
 
-	struct link link;
+	struct connection connection;
 	struct client client;
 	struct message reply;
 	bool withholds_reply;

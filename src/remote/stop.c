@@ -66,7 +66,7 @@ static struct bkt_error *deliver(struct server *server, struct message *message,
 	TRY(message_finish(message));
 	if (!client->is_non_stop) {
 		if (client->awaits_stop)
-			link_send(&server->link, message->text, message->size);
+			connection_send(&server->connection, message->text, message->size);
 		client->awaits_stop = false;
 		return NULL;
 	}
@@ -120,7 +120,7 @@ struct bkt_error *report_nothing_resumed(struct server *server)
 	if (!server->client.has_no_resumed && any)
 		return report_stop(server, any, (struct stop){ 0 });
 	server->client.awaits_stop = false;
-	link_send(&server->link, "N", 1);
+	connection_send(&server->connection, "N", 1);
 	return NULL;
 }
 
@@ -133,7 +133,7 @@ void server_notify(struct server *server)
 
 	AUTO_FREE char *payload = text_format("Stop:%s", client->stops.items[0].text);
 	if (payload)
-		link_notify(&server->link, payload, strlen(payload));
+		connection_notify(&server->connection, payload, strlen(payload));
 	client->is_notified = payload;
 }
 

@@ -1,8 +1,8 @@
 libprogram_a_SOURCES += \
-	src/target/breakpoint.c \
-	src/target/breakpoint.h \
-	src/target/self_test.c \
-	src/target/self_test.h \
+	src/target/breakpoints/breakpoint.c \
+	src/target/breakpoints/breakpoint.h \
+	src/target/breakpoints/location.c \
+	src/target/breakpoints/location.h \
 	src/target/live/live.c \
 	src/target/live/live.h \
 	src/target/live/live_breakpoint.c \
@@ -13,17 +13,19 @@ libprogram_a_SOURCES += \
 	src/target/live/live_run.c \
 	src/target/live/live_stop.c \
 	src/target/live/live_wait.c \
-	src/target/location.c \
-	src/target/location.h \
-	src/target/motion.h \
-	src/target/motion_live.c \
-	src/target/motion_replay.c \
-	src/target/move.c \
-	src/target/move.h \
+	src/target/move/motion.h \
+	src/target/move/motion_live.c \
+	src/target/move/motion_replay.c \
+	src/target/move/move.c \
+	src/target/move/move.h \
+	src/target/self_test.c \
+	src/target/self_test.h \
 	src/target/signal_info.c \
 	src/target/signal_info.h \
-	src/target/stack.c \
-	src/target/stack.h \
-	src/target/state.c \
+	src/target/state/stack.c \
+	src/target/state/stack.h \
+	src/target/state/state.c \
 	src/target/target.c \
-	src/target/target.h
+	src/target/target.h \
+	src/target/watchdog.c \
+	src/target/watchdog.h

@@ -125,34 +125,34 @@ static struct bkt_error *list_mark(void *context, uint64_t number, const struct 
 	return mark->kind == MARK_GAP ? vector_push((u64_vector *)context, GAP) : NULL;
 }
 
-static struct bkt_error *list_history(struct checkup *checkup, struct history *history,
+static struct bkt_error *list_history(struct self_test *test, struct history *history,
 				      u64_vector *ret)
 {
 	struct history_stats stats = history_stats(history);
 	struct history_visitor visitor = { list_run, list_mark, ret };
 
-	checkup->has_overflowed = stats.loss != HISTORY_WHOLE;
+	test->has_overflowed = stats.loss != HISTORY_WHOLE;
 	if (stats.end == stats.first)
 		return NULL;
 	return history_visit(history, stats.first, stats.end - 1, &visitor, NULL);
 }
 
-static struct bkt_error *examine(struct checkup *checkup, pid_t pid, int go, u64_vector *ret)
+static struct bkt_error *examine(struct self_test *test, pid_t pid, int go, u64_vector *ret)
 {
 	struct record_settings settings;
 	struct trace *trace;
 	struct live *live = NULL;
 
 	record_settings_init(&settings);
-	settings.on_overflow = checkup->on_overflow;
-	settings.buffer_sizes[source_index(checkup->source)] = checkup->buffer_size;
+	settings.on_overflow = test->on_overflow;
+	settings.buffer_sizes[source_index(test->source)] = test->buffer_size;
 	TRY(trace_create(host.isa, NULL, &trace));
 
 	struct bkt_error *error = live_attach(pid, trace, &settings, &live);
 	if (!error)
-		error = record(live, checkup->source, go);
+		error = record(live, test->source, go);
 	if (!error)
-		error = list_history(checkup, trace->threads.items[0]->history, ret);
+		error = list_history(test, trace->threads.items[0]->history, ret);
 	if (live) {
 		error_free(live_kill(live));
 		live_destroy(live);
@@ -161,7 +161,7 @@ static struct bkt_error *examine(struct checkup *checkup, pid_t pid, int go, u64
 	return error;
 }
 
-struct bkt_error *checkup_run(struct checkup *checkup, u64_vector *ret)
+struct bkt_error *self_test_run(struct self_test *test, u64_vector *ret)
 {
 	int ends[2];
 
@@ -176,7 +176,7 @@ struct bkt_error *checkup_run(struct checkup *checkup, u64_vector *ret)
 	}
 
 	struct bkt_error *error = pid < 0 ? error_system(errno, "cannot start a process")
-					  : examine(checkup, pid, ends[1], ret);
+					  : examine(test, pid, ends[1], ret);
 	/* If we could not attach, this ends it. */
 	close(ends[1]);
 	if (pid > 0)
@@ -184,8 +184,8 @@ struct bkt_error *checkup_run(struct checkup *checkup, u64_vector *ret)
 	return error;
 }
 
-bool checkup_agrees(const struct checkup *checkup, const u64_vector *recorded,
-		    const u64_vector *truth, size_t *at)
+bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
+		      const u64_vector *truth, size_t *at)
 {
 	size_t left = truth->count;
 
@@ -195,5 +195,5 @@ bool checkup_agrees(const struct checkup *checkup, const u64_vector *recorded,
 		if (!left || recorded->items[*at] != truth->items[--left])
 			return false;
 	}
-	return checkup->has_overflowed ? recorded->count > 0 : left == 0;
+	return test->has_overflowed ? recorded->count > 0 : left == 0;
 }

@@ -4,7 +4,7 @@
 
 #include "src/target/live/live.h"
 
-struct checkup {
+struct self_test {
 	const char *source;
 	enum overflow_mode on_overflow;
 	uint64_t buffer_size;
@@ -12,10 +12,10 @@ struct checkup {
 };
 
 /* Lists the address of each instruction, and 0 for each gap. */
-MUST_CHECK struct bkt_error *checkup_run(struct checkup *checkup, u64_vector *ret);
+MUST_CHECK struct bkt_error *self_test_run(struct self_test *test, u64_vector *ret);
 
 /* Whether RECORDED is TRUTH, or after an overflow its tail. If not, *AT is a bad index. */
-bool checkup_agrees(const struct checkup *checkup, const u64_vector *recorded,
-		    const u64_vector *truth, size_t *at);
+bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
+		      const u64_vector *truth, size_t *at);
 
 #endif

@@ -6,7 +6,7 @@
 #define BACKTRAIL_TARGET_TARGET_H
 
 #include "replay/format/open.h"
-#include "src/target/breakpoint.h"
+#include "src/target/breakpoints/breakpoint.h"
 #include "src/target/live/live.h"
 #include "src/target/signal_info.h"
 
@@ -108,7 +108,7 @@ MUST_CHECK struct bkt_error *target_goto(struct target *target, struct cursor cu
 /* The instruction at CURSOR. Where the history ends in an exit or a gap, the last that is known. */
 MUST_CHECK struct bkt_error *target_known_entry(struct cursor *cursor, struct entry *ret);
 
-MUST_CHECK struct bkt_error *target_place(struct target *target, struct place *ret);
+MUST_CHECK struct bkt_error *target_code_location(struct target *target, struct code_location *ret);
 enum isa target_isa(struct target *target);
 MUST_CHECK struct bkt_error *target_registers(struct target *target, struct registers *ret);
 

@@ -170,21 +170,24 @@ static struct bkt_error *read_name(const char **text, char **ret)
 const struct site *preferred_site(struct session *session, const site_vector *sites)
 {
 	vector_for_each(site, sites) {
-		if (site->place.mapping == target_mapping_at(session->target, site->place.address))
+		if (site->location.mapping ==
+		    target_mapping_at(session->target, site->location.address))
 			return site;
 	}
 	return sites->items;
 }
 
-struct place place_of_site(struct session *session, const struct site *site)
+struct code_location place_of_site(struct session *session, const struct site *site)
 {
-	struct place place = site->place;
+	struct code_location place = site->location;
 
-	return (struct place){ place.address,
-			       place.mapping ?: target_mapping_at(session->target, place.address) };
+	return (struct code_location){
+		place.address, place.mapping ?: target_mapping_at(session->target, place.address)
+	};
 }
 
-static struct bkt_error *search_or_fail(struct session *session, const struct location *location,
+static struct bkt_error *search_or_fail(struct session *session,
+					const struct location_spec *location,
 					struct location_search *ret)
 {
 	TRY(location_search(session->target->trace->image, location, ret));
@@ -193,7 +196,7 @@ static struct bkt_error *search_or_fail(struct session *session, const struct lo
 
 static struct bkt_error *parse_term(struct session *session, const char **text, uint64_t *ret)
 {
-	CLEANUP(location_deinit) struct location symbol = { LOCATION_SYMBOL };
+	CLEANUP(location_spec_deinit) struct location_spec symbol = { LOCATION_SYMBOL };
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
 
 	if (isdigit((unsigned char)**text))
@@ -209,7 +212,7 @@ static struct bkt_error *parse_term(struct session *session, const char **text, 
 	if (*symbol.name == '$')
 		return read_register(session, symbol.name + 1, ret);
 	TRY(search_or_fail(session, &symbol, &search));
-	*ret = preferred_site(session, &search.sites)->place.address;
+	*ret = preferred_site(session, &search.sites)->location.address;
 	return NULL;
 }
 
@@ -241,7 +244,7 @@ struct bkt_error *parse_address(struct session *session, const char **text, uint
 
 /* A symbol is kept by name, because its address is not settled until its file is loaded. */
 static struct bkt_error *parse_address_location(struct session *session, const char *text,
-						struct location *ret)
+						struct location_spec *ret)
 {
 	text = skip_spaces(text);
 	if (isalpha((unsigned char)*text) || *text == '_' || *text == '\'')
@@ -297,14 +300,14 @@ static void take_line_of_frame(struct session *session)
 	struct bkt_error *error = session_frame(session, &stack, &frame);
 
 	if (!error && frame->line.file && access(frame->line.path ?: frame->line.file, R_OK) == 0)
-		session_set_current_line(session, &frame->line, frame->place.mapping);
+		session_set_current_line(session, &frame->line, frame->location.mapping);
 	error_free(error);
 }
 
 struct bkt_error *need_current_file(struct session *session)
 {
 	static char main_name[] = "main";
-	static const struct location main_function = { LOCATION_FUNCTION, main_name };
+	static const struct location_spec main_function = { LOCATION_FUNCTION, main_name };
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
 	struct image *image = session->target->trace->image;
 	struct source_line line;
@@ -314,8 +317,8 @@ struct bkt_error *need_current_file(struct session *session)
 	if (!session->listing.file)
 		TRY(location_search(image, &main_function, &search));
 	vector_for_each(site, &search.sites) {
-		if (image_line_at(image, site->place.mapping, site->place.address, &line))
-			session_set_current_line(session, &line, site->place.mapping);
+		if (image_line_at(image, site->location.mapping, site->location.address, &line))
+			session_set_current_line(session, &line, site->location.mapping);
 	}
 	if (session->listing.file)
 		return NULL;
@@ -324,7 +327,7 @@ struct bkt_error *need_current_file(struct session *session)
 }
 
 static struct bkt_error *parse_line_location(struct session *session, const char *text,
-					     struct location *ret)
+					     struct location_spec *ret)
 {
 	uint64_t line;
 
@@ -341,11 +344,12 @@ static struct bkt_error *parse_line_location(struct session *session, const char
 	return ret->file ? NULL : error_no_memory();
 }
 
-struct bkt_error *parse_location(struct session *session, const char *text, struct location *ret)
+struct bkt_error *parse_location(struct session *session, const char *text,
+				 struct location_spec *ret)
 {
 	const char *colon = find_file_colon(text);
 
-	*ret = (struct location){ LOCATION_FUNCTION };
+	*ret = (struct location_spec){ LOCATION_FUNCTION };
 	if (!*text && !target_thread_count(session->target))
 		return error_new(BKT_ERROR_INVALID, "No default breakpoint location now selected.");
 	if (!*text || *text == '*')
@@ -362,7 +366,7 @@ struct bkt_error *parse_location(struct session *session, const char *text, stru
 struct bkt_error *find_location(struct session *session, const char *text,
 				struct location_search *ret)
 {
-	CLEANUP(location_deinit) struct location location = { 0 };
+	CLEANUP(location_spec_deinit) struct location_spec location = { 0 };
 
 	TRY(parse_location(session, text, &location));
 	return search_or_fail(session, &location, ret);
@@ -371,21 +375,21 @@ struct bkt_error *find_location(struct session *session, const char *text,
 /* The line that opens a function is its prologue, which the search has skipped. */
 static struct bkt_error *undo_prologue_skip(struct image *image, struct site *site)
 {
-	mapping_id mapping = site->place.mapping;
+	mapping_id mapping = site->location.mapping;
 	struct source_line opening;
 	function_id function;
 	uint64_t limit;
 
-	TRY(image_function_at(image, mapping, site->place.address, &function, &limit));
+	TRY(image_function_at(image, mapping, site->location.address, &function, &limit));
 
 	uint64_t start = image_function(image, function).start;
-	if (start && image_skip_prologue(image, mapping, start) == site->place.address &&
+	if (start && image_skip_prologue(image, mapping, start) == site->location.address &&
 	    image_line_at(image, mapping, start, &opening) && opening.line == site->line)
-		site->place.address = start;
+		site->location.address = start;
 	return NULL;
 }
 
-struct bkt_error *find_code_start(struct session *session, const struct location *location,
+struct bkt_error *find_code_start(struct session *session, const struct location_spec *location,
 				  struct location_search *ret)
 {
 	TRY(search_or_fail(session, location, ret));
@@ -393,7 +397,7 @@ struct bkt_error *find_code_start(struct session *session, const struct location
 		if (location->kind == LOCATION_LINE)
 			TRY(undo_prologue_skip(session->target->trace->image, site));
 		else if (location->kind == LOCATION_FUNCTION && site->entry)
-			site->place.address = site->entry;
+			site->location.address = site->entry;
 	}
 	return NULL;
 }

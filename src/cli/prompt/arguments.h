@@ -46,7 +46,7 @@ MUST_CHECK struct bkt_error *parse_address(struct session *session, const char *
 
 /* FUNCTION, FILE:FUNCTION, FILE:LINE, LINE, *ADDRESS, or nothing for the selected frame's PC. */
 MUST_CHECK struct bkt_error *parse_location(struct session *session, const char *text,
-					    struct location *ret);
+					    struct location_spec *ret);
 
 /* Parses TEXT, and fails unless it stands for some code. */
 MUST_CHECK struct bkt_error *find_location(struct session *session, const char *text,
@@ -57,14 +57,14 @@ MUST_CHECK struct bkt_error *find_location(struct session *session, const char *
  * For a line without code they are those of the next line that has some.
  */
 MUST_CHECK struct bkt_error *find_code_start(struct session *session,
-					     const struct location *location,
+					     const struct location_spec *location,
 					     struct location_search *ret);
 
 /* The site that is loaded now, or else the first. */
 const struct site *preferred_site(struct session *session, const site_vector *sites);
 
 /* A bare address gets the mapping that the selected thread sees there. */
-struct place place_of_site(struct session *session, const struct site *site);
+struct code_location place_of_site(struct session *session, const struct site *site);
 
 /* The index of the register called NAME, without a dollar sign. */
 bool find_register(const struct arch *arch, const char *name, unsigned *ret);

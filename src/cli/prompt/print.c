@@ -42,7 +42,7 @@ void print_padded_address(struct session *session, uint64_t address)
 		      address);
 }
 
-static void print_offset(struct session *session, struct place place, bool with_name,
+static void print_offset(struct session *session, struct code_location place, bool with_name,
 			 bool with_zero)
 {
 	struct output *output = session->output;
@@ -60,12 +60,12 @@ static void print_offset(struct session *session, struct place place, bool with_
 	output_printf(output, ">");
 }
 
-void print_symbol(struct session *session, struct place place)
+void print_symbol(struct session *session, struct code_location place)
 {
 	print_offset(session, place, true, false);
 }
 
-void print_place(struct session *session, struct place place)
+void print_place(struct session *session, struct code_location place)
 {
 	output_styled(session->output, STYLE_ADDRESS, "0x%" PRIx64, place.address);
 	print_symbol(session, place);
@@ -80,7 +80,7 @@ static void print_bytes(struct output *output, const uint8_t *code, size_t size,
 	output_printf(output, "%*s\t", MAX(width, 0), "");
 }
 
-size_t print_insn(struct session *session, struct insn_layout layout, struct place place,
+size_t print_insn(struct session *session, struct insn_layout layout, struct code_location place,
 		  enum isa isa, const uint8_t *code, size_t size)
 {
 	struct output *output = session->output;
@@ -101,8 +101,9 @@ size_t print_insn(struct session *session, struct insn_layout layout, struct pla
 			    isa_is_x86(isa) ? X86_BYTES_COLUMN : 0);
 	output_printf(output, "%s", insn.text);
 
-	struct place referred = { insn.address, target_mapping_from(session->target, place.mapping,
-								    insn.address) };
+	struct code_location referred = {
+		insn.address, target_mapping_from(session->target, place.mapping, insn.address)
+	};
 	if (insn.reference == REFERENCE_BRANCH) {
 		print_symbol(session, referred);
 	} else if (insn.reference == REFERENCE_DATA) {
@@ -136,7 +137,8 @@ static void check_source(struct session *session, const struct source_line *line
 	error_free(error);
 }
 
-void print_line_if_new(struct session *session, struct place place, struct source_line *last)
+void print_line_if_new(struct session *session, struct code_location place,
+		       struct source_line *last)
 {
 	struct source_line line;
 
@@ -229,12 +231,12 @@ void print_process_event(struct session *session, const char *what)
 static void print_origin(struct session *session, const struct stack_frame *frame)
 {
 	const struct trace *trace = session->target->trace;
-	const struct module *module = image_mapping(trace->image, frame->place.mapping).module;
+	const struct module *module = image_mapping(trace->image, frame->location.mapping).module;
 
 	if (frame->line.file) {
 		output_printf(session->output, " at ");
 		print_file_line(session, &frame->line);
-	} else if (module && frame->place.mapping != trace->program &&
+	} else if (module && frame->location.mapping != trace->program &&
 		   module_kind(module) != MODULE_GENERATED) {
 		output_printf(session->output, " from ");
 		output_styled(session->output, STYLE_FILE, "%s", module_path(module));
@@ -250,7 +252,7 @@ void print_frame(struct session *session, const struct stack_frame *frame)
 		return;
 	}
 	if (!frame->at_line_start) {
-		print_padded_address(session, frame->place.address);
+		print_padded_address(session, frame->location.address);
 		output_printf(output, " in ");
 	}
 	output_styled(output, STYLE_FUNCTION, "%s", frame->name);
@@ -269,7 +271,7 @@ void print_bad_pointer(struct session *session, const struct stack *stack)
 {
 	struct output *output = session->output;
 	struct image *image = session->target->trace->image;
-	uint64_t address = stack->frames.items[0].place.address;
+	uint64_t address = stack->frames.items[0].location.address;
 	mapping_id unloaded = target_unloaded_mapping_at(session->target, address);
 
 	output_styled(output, STYLE_FUNCTION, "%s", stack->frames.items[1].name);
@@ -282,7 +284,7 @@ void print_bad_pointer(struct session *session, const struct stack *stack)
 	if (!unloaded)
 		return;
 	output_printf(output, "That was ");
-	print_place(session, (struct place){ address, unloaded });
+	print_place(session, (struct code_location){ address, unloaded });
 	output_printf(output, " in ");
 	output_styled(output, STYLE_FILE, "%s", module_path(image_mapping(image, unloaded).module));
 	output_printf(output, ", which has been unloaded.\n");
@@ -326,19 +328,19 @@ struct bkt_error *print_selected_frame(struct session *session, enum frame_detai
 
 	const struct source_line *line = &frame->line;
 	if (line->file)
-		check_source(session, line, frame->place.mapping);
+		check_source(session, line, frame->location.mapping);
 	if (detail == NUMBERED_FRAME_AND_LINE) {
 		print_numbered_frame(session, session->frame, frame);
 	} else if (detail == FRAME_AND_LINE || !line->file) {
 		print_frame(session, frame);
 	} else if (!frame->at_line_start) {
-		print_padded_address(session, frame->place.address);
+		print_padded_address(session, frame->location.address);
 		output_printf(session->output, "\t");
 	}
 	if (line->file) {
 		source_print_line(&session->sources, session->output, line->file, line->path,
 				  line->line);
-		session_set_current_line(session, line, frame->place.mapping);
+		session_set_current_line(session, line, frame->location.mapping);
 	}
 	return NULL;
 }

@@ -21,20 +21,21 @@ void print_padded_address(struct session *session, uint64_t address);
 int padded_address_width(const struct session *session);
 
 /* " <main+4>", or nothing if there is no symbol. */
-void print_symbol(struct session *session, struct place place);
+void print_symbol(struct session *session, struct code_location place);
 
 /* The address and its symbol. */
-void print_place(struct session *session, struct place place);
+void print_place(struct session *session, struct code_location place);
 
 /* A line from the address on. Returns the size of the instruction. */
-size_t print_insn(struct session *session, struct insn_layout layout, struct place place,
+size_t print_insn(struct session *session, struct insn_layout layout, struct code_location place,
 		  enum isa isa, const uint8_t *code, size_t size);
 
 /* "FILE:LINE". */
 void print_file_line(struct session *session, const struct source_line *line);
 
 /* Prints "FILE:LINE<tab>TEXT" if PLACE starts a line other than LAST, which it updates. */
-void print_line_if_new(struct session *session, struct place place, struct source_line *last);
+void print_line_if_new(struct session *session, struct code_location place,
+		       struct source_line *last);
 
 /* In brackets, without a newline. */
 void print_mark(struct session *session, const struct mark *mark);

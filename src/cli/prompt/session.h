@@ -8,7 +8,7 @@
 #include "src/cli/prompt/program.h"
 #include "src/cli/prompt/source_check.h"
 #include "src/cli/prompt/terminal.h"
-#include "src/target/stack.h"
+#include "src/target/state/stack.h"
 
 enum session_kind {
 	SESSION_BATCH,

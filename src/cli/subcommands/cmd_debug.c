@@ -8,7 +8,7 @@
 #include "src/cli/prompt/print.h"
 #include "src/cli/prompt/prompt.h"
 #include "src/cli/subcommands/input.h"
-#include "src/process/watchdog.h"
+#include "src/target/watchdog.h"
 
 enum {
 	OPTION_BATCH = 0x100,

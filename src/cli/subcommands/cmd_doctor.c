@@ -31,12 +31,12 @@ static void print_refusal(struct output *output, const char *name, struct bkt_er
 	error_free(error);
 }
 
-static bool print_fault(struct doctor *doctor, const char *name, const struct checkup *checkup,
+static bool print_fault(struct doctor *doctor, const char *name, const struct self_test *test,
 			const u64_vector *recorded)
 {
 	size_t at;
 
-	if (checkup_agrees(checkup, recorded, &doctor->truth, &at))
+	if (self_test_agrees(test, recorded, &doctor->truth, &at))
 		return false;
 	doctor->has_found_fault = true;
 	print_row(doctor->output, name, "WRONG", STYLE_ALERT);
@@ -44,32 +44,32 @@ static bool print_fault(struct doctor *doctor, const char *name, const struct ch
 		doctor->output,
 		"differs from step at instruction %zu of %zu, with on-overflow %s and a buffer "
 		"of %" PRIu64 " bytes; please report this\n",
-		at + 1, recorded->count,
-		checkup->on_overflow == OVERFLOW_DRAIN ? "drain" : "restart", checkup->buffer_size);
+		at + 1, recorded->count, test->on_overflow == OVERFLOW_DRAIN ? "drain" : "restart",
+		test->buffer_size);
 	return true;
 }
 
 static void examine(struct doctor *doctor, const struct source_info *source)
 {
-	const struct checkup checkups[] = {
+	const struct self_test tests[] = {
 		{ source->name, OVERFLOW_RESTART, source->default_buffer_size },
 		{ source->name, OVERFLOW_DRAIN, source->default_buffer_size },
 		{ source->name, OVERFLOW_RESTART, SMALL_BUFFER_SIZE },
 	};
 	bool has_overflowed = false;
 
-	for (size_t i = 0; i < ARRAY_SIZE(checkups); i++) {
+	for (size_t i = 0; i < ARRAY_SIZE(tests); i++) {
 		AUTO_VECTOR u64_vector recorded = { 0 };
-		struct checkup checkup = checkups[i];
-		struct bkt_error *error = checkup_run(&checkup, &recorded);
+		struct self_test test = tests[i];
+		struct bkt_error *error = self_test_run(&test, &recorded);
 
 		if (error) {
 			print_refusal(doctor->output, source->name, error);
 			return;
 		}
-		if (print_fault(doctor, source->name, &checkup, &recorded))
+		if (print_fault(doctor, source->name, &test, &recorded))
 			return;
-		has_overflowed |= checkup.has_overflowed;
+		has_overflowed |= test.has_overflowed;
 	}
 	print_row(doctor->output, source->name, "usable", STYLE_TITLE);
 	output_printf(doctor->output, "agrees with step%s\n",
@@ -92,7 +92,7 @@ static int run(int argc, char **argv, struct output *output)
 {
 	static const struct option options[] = { { 0 } };
 	const struct source_info *step = source_info_at(source_index("step"));
-	struct checkup reference = { step->name, OVERFLOW_DRAIN, step->default_buffer_size };
+	struct self_test reference = { step->name, OVERFLOW_DRAIN, step->default_buffer_size };
 	struct doctor doctor = { output };
 
 	if (subcommand_next_option(&doctor_subcommand, argc, argv, options, OPTIONS_ANYWHERE) !=
@@ -101,7 +101,7 @@ static int run(int argc, char **argv, struct output *output)
 	if (optind < argc)
 		return subcommand_usage_error(&doctor_subcommand, "it takes no arguments");
 
-	struct bkt_error *error = checkup_run(&reference, &doctor.truth);
+	struct bkt_error *error = self_test_run(&reference, &doctor.truth);
 	for (size_t i = 0; i < source_count(); i++) {
 		const struct source_info *source = source_info_at(i);
 

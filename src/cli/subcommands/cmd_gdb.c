@@ -14,7 +14,7 @@
 #include "src/cli/subcommands/subcommand.h"
 #include "src/process/host.h"
 #include "src/process/waiter.h"
-#include "src/process/watchdog.h"
+#include "src/target/watchdog.h"
 
 enum {
 	/* A socket's whole path must fit into 107 bytes. */

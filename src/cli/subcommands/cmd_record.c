@@ -12,7 +12,7 @@
 #include "src/cli/subcommands/crash_report.h"
 #include "src/cli/subcommands/subcommand.h"
 #include "src/process/procfs.h"
-#include "src/process/watchdog.h"
+#include "src/target/watchdog.h"
 
 enum {
 	OPTION_SOURCE = 0x100,

@@ -3,7 +3,7 @@
 #include "src/cli/base/signals.h"
 #include "src/cli/subcommands/input.h"
 #include "src/cli/subcommands/serving.h"
-#include "src/process/watchdog.h"
+#include "src/target/watchdog.h"
 
 enum {
 	OPTION_ONCE = 0x100,

@@ -66,7 +66,7 @@ static struct bkt_error *print_call_stack(struct session *session, struct cursor
 	CLEANUP(stack_deinit) struct stack stack = { 0 };
 
 	TRY(stack_build(session->target, REPORTED_FRAMES, &stack));
-	if (stack.went_astray && stack.frames.count > 1)
+	if (stack.returned_badly && stack.frames.count > 1)
 		print_bad_return(session, &stack.frames.items[1]);
 	else if (stack.followed_bad_pointer && stack.frames.count > 1)
 		print_bad_pointer(session, &stack);
@@ -111,7 +111,7 @@ static struct bkt_error *print_last_insns(struct session *session, struct cursor
 	if (next.kind != ENTRY_INSN)
 		return NULL;
 
-	struct place place = { next.address, next.mapping };
+	struct code_location place = { next.address, next.mapping };
 	output_printf(session->output, "\t=> ");
 	if (next.size) {
 		print_insn(session, (struct insn_layout){ .pads_address = true }, place, next.isa,

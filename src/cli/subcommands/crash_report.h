@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_CLI_SUBCOMMANDS_CRASH_REPORT_H
 #define BACKTRAIL_CLI_SUBCOMMANDS_CRASH_REPORT_H
 
-#include "src/target/stack.h"
+#include "src/target/state/stack.h"
 
 struct crash {
 	const char *program;

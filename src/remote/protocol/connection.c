@@ -10,21 +10,21 @@ enum {
 	WRITE_PATIENCE_MS = 100,
 };
 
-void link_open(struct link *link, int in_fd, int out_fd)
+void connection_open(struct connection *connection, int in_fd, int out_fd)
 {
-	link->in_fd = in_fd;
-	link->out_fd = out_fd;
-	link->is_open = true;
-	link->acknowledges = true;
-	link->input_position = 0;
-	link->input_size = 0;
-	link->state = BEFORE_FIRST_BYTE;
+	connection->in_fd = in_fd;
+	connection->out_fd = out_fd;
+	connection->is_open = true;
+	connection->acknowledges = true;
+	connection->input_position = 0;
+	connection->input_size = 0;
+	connection->state = BEFORE_FIRST_BYTE;
 }
 
-void link_close(struct link *link)
+void connection_close(struct connection *connection)
 {
-	link->is_open = false;
-	vector_deinit(&link->last_frame);
+	connection->is_open = false;
+	vector_deinit(&connection->last_frame);
 }
 
 static bool may_try_again(ssize_t result)
@@ -32,27 +32,27 @@ static bool may_try_again(ssize_t result)
 	return result < 0 && (errno == EINTR || errno == EAGAIN);
 }
 
-void link_read(struct link *link)
+void connection_read(struct connection *connection)
 {
-	ssize_t count = read(link->in_fd, link->input, sizeof(link->input));
+	ssize_t count = read(connection->in_fd, connection->input, sizeof(connection->input));
 
-	link->input_position = 0;
-	link->input_size = MAX(count, 0);
+	connection->input_position = 0;
+	connection->input_size = MAX(count, 0);
 	if (count <= 0 && !may_try_again(count))
-		link->is_open = false;
+		connection->is_open = false;
 }
 
-static void write_all(struct link *link, const void *bytes, size_t size)
+static void write_all(struct connection *connection, const void *bytes, size_t size)
 {
-	struct pollfd writable = { .fd = link->out_fd, .events = POLLOUT };
+	struct pollfd writable = { .fd = connection->out_fd, .events = POLLOUT };
 
-	for (size_t done = 0; link->is_open && done < size;) {
-		ssize_t count = write(link->out_fd, (const char *)bytes + done, size - done);
+	for (size_t done = 0; connection->is_open && done < size;) {
+		ssize_t count = write(connection->out_fd, (const char *)bytes + done, size - done);
 
 		if (count > 0)
 			done += count;
-		else if (!may_try_again(count) || link->must_end(link->context))
-			link->is_open = false;
+		else if (!may_try_again(count) || connection->must_end(connection->context))
+			connection->is_open = false;
 		else
 			poll(&writable, 1, WRITE_PATIENCE_MS);
 	}
@@ -74,93 +74,96 @@ static struct bkt_error *build_frame(byte_vector *frame, char lead, const char *
 	return vector_append(frame, tail, strlen(tail));
 }
 
-static void send_frame(struct link *link, byte_vector *frame, char lead, const char *payload,
-		       size_t size)
+static void send_frame(struct connection *connection, byte_vector *frame, char lead,
+		       const char *payload, size_t size)
 {
 	struct bkt_error *error = build_frame(frame, lead, payload, size);
 
-	link->is_open &= !error;
+	connection->is_open &= !error;
 	error_free(error);
-	write_all(link, frame->items, frame->count);
+	write_all(connection, frame->items, frame->count);
 }
 
-void link_send(struct link *link, const char *payload, size_t size)
+void connection_send(struct connection *connection, const char *payload, size_t size)
 {
-	send_frame(link, &link->last_frame, '$', payload, size);
+	send_frame(connection, &connection->last_frame, '$', payload, size);
 }
 
-void link_notify(struct link *link, const char *payload, size_t size)
+void connection_notify(struct connection *connection, const char *payload, size_t size)
 {
 	AUTO_VECTOR byte_vector frame = { 0 };
 
-	send_frame(link, &frame, '%', payload, size);
+	send_frame(connection, &frame, '%', payload, size);
 }
 
-static enum link_input finish_frame(struct link *link, int second_digit)
+static enum connection_input finish_frame(struct connection *connection, int second_digit)
 {
-	bool is_intact = link->first_digit >= 0 && second_digit >= 0 &&
-			 (link->first_digit << DIGIT_BITS | second_digit) == link->sum;
+	bool is_intact = connection->first_digit >= 0 && second_digit >= 0 &&
+			 (connection->first_digit << DIGIT_BITS | second_digit) == connection->sum;
 
-	link->state = BETWEEN_FRAMES;
-	if (link->acknowledges)
-		write_all(link, is_intact ? "+" : "-", 1);
-	if (!is_intact && link->acknowledges)
+	connection->state = BETWEEN_FRAMES;
+	if (connection->acknowledges)
+		write_all(connection, is_intact ? "+" : "-", 1);
+	if (!is_intact && connection->acknowledges)
 		return INPUT_NOTHING;
-	return is_intact && !link->is_too_long ? INPUT_PACKET : INPUT_DAMAGED;
+	return is_intact && !connection->is_too_long ? INPUT_PACKET : INPUT_DAMAGED;
 }
 
-static void add_to_payload(struct link *link, char byte)
+static void add_to_payload(struct connection *connection, char byte)
 {
-	link->sum += byte;
-	if (link->payload_size < sizeof(link->payload))
-		link->payload[link->payload_size++] = byte;
+	connection->sum += byte;
+	if (connection->payload_size < sizeof(connection->payload))
+		connection->payload[connection->payload_size++] = byte;
 	else
-		link->is_too_long = true;
+		connection->is_too_long = true;
 }
 
-static enum link_input take_byte(struct link *link, char byte)
+static enum connection_input take_byte(struct connection *connection, char byte)
 {
 	/* No payload holds a bare '$': whatever came before it was cut short. */
 	if (byte == '$') {
-		link->state = IN_PAYLOAD;
-		link->payload_size = 0;
-		link->is_too_long = false;
-		link->sum = 0;
+		connection->state = IN_PAYLOAD;
+		connection->payload_size = 0;
+		connection->is_too_long = false;
+		connection->sum = 0;
 		return INPUT_NOTHING;
 	}
 
-	switch (link->state) {
+	switch (connection->state) {
 	case BEFORE_FIRST_BYTE:
 		/* A web page can make a browser post packets to a loopback port. */
-		link->is_open = !isupper((unsigned char)byte);
-		link->state = BETWEEN_FRAMES;
+		connection->is_open = !isupper((unsigned char)byte);
+		connection->state = BETWEEN_FRAMES;
 		break;
 	case BETWEEN_FRAMES:
-		if (byte == '-' && link->acknowledges)
-			write_all(link, link->last_frame.items, link->last_frame.count);
+		if (byte == '-' && connection->acknowledges)
+			write_all(connection, connection->last_frame.items,
+				  connection->last_frame.count);
 		return byte == CONTROL_C ? INPUT_INTERRUPT : INPUT_NOTHING;
 	case IN_PAYLOAD:
 		if (byte == '#')
-			link->state = IN_FIRST_DIGIT;
+			connection->state = IN_FIRST_DIGIT;
 		else
-			add_to_payload(link, byte);
+			add_to_payload(connection, byte);
 		break;
 	case IN_FIRST_DIGIT:
-		link->first_digit = hex_digit_value(byte);
-		link->state = IN_SECOND_DIGIT;
+		connection->first_digit = hex_digit_value(byte);
+		connection->state = IN_SECOND_DIGIT;
 		break;
 	case IN_SECOND_DIGIT:
-		return finish_frame(link, hex_digit_value(byte));
+		return finish_frame(connection, hex_digit_value(byte));
 	}
 	return INPUT_NOTHING;
 }
 
-enum link_input link_next(struct link *link, struct request *ret)
+enum connection_input connection_next(struct connection *connection, struct request *ret)
 {
-	enum link_input input = INPUT_NOTHING;
+	enum connection_input input = INPUT_NOTHING;
 
-	while (input == INPUT_NOTHING && link->is_open && link->input_position < link->input_size)
-		input = take_byte(link, link->input[link->input_position++]);
-	*ret = (struct request){ link->payload, link->payload + link->payload_size };
+	while (input == INPUT_NOTHING && connection->is_open &&
+	       connection->input_position < connection->input_size)
+		input = take_byte(connection, connection->input[connection->input_position++]);
+	*ret = (struct request){ connection->payload,
+				 connection->payload + connection->payload_size };
 	return input;
 }

@@ -5,7 +5,7 @@
 #include "src/remote/protocol/packet.h"
 
 enum {
-	LINK_READ_SIZE = 16 * 1024
+	CONNECTION_READ_SIZE = 16 * 1024
 };
 
 enum frame_state {
@@ -16,14 +16,14 @@ enum frame_state {
 	IN_SECOND_DIGIT,
 };
 
-enum link_input {
+enum connection_input {
 	INPUT_NOTHING, /* Until there is more to read. */
 	INPUT_PACKET,
 	INPUT_INTERRUPT,
 	INPUT_DAMAGED, /* Too long, or with a wrong checksum. It needs an error in reply. */
 };
 
-struct link {
+struct connection {
 	int in_fd;
 	int out_fd;
 	bool is_open;
@@ -31,7 +31,7 @@ struct link {
 	bool (*must_end)(void *context); /* Asked while the client is slow to read. */
 	void *context;
 
-	char input[LINK_READ_SIZE];
+	char input[CONNECTION_READ_SIZE];
 	size_t input_position;
 	size_t input_size;
 
@@ -46,16 +46,16 @@ struct link {
 };
 
 /* The descriptors stay the caller's. Any failure of the connection just clears IS_OPEN. */
-void link_open(struct link *link, int in_fd, int out_fd);
-void link_close(struct link *link);
+void connection_open(struct connection *connection, int in_fd, int out_fd);
+void connection_close(struct connection *connection);
 
-/* Reads once. Call it when link_next() has given INPUT_NOTHING, and IN_FD is readable. */
-void link_read(struct link *link);
+/* Reads once. Call it when connection_next() has given INPUT_NOTHING, and IN_FD is readable. */
+void connection_read(struct connection *connection);
 
 /* A packet lasts until the next call. */
-enum link_input link_next(struct link *link, struct request *ret);
+enum connection_input connection_next(struct connection *connection, struct request *ret);
 
-void link_send(struct link *link, const char *payload, size_t size);
-void link_notify(struct link *link, const char *payload, size_t size);
+void connection_send(struct connection *connection, const char *payload, size_t size);
+void connection_notify(struct connection *connection, const char *payload, size_t size);
 
 #endif

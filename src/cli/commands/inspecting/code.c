@@ -23,7 +23,7 @@ struct bkt_error *print_insn_at(struct session *session, struct insn_layout layo
 				uint64_t *address)
 {
 	struct target *target = session->target;
-	struct place place = { *address, target_mapping_at(target, *address) };
+	struct code_location place = { *address, target_mapping_at(target, *address) };
 	uint8_t code[MAX_INSN_SIZE];
 
 	TRY(output_check(session->output));
@@ -104,7 +104,8 @@ static struct bkt_error *disassemble_code(struct session *session, const struct 
 	}
 
 	while (address < end) {
-		struct place place = { address, target_mapping_at(session->target, address) };
+		struct code_location place = { address,
+					       target_mapping_at(session->target, address) };
 
 		if (has_modifier(modifiers, 's') || has_modifier(modifiers, 'm'))
 			print_line_if_new(session, place, &last_line);

@@ -44,7 +44,7 @@ static void print_character(struct output *output, uint8_t byte, char quote)
 static void print_address(struct session *session, uint64_t address)
 {
 	print_place(session,
-		    (struct place){ address, target_mapping_at(session->target, address) });
+		    (struct code_location){ address, target_mapping_at(session->target, address) });
 }
 
 static void print_value(struct session *session, char format, uint64_t value, size_t size)

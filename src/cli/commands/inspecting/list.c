@@ -73,7 +73,7 @@ static struct bkt_error *list_previous(struct session *session)
 /* Makes the line that TEXT names the current one. It need not have any code. */
 static struct bkt_error *go_to_line(struct session *session, const char *text)
 {
-	CLEANUP(location_deinit) struct location location = { 0 };
+	CLEANUP(location_spec_deinit) struct location_spec location = { 0 };
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
 	struct image *image = session->target->trace->image;
 	struct source_line line;
@@ -92,8 +92,9 @@ static struct bkt_error *go_to_line(struct session *session, const char *text)
 		return location_not_found(&location, &search);
 
 	const struct site *site = preferred_site(session, &search.sites);
-	uint64_t address = location.kind == LOCATION_FUNCTION ? site->entry : site->place.address;
-	mapping_id mapping = site->place.mapping ?: target_mapping_at(session->target, address);
+	uint64_t address =
+		location.kind == LOCATION_FUNCTION ? site->entry : site->location.address;
+	mapping_id mapping = site->location.mapping ?: target_mapping_at(session->target, address);
 	if (!image_line_at(image, mapping, address, &line))
 		return error_new(BKT_ERROR_INVALID, "No line number known for %s.", text);
 	line.line = wanted ?: line.line;

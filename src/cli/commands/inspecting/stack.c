@@ -33,7 +33,7 @@ static struct bkt_error *backtrace(struct session *session, const struct command
 		output_notice(
 			session->output,
 			"The stack cannot be unwound; these frames come from the call history.");
-	if (stack.went_astray)
+	if (stack.returned_badly)
 		output_notice(session->output, "Frame 1 did not call frame 0: it returned there.");
 	if (stack.followed_bad_pointer && stack.frames.count > 1)
 		print_bad_pointer(session, &stack);

@@ -39,7 +39,7 @@ static struct bkt_error *info_symbol(struct session *session, const struct comma
 	return NULL;
 }
 
-static void describe_line(struct session *session, struct place place)
+static void describe_line(struct session *session, struct code_location place)
 {
 	struct output *output = session->output;
 	struct source_line line;
@@ -53,9 +53,9 @@ static void describe_line(struct session *session, struct place place)
 	output_printf(output, "Line %u of \"", line.line);
 	output_styled(output, STYLE_FILE, "%s", line.file);
 	output_printf(output, "\" starts at address ");
-	print_place(session, (struct place){ line.start, place.mapping });
+	print_place(session, (struct code_location){ line.start, place.mapping });
 	output_printf(output, " and ends at ");
-	print_place(session, (struct place){ line.end, place.mapping });
+	print_place(session, (struct code_location){ line.end, place.mapping });
 	output_printf(output, ".\n");
 }
 
@@ -65,14 +65,14 @@ static struct bkt_error *describe_selected_line(struct session *session)
 	const struct stack_frame *frame;
 
 	TRY(session_frame(session, &stack, &frame));
-	describe_line(session, (struct place){ frame->place.address - frame->after_call,
-					       frame->place.mapping });
+	describe_line(session, (struct code_location){ frame->location.address - frame->after_call,
+						       frame->location.mapping });
 	return NULL;
 }
 
 /* Says so if the line of LOCATION has no instructions of its own at PLACE. */
-static bool describe_empty_line(struct session *session, const struct location *location,
-				struct place place)
+static bool describe_empty_line(struct session *session, const struct location_spec *location,
+				struct code_location place)
 {
 	struct output *output = session->output;
 	struct source_line line;
@@ -94,7 +94,7 @@ static bool describe_empty_line(struct session *session, const struct location *
 static struct bkt_error *info_line(struct session *session, const struct command *command,
 				   const char *args)
 {
-	CLEANUP(location_deinit) struct location location = { 0 };
+	CLEANUP(location_spec_deinit) struct location_spec location = { 0 };
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
 
 	if (!*args)
@@ -102,7 +102,7 @@ static struct bkt_error *info_line(struct session *session, const struct command
 	TRY(parse_location(session, args, &location));
 	TRY(find_code_start(session, &location, &search));
 	vector_for_each(site, &search.sites) {
-		struct place place = place_of_site(session, site);
+		struct code_location place = place_of_site(session, site);
 
 		if (!describe_empty_line(session, &location, place))
 			describe_line(session, place);

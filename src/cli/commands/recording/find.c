@@ -23,7 +23,7 @@ static struct bkt_error *print_hit(struct session *session, struct cursor cursor
 	TRY(output_check(output));
 	TRY(cursor_read(cursor, &entry));
 	output_printf(output, "%" PRIu64 "\t#%" PRIu64 "\t", cursor.number, index + 1);
-	print_place(session, (struct place){ entry.address, entry.mapping });
+	print_place(session, (struct code_location){ entry.address, entry.mapping });
 	if (image_line_at(session->target->trace->image, entry.mapping, entry.address, &line)) {
 		output_printf(output, " at ");
 		print_file_line(session, &line);
@@ -59,11 +59,11 @@ static uint64_t page_size(const struct session *session)
 }
 
 /* Without its program's file, a recording has lines only for the functions that ran. */
-static void print_no_code(struct session *session, const struct location *location,
+static void print_no_code(struct session *session, const struct location_spec *location,
 			  const struct site *next)
 {
 	struct module *module =
-		image_mapping(session->target->trace->image, next->place.mapping).module;
+		image_mapping(session->target->trace->image, next->location.mapping).module;
 
 	output_printf(session->output, "%s:%u has no code%s; the next line that has is %u.\n",
 		      location->file, location->line,
@@ -73,7 +73,7 @@ static void print_no_code(struct session *session, const struct location *locati
 /* Sets the code to look for, and *NAME to what that is called. The caller frees it. */
 static struct bkt_error *set_ranges(struct session *session, const char *text, char **name)
 {
-	CLEANUP(location_deinit) struct location location = { 0 };
+	CLEANUP(location_spec_deinit) struct location_spec location = { 0 };
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
 
 	TRY(parse_location(session, text, &location));

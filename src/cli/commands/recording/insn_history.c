@@ -31,7 +31,7 @@ static void print_entry(struct insn_listing *listing, uint64_t number, const str
 {
 	struct session *session = listing->session;
 	struct modifiers modifiers = listing->modifiers;
-	struct place place = { entry->address, entry->mapping };
+	struct code_location place = { entry->address, entry->mapping };
 
 	if (entry->kind == ENTRY_GAP) {
 		output_printf(session->output, "%" PRIu64 "\t", number);

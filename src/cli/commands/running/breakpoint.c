@@ -16,7 +16,8 @@ enum {
 	MAX_NUMBER_TEXT = 32,
 };
 
-static bool line_of_place(struct session *session, struct place place, struct source_line *ret)
+static bool line_of_place(struct session *session, struct code_location place,
+			  struct source_line *ret)
 {
 	return image_line_at(session->target->trace->image, place.mapping, place.address, ret);
 }
@@ -35,7 +36,7 @@ static void announce(struct session *session, const struct breakpoint *breakpoin
 		return;
 	}
 
-	struct place place = place_of_site(session, preferred_site(session, sites));
+	struct code_location place = place_of_site(session, preferred_site(session, sites));
 	output_printf(output, " at ");
 	output_styled(output, STYLE_ADDRESS, "0x%" PRIx64, place.address);
 	if (sites->count > 1) {
@@ -79,10 +80,10 @@ struct bkt_error *set_breakpoint(struct session *session, const char *text, bool
 	wanted.text = strdup(text);
 	if (!wanted.text)
 		return error_no_memory();
-	TRY(parse_location(session, text, &wanted.location));
-	TRY(location_search(target->trace->image, &wanted.location, &wanted.search));
+	TRY(parse_location(session, text, &wanted.spec));
+	TRY(location_search(target->trace->image, &wanted.spec, &wanted.search));
 	if (!wanted.search.sites.count)
-		TRY(allow_pending(session, location_not_found(&wanted.location, &wanted.search)));
+		TRY(allow_pending(session, location_not_found(&wanted.spec, &wanted.search)));
 	TRY(breakpoints_add(&target->breakpoints, &wanted, &breakpoint));
 	announce(session, breakpoint);
 	return NULL;
@@ -183,7 +184,7 @@ static struct bkt_error *ignore(struct session *session, const struct command *c
 static struct bkt_error *print_site(struct session *session, const struct site *site)
 {
 	struct image *image = session->target->trace->image;
-	struct place place = place_of_site(session, site);
+	struct code_location place = place_of_site(session, site);
 	struct source_line line;
 	function_id function;
 	uint64_t limit;

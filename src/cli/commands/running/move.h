@@ -3,7 +3,7 @@
 #define BACKTRAIL_CLI_COMMANDS_RUNNING_MOVE_H
 
 #include "src/cli/prompt/session.h"
-#include "src/target/move.h"
+#include "src/target/move/move.h"
 
 extern const struct command move_commands[];
 

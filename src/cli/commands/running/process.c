@@ -7,7 +7,7 @@
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
 #include "src/process/procfs.h"
-#include "src/process/watchdog.h"
+#include "src/target/watchdog.h"
 
 enum run_variant {
 	RUN_FREELY,

@@ -1,5 +1,5 @@
 /* Stepping by instruction, line and frame, stopping where GDB does. */
-#include "src/target/motion.h"
+#include "src/target/move/motion.h"
 
 #include "replay/base/text.h"
 
@@ -10,7 +10,7 @@ struct scope {
 };
 
 /* What the line table and the debug information say of one address. */
-struct spot {
+struct line_info {
 	bool has_line;
 	struct source_line line;
 	inlined_call_vector calls; /* Innermost first. */
@@ -36,9 +36,9 @@ struct line_step {
 	bool enters_inlined; /* It ends within the outermost inlined call that begins at the PC. */
 };
 
-bool motion_arrive(struct motion *motion, struct place place)
+bool motion_arrive(struct motion *motion, struct code_location location)
 {
-	struct breakpoint_hit hit = breakpoints_arrive(&motion->target->breakpoints, place);
+	struct breakpoint_hit hit = breakpoints_arrive(&motion->target->breakpoints, location);
 
 	if (hit.number) {
 		motion->result->end = MOVE_AT_BREAKPOINT;
@@ -52,9 +52,9 @@ static bool is_backward(const struct motion *motion)
 	return motion->move.direction == BACKWARD;
 }
 
-static void spot_deinit(struct spot *spot)
+static void line_info_deinit(struct line_info *info)
 {
-	vector_deinit(&spot->calls);
+	vector_deinit(&info->calls);
 }
 
 /* As in GDB, a replay notices where an inlined call begins, but has no frame for it. */
@@ -63,15 +63,15 @@ static bool has_inlined_frames(const struct motion *motion)
 	return motion->ops == &live_motion;
 }
 
-static struct bkt_error *read_spot(const struct motion *motion, struct place place,
-				   struct spot *ret)
+static struct bkt_error *read_line_info(const struct motion *motion, struct code_location location,
+					struct line_info *ret)
 {
 	struct image *image = motion->target->trace->image;
 
-	ret->has_line = image_line_at(image, place.mapping, place.address, &ret->line);
-	TRY(image_inlined_at(image, place.mapping, place.address, &ret->calls));
+	ret->has_line = image_line_at(image, location.mapping, location.address, &ret->line);
+	TRY(image_inlined_at(image, location.mapping, location.address, &ret->calls));
 	vector_for_each(call, &ret->calls) {
-		if (call->entry != place.address && call->start != place.address)
+		if (call->entry != location.address && call->start != location.address)
 			break;
 		ret->hidden++;
 	}
@@ -80,11 +80,11 @@ static struct bkt_error *read_spot(const struct motion *motion, struct place pla
 	return NULL;
 }
 
-static struct scope scope_at(const struct spot *spot, size_t index)
+static struct scope scope_at(const struct line_info *info, size_t index)
 {
-	if (index >= spot->calls.count)
+	if (index >= info->calls.count)
 		return (struct scope){ 0 };
-	return (struct scope){ spot->calls.items[index].depth, spot->calls.items[index].entry };
+	return (struct scope){ info->calls.items[index].depth, info->calls.items[index].entry };
 }
 
 static bool same_scope(struct scope a, struct scope b)
@@ -92,10 +92,10 @@ static bool same_scope(struct scope a, struct scope b)
 	return a.depth == b.depth && a.entry == b.entry;
 }
 
-static bool is_within_scope(const struct spot *spot, size_t from, struct scope scope)
+static bool is_within_scope(const struct line_info *info, size_t from, struct scope scope)
 {
-	for (size_t i = from; i <= spot->calls.count; i++) {
-		if (same_scope(scope_at(spot, i), scope))
+	for (size_t i = from; i <= info->calls.count; i++) {
+		if (same_scope(scope_at(info, i), scope))
 			return true;
 	}
 	return false;
@@ -122,7 +122,7 @@ static struct bkt_error *step_over(struct motion *motion)
 	TRY(motion->ops->step(motion));
 	if (motion_has_ended(motion) || motion->change != FRAME_ENTERED)
 		return NULL;
-	return motion->ops->come_back(motion, motion->way_out);
+	return motion->ops->step_out(motion, motion->caller);
 }
 
 /* A PLT entry, or the lazy binding behind one. *RET comes in as the answer for the last place. */
@@ -171,12 +171,12 @@ static bool is_same_line(const struct line_step *step, const char *path, uint32_
 	return line == step->line && path && step->path && strcmp(path, step->path) == 0;
 }
 
-/* Takes the line that a frame shows at SPOT, with HIDDEN inlined calls not entered. */
-static void adopt_line(struct line_step *step, const struct spot *spot, size_t hidden)
+/* Takes the line that a frame shows at INFO, with HIDDEN inlined calls not entered. */
+static void adopt_line(struct line_step *step, const struct line_info *info, size_t hidden)
 {
-	step->path = hidden ? spot->calls.items[hidden - 1].call_path : spot->line.path;
-	step->line = hidden ? spot->calls.items[hidden - 1].call_line : spot->line.line;
-	step->scope = scope_at(spot, has_inlined_frames(step->motion) ? hidden : spot->calls.count);
+	step->path = hidden ? info->calls.items[hidden - 1].call_path : info->line.path;
+	step->line = hidden ? info->calls.items[hidden - 1].call_line : info->line.line;
+	step->scope = scope_at(info, has_inlined_frames(step->motion) ? hidden : info->calls.count);
 	step->frame_changed = false;
 }
 
@@ -214,7 +214,7 @@ static struct bkt_error *settle_in_function(struct line_step *step, struct sourc
 static struct bkt_error *visit_subroutine(struct line_step *step)
 {
 	struct motion *motion = step->motion;
-	struct return_point way_out = motion->way_out;
+	struct caller_frame caller = motion->caller;
 	struct source_line line;
 
 	if (step->enters_calls && !is_backward(motion))
@@ -224,24 +224,24 @@ static struct bkt_error *visit_subroutine(struct line_step *step)
 	if (step->enters_calls &&
 	    image_line_at(step->image, motion->here.mapping, motion->here.address, &line))
 		return settle_in_function(step, line);
-	return motion->ops->come_back(motion, way_out);
+	return motion->ops->step_out(motion, caller);
 }
 
 /* True if inlined calls at the PC settle whether the step goes on. */
-static bool meets_inlined_call(struct line_step *step, const struct spot *spot)
+static bool meets_inlined_call(struct line_step *step, const struct line_info *info)
 {
 	if (step->frame_changed)
 		return false;
 
-	if (spot->hidden && same_scope(scope_at(spot, spot->hidden), step->scope)) {
-		const struct inlined_call *call = &spot->calls.items[spot->hidden - 1];
+	if (info->hidden && same_scope(scope_at(info, info->hidden), step->scope)) {
+		const struct inlined_call *call = &info->calls.items[info->hidden - 1];
 		bool is_on_our_line = is_same_line(step, call->call_path, call->call_line);
 
 		step->done = step->enters_calls || !is_on_our_line;
 		step->enters_inlined = step->enters_calls && is_on_our_line;
 		return true;
 	}
-	if (!is_within_scope(spot, spot->hidden + 1, step->scope))
+	if (!is_within_scope(info, info->hidden + 1, step->scope))
 		return false;
 	step->done = step->enters_calls;
 	return true;
@@ -250,29 +250,29 @@ static bool meets_inlined_call(struct line_step *step, const struct spot *spot)
 static struct bkt_error *leave_range(struct line_step *step)
 {
 	struct motion *motion = step->motion;
-	CLEANUP(spot_deinit) struct spot spot = { 0 };
+	CLEANUP(line_info_deinit) struct line_info info = { 0 };
 
-	TRY(read_spot(motion, motion->here, &spot));
-	if (!spot.has_line) {
+	TRY(read_line_info(motion, motion->here, &info));
+	if (!info.has_line) {
 		step->done = true;
 		return NULL;
 	}
-	if (meets_inlined_call(step, &spot))
+	if (meets_inlined_call(step, &info))
 		return NULL;
 
-	bool starts_other_line = motion->here.address == spot.line.start &&
-				 !is_same_line(step, spot.line.path, spot.line.line);
+	bool starts_other_line = motion->here.address == info.line.start &&
+				 !is_same_line(step, info.line.path, info.line.line);
 
-	step->done = starts_other_line && spot.line.is_statement;
-	step->start = spot.line.start;
-	step->end = spot.line.end;
+	step->done = starts_other_line && info.line.is_statement;
+	step->start = info.line.start;
+	step->end = info.line.end;
 
 	/* A line that is no statement is passed over, and must not hide a later start of it. */
-	struct scope scope = scope_at(&spot, spot.hidden);
+	struct scope scope = scope_at(&info, info.hidden);
 	if (step->done ||
 	    (starts_other_line && !step->frame_changed && same_scope(scope, step->scope)))
 		return NULL;
-	adopt_line(step, &spot, 0);
+	adopt_line(step, &info, 0);
 	step->scope = scope;
 	step->line = starts_other_line ? 0 : step->line;
 	return NULL;
@@ -317,16 +317,16 @@ static struct bkt_error *take_function_as_range(struct line_step *step)
 
 static struct bkt_error *begin_line_step(struct line_step *step)
 {
-	CLEANUP(spot_deinit) struct spot spot = { 0 };
+	CLEANUP(line_info_deinit) struct line_info info = { 0 };
 
-	TRY(read_spot(step->motion, step->motion->here, &spot));
-	if (!spot.has_line)
+	TRY(read_line_info(step->motion, step->motion->here, &info));
+	if (!info.has_line)
 		return take_function_as_range(step);
 
-	size_t hidden = MIN(step->motion->target->hidden_inlines, spot.calls.count);
-	adopt_line(step, &spot, hidden);
-	step->start = spot.line.start;
-	step->end = hidden ? MIN(spot.line.end, spot.calls.items[hidden - 1].end) : spot.line.end;
+	size_t hidden = MIN(step->motion->target->hidden_inlines, info.calls.count);
+	adopt_line(step, &info, hidden);
+	step->start = info.line.start;
+	step->end = hidden ? MIN(info.line.end, info.calls.items[hidden - 1].end) : info.line.end;
 	return NULL;
 }
 
@@ -348,15 +348,15 @@ static struct bkt_error *step_line(struct line_step *step)
 /* Leaves the inlined call at ADDRESS that has INDEX others around it, in the present frame. */
 static struct bkt_error *leave_inlined_call(struct motion *motion, uint64_t address, size_t index)
 {
-	CLEANUP(spot_deinit) struct spot spot = { 0 };
+	CLEANUP(line_info_deinit) struct line_info info = { 0 };
 
-	TRY(read_spot(motion, (struct place){ address, motion->here.mapping }, &spot));
+	TRY(read_line_info(motion, (struct code_location){ address, motion->here.mapping }, &info));
 
-	struct scope scope = scope_at(&spot, spot.calls.count - 1 - index);
+	struct scope scope = scope_at(&info, info.calls.count - 1 - index);
 	for (;;) {
-		spot.calls.count = 0;
-		TRY(read_spot(motion, motion->here, &spot));
-		if (!is_within_scope(&spot, 0, scope))
+		info.calls.count = 0;
+		TRY(read_line_info(motion, motion->here, &info));
+		if (!is_within_scope(&info, 0, scope))
 			return NULL;
 		TRY(step_over(motion));
 		if (motion_has_ended(motion) || motion->change != FRAME_KEPT)
@@ -367,10 +367,10 @@ static struct bkt_error *leave_inlined_call(struct motion *motion, uint64_t addr
 static struct bkt_error *finish_real_frame(struct motion *motion, const struct stack *stack,
 					   size_t index)
 {
-	struct return_point way_out;
+	struct caller_frame caller;
 
-	TRY(motion->ops->find_way_out(motion, stack, index, &way_out));
-	return motion->ops->come_back(motion, way_out);
+	TRY(motion->ops->find_caller(motion, stack, index, &caller));
+	return motion->ops->step_out(motion, caller);
 }
 
 static struct bkt_error *finish_frame(struct motion *motion, const struct stack *stack)
@@ -397,7 +397,7 @@ static struct bkt_error *finish_frame(struct motion *motion, const struct stack 
 		TRY(finish_real_frame(motion, stack, innermost - 1));
 	if (motion_has_ended(motion))
 		return NULL;
-	return leave_inlined_call(motion, frames[index].place.address - frames[index].after_call,
+	return leave_inlined_call(motion, frames[index].location.address - frames[index].after_call,
 				  real - index - 1);
 }
 
@@ -444,11 +444,11 @@ static struct bkt_error *perform(struct motion *motion, struct line_step *step)
 
 static struct bkt_error *visible_scope(struct motion *motion, struct scope *ret)
 {
-	CLEANUP(spot_deinit) struct spot spot = { 0 };
+	CLEANUP(line_info_deinit) struct line_info info = { 0 };
 
-	TRY(read_spot(motion, motion->here, &spot));
-	*ret = scope_at(&spot, has_inlined_frames(motion) ? motion->target->hidden_inlines
-							  : spot.calls.count);
+	TRY(read_line_info(motion, motion->here, &info));
+	*ret = scope_at(&info, has_inlined_frames(motion) ? motion->target->hidden_inlines
+							  : info.calls.count);
 	return NULL;
 }
 

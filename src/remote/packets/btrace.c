@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-#include "src/remote/blocks.h"
+#include "src/remote/packets/btrace_block.h"
 
 enum {
 	BTS_RECORD_SIZE = 24,
@@ -66,7 +66,7 @@ struct bkt_error *remote_thread_history(struct remote_thread *thread, struct his
 }
 
 /* Asks for all that the client may be shown, however much that is. */
-static struct bkt_error *make_query(struct remote_thread *thread, struct block_query *ret)
+static struct bkt_error *make_query(struct remote_thread *thread, struct btrace_query *ret)
 {
 	const struct thread_trace *trace = &thread->trace;
 	struct inferior *inferior = thread->inferior;
@@ -78,7 +78,7 @@ static struct bkt_error *make_query(struct remote_thread *thread, struct block_q
 	TRY(remote_thread_registers(thread, &registers));
 
 	struct history_stats stats = history_stats(history);
-	*ret = (struct block_query){
+	*ret = (struct btrace_query){
 		.inferior = inferior,
 		.history = history,
 		.first = stats.first,
@@ -97,7 +97,7 @@ static struct bkt_error *make_query(struct remote_thread *thread, struct block_q
 	return NULL;
 }
 
-static void note_shown(struct remote_thread *thread, const struct block_query *query,
+static void note_shown(struct remote_thread *thread, const struct btrace_query *query,
 		       uint64_t first)
 {
 	thread->trace.resend_from = 0;
@@ -117,7 +117,7 @@ static void note_shown(struct remote_thread *thread, const struct block_query *q
  */
 static struct bkt_error *note_start(struct remote_thread *thread, bool was_off)
 {
-	struct block_query query;
+	struct btrace_query query;
 
 	if (remote_thread_is_running(thread))
 		return NULL;
@@ -217,22 +217,22 @@ struct bkt_error *document_btrace_configuration(struct server *server, struct re
 	return NULL;
 }
 
-static void block_list_deinit(struct block_list *list)
+static void btrace_block_list_deinit(struct btrace_block_list *list)
 {
 	vector_deinit(&list->blocks);
 }
 
-static struct bkt_error *collect_all(struct remote_thread *thread, struct block_query *query,
-				     struct block_list *list)
+static struct bkt_error *collect_all(struct remote_thread *thread, struct btrace_query *query,
+				     struct btrace_block_list *list)
 {
 	if (thread->trace.resend_from)
 		query->first = MAX(query->first, thread->trace.resend_from);
 	else if (!thread->trace.window_first)
 		query->limit = buffer_size(thread) / BTS_RECORD_SIZE;
-	return blocks_collect(query, list);
+	return btrace_collect_blocks(query, list);
 }
 
-static bool is_up_to_date(const struct remote_thread *thread, const struct block_query *query)
+static bool is_up_to_date(const struct remote_thread *thread, const struct btrace_query *query)
 {
 	const struct shown_history *shown = &thread->trace.shown;
 
@@ -242,15 +242,16 @@ static bool is_up_to_date(const struct remote_thread *thread, const struct block
 }
 
 /* Sets *STITCHES if LIST, which then has a block, continues what the client holds. */
-static struct bkt_error *collect_delta(struct remote_thread *thread, struct block_query query,
-				       struct block_list *list, bool *stitches)
+static struct bkt_error *collect_delta(struct remote_thread *thread, struct btrace_query query,
+				       struct btrace_block_list *list, bool *stitches)
 {
 	const struct shown_history *shown = &thread->trace.shown;
 
 	*stitches = query.has_pc && is_up_to_date(thread, &query);
 	thread->trace.resend_from = 0;
 	if (*stitches)
-		return vector_push(&list->blocks, (struct block){ query.pc, query.pc, query.end });
+		return vector_push(&list->blocks,
+				   (struct btrace_block){ query.pc, query.pc, query.end });
 	if (!shown->is_known || shown->is_window || thread->trace.window_first ||
 	    shown->generation != history_stats(query.history).generation ||
 	    shown->end < query.first)
@@ -258,7 +259,7 @@ static struct bkt_error *collect_delta(struct remote_thread *thread, struct bloc
 
 	query.first = shown->end;
 	query.limit = buffer_size(thread) / BTS_RECORD_SIZE + 1;
-	TRY(blocks_collect(&query, list));
+	TRY(btrace_collect_blocks(&query, list));
 	if (list->is_cut || !list->blocks.count)
 		return NULL;
 
@@ -266,16 +267,16 @@ static struct bkt_error *collect_delta(struct remote_thread *thread, struct bloc
 	 * GDB takes it that the instruction at its last PC ran next. After a signal or a call by
 	 * the debugger that is false, so it must read everything again, under the same numbers.
 	 */
-	const struct block *oldest = &list->blocks.items[0];
-	*stitches = oldest->begin == shown->pc && !block_is_gap(oldest);
+	const struct btrace_block *oldest = &list->blocks.items[0];
+	*stitches = oldest->begin == shown->pc && !btrace_block_is_gap(oldest);
 	thread->trace.resend_from = *stitches ? 0 : shown->first;
 	return NULL;
 }
 
 struct bkt_error *remote_thread_view(struct remote_thread *thread, uint64_t *first, uint64_t *end)
 {
-	CLEANUP(block_list_deinit) struct block_list list = { 0 };
-	struct block_query query;
+	CLEANUP(btrace_block_list_deinit) struct btrace_block_list list = { 0 };
+	struct btrace_query query;
 
 	TRY(make_query(thread, &query));
 	*end = query.end;
@@ -294,7 +295,7 @@ struct bkt_error *remote_thread_view(struct remote_thread *thread, uint64_t *fir
 	return NULL;
 }
 
-static void write_blocks(FILE *xml, const struct block_list *list)
+static void write_blocks(FILE *xml, const struct btrace_block_list *list)
 {
 	fputs("<!DOCTYPE btrace SYSTEM \"btrace.dtd\">\n<btrace version=\"1.0\">\n", xml);
 	for (size_t i = list->blocks.count; i-- > 0;)
@@ -305,9 +306,9 @@ static void write_blocks(FILE *xml, const struct block_list *list)
 
 struct bkt_error *document_btrace(struct server *server, struct request *annex)
 {
-	CLEANUP(block_list_deinit) struct block_list list = { 0 };
+	CLEANUP(btrace_block_list_deinit) struct btrace_block_list list = { 0 };
 	struct remote_thread *thread;
-	struct block_query query;
+	struct btrace_query query;
 
 	TRY(need_traced_thread(server, &thread));
 	TRY(make_query(thread, &query));

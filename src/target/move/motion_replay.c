@@ -1,5 +1,5 @@
 /* Moving through a history. Only the PC moves, and gaps are stepped over. */
-#include "src/target/motion.h"
+#include "src/target/move/motion.h"
 
 enum {
 	STEPS_BETWEEN_CHECKS = 4096,
@@ -23,7 +23,7 @@ static struct bkt_error *load_position(struct motion *motion)
 	struct entry entry;
 
 	TRY(target_known_entry(&known, &entry));
-	motion->here = (struct place){ entry.address, entry.mapping };
+	motion->here = (struct code_location){ entry.address, entry.mapping };
 	motion->level = entry.level;
 	return NULL;
 }
@@ -80,7 +80,7 @@ static struct bkt_error *classify_step(struct motion *motion, int64_t old_level)
 		motion->change = FRAME_ENTERED;
 	else
 		motion->change = FRAME_CHANGED;
-	motion->way_out.level = old_level;
+	motion->caller.level = old_level;
 	return NULL;
 }
 
@@ -100,7 +100,7 @@ static struct bkt_error *replay_step(struct motion *motion)
 		motion->cursor.number += motion->move.direction;
 		TRY(cursor_read(motion->cursor, &entry));
 	}
-	motion->here = (struct place){ entry.address, entry.mapping };
+	motion->here = (struct code_location){ entry.address, entry.mapping };
 	motion->level = entry.level;
 	motion_arrive(motion, motion->here);
 	return classify_step(motion, old_level);
@@ -136,12 +136,12 @@ static struct bkt_error *replay_proceed(struct motion *motion)
 	return motion_has_ended(motion) ? NULL : run_out_of_history(motion);
 }
 
-static struct bkt_error *replay_come_back(struct motion *motion, struct return_point point)
+static struct bkt_error *replay_step_out(struct motion *motion, struct caller_frame caller)
 {
 	struct cursor goal = motion->cursor;
 	bool found;
 
-	TRY(cursor_find_level(&goal, motion->move.direction, far_end(motion), point.level,
+	TRY(cursor_find_level(&goal, motion->move.direction, far_end(motion), caller.level,
 			      motion->target->observer, &found));
 	if (!found)
 		return replay_proceed(motion);
@@ -149,7 +149,7 @@ static struct bkt_error *replay_come_back(struct motion *motion, struct return_p
 	if (motion_has_ended(motion))
 		return NULL;
 	TRY(load_position(motion));
-	motion->change = motion->level == point.level ? FRAME_KEPT : FRAME_CHANGED;
+	motion->change = motion->level == caller.level ? FRAME_KEPT : FRAME_CHANGED;
 	return NULL;
 }
 
@@ -173,14 +173,14 @@ static struct bkt_error *recorded_depth(struct motion *motion, size_t unwound_de
 	return error;
 }
 
-static struct bkt_error *replay_find_way_out(struct motion *motion, const struct stack *stack,
-					     size_t index, struct return_point *ret)
+static struct bkt_error *replay_find_caller(struct motion *motion, const struct stack *stack,
+					    size_t index, struct caller_frame *ret)
 {
 	size_t depth = stack->frames.items[index].depth;
 
 	if (!stack->from_history)
 		TRY(recorded_depth(motion, depth, &depth));
-	if (!stack->went_astray) {
+	if (!stack->returned_badly) {
 		ret->level = motion->level - (int64_t)depth - 1;
 		return NULL;
 	}
@@ -221,7 +221,7 @@ const struct motion_ops replay_motion = {
 	.begin = replay_begin,
 	.end = replay_end,
 	.step = replay_step,
-	.come_back = replay_come_back,
+	.step_out = replay_step_out,
 	.proceed = replay_proceed,
-	.find_way_out = replay_find_way_out,
+	.find_caller = replay_find_caller,
 };

@@ -1,5 +1,5 @@
 /* Moving a live process. All threads run while one is moved, and any of them can end the move. */
-#include "src/target/motion.h"
+#include "src/target/move/motion.h"
 
 #include "src/process/procfs.h"
 
@@ -30,7 +30,7 @@ static uint64_t selected_sp(struct target *target)
 }
 
 static struct bkt_error *locate(struct target *target, struct live_thread *thread,
-				struct place *ret)
+				struct code_location *ret)
 {
 	ret->address = live_pc(target->live, thread);
 	if (!space_find(&target->trace->space, ret->address))
@@ -138,16 +138,16 @@ static struct bkt_error *follow_exec(struct motion *motion, const struct live_ev
 	return follow_new_code(target);
 }
 
-/* THREAD has come to a new PC, which is left in *PLACE. */
+/* THREAD has come to a new PC, which is left in *LOCATION. */
 static struct bkt_error *check_breakpoints(struct motion *motion, uint32_t thread,
-					   struct place *place)
+					   struct code_location *location)
 {
 	struct target *target = motion->target;
 
-	TRY(locate(target, live_find_thread(target->live, thread), place));
-	if (motion_arrive(motion, *place))
+	TRY(locate(target, live_find_thread(target->live, thread), location));
+	if (motion_arrive(motion, *location))
 		target->thread = thread;
-	else if (breakpoints_is_loader(&target->breakpoints, *place))
+	else if (breakpoints_is_loader(&target->breakpoints, *location))
 		TRY(follow_new_code(target));
 	return NULL;
 }
@@ -179,7 +179,7 @@ static struct bkt_error *handle_event(struct motion *motion, const struct live_e
 {
 	struct target *target = motion->target;
 	bool is_selected = event->thread_id == target->thread;
-	struct place place;
+	struct code_location location;
 
 	switch (event->kind) {
 	case LIVE_STEPPED:
@@ -189,7 +189,7 @@ static struct bkt_error *handle_event(struct motion *motion, const struct live_e
 		return check_breakpoints(motion, event->thread_id, &motion->here);
 	case LIVE_BREAKPOINT:
 		return check_breakpoints(motion, event->thread_id,
-					 is_selected ? &motion->here : &place);
+					 is_selected ? &motion->here : &location);
 	case LIVE_SIGNAL:
 		return take_signal(motion, event);
 	case LIVE_EXEC:
@@ -269,13 +269,13 @@ static struct bkt_error *live_step(struct motion *motion)
 	int signal = (int)hash_map_get(&target->pending_signals, target->thread);
 	enum live_event_kind kind;
 
-	motion->way_out = (struct return_point){ .address = motion->here.address + insn.size,
-						 .sp = selected_sp(target) };
+	motion->caller = (struct caller_frame){ .address = motion->here.address + insn.size,
+						.sp = selected_sp(target) };
 	TRY(run(motion, RESUME_STEP, &kind));
 	if (kind == LIVE_EXEC)
 		return live_proceed(motion);
 
-	bool is_next = motion->here.address == motion->way_out.address;
+	bool is_next = motion->here.address == motion->caller.address;
 	bool is_call = insn.kind == INSN_CALL || insn.kind == INSN_CALL_INDIRECT;
 	bool may_be_handler = signal && target->signals[signal].pass && !is_next;
 	if (may_be_handler || insn.kind == INSN_RETURN)
@@ -285,16 +285,15 @@ static struct bkt_error *live_step(struct motion *motion)
 	return NULL;
 }
 
-static struct bkt_error *add_escape_traps(struct target *target, enum landmark landmark,
+static struct bkt_error *add_escape_traps(struct target *target, enum internal_breakpoint which,
 					  enum escape escape, trap_vector *traps)
 {
 	const site_vector *sites;
 
-	TRY(breakpoints_find_landmark(&target->breakpoints, target->trace->image, landmark,
-				      &sites));
+	TRY(breakpoints_find_internal(&target->breakpoints, target->trace->image, which, &sites));
 	vector_for_each(site, sites) {
 		if (site_is_loaded(site, &target->trace->space))
-			TRY(vector_push(traps, (struct trap){ site->place.address, escape }));
+			TRY(vector_push(traps, (struct trap){ site->location.address, escape }));
 	}
 	return NULL;
 }
@@ -303,9 +302,9 @@ static struct bkt_error *list_traps(struct target *target, uint64_t address, tra
 {
 	TRY(live_update_space(target->live));
 	TRY(vector_push(traps, (struct trap){ address }));
-	TRY(add_escape_traps(target, LANDMARK_CATCH, ESCAPE_CATCH, traps));
-	TRY(add_escape_traps(target, LANDMARK_LONGJMP, ESCAPE_LONGJMP, traps));
-	return add_escape_traps(target, LANDMARK_CHECKED_LONGJMP, ESCAPE_LONGJMP, traps);
+	TRY(add_escape_traps(target, INTERNAL_CATCH, ESCAPE_CATCH, traps));
+	TRY(add_escape_traps(target, INTERNAL_LONGJMP, ESCAPE_LONGJMP, traps));
+	return add_escape_traps(target, INTERNAL_CHECKED_LONGJMP, ESCAPE_LONGJMP, traps);
 }
 
 /* Runs until the selected thread is at one of TRAPS, or as run() does. */
@@ -349,37 +348,37 @@ static struct bkt_error *step_through_longjmp(struct motion *motion)
 	return NULL;
 }
 
-/* At a trap: sees whether the thread is out, or finds the POINT at which it will be. */
+/* At a trap: sees whether the thread is out, or finds the CALLER at which it will be. */
 static struct bkt_error *examine_trap(struct motion *motion, enum escape escape,
-				      struct return_point *point, bool *is_out)
+				      struct caller_frame *caller, bool *is_out)
 {
 	struct target *target = motion->target;
-	struct return_point catcher = { 0 };
+	struct caller_frame catcher = { 0 };
 
 	if (escape == ESCAPE_LONGJMP)
 		TRY(step_through_longjmp(motion));
 	if (motion_has_ended(motion))
 		return NULL;
 	if (escape != ESCAPE_CATCH)
-		*is_out = selected_sp(target) >= point->sp;
+		*is_out = selected_sp(target) >= caller->sp;
 	else if (stack_caller(target, target_live_thread(target), &catcher.address, &catcher.sp) &&
-		 catcher.sp >= point->sp)
-		*point = catcher;
+		 catcher.sp >= caller->sp)
+		*caller = catcher;
 	return NULL;
 }
 
-static struct bkt_error *live_come_back(struct motion *motion, struct return_point point)
+static struct bkt_error *live_step_out(struct motion *motion, struct caller_frame caller)
 {
 	AUTO_VECTOR trap_vector traps = { 0 };
-	uint64_t caller_sp = point.sp;
+	uint64_t caller_sp = caller.sp;
 	bool is_out = false;
 
-	TRY(list_traps(motion->target, point.address, &traps));
+	TRY(list_traps(motion->target, caller.address, &traps));
 	while (!is_out) {
 		enum live_event_kind kind = LIVE_NOTHING;
 		enum escape escape = ESCAPE_NONE;
 
-		traps.items[0].address = point.address;
+		traps.items[0].address = caller.address;
 		TRY(run_to_traps(motion, &traps, &kind));
 		if (kind != LIVE_BREAKPOINT || motion_has_ended(motion) ||
 		    !target_live_thread(motion->target))
@@ -388,21 +387,21 @@ static struct bkt_error *live_come_back(struct motion *motion, struct return_poi
 			if (trap->address == motion->here.address)
 				escape = trap->escape;
 		}
-		TRY(examine_trap(motion, escape, &point, &is_out));
+		TRY(examine_trap(motion, escape, &caller, &is_out));
 	}
 	motion->change = selected_sp(motion->target) == caller_sp ? FRAME_KEPT : FRAME_CHANGED;
 	return NULL;
 }
 
-static struct bkt_error *live_find_way_out(struct motion *motion, const struct stack *stack,
-					   size_t index, struct return_point *ret)
+static struct bkt_error *live_find_caller(struct motion *motion, const struct stack *stack,
+					  size_t index, struct caller_frame *ret)
 {
 	const struct stack_frame *caller = &stack->frames.items[index + 1];
 
 	if (stack->from_history)
 		return error_new(BKT_ERROR_INVALID,
 				 "The stack is damaged: there is no caller to return to.");
-	*ret = (struct return_point){ .address = caller->place.address, .sp = caller->sp };
+	*ret = (struct caller_frame){ .address = caller->location.address, .sp = caller->sp };
 	return NULL;
 }
 
@@ -410,7 +409,7 @@ const struct motion_ops live_motion = {
 	.begin = live_begin,
 	.end = live_end,
 	.step = live_step,
-	.come_back = live_come_back,
+	.step_out = live_step_out,
 	.proceed = live_proceed,
-	.find_way_out = live_find_way_out,
+	.find_caller = live_find_caller,
 };

@@ -1,17 +1,17 @@
 /* A history as GDB takes it: blocks of straight-line code, as in a Branch Trace Store. */
-#ifndef BACKTRAIL_REMOTE_BLOCKS_H
-#define BACKTRAIL_REMOTE_BLOCKS_H
+#ifndef BACKTRAIL_REMOTE_PACKETS_BTRACE_BLOCK_H
+#define BACKTRAIL_REMOTE_PACKETS_BTRACE_BLOCK_H
 
 #include "src/remote/inferior.h"
 
 /* END is the address of the last instruction. GDB shows a gap where that is below BEGIN. */
-struct block {
+struct btrace_block {
 	uint64_t begin;
 	uint64_t end;
 	uint64_t number; /* Of the first instruction. */
 };
 
-struct block_query {
+struct btrace_query {
 	struct inferior *inferior;
 	struct history *history;
 	uint64_t first;
@@ -22,16 +22,16 @@ struct block_query {
 	uint64_t limit; /* Only so many of the newest blocks. */
 };
 
-struct block_list {
-	VECTOR(struct block) blocks; /* Oldest first. */
-	bool is_cut;                 /* By the limit, or by an exec. */
+struct btrace_block_list {
+	VECTOR(struct btrace_block) blocks; /* Oldest first. */
+	bool is_cut;                        /* By the limit, or by an exec. */
 };
 
 /* The caller frees RET's blocks, even after a failure. */
-MUST_CHECK struct bkt_error *blocks_collect(const struct block_query *query,
-					    struct block_list *ret);
+MUST_CHECK struct bkt_error *btrace_collect_blocks(const struct btrace_query *query,
+						   struct btrace_block_list *ret);
 
-static inline bool block_is_gap(const struct block *block)
+static inline bool btrace_block_is_gap(const struct btrace_block *block)
 {
 	return block->end < block->begin;
 }

@@ -1,6 +1,6 @@
 /* The selected thread's frames: unwound from its stack, or taken from its call history. */
-#ifndef BACKTRAIL_TARGET_STACK_H
-#define BACKTRAIL_TARGET_STACK_H
+#ifndef BACKTRAIL_TARGET_STATE_STACK_H
+#define BACKTRAIL_TARGET_STATE_STACK_H
 
 #include "src/target/target.h"
 
@@ -13,7 +13,7 @@ enum stack_frame_kind {
 
 struct stack_frame {
 	enum stack_frame_kind kind;
-	struct place place; /* The PC, which in a caller is the return address. */
+	struct code_location location; /* The PC, which in a caller is the return address. */
 	bool after_call;
 	function_id function;
 	const char *name;
@@ -39,7 +39,7 @@ struct stack {
 	uint64_t bad_address;
 	bool from_history;
 	bool replaces_damaged;     /* The thread is live, but its own stack made no sense. */
-	bool went_astray;          /* Frame 1 did not call frame 0: it returned there by mistake. */
+	bool returned_badly;       /* Frame 1 did not call frame 0: it returned there by mistake. */
 	bool followed_bad_pointer; /* Frame 1 called or jumped to frame 0, where no code is. */
 };
 

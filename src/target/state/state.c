@@ -31,7 +31,7 @@ static struct bkt_error *recorded_entry(struct target *target, struct entry *ret
 	return target_known_entry(&cursor, ret);
 }
 
-struct bkt_error *target_place(struct target *target, struct place *ret)
+struct bkt_error *target_code_location(struct target *target, struct code_location *ret)
 {
 	struct live_thread *thread = present_thread(target);
 	struct entry entry = { 0 };
@@ -43,7 +43,7 @@ struct bkt_error *target_place(struct target *target, struct place *ret)
 		return NULL;
 	}
 	TRY(recorded_entry(target, &entry));
-	*ret = (struct place){ entry.address, entry.mapping };
+	*ret = (struct code_location){ entry.address, entry.mapping };
 	return NULL;
 }
 
@@ -59,7 +59,7 @@ enum isa target_isa(struct target *target)
 struct bkt_error *target_registers(struct target *target, struct registers *ret)
 {
 	struct live_thread *thread = present_thread(target);
-	struct place place;
+	struct code_location location;
 
 	*ret = (struct registers){ 0 };
 	if (thread) {
@@ -75,8 +75,8 @@ struct bkt_error *target_registers(struct target *target, struct registers *ret)
 		*ret = record->registers;
 	if (ret->known >> pc & 1)
 		return NULL;
-	TRY(target_place(target, &place));
-	ret->values[pc] = place.address;
+	TRY(target_code_location(target, &location));
+	ret->values[pc] = location.address;
 	ret->known |= (uint64_t)1 << pc;
 	return NULL;
 }
@@ -121,12 +121,12 @@ mapping_id target_unloaded_mapping_at(const struct target *target, uint64_t addr
 
 mapping_id target_mapping_at(struct target *target, uint64_t address)
 {
-	struct place place = { 0 };
+	struct code_location location = { 0 };
 
-	error_free(target_place(target, &place));
-	if (place.mapping && place.address == address)
-		return place.mapping;
-	return target_mapping_from(target, place.mapping, address);
+	error_free(target_code_location(target, &location));
+	if (location.mapping && location.address == address)
+		return location.mapping;
+	return target_mapping_from(target, location.mapping, address);
 }
 
 bool target_memory_is_past(const struct target *target)
@@ -137,10 +137,10 @@ bool target_memory_is_past(const struct target *target)
 }
 
 /* A saved trace has only the code that ran. Generated code may have had several versions. */
-static size_t read_recorded_code(const struct trace *trace, struct place place, uint8_t *buffer,
-				 size_t size, uint64_t *next)
+static size_t read_recorded_code(const struct trace *trace, struct code_location location,
+				 uint8_t *buffer, size_t size, uint64_t *next)
 {
-	const struct module *module = image_mapping(trace->image, place.mapping).module;
+	const struct module *module = image_mapping(trace->image, location.mapping).module;
 	size_t done = 0;
 
 	*next = UINT64_MAX;
@@ -151,14 +151,14 @@ static size_t read_recorded_code(const struct trace *trace, struct place place, 
 			continue;
 
 		struct run run = run_table_run(trace->runs, id);
-		uint64_t offset = place.address - run.address;
+		uint64_t offset = location.address - run.address;
 		size_t length = 0;
 
-		if (run.mapping != place.mapping)
+		if (run.mapping != location.mapping)
 			continue;
-		if (run.address > place.address)
+		if (run.address > location.address)
 			*next = MIN(*next, run.address);
-		for (uint32_t i = 0; run.address <= place.address && i < run.count; i++)
+		for (uint32_t i = 0; run.address <= location.address && i < run.count; i++)
 			length += run.sizes[i];
 		if (offset < length && MIN(length - offset, size) > done) {
 			done = MIN(length - offset, size);
@@ -170,10 +170,10 @@ static size_t read_recorded_code(const struct trace *trace, struct place place, 
 
 uint64_t target_next_recorded_code(struct target *target, uint64_t address)
 {
-	struct place place = { address, target_mapping_at(target, address) };
+	struct code_location location = { address, target_mapping_at(target, address) };
 	uint64_t next;
 
-	read_recorded_code(target->trace, place, NULL, 0, &next);
+	read_recorded_code(target->trace, location, NULL, 0, &next);
 	return next;
 }
 
@@ -190,8 +190,8 @@ static size_t read_past_memory(struct target *target, uint64_t address, uint8_t 
 		fixed++;
 	size_t done = image_read(image, mapping, address, buffer, fixed);
 	if (!done && target->is_saved)
-		done = read_recorded_code(target->trace, (struct place){ address, mapping }, buffer,
-					  size, &next);
+		done = read_recorded_code(target->trace, (struct code_location){ address, mapping },
+					  buffer, size, &next);
 
 	/* The history knows the instruction itself, even in code that is gone or has changed. */
 	error_free(recorded_entry(target, &entry));
@@ -222,14 +222,15 @@ size_t target_read_memory(struct target *target, uint64_t address, void *buffer,
 struct bkt_error *target_hide_inlines(struct target *target)
 {
 	AUTO_VECTOR inlined_call_vector calls = { 0 };
-	struct place place = { 0 };
+	struct code_location location = { 0 };
 
 	target->hidden_inlines = 0;
-	error_free(target_place(target, &place));
-	if (place.mapping)
-		TRY(image_inlined_at(target->trace->image, place.mapping, place.address, &calls));
+	error_free(target_code_location(target, &location));
+	if (location.mapping)
+		TRY(image_inlined_at(target->trace->image, location.mapping, location.address,
+				     &calls));
 	vector_for_each(call, &calls) {
-		if (call->entry != place.address && call->start != place.address)
+		if (call->entry != location.address && call->start != location.address)
 			break;
 		target->hidden_inlines++;
 	}

@@ -1,10 +1,10 @@
 /* Places in the code as people name them, and the addresses that they stand for. */
-#ifndef BACKTRAIL_TARGET_LOCATION_H
-#define BACKTRAIL_TARGET_LOCATION_H
+#ifndef BACKTRAIL_TARGET_BREAKPOINTS_LOCATION_H
+#define BACKTRAIL_TARGET_BREAKPOINTS_LOCATION_H
 
 #include "replay/image/lookup.h"
 
-struct place {
+struct code_location {
 	uint64_t address;
 	mapping_id mapping;
 };
@@ -16,7 +16,7 @@ enum location_kind {
 	LOCATION_ADDRESS,
 };
 
-struct location {
+struct location_spec {
 	enum location_kind kind;
 	char *name;
 	char *file;
@@ -25,7 +25,7 @@ struct location {
 };
 
 struct site {
-	struct place place; /* A mapping of 0 matches any. */
+	struct code_location location; /* A mapping of 0 matches any. */
 	enum symbol_kind kind;
 	uint32_t line;  /* For LOCATION_LINE. */
 	uint64_t entry; /* The symbol's own address, or 0. */
@@ -41,24 +41,24 @@ struct location_search {
 	bool has_file;
 };
 
-void location_deinit(struct location *location);
+void location_spec_deinit(struct location_spec *spec);
 void location_search_deinit(struct location_search *search);
 
 /* Looks in the mappings that SEARCH has not seen yet. */
-MUST_CHECK struct bkt_error *location_search(struct image *image, const struct location *location,
+MUST_CHECK struct bkt_error *location_search(struct image *image, const struct location_spec *spec,
 					     struct location_search *search);
 
 /* Why SEARCH has found nothing: BKT_ERROR_NOT_FOUND if code that loads later could help. */
-MUST_CHECK struct bkt_error *location_not_found(const struct location *location,
+MUST_CHECK struct bkt_error *location_not_found(const struct location_spec *spec,
 						const struct location_search *search);
 
-/* The first of SITES that is at PLACE, or NULL. */
-const struct site *sites_find(const site_vector *sites, struct place place);
+/* The first of SITES that is at LOCATION, or NULL. */
+const struct site *sites_find(const site_vector *sites, struct code_location location);
 
-static inline bool site_is_at(const struct site *site, struct place place)
+static inline bool site_is_at(const struct site *site, struct code_location location)
 {
-	return site->place.address == place.address &&
-	       (!site->place.mapping || site->place.mapping == place.mapping);
+	return site->location.address == location.address &&
+	       (!site->location.mapping || site->location.mapping == location.mapping);
 }
 
 #endif

@@ -1,11 +1,11 @@
-#include "src/target/breakpoint.h"
+#include "src/target/breakpoints/breakpoint.h"
 
 #include "src/target/target.h"
 
 void breakpoint_deinit(struct breakpoint *breakpoint)
 {
 	free(breakpoint->text);
-	location_deinit(&breakpoint->location);
+	location_spec_deinit(&breakpoint->spec);
 	location_search_deinit(&breakpoint->search);
 }
 
@@ -49,47 +49,47 @@ void breakpoints_forget_sites(struct breakpoint_table *table)
 		location_search_deinit(&breakpoint->search);
 		breakpoint->hits = 0;
 	}
-	for (size_t i = 0; i < LANDMARK_COUNT; i++)
-		location_search_deinit(&table->landmarks[i]);
+	for (size_t i = 0; i < INTERNAL_COUNT; i++)
+		location_search_deinit(&table->internal[i]);
 	hash_map_deinit(&table->inserted);
 }
 
 struct bkt_error *breakpoints_resolve(struct breakpoint_table *table, struct image *image)
 {
 	vector_for_each(breakpoint, &table->list)
-		TRY(location_search(image, &breakpoint->location, &breakpoint->search));
+		TRY(location_search(image, &breakpoint->spec, &breakpoint->search));
 	return NULL;
 }
 
-struct bkt_error *breakpoints_find_landmark(struct breakpoint_table *table, struct image *image,
-					    enum landmark landmark, const site_vector **ret)
+struct bkt_error *breakpoints_find_internal(struct breakpoint_table *table, struct image *image,
+					    enum internal_breakpoint which, const site_vector **ret)
 {
 	static const char *const names[] = {
-		[LANDMARK_LOADER] = "_dl_debug_state",
-		[LANDMARK_CATCH] = "__cxa_begin_catch",
-		[LANDMARK_LONGJMP] = "longjmp",
-		[LANDMARK_CHECKED_LONGJMP] = "__longjmp_chk",
+		[INTERNAL_LOADER] = "_dl_debug_state",
+		[INTERNAL_CATCH] = "__cxa_begin_catch",
+		[INTERNAL_LONGJMP] = "longjmp",
+		[INTERNAL_CHECKED_LONGJMP] = "__longjmp_chk",
 	};
-	struct location location = { LOCATION_SYMBOL, (char *)names[landmark] };
+	struct location_spec spec = { LOCATION_SYMBOL, (char *)names[which] };
 
-	*ret = &table->landmarks[landmark].sites;
-	return location_search(image, &location, &table->landmarks[landmark]);
+	*ret = &table->internal[which].sites;
+	return location_search(image, &spec, &table->internal[which]);
 }
 
 bool site_is_loaded(const struct site *site, const struct space *space)
 {
-	uint64_t address = site->place.address;
+	uint64_t address = site->location.address;
 	const struct space_range *range = space_find(space, address);
 
 	return range && range->executable &&
-	       site_is_at(site, (struct place){ address, range->mapping });
+	       site_is_at(site, (struct code_location){ address, range->mapping });
 }
 
 static struct bkt_error *want_sites(const struct space *space, const site_vector *sites,
 				    struct hash_map *wanted)
 {
 	vector_for_each(site, sites) {
-		uint64_t address = site->place.address;
+		uint64_t address = site->location.address;
 
 		if (site_is_loaded(site, space))
 			TRY(hash_map_put(wanted, address,
@@ -112,7 +112,7 @@ static struct bkt_error *list_wanted(struct breakpoint_table *table, struct trac
 	}
 	if (!any)
 		return NULL;
-	TRY(breakpoints_find_landmark(table, trace->image, LANDMARK_LOADER, &loader));
+	TRY(breakpoints_find_internal(table, trace->image, INTERNAL_LOADER, &loader));
 	return want_sites(&trace->space, loader, wanted);
 }
 
@@ -143,19 +143,20 @@ struct bkt_error *breakpoints_insert(struct target *target)
 	return NULL;
 }
 
-bool breakpoints_is_loader(const struct breakpoint_table *table, struct place place)
+bool breakpoints_is_loader(const struct breakpoint_table *table, struct code_location location)
 {
-	return sites_find(&table->landmarks[LANDMARK_LOADER].sites, place);
+	return sites_find(&table->internal[INTERNAL_LOADER].sites, location);
 }
 
-struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table, struct place place)
+struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table,
+					 struct code_location location)
 {
 	struct breakpoint_hit hit = { 0 };
 
 	/* Backwards, so that the lowest number is reported and deleting is safe. */
 	for (size_t i = table->list.count; i-- > 0;) {
 		struct breakpoint *breakpoint = &table->list.items[i];
-		const struct site *site = sites_find(&breakpoint->search.sites, place);
+		const struct site *site = sites_find(&breakpoint->search.sites, location);
 
 		if (!breakpoint->enabled || !site)
 			continue;
@@ -178,10 +179,10 @@ struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table, struct 
 struct bkt_error *sites_ranges(const site_vector *sites, code_range_vector *ranges)
 {
 	vector_for_each(site, sites) {
-		struct place place = site->place;
+		struct code_location location = site->location;
 
-		TRY(vector_push(ranges, (struct code_range){ place.address, place.address + 1,
-							     place.mapping }));
+		TRY(vector_push(ranges, (struct code_range){ location.address, location.address + 1,
+							     location.mapping }));
 	}
 	return NULL;
 }

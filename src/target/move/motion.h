@@ -1,9 +1,9 @@
 /* One move in progress. Stepping is written once, over what a process and a history can both do. */
-#ifndef BACKTRAIL_TARGET_MOTION_H
-#define BACKTRAIL_TARGET_MOTION_H
+#ifndef BACKTRAIL_TARGET_MOVE_MOTION_H
+#define BACKTRAIL_TARGET_MOVE_MOTION_H
 
-#include "src/target/move.h"
-#include "src/target/stack.h"
+#include "src/target/move/move.h"
+#include "src/target/state/stack.h"
 
 enum frame_change {
 	FRAME_KEPT,
@@ -12,7 +12,7 @@ enum frame_change {
 };
 
 /* The way out of a subroutine. */
-struct return_point {
+struct caller_frame {
 	int64_t level;    /* In a history. */
 	uint64_t address; /* In a process. */
 	uint64_t sp;
@@ -25,9 +25,9 @@ struct motion {
 	struct move_result *result;
 
 	/* Each operation updates these. */
-	struct place here;
+	struct code_location here;
 	enum frame_change change;
-	struct return_point way_out; /* After FRAME_ENTERED. */
+	struct caller_frame caller; /* After FRAME_ENTERED. */
 
 	struct cursor cursor; /* For a history. */
 	int64_t level;
@@ -39,11 +39,11 @@ struct motion_ops {
 	struct bkt_error *(*begin)(struct motion *motion);
 	struct bkt_error *(*end)(struct motion *motion);
 	struct bkt_error *(*step)(struct motion *motion);
-	struct bkt_error *(*come_back)(struct motion *motion, struct return_point point);
+	struct bkt_error *(*step_out)(struct motion *motion, struct caller_frame caller);
 	struct bkt_error *(*proceed)(struct motion *motion);
 	/* The way out of frame INDEX of STACK, which has a caller. */
-	struct bkt_error *(*find_way_out)(struct motion *motion, const struct stack *stack,
-					  size_t index, struct return_point *ret);
+	struct bkt_error *(*find_caller)(struct motion *motion, const struct stack *stack,
+					 size_t index, struct caller_frame *ret);
 };
 
 extern const struct motion_ops live_motion;
@@ -54,7 +54,7 @@ static inline bool motion_has_ended(const struct motion *motion)
 	return motion->result->end != MOVE_DONE;
 }
 
-/* Ends the motion if a breakpoint at PLACE asks for that, and says whether it did. */
-bool motion_arrive(struct motion *motion, struct place place);
+/* Ends the motion if a breakpoint at LOCATION asks for that, and says whether it did. */
+bool motion_arrive(struct motion *motion, struct code_location location);
 
 #endif

@@ -1,18 +1,18 @@
 /* The user's breakpoints. They stop a live process and a replay alike. */
-#ifndef BACKTRAIL_TARGET_BREAKPOINT_H
-#define BACKTRAIL_TARGET_BREAKPOINT_H
+#ifndef BACKTRAIL_TARGET_BREAKPOINTS_BREAKPOINT_H
+#define BACKTRAIL_TARGET_BREAKPOINTS_BREAKPOINT_H
 
 #include "replay/base/hash_map.h"
 #include "replay/history/query/cursor.h"
 #include "replay/image/space.h"
-#include "src/target/location.h"
+#include "src/target/breakpoints/location.h"
 
 struct target;
 
 struct breakpoint {
 	uint32_t number;
 	char *text; /* The location as it was typed. */
-	struct location location;
+	struct location_spec spec;
 	struct location_search search;
 	bool temporary;
 	bool enabled;
@@ -21,18 +21,18 @@ struct breakpoint {
 };
 
 /* Functions at which we stop for our own purposes. */
-enum landmark {
-	LANDMARK_LOADER, /* The dynamic linker announces libraries here. */
-	LANDMARK_CATCH,
-	LANDMARK_LONGJMP,
-	LANDMARK_CHECKED_LONGJMP,
-	LANDMARK_COUNT,
+enum internal_breakpoint {
+	INTERNAL_LOADER, /* The dynamic linker announces libraries here. */
+	INTERNAL_CATCH,
+	INTERNAL_LONGJMP,
+	INTERNAL_CHECKED_LONGJMP,
+	INTERNAL_COUNT,
 };
 
 struct breakpoint_table {
 	VECTOR(struct breakpoint) list; /* By rising number. */
 	uint32_t last_number;
-	struct location_search landmarks[LANDMARK_COUNT];
+	struct location_search internal[INTERNAL_COUNT];
 	struct hash_map inserted; /* In the process: each address, and its mapping plus 1. */
 };
 
@@ -65,17 +65,19 @@ MUST_CHECK struct bkt_error *breakpoints_resolve(struct breakpoint_table *table,
 MUST_CHECK struct bkt_error *breakpoints_insert(struct target *target);
 
 /* *RET lasts until the next call. */
-MUST_CHECK struct bkt_error *breakpoints_find_landmark(struct breakpoint_table *table,
-						       struct image *image, enum landmark landmark,
+MUST_CHECK struct bkt_error *breakpoints_find_internal(struct breakpoint_table *table,
+						       struct image *image,
+						       enum internal_breakpoint which,
 						       const site_vector **ret);
 
 /* Whether SITE is in code that SPACE holds now. Data must never get a trap. */
 bool site_is_loaded(const struct site *site, const struct space *space);
 
-bool breakpoints_is_loader(const struct breakpoint_table *table, struct place place);
+bool breakpoints_is_loader(const struct breakpoint_table *table, struct code_location location);
 
-/* Counts an arrival at PLACE, and deletes the temporary breakpoints that it uses up. */
-struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table, struct place place);
+/* Counts an arrival at LOCATION, and deletes the temporary breakpoints that it uses up. */
+struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table,
+					 struct code_location location);
 
 /* Appends the sites of the enabled breakpoints. */
 MUST_CHECK struct bkt_error *breakpoints_ranges(const struct breakpoint_table *table,

@@ -1,4 +1,4 @@
-#include "src/target/stack.h"
+#include "src/target/state/stack.h"
 
 #include "replay/image/unwind.h"
 
@@ -37,7 +37,8 @@ static struct bkt_error *push_inlined_frames(struct builder *builder, uint64_t a
 	AUTO_VECTOR inlined_call_vector calls = { 0 };
 	size_t hidden = builder->depth == 0 ? builder->target->hidden_inlines : 0;
 
-	TRY(image_inlined_at(builder->target->trace->image, frame->place.mapping, address, &calls));
+	TRY(image_inlined_at(builder->target->trace->image, frame->location.mapping, address,
+			     &calls));
 	for (size_t i = 0; i < calls.count; i++) {
 		const struct inlined_call *call = &calls.items[i];
 		struct stack_frame inlined = *frame;
@@ -57,19 +58,19 @@ static struct bkt_error *push_inlined_frames(struct builder *builder, uint64_t a
 static struct bkt_error *add_frame(struct builder *builder, struct stack_frame frame)
 {
 	struct image *image = builder->target->trace->image;
-	uint64_t address = frame.place.address - frame.after_call;
+	uint64_t address = frame.location.address - frame.after_call;
 	uint64_t limit;
 
 	if (builder->depth % FRAMES_BETWEEN_CHECKS == FRAMES_BETWEEN_CHECKS - 1)
 		TRY(observer_progress(builder->target->observer, "Unwinding", builder->depth, 0));
 	frame.depth = builder->depth;
-	TRY(image_function_at(image, frame.place.mapping, address, &frame.function, &limit));
+	TRY(image_function_at(image, frame.location.mapping, address, &frame.function, &limit));
 	frame.name = image_function_frame_name(image, frame.function);
 	if (frame.kind != STACK_FRAME_SIGNAL) {
-		if (!image_line_at(image, frame.place.mapping, address, &frame.line))
+		if (!image_line_at(image, frame.location.mapping, address, &frame.line))
 			frame.line = (struct source_line){ 0 };
 		frame.at_line_start =
-			frame.line.is_statement && frame.line.start == frame.place.address;
+			frame.line.is_statement && frame.line.start == frame.location.address;
 		TRY(push_inlined_frames(builder, address, &frame));
 	}
 	TRY(push_frame(builder, frame));
@@ -130,7 +131,7 @@ static struct bkt_error *unwind_stack(struct builder *builder, struct live_threa
 		uint64_t pc = current.registers.values[arch->pc_register];
 		struct stack_frame frame = {
 			.kind = step.is_signal_frame ? STACK_FRAME_SIGNAL : STACK_FRAME_REAL,
-			.place = { pc, space_mapping_at(space, pc - current.after_call) },
+			.location = { pc, space_mapping_at(space, pc - current.after_call) },
 			.after_call = current.after_call,
 			.sp = current.registers.values[arch->sp_register],
 		};
@@ -151,14 +152,14 @@ static struct bkt_error *unwind_stack(struct builder *builder, struct live_threa
 static struct bkt_error *add_recorded_frame(struct builder *builder, const struct frame *recorded)
 {
 	struct stack_frame frame = {
-		.place = { recorded->address, recorded->mapping },
+		.location = { recorded->address, recorded->mapping },
 		.after_call = recorded->kind == FRAME_CALL || recorded->kind == FRAME_TAIL_CALL,
 	};
 
 	if (recorded->kind == FRAME_INTERRUPTED) {
 		TRY(push_frame(builder,
-			       (struct stack_frame){ STACK_FRAME_SIGNAL, frame.place, .name = "??",
-						     .depth = builder->depth }));
+			       (struct stack_frame){ STACK_FRAME_SIGNAL, frame.location,
+						     .name = "??", .depth = builder->depth }));
 	}
 	frame.kind = recorded->kind == FRAME_TAIL_CALL ? STACK_FRAME_TAIL_CALL : STACK_FRAME_REAL;
 	return add_frame(builder, frame);
@@ -204,9 +205,9 @@ static struct bkt_error *step_back_if_astray(struct builder *builder, struct cur
 		return NULL;
 
 	*cursor = before;
-	builder->stack->went_astray = true;
+	builder->stack->returned_badly = true;
 	return add_frame(builder,
-			 (struct stack_frame){ .place = { entry.address, entry.mapping } });
+			 (struct stack_frame){ .location = { entry.address, entry.mapping } });
 }
 
 static struct bkt_error *read_call_history(struct builder *builder)
@@ -289,7 +290,7 @@ struct bkt_error *stack_registers(struct target *target, const struct stack *sta
 	for (size_t depth = 0; depth < frame->depth; depth++, current = step.caller) {
 		if (stack->from_history || unwind_once(target, &current, &step) != UNWIND_OK) {
 			current.registers.known = (uint64_t)1 << pc;
-			current.registers.values[pc] = frame->place.address;
+			current.registers.values[pc] = frame->location.address;
 			break;
 		}
 	}

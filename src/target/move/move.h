@@ -1,6 +1,6 @@
 /* Moving the selected thread: by running the process, or through the history either way. */
-#ifndef BACKTRAIL_TARGET_MOVE_H
-#define BACKTRAIL_TARGET_MOVE_H
+#ifndef BACKTRAIL_TARGET_MOVE_MOVE_H
+#define BACKTRAIL_TARGET_MOVE_MOVE_H
 
 #include "src/target/target.h"
 

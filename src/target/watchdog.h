@@ -1,6 +1,6 @@
 /* Lets a process that we attach to survive our being killed. */
-#ifndef BACKTRAIL_PROCESS_WATCHDOG_H
-#define BACKTRAIL_PROCESS_WATCHDOG_H
+#ifndef BACKTRAIL_TARGET_WATCHDOG_H
+#define BACKTRAIL_TARGET_WATCHDOG_H
 
 #include "replay/base/error.h"
 

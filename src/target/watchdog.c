@@ -1,4 +1,4 @@
-#include "src/process/watchdog.h"
+#include "src/target/watchdog.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "src/remote/blocks.h"
+#include "src/remote/packets/btrace_block.h"
 
 #include "replay/history/query/cursor.h"
 
@@ -15,8 +15,8 @@ enum verdict {
 };
 
 struct collector {
-	const struct block_query *query;
-	struct block_list *list;
+	const struct btrace_query *query;
+	struct btrace_block_list *list;
 	struct hash_map verdicts; /* By the hash of a run. */
 	bool can_extend;          /* The last block goes on if the next address is this: */
 	uint64_t next_address;
@@ -60,10 +60,11 @@ static struct bkt_error *check_code(struct collector *collector, const struct ru
 static struct bkt_error *add_gap(struct collector *collector, uint64_t number, uint64_t address)
 {
 	collector->can_extend = false;
-	return vector_push(&collector->list->blocks, (struct block){ address ?: 1, 0, number });
+	return vector_push(&collector->list->blocks,
+			   (struct btrace_block){ address ?: 1, 0, number });
 }
 
-static struct bkt_error *add_code(struct collector *collector, struct block block)
+static struct bkt_error *add_code(struct collector *collector, struct btrace_block block)
 {
 	if (!collector->can_extend || block.begin != collector->next_address)
 		return vector_push(&collector->list->blocks, block);
@@ -79,21 +80,21 @@ static struct bkt_error *add_one_by_one(struct collector *collector, uint64_t nu
 
 	collector->can_extend = false;
 	for (uint32_t i = 0; i < run->count; address += run->sizes[i++])
-		TRY(add_code(collector, (struct block){ address, address, number + i }));
+		TRY(add_code(collector, (struct btrace_block){ address, address, number + i }));
 	return NULL;
 }
 
 static struct bkt_error *visit_run(void *context, uint64_t number, const struct run *run)
 {
 	struct collector *collector = context;
-	const struct block_list *list = collector->list;
+	const struct btrace_block_list *list = collector->list;
 	size_t size = 0;
 	bool is_present;
 
 	for (uint32_t i = 0; i < run->count; i++)
 		size += run->sizes[i];
 	TRY(check_code(collector, run, size, &is_present));
-	if (!is_present && list->blocks.count && block_is_gap(vector_last(&list->blocks)))
+	if (!is_present && list->blocks.count && btrace_block_is_gap(vector_last(&list->blocks)))
 		return NULL;
 	if (!is_present)
 		return add_gap(collector, number, run->address);
@@ -101,7 +102,7 @@ static struct bkt_error *visit_run(void *context, uint64_t number, const struct 
 		return add_one_by_one(collector, number, run);
 
 	uint64_t last = run->address + size - run->sizes[run->count - 1];
-	TRY(add_code(collector, (struct block){ run->address, last, number }));
+	TRY(add_code(collector, (struct btrace_block){ run->address, last, number }));
 	collector->next_address = run->address + size;
 	collector->can_extend = run->last == INSN_PLAIN || run->last == INSN_CONDITIONAL ||
 				run->last == INSN_SYSCALL;
@@ -125,7 +126,7 @@ static struct bkt_error *visit_mark(void *context, uint64_t number, const struct
 
 static struct bkt_error *collect_from(struct collector *collector, uint64_t first)
 {
-	const struct block_query *query = collector->query;
+	const struct btrace_query *query = collector->query;
 	const struct history_visitor visitor = { visit_run, visit_mark, collector };
 
 	collector->list->blocks.count = 0;
@@ -135,15 +136,15 @@ static struct bkt_error *collect_from(struct collector *collector, uint64_t firs
 	if (query->has_gap_before_pc)
 		TRY(add_gap(collector, query->end, query->pc));
 	if (query->has_pc)
-		TRY(add_code(collector, (struct block){ query->pc, query->pc, query->end }));
+		TRY(add_code(collector, (struct btrace_block){ query->pc, query->pc, query->end }));
 	return NULL;
 }
 
 /* A history is read forwards, so go back by a guess until there are enough blocks. */
 static struct bkt_error *collect_newest(struct collector *collector)
 {
-	const struct block_query *query = collector->query;
-	struct block_list *list = collector->list;
+	const struct btrace_query *query = collector->query;
+	struct btrace_block_list *list = collector->list;
 	uint64_t available = query->end - MIN(query->first, query->end);
 	uint64_t span = MIN(query->limit, available) * FIRST_GUESS_INSNS_PER_BLOCK;
 
@@ -159,7 +160,8 @@ static struct bkt_error *collect_newest(struct collector *collector)
 	return NULL;
 }
 
-struct bkt_error *blocks_collect(const struct block_query *query, struct block_list *ret)
+struct bkt_error *btrace_collect_blocks(const struct btrace_query *query,
+					struct btrace_block_list *ret)
 {
 	struct collector collector = { .query = query, .list = ret };
 	struct bkt_error *error = collect_newest(&collector);

@@ -1,11 +1,11 @@
-#include "src/target/location.h"
+#include "src/target/breakpoints/location.h"
 
 #include "replay/base/text.h"
 
-void location_deinit(struct location *location)
+void location_spec_deinit(struct location_spec *spec)
 {
-	free(TAKE(location->name));
-	free(TAKE(location->file));
+	free(TAKE(spec->name));
+	free(TAKE(spec->file));
 }
 
 void location_search_deinit(struct location_search *search)
@@ -15,20 +15,20 @@ void location_search_deinit(struct location_search *search)
 	*search = (struct location_search){ 0 };
 }
 
-const struct site *sites_find(const site_vector *sites, struct place place)
+const struct site *sites_find(const site_vector *sites, struct code_location location)
 {
 	vector_for_each(site, sites) {
-		if (site_is_at(site, place))
+		if (site_is_at(site, location))
 			return site;
 	}
 	return NULL;
 }
 
-static bool is_in_file(struct image *image, struct place place, const char *file)
+static bool is_in_file(struct image *image, struct code_location location, const char *file)
 {
 	struct source_line line;
 
-	if (!image_line_at(image, place.mapping, place.address, &line) ||
+	if (!image_line_at(image, location.mapping, location.address, &line) ||
 	    !text_ends_with(line.path, file))
 		return false;
 
@@ -59,23 +59,23 @@ static struct bkt_error *add_ifunc_sites(struct image *image, mapping_id mapping
 }
 
 static struct bkt_error *search_symbols(struct image *image, mapping_id mapping,
-					const struct location *location,
+					const struct location_spec *spec,
 					struct location_search *search)
 {
 	AUTO_VECTOR symbol_vector symbols = { 0 };
 
-	TRY(image_find_symbols(image, mapping, location->name, &symbols));
+	TRY(image_find_symbols(image, mapping, spec->name, &symbols));
 	vector_for_each(symbol, &symbols) {
 		struct site site = { { symbol->address, mapping },
 				     symbol->kind,
 				     .entry = symbol->address };
 
-		if (location->kind == LOCATION_SYMBOL) {
-			site.place.address += location->address;
+		if (spec->kind == LOCATION_SYMBOL) {
+			site.location.address += spec->address;
 			if (symbol->kind == SYMBOL_INLINED)
 				continue;
 		} else if (symbol->kind == SYMBOL_DATA ||
-			   (location->file && !is_in_file(image, site.place, location->file))) {
+			   (spec->file && !is_in_file(image, site.location, spec->file))) {
 			continue;
 		} else if (symbol->kind == SYMBOL_FUNCTION) {
 			site = function_site(image, mapping, symbol->address);
@@ -89,12 +89,11 @@ static struct bkt_error *search_symbols(struct image *image, mapping_id mapping,
 }
 
 static struct bkt_error *search_lines(struct image *image, mapping_id mapping,
-				      const struct location *location,
+				      const struct location_spec *spec,
 				      struct location_search *search)
 {
 	struct line_search lines = { 0 };
-	struct bkt_error *error =
-		image_find_line(image, mapping, location->file, location->line, &lines);
+	struct bkt_error *error = image_find_line(image, mapping, spec->file, spec->line, &lines);
 
 	search->has_file |= lines.has_file;
 	for (size_t i = 0; !error && i < lines.places.count; i++) {
@@ -130,18 +129,18 @@ static struct bkt_error *choose_sites(struct location_search *search)
 			continue;
 		/* An old version of a function can also be one of its resolver's choices. */
 		if (site->kind != SYMBOL_FUNCTION || !site->entry ||
-		    !sites_find(&search->sites, site->place))
+		    !sites_find(&search->sites, site->location))
 			TRY(vector_push(&search->sites, *site));
 	}
 	return NULL;
 }
 
-struct bkt_error *location_search(struct image *image, const struct location *location,
+struct bkt_error *location_search(struct image *image, const struct location_spec *spec,
 				  struct location_search *search)
 {
-	if (location->kind == LOCATION_ADDRESS) {
+	if (spec->kind == LOCATION_ADDRESS) {
 		search->sites.count = 0;
-		return vector_push(&search->sites, (struct site){ { location->address } });
+		return vector_push(&search->sites, (struct site){ { spec->address } });
 	}
 
 	for (; search->mappings_searched < image_mapping_count(image);
@@ -150,28 +149,27 @@ struct bkt_error *location_search(struct image *image, const struct location *lo
 
 		if (!image_mapping(image, mapping).module)
 			continue;
-		if (location->kind == LOCATION_LINE)
-			TRY(search_lines(image, mapping, location, search));
+		if (spec->kind == LOCATION_LINE)
+			TRY(search_lines(image, mapping, spec, search));
 		else
-			TRY(search_symbols(image, mapping, location, search));
+			TRY(search_symbols(image, mapping, spec, search));
 	}
 	return choose_sites(search);
 }
 
-struct bkt_error *location_not_found(const struct location *location,
+struct bkt_error *location_not_found(const struct location_spec *spec,
 				     const struct location_search *search)
 {
-	if (location->kind == LOCATION_SYMBOL)
+	if (spec->kind == LOCATION_SYMBOL)
 		return error_new(BKT_ERROR_NOT_FOUND, "No symbol \"%s\" in current context.",
-				 location->name);
-	if (location->kind == LOCATION_FUNCTION && location->file)
+				 spec->name);
+	if (spec->kind == LOCATION_FUNCTION && spec->file)
 		return error_new(BKT_ERROR_NOT_FOUND, "Function \"%s\" not defined in \"%s\".",
-				 location->name, location->file);
-	if (location->kind == LOCATION_FUNCTION)
-		return error_new(BKT_ERROR_NOT_FOUND, "Function \"%s\" not defined.",
-				 location->name);
+				 spec->name, spec->file);
+	if (spec->kind == LOCATION_FUNCTION)
+		return error_new(BKT_ERROR_NOT_FOUND, "Function \"%s\" not defined.", spec->name);
 	if (search->has_file)
-		return error_new(BKT_ERROR_INVALID, "No line %u in file \"%s\".", location->line,
-				 location->file);
-	return error_new(BKT_ERROR_NOT_FOUND, "No source file named %s.", location->file);
+		return error_new(BKT_ERROR_INVALID, "No line %u in file \"%s\".", spec->line,
+				 spec->file);
+	return error_new(BKT_ERROR_NOT_FOUND, "No source file named %s.", spec->file);
 }
