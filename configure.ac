@@ -25,9 +25,13 @@ WARNING_CFLAGS="$WARNING_CFLAGS -Wno-missing-field-initializers"
 AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
 AC_SUBST([WARNING_CFLAGS])
 
-AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers], [build with ASan and UBSan])])
-AS_IF([test "$enable_sanitizers" = yes],
-      [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"])
+AC_ARG_ENABLE([sanitizers], [AS_HELP_STRING([--enable-sanitizers@<:@=thread@:>@],
+					    [build with ASan and UBSan, or with TSan])])
+AS_CASE([$enable_sanitizers],
+	[yes], [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"],
+	[thread], [SANITIZER_CFLAGS="-fsanitize=thread"],
+	[no | ""], [],
+	[AC_MSG_ERROR([--enable-sanitizers takes no value, or "thread"])])
 AC_ARG_ENABLE([fuzzers], [AS_HELP_STRING([--enable-fuzzers], [build for libFuzzer, with clang])])
 AS_IF([test "$enable_fuzzers" = yes],
       [SANITIZER_CFLAGS="$SANITIZER_CFLAGS -fsanitize=fuzzer-no-link"])
