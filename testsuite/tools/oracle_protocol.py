@@ -65,7 +65,7 @@ class Connection:
     def write(self, data: bytes) -> None:
         try:
             while data:
-                data = data[os.write(self.write_fd, data) :]
+                data = data[os.write(self.write_fd, data):]
         except ConnectionError as error:
             raise EOFError(self) from error
 
