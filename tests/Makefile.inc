@@ -43,4 +43,11 @@ EXTRA_DIST += tests/unit.h
 
 # Driven by the end-to-end tests.
 check_PROGRAMS += tests/stress_driver
+if HOST_X86_64
+check_PROGRAMS += tests/differential/driver
+tests_differential_driver_SOURCES = tests/differential/driver.c \
+	tests/differential/full_ring.c tests/differential/full_ring.h \
+	tests/differential/native_run.c tests/differential/native_run.h
+tests_differential_driver_LDFLAGS = -Wl,--wrap=ptrace
+endif
 EXTRA_DIST += tests/etm.py
