@@ -4,11 +4,11 @@
  * recording.
  *
  *	stress_driver [-s SOURCE] [-r SEED] [-n ACTIONS] [-t] [-d] [-f FROM] [-c CACHE] [-b RING]
- *	       [-u TUNING] -o FILE PROG [ARG...]
+ *	       [-u TUNING] [-p COUNT] -o FILE PROG [ARG...]
  *
  * Recording starts at address FROM, and -t switches it off and on. Each history begins with the
- * line "thread N", followed by its addresses, or with -d by their count and hash. The exit status
- * is the program's.
+ * line "thread N", followed by its addresses, or with -d by their count and hash. With -p only
+ * the first COUNT are written. The exit status is the program's.
  */
 #include <inttypes.h>
 #include <sys/timerfd.h>
@@ -46,9 +46,10 @@ static struct {
 	int timer;
 	int status; /* Or -1 while the program lives. */
 	uint64_t breakpoints[BREAKPOINTS];
+	uint64_t most_written;
 	uint64_t count;
 	uint64_t hash;
-} state = { .status = -1 };
+} state = { .status = -1, .most_written = UINT64_MAX };
 
 static void must(struct bkt_error *error)
 {
@@ -89,13 +90,14 @@ static void write_histories(void)
 
 	vector_for_each(thread, &state.trace->threads) {
 		struct history_stats stats = history_stats((*thread)->history);
+		uint64_t count = MIN(stats.end - stats.first, state.most_written);
 
 		state.count = 0;
 		state.hash = 0;
 		fprintf(state.output, "thread %u\n", (*thread)->id);
-		if (stats.end > stats.first)
-			must(history_visit((*thread)->history, stats.first, stats.end - 1, &visitor,
-					   NULL));
+		if (count)
+			must(history_visit((*thread)->history, stats.first, stats.first + count - 1,
+					   &visitor, NULL));
 		if (state.digests)
 			fprintf(state.output, "%" PRIu64 " %" PRIx64 "\n", state.count, state.hash);
 	}
@@ -213,7 +215,7 @@ static long read_options(int argc, char **argv, struct record_settings *settings
 {
 	long actions = 0;
 
-	for (int option; (option = getopt(argc, argv, "+s:r:n:tdf:c:b:u:o:")) != -1;) {
+	for (int option; (option = getopt(argc, argv, "+s:r:n:tdf:c:b:u:p:o:")) != -1;) {
 		uint64_t number = optarg ? strtoull(optarg, NULL, 0) : 0;
 
 		if (option == 's')
@@ -226,6 +228,8 @@ static long read_options(int argc, char **argv, struct record_settings *settings
 			state.breakpoints[0] = number;
 		else if (option == 'u')
 			settings->soft_tuning = number;
+		else if (option == 'p')
+			state.most_written = number;
 		else if (option == 'c')
 			settings->soft_cache_size = number;
 		else if (option == 'b')

@@ -1,11 +1,15 @@
-"""Real programs give their native output and exit status under the software tracer."""
+"""Real programs behave natively under the software tracer, and their histories hold together."""
 
+import json
 import os
 import platform
+import re
+from pathlib import Path
 
 import pytest
 
-from support import PROGRAMS, TOP, backtrail, need, run
+from stress_driver import PIE_BASE, record
+from support import BUILD, PROGRAMS, TOP, Source, backtrail, need, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it translates x86-64")
 
@@ -33,32 +37,70 @@ COMMANDS = [
     ["git", "diff", "--no-index", "--stat", "-p", TEXT, TOP / "configure.ac"],
     ["bash", "-c", 'trap "echo bye" EXIT; seq 99 | sort -r | (head -3; echo $(echo a)); exit 3'],
 ]
+# Of the start of a program, which depends on neither time nor chance.
+PREFIX_LENGTH = 10000
+NO_CHANCE = {"PERL_HASH_SEED": "1", "PYTHONHASHSEED": "1"}
+# These leave frames without returning through them, and the first two make up return addresses.
+VIRTUAL_MACHINES = {"node", "java"}
+UNWINDERS = {*VIRTUAL_MACHINES, "perl", "bash", "panics"}
 
 
-def assert_same_under_recording(*command):
-    native = run(*command, check=False, text=False)
-    recorded = backtrail("record", "--source", "soft", "--on-crash", "--", *command, check=False,
-                         text=False)
-    assert native.stdout
-    assert (recorded.returncode, recorded.stdout) == (native.returncode, native.stdout)
+@pytest.fixture
+def assert_same_under_recording(tmp_path):
+    def check(*command):
+        trail = tmp_path / "whole.trail"
+        native = run(*command, check=False, text=False)
+        recorded = backtrail("record", "--source", "soft", "--all", "-o", trail, "--", *command,
+                             check=False, text=False)
+        assert native.stdout
+        assert (recorded.returncode, recorded.stdout) == (native.returncode, native.stdout)
+
+        flow = run(BUILD / "tests" / "flow_check", trail)
+        counts = json.loads(flow.stdout)
+        threads = json.loads(backtrail("info", "--json", trail).stdout)["threads"]
+        assert {thread["first"] for thread in threads} == {1}
+        assert counts["instructions"] == sum(thread["instructions"] for thread in threads) > 0
+        assert (counts["gaps"], counts["impossible"]) == (0, 0), flow.stderr
+        assert not counts["unwinds"] or Path(command[0]).name in UNWINDERS
+        assert not counts["stray_returns"] or Path(command[0]).name in VIRTUAL_MACHINES
+
+    return check
+
+
+def entry_point(program):
+    header = run(need("readelf"), "-h", program, env={"LC_ALL": "C"}).stdout
+    address = int(re.search(r"Entry point address: +(\w+)", header)[1], 16)
+    return address + (PIE_BASE if re.search(r"Type: +DYN", header) else 0)
 
 
 @pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
-def test_installed_programs(command):
+def test_installed_programs(assert_same_under_recording, command):
     assert_same_under_recording(need(command[0]), *command[1:])
 
 
-def test_java(tmp_path):
+@pytest.mark.parametrize("command", COMMANDS, ids=lambda command: command[0])
+def test_the_start_equals_an_independent_steppers(steptrace, tmp_path, command):
+    command = [need(command[0]), *command[1:]]
+    entry = entry_point(command[0])
+    run(steptrace, "-f", f"{entry:x}", "-n", PREFIX_LENGTH, "-o", tmp_path / "truth", *command,
+        env=NO_CHANCE)
+    truth = (tmp_path / "truth").read_text().split()
+    recording = record(Source("soft", NO_CHANCE), *command, start=None,
+                       options=["-f", entry, "-p", PREFIX_LENGTH])
+    assert len(truth) == PREFIX_LENGTH and dict(recording.histories)[1] == truth
+
+
+def test_java(assert_same_under_recording, tmp_path):
     run(need("javac"), "-d", tmp_path, REAL / "Hot.java")
     assert_same_under_recording(need("java"), "-cp", tmp_path, "Hot")
 
 
-def test_rust(tmp_path):
+def test_rust(assert_same_under_recording, tmp_path):
     if run(need("rustc"), "--version", env=RUSTUP, check=False).returncode:
         pytest.skip("rustc has no toolchain")
     run("rustc", "-O", "-o", tmp_path / "panics", REAL / "panics.rs", env=RUSTUP)
     assert_same_under_recording(tmp_path / "panics")
 
 
-def test_a_static_program(build):
+def test_a_static_program(assert_same_under_recording, build):
     assert_same_under_recording(build("guest/churn", "-static"), 100000)

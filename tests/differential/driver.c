@@ -204,7 +204,9 @@ static void list_cache(address_vector *ret)
 		ssize_t size = arena->end - arena->start;
 		uint8_t *code = malloc(size);
 
-		require(code && pread(state.memory_fd, code, size, arena->start) == size,
+		if (!code)
+			errx(EXIT_BROKEN, "out of memory");
+		require(pread(state.memory_fd, code, size, arena->start) == size,
 			"read the code cache");
 		list_instructions(code, *arena, ret);
 		free(code);
