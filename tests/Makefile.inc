@@ -21,7 +21,7 @@ tests_test_levels_LDADD = tests/libmodel.la $(LDADD_UNIT)
 tests_test_trail_LDADD = tests/libmodel.la $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_ring
-tests_test_ring_SOURCES = tests/test_ring.c tests/ring_bench.c tests/ring_bench.h \
+tests_test_ring_SOURCES = tests/test_ring.c tests/ring_fixture.c tests/ring_fixture.h \
 	$(SIMULATED_MACHINE)
 tests_test_ring_LDADD = $(LDADD_UNIT)
 

@@ -15,396 +15,401 @@ enum {
 
 static const uint64_t code_start = 0x7f1200400000;
 
-static const char *const names[TOY_FUNCTION_END] = {
-	[TOY_MAIN] = "main",
-	[TOY_A] = "a",
-	[TOY_B] = "b",
-	[TOY_C] = "c",
-	[TOY_D] = "d",
-	[TOY_HANDLER] = "handler",
-	[TOY_RESTORER] = "restorer",
-	[TOY_SETJMP] = "_setjmp",
-	[TOY_LONGJMP] = "longjmp",
-	[TOY_THROW] = "_Unwind_RaiseException",
-	[TOY_SWAPCONTEXT] = "swapcontext",
+static const char *const names[MODEL_FUNCTION_END] = {
+	[MODEL_MAIN] = "main",
+	[MODEL_A] = "a",
+	[MODEL_B] = "b",
+	[MODEL_C] = "c",
+	[MODEL_D] = "d",
+	[MODEL_HANDLER] = "handler",
+	[MODEL_RESTORER] = "restorer",
+	[MODEL_SETJMP] = "_setjmp",
+	[MODEL_LONGJMP] = "longjmp",
+	[MODEL_THROW] = "_Unwind_RaiseException",
+	[MODEL_SWAPCONTEXT] = "swapcontext",
 };
 
 static void keep_notice(void *context, const char *message)
 {
-	struct toy *toy = context;
+	struct model *model = context;
 
-	toy->notices++;
-	snprintf(toy->last_notice, sizeof(toy->last_notice), "%s", message);
+	model->notices++;
+	snprintf(model->last_notice, sizeof(model->last_notice), "%s", message);
 }
 
-uint64_t toy_address(function_id function, uint32_t block)
+uint64_t model_address(function_id function, uint32_t run_index)
 {
-	return code_start + (uint64_t)function * FUNCTION_SIZE + (uint64_t)block * TOY_BLOCK_SIZE;
+	return code_start + (uint64_t)function * FUNCTION_SIZE +
+	       (uint64_t)run_index * MODEL_RUN_SPACING;
 }
 
-static uint32_t insns_in_block(uint32_t block)
+static uint32_t insns_in_run(uint32_t run_index)
 {
-	return 2U << block % 3;
+	return 2U << run_index % 3;
 }
 
-/* Block N of function F is line 100 F + N of toy.c. */
+/* Run N of function F is line 100 F + N of model.c. */
 static void add_function(struct image *image, function_id id)
 {
 	struct function_record record = {
-		.function = { names[id], toy_address(id, 0), toy_address(id + 1, 0), TOY_MAPPING },
+		.function = { names[id], model_address(id, 0), model_address(id + 1, 0),
+			      MODEL_MAPPING },
 		.name = names[id],
-		.entry = toy_address(id, 0),
-		.body = toy_address(id, 0),
+		.entry = model_address(id, 0),
+		.body = model_address(id, 0),
 	};
 	function_id given;
 
 	assert_ok(image_restore_function(image, &record, &given));
 	assert_int_equal(given, id);
-	for (uint32_t block = 0; block < TOY_BLOCKS; block++) {
+	for (uint32_t run_index = 0; run_index < MODEL_RUNS_PER_FUNCTION; run_index++) {
 		struct source_line line = {
-			.file = "toy.c",
-			.path = "/src/toy.c",
-			.line = id * PERCENT + block,
-			.start = toy_address(id, block),
-			.end = toy_address(id, block + 1),
+			.file = "model.c",
+			.path = "/src/model.c",
+			.line = id * PERCENT + run_index,
+			.start = model_address(id, run_index),
+			.end = model_address(id, run_index + 1),
 			.is_statement = true,
 		};
-		assert_ok(image_restore_line(image, TOY_MAPPING, &line));
+		assert_ok(image_restore_line(image, MODEL_MAPPING, &line));
 	}
 }
 
-struct toy *toy_create(uint64_t seed)
+struct model *model_create(uint64_t seed)
 {
-	struct toy *toy = calloc(1, sizeof(*toy));
+	struct model *model = calloc(1, sizeof(*model));
 	struct trace_thread *thread;
 	struct module *module;
 
-	assert_non_null(toy);
-	toy->random = seed;
-	toy->observer = (struct observer){ .notice = keep_notice, .context = toy };
-	assert_ok(trace_create(ISA_X86_64, &toy->observer, &toy->trace));
+	assert_non_null(model);
+	model->random = seed;
+	model->observer = (struct observer){ .notice = keep_notice, .context = model };
+	assert_ok(trace_create(ISA_X86_64, &model->observer, &model->trace));
 
-	struct image *image = toy->trace->image;
-	assert_ok(image_restore_module(image, "/bin/toy", MODULE_FILE, NULL, &module));
-	assert_ok(image_restore_mapping(image, module, 0, &toy->trace->program));
-	for (function_id id = TOY_MAIN; id < TOY_FUNCTION_END; id++)
+	struct image *image = model->trace->image;
+	assert_ok(image_restore_module(image, "/bin/model", MODULE_FILE, NULL, &module));
+	assert_ok(image_restore_mapping(image, module, 0, &model->trace->program));
+	for (function_id id = MODEL_MAIN; id < MODEL_FUNCTION_END; id++)
 		add_function(image, id);
-	assert_ok(trace_add_thread(toy->trace, 0, 1, 1, &thread));
-	assert_ok(vector_push(&toy->callers, (struct toy_caller){ 0 }));
-	toy->history = thread->history;
-	toy->next = (struct toy_truth){ .number = 1, .function = TOY_MAIN };
-	toy->starts_segment = true;
-	return toy;
+	assert_ok(trace_add_thread(model->trace, 0, 1, 1, &thread));
+	assert_ok(vector_push(&model->callers, (struct model_caller){ 0 }));
+	model->history = thread->history;
+	model->next = (struct model_truth){ .number = 1, .function = MODEL_MAIN };
+	model->starts_segment = true;
+	return model;
 }
 
-void toy_destroy(struct toy *toy)
+void model_destroy(struct model *model)
 {
-	trace_destroy(toy->trace);
-	vector_deinit(&toy->ids);
-	vector_deinit(&toy->truth);
-	vector_deinit(&toy->callers);
-	free(toy);
+	trace_destroy(model->trace);
+	vector_deinit(&model->ids);
+	vector_deinit(&model->truth);
+	vector_deinit(&model->callers);
+	free(model);
 }
 
 /* Knuth's MMIX generator, without its weak low bits. */
-uint64_t toy_random(struct toy *toy, uint64_t limit)
+uint64_t model_random(struct model *model, uint64_t limit)
 {
-	toy->random = toy->random * 6364136223846793005 + 1442695040888963407;
-	return (toy->random >> 24) % limit;
+	model->random = model->random * 6364136223846793005 + 1442695040888963407;
+	return (model->random >> 24) % limit;
 }
 
-static struct run block_run(function_id function, uint32_t block, enum insn_kind last,
+static struct run model_run(function_id function, uint32_t run_index, enum insn_kind last,
 			    uint8_t *sizes)
 {
-	static const uint8_t code[TOY_BLOCK_SIZE] = "0123456789abcde";
-	uint32_t count = insns_in_block(block);
+	static const uint8_t code[MODEL_RUN_SPACING] = "0123456789abcde";
+	uint32_t count = insns_in_run(run_index);
 
 	return (struct run){
-		.address = toy_address(function, block),
+		.address = model_address(function, run_index),
 		.code = code,
-		.sizes = memset(sizes, (int)(TOY_BLOCK_SIZE / count), count),
+		.sizes = memset(sizes, (int)(MODEL_RUN_SPACING / count), count),
 		.count = count,
-		.mapping = TOY_MAPPING,
+		.mapping = MODEL_MAPPING,
 		.last = last,
 	};
 }
 
-run_id toy_run_id(struct toy *toy, function_id function, uint32_t block, enum insn_kind last)
+run_id model_run_id(struct model *model, function_id function, uint32_t run_index,
+		    enum insn_kind last)
 {
-	run_id *known = &toy->known_ids[function][block][last];
+	run_id *known = &model->known_ids[function][run_index][last];
 
 	if (!*known) {
-		uint8_t sizes[TOY_BLOCK_SIZE];
-		struct run run = block_run(function, block, last, sizes);
+		uint8_t sizes[MODEL_RUN_SPACING];
+		struct run run = model_run(function, run_index, last, sizes);
 		AUTO_VECTOR u32_vector ids = { 0 };
 
-		assert_ok(run_table_add_run(toy->trace->runs, &run, &ids));
+		assert_ok(run_table_add_run(model->trace->runs, &run, &ids));
 		assert_int_equal(ids.count, 1);
 		*known = ids.items[0];
 	}
 	return *known;
 }
 
-run_id toy_mark_id(struct toy *toy, enum mark_kind kind, int value, uint64_t address)
+run_id model_mark_id(struct model *model, enum mark_kind kind, int value, uint64_t address)
 {
-	struct mark mark = { kind, value, address, address ? TOY_MAPPING : 0 };
+	struct mark mark = { kind, value, address, address ? MODEL_MAPPING : 0 };
 	run_id id;
 
-	assert_ok(run_table_add_mark(toy->trace->runs, &mark, &id));
+	assert_ok(run_table_add_mark(model->trace->runs, &mark, &id));
 	return id;
 }
 
-static void settle_next(struct toy *toy)
+static void settle_next(struct model *model)
 {
-	toy->next.segment = toy->starts_segment;
-	if (toy->truth.count)
-		toy->next.segment += vector_last(&toy->truth)->segment;
-	toy->next.address = toy_address(toy->next.function, toy->block);
-	toy->next.count = insns_in_block(toy->block);
+	model->next.segment = model->starts_segment;
+	if (model->truth.count)
+		model->next.segment += vector_last(&model->truth)->segment;
+	model->next.address = model_address(model->next.function, model->run_index);
+	model->next.count = insns_in_run(model->run_index);
 }
 
-static void emit(struct toy *toy, run_id id, struct toy_truth truth)
+static void emit(struct model *model, run_id id, struct model_truth truth)
 {
-	assert_ok(vector_push(&toy->ids, id));
-	assert_ok(vector_push(&toy->truth, truth));
-	toy->next.number += truth.count;
-	toy->next.events_before = 0;
-	toy->next.is_called = false;
-	toy->starts_segment = false;
+	assert_ok(vector_push(&model->ids, id));
+	assert_ok(vector_push(&model->truth, truth));
+	model->next.number += truth.count;
+	model->next.events_before = 0;
+	model->next.is_called = false;
+	model->starts_segment = false;
 }
 
-static void run_block(struct toy *toy, enum insn_kind last)
+static void run_next(struct model *model, enum insn_kind last)
 {
-	settle_next(toy);
-	emit(toy, toy_run_id(toy, toy->next.function, toy->block, last), toy->next);
+	settle_next(model);
+	emit(model, model_run_id(model, model->next.function, model->run_index, last), model->next);
 }
 
-static void emit_event(struct toy *toy, enum mark_kind kind, int value, uint64_t address)
+static void emit_event(struct model *model, enum mark_kind kind, int value, uint64_t address)
 {
-	assert_ok(vector_push(&toy->ids, toy_mark_id(toy, kind, value, address)));
-	toy->next.events_before++;
+	assert_ok(vector_push(&model->ids, model_mark_id(model, kind, value, address)));
+	model->next.events_before++;
 }
 
-static const struct toy_caller *top(const struct toy *toy)
+static const struct model_caller *top(const struct model *model)
 {
-	return &toy->callers.items[toy->next.caller];
+	return &model->callers.items[model->next.caller];
 }
 
-static void push_caller(struct toy *toy, struct toy_caller caller)
+static void push_caller(struct model *model, struct model_caller caller)
 {
-	caller.below = toy->next.caller;
-	toy->next.caller = (uint32_t)toy->callers.count;
-	assert_ok(vector_push(&toy->callers, caller));
+	caller.below = model->next.caller;
+	model->next.caller = (uint32_t)model->callers.count;
+	assert_ok(vector_push(&model->callers, caller));
 }
 
-static void go_to(struct toy *toy, function_id function, uint32_t block)
+static void go_to(struct model *model, function_id function, uint32_t run_index)
 {
-	toy->next.function = function;
-	toy->block = block;
-	toy->starts_segment = true;
+	model->next.function = function;
+	model->run_index = run_index;
+	model->starts_segment = true;
 }
 
-static void enter(struct toy *toy, function_id function, enum frame_kind kind, uint32_t resume)
+static void enter(struct model *model, function_id function, enum frame_kind kind, uint32_t resume)
 {
-	push_caller(toy, (struct toy_caller){ .kind = kind,
-					      .called_setjmp = toy->called_setjmp,
-					      .function = toy->next.function,
-					      .block = resume });
-	toy->called_setjmp = false;
-	toy->next.level++;
-	toy->next.is_called = true;
-	go_to(toy, function, 0);
+	push_caller(model, (struct model_caller){ .kind = kind,
+						  .called_setjmp = model->called_setjmp,
+						  .function = model->next.function,
+						  .run_index = resume });
+	model->called_setjmp = false;
+	model->next.level++;
+	model->next.is_called = true;
+	go_to(model, function, 0);
 }
 
-static void pop_caller(struct toy *toy)
+static void pop_caller(struct model *model)
 {
-	struct toy_caller caller = *top(toy);
+	struct model_caller caller = *top(model);
 
-	toy->next.caller = caller.below;
+	model->next.caller = caller.below;
 	if (caller.is_gap)
 		return;
-	toy->next.level--;
-	toy->called_setjmp = caller.called_setjmp;
-	go_to(toy, caller.function, caller.block);
+	model->next.level--;
+	model->called_setjmp = caller.called_setjmp;
+	go_to(model, caller.function, caller.run_index);
 }
 
 /* The nearest caller that a return can reach. */
-static const struct toy_caller *real_caller(const struct toy *toy, unsigned *skipped)
+static const struct model_caller *real_caller(const struct model *model, unsigned *skipped)
 {
-	const struct toy_caller *caller = top(toy);
+	const struct model_caller *caller = top(model);
 
 	for (*skipped = 0; caller->is_gap || caller->kind == FRAME_TAIL_CALL; ++*skipped)
-		caller = &toy->callers.items[caller->below];
+		caller = &model->callers.items[caller->below];
 	return caller;
 }
 
-void toy_branch(struct toy *toy, uint32_t block)
+void model_branch(struct model *model, uint32_t run_index)
 {
-	run_block(toy, INSN_CONDITIONAL);
-	toy->block = block;
+	run_next(model, INSN_CONDITIONAL);
+	model->run_index = run_index;
 }
 
-void toy_call(struct toy *toy, function_id function)
+void model_call(struct model *model, function_id function)
 {
-	run_block(toy, INSN_CALL);
-	enter(toy, function, FRAME_CALL, toy->block + 1);
+	run_next(model, INSN_CALL);
+	enter(model, function, FRAME_CALL, model->run_index + 1);
 }
 
-void toy_tail_call(struct toy *toy, function_id function)
+void model_tail_call(struct model *model, function_id function)
 {
-	run_block(toy, INSN_JUMP);
-	enter(toy, function, FRAME_TAIL_CALL, toy->block + 1);
+	run_next(model, INSN_JUMP);
+	enter(model, function, FRAME_TAIL_CALL, model->run_index + 1);
 }
 
-void toy_return(struct toy *toy)
+void model_return(struct model *model)
 {
 	unsigned skipped;
-	bool ends_handler = real_caller(toy, &skipped)->kind == FRAME_INTERRUPTED;
+	bool ends_handler = real_caller(model, &skipped)->kind == FRAME_INTERRUPTED;
 
-	run_block(toy, INSN_RETURN);
+	run_next(model, INSN_RETURN);
 	while (skipped--)
-		pop_caller(toy);
+		pop_caller(model);
 	if (ends_handler) {
-		go_to(toy, TOY_RESTORER, 0);
-		run_block(toy, INSN_SYSCALL);
-		emit_event(toy, MARK_SIGNAL_RETURN, 0, 0);
+		go_to(model, MODEL_RESTORER, 0);
+		run_next(model, INSN_SYSCALL);
+		emit_event(model, MARK_SIGNAL_RETURN, 0, 0);
 	}
-	pop_caller(toy);
+	pop_caller(model);
 	/* A function that a signal cut off before its first instruction begins only now. */
-	toy->next.is_called = ends_handler && toy->block == 0 && toy->next.function != TOY_MAIN;
+	model->next.is_called =
+		ends_handler && model->run_index == 0 && model->next.function != MODEL_MAIN;
 }
 
-static void take_signal(struct toy *toy)
+static void take_signal(struct model *model)
 {
-	emit_event(toy, MARK_SIGNAL, SIGALRM, toy_address(toy->next.function, toy->block));
-	enter(toy, TOY_HANDLER, FRAME_INTERRUPTED, toy->block);
+	emit_event(model, MARK_SIGNAL, SIGALRM,
+		   model_address(model->next.function, model->run_index));
+	enter(model, MODEL_HANDLER, FRAME_INTERRUPTED, model->run_index);
 }
 
-static void lose_trace(struct toy *toy)
+static void lose_trace(struct model *model)
 {
-	if (!top(toy)->is_gap)
-		push_caller(toy, (struct toy_caller){ .is_gap = true });
-	toy->starts_segment = true;
-	settle_next(toy);
+	if (!top(model)->is_gap)
+		push_caller(model, (struct model_caller){ .is_gap = true });
+	model->starts_segment = true;
+	settle_next(model);
 
-	struct toy_truth gap = toy->next;
+	struct model_truth gap = model->next;
 	gap.function = 0;
 	gap.count = 1;
-	emit(toy, toy_mark_id(toy, MARK_GAP, GAP_LOST, 0), gap);
-	toy->starts_segment = true;
+	emit(model, model_mark_id(model, MARK_GAP, GAP_LOST, 0), gap);
+	model->starts_segment = true;
 }
 
-/* Every setjmp is called from block 1, so every longjmp lands in block 2. */
-static void call_setjmp(struct toy *toy)
+/* Every setjmp is called from run 1, so every longjmp lands in run 2. */
+static void call_setjmp(struct model *model)
 {
-	toy_branch(toy, 1);
-	toy->called_setjmp = true;
-	toy_call(toy, TOY_SETJMP);
-	toy_return(toy);
+	model_branch(model, 1);
+	model->called_setjmp = true;
+	model_call(model, MODEL_SETJMP);
+	model_return(model);
 }
 
 /* To the nearest invocation that has called setjmp, if it is still to be returned to. */
-static void call_longjmp(struct toy *toy)
+static void call_longjmp(struct model *model)
 {
-	const struct toy_caller *target = top(toy);
+	const struct model_caller *target = top(model);
 
 	while (target->below && !target->called_setjmp)
-		target = &toy->callers.items[target->below];
-	if (toy->called_setjmp || !target->called_setjmp || target->kind == FRAME_TAIL_CALL)
+		target = &model->callers.items[target->below];
+	if (model->called_setjmp || !target->called_setjmp || target->kind == FRAME_TAIL_CALL)
 		return;
 
 	uint32_t below = target->below;
-	toy_call(toy, TOY_LONGJMP);
-	run_block(toy, INSN_JUMP_INDIRECT);
-	while (toy->next.caller != below)
-		pop_caller(toy);
-	toy->block = 2;
+	model_call(model, MODEL_LONGJMP);
+	run_next(model, INSN_JUMP_INDIRECT);
+	while (model->next.caller != below)
+		pop_caller(model);
+	model->run_index = 2;
 }
 
-static void do_something_rare(struct toy *toy, unsigned habits)
+static void do_something_rare(struct model *model, unsigned features)
 {
 	unsigned skipped;
-	/* Nothing tells a history what a gap hides, unless a call's return comes to show it. */
-	bool may_lose = real_caller(toy, &skipped)->kind == FRAME_CALL && !toy->starts_segment &&
-			!toy->called_setjmp;
+	/* A history cannot know what a gap hides, unless a later return reveals it. */
+	bool may_lose = real_caller(model, &skipped)->kind == FRAME_CALL &&
+			!model->starts_segment && !model->called_setjmp;
 
-	switch (habits & 1 << toy_random(toy, __builtin_popcount(TOY_ALL_HABITS))) {
-	case TOY_SIGNALS:
-		take_signal(toy);
+	switch (features & 1 << model_random(model, __builtin_popcount(MODEL_ALL_FEATURES))) {
+	case MODEL_SIGNALS:
+		take_signal(model);
 		break;
-	case TOY_LONGJMPS:
-		if (toy_random(toy, 2) && !top(toy)->is_gap)
-			call_setjmp(toy);
+	case MODEL_LONGJMPS:
+		if (model_random(model, 2) && !top(model)->is_gap)
+			call_setjmp(model);
 		else
-			call_longjmp(toy);
+			call_longjmp(model);
 		break;
-	case TOY_GAPS:
+	case MODEL_GAPS:
 		if (may_lose)
-			lose_trace(toy);
+			lose_trace(model);
 		break;
-	case TOY_NOTES:
-		emit_event(toy, MARK_NOTE, 0, 0);
+	case MODEL_NOTES:
+		emit_event(model, MARK_NOTE, 0, 0);
 		break;
 	default:
 		break;
 	}
 }
 
-static void take_step(struct toy *toy, unsigned habits)
+static void take_step(struct model *model, unsigned features)
 {
 	unsigned skipped;
-	bool may_return = real_caller(toy, &skipped)->kind != FRAME_CURRENT;
-	bool may_call = toy->block + 1 < TOY_BLOCKS;
-	function_id callee = TOY_A + (function_id)toy_random(toy, TOY_D - TOY_A + 1);
-	uint64_t dice = toy_random(toy, PERCENT);
+	bool may_return = real_caller(model, &skipped)->kind != FRAME_CURRENT;
+	bool may_call = model->run_index + 1 < MODEL_RUNS_PER_FUNCTION;
+	function_id callee = MODEL_A + (function_id)model_random(model, MODEL_D - MODEL_A + 1);
+	uint64_t dice = model_random(model, PERCENT);
 
-	if (dice < 20 && may_call && toy->next.level < USUAL_DEPTH)
-		toy_call(toy, callee);
+	if (dice < 20 && may_call && model->next.level < USUAL_DEPTH)
+		model_call(model, callee);
 	else if (dice < 40 && may_return)
-		toy_return(toy);
+		model_return(model);
 	else if (dice < 44 && may_call && may_return && skipped < MAX_TAIL_CALLS_IN_A_ROW)
-		toy_tail_call(toy, callee);
+		model_tail_call(model, callee);
 	else if (dice < 46 && may_call)
-		do_something_rare(toy, habits);
+		do_something_rare(model, features);
 	else
-		toy_branch(toy, 1 + (uint32_t)toy_random(toy, TOY_BLOCKS - 1));
+		model_branch(model, 1 + (uint32_t)model_random(model, MODEL_RUNS_PER_FUNCTION - 1));
 }
 
-void toy_wander(struct toy *toy, size_t id_count, unsigned habits)
+void model_run_randomly(struct model *model, size_t id_count, unsigned features)
 {
-	for (size_t end = toy->ids.count + id_count; toy->ids.count < end;)
-		take_step(toy, habits);
+	for (size_t end = model->ids.count + id_count; model->ids.count < end;)
+		take_step(model, features);
 }
 
-void toy_feed(struct toy *toy)
+void model_feed(struct model *model)
 {
-	uint8_t sizes[TOY_BLOCK_SIZE];
-	struct run next = block_run(toy->next.function, toy->block, INSN_PLAIN, sizes);
+	uint8_t sizes[MODEL_RUN_SPACING];
+	struct run next = model_run(model->next.function, model->run_index, INSN_PLAIN, sizes);
 
-	while (toy->fed < toy->ids.count) {
-		size_t piece = 1 + toy_random(toy, MAX_PIECE);
+	while (model->fed < model->ids.count) {
+		size_t piece = 1 + model_random(model, MAX_PIECE);
 
-		piece = MIN(piece, toy->ids.count - toy->fed);
-		assert_ok(history_append(toy->history, toy->ids.items + toy->fed, piece));
-		toy->fed += piece;
+		piece = MIN(piece, model->ids.count - model->fed);
+		assert_ok(history_append(model->history, model->ids.items + model->fed, piece));
+		model->fed += piece;
 	}
-	assert_ok(history_set_next(toy->history, &next));
-	settle_next(toy);
+	assert_ok(history_set_next(model->history, &next));
+	settle_next(model);
 }
 
-const struct toy_truth *toy_truth_at(const struct toy *toy, uint64_t number)
+const struct model_truth *model_truth_at(const struct model *model, uint64_t number)
 {
 	size_t low = 0;
-	size_t high = toy->truth.count;
+	size_t high = model->truth.count;
 
-	if (number == toy->next.number)
-		return &toy->next;
+	if (number == model->next.number)
+		return &model->next;
 	while (high - low > 1) {
 		size_t middle = low + (high - low) / 2;
-		if (toy->truth.items[middle].number <= number)
+		if (model->truth.items[middle].number <= number)
 			low = middle;
 		else
 			high = middle;
 	}
-	return &toy->truth.items[low];
+	return &model->truth.items[low];
 }

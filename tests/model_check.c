@@ -1,4 +1,4 @@
-/* Every way of reading a history, held against a toy's truth by the most direct means. */
+/* Compares every way of reading a history with the model. */
 #include "tests/model.h"
 
 #include "replay/history/query/invocations.h"
@@ -13,50 +13,51 @@ enum {
 };
 
 struct check {
-	struct toy *toy;
+	struct model *model;
 	struct history *history;
 	struct history_stats stats;
-	const struct toy_truth *first;
-	const struct toy_truth *end;
-	const struct toy_truth *at;
+	const struct model_truth *first;
+	const struct model_truth *end;
+	const struct model_truth *at;
 	uint64_t number;
 	size_t events;
 	u32_vector functions;
 };
 
-static uint64_t address_in(const struct toy_truth *truth, uint64_t number)
+static uint64_t address_in(const struct model_truth *truth, uint64_t number)
 {
-	return truth->address + (number - truth->number) * (TOY_BLOCK_SIZE / truth->count);
+	return truth->address + (number - truth->number) * (MODEL_RUN_SPACING / truth->count);
 }
 
-static uint64_t kept_insns(const struct check *check, const struct toy_truth *truth)
+static uint64_t kept_insns(const struct check *check, const struct model_truth *truth)
 {
 	return truth->number + truth->count - MAX(truth->number, check->stats.first);
 }
 
-static void check_backtrace(const struct toy *toy, struct cursor cursor, uint32_t caller_index)
+static void check_backtrace(const struct model *model, struct cursor cursor, uint32_t caller_index)
 {
-	const struct toy_caller *caller = &toy->callers.items[caller_index];
+	const struct model_caller *caller = &model->callers.items[caller_index];
 	struct call_stack stack = { 0 };
 	size_t depth = 1;
 
 	assert_ok(cursor_call_stack(cursor, SIZE_MAX, &stack));
-	for (; caller->function; caller = &toy->callers.items[caller->below], depth++) {
+	for (; caller->function; caller = &model->callers.items[caller->below], depth++) {
 		assert_true(depth < stack.frames.count);
 
 		const struct frame *frame = &stack.frames.items[depth];
 		assert_int_equal(frame->kind, caller->kind);
 		assert_int_equal(frame->function, caller->function);
-		assert_int_equal(frame->address, toy_address(caller->function, caller->block));
+		assert_int_equal(frame->address,
+				 model_address(caller->function, caller->run_index));
 	}
 	assert_int_equal(stack.frames.count, depth);
 	assert_int_equal(stack.end, caller->is_gap ? STACK_END_GAP : STACK_END_HISTORY);
 	vector_deinit(&stack.frames);
 }
 
-void toy_check_position(struct toy *toy, struct history *history, uint64_t number)
+void model_check_position(struct model *model, struct history *history, uint64_t number)
 {
-	const struct toy_truth *truth = toy_truth_at(toy, number);
+	const struct model_truth *truth = model_truth_at(model, number);
 	struct cursor cursor = { history, number };
 	struct segment segment;
 	struct entry entry;
@@ -77,14 +78,14 @@ void toy_check_position(struct toy *toy, struct history *history, uint64_t numbe
 	assert_ok(cursor_segment(cursor, &segment));
 	assert_int_equal(segment.level, truth->level);
 	assert_in_range(number, segment.first, segment.last);
-	assert_int_equal(toy_truth_at(toy, segment.first)->segment, truth->segment);
-	assert_int_equal(toy_truth_at(toy, segment.last)->segment, truth->segment);
+	assert_int_equal(model_truth_at(model, segment.first)->segment, truth->segment);
+	assert_int_equal(model_truth_at(model, segment.last)->segment, truth->segment);
 	if (!truth->function)
 		return;
 	assert_int_equal(entry.address, address_in(truth, number));
 	assert_int_equal(entry.function, truth->function);
 	assert_int_equal(segment.function, truth->function);
-	check_backtrace(toy, cursor, truth->caller);
+	check_backtrace(model, cursor, truth->caller);
 }
 
 static void check_stats(const struct check *check)
@@ -92,11 +93,11 @@ static void check_stats(const struct check *check)
 	int64_t lowest_level = INT64_MAX;
 	uint64_t gaps = 0;
 
-	for (const struct toy_truth *truth = check->first; truth < check->end; truth++) {
+	for (const struct model_truth *truth = check->first; truth < check->end; truth++) {
 		gaps += !truth->function;
 		lowest_level = MIN(lowest_level, truth->level);
 	}
-	assert_int_equal(check->stats.end, check->toy->next.number);
+	assert_int_equal(check->stats.end, check->model->next.number);
 	assert_int_equal(check->stats.first_segment, check->first->segment);
 	assert_int_equal(check->stats.end_segment, check->end[-1].segment + 1);
 	assert_int_equal(check->stats.gaps, gaps);
@@ -106,7 +107,7 @@ static void check_stats(const struct check *check)
 static struct bkt_error *check_run(void *context, uint64_t number, const struct run *run)
 {
 	struct check *check = context;
-	const struct toy_truth *truth = check->at++;
+	const struct model_truth *truth = check->at++;
 
 	assert_int_equal(number, MAX(truth->number, check->stats.first));
 	assert_int_equal(run->count, kept_insns(check, truth));
@@ -128,7 +129,7 @@ static struct bkt_error *check_mark(void *context, uint64_t number, const struct
 static struct bkt_error *check_segment(void *context, const struct segment *segment)
 {
 	struct check *check = context;
-	const struct toy_truth *truth = check->at;
+	const struct model_truth *truth = check->at;
 
 	while (check->at < check->end && check->at->segment == truth->segment)
 		check->at++;
@@ -144,9 +145,9 @@ static void check_walks(struct check *check)
 {
 	struct history_visitor runs = { check_run, check_mark, check };
 	struct segment_visitor segments = { check_segment, check_mark, check };
-	size_t events = check->toy->next.events_before;
+	size_t events = check->model->next.events_before;
 
-	for (const struct toy_truth *truth = check->first + 1; truth < check->end; truth++)
+	for (const struct model_truth *truth = check->first + 1; truth < check->end; truth++)
 		events += truth->events_before;
 
 	check->at = check->first;
@@ -179,8 +180,8 @@ static struct bkt_error *pop_function(void *context, uint64_t number)
 static struct bkt_error *check_nesting(void *context, uint64_t count)
 {
 	struct check *check = context;
-	const struct toy_truth *truth = toy_truth_at(check->toy, check->number);
-	const struct toy_caller *callers = check->toy->callers.items;
+	const struct model_truth *truth = model_truth_at(check->model, check->number);
+	const struct model_caller *callers = check->model->callers.items;
 	size_t depth = check->functions.count - 1;
 
 	assert_int_equal(check->functions.items[depth], truth->function);
@@ -206,11 +207,11 @@ static void check_invocations(struct check *check, uint64_t first)
 
 static void check_summary(const struct check *check)
 {
-	struct function_total expected[TOY_FUNCTION_END] = { 0 };
+	struct function_total expected[MODEL_FUNCTION_END] = { 0 };
 	AUTO_VECTOR function_total_vector totals = { 0 };
 	size_t count = 0;
 
-	for (const struct toy_truth *truth = check->first; truth < check->end; truth++) {
+	for (const struct model_truth *truth = check->first; truth < check->end; truth++) {
 		count += truth->function && !expected[truth->function].insns;
 		expected[truth->function].insns += kept_insns(check, truth);
 		expected[truth->function].calls +=
@@ -225,16 +226,16 @@ static void check_summary(const struct check *check)
 	}
 }
 
-/* Searches for the second instruction of a block that ran at NUMBER. */
+/* Searches for the second instruction of a run that ran at NUMBER. */
 static void check_code_search(const struct check *check, uint64_t number)
 {
-	const struct toy_truth *wanted = toy_truth_at(check->toy, number);
+	const struct model_truth *wanted = model_truth_at(check->model, number);
 	uint64_t address = address_in(wanted, wanted->number + 1);
 	struct code_range range = { address, address + 1, 0 };
 	AUTO_VECTOR u64_vector times = { 0 };
 	struct code_hits hits;
 
-	for (const struct toy_truth *truth = check->first; truth < check->end; truth++) {
+	for (const struct model_truth *truth = check->first; truth < check->end; truth++) {
 		if (truth->function && truth->address == wanted->address &&
 		    truth->number + 1 >= check->stats.first)
 			assert_ok(vector_push(&times, truth->number + 1));
@@ -242,7 +243,7 @@ static void check_code_search(const struct check *check, uint64_t number)
 	if (!wanted->function || times.count < 2)
 		return;
 
-	size_t skipped = toy_random(check->toy, times.count - 1);
+	size_t skipped = model_random(check->model, times.count - 1);
 	assert_ok(history_count_code(check->history, &range, 1, skipped, PAGE_SIZE_IN_HITS, NULL,
 				     &hits));
 	assert_int_equal(hits.total, times.count);
@@ -262,8 +263,8 @@ static void check_code_search(const struct check *check, uint64_t number)
 
 static void check_level_search(const struct check *check, uint64_t number)
 {
-	const struct toy_truth *truth = toy_truth_at(check->toy, number);
-	int64_t level = truth->level - 1 - (int64_t)toy_random(check->toy, NEIGHBOURS);
+	const struct model_truth *truth = model_truth_at(check->model, number);
+	int64_t level = truth->level - 1 - (int64_t)model_random(check->model, NEIGHBOURS);
 	struct cursor cursor = { check->history, number };
 	bool found = false;
 
@@ -277,22 +278,22 @@ static void check_level_search(const struct check *check, uint64_t number)
 
 static bool is_handler(void *context, function_id function)
 {
-	return function == TOY_HANDLER;
+	return function == MODEL_HANDLER;
 }
 
 static void check_filter(const struct check *check, uint64_t number, enum direction direction)
 {
-	ptrdiff_t index = toy_truth_at(check->toy, number) - check->first;
-	const struct toy_truth *start = &check->first[index];
+	ptrdiff_t index = model_truth_at(check->model, number) - check->first;
+	const struct model_truth *start = &check->first[index];
 	struct segment_filter filter = { .max_level = start->level, .shows_function = is_handler };
 	uint64_t expected = 0;
 	uint64_t found = 0;
 
 	for (; !expected && index >= 0 && index < check->end - check->first; index += direction) {
-		const struct toy_truth *truth = &check->first[index];
+		const struct model_truth *truth = &check->first[index];
 
 		if (!truth->function ||
-		    (truth->function == TOY_HANDLER && truth->level <= start->level))
+		    (truth->function == MODEL_HANDLER && truth->level <= start->level))
 			expected = truth->segment;
 	}
 	assert_ok(history_find_segment(check->history, start->segment, direction, &filter, NULL,
@@ -300,25 +301,27 @@ static void check_filter(const struct check *check, uint64_t number, enum direct
 	assert_int_equal(found, expected);
 }
 
-void toy_check(struct toy *toy, struct history *history)
+void model_check(struct model *model, struct history *history)
 {
-	struct check check = { .toy = toy, .history = history, .stats = history_stats(history) };
+	struct check check = { .model = model,
+			       .history = history,
+			       .stats = history_stats(history) };
 	uint64_t first = check.stats.first;
 	uint64_t end = check.stats.end;
 
 	assert_true(first < end);
-	check.first = toy_truth_at(toy, first);
-	check.end = toy->truth.items + toy->truth.count;
+	check.first = model_truth_at(model, first);
+	check.end = model->truth.items + model->truth.count;
 	check_stats(&check);
 	check_walks(&check);
 	check_summary(&check);
-	toy_check_position(toy, history, first);
-	toy_check_position(toy, history, end);
+	model_check_position(model, history, first);
+	model_check_position(model, history, end);
 	for (int sample = 0; sample < SAMPLES; sample++) {
-		uint64_t number = first + toy_random(toy, end - first);
+		uint64_t number = first + model_random(model, end - first);
 
 		for (uint64_t i = number; i < MIN(number + NEIGHBOURS, end); i++)
-			toy_check_position(toy, history, i);
+			model_check_position(model, history, i);
 		check_invocations(&check, number);
 		check_level_search(&check, number);
 		check_filter(&check, number, sample % 2 ? FORWARD : BACKWARD);

@@ -6,28 +6,30 @@
 #include "replay/format/export/pt_writer.h"
 
 enum {
-	MAZE_BASE = 0x400000,
-	MAZE_SLOTS = 64,
-	MAZE_SLOT_SIZE = 8,
-	MAZE_PATH_LENGTH = 20000,
+	RANDOM_PROGRAM_BASE = 0x400000,
+	RANDOM_GROUP_COUNT = 64,
+	RANDOM_GROUP_SIZE = 8,
+	RANDOM_PATH_LENGTH = 20000,
 };
 
-struct maze {
+struct random_program {
 	unsigned seed;
-	uint8_t code[(MAZE_SLOTS + 1) * MAZE_SLOT_SIZE];
-	u64_vector path; /* MAZE_PATH_LENGTH addresses, and the one that would run next. */
+	uint8_t code[(RANDOM_GROUP_COUNT + 1) * RANDOM_GROUP_SIZE];
+	u64_vector path; /* RANDOM_PATH_LENGTH addresses, and the one that would run next. */
 };
 
-void maze_init(struct maze *maze, unsigned seed);
-void maze_deinit(struct maze *maze);
+void random_program_init(struct random_program *program, unsigned seed);
+void random_program_deinit(struct random_program *program);
 
 /* A random number. */
-size_t maze_below(struct maze *maze, size_t limit);
+size_t random_program_below(struct random_program *program, size_t limit);
 
-struct insn maze_insn(const struct maze *maze, uint64_t address);
+struct insn random_program_insn(const struct random_program *program, uint64_t address);
 
 /* The trace of instruction INDEX of the path. */
-void maze_write_pt(const struct maze *maze, size_t index, struct pt_writer *writer);
-void maze_write_bts(const struct maze *maze, size_t index, struct writer *records);
+void random_program_write_pt(const struct random_program *program, size_t index,
+			     struct pt_writer *writer);
+void random_program_write_bts(const struct random_program *program, size_t index,
+			      struct writer *records);
 
 #endif

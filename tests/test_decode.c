@@ -12,46 +12,49 @@ enum {
 };
 
 struct fixture {
-	struct maze maze;
+	struct random_program program;
 	u64_vector decoded;
 	struct trace *trace;
 	struct trace_thread *thread;
 	struct track_set *tracks;
-	struct place place;
+	struct destination destination;
 	struct decoder_host host;
 };
 
-static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
+static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
 {
-	*ret = ((const struct fixture *)context)->place;
+	*ret = ((const struct fixture *)context)->destination;
 	return NULL;
 }
 
 static void fixture_init(struct fixture *fixture, unsigned seed)
 {
-	struct space_range range = { MAZE_BASE, MAZE_BASE + sizeof(fixture->maze.code) };
+	struct space_range range = { RANDOM_PROGRAM_BASE,
+				     RANDOM_PROGRAM_BASE + sizeof(fixture->program.code) };
 	struct module *module = NULL;
 
 	*fixture = (struct fixture){ .host = { locate, fixture } };
-	maze_init(&fixture->maze, seed);
+	random_program_init(&fixture->program, seed);
 	assert_ok(trace_create(ISA_X86_64, NULL, &fixture->trace));
 
 	struct trace *trace = fixture->trace;
-	assert_ok(image_add_memory(trace->image, "code", fixture->maze.code,
-				   sizeof(fixture->maze.code), &module));
-	assert_ok(image_map(trace->image, module, MAZE_BASE, 0, &range.mapping));
+	assert_ok(image_add_memory(trace->image, "code", fixture->program.code,
+				   sizeof(fixture->program.code), &module));
+	assert_ok(image_map(trace->image, module, RANDOM_PROGRAM_BASE, 0, &range.mapping));
 	assert_ok(space_insert(&trace->space, range));
 	assert_ok(trace_add_thread(trace, 0, 1, 1, &fixture->thread));
 	assert_ok(track_set_create(trace, &fixture->tracks));
-	fixture->place = (struct place){ .space = &trace->space, .version = 1, .until = TIME_END };
-	assert_ok(track_create(fixture->tracks, fixture->thread, 1, 1, &fixture->place.track));
+	fixture->destination =
+		(struct destination){ .space = &trace->space, .version = 1, .until = TIME_END };
+	assert_ok(
+		track_create(fixture->tracks, fixture->thread, 1, 1, &fixture->destination.track));
 }
 
 static void fixture_deinit(struct fixture *fixture)
 {
 	track_set_destroy(fixture->tracks);
 	trace_destroy(fixture->trace);
-	maze_deinit(&fixture->maze);
+	random_program_deinit(&fixture->program);
 	vector_deinit(&fixture->decoded);
 }
 
@@ -70,27 +73,27 @@ static void assert_history(struct fixture *fixture, size_t count)
 	struct history_visitor visitor = { .run = note_run, .context = fixture };
 	struct history *history = fixture->thread->history;
 
-	assert_ok(track_flush(fixture->place.track));
+	assert_ok(track_flush(fixture->destination.track));
 	assert_int_equal(history_stats(history).gaps, 0);
 	assert_int_equal(history_stats(history).end - 1, count);
-	if (count < MAZE_PATH_LENGTH)
+	if (count < RANDOM_PATH_LENGTH)
 		return;
 	assert_ok(history_visit(history, 1, count, &visitor, NULL));
-	assert_memory_equal(fixture->decoded.items, fixture->maze.path.items,
+	assert_memory_equal(fixture->decoded.items, fixture->program.path.items,
 			    count * sizeof(uint64_t));
 }
 
 /* Empties BYTES. */
 static void feed_in_pieces(struct fixture *fixture, struct decoder *decoder, byte_vector *bytes)
 {
-	size_t limit = maze_below(&fixture->maze, 2) ? 20 : 5000;
+	size_t limit = random_program_below(&fixture->program, 2) ? 20 : 5000;
 
 	for (size_t done = 0; done < bytes->count;) {
-		size_t size = 1 + maze_below(&fixture->maze, limit);
+		size_t size = 1 + random_program_below(&fixture->program, limit);
 		struct capture capture = { bytes->items + done, MIN(size, bytes->count - done) };
 
 		assert_ok(decoder_feed(decoder, &capture));
-		if (maze_below(&fixture->maze, 2))
+		if (random_program_below(&fixture->program, 2))
 			assert_ok(decoder_flush(decoder));
 		done += capture.size;
 	}
@@ -100,7 +103,7 @@ static void feed_in_pieces(struct fixture *fixture, struct decoder *decoder, byt
 
 static bool stops_after(struct fixture *fixture, size_t count, size_t period)
 {
-	return count == MAZE_PATH_LENGTH || !maze_below(&fixture->maze, period);
+	return count == RANDOM_PATH_LENGTH || !random_program_below(&fixture->program, period);
 }
 
 #ifdef HAVE_LIBIPT
@@ -115,10 +118,10 @@ static void check_pt(unsigned seed)
 	assert_ok(pt_shared_create(fixture.trace, &(struct pt_settings){ 0 }, &shared));
 	assert_ok(pt_decoder_create(shared, &fixture.host, &decoder));
 	assert_ok(pt_writer_init(&writer, seed % 2 ? 30 : 300));
-	for (size_t count = 1; count <= MAZE_PATH_LENGTH; count++) {
-		maze_write_pt(&fixture.maze, count - 1, &writer);
+	for (size_t count = 1; count <= RANDOM_PATH_LENGTH; count++) {
+		random_program_write_pt(&fixture.program, count - 1, &writer);
 		if (stops_after(&fixture, count, seed % 3 ? 10000 : 100)) {
-			pt_writer_stop(&writer, fixture.maze.path.items[count]);
+			pt_writer_stop(&writer, fixture.program.path.items[count]);
 			feed_in_pieces(&fixture, decoder, &writer.bytes);
 			assert_history(&fixture, count);
 		}
@@ -153,13 +156,13 @@ static void check_bts(unsigned seed)
 
 	fixture_init(&fixture, seed);
 	assert_ok(bts_decoder_create(fixture.trace, ISA_X86_64, &fixture.host, &decoder));
-	assert_ok(bts_decoder_reach(decoder, &origin, MAZE_BASE));
-	for (size_t count = 1; count <= MAZE_PATH_LENGTH; count++) {
-		maze_write_bts(&fixture.maze, count - 1, &records);
+	assert_ok(bts_decoder_reach(decoder, &origin, RANDOM_PROGRAM_BASE));
+	for (size_t count = 1; count <= RANDOM_PATH_LENGTH; count++) {
+		random_program_write_bts(&fixture.program, count - 1, &records);
 		if (stops_after(&fixture, count, 500)) {
 			feed_in_pieces(&fixture, decoder, &records.bytes);
 			assert_ok(bts_decoder_reach(decoder, &origin,
-						    fixture.maze.path.items[count]));
+						    fixture.program.path.items[count]));
 			assert_history(&fixture, count);
 		}
 	}
@@ -175,10 +178,10 @@ static void bts_is_the_same_however_it_is_cut(void **state)
 
 static mapping_id mapping_at(struct timeline *timeline, uint64_t time, uint64_t address)
 {
-	struct place place = { 0 };
+	struct destination destination = { 0 };
 
-	assert_ok(timeline_locate(timeline, time, &place));
-	return space_mapping_at(place.space, address);
+	assert_ok(timeline_locate(timeline, time, &destination));
+	return space_mapping_at(destination.space, address);
 }
 
 static void an_address_has_the_mapping_of_its_time(void **state)

@@ -1,4 +1,4 @@
-/* Histories against a toy program's truth: stitching, windows, limits and size. */
+/* Histories against a model program's truth: stitching, windows, limits and size. */
 #include "replay/history/calls/phrase.h"
 #include "replay/history/store/store.h"
 #include "tests/model.h"
@@ -11,146 +11,148 @@ enum {
 
 static void test_empty_history(void **state)
 {
-	struct toy *toy = toy_create(1);
-	struct history_stats stats = history_stats(toy->history);
+	struct model *model = model_create(1);
+	struct history_stats stats = history_stats(model->history);
 	struct entry entry;
 
 	assert_int_equal(stats.first, 1);
 	assert_int_equal(stats.end, 1);
 	assert_int_equal(stats.end_segment, stats.first_segment);
-	assert_ok(cursor_read((struct cursor){ toy->history, 1 }, &entry));
+	assert_ok(cursor_read((struct cursor){ model->history, 1 }, &entry));
 	assert_int_equal(entry.kind, ENTRY_NOTHING);
-	assert_fails(cursor_read((struct cursor){ toy->history, 2 }, &entry), BKT_ERROR_INVALID,
+	assert_fails(cursor_read((struct cursor){ model->history, 2 }, &entry), BKT_ERROR_INVALID,
 		     "not in the history");
-	toy_feed(toy);
-	toy_check_position(toy, toy->history, 1);
-	toy_destroy(toy);
+	model_feed(model);
+	model_check_position(model, model->history, 1);
+	model_destroy(model);
 }
 
 static void test_whole_chunks(void **state)
 {
-	struct toy *toy = toy_create(1);
+	struct model *model = model_create(1);
 
-	toy_wander(toy, 6 * CHUNK_IDS, TOY_ALL_HABITS);
-	toy_feed(toy);
-	toy_check(toy, toy->history);
-	toy_destroy(toy);
+	model_run_randomly(model, 6 * CHUNK_IDS, MODEL_ALL_FEATURES);
+	model_feed(model);
+	model_check(model, model->history);
+	model_destroy(model);
 }
 
-/* The toy takes a few paths again and again, each up to a different point. */
+/* The model takes a few paths again and again, each up to a different point. */
 static void test_a_program_that_repeats_itself(void **state)
 {
 	for (uint64_t seed = 0; seed < 4; seed++) {
-		struct toy *toy = toy_create(seed);
+		struct model *model = model_create(seed);
 
-		while (toy->ids.count < (size_t)6 * CHUNK_IDS) {
-			uint64_t path = toy_random(toy, 40);
-			size_t length = 1 + toy_random(toy, 400);
-			uint64_t random = toy->random;
+		while (model->ids.count < (size_t)6 * CHUNK_IDS) {
+			uint64_t path = model_random(model, 40);
+			size_t length = 1 + model_random(model, 400);
+			uint64_t random = model->random;
 
-			toy->random = seed * 1000 + path;
-			toy_branch(toy, 3);
-			toy_call(toy, TOY_A);
-			toy_wander(toy, length, path < 2 * seed ? TOY_ALL_HABITS : 0);
-			while (toy->next.level > 0)
-				toy_return(toy);
-			toy->random = random;
+			model->random = seed * 1000 + path;
+			model_branch(model, 3);
+			model_call(model, MODEL_A);
+			model_run_randomly(model, length, path < 2 * seed ? MODEL_ALL_FEATURES : 0);
+			while (model->next.level > 0)
+				model_return(model);
+			model->random = random;
 		}
-		toy_feed(toy);
-		assert_true(toy->trace->store->phrases->learned > 40);
-		toy_check(toy, toy->history);
-		toy_destroy(toy);
+		model_feed(model);
+		assert_true(model->trace->store->phrases->learned > 40);
+		model_check(model, model->history);
+		model_destroy(model);
 	}
 }
 
 static void test_a_phrase_is_checked_against_the_stack(void **state)
 {
-	struct toy *toy = toy_create(1);
+	struct model *model = model_create(1);
 	AUTO_VECTOR u32_vector ids = { 0 };
 	struct segment segment;
 
 	/* The same return, a long way from its call; the last time no such call was made. */
 	for (int turn = 2000; turn >= 0; turn--) {
-		assert_ok(vector_push(&ids, toy_run_id(toy, TOY_MAIN, 1, INSN_CONDITIONAL)));
-		assert_ok(
-			vector_push(&ids, toy_run_id(toy, turn ? TOY_MAIN : TOY_B, 2, INSN_CALL)));
+		assert_ok(vector_push(&ids, model_run_id(model, MODEL_MAIN, 1, INSN_CONDITIONAL)));
+		assert_ok(vector_push(
+			&ids, model_run_id(model, turn ? MODEL_MAIN : MODEL_B, 2, INSN_CALL)));
 		for (uint32_t i = 0; i < PHRASE_IDS + 100; i++)
-			assert_ok(vector_push(&ids, toy_run_id(toy, TOY_A, (i * i / 7) % TOY_BLOCKS,
-							       INSN_CONDITIONAL)));
-		assert_ok(vector_push(&ids, toy_run_id(toy, TOY_A, 0, INSN_RETURN)));
+			assert_ok(vector_push(&ids,
+					      model_run_id(model, MODEL_A,
+							   (i * i / 7) % MODEL_RUNS_PER_FUNCTION,
+							   INSN_CONDITIONAL)));
+		assert_ok(vector_push(&ids, model_run_id(model, MODEL_A, 0, INSN_RETURN)));
 		for (int i = 0; i < 2 * COMPARED_IDS; i++)
-			assert_ok(
-				vector_push(&ids, toy_run_id(toy, TOY_MAIN, 3, INSN_CONDITIONAL)));
+			assert_ok(vector_push(
+				&ids, model_run_id(model, MODEL_MAIN, 3, INSN_CONDITIONAL)));
 	}
-	assert_ok(history_append(toy->history, ids.items, ids.count));
-	assert_true(toy->trace->store->phrases->learned > 0);
-	assert_ok(history_segment(toy->history, 2 * 2000 + 4, &segment));
+	assert_ok(history_append(model->history, ids.items, ids.count));
+	assert_true(model->trace->store->phrases->learned > 0);
+	assert_ok(history_segment(model->history, 2 * 2000 + 4, &segment));
 	assert_int_equal(segment.entry, SEGMENT_STRAY_RETURN);
-	assert_int_equal(segment.last + 1, history_stats(toy->history).end);
-	toy_destroy(toy);
+	assert_int_equal(segment.last + 1, history_stats(model->history).end);
+	model_destroy(model);
 }
 
 /* Tiny chunks put every kind of step on a chunk's edge. */
 static void test_stops_and_chunk_edges_anywhere(void **state)
 {
 	for (uint64_t seed = 0; seed < SEEDS; seed++) {
-		struct toy *toy = toy_create(seed);
+		struct model *model = model_create(seed);
 
 		for (int stop = 0; stop < 1500; stop++) {
-			toy_wander(toy, 1 + toy_random(toy, 6), TOY_ALL_HABITS);
-			toy_feed(toy);
-			if (toy_random(toy, 2))
-				assert_ok(history_compact(toy->history));
-			toy_check_position(toy, toy->history, toy->next.number);
-			toy_check_position(toy, toy->history,
-					   1 + toy_random(toy, toy->next.number));
+			model_run_randomly(model, 1 + model_random(model, 6), MODEL_ALL_FEATURES);
+			model_feed(model);
+			if (model_random(model, 2))
+				assert_ok(history_compact(model->history));
+			model_check_position(model, model->history, model->next.number);
+			model_check_position(model, model->history,
+					     1 + model_random(model, model->next.number));
 		}
-		toy_check(toy, toy->history);
-		toy_destroy(toy);
+		model_check(model, model->history);
+		model_destroy(model);
 	}
 }
 
 static void test_window_keeps_numbers_and_whole_backtraces(void **state)
 {
 	for (uint64_t seed = 0; seed < SEEDS; seed++) {
-		struct toy *toy = toy_create(seed);
-		uint64_t limit = 1 + toy_random(toy, (uint64_t)2 << seed);
+		struct model *model = model_create(seed);
+		uint64_t limit = 1 + model_random(model, (uint64_t)2 << seed);
 
-		history_set_insn_limit(toy->history, limit);
+		history_set_insn_limit(model->history, limit);
 		for (int stop = 1; stop <= 200; stop++) {
-			toy_wander(toy, 1 + toy_random(toy, 200), TOY_ALL_HABITS);
-			toy_feed(toy);
-			if (toy_random(toy, 2))
-				assert_ok(history_compact(toy->history));
+			model_run_randomly(model, 1 + model_random(model, 200), MODEL_ALL_FEATURES);
+			model_feed(model);
+			if (model_random(model, 2))
+				assert_ok(history_compact(model->history));
 			if (stop % 20 == 0)
-				toy_check(toy, toy->history);
+				model_check(model, model->history);
 		}
 
-		struct history_stats stats = history_stats(toy->history);
+		struct history_stats stats = history_stats(model->history);
 		assert_int_equal(stats.end - stats.first, limit);
 		assert_int_equal(stats.loss, HISTORY_INSN_LIMIT);
-		assert_true(history_open_index(toy->history) <= 2 + limit / 100);
-		toy_destroy(toy);
+		assert_true(history_open_index(model->history) <= 2 + limit / 100);
+		model_destroy(model);
 	}
 }
 
 static void test_memory_limit(void **state)
 {
-	struct toy *toy = toy_create(1);
+	struct model *model = model_create(1);
 	const uint64_t limit = 200 * KIB;
 
-	trace_set_memory_limit(toy->trace, limit);
-	toy_wander(toy, 24 * CHUNK_IDS, TOY_SIGNALS);
-	toy_feed(toy);
+	trace_set_memory_limit(model->trace, limit);
+	model_run_randomly(model, 24 * CHUNK_IDS, MODEL_SIGNALS);
+	model_feed(model);
 
-	struct history_stats stats = history_stats(toy->history);
+	struct history_stats stats = history_stats(model->history);
 	assert_int_equal(stats.loss, HISTORY_MEMORY_LIMIT);
 	assert_true(stats.first > 1);
-	assert_true(toy->trace->store->memory_used <= limit);
-	assert_int_equal(toy->notices, 1);
-	assert_non_null(strstr(toy->last_notice, "memory limit"));
-	toy_check(toy, toy->history);
-	toy_destroy(toy);
+	assert_true(model->trace->store->memory_used <= limit);
+	assert_int_equal(model->notices, 1);
+	assert_non_null(strstr(model->last_notice, "memory limit"));
+	model_check(model, model->history);
+	model_destroy(model);
 }
 
 static void assert_same_segments(struct history *history, struct history *expected)
@@ -172,13 +174,13 @@ static void assert_same_segments(struct history *history, struct history *expect
 	}
 }
 
-static void assert_ends_with_truth(struct toy *toy, struct history *history)
+static void assert_ends_with_truth(struct model *model, struct history *history)
 {
 	uint64_t end = history_stats(history).end;
 
 	for (uint64_t number = 1; number < end; number++) {
-		uint64_t true_number = toy->next.number - (end - number);
-		const struct toy_truth *truth = toy_truth_at(toy, true_number);
+		uint64_t true_number = model->next.number - (end - number);
+		const struct model_truth *truth = model_truth_at(model, true_number);
 		struct entry entry;
 
 		assert_ok(cursor_read((struct cursor){ history, number }, &entry));
@@ -193,69 +195,70 @@ static void assert_ends_with_truth(struct toy *toy, struct history *history)
 static void test_overflow_renumbers_from_the_tail(void **state)
 {
 	for (uint64_t seed = 0; seed < SEEDS; seed++) {
-		struct toy *toy = toy_create(seed);
-		size_t ring_size = 8 + toy_random(toy, 400);
+		struct model *model = model_create(seed);
+		size_t ring_size = 8 + model_random(model, 400);
 		uint64_t overflows = 0;
 		size_t start = 0;
 
 		for (int stop = 0; stop < 30; stop++) {
 			struct history *in_one_go;
 
-			toy_wander(toy, 1 + toy_random(toy, ring_size * 4 / 3), TOY_ALL_HABITS);
-			if (toy->ids.count - toy->fed > ring_size) {
-				start = toy->fed = toy->ids.count - ring_size;
-				history_restart(toy->history);
+			model_run_randomly(model, 1 + model_random(model, ring_size * 4 / 3),
+					   MODEL_ALL_FEATURES);
+			if (model->ids.count - model->fed > ring_size) {
+				start = model->fed = model->ids.count - ring_size;
+				history_restart(model->history);
 				overflows++;
 			}
-			toy_feed(toy);
-			assert_ok(history_create(toy->trace->store, &in_one_go));
-			assert_ok(history_append(in_one_go, toy->ids.items + start,
-						 toy->ids.count - start));
-			assert_same_segments(toy->history, in_one_go);
-			assert_ends_with_truth(toy, toy->history);
-			assert_int_equal(history_stats(toy->history).generation, overflows);
+			model_feed(model);
+			assert_ok(history_create(model->trace->store, &in_one_go));
+			assert_ok(history_append(in_one_go, model->ids.items + start,
+						 model->ids.count - start));
+			assert_same_segments(model->history, in_one_go);
+			assert_ends_with_truth(model, model->history);
+			assert_int_equal(history_stats(model->history).generation, overflows);
 			history_destroy(in_one_go);
 		}
 		assert_true(overflows > 0);
-		toy_destroy(toy);
+		model_destroy(model);
 	}
 }
 
 static void test_a_million_frames(void **state)
 {
-	struct toy *toy = toy_create(1);
+	struct model *model = model_create(1);
 
 	for (int i = 0; i < MILLION; i++)
-		toy_call(toy, TOY_A);
+		model_call(model, MODEL_A);
 
-	uint64_t deepest = toy->next.number;
+	uint64_t deepest = model->next.number;
 	for (int i = 0; i < MILLION / 2; i++)
-		toy_return(toy);
-	toy_feed(toy);
-	toy_check_position(toy, toy->history, deepest);
+		model_return(model);
+	model_feed(model);
+	model_check_position(model, model->history, deepest);
 
 	/* The calls are dropped, and the backtrace still has them. */
-	history_set_insn_limit(toy->history, 1000);
-	toy_check_position(toy, toy->history, history_stats(toy->history).first);
-	toy_destroy(toy);
+	history_set_insn_limit(model->history, 1000);
+	model_check_position(model, model->history, history_stats(model->history).first);
+	model_destroy(model);
 }
 
 static void test_endless_tail_calls_cost_no_memory(void **state)
 {
-	struct toy *toy = toy_create(1);
+	struct model *model = model_create(1);
 	struct entry entry;
 
-	toy_call(toy, TOY_A);
+	model_call(model, MODEL_A);
 	for (int i = 0; i < 3 * CHUNK_IDS; i++)
-		toy_tail_call(toy, i % 2 ? TOY_A : TOY_B);
-	toy_feed(toy);
-	assert_true(toy->history->resolver.stack.count <= MAX_TAIL_CALLS + 2);
+		model_tail_call(model, i % 2 ? MODEL_A : MODEL_B);
+	model_feed(model);
+	assert_true(model->history->resolver.stack.count <= MAX_TAIL_CALLS + 2);
 
-	toy_return(toy);
-	toy_feed(toy);
-	assert_ok(cursor_read((struct cursor){ toy->history, toy->next.number }, &entry));
+	model_return(model);
+	model_feed(model);
+	assert_ok(cursor_read((struct cursor){ model->history, model->next.number }, &entry));
 	assert_int_equal(entry.level, 0);
-	toy_destroy(toy);
+	model_destroy(model);
 }
 
 static bool stop_at_once(void *context, const char *activity, uint64_t done, uint64_t total)
@@ -267,37 +270,38 @@ static void test_numbers_past_32_bits(void **state)
 {
 	static const uint8_t code[MAX_RUN_INSNS];
 	uint8_t sizes[MAX_RUN_INSNS];
-	struct toy *toy = toy_create(1);
-	struct run loop = { .address = toy_address(TOY_A, 1),
+	struct model *model = model_create(1);
+	struct run loop = { .address = model_address(MODEL_A, 1),
 			    .code = code,
 			    .sizes = memset(sizes, 1, sizeof(sizes)),
 			    .count = MAX_RUN_INSNS,
-			    .mapping = TOY_MAPPING,
+			    .mapping = MODEL_MAPPING,
 			    .last = INSN_CONDITIONAL };
 	AUTO_VECTOR u32_vector ids = { 0 };
 
-	toy_call(toy, TOY_A);
-	toy_feed(toy);
+	model_call(model, MODEL_A);
+	model_feed(model);
 	while (ids.count < CHUNK_IDS)
-		assert_ok(run_table_add_run(toy->trace->runs, &loop, &ids));
+		assert_ok(run_table_add_run(model->trace->runs, &loop, &ids));
 
-	uint64_t end = toy->next.number;
+	uint64_t end = model->next.number;
 	for (; end <= UINT32_MAX; end += ids.count * MAX_RUN_INSNS)
-		assert_ok(history_append(toy->history, ids.items, ids.count));
-	assert_int_equal(history_stats(toy->history).end, end);
+		assert_ok(history_append(model->history, ids.items, ids.count));
+	assert_int_equal(history_stats(model->history).end, end);
 
-	struct cursor cursor = { toy->history, end - 1 };
+	struct cursor cursor = { model->history, end - 1 };
 	struct segment segment;
 	struct entry entry;
 	assert_ok(cursor_read(cursor, &entry));
 	assert_int_equal(entry.address, loop.address + MAX_RUN_INSNS - 1);
 	assert_ok(cursor_segment(cursor, &segment));
-	assert_int_equal(segment.first, toy->next.number);
+	assert_int_equal(segment.first, model->next.number);
 	assert_int_equal(segment.last, end - 1);
 
 	/* An interrupted search leaves a position from which it can go on. */
 	struct observer impatient = { .progress = stop_at_once };
-	struct code_range start = { toy_address(TOY_MAIN, 0), toy_address(TOY_MAIN, 0) + 1 };
+	struct code_range start = { model_address(MODEL_MAIN, 0),
+				    model_address(MODEL_MAIN, 0) + 1 };
 	bool found = false;
 	assert_fails(cursor_find_code(&cursor, BACKWARD, 0, &start, 1, &impatient, &found),
 		     BKT_ERROR_INTERRUPTED, "");
@@ -305,18 +309,18 @@ static void test_numbers_past_32_bits(void **state)
 	assert_ok(cursor_find_code(&cursor, BACKWARD, 0, &start, 1, NULL, &found));
 	assert_true(found);
 	assert_int_equal(cursor.number, 1);
-	toy_destroy(toy);
+	model_destroy(model);
 }
 
 static void test_unknown_ids_are_refused(void **state)
 {
-	struct toy *toy = toy_create(1);
-	run_id ids[] = { toy_run_id(toy, TOY_MAIN, 0, INSN_PLAIN), RUN_ID_LIMIT - 1, 0 };
+	struct model *model = model_create(1);
+	run_id ids[] = { model_run_id(model, MODEL_MAIN, 0, INSN_PLAIN), RUN_ID_LIMIT - 1, 0 };
 
-	assert_fails(history_append(toy->history, ids, 2), BKT_ERROR_BAD_DATA, "unknown run");
-	assert_fails(history_append(toy->history, ids + 2, 1), BKT_ERROR_BAD_DATA, "unknown run");
-	assert_int_equal(history_stats(toy->history).end, 3);
-	toy_destroy(toy);
+	assert_fails(history_append(model->history, ids, 2), BKT_ERROR_BAD_DATA, "unknown run");
+	assert_fails(history_append(model->history, ids + 2, 1), BKT_ERROR_BAD_DATA, "unknown run");
+	assert_int_equal(history_stats(model->history).end, 3);
+	model_destroy(model);
 }
 
 int main(void)

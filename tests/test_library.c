@@ -10,13 +10,13 @@ enum {
 	SEEDS = 6,
 	RING_SIZE = 1000, /* BTS records straddle its end. */
 	SYNC_PERIOD = 60,
-	SHORT_STRETCH = 100, /* Instructions whose trace the ring holds. */
-	LONG_STRETCH = 8000,
+	FEW_INSNS = 100, /* Instructions whose trace the ring holds. */
+	MANY_INSNS = 8000,
 	LEAST_KEPT = 50, /* Instructions, after an overflow. */
 };
 
 struct fixture {
-	struct maze maze;
+	struct random_program program;
 	enum bkt_format format;
 	struct pt_writer pt;
 	struct writer bts;
@@ -51,17 +51,17 @@ static void fixture_init(struct fixture *fixture, unsigned seed, enum bkt_format
 			 enum bkt_overflow on_overflow)
 {
 	*fixture = (struct fixture){ .format = format };
-	maze_init(&fixture->maze, seed);
+	random_program_init(&fixture->program, seed);
 #ifdef HAVE_LIBIPT
 	assert_ok(pt_writer_init(&fixture->pt, SYNC_PERIOD));
 #endif
 
 	struct bkt_ring_options options = options_for(fixture, on_overflow);
 	assert_ok(bkt_trace_create(&fixture->trace));
-	assert_ok(bkt_trace_add_code(fixture->trace, "maze", fixture->maze.code,
-				     sizeof(fixture->maze.code), MAZE_BASE));
+	assert_ok(bkt_trace_add_code(fixture->trace, "program", fixture->program.code,
+				     sizeof(fixture->program.code), RANDOM_PROGRAM_BASE));
 	assert_ok(bkt_trace_add_ring(fixture->trace, &options, &fixture->ring));
-	assert_ok(bkt_ring_read(fixture->ring, 0, MAZE_BASE));
+	assert_ok(bkt_ring_read(fixture->ring, 0, RANDOM_PROGRAM_BASE));
 	assert_ok(bkt_cursor_create(fixture->trace, 1, &fixture->cursor));
 }
 
@@ -73,7 +73,7 @@ static void fixture_deinit(struct fixture *fixture)
 	pt_writer_deinit(&fixture->pt);
 #endif
 	writer_deinit(&fixture->bts);
-	maze_deinit(&fixture->maze);
+	random_program_deinit(&fixture->program);
 }
 
 static byte_vector *encode(struct fixture *fixture, size_t end)
@@ -81,13 +81,13 @@ static byte_vector *encode(struct fixture *fixture, size_t end)
 #ifdef HAVE_LIBIPT
 	if (fixture->format == BKT_FORMAT_PT) {
 		for (size_t i = fixture->executed; i < end; i++)
-			maze_write_pt(&fixture->maze, i, &fixture->pt);
-		pt_writer_stop(&fixture->pt, fixture->maze.path.items[end]);
+			random_program_write_pt(&fixture->program, i, &fixture->pt);
+		pt_writer_stop(&fixture->pt, fixture->program.path.items[end]);
 		return &fixture->pt.bytes;
 	}
 #endif
 	for (size_t i = fixture->executed; i < end; i++)
-		maze_write_bts(&fixture->maze, i, &fixture->bts);
+		random_program_write_bts(&fixture->program, i, &fixture->bts);
 	return &fixture->bts.bytes;
 }
 
@@ -102,7 +102,7 @@ static bool execute(struct fixture *fixture, size_t count)
 	bytes->count = 0;
 	fixture->executed += count;
 	assert_ok(bkt_ring_read(fixture->ring, fixture->head,
-				fixture->maze.path.items[fixture->executed]));
+				fixture->program.path.items[fixture->executed]));
 	return overflows;
 }
 
@@ -124,9 +124,10 @@ static size_t walk_back(struct fixture *fixture, uint64_t number, size_t end)
 		struct bkt_instruction instruction = instruction_at(fixture->cursor);
 
 		assert_true(++count <= end);
-		assert_int_equal(instruction.address, fixture->maze.path.items[end - count]);
+		assert_int_equal(instruction.address, fixture->program.path.items[end - count]);
 		assert_memory_equal(instruction.bytes,
-				    fixture->maze.code + (instruction.address - MAZE_BASE),
+				    fixture->program.code +
+					    (instruction.address - RANDOM_PROGRAM_BASE),
 				    instruction.size);
 		assert_ok(bkt_cursor_step(fixture->cursor, BKT_BACKWARD, BKT_INSTRUCTION, &moved));
 	}
@@ -140,14 +141,15 @@ static void check_ring(unsigned seed, enum bkt_format format, enum bkt_overflow 
 
 	fixture_init(&fixture, seed, format, on_overflow);
 	while (fixture.head < 2 * RING_SIZE)
-		assert_false(execute(&fixture, 1 + maze_below(&fixture.maze, SHORT_STRETCH)));
+		assert_false(
+			execute(&fixture, 1 + random_program_below(&fixture.program, FEW_INSNS)));
 
 	size_t before = fixture.executed;
 	assert_int_equal(bkt_trace_thread(fixture.trace, 0)->last, before);
 	assert_int_equal(walk_back(&fixture, before, before), before);
 
-	assert_true(execute(&fixture, MAZE_PATH_LENGTH - SHORT_STRETCH - before));
-	assert_false(execute(&fixture, SHORT_STRETCH));
+	assert_true(execute(&fixture, RANDOM_PATH_LENGTH - FEW_INSNS - before));
+	assert_false(execute(&fixture, FEW_INSNS));
 
 	struct bkt_thread thread = *bkt_trace_thread(fixture.trace, 0);
 	const struct bkt_instruction *instruction;
@@ -158,7 +160,7 @@ static void check_ring(unsigned seed, enum bkt_format format, enum bkt_overflow 
 			     "renumbered");
 
 	size_t kept = walk_back(&fixture, thread.last, fixture.executed);
-	assert_true(kept > SHORT_STRETCH + LEAST_KEPT);
+	assert_true(kept > FEW_INSNS + LEAST_KEPT);
 	assert_int_equal(thread.last, restarts ? kept : before + 1 + kept);
 	if (!restarts)
 		assert_int_equal(walk_back(&fixture, before, before), before);
@@ -189,8 +191,8 @@ static void pt_is_stitched_until_it_overflows(void **state)
 static void fixture_init_whole(struct fixture *fixture)
 {
 	fixture_init(fixture, 1, BKT_FORMAT_BTS, BKT_OVERFLOW_RESTART);
-	while (fixture->executed < LONG_STRETCH)
-		assert_false(execute(fixture, SHORT_STRETCH));
+	while (fixture->executed < MANY_INSNS)
+		assert_false(execute(fixture, FEW_INSNS));
 }
 
 static void a_search_stops_at_every_visit(void **state)
@@ -200,10 +202,10 @@ static void a_search_stops_at_every_visit(void **state)
 
 	fixture_init_whole(&fixture);
 
-	const uint64_t *path = fixture.maze.path.items;
-	uint64_t wanted = path[LONG_STRETCH / 2];
+	const uint64_t *path = fixture.program.path.items;
+	uint64_t wanted = path[MANY_INSNS / 2];
 	uint64_t last_visit = 0;
-	for (uint64_t number = 2; number <= LONG_STRETCH; number++) {
+	for (uint64_t number = 2; number <= MANY_INSNS; number++) {
 		if (path[number - 1] != wanted)
 			continue;
 		assert_ok(bkt_cursor_find(fixture.cursor, BKT_FORWARD, wanted, wanted + 1, &moved));
@@ -235,7 +237,7 @@ static void segments_cover_the_history_both_ways(void **state)
 		next = segment->last + 1;
 		assert_ok(bkt_cursor_step(fixture.cursor, BKT_FORWARD, BKT_SEGMENT, &moved));
 	}
-	assert_int_equal(next, LONG_STRETCH + 1);
+	assert_int_equal(next, MANY_INSNS + 1);
 	assert_true(starts.count > 1);
 	while (starts.count) {
 		assert_int_equal(instruction_at(fixture.cursor).number,
@@ -246,27 +248,27 @@ static void segments_cover_the_history_both_ways(void **state)
 	fixture_deinit(&fixture);
 }
 
-/* Another maze is put where the first was, and the thread starts on it after a loss. */
+/* Another random program is put where the first was, and the thread starts on it after a loss. */
 static void check_new_code(enum bkt_format format)
 {
 	struct fixture fixture;
 
 	fixture_init(&fixture, 1, format, BKT_OVERFLOW_GAP);
-	execute(&fixture, SHORT_STRETCH);
+	execute(&fixture, FEW_INSNS);
 
-	struct maze old = fixture.maze;
-	maze_init(&fixture.maze, 2);
+	struct random_program old = fixture.program;
+	random_program_init(&fixture.program, 2);
 	fixture.executed = 0;
-	assert_ok(bkt_trace_add_code(fixture.trace, "maze", fixture.maze.code,
-				     sizeof(fixture.maze.code), MAZE_BASE));
-	assert_true(execute(&fixture, MAZE_PATH_LENGTH));
+	assert_ok(bkt_trace_add_code(fixture.trace, "program", fixture.program.code,
+				     sizeof(fixture.program.code), RANDOM_PROGRAM_BASE));
+	assert_true(execute(&fixture, RANDOM_PATH_LENGTH));
 
 	struct bkt_thread thread = *bkt_trace_thread(fixture.trace, 0);
 	assert_int_equal(thread.gaps, 1);
-	assert_true(walk_back(&fixture, thread.last, MAZE_PATH_LENGTH) > LEAST_KEPT);
-	maze_deinit(&fixture.maze);
-	fixture.maze = old;
-	assert_int_equal(walk_back(&fixture, SHORT_STRETCH, SHORT_STRETCH), SHORT_STRETCH);
+	assert_true(walk_back(&fixture, thread.last, RANDOM_PATH_LENGTH) > LEAST_KEPT);
+	random_program_deinit(&fixture.program);
+	fixture.program = old;
+	assert_int_equal(walk_back(&fixture, FEW_INSNS, FEW_INSNS), FEW_INSNS);
 	fixture_deinit(&fixture);
 }
 
@@ -329,10 +331,10 @@ static void mistakes_are_refused(void **state)
 	assert_error(bkt_trace_open("/no/such", NULL, &trace), ENOENT, "/no/such");
 	assert_error(bkt_trace_add_code(fixture.trace, "top", "ab", 2, UINT64_MAX), EINVAL, "top");
 
-	execute(&fixture, SHORT_STRETCH);
+	execute(&fixture, FEW_INSNS);
 	assert_error(bkt_ring_read(fixture.ring, 0, 0), EINVAL, "went back");
 	assert_error(bkt_ring_read(fixture.ring, fixture.head + 1, 0), EINVAL, "within a BTS");
-	assert_error(bkt_cursor_seek(fixture.cursor, SHORT_STRETCH + 1), EINVAL, "not in the");
+	assert_error(bkt_cursor_seek(fixture.cursor, FEW_INSNS + 1), EINVAL, "not in the");
 	assert_error(bkt_cursor_step(fixture.cursor, 0, BKT_SEGMENT, &moved), EINVAL, "direction");
 
 	struct {

@@ -1,28 +1,28 @@
-/* The ring reader and the journal, on the simulated PMUs, against what a random program did. */
+/* The ring reader and the raw trace, on the simulated PMUs, against what a random program did. */
 #include "tests/unit.h"
 
 #include "replay/base/file.h"
 #include "replay/base/text.h"
 #include "replay/format/open.h"
-#include "tests/ring_bench.h"
+#include "tests/ring_fixture.h"
 
 enum {
 	OTHER_TID = 8,
 	SMALL_RING = 4096,
 	SEEDS = 60,
-	STRETCHES = 40,
+	INTERVALS = 40,
 	MAX_TESTS = 8,
 	NEAR = 256,
 	RECORD_RING_PAGES = 9,
 };
 
-static void shake_up(struct bench *bench)
+static void shake_up(struct fixture *fixture)
 {
-	bench->ring_size = SMALL_RING << below(4);
-	bench->drains = chance(2);
-	bench->slice = chance(4) ? 0 : 4U << below(10);
-	bench->lag = chance(4) ? 0 : 1U << below(14);
-	bench->is_steady = chance(4);
+	fixture->ring_size = SMALL_RING << below(4);
+	fixture->drains = chance(2);
+	fixture->slice = chance(4) ? 0 : 4U << below(10);
+	fixture->lag = chance(4) ? 0 : 1U << below(14);
+	fixture->is_steady = chance(4);
 	sim_machine.has_fixed_trace_ids = chance(2);
 	sim_machine.etr_size = chance(2) ? 0 : SMALL_RING << below(5);
 	sim_machine.unreachable_cpus = chance(4);
@@ -36,27 +36,27 @@ static void test_history_holds_only_what_ran(void **state)
 	size_t gaps = 0;
 
 	for (unsigned seed = 1; seed <= seeds; seed++) {
-		struct bench bench;
+		struct fixture fixture;
 		struct runner runner;
 
 		if (wanted)
 			print_message("seed %u\n", seed);
-		bench_init(&bench, *state, seed);
-		shake_up(&bench);
-		runner_init(&runner, &bench, TID);
-		for (size_t i = 0; i < STRETCHES; i++) {
+		fixture_init(&fixture, *state, seed);
+		shake_up(&fixture);
+		runner_init(&runner, &fixture, TID);
+		for (size_t i = 0; i < INTERVALS; i++) {
 			for (unsigned steps = below(3); steps; steps--)
 				runner_step(&runner);
 			runner_run(&runner, below(1U << below(16)));
 			if (chance(4))
 				runner_check(&runner);
-			bench.drains ^= chance(STRETCHES);
+			fixture.drains ^= chance(INTERVALS);
 		}
 		runner_check(&runner);
 		restarts += runner.restarts;
 		gaps += runner.gaps;
 		runner_deinit(&runner);
-		bench_deinit(&bench);
+		fixture_deinit(&fixture);
 	}
 	assert_true(restarts > 0 && gaps > 0);
 }
@@ -64,14 +64,14 @@ static void test_history_holds_only_what_ran(void **state)
 static void test_what_fits_is_stitched_whole(void **state)
 {
 	for (int drains = 0; drains <= 1; drains++) {
-		struct bench bench;
+		struct fixture fixture;
 		struct runner runner;
 
-		bench_init(&bench, *state, 1);
-		bench.drains = drains;
-		bench.slice = 50;
-		bench.ring_size = 16 * SMALL_RING;
-		runner_init(&runner, &bench, TID);
+		fixture_init(&fixture, *state, 1);
+		fixture.drains = drains;
+		fixture.slice = 50;
+		fixture.ring_size = 16 * SMALL_RING;
+		runner_init(&runner, &fixture, TID);
 		/* In all, this is several laps; a TRBE loses a little at the end of each. */
 		for (size_t i = 0; i < (sim_machine.sink == SIM_TRBE ? 10 : 300); i++) {
 			runner_step(&runner);
@@ -83,7 +83,7 @@ static void test_what_fits_is_stitched_whole(void **state)
 		assert_int_equal(runner.kept, runner.truth.count);
 		assert_int_equal(runner.restarts + runner.gaps, 0);
 		runner_deinit(&runner);
-		bench_deinit(&bench);
+		fixture_deinit(&fixture);
 	}
 }
 
@@ -97,16 +97,16 @@ static void count_bytes(const uint8_t *bytes, size_t size)
 /* Every length is tried, so the head also lands just where it was, among the same bytes. */
 static void test_a_lap_is_never_stitched(void **state)
 {
-	struct bench bench;
+	struct fixture fixture;
 	struct runner runner;
 	size_t exact_laps = 0;
 
-	bench_init(&bench, *state, 2);
-	bench.ring_size = SMALL_RING;
-	bench.is_steady = true;
-	bench.lag = 0;
+	fixture_init(&fixture, *state, 2);
+	fixture.ring_size = SMALL_RING;
+	fixture.is_steady = true;
+	fixture.lag = 0;
 	sim_machine.tap = count_bytes;
-	runner_init(&runner, &bench, TID);
+	runner_init(&runner, &fixture, TID);
 	for (size_t length = 1, written = 0; written < SMALL_RING * 2 + 64;) {
 		size_t restarts = runner.restarts;
 
@@ -117,7 +117,7 @@ static void test_a_lap_is_never_stitched(void **state)
 		written = tapped_bytes;
 		runner_check(&runner);
 
-		size_t lap = runner.ring.size - runner.ring.size % bench.session.pmu->unit_size;
+		size_t lap = runner.ring.size - runner.ring.size % fixture.session.pmu->unit_size;
 		exact_laps += written == lap;
 		assert_true(written < lap || runner.restarts > restarts);
 		assert_true(runner.kept > 0 && runner.gaps == 0);
@@ -125,43 +125,43 @@ static void test_a_lap_is_never_stitched(void **state)
 	}
 	assert_true(exact_laps > 0);
 	runner_deinit(&runner);
-	bench_deinit(&bench);
+	fixture_deinit(&fixture);
 }
 
 static void test_size_is_halved_until_it_fits(void **state)
 {
-	struct bench bench;
+	struct fixture fixture;
 	struct ring ring;
 
-	bench_init(&bench, *state, 1);
+	fixture_init(&fixture, *state, 1);
 	sim_machine.lockable_pages = RECORD_RING_PAGES + 20;
-	assert_ok(ring_init(&ring, &bench.session, TID, LARGE_RING - 1, true));
+	assert_ok(ring_init(&ring, &fixture.session, TID, LARGE_RING - 1, true));
 	assert_int_equal(ring.size, 16 * getpagesize());
 	ring_deinit(&ring);
 
 	sim_machine.lockable_pages = RECORD_RING_PAGES;
-	assert_fails(ring_init(&ring, &bench.session, TID, LARGE_RING, true), BKT_ERROR_UNSUPPORTED,
-		     "ulimit -l");
-	bench_deinit(&bench);
+	assert_fails(ring_init(&ring, &fixture.session, TID, LARGE_RING, true),
+		     BKT_ERROR_UNSUPPORTED, "ulimit -l");
+	fixture_deinit(&fixture);
 }
 
 static void test_threads_take_turns_at_a_shared_sink(void **state)
 {
-	struct bench bench;
+	struct fixture fixture;
 	struct runner first;
 	struct runner second;
 
-	bench_init(&bench, *state, 1);
-	runner_init(&first, &bench, TID);
-	runner_init(&second, &bench, OTHER_TID);
-	runner_let_go(&first);
-	runner_let_go(&second);
+	fixture_init(&fixture, *state, 1);
+	runner_init(&first, &fixture, TID);
+	runner_init(&second, &fixture, OTHER_TID);
+	runner_resume(&first);
+	runner_resume(&second);
 	for (size_t turn = 0; turn < 10; turn++) {
-		runner_go_on(&first, 100);
-		runner_go_on(&second, 100);
+		runner_execute(&first, 100);
+		runner_execute(&second, 100);
 	}
 	runner_stop(&first);
-	runner_go_on(&second, 100);
+	runner_execute(&second, 100);
 	runner_stop(&second);
 
 	runner_check(&first);
@@ -171,7 +171,7 @@ static void test_threads_take_turns_at_a_shared_sink(void **state)
 	assert_in_range(second.kept, 90, 101);
 	runner_deinit(&first);
 	runner_deinit(&second);
-	bench_deinit(&bench);
+	fixture_deinit(&fixture);
 }
 
 /* The capture is written across the end of a ring, and must decode as its snapshot does. */
@@ -181,7 +181,7 @@ static void test_a_real_capture(void **state)
 		text_format("%s/../shared/traces/ete-ack", getenv("srcdir") ?: ".");
 	AUTO_FREE char *path = text_format("%s/session1.bin", directory);
 	AUTO_FREE char *capture = NULL;
-	struct bench bench = { .ring_size = LARGE_RING };
+	struct fixture fixture = { .ring_size = LARGE_RING };
 	struct runner runner;
 	size_t size;
 
@@ -191,29 +191,29 @@ static void test_a_real_capture(void **state)
 		skip();
 	}
 	assert_ok(file_read_all(path, LARGE_RING, &size, &capture));
-	assert_ok(trace_open(directory, &(struct input_options){ 0 }, NULL, &bench.trace));
-	bench_open_session(&bench, *state);
-	runner_init(&runner, &bench, TID);
-	bench.ring_size = 2 * size;
+	assert_ok(trace_open(directory, &(struct input_options){ 0 }, NULL, &fixture.trace));
+	fixture_open_session(&fixture, *state);
+	runner_init(&runner, &fixture, TID);
+	fixture.ring_size = 2 * size;
 
-	AUTO_VECTOR u64_vector saved = list_history(bench.trace->threads.items[0]->history);
+	AUTO_VECTOR u64_vector saved = list_history(fixture.trace->threads.items[0]->history);
 	if (saved.count < 1000)
 		fail_at(__FILE__, __LINE__, "the snapshot is all but empty");
-	bench.slots[0].insn.address = saved.items[0];
+	fixture.program[0].insn.address = saved.items[0];
 	for (size_t lap = 0; lap < 5; lap++) {
-		runner_let_go(&runner);
+		runner_resume(&runner);
 		sim_emit(TID, (const uint8_t *)capture, size);
-		assert_ok(ring_finish(&runner.ring, &runner.journal));
-		assert_ok(journal_end(&runner.journal, END_UNKNOWN, 0));
-		history_restart(runner.journal.thread->history);
-		track_reset(runner.journal.track);
+		assert_ok(ring_finish(&runner.ring, &runner.raw));
+		assert_ok(raw_trace_end(&runner.raw, END_UNKNOWN, 0));
+		history_restart(runner.raw.thread->history);
+		track_reset(runner.raw.track);
 
 		AUTO_VECTOR u64_vector live = runner_read(&runner);
 		assert_int_equal(live.count, saved.count);
 		assert_memory_equal(live.items, saved.items, saved.count * sizeof(*saved.items));
 	}
 	runner_deinit(&runner);
-	bench_deinit(&bench);
+	fixture_deinit(&fixture);
 }
 
 static int run_on(const char *name, const struct hardware *hardware)

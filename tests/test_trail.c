@@ -17,28 +17,28 @@ enum {
 	MAX_FILE_SIZE = 1 << 24,
 };
 
-static const char path[] = "toy.trail";
+static const char path[] = "model.trail";
 static const char copy_path[] = "copy.trail";
 
 static int set_up(void **state)
 {
-	*state = toy_create(1);
+	*state = model_create(1);
 	return 0;
 }
 
 static int tear_down(void **state)
 {
-	toy_destroy(*state);
+	model_destroy(*state);
 	unlink(path);
 	unlink(copy_path);
 	return 0;
 }
 
-static struct trace *open_trace(struct toy *toy, const char *name)
+static struct trace *open_trace(struct model *model, const char *name)
 {
 	struct trace *trace;
 
-	assert_ok(trace_open(name, NULL, &toy->observer, &trace));
+	assert_ok(trace_open(name, NULL, &model->observer, &trace));
 	return trace;
 }
 
@@ -47,12 +47,13 @@ static struct history *history_of(const struct trace *trace)
 	return trace->threads.items[0]->history;
 }
 
-static void check_file(struct toy *toy, const char *name)
+static void check_file(struct model *model, const char *name)
 {
-	struct trace *trace = open_trace(toy, name);
+	struct trace *trace = open_trace(model, name);
 
-	assert_int_equal(history_stats(history_of(trace)).first, history_stats(toy->history).first);
-	toy_check(toy, history_of(trace));
+	assert_int_equal(history_stats(history_of(trace)).first,
+			 history_stats(model->history).first);
+	model_check(model, history_of(trace));
 	trace_destroy(trace);
 }
 
@@ -65,110 +66,110 @@ static void write_copy(const char *bytes, size_t size)
 }
 
 /* Saves a few tiny chunks, and returns the file's bytes. */
-static char *save_small_file(struct toy *toy, size_t *size)
+static char *save_small_file(struct model *model, size_t *size)
 {
 	char *bytes;
 
 	for (int i = 0; i < SMALL_CHUNKS; i++) {
-		toy_wander(toy, SMALL_CHUNK_IDS, TOY_SIGNALS);
-		toy_feed(toy);
-		assert_ok(history_compact(toy->history));
+		model_run_randomly(model, SMALL_CHUNK_IDS, MODEL_SIGNALS);
+		model_feed(model);
+		assert_ok(history_compact(model->history));
 	}
-	assert_ok(trace_save(toy->trace, path, NULL));
+	assert_ok(trace_save(model->trace, path, NULL));
 	assert_ok(file_read_all(path, MAX_FILE_SIZE, size, &bytes));
 	return bytes;
 }
 
 static void test_round_trip(void **state)
 {
-	struct toy *toy = *state;
-	struct trace_thread *thread = toy->trace->threads.items[0];
+	struct model *model = *state;
+	struct trace_thread *thread = model->trace->threads.items[0];
 	struct source_line line;
 
 	thread->registers = (struct registers){ .values[3] = UINT64_MAX, .known = 1 << 3 };
 	thread->signal = SIGSEGV;
-	assert_ok(trace_set_fact(toy->trace, "source", "toy"));
-	toy_wander(toy, 3 * CHUNK_IDS, TOY_ALL_HABITS);
-	toy_feed(toy);
-	assert_ok(trace_save(toy->trace, path, NULL));
-	check_file(toy, path);
+	assert_ok(trace_set_fact(model->trace, "source", "model"));
+	model_run_randomly(model, 3 * CHUNK_IDS, MODEL_ALL_FEATURES);
+	model_feed(model);
+	assert_ok(trace_save(model->trace, path, NULL));
+	check_file(model, path);
 
 	/* Over the very file that it is read from. */
-	struct trace *trace = open_trace(toy, path);
+	struct trace *trace = open_trace(model, path);
 	assert_ok(trace_save(trace, path, NULL));
 	trace_destroy(trace);
-	check_file(toy, path);
+	check_file(model, path);
 
-	trace = open_trace(toy, path);
+	trace = open_trace(model, path);
 	assert_memory_equal(&trace->threads.items[0]->registers, &thread->registers,
 			    sizeof(thread->registers));
 	assert_int_equal(trace->threads.items[0]->signal, SIGSEGV);
-	assert_string_equal(trace->facts.items[0].value, "toy");
-	assert_true(image_line_at(trace->image, trace->program, toy_address(TOY_B, 7), &line));
+	assert_string_equal(trace->facts.items[0].value, "model");
+	assert_true(image_line_at(trace->image, trace->program, model_address(MODEL_B, 7), &line));
 	assert_int_equal(line.line, 307);
-	assert_string_equal(line.path, "/src/toy.c");
+	assert_string_equal(line.path, "/src/model.c");
 	assert_fails(history_append(history_of(trace), NULL, 0), BKT_ERROR_INVALID, "saved");
 	trace_destroy(trace);
-	assert_int_equal(toy->notices, 0);
+	assert_int_equal(model->notices, 0);
 }
 
 static void test_saving_a_window_at_any_stop(void **state)
 {
-	struct toy *toy = *state;
+	struct model *model = *state;
 
-	history_set_insn_limit(toy->history, 700);
+	history_set_insn_limit(model->history, 700);
 	for (int stop = 0; stop < 60; stop++) {
-		toy_wander(toy, 1 + toy_random(toy, 300), TOY_ALL_HABITS);
-		toy_feed(toy);
+		model_run_randomly(model, 1 + model_random(model, 300), MODEL_ALL_FEATURES);
+		model_feed(model);
 		unlink(path);
-		assert_ok(trace_save(toy->trace, path, NULL));
-		check_file(toy, path);
+		assert_ok(trace_save(model->trace, path, NULL));
+		check_file(model, path);
 	}
 }
 
 static void test_deep_stack_in_one_chunk(void **state)
 {
-	struct toy *toy = *state;
-	run_id exec = toy_mark_id(toy, MARK_EXEC, 0, 0);
+	struct model *model = *state;
+	run_id exec = model_mark_id(model, MARK_EXEC, 0, 0);
 
 	for (int i = 0; i < 1000000; i++)
-		toy_call(toy, TOY_A);
-	toy_feed(toy);
-	assert_ok(history_append(toy->history, &exec, 1));
-	assert_ok(trace_save(toy->trace, path, NULL));
+		model_call(model, MODEL_A);
+	model_feed(model);
+	assert_ok(history_append(model->history, &exec, 1));
+	assert_ok(trace_save(model->trace, path, NULL));
 
-	struct trace *trace = open_trace(toy, path);
-	toy_check_position(toy, history_of(trace), toy->next.number - 3);
-	assert_int_equal(toy->notices, 0);
+	struct trace *trace = open_trace(model, path);
+	model_check_position(model, history_of(trace), model->next.number - 3);
+	assert_int_equal(model->notices, 0);
 	trace_destroy(trace);
 }
 
 static void test_stream_can_be_read_while_it_grows(void **state)
 {
-	struct toy *toy = *state;
+	struct model *model = *state;
 	struct trace_stream *stream;
 
-	assert_ok(trace_stream_start(toy->trace, path, &stream));
+	assert_ok(trace_stream_start(model->trace, path, &stream));
 	for (int flush = 0; flush < 3; flush++) {
-		toy_wander(toy, CHUNK_IDS * 3 / 2, TOY_ALL_HABITS);
-		toy_feed(toy);
+		model_run_randomly(model, CHUNK_IDS * 3 / 2, MODEL_ALL_FEATURES);
+		model_feed(model);
 		assert_ok(trace_stream_flush(stream));
-		assert_int_equal(toy->trace->store->memory_used, 0);
+		assert_int_equal(model->trace->store->memory_used, 0);
 
-		struct trace *trace = open_trace(toy, path);
-		assert_non_null(strstr(toy->last_notice, "cut short"));
-		assert_int_equal(history_stats(history_of(trace)).end, toy->next.number);
-		toy_check_position(toy, history_of(trace), toy->next.number / 2);
+		struct trace *trace = open_trace(model, path);
+		assert_non_null(strstr(model->last_notice, "cut short"));
+		assert_int_equal(history_stats(history_of(trace)).end, model->next.number);
+		model_check_position(model, history_of(trace), model->next.number / 2);
 		trace_destroy(trace);
 	}
-	assert_ok(trace_save(toy->trace, copy_path, NULL));
+	assert_ok(trace_save(model->trace, copy_path, NULL));
 	assert_ok(trace_stream_finish(stream));
 
-	toy->notices = 0;
-	check_file(toy, path);
-	check_file(toy, copy_path);
-	toy_check(toy, toy->history);
-	assert_int_equal(toy->notices, 0);
+	model->notices = 0;
+	check_file(model, path);
+	check_file(model, copy_path);
+	model_check(model, model->history);
+	assert_int_equal(model->notices, 0);
 }
 
 static void assert_file_holds(const char *name, const char *expected)
@@ -191,17 +192,17 @@ static void limit_file_size(rlim_t size)
 
 static void test_failures_keep_the_history_and_the_earlier_file(void **state)
 {
-	struct toy *toy = *state;
+	struct model *model = *state;
 	struct trace_stream *stream;
 
 	write_copy("earlier", strlen("earlier"));
 	limit_file_size(100 * KIB);
-	assert_ok(trace_stream_start(toy->trace, copy_path, &stream));
-	toy_wander(toy, 4 * CHUNK_IDS, 0);
-	toy_feed(toy);
+	assert_ok(trace_stream_start(model->trace, copy_path, &stream));
+	model_run_randomly(model, 4 * CHUNK_IDS, 0);
+	model_feed(model);
 
 	struct bkt_error *finished = trace_stream_finish(stream);
-	struct bkt_error *saved = trace_save(toy->trace, copy_path, NULL);
+	struct bkt_error *saved = trace_save(model->trace, copy_path, NULL);
 	limit_file_size(RLIM_INFINITY);
 	assert_non_null(finished);
 
@@ -209,33 +210,33 @@ static void test_failures_keep_the_history_and_the_earlier_file(void **state)
 	assert_fails(finished, BKT_ERROR_SYSTEM, "holds only the start");
 	assert_fails(saved, BKT_ERROR_SYSTEM, "too large");
 	assert_file_holds(copy_path, "earlier");
-	toy_check(toy, toy->history);
+	model_check(model, model->history);
 
-	struct trace *trace = open_trace(toy, partial);
-	toy_check_position(toy, history_of(trace), CHUNK_IDS);
+	struct trace *trace = open_trace(model, partial);
+	model_check_position(model, history_of(trace), CHUNK_IDS);
 	trace_destroy(trace);
 	unlink(partial);
 }
 
 static void test_discarding_a_stream_brings_the_earlier_file_back(void **state)
 {
-	struct toy *toy = *state;
+	struct model *model = *state;
 	struct trace_stream *stream;
 
 	write_copy("earlier", strlen("earlier"));
-	assert_ok(trace_stream_start(toy->trace, copy_path, &stream));
+	assert_ok(trace_stream_start(model->trace, copy_path, &stream));
 	trace_stream_discard(stream);
 	assert_file_holds(copy_path, "earlier");
 }
 
 /* All that is left must be true. Returns how many numbers are gaps. */
-static uint64_t check_remains(struct toy *toy, struct history *history)
+static uint64_t check_remains(struct model *model, struct history *history)
 {
 	uint64_t end = history_stats(history).end;
 	uint64_t lost = 0;
 
 	for (uint64_t number = 1; number < end; number++) {
-		const struct toy_truth *truth = toy_truth_at(toy, number);
+		const struct model_truth *truth = model_truth_at(model, number);
 		struct entry entry;
 
 		assert_ok(cursor_read((struct cursor){ history, number }, &entry));
@@ -257,9 +258,9 @@ static uint64_t check_remains(struct toy *toy, struct history *history)
 
 static void test_cut_at_every_length(void **state)
 {
-	struct toy *toy = *state;
+	struct model *model = *state;
 	size_t size;
-	AUTO_FREE char *bytes = save_small_file(toy, &size);
+	AUTO_FREE char *bytes = save_small_file(model, &size);
 	uint64_t end = 0;
 	int different_ends = 0;
 
@@ -267,22 +268,22 @@ static void test_cut_at_every_length(void **state)
 		struct trace *trace = NULL;
 
 		write_copy(bytes, length);
-		toy->last_notice[0] = '\0';
+		model->last_notice[0] = '\0';
 
-		struct bkt_error *error = trace_open(copy_path, NULL, &toy->observer, &trace);
+		struct bkt_error *error = trace_open(copy_path, NULL, &model->observer, &trace);
 		if (error) {
 			assert_int_equal(end, 0);
 			assert_fails(error, BKT_ERROR_BAD_DATA, copy_path);
 			continue;
 		}
-		assert_non_null(strstr(toy->last_notice, "cut short"));
-		assert_int_equal(check_remains(toy, history_of(trace)), 0);
+		assert_non_null(strstr(model->last_notice, "cut short"));
+		assert_int_equal(check_remains(model, history_of(trace)), 0);
 		different_ends += history_stats(history_of(trace)).end > end;
 		end = history_stats(history_of(trace)).end;
 		trace_destroy(trace);
 	}
 	assert_int_equal(different_ends, SMALL_CHUNKS + 1);
-	assert_int_equal(end, toy->next.number);
+	assert_int_equal(end, model->next.number);
 }
 
 static uint64_t longest_chunk(const struct history *history)
@@ -294,7 +295,7 @@ static uint64_t longest_chunk(const struct history *history)
 	return longest;
 }
 
-static void damage_every_byte(struct toy *toy, char *bytes, size_t size)
+static void damage_every_byte(struct model *model, char *bytes, size_t size)
 {
 	size_t costly_bytes = 0;
 
@@ -302,14 +303,14 @@ static void damage_every_byte(struct toy *toy, char *bytes, size_t size)
 		bytes[offset] ^= 1;
 		write_copy(bytes, size);
 		bytes[offset] ^= 1;
-		toy->notices = 0;
+		model->notices = 0;
 
-		struct trace *trace = open_trace(toy, copy_path);
-		assert_int_equal(history_stats(history_of(trace)).end, toy->next.number);
+		struct trace *trace = open_trace(model, copy_path);
+		assert_int_equal(history_stats(history_of(trace)).end, model->next.number);
 
-		uint64_t lost = check_remains(toy, history_of(trace));
-		assert_true(lost <= longest_chunk(toy->history));
-		assert_true(!lost || toy->notices);
+		uint64_t lost = check_remains(model, history_of(trace));
+		assert_true(lost <= longest_chunk(model->history));
+		assert_true(!lost || model->notices);
 		costly_bytes += lost > 0;
 		trace_destroy(trace);
 	}

@@ -18,37 +18,17 @@ struct bkt_ring {
 
 static const struct origin no_origin = { .cpu = UNKNOWN_ID, .tid = UNKNOWN_ID };
 
-static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
+static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
 {
 	const struct bkt_ring *ring = context;
 
-	*ret = (struct place){
+	*ret = (struct destination){
 		.track = ring->track,
 		.space = &ring->handle->trace->space,
 		.version = ring->handle->space_version,
 		.until = TIME_END,
 	};
 	return NULL;
-}
-
-static struct pt_model model_of(uint32_t signature)
-{
-	enum {
-		FIELD_MASK = 0xf,
-		MODEL_SHIFT = 4,
-		FAMILY_SHIFT = 8,
-		EXTENDED_MODEL_SHIFT = 16,
-		EXTENDED_FAMILY_SHIFT = 20,
-	};
-	/* The extended fields are zero in processors to which they do not apply. */
-	uint8_t extended_family = (uint8_t)(signature >> EXTENDED_FAMILY_SHIFT);
-	uint8_t extended_model = signature >> EXTENDED_MODEL_SHIFT & FIELD_MASK;
-
-	return (struct pt_model){
-		.family = (signature >> FAMILY_SHIFT & FIELD_MASK) + extended_family,
-		.model = (signature >> MODEL_SHIFT & FIELD_MASK) | extended_model << MODEL_SHIFT,
-		.stepping = signature & FIELD_MASK,
-	};
 }
 
 static struct bkt_error *check_options(const struct bkt_ring_options *options)
@@ -78,7 +58,8 @@ static struct bkt_error *set_up(struct bkt_ring *ring)
 	struct trace_thread *thread = NULL;
 
 	if (ring->options.format == BKT_FORMAT_PT) {
-		struct pt_settings settings = { .model = model_of(ring->options.cpu_signature) };
+		struct pt_settings settings = { .model = pt_model_of_signature(
+							ring->options.cpu_signature) };
 
 		TRY(pt_shared_create(trace, &settings, &ring->pt));
 		TRY(pt_decoder_create(ring->pt, &host, &ring->decoder));

@@ -120,16 +120,7 @@ struct bkt_error *bkt_trace_add_elf(struct bkt_trace *trace, const char *path, u
 struct bkt_error *bkt_trace_add_code(struct bkt_trace *trace, const char *name, const void *bytes,
 				     size_t size, uint64_t address)
 {
-	struct space_range range = { address, address + size, .executable = true };
-	struct image *image = trace->trace->image;
-	struct module *module = NULL;
-
 	TRY(handle_check_created(trace));
-	if (range.end <= range.start)
-		return error_new(BKT_ERROR_INVALID, "%s is empty, or does not fit at that address",
-				 name);
-	TRY(image_add_memory(image, name, bytes, size, &module));
-	TRY(image_map(image, module, address, 0, &range.mapping));
 	trace->space_version++;
-	return space_insert(&trace->trace->space, range);
+	return code_bytes_map(trace->trace, name, bytes, size, address);
 }

@@ -1,10 +1,12 @@
 libreplay_la_SOURCES += \
-	replay/decode/block_cache.c \
-	replay/decode/block_cache.h \
+	replay/decode/range_cache.c \
+	replay/decode/range_cache.h \
 	replay/decode/bts.c \
 	replay/decode/bts.h \
 	replay/decode/decoder.h \
 	replay/decode/pt/pt.h \
+	replay/decode/pt/pt_model.c \
+	replay/decode/pt/pt_model.h \
 	replay/decode/pt/pt_sync.h \
 	replay/decode/timeline.c \
 	replay/decode/timeline.h \

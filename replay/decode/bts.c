@@ -11,7 +11,7 @@ struct bts_decoder {
 	struct decoder_host host;
 	enum isa default_isa;
 	struct origin origin;
-	struct place place;
+	struct destination destination;
 	enum isa isa;
 
 	uint64_t next;         /* The first instruction that is not on the track; 0 if unknown. */
@@ -25,9 +25,9 @@ static bool is_kernel(uint64_t address)
 	return (int64_t)address < 0;
 }
 
-static struct block block_to(const struct bts_decoder *bts, uint64_t end, bool branches_at_end)
+static struct insn_range range_to(const struct bts_decoder *bts, uint64_t end, bool branches_at_end)
 {
-	return (struct block){
+	return (struct insn_range){
 		.address = bts->next,
 		.end = end,
 		.isa = bts->isa,
@@ -38,7 +38,7 @@ static struct block block_to(const struct bts_decoder *bts, uint64_t end, bool b
 /* The records do not say which mode code ran in, but its file does. */
 static void start_at(struct bts_decoder *bts, uint64_t address)
 {
-	mapping_id mapping = space_mapping_at(bts->place.space, address);
+	mapping_id mapping = space_mapping_at(bts->destination.space, address);
 	struct module *module = image_mapping(bts->trace->image, mapping).module;
 	struct module_header header = module ? module_header(module) : (struct module_header){ 0 };
 
@@ -48,26 +48,26 @@ static void start_at(struct bts_decoder *bts, uint64_t address)
 
 static struct bkt_error *run_to(struct bts_decoder *bts, uint64_t end, bool branches_at_end)
 {
-	struct block block = block_to(bts, end, branches_at_end);
+	struct insn_range range = range_to(bts, end, branches_at_end);
 
 	if (!bts->next)
 		return NULL;
-	return track_add_block(bts->place.track, bts->place.space, &block);
+	return track_add_range(bts->destination.track, bts->destination.space, &range);
 }
 
-/* The source of an interrupt's record has yet to run; that of a system call's has run. */
+/* An interrupt's source instruction has not run yet, but a system call's has. */
 static struct bkt_error *enter_kernel(struct bts_decoder *bts, uint64_t return_address)
 {
 	uint64_t entry = bts->kernel_entry;
 	uint8_t code[MAX_INSN_SIZE];
-	size_t size =
-		track_read_code(bts->place.track, bts->place.space, entry, code, sizeof(code));
+	size_t size = track_read_code(bts->destination.track, bts->destination.space, entry, code,
+				      sizeof(code));
 	struct insn insn;
 	bool has_run = return_address != entry && insn_decode(bts->isa, entry, code, size, &insn) &&
 		       (insn.kind == INSN_SYSCALL || insn.kind == INSN_FAR);
 
 	TRY(run_to(bts, entry, has_run));
-	track_pause(bts->place.track, PAUSE_KERNEL, has_run ? 0 : entry);
+	track_pause(bts->destination.track, PAUSE_KERNEL, has_run ? 0 : entry);
 	bts->kernel_entry = 0;
 	bts->next = 0;
 	return NULL;
@@ -79,14 +79,15 @@ static struct bkt_error *arrive(struct bts_decoder *bts, uint64_t address)
 	if (bts->kernel_entry)
 		TRY(enter_kernel(bts, address));
 	if (bts->next) {
-		struct block block = block_to(bts, address, false);
+		struct insn_range range = range_to(bts, address, false);
 		bool fits;
 
-		TRY(track_check_block(bts->place.track, bts->place.space, &block, &fits));
+		TRY(track_check_range(bts->destination.track, bts->destination.space, &range,
+				      &fits));
 		if (fits)
 			TRY(run_to(bts, address, false));
 		else
-			TRY(track_add_gap(bts->place.track, GAP_NOT_TRACED, 0,
+			TRY(track_add_gap(bts->destination.track, GAP_NOT_TRACED, 0,
 					  "no branch was recorded from 0x%" PRIx64
 					  " on, but the thread got to 0x%" PRIx64,
 					  bts->next, address));
@@ -120,11 +121,11 @@ static struct bkt_error *decode_record(struct bts_decoder *bts, const uint8_t *b
 
 static struct bkt_error *locate(struct bts_decoder *bts, const struct origin *origin)
 {
-	struct track *track = bts->place.track;
+	struct track *track = bts->destination.track;
 
 	bts->origin = *origin;
-	TRY(bts->host.locate(bts->host.context, origin, &bts->place));
-	if (bts->place.track != track) {
+	TRY(bts->host.locate(bts->host.context, origin, &bts->destination));
+	if (bts->destination.track != track) {
 		bts->next = 0;
 		bts->kernel_entry = 0;
 	}
@@ -145,12 +146,12 @@ static struct bkt_error *feed(struct decoder *decoder, const struct capture *cap
 {
 	struct bts_decoder *bts = (struct bts_decoder *)decoder;
 	struct origin ahead = capture->origin;
-	struct place place = { 0 };
+	struct destination destination = { 0 };
 
-	/* What waits for the next record must be decoded while its code is still there. */
+	/* Pending instructions must be decoded before their code is replaced. */
 	ahead.is_ahead = true;
-	TRY(bts->host.locate(bts->host.context, &ahead, &place));
-	if (capture->start != CAPTURE_CONTINUES || place.version != bts->place.version)
+	TRY(bts->host.locate(bts->host.context, &ahead, &destination));
+	if (capture->start != CAPTURE_CONTINUES || destination.version != bts->destination.version)
 		TRY(flush(decoder));
 	if (capture->start != CAPTURE_CONTINUES) {
 		bts->next = 0;
@@ -158,7 +159,7 @@ static struct bkt_error *feed(struct decoder *decoder, const struct capture *cap
 	}
 	TRY(locate(bts, &capture->origin));
 	if (capture->start == CAPTURE_AFTER_LOSS)
-		TRY(track_add_gap(bts->place.track, GAP_LOST, 0, LOSS_TEXT));
+		TRY(track_add_gap(bts->destination.track, GAP_LOST, 0, LOSS_TEXT));
 
 	for (size_t done = 0; done < capture->size;) {
 		size_t size = MIN(capture->size - done, BTS_RECORD_SIZE - bts->partial_size);
@@ -204,14 +205,17 @@ struct bkt_error *bts_decoder_reach(struct decoder *decoder, const struct origin
 	if (!is_kernel(pc) || !bts->kernel_entry)
 		return arrive(bts, pc);
 
-	/* That was no way into the kernel, but a wild branch. */
+	/* The last record was a branch to a bad address, and not an entry to the kernel. */
 	TRY(run_to(bts, bts->kernel_entry, true));
 	bts->kernel_entry = 0;
 	bts->next = 0;
 	return NULL;
 }
 
-/* Had an earlier call on the way returned, there would be a record of that. */
+/*
+ * The thread is in the first system call from here: an earlier one would have left a record when it
+ * returned.
+ */
 struct bkt_error *bts_decoder_reach_syscall(struct decoder *decoder, const struct origin *origin)
 {
 	struct bts_decoder *bts = (struct bts_decoder *)decoder;
@@ -221,8 +225,8 @@ struct bkt_error *bts_decoder_reach_syscall(struct decoder *decoder, const struc
 	TRY(locate(bts, origin));
 	uint64_t address = bts->next;
 	while (address && (insn.kind == INSN_PLAIN || insn.kind == INSN_CONDITIONAL)) {
-		size_t size = track_read_code(bts->place.track, bts->place.space, address, code,
-					      sizeof(code));
+		size_t size = track_read_code(bts->destination.track, bts->destination.space,
+					      address, code, sizeof(code));
 
 		if (!insn_decode(bts->isa, address, code, size, &insn))
 			break;
@@ -230,6 +234,6 @@ struct bkt_error *bts_decoder_reach_syscall(struct decoder *decoder, const struc
 	}
 	if (insn.kind == INSN_SYSCALL || insn.kind == INSN_FAR)
 		return arrive(bts, address);
-	return track_add_gap(bts->place.track, GAP_NOT_TRACED, 0,
+	return track_add_gap(bts->destination.track, GAP_NOT_TRACED, 0,
 			     "no branch was recorded on the way to a system call");
 }

@@ -14,8 +14,8 @@ MUST_CHECK struct bkt_error *bts_decoder_create(struct trace *trace, enum isa is
 						struct decoder **ret);
 
 /*
- * Tells what no record does: that the thread stands at PC, after all that was fed. What lies
- * between the last branch and PC has run. Before any record, it says where the trace begins.
+ * Says that the thread has stopped at PC, which BTS does not record. The instructions from the last
+ * branch up to PC are added. Before any record, this says where the trace begins.
  */
 MUST_CHECK struct bkt_error *bts_decoder_reach(struct decoder *decoder, const struct origin *origin,
 					       uint64_t pc);

@@ -36,15 +36,15 @@ struct capture {
 	size_t size;
 	enum capture_start start;
 	struct origin origin; /* The time is that of the last byte. */
-	uint64_t duration;    /* The first byte is at most so much older. 0 if that is unknown. */
+	uint64_t duration;    /* The time from first to last byte, at most; 0 if unknown. */
 };
 
 /* Where decoded trace goes, and the code that it ran. */
-struct place {
+struct destination {
 	struct track *track;
 	const struct space *space;
-	uint64_t version; /* Two places with the same one, which is not 0, have equal spaces. */
-	uint64_t until;   /* The first time for which the place may differ, or TIME_END. */
+	uint64_t version; /* Equal versions, other than 0, mean equal spaces. */
+	uint64_t until;   /* The first time for which this may differ, or TIME_END. */
 	bool ends_in_exec;
 };
 
@@ -55,7 +55,8 @@ struct decoder_host {
 	 * same code (timeline.h sees to that). It asks on the caller's thread, and uses a space
 	 * only until the call into the decoder returns, or until it asks again.
 	 */
-	struct bkt_error *(*locate)(void *context, const struct origin *origin, struct place *ret);
+	struct bkt_error *(*locate)(void *context, const struct origin *origin,
+				    struct destination *ret);
 	void *context;
 };
 

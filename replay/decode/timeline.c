@@ -1,5 +1,5 @@
 /*
- * Time is cut into epochs, in each of which no address changes its meaning. Most programs have
+ * Time is cut into epochs, within which no address is mapped to different code. Most programs have
  * just one for each exec.
  */
 #include "replay/decode/timeline.h"
@@ -13,7 +13,7 @@ struct epoch {
 };
 
 enum {
-	/* Going back in time is slow, and a decoder asks about several times by turns. */
+	/* Several are cached, because rebuilding an earlier one is slow and decoders alternate. */
 	SNAPSHOTS = 4,
 	MAX_RANGES = 1 << 17, /* Twice what Linux allows at once. The manual states it. */
 };
@@ -131,7 +131,10 @@ static struct bkt_error *locate_first_mappings(const struct timeline *timeline,
 	return NULL;
 }
 
-/* The nearest that leads up to EPOCH, or else the stalest, made invalid. */
+/*
+ * The cached space from which EPOCH is quickest to reach; or else the least recently used one,
+ * invalidated.
+ */
 static struct snapshot *choose_snapshot(struct timeline *timeline, size_t epoch)
 {
 	size_t program_epoch = timeline->epochs.items[epoch].program_epoch;
@@ -170,16 +173,17 @@ static struct bkt_error *locate_epoch(struct timeline *timeline, size_t epoch,
 	return NULL;
 }
 
-struct bkt_error *timeline_locate(struct timeline *timeline, uint64_t time, struct place *place)
+struct bkt_error *timeline_locate(struct timeline *timeline, uint64_t time,
+				  struct destination *destination)
 {
 	size_t epoch = epoch_at(timeline, time);
 	uint64_t identity[] = { timeline->id, timeline->edits, epoch };
 	bool is_last = epoch + 1 == timeline->epochs.count;
 
-	TRY(locate_epoch(timeline, epoch, &place->space));
-	place->version = hash_bytes(identity, sizeof(identity), 0) | 1;
-	place->until = is_last ? TIME_END : timeline->epochs.items[epoch + 1].time;
-	place->ends_in_exec =
+	TRY(locate_epoch(timeline, epoch, &destination->space));
+	destination->version = hash_bytes(identity, sizeof(identity), 0) | 1;
+	destination->until = is_last ? TIME_END : timeline->epochs.items[epoch + 1].time;
+	destination->ends_in_exec =
 		!is_last && timeline->epochs.items[epoch + 1].program_epoch == epoch + 1;
 	return NULL;
 }

@@ -19,8 +19,8 @@ MUST_CHECK struct bkt_error *timeline_map(struct timeline *timeline, uint64_t ti
 					  struct space_range range);
 MUST_CHECK struct bkt_error *timeline_exec(struct timeline *timeline, uint64_t time);
 
-/* Fills in PLACE's space, version and until. */
+/* Fills in DESTINATION's space, version and until. */
 MUST_CHECK struct bkt_error *timeline_locate(struct timeline *timeline, uint64_t time,
-					     struct place *place);
+					     struct destination *destination);
 
 #endif

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
-#include "replay/decode/block_cache.h"
+#include "replay/decode/range_cache.h"
 
 enum {
 	BATCH_IDS = 1024,
@@ -13,7 +13,7 @@ enum {
 struct track_set {
 	VECTOR(struct track *) tracks;
 	struct hash_map needed; /* Of modules, by their addresses. */
-	struct block_cache cache;
+	struct range_cache cache;
 };
 
 struct track {
@@ -22,12 +22,12 @@ struct track {
 	int32_t pid;
 	int32_t tid;
 	u32_vector ids; /* Not yet in the history. */
-	size_t range_index;
+	size_t mapped_index;
 	bool in_gap;
 	run_id last_run;
 	bool has_restarted; /* And has had no instruction since. */
 
-	uint64_t end;         /* Of the last block. */
+	uint64_t end;         /* Of the last range. */
 	uint8_t syscall_size; /* Of its last instruction, if that is a system call. */
 	bool is_paused;
 	enum pause_cause cause;
@@ -54,7 +54,7 @@ void track_set_destroy(struct track_set *set)
 	}
 	vector_deinit(&set->tracks);
 	hash_map_deinit(&set->needed);
-	block_cache_deinit(&set->cache);
+	range_cache_deinit(&set->cache);
 	free(set);
 }
 
@@ -279,76 +279,76 @@ static struct bkt_error *resume(struct track *track, const struct space *space, 
 			     track->end, address);
 }
 
-/* Most blocks lie in the same range as the one before. */
+/* Most ranges lie in the same mapping as the one before. */
 static mapping_id mapping_at(struct track *track, const struct space *space, uint64_t address)
 {
-	if (track->range_index < space->ranges.count) {
-		const struct space_range *range = &space->ranges.items[track->range_index];
-		if (address >= range->start && address < range->end)
-			return range->mapping;
+	if (track->mapped_index < space->ranges.count) {
+		const struct space_range *mapped = &space->ranges.items[track->mapped_index];
+		if (address >= mapped->start && address < mapped->end)
+			return mapped->mapping;
 	}
 
-	const struct space_range *range = space_find(space, address);
-	if (!range)
+	const struct space_range *mapped = space_find(space, address);
+	if (!mapped)
 		return 0;
-	track->range_index = (size_t)(range - space->ranges.items);
-	return range->mapping;
+	track->mapped_index = (size_t)(mapped - space->ranges.items);
+	return mapped->mapping;
 }
 
 static struct bkt_error *add_fault(struct track *track, const struct space *space,
-				   const struct cached_block *block)
+				   const struct cached_range *range)
 {
-	uint64_t address = block->key.address + block->size;
+	uint64_t address = range->key.address + range->size;
 
-	if (block->fault == BLOCK_NO_CODE)
+	if (range->fault == RANGE_NO_CODE)
 		return track_add_missing_code(track, space, address);
-	if (block->fault == BLOCK_BAD_INSN)
+	if (range->fault == RANGE_BAD_INSN)
 		return track_add_gap(track, GAP_UNKNOWN_CODE, address,
 				     "the instruction at 0x%" PRIx64 " cannot be decoded", address);
 	return track_add_gap(track, GAP_INSN_OVERFLOW, address,
 			     "the trace does not fit the code at 0x%" PRIx64, address);
 }
 
-static void note_end(struct track *track, const struct cached_block *block)
+static void note_end(struct track *track, const struct cached_range *range)
 {
-	bool enters_kernel = block->last == INSN_SYSCALL || block->last == INSN_FAR;
+	bool enters_kernel = range->last == INSN_SYSCALL || range->last == INSN_FAR;
 
 	track->in_gap = false;
 	track->has_restarted = false;
-	track->end = block->key.address + block->size;
-	track->syscall_size = enters_kernel ? block->last_size : 0;
+	track->end = range->key.address + range->size;
+	track->syscall_size = enters_kernel ? range->last_size : 0;
 }
 
 __attribute__((noinline)) static struct bkt_error *
-add_any_block(struct track *track, const struct space *space, const struct block *block)
+add_any_range(struct track *track, const struct space *space, const struct insn_range *range)
 {
-	struct block_cache *cache = &track->set->cache;
-	const struct cached_block *cached;
+	struct range_cache *cache = &track->set->cache;
+	const struct cached_range *cached;
 
-	TRY(block_cache_find(cache, space, mapping_at(track, space, block->address), block,
+	TRY(range_cache_find(cache, space, mapping_at(track, space, range->address), range,
 			     &cached));
 	track->last_run = 0;
 	if (cached->id_count == 1 && !cached->fault)
 		track->last_run = cache->ids.items[cached->first_id];
 	if (cached->id_count) {
 		if (track->is_paused)
-			TRY(resume(track, space, block->address));
+			TRY(resume(track, space, range->address));
 		TRY(add_ids(track, cache->ids.items + cached->first_id, cached->id_count));
 		note_end(track, cached);
 	}
 	return cached->fault ? add_fault(track, space, cached) : NULL;
 }
 
-struct bkt_error *track_add_block(struct track *track, const struct space *space,
-				  const struct block *block)
+struct bkt_error *track_add_range(struct track *track, const struct space *space,
+				  const struct insn_range *range)
 {
-	const struct block_cache *cache = &track->set->cache;
-	const struct cached_block *cached =
-		block_cache_recall(cache, mapping_at(track, space, block->address), block);
+	const struct range_cache *cache = &track->set->cache;
+	const struct cached_range *cached =
+		range_cache_find_recent(cache, mapping_at(track, space, range->address), range);
 
 	if (!cached || cached->id_count != 1 || cached->fault || track->is_paused ||
 	    track->ids.count >= MIN(track->ids.capacity, BATCH_IDS))
-		return add_any_block(track, space, block);
+		return add_any_range(track, space, range);
 	track->last_run = cache->ids.items[cached->first_id];
 	track->ids.items[track->ids.count++] = track->last_run;
 	note_end(track, cached);
@@ -366,13 +366,13 @@ struct bkt_error *track_add_runs(struct track *track, const run_id *ids, size_t 
 	return add_ids(track, ids, count);
 }
 
-struct bkt_error *track_check_block(struct track *track, const struct space *space,
-				    const struct block *block, bool *fits)
+struct bkt_error *track_check_range(struct track *track, const struct space *space,
+				    const struct insn_range *range, bool *fits)
 {
-	const struct cached_block *cached;
+	const struct cached_range *cached;
 
-	TRY(block_cache_find(&track->set->cache, space, mapping_at(track, space, block->address),
-			     block, &cached));
+	TRY(range_cache_find(&track->set->cache, space, mapping_at(track, space, range->address),
+			     range, &cached));
 	*fits = !cached->fault;
 	return NULL;
 }
@@ -417,7 +417,7 @@ static bool ends_with_trap(const struct track *track, const struct space *space,
 struct bkt_error *track_reach(struct track *track, const struct space *space, uint64_t pc)
 {
 	bool is_sure = track->is_paused && track->cause != PAUSE_UNSEEN;
-	struct block trap = { .address = track->end, .count = 1, .isa = trace_of(track)->isa };
+	struct insn_range trap = { .address = track->end, .count = 1, .isa = trace_of(track)->isa };
 
 	/* A wild branch can leave the PC misaligned, which Arm trace has no bits for. */
 	if (trace_of(track)->isa == ISA_A64)
@@ -425,7 +425,7 @@ struct bkt_error *track_reach(struct track *track, const struct space *space, ui
 	if (!pc || (is_sure && resumes_at(pc, track->end, track->syscall_size)))
 		return NULL;
 	if (is_sure && ends_with_trap(track, space, pc))
-		return track_add_block(track, space, &trap);
+		return track_add_range(track, space, &trap);
 	return track_add_gap(track, GAP_LOST, 0,
 			     "the hardware wrote no trace of how the thread got to 0x%" PRIx64, pc);
 }

@@ -1,4 +1,7 @@
-/* The end of every decoder: turns addresses that ran into the runs and marks of one history. */
+/*
+ * The last stage of every decoder. A track turns the addresses that one thread ran into the runs
+ * and marks of its history.
+ */
 #ifndef BACKTRAIL_DECODE_TRACK_H
 #define BACKTRAIL_DECODE_TRACK_H
 
@@ -11,7 +14,7 @@ struct track_set;
 struct track;
 
 /* Instructions that ran one after the other: COUNT of them, or if that is 0, those before END. */
-struct block {
+struct insn_range {
 	uint64_t address;
 	uint64_t end;
 	uint32_t count;
@@ -25,7 +28,7 @@ struct block {
 enum pause_cause {
 	PAUSE_KERNEL, /* A system call, an interrupt or a fault: the thread left user space. */
 	PAUSE_FILTER, /* It may have gone on in code that is not traced. */
-	PAUSE_BRANCH, /* It branched to such code. Only going on at the target is no gap. */
+	PAUSE_BRANCH, /* It branched to such code, which leaves a gap. */
 	PAUSE_UNSEEN, /* It may have run unseen, and so there is a gap wherever it goes on. */
 };
 
@@ -45,22 +48,22 @@ MUST_CHECK struct bkt_error *track_create(struct track_set *set, struct trace_th
 /* NULL while the track is unused. */
 struct trace_thread *track_thread(const struct track *track);
 
-/* The code is read from SPACE. Where it is missing, or does not fit BLOCK, there is a gap. */
-MUST_CHECK struct bkt_error *track_add_block(struct track *track, const struct space *space,
-					     const struct block *block);
+/* The code is read from SPACE. Where it is missing, or does not fit RANGE, there is a gap. */
+MUST_CHECK struct bkt_error *track_add_range(struct track *track, const struct space *space,
+					     const struct insn_range *range);
 
 /*
- * A quick way for a decoder that remembers blocks itself. Once a block has been added, this gives
+ * A quick way for a decoder that remembers ranges itself. Once a range has been added, this gives
  * its id if it is one run and had no gap, or else 0.
  */
 run_id track_last_run(const struct track *track);
 
-/* Runs that follow a block and are followed by another, with nothing in between. */
+/* Runs that follow a range and are followed by another, with nothing in between. */
 MUST_CHECK struct bkt_error *track_add_runs(struct track *track, const run_id *ids, size_t count);
 
-/* Whether BLOCK would be added without a gap. */
-MUST_CHECK struct bkt_error *track_check_block(struct track *track, const struct space *space,
-					       const struct block *block, bool *fits);
+/* Whether RANGE would be added without a gap. */
+MUST_CHECK struct bkt_error *track_check_range(struct track *track, const struct space *space,
+					       const struct insn_range *range, bool *fits);
 
 /* Gaps with nothing between them are one gap, with the first one's reason. ADDRESS may be 0. */
 MUST_CHECK PRINTF_LIKE(4) struct bkt_error *track_add_gap(struct track *track,
@@ -75,12 +78,12 @@ MUST_CHECK struct bkt_error *track_add_missing_code(struct track *track, const s
 MUST_CHECK struct bkt_error *track_add_mark(struct track *track, const struct mark *mark);
 
 /*
- * Tracing stopped with NEXT to run, or if that is 0, what follows the last block. The next block
+ * Tracing stopped with NEXT to run, or if that is 0, what follows the last range. The next range
  * shows what happened meanwhile: nothing, a signal's delivery or return, or else a gap.
  */
 void track_pause(struct track *track, enum pause_cause cause, uint64_t next);
 
-/* Whether the track is paused, and a block at ADDRESS would simply go on from there. */
+/* Whether the track is paused, and a range at ADDRESS would simply go on from there. */
 bool track_awaits(const struct track *track, uint64_t address);
 
 /* For a live thread, of which more is known than its trace. */
@@ -88,10 +91,10 @@ bool track_awaits(const struct track *track, uint64_t address);
 /* A run or a mark that is in the run table already. */
 MUST_CHECK struct bkt_error *track_add_id(struct track *track, run_id id);
 
-/* The thread is let run from PC: there is a gap unless the next block begins there. */
+/* The thread is resumed at PC: there is a gap unless the next range begins there. */
 void track_expect(struct track *track, uint64_t pc);
 
-/* It has stopped at PC: there is a gap unless the blocks led there. */
+/* It has stopped at PC: there is a gap unless the ranges led there. */
 MUST_CHECK struct bkt_error *track_reach(struct track *track, const struct space *space,
 					 uint64_t pc);
 

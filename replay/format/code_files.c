@@ -23,7 +23,7 @@ static struct bkt_error *map_elf(struct image *image, const struct code_file *fi
 				 "%s is not an ELF file; for bare code, use --raw FILE:ADDRESS",
 				 file->path);
 
-	/* A loader gives the address of the segment's page, and a program header its own. */
+	/* A loader gives the address of the ELF segment's page, and a program header its own. */
 	uint64_t bias = 0;
 	if (file->has_address && file->address % SMALLEST_PAGE_SIZE == 0)
 		bias = file->address - align_down(header.start, SMALLEST_PAGE_SIZE);
@@ -34,18 +34,24 @@ static struct bkt_error *map_elf(struct image *image, const struct code_file *fi
 	return image_map_with_bias(image, module, bias, &ret->mapping);
 }
 
+static struct bkt_error *map_bytes(struct image *image, const char *name, const void *bytes,
+				   size_t size, uint64_t address, struct space_range *ret)
+{
+	struct module *module = NULL;
+
+	TRY(image_add_memory(image, name, bytes, size, &module));
+	*ret = (struct space_range){ address, address + size, .executable = true };
+	return image_map(image, module, address, 0, &ret->mapping);
+}
+
 static struct bkt_error *map_raw(struct image *image, const struct code_file *file,
 				 struct space_range *ret)
 {
 	AUTO_FREE char *bytes = NULL;
-	struct module *module = NULL;
 	size_t size = 0;
 
 	TRY(file_read_all(file->path, MAX_RAW_CODE_SIZE, &size, &bytes));
-	TRY(image_add_memory(image, file->path, bytes, size, &module));
-	ret->start = file->address;
-	ret->end = file->address + size;
-	return image_map(image, module, file->address, 0, &ret->mapping);
+	return map_bytes(image, file->path, bytes, size, file->address, ret);
 }
 
 static struct bkt_error *load(struct image *image, const struct code_file *file,
@@ -84,6 +90,18 @@ struct bkt_error *code_file_map_x86(struct trace *trace, const struct code_file 
 		trace->program = range.mapping;
 		trace->isa = header.isa;
 	}
+	return space_insert(&trace->space, range);
+}
+
+struct bkt_error *code_bytes_map(struct trace *trace, const char *name, const void *bytes,
+				 size_t size, uint64_t address)
+{
+	struct space_range range = { 0 };
+
+	if (address + size <= address)
+		return error_new(BKT_ERROR_INVALID, "%s is empty, or does not fit at that address",
+				 name);
+	TRY(map_bytes(trace->image, name, bytes, size, address, &range));
 	return space_insert(&trace->space, range);
 }
 

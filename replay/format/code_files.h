@@ -11,6 +11,10 @@ MUST_CHECK struct bkt_error *code_file_map(struct image *image, const struct cod
 /* The same, in TRACE's own space. The first ELF file is taken for the program. */
 MUST_CHECK struct bkt_error *code_file_map_x86(struct trace *trace, const struct code_file *file);
 
+/* Adds a copy of BYTES to TRACE's own space, as if they were those of a raw file called NAME. */
+MUST_CHECK struct bkt_error *code_bytes_map(struct trace *trace, const char *name,
+					    const void *bytes, size_t size, uint64_t address);
+
 /* The vDSO that the kernel has given to us, or NULL if there is none. */
 MUST_CHECK struct bkt_error *code_file_own_vdso(struct image *image, struct module **ret);
 

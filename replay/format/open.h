@@ -8,7 +8,7 @@
 struct code_file {
 	const char *path;
 	bool is_elf;      /* Or else raw bytes, which always have an address. */
-	bool has_address; /* Of an ELF file: where its lowest segment was loaded. */
+	bool has_address; /* Of an ELF file: where its lowest ELF segment was loaded. */
 	uint64_t address;
 };
 

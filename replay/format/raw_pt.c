@@ -40,9 +40,9 @@ static bool recognises(const struct input *input)
 	       (input->options->code_files.count && has_late_sync(input));
 }
 
-static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
+static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
 {
-	*ret = *(const struct place *)context;
+	*ret = *(const struct destination *)context;
 	return NULL;
 }
 
@@ -66,8 +66,8 @@ static struct bkt_error *feed_file(const struct input *input, struct decoder *de
 static struct bkt_error *decode(const struct input *input, struct trace *trace, struct track *track)
 {
 	const struct cpu_model *cpu = &input->options->cpu;
-	struct place place = { track, &trace->space, .version = 1, .until = TIME_END };
-	struct decoder_host host = { .locate = locate, .context = &place };
+	struct destination destination = { track, &trace->space, .version = 1, .until = TIME_END };
+	struct decoder_host host = { .locate = locate, .context = &destination };
 	struct pt_settings settings = { .filtered = true }; /* For all we know. */
 	struct pt_shared *shared = NULL;
 	struct decoder *decoder = NULL;

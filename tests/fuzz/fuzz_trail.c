@@ -1,6 +1,7 @@
 /*
- * Opens a .trail file and reads it in every way. Checksums and compression would stop nearly every
- * mutation at the door, so the mutator changes what a record holds and then seals it again.
+ * Opens a .trail file and reads it in every way. Checksums and compression would reject nearly
+ * every mutation, so the mutator changes a record's content, and then compresses it and computes
+ * its checksums again.
  */
 #include <sys/mman.h>
 #include <zlib.h>
@@ -120,7 +121,7 @@ static void mutate_frame(struct writer *body, const uint8_t *frame, size_t size)
 		return;
 	}
 
-	/* Within a window, so that the bytes after it keep their places. */
+	/* Only a slice is mutated, so that the bytes after it keep their offsets. */
 	size_t start = (size_t)random() % plain_size;
 	size_t length = MIN(plain_size - start, sizeof(uint64_t));
 	LLVMFuzzerMutate(plain + start, length, length);

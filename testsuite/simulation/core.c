@@ -120,13 +120,13 @@ static void deschedule(struct sim_event *event)
 /* An event lives as long as its file or either mapping does. */
 static void free_if_unused(struct sim_event *event)
 {
-	struct sim_event **link = &events;
+	struct sim_event **pointer = &events;
 
 	if (event->fd >= 0 || event->page || event->aux)
 		return;
-	while (*link != event)
-		link = &(*link)->next;
-	*link = event->next;
+	while (*pointer != event)
+		pointer = &(*pointer)->next;
+	*pointer = event->next;
 	if (event->driver->release)
 		event->driver->release(event);
 	free(event->state);

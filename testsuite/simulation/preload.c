@@ -40,7 +40,7 @@ struct sim_pace sim_pace = { DEFAULT_SLICE, DEFAULT_BURST };
 static FILE *tap_file;
 /* The debugger's other threads open, map and close things too. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static int own_event = -1; /* That follows the debugger itself, which cannot be stepped. */
+static int own_event = -1; /* It traces the debugger itself, which cannot be stepped. */
 static pid_t own_tid;
 
 static void tap(const uint8_t *bytes, size_t size)

@@ -91,7 +91,7 @@ static long advance(struct thread *thread, uint64_t pc, uintptr_t signal)
 	return go(thread, STEPPING, PTRACE_SINGLESTEP, signal);
 }
 
-/* Any stop answers an interrupt, even one that we hide, so it has to be made again. */
+/* Any stop consumes a PTRACE_INTERRUPT, even a stop that we hide, so it is sent again. */
 static void go_on(struct thread *thread, uint64_t pc)
 {
 	if (!thread->is_interrupted) {
@@ -133,7 +133,9 @@ EXPORTED long ptrace(enum __ptrace_request request, ...)
 		thread_of(tid)->has_watchpoints = true;
 	if (request == PTRACE_INTERRUPT) {
 		thread_of(tid)->is_interrupted = true;
-		/* It would overtake the trap of a step that is made already. */
+		/*
+		 * Its stop would be reported before the trap of a step that has already been made.
+		 */
 		if (thread_of(tid)->activity == STEPPING)
 			return 0;
 	}

@@ -19,7 +19,7 @@ enum coresight_format {
 /* One processor's trace unit, and the registers that say what its trace means. */
 struct coresight_unit {
 	enum coresight_protocol protocol;
-	int32_t cpu; /* What the host is told. It may be UNKNOWN_ID. */
+	int32_t cpu; /* Passed to the host in each origin. It may be UNKNOWN_ID. */
 	uint8_t trace_id;
 	bool is_microcontroller; /* An M-profile processor. */
 	/*

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 enum {
-	MAX_TRANSACTION_BLOCKS = 1 << 16,
+	MAX_TRANSACTION_RANGES = 1 << 16,
 	EXCEPTION_CALL = 2,
 };
 
@@ -29,11 +29,11 @@ struct bkt_error *flow_set_lose(struct flow_set *set, const char *cause)
 	set->guests.count = 0;
 	set->placed = NULL;
 
-	struct place place;
+	struct destination destination;
 	struct origin origin = set->origin;
 	origin.time = set->time;
-	TRY(set->host.locate(set->host.context, &origin, &place));
-	return track_add_gap(place.track, GAP_LOST, 0, "%s", cause);
+	TRY(set->host.locate(set->host.context, &origin, &destination));
+	return track_add_gap(destination.track, GAP_LOST, 0, "%s", cause);
 }
 
 void flow_init(struct flow *flow, struct flow_set *set, int32_t cpu)
@@ -65,7 +65,10 @@ static struct origin origin_of(const struct flow *flow)
 			origin.tid = UNKNOWN_ID;
 		origin.cpu = flow->cpu;
 	}
-	/* A kernel that keeps no thread ID there leaves 0, which is the idle thread's. */
+	/*
+	 * A context ID of 0 names no thread: it is the idle thread's, or the kernel does not set
+	 * it.
+	 */
 	if (flow->context_id > 0 || (flow->context_id == 0 && flow->is_privileged))
 		origin.tid = flow->context_id;
 	if (origin.tid != UNKNOWN_ID && origin.tid == flow->set->origin.tid)
@@ -87,10 +90,11 @@ struct bkt_error *flow_locate(struct flow *flow)
 	struct flow_set *set = flow->set;
 	struct origin origin = origin_of(flow);
 
-	TRY(set->host.locate(set->host.context, &origin, &set->place));
-	set->code_version = set->place.version ? set->place.version : ~set->unversioned++;
+	TRY(set->host.locate(set->host.context, &origin, &set->destination));
+	set->code_version =
+		set->destination.version ? set->destination.version : ~set->unversioned++;
 
-	struct track *track = set->place.track;
+	struct track *track = set->destination.track;
 	if (track != flow->track) {
 		halt(flow);
 		flow->track = track;
@@ -106,32 +110,35 @@ static struct bkt_error *is_mapped_at_end(struct flow *flow, uint64_t address, b
 {
 	struct flow_set *set = flow->set;
 	struct origin end = origin_of(flow);
-	struct place place;
+	struct destination destination;
 
 	end.time = set->origin.time;
 	end.is_ahead = true;
-	TRY(set->host.locate(set->host.context, &end, &place));
-	*ret = space_find(place.space, address) != NULL;
+	TRY(set->host.locate(set->host.context, &end, &destination));
+	*ret = space_find(destination.space, address) != NULL;
 	return flow_locate(flow);
 }
 
 /* Whether the thread, going on at ADDRESS, has not yet come to the next change of its code. */
 static struct bkt_error *is_before_change(struct flow *flow, uint64_t address, bool *ret)
 {
-	const struct place *place = &flow->set->place;
+	const struct destination *destination = &flow->set->destination;
 	bool after_call = flow->exception.value == EXCEPTION_CALL;
 	bool is_mapped_later = false;
 
 	/* An exec never returns. Any other system call may have been the one that changed it. */
-	*ret = track_awaits(flow->track, address) && (place->ends_in_exec || !after_call);
-	if (*ret || !space_find(place->space, address))
+	*ret = track_awaits(flow->track, address) && (destination->ends_in_exec || !after_call);
+	if (*ret || !space_find(destination->space, address))
 		return NULL;
 	TRY(is_mapped_at_end(flow, address, &is_mapped_later));
 	*ret = !is_mapped_later;
 	return NULL;
 }
 
-/* The trace has no times, so only its course tells where in a capture the code changed. */
+/*
+ * The trace has no timestamps, so the addresses that run are the only evidence of where in a
+ * capture the code changed.
+ */
 struct bkt_error *flow_expect(struct flow *flow, uint64_t address)
 {
 	struct flow_set *set = flow->set;
@@ -146,14 +153,14 @@ struct bkt_error *flow_expect(struct flow *flow, uint64_t address)
 	    origin_of(flow).time != set->time)
 		return NULL;
 	TRY(flow_enter(flow));
-	while (set->place.until <= set->origin.time && set->place.until > set->time) {
+	while (set->destination.until <= set->origin.time && set->destination.until > set->time) {
 		bool is_before = false;
 
 		TRY(is_before_change(flow, address, &is_before));
 		if (is_before)
 			break;
-		guessed = !set->place.ends_in_exec;
-		set->time = set->place.until;
+		guessed = !set->destination.ends_in_exec;
+		set->time = set->destination.until;
 		TRY(flow_locate(flow));
 	}
 	return guessed && track_thread(flow->track) ? track_add_mark(flow->track, &guess) : NULL;
@@ -161,7 +168,7 @@ struct bkt_error *flow_expect(struct flow *flow, uint64_t address)
 
 size_t flow_read_code(const struct flow *flow, uint64_t address, void *buffer, size_t size)
 {
-	return track_read_code(flow->track, flow->set->place.space, address, buffer, size);
+	return track_read_code(flow->track, flow->set->destination.space, address, buffer, size);
 }
 
 static struct bkt_error *note_context(struct flow *flow)
@@ -191,7 +198,7 @@ static struct bkt_error *resume(struct flow *flow)
 	TRY(note_late_beginning(flow));
 	if (flow->state == FLOW_IN_EXCEPTION) {
 		flow->exception.mapping =
-			space_mapping_at(flow->set->place.space, flow->exception.address);
+			space_mapping_at(flow->set->destination.space, flow->exception.address);
 		TRY(track_add_mark(flow->track, &flow->exception));
 	}
 	if (flow->context_changed)
@@ -201,15 +208,15 @@ static struct bkt_error *resume(struct flow *flow)
 	return NULL;
 }
 
-struct bkt_error *flow_add_block(struct flow *flow, const struct block *block)
+struct bkt_error *flow_add_range(struct flow *flow, const struct insn_range *range)
 {
 	if (flow->state != FLOW_RUNNING || flow->set->placed != flow)
 		TRY(resume(flow));
 	if (!flow->in_transaction)
-		return track_add_block(flow->track, flow->set->place.space, block);
+		return track_add_range(flow->track, flow->set->destination.space, range);
 
-	TRY(vector_push(&flow->transaction, *block));
-	if (flow->transaction.count < MAX_TRANSACTION_BLOCKS)
+	TRY(vector_push(&flow->transaction, *range));
+	if (flow->transaction.count < MAX_TRANSACTION_RANGES)
 		return NULL;
 	return flow_end_transaction(flow, false);
 }
@@ -220,7 +227,7 @@ struct bkt_error *flow_add_missing_code(struct flow *flow, uint64_t address)
 	TRY(flow_enter(flow));
 	flow->began_late = false;
 	flow->state = FLOW_STOPPED;
-	return track_add_missing_code(flow->track, flow->set->place.space, address);
+	return track_add_missing_code(flow->track, flow->set->destination.space, address);
 }
 
 struct bkt_error *flow_add_mismatch(struct flow *flow, uint64_t address)
@@ -255,7 +262,7 @@ struct bkt_error *flow_add_exception(struct flow *flow, uint32_t number, uint64_
 	if (flow->state == FLOW_IN_EXCEPTION && flow->exception.address != return_address)
 		TRY(resume(flow));
 
-	/* Where nothing ran since the last stop, that stop says where the thread must go on. */
+	/* If nothing ran since the last exception, the earlier return address still holds. */
 	if (flow->state == FLOW_RUNNING && return_address)
 		track_pause(flow->track, flow->is_privileged ? PAUSE_FILTER : PAUSE_KERNEL,
 			    return_address);
@@ -294,9 +301,9 @@ struct bkt_error *flow_end_transaction(struct flow *flow, bool aborted)
 
 	flow->in_transaction = false;
 	TRY(flow_enter(flow));
-	vector_for_each(block, &flow->transaction) {
-		block->speculative = aborted;
-		TRY(track_add_block(flow->track, flow->set->place.space, block));
+	vector_for_each(range, &flow->transaction) {
+		range->speculative = aborted;
+		TRY(track_add_range(flow->track, flow->set->destination.space, range));
 	}
 	flow->transaction.count = 0;
 	return NULL;

@@ -1,4 +1,4 @@
-/* What one trace unit says its processor did, put on the track of the thread that did it. */
+/* Puts what one trace unit reports on the track of the thread that was running. */
 #ifndef BACKTRAIL_DECODE_CORESIGHT_CORESIGHT_FLOW_H
 #define BACKTRAIL_DECODE_CORESIGHT_CORESIGHT_FLOW_H
 
@@ -12,12 +12,12 @@ struct flow_set {
 	bool told_of_mismatch;
 	struct origin origin; /* Of the capture that is being fed. */
 	uint64_t time;        /* How far into that capture its thread is known to have come. */
-	struct flow *placed;  /* The flow for which PLACE holds, or NULL. */
+	struct flow *placed;  /* The flow for which DESTINATION holds, or NULL. */
 	struct flow *latest;  /* The last one for which it did. */
-	struct place place;
+	struct destination destination;
 	uint64_t code_version;         /* Equal for equal code, and never 0. */
 	uint64_t unversioned;          /* How many places had no version. */
-	VECTOR(struct track *) guests; /* Threads seen here that no capture was said to be of. */
+	VECTOR(struct track *) guests; /* Threads that the trace names, but no capture did. */
 };
 
 enum flow_state {
@@ -37,7 +37,7 @@ struct flow {
 	struct track *track;
 	struct mark exception;
 	bool in_transaction;
-	VECTOR(struct block) transaction;
+	VECTOR(struct insn_range) transaction;
 };
 
 void flow_set_deinit(struct flow_set *set);
@@ -53,7 +53,7 @@ void flow_deinit(struct flow *flow);
 
 MUST_CHECK struct bkt_error *flow_locate(struct flow *flow);
 
-/* Makes the place of FLOW's set its own. The calls below that need one do this themselves. */
+/* Points the shared destination at FLOW's thread. The calls below do this when they need to. */
 MUST_CHECK static inline struct bkt_error *flow_enter(struct flow *flow)
 {
 	return flow->set->placed == flow ? NULL : flow_locate(flow);
@@ -65,7 +65,7 @@ MUST_CHECK struct bkt_error *flow_expect(struct flow *flow, uint64_t address);
 /* After flow_enter(). Returns how many bytes there were. */
 size_t flow_read_code(const struct flow *flow, uint64_t address, void *buffer, size_t size);
 
-MUST_CHECK struct bkt_error *flow_add_block(struct flow *flow, const struct block *block);
+MUST_CHECK struct bkt_error *flow_add_range(struct flow *flow, const struct insn_range *range);
 MUST_CHECK struct bkt_error *flow_add_missing_code(struct flow *flow, uint64_t address);
 MUST_CHECK struct bkt_error *flow_add_mismatch(struct flow *flow, uint64_t address);
 MUST_CHECK struct bkt_error *flow_add_gap(struct flow *flow, enum gap_reason reason,
@@ -77,7 +77,7 @@ MUST_CHECK struct bkt_error *flow_add_exception(struct flow *flow, uint32_t numb
 
 MUST_CHECK struct bkt_error *flow_set_context_id(struct flow *flow, uint32_t context_id);
 
-/* Blocks are held back until it is known whether their transaction was aborted. */
+/* Ranges are held back until it is known whether their transaction was aborted. */
 void flow_begin_transaction(struct flow *flow);
 MUST_CHECK struct bkt_error *flow_end_transaction(struct flow *flow, bool aborted);
 

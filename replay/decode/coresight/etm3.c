@@ -13,38 +13,39 @@ enum {
 struct etm3_stream {
 	struct stream base;
 	dcd_tree_handle_t tree;
-	uint64_t cached_code; /* The version that OpenCSD's cache is of, or 0. */
-	struct block held;    /* ETMv3 traces single instructions, which are joined here. */
-	uint64_t next;        /* What follows the last instruction, or 0 after a branch. */
+	uint64_t cached_code;   /* The code version that OpenCSD has cached, or 0. */
+	struct insn_range held; /* ETMv3 traces single instructions, which are joined here. */
+	uint64_t next;          /* What follows the last instruction, or 0 after a branch. */
 	struct bkt_error *error;
 };
 
-static struct bkt_error *release_block(struct etm3_stream *stream)
+static struct bkt_error *release_range(struct etm3_stream *stream)
 {
-	struct block block = stream->held;
+	struct insn_range range = stream->held;
 
 	stream->held.count = 0;
-	return block.count ? flow_add_block(&stream->base.flow, &block) : NULL;
+	return range.count ? flow_add_range(&stream->base.flow, &range) : NULL;
 }
 
-static struct bkt_error *add_range(struct etm3_stream *stream, const ocsd_generic_trace_elem *range)
+static struct bkt_error *join_range(struct etm3_stream *stream,
+				    const ocsd_generic_trace_elem *element)
 {
-	enum isa isa = range->isa == ocsd_isa_thumb2 ? ISA_T32 : ISA_A32;
-	bool is_branch =
-		range->last_i_type == OCSD_INSTR_BR || range->last_i_type == OCSD_INSTR_BR_INDIRECT;
-	struct block *held = &stream->held;
+	enum isa isa = element->isa == ocsd_isa_thumb2 ? ISA_T32 : ISA_A32;
+	bool is_branch = element->last_i_type == OCSD_INSTR_BR ||
+			 element->last_i_type == OCSD_INSTR_BR_INDIRECT;
+	struct insn_range *held = &stream->held;
 
-	if (held->end != range->st_addr || held->isa != isa)
-		TRY(release_block(stream));
-	if (stream->next && stream->next != range->st_addr)
+	if (held->end != element->st_addr || held->isa != isa)
+		TRY(release_range(stream));
+	if (stream->next && stream->next != element->st_addr)
 		TRY(flow_add_mismatch(&stream->base.flow, stream->next));
 	if (!held->count)
-		*held = (struct block){ .address = range->st_addr, .isa = isa };
-	held->end = range->en_addr;
-	held->count += range->num_instr_range;
-	held->not_taken = is_branch && !range->last_instr_exec;
-	stream->next = is_branch && range->last_instr_exec ? 0 : range->en_addr;
-	return is_branch ? release_block(stream) : NULL;
+		*held = (struct insn_range){ .address = element->st_addr, .isa = isa };
+	held->end = element->en_addr;
+	held->count += element->num_instr_range;
+	held->not_taken = is_branch && !element->last_instr_exec;
+	stream->next = is_branch && element->last_instr_exec ? 0 : element->en_addr;
+	return is_branch ? release_range(stream) : NULL;
 }
 
 static struct bkt_error *add_event(struct etm3_stream *stream, const ocsd_generic_trace_elem *event)
@@ -52,7 +53,7 @@ static struct bkt_error *add_event(struct etm3_stream *stream, const ocsd_generi
 	struct flow *flow = &stream->base.flow;
 	uint64_t next = stream->next;
 
-	TRY(release_block(stream));
+	TRY(release_range(stream));
 	stream->next = 0;
 	switch (event->elem_type) {
 	case OCSD_GEN_TRC_ELEM_NO_SYNC:
@@ -77,7 +78,7 @@ static struct bkt_error *set_context(struct etm3_stream *stream, const ocsd_pe_c
 {
 	if (!context->ctxt_id_valid)
 		return NULL;
-	TRY(release_block(stream));
+	TRY(release_range(stream));
 	TRY(flow_set_context_id(&stream->base.flow, context->context_id >> ASID_BITS));
 	return flow_enter(&stream->base.flow);
 }
@@ -87,7 +88,7 @@ static struct bkt_error *add_element(struct etm3_stream *stream,
 {
 	switch (element->elem_type) {
 	case OCSD_GEN_TRC_ELEM_INSTR_RANGE:
-		return add_range(stream, element);
+		return join_range(stream, element);
 	case OCSD_GEN_TRC_ELEM_PE_CONTEXT:
 		return set_context(stream, &element->context);
 	case OCSD_GEN_TRC_ELEM_NO_SYNC:
@@ -162,7 +163,7 @@ static struct bkt_error *process(struct etm3_stream *stream, ocsd_datapath_op_t 
 		return NULL;
 
 	*used = MAX(*used, 1);
-	TRY(release_block(stream));
+	TRY(release_range(stream));
 	TRY(reset(&stream->base));
 	return flow_add_gap(&stream->base.flow, GAP_BAD_TRACE, 0, BAD_PACKET_CAUSE);
 }
@@ -188,7 +189,7 @@ static struct bkt_error *flush(struct stream *base)
 	uint32_t used = 0;
 
 	TRY(process(stream, OCSD_OP_EOT, NULL, 0, &used));
-	TRY(release_block(stream));
+	TRY(release_range(stream));
 	return reset(base);
 }
 

@@ -93,21 +93,21 @@ static struct location location_of(const struct follower *follower, const struct
 
 static struct bkt_error *run_to(struct follower *follower, uint64_t end, bool not_taken)
 {
-	struct block block = {
+	struct insn_range range = {
 		.address = follower->pc.address,
 		.end = end,
 		.isa = follower->pc.isa,
 		.not_taken = not_taken,
 	};
 
-	if (end == block.address)
+	if (end == range.address)
 		return NULL;
 	follower->pc.address = end;
 	follower->state = FOLLOWER_DEDUCED;
-	return flow_add_block(follower->flow, &block);
+	return flow_add_range(follower->flow, &range);
 }
 
-/* The way from PC ends before any waypoint. */
+/* The code from PC on ends before any waypoint. */
 static struct bkt_error *run_into_dead_end(struct follower *follower, const struct waypoint *end)
 {
 	if (end->kind == WAYPOINT_NONE || (end->is_implausible && !follower->is_lenient))
@@ -228,7 +228,7 @@ static struct bkt_error *add_source_address(struct follower *follower,
 		TRY(pass_waypoint(follower, waypoint, false));
 	}
 
-	/* The way there is unknown, but that branch was taken. */
+	/* The path to that branch is unknown, but it was taken. */
 	TRY(follower->state == FOLLOWER_LOST ? skip_element(follower) : mismatch(follower));
 	arrive(follower, source);
 	return follower_add_atoms(follower, 1, 1);

@@ -10,7 +10,7 @@ enum {
 
 struct element_queue {
 	struct follower *follower;
-	uint32_t max_depth; /* Older elements are committed without a word. It may be 0. */
+	uint32_t max_depth; /* Elements beyond this depth are committed implicitly. It may be 0. */
 	uint32_t depth;     /* How many counted elements are held. */
 	bool is_broken;     /* The trace asked for the impossible. */
 	VECTOR(struct element) elements;

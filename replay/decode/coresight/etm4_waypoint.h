@@ -9,7 +9,7 @@ enum waypoint_kind {
 	WAYPOINT_INDIRECT,
 	WAYPOINT_OTHER,   /* Not a branch: ISB, for one. */
 	WAYPOINT_NO_CODE, /* There is none before NEXT, where the code cannot be read. */
-	WAYPOINT_NONE,    /* There is none for so long that this can be no program. */
+	WAYPOINT_NONE,    /* There is none for so long that the bytes cannot be code. */
 };
 
 /* The first waypoint from START on. */
@@ -19,7 +19,7 @@ struct waypoint {
 	uint64_t next;          /* The address after it. */
 	uint64_t target;        /* Of a direct branch. */
 	uint32_t count;         /* Of the instructions before NEXT. */
-	uint32_t successors[2]; /* The numbers of those that were last asked for after it. */
+	uint32_t successors[2]; /* The waypoints that last followed this one, by number. */
 	enum waypoint_kind kind : 8;
 	enum isa isa : 8;
 	enum isa target_isa : 8;

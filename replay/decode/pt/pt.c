@@ -1,7 +1,7 @@
 /*
- * Cuts PT into segments at its PSBs, and takes them in order. A segment may be walked more than
- * once: when a walk ahead of time assumed the wrong code, and when a flush came before its end.
- * What has been emitted of it is then passed over, since libipt cannot take up where it left off.
+ * Cuts PT into PSB segments, and decodes them in order. One may be walked more than once: when a
+ * walk ahead of time assumed the wrong code, and when a flush came before its end. libipt cannot
+ * resume in the middle, so the items that were already emitted are then skipped.
  */
 #include "replay/decode/pt/pt.h"
 
@@ -10,18 +10,19 @@
 #include "replay/decode/pt/pt_sync.h"
 
 enum {
-	MAX_SEGMENT_SIZE = 256 << 20, /* The manual states it. */
+	MAX_PSB_SEGMENT_SIZE = 256 << 20, /* The manual states it. */
 	MAX_HEADER_SIZE = 1024,
-	MIN_SHARED_SEGMENT_SIZE = 256, /* Below this, handing over costs more than walking. */
+	/* A smaller one is walked faster than it is passed to a worker. */
+	MIN_SHARED_PSB_SEGMENT_SIZE = 256,
 	JOBS_PER_WORKER = 6,
 	BATCH_ITEMS = 4096,
 };
 
 struct task {
 	struct pt_job job;        /* Without bytes if the task is only a break or an end. */
-	uint64_t offset;          /* Of the segment, among all bytes that were fed. */
+	uint64_t offset;          /* Of the PSB segment, among all bytes that were fed. */
 	enum capture_start after; /* How the trace goes on after it. */
-	bool is_flush;            /* More of the segment may come, as another task. */
+	bool is_flush;            /* More of the PSB segment may come, as another task. */
 	struct task *next;
 };
 
@@ -58,7 +59,7 @@ struct pt_decoder {
 	pt_item_vector batch;
 	size_t next_item;
 	uint64_t seen;    /* The weight of the items before it. */
-	uint64_t emitted; /* And of those of this segment that are on tracks. */
+	uint64_t emitted; /* The weight of this PSB segment's items that are on tracks. */
 };
 
 static size_t capture_at(const struct pt_decoder *pt, uint64_t offset)
@@ -77,12 +78,12 @@ static struct origin origin_at(const struct pt_decoder *pt, uint64_t offset, uin
 static struct bkt_error *view_at(struct pt_decoder *pt, struct origin origin, struct pt_view **ret)
 {
 	const struct decoder_host *host = &pt->emitter.host;
-	struct place place = { 0 };
+	struct destination destination = { 0 };
 
 	origin.is_ahead = true;
-	TRY(host->locate(host->context, &origin, &place));
+	TRY(host->locate(host->context, &origin, &destination));
 	pt_view_release(TAKE(*ret));
-	return pt_view_acquire(pt->shared->code, &place, ret);
+	return pt_view_acquire(pt->shared->code, &destination, ret);
 }
 
 /* How many tasks may be walked ahead. */
@@ -100,9 +101,10 @@ static struct bkt_error *offer_tasks(struct pt_decoder *pt)
 		struct pt_job *job = &task->job;
 
 		pt->unoffered = task->next;
-		if (task == pt->first || job->segment.bytes.count < MIN_SHARED_SEGMENT_SIZE)
+		if (task == pt->first || job->psb_segment.bytes.count < MIN_SHARED_PSB_SEGMENT_SIZE)
 			continue;
-		TRY(view_at(pt, origin_at(pt, task->offset, job->segment.header.tsc), &job->view));
+		TRY(view_at(pt, origin_at(pt, task->offset, job->psb_segment.header.tsc),
+			    &job->view));
 		pt_pool_submit(pt->shared, job);
 	}
 	return NULL;
@@ -127,18 +129,18 @@ static void remove_first_task(struct pt_decoder *pt)
 
 static void walk_again(struct pt_decoder *pt)
 {
-	pt_walk_begin(&pt->walk, &pt->first->job.segment);
+	pt_walk_begin(&pt->walk, &pt->first->job.psb_segment);
 	pt->walks_itself = true;
 	pt->batch.count = 0;
 	pt->next_item = 0;
 	pt->seen = 0;
 }
 
-/* Makes the code of the items that follow be that of the time in ITEM. */
+/* Switches to the thread and the code of the time in ITEM. */
 static struct bkt_error *take_time(struct pt_decoder *pt, const struct pt_item *item)
 {
 	struct origin origin = origin_at(pt, pt->first->offset + item->value, item->address);
-	const struct place *place = &pt->emitter.place;
+	const struct destination *destination = &pt->emitter.destination;
 	bool is_new = pt->seen >= pt->emitted;
 	struct pt_view **view = &pt->view;
 
@@ -147,9 +149,9 @@ static struct bkt_error *take_time(struct pt_decoder *pt, const struct pt_item *
 		if (pt->emitter.waits)
 			return NULL;
 		pt->emitted++;
-		if (!*view || pt_view_version(*view) != place->version) {
+		if (!*view || pt_view_version(*view) != destination->version) {
 			pt_view_release(TAKE(*view));
-			TRY(pt_view_acquire(pt->shared->code, place, view));
+			TRY(pt_view_acquire(pt->shared->code, destination, view));
 		}
 	} else {
 		TRY(view_at(pt, origin, view));
@@ -175,8 +177,8 @@ static struct bkt_error *take_items(struct pt_decoder *pt, const pt_item_vector 
 		if (pt->seen <= pt->emitted)
 			return NULL;
 		pt->emitted = pt->seen;
-		return track_add_gap(pt->emitter.place.track, GAP_INSN_OVERFLOW, item->address,
-				     "the code changed while it was being decoded");
+		return track_add_gap(pt->emitter.destination.track, GAP_INSN_OVERFLOW,
+				     item->address, "the code changed while it was being decoded");
 	}
 	TRY(pt_emitter_add(&pt->emitter, item, items->count - pt->next_item, &taken, &pt->seen));
 	pt->next_item += taken;
@@ -184,7 +186,7 @@ static struct bkt_error *take_items(struct pt_decoder *pt, const pt_item_vector 
 	return NULL;
 }
 
-static struct bkt_error *emit_segment(struct pt_decoder *pt)
+static struct bkt_error *emit_psb_segment(struct pt_decoder *pt)
 {
 	struct pt_job *job = &pt->first->job;
 
@@ -213,7 +215,7 @@ static struct bkt_error *emit_segment(struct pt_decoder *pt)
 	return NULL;
 }
 
-/* Not at every task, so that the cost of moving the rest is spread. */
+/* Waits until half of the captures are old, to amortise the cost of moving the rest. */
 static void forget_captures(struct pt_decoder *pt, uint64_t offset)
 {
 	size_t old = capture_at(pt, offset);
@@ -230,8 +232,8 @@ static struct bkt_error *drain(struct pt_decoder *pt, size_t keep)
 
 		TRY(offer_tasks(pt));
 		TRY(pt_emitter_refresh(&pt->emitter));
-		if (task->job.segment.bytes.count)
-			TRY(emit_segment(pt));
+		if (task->job.psb_segment.bytes.count)
+			TRY(emit_psb_segment(pt));
 		if (pt->emitter.waits)
 			break;
 		if (task->is_flush)
@@ -255,9 +257,9 @@ static struct bkt_error *add_task(struct pt_decoder *pt, size_t start, size_t en
 		return error_no_memory();
 	*task = like;
 	task->offset = pt->pending_offset + start;
-	task->job.segment.header = pt->header;
+	task->job.psb_segment.header = pt->header;
 	if (pt->is_synced)
-		TRY(vector_append(&task->job.segment.bytes, pt->pending.items + start,
+		TRY(vector_append(&task->job.psb_segment.bytes, pt->pending.items + start,
 				  end - start));
 	if (!pt->unoffered)
 		pt->unoffered = task;
@@ -276,7 +278,7 @@ static void drop_pending(struct pt_decoder *pt, size_t size)
 	pt->searched -= MIN(size, pt->searched);
 }
 
-static struct bkt_error *end_segment(struct pt_decoder *pt, enum capture_start after)
+static struct bkt_error *end_psb_segment(struct pt_decoder *pt, enum capture_start after)
 {
 	TRY(add_task(pt, 0, pt->pending.count, (struct task){ .after = after }));
 	drop_pending(pt, pt->pending.count);
@@ -284,8 +286,8 @@ static struct bkt_error *end_segment(struct pt_decoder *pt, enum capture_start a
 	return NULL;
 }
 
-/* A segment is cut off once the header of the next is all there. */
-static struct bkt_error *cut_segments(struct pt_decoder *pt)
+/* A PSB segment is cut off once the header of the next is all there. */
+static struct bkt_error *cut_psb_segments(struct pt_decoder *pt)
 {
 	uint8_t *bytes = pt->pending.items;
 	size_t count = pt->pending.count;
@@ -309,16 +311,18 @@ static struct bkt_error *cut_segments(struct pt_decoder *pt)
 		if (status == -pte_eos && count - sync < MAX_HEADER_SIZE)
 			break;
 
-		struct pt_segment segment = { .has_successor = true, .next_ip = header.ip };
+		struct psb_segment psb_segment = { .has_successor = true, .next_ip = header.ip };
 		if (pt->is_synced)
-			TRY(add_task(pt, start, sync, (struct task){ .job.segment = segment }));
+			TRY(add_task(pt, start, sync,
+				     (struct task){ .job.psb_segment = psb_segment }));
 		pt->is_synced = true;
 		pt->header = header;
 		pt->searched = sync + PT_SYNC_SIZE;
 		start = sync;
 	}
 	drop_pending(pt, pt->is_synced ? start : pt->searched);
-	return pt->pending.count > MAX_SEGMENT_SIZE ? end_segment(pt, CAPTURE_AFTER_LOSS) : NULL;
+	return pt->pending.count > MAX_PSB_SEGMENT_SIZE ? end_psb_segment(pt, CAPTURE_AFTER_LOSS)
+							: NULL;
 }
 
 static struct bkt_error *note_capture(struct pt_decoder *pt, struct origin origin)
@@ -340,13 +344,13 @@ static struct bkt_error *feed(struct decoder *decoder, const struct capture *cap
 
 	TRY(note_capture(pt, capture->origin));
 	if (capture->start != CAPTURE_CONTINUES)
-		TRY(end_segment(pt, capture->start));
+		TRY(end_psb_segment(pt, capture->start));
 	pt->is_flushed &= capture->start == CAPTURE_CONTINUES && !capture->size;
 	if (capture->size) {
 		TRY(vector_reserve(&pt->pending, pt->pending.count + capture->size + PT_SLACK));
 		TRY(vector_append(&pt->pending, capture->bytes, capture->size));
 		memset(pt->pending.items + pt->pending.count, 0, PT_SLACK);
-		TRY(cut_segments(pt));
+		TRY(cut_psb_segments(pt));
 	}
 	return drain(pt, lookahead(pt->shared));
 }
@@ -356,7 +360,7 @@ static struct bkt_error *flush(struct decoder *decoder)
 	struct pt_decoder *pt = (struct pt_decoder *)decoder;
 	size_t end = pt->pending.count;
 
-	/* The next segment may have begun, without all of its header. */
+	/* The next PSB segment may have begun, without all of its header. */
 	if (end)
 		end = pt->searched +
 		      pt_find_sync(pt->pending.items + pt->searched, end - pt->searched);

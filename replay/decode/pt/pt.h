@@ -3,13 +3,7 @@
 #define BACKTRAIL_DECODE_PT_PT_H
 
 #include "replay/decode/decoder.h"
-
-/* The processor that recorded, for its errata. Family 0 is none in particular. */
-struct pt_model {
-	uint16_t family;
-	uint8_t model;
-	uint8_t stepping;
-};
+#include "replay/decode/pt/pt_model.h"
 
 /* How to turn timing packets into the host's time, which is perf's. All zeros ignores them. */
 struct pt_timing {

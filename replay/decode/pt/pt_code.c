@@ -73,9 +73,9 @@ void pt_code_destroy(struct pt_code *code)
 }
 
 static struct bkt_error *fill_view(struct pt_view *view, struct image *image,
-				   const struct place *place)
+				   const struct destination *destination)
 {
-	TRY(space_copy(&view->space, place->space));
+	TRY(space_copy(&view->space, destination->space));
 	vector_for_each(range, &view->space.ranges) {
 		struct mapping mapping = image_mapping(image, range->mapping);
 
@@ -83,15 +83,15 @@ static struct bkt_error *fill_view(struct pt_view *view, struct image *image,
 			mapping.module = NULL;
 		TRY(vector_push(&view->mappings, mapping));
 	}
-	view->version = place->version;
+	view->version = destination->version;
 	return NULL;
 }
 
-struct bkt_error *pt_view_acquire(struct pt_code *code, const struct place *place,
+struct bkt_error *pt_view_acquire(struct pt_code *code, const struct destination *destination,
 				  struct pt_view **ret)
 {
 	for (size_t i = 0; i < RECENT_VIEWS; i++) {
-		if (code->recent[i] && code->recent[i]->version == place->version) {
+		if (code->recent[i] && code->recent[i]->version == destination->version) {
 			*ret = code->recent[i];
 			(*ret)->users++;
 			return NULL;
@@ -105,7 +105,7 @@ struct bkt_error *pt_view_acquire(struct pt_code *code, const struct place *plac
 	pt_view_release(code->recent[code->oldest]);
 	code->recent[code->oldest] = view;
 	code->oldest = (code->oldest + 1) % RECENT_VIEWS;
-	TRY(fill_view(view, code->image, place));
+	TRY(fill_view(view, code->image, destination));
 	view->users++;
 	*ret = view;
 	return NULL;
@@ -197,11 +197,11 @@ static struct bkt_error *add_piece(struct pt_code *code, struct space_range rang
 }
 
 /* If this fails, libipt asks for each instruction: slow, but right. */
-static void show_piece(struct pt_window *window, const struct piece *piece, uint64_t address)
+static void show_piece(struct pt_memory *memory, const struct piece *piece, uint64_t address)
 {
-	struct pt_image_section_cache **cache = window->mode == ptem_32bit
-							? &window->caches->for_32_bits
-							: &window->caches->for_64_bits;
+	struct pt_image_section_cache **cache = memory->mode == ptem_32bit
+							? &memory->caches->for_32_bits
+							: &memory->caches->for_64_bits;
 	char path[sizeof("/proc/self/fd/2147483647")];
 
 	if (!*cache) {
@@ -212,21 +212,21 @@ static void show_piece(struct pt_window *window, const struct piece *piece, uint
 
 	int section = pt_iscache_add_file(*cache, path, 0, piece->size, address);
 	if (section >= 0)
-		pt_image_add_cached(window->image, *cache, section, NULL);
+		pt_image_add_cached(memory->image, *cache, section, NULL);
 }
 
 /* libipt calls this for an address that is in none of its image's sections. */
 static int read_code(uint8_t *buffer, size_t size, const struct pt_asid *asid, uint64_t address,
 		     void *context)
 {
-	struct pt_window *window = context;
+	struct pt_memory *memory = context;
 
-	window->missed = address;
-	if (!pt_view_has_code(window->view, address) || window->failure)
+	memory->missed = address;
+	if (!pt_view_has_code(memory->view, address) || memory->failure)
 		return -pte_nomap;
 
-	const struct space_range *whole = space_find(&window->view->space, address);
-	const struct mapping *mapping = mapping_of(window->view, whole);
+	const struct space_range *whole = space_find(&memory->view->space, address);
+	const struct mapping *mapping = mapping_of(memory->view, whole);
 	struct space_range range = *whole;
 	range.start += align_down(address - range.start, PIECE_SIZE);
 	range.end = range.start + MIN(range.end - range.start, PIECE_SIZE);
@@ -235,16 +235,16 @@ static int read_code(uint8_t *buffer, size_t size, const struct pt_asid *asid, u
 		.key = { mapping->module, range.start - mapping->bias, range.end - mapping->bias },
 		.fd = -1,
 	};
-	uint64_t hash = find_piece(window->code, &piece);
-	if (piece.fd < 0 && !window->is_owner) {
-		window->needs_owner = true;
+	uint64_t hash = find_piece(memory->code, &piece);
+	if (piece.fd < 0 && !memory->is_owner) {
+		memory->needs_owner = true;
 		return -pte_nomap;
 	}
 	if (piece.fd < 0)
-		window->failure = add_piece(window->code, range, hash, &piece);
-	if (window->failure || address - range.start >= piece.size)
+		memory->failure = add_piece(memory->code, range, hash, &piece);
+	if (memory->failure || address - range.start >= piece.size)
 		return -pte_nomap;
-	show_piece(window, &piece, range.start);
+	show_piece(memory, &piece, range.start);
 
 	ssize_t got = pread(piece.fd, buffer, size, (off_t)(address - range.start));
 	return got > 0 ? (int)got : -pte_nomap;
@@ -256,26 +256,26 @@ void pt_caches_deinit(struct pt_caches *caches)
 	pt_iscache_free(caches->for_64_bits);
 }
 
-int pt_window_show(struct pt_window *window, struct pt_block_decoder *decoder,
-		   const struct pt_view *view, enum pt_exec_mode mode)
+int pt_memory_attach(struct pt_memory *memory, struct pt_block_decoder *decoder,
+		     const struct pt_view *view, enum pt_exec_mode mode)
 {
-	if (!window->image || window->version != view->version || window->mode != mode) {
+	if (!memory->image || memory->version != view->version || memory->mode != mode) {
 		struct pt_image *image = pt_image_alloc(NULL);
 
 		if (!image)
 			return -pte_nomem;
-		pt_image_set_callback(image, read_code, window);
-		pt_image_free(window->image);
-		window->image = image;
-		window->version = view->version;
-		window->mode = mode;
+		pt_image_set_callback(image, read_code, memory);
+		pt_image_free(memory->image);
+		memory->image = image;
+		memory->version = view->version;
+		memory->mode = mode;
 	}
-	window->view = view;
-	return pt_blk_set_image(decoder, window->image);
+	memory->view = view;
+	return pt_blk_set_image(decoder, memory->image);
 }
 
-void pt_window_deinit(struct pt_window *window)
+void pt_memory_deinit(struct pt_memory *memory)
 {
-	pt_image_free(window->image);
-	error_free(window->failure);
+	pt_image_free(memory->image);
+	error_free(memory->failure);
 }

@@ -23,7 +23,7 @@ struct pt_caches {
 };
 
 /* What one of libipt's decoders sees. Pieces are added to IMAGE as it asks for them. */
-struct pt_window {
+struct pt_memory {
 	struct pt_code *code;
 	struct pt_caches *caches;
 	bool is_owner;
@@ -42,8 +42,8 @@ MUST_CHECK struct bkt_error *pt_code_create(struct image *image, struct pt_code 
 void pt_code_destroy(struct pt_code *code);
 
 /* The caller releases it. */
-MUST_CHECK struct bkt_error *pt_view_acquire(struct pt_code *code, const struct place *place,
-					     struct pt_view **ret);
+MUST_CHECK struct bkt_error *
+pt_view_acquire(struct pt_code *code, const struct destination *destination, struct pt_view **ret);
 void pt_view_release(struct pt_view *view);
 uint64_t pt_view_version(const struct pt_view *view);
 
@@ -53,8 +53,8 @@ bool pt_view_has_code(const struct pt_view *view, uint64_t address);
 void pt_caches_deinit(struct pt_caches *caches);
 
 /* Makes DECODER see VIEW, as code of MODE. The result is libipt's. */
-int pt_window_show(struct pt_window *window, struct pt_block_decoder *decoder,
-		   const struct pt_view *view, enum pt_exec_mode mode);
-void pt_window_deinit(struct pt_window *window);
+int pt_memory_attach(struct pt_memory *memory, struct pt_block_decoder *decoder,
+		     const struct pt_view *view, enum pt_exec_mode mode);
+void pt_memory_deinit(struct pt_memory *memory);
 
 #endif

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 enum {
-	/* Far more than a processor can hold back. */
-	MAX_TRANSACTION_BLOCKS = 1 << 20,
+	/* Far more than fits in a hardware transaction. */
+	MAX_TRANSACTION_RANGES = 1 << 20,
 	RUNS_AT_ONCE = 256,
 	TSC_PACKET_BITS = 56,
 	MAX_TIME_SHIFT = 63,
@@ -40,17 +40,17 @@ struct origin pt_emitter_origin(const struct pt_emitter *emitter, struct origin 
 	return capture;
 }
 
-static inline struct bkt_error *add_block(const struct place *place, const struct pt_item *item,
-					  bool speculative)
+static inline struct bkt_error *add_range(const struct destination *destination,
+					  const struct pt_item *item, bool speculative)
 {
-	struct block block = {
+	struct insn_range range = {
 		.address = item->address,
 		.count = item->value,
 		.isa = item->is_32_bit ? ISA_X86_32 : ISA_X86_64,
 		.speculative = speculative,
 	};
 
-	return track_add_block(place->track, place->space, &block);
+	return track_add_range(destination->track, destination->space, &range);
 }
 
 static struct bkt_error *end_transaction(struct pt_emitter *emitter, bool is_committed)
@@ -59,32 +59,33 @@ static struct bkt_error *end_transaction(struct pt_emitter *emitter, bool is_com
 
 	emitter->transaction.count = 0;
 	for (size_t i = 0; i < count; i++)
-		TRY(add_block(&emitter->place, &emitter->transaction.items[i], !is_committed));
+		TRY(add_range(&emitter->destination, &emitter->transaction.items[i],
+			      !is_committed));
 	return NULL;
 }
 
 static struct bkt_error *locate(struct pt_emitter *emitter, struct origin origin)
 {
-	struct track *old = emitter->place.track;
+	struct track *old = emitter->destination.track;
 
 	emitter->origin = origin;
-	TRY(emitter->host.locate(emitter->host.context, &origin, &emitter->place));
-	if (old && old != emitter->place.track)
+	TRY(emitter->host.locate(emitter->host.context, &origin, &emitter->destination));
+	if (old && old != emitter->destination.track)
 		track_pause(old, PAUSE_FILTER, 0);
 	if (!emitter->owes_gap)
 		return NULL;
 	emitter->owes_gap = false;
-	return track_add_gap(emitter->place.track, GAP_LOST, 0, LOSS_TEXT);
+	return track_add_gap(emitter->destination.track, GAP_LOST, 0, LOSS_TEXT);
 }
 
 struct bkt_error *pt_emitter_refresh(struct pt_emitter *emitter)
 {
 	struct origin origin = emitter->origin;
 
-	if (!emitter->place.track)
+	if (!emitter->destination.track)
 		return NULL;
 	origin.is_ahead = true;
-	return emitter->host.locate(emitter->host.context, &origin, &emitter->place);
+	return emitter->host.locate(emitter->host.context, &origin, &emitter->destination);
 }
 
 static bool must_wait(struct pt_emitter *emitter, uint64_t time)
@@ -96,25 +97,26 @@ static bool must_wait(struct pt_emitter *emitter, uint64_t time)
 
 struct bkt_error *pt_emitter_move(struct pt_emitter *emitter, struct origin origin)
 {
-	const struct place *place = &emitter->place;
+	const struct destination *destination = &emitter->destination;
 
 	/* Every thread that ran while we could not follow the trace has lost some. */
-	while (emitter->is_lost && has_time(emitter) && place->track &&
-	       place->until < origin.time) {
+	while (emitter->is_lost && has_time(emitter) && destination->track &&
+	       destination->until < origin.time) {
 		struct origin between = emitter->origin;
 
-		between.time = place->until;
+		between.time = destination->until;
 		if (must_wait(emitter, between.time))
 			return NULL;
 		TRY(locate(emitter, between));
-		if (track_thread(place->track))
-			TRY(track_add_gap(place->track, GAP_LOST, 0,
+		if (track_thread(destination->track))
+			TRY(track_add_gap(destination->track, GAP_LOST, 0,
 					  "the thread ran while its CPU's trace was lost"));
 	}
 	if (must_wait(emitter, origin.time))
 		return NULL;
-	if (place->track && origin.time >= emitter->origin.time && origin.time < place->until &&
-	    origin.cpu == emitter->origin.cpu && origin.tid == emitter->origin.tid) {
+	if (destination->track && origin.time >= emitter->origin.time &&
+	    origin.time < destination->until && origin.cpu == emitter->origin.cpu &&
+	    origin.tid == emitter->origin.tid) {
 		emitter->origin = origin;
 		return NULL;
 	}
@@ -142,32 +144,33 @@ static struct bkt_error *add_error(struct track *track, const struct pt_item *it
 	}
 }
 
-static struct bkt_error *add_gap(const struct place *place, const struct pt_item *item)
+static struct bkt_error *add_gap(const struct destination *destination, const struct pt_item *item)
 {
 	switch (item->kind) {
 	case ITEM_OVERFLOW:
-		return track_add_gap(place->track, GAP_LOST, 0,
+		return track_add_gap(destination->track, GAP_LOST, 0,
 				     "the processor made trace faster than it could write it");
 	case ITEM_MISSING_CODE:
-		return track_add_missing_code(place->track, place->space, item->address);
+		return track_add_missing_code(destination->track, destination->space,
+					      item->address);
 	case ITEM_LOST_CALLER:
-		return track_add_gap(place->track, GAP_UNKNOWN_CODE, item->address,
+		return track_add_gap(destination->track, GAP_UNKNOWN_CODE, item->address,
 				     "the way on from 0x%" PRIx64
 				     " depends on code that is missing",
 				     item->address);
 	case ITEM_ENDLESS_LOOP:
-		return track_add_gap(place->track, GAP_INSN_OVERFLOW, item->address,
+		return track_add_gap(destination->track, GAP_INSN_OVERFLOW, item->address,
 				     "the trace goes on, but the code at 0x%" PRIx64
 				     " loops for ever",
 				     item->address);
 	default:
-		return add_error(place->track, item);
+		return add_error(destination->track, item);
 	}
 }
 
 static struct bkt_error *add_event(struct pt_emitter *emitter, const struct pt_item *item)
 {
-	const struct place *place = &emitter->place;
+	const struct destination *destination = &emitter->destination;
 	struct mark mark = { .kind = MARK_NOTE, .text = "transaction aborted" };
 	enum pause_cause cause = item->value;
 
@@ -176,40 +179,41 @@ static struct bkt_error *add_event(struct pt_emitter *emitter, const struct pt_i
 	case ITEM_COMMIT:
 		return NULL;
 	case ITEM_ABORT:
-		return track_add_mark(place->track, &mark);
+		return track_add_mark(destination->track, &mark);
 	case ITEM_PAUSE:
 		if (cause == PAUSE_KERNEL && emitter->settings->filtered)
 			cause = PAUSE_FILTER;
-		track_pause(place->track, cause, item->address);
+		track_pause(destination->track, cause, item->address);
 		return NULL;
 	case ITEM_INTERRUPT:
 		mark = (struct mark){ .kind = MARK_EXCEPTION,
 				      .address = item->address,
-				      .mapping = space_mapping_at(place->space, item->address),
+				      .mapping =
+					      space_mapping_at(destination->space, item->address),
 				      .text = "interrupt" };
-		return track_add_mark(place->track, &mark);
+		return track_add_mark(destination->track, &mark);
 	default:
 		emitter->is_lost = true;
-		return add_gap(place, item);
+		return add_gap(destination, item);
 	}
 }
 
 static struct bkt_error *add_item(struct pt_emitter *emitter, const struct pt_item *item)
 {
-	if (item->kind != ITEM_BLOCK)
+	if (item->kind != ITEM_RANGE)
 		return add_event(emitter, item);
 	emitter->is_lost = false;
 	if (emitter->transaction.count &&
-	    (!item->in_transaction || emitter->transaction.count == MAX_TRANSACTION_BLOCKS))
+	    (!item->in_transaction || emitter->transaction.count == MAX_TRANSACTION_RANGES))
 		TRY(end_transaction(emitter, false));
 	if (item->in_transaction)
 		return vector_push(&emitter->transaction, *item);
-	return add_block(&emitter->place, item, false);
+	return add_range(&emitter->destination, item, false);
 }
 
-static inline bool is_plain_block(const struct pt_item *item)
+static inline bool is_plain_range(const struct pt_item *item)
 {
-	return item->kind == ITEM_BLOCK && !item->in_transaction;
+	return item->kind == ITEM_RANGE && !item->in_transaction;
 }
 
 /* libipt counts a block's instructions in 16 bits. */
@@ -225,14 +229,15 @@ static inline struct pt_memo_entry *memo_entry(struct pt_memo *memo, const struc
 }
 
 /*
- * Takes the blocks that the memo knows from the start of ITEMS, which follow a block. The track
- * must see the last of a row itself, to know where the thread is.
+ * Adds the leading ITEMS whose run ids are in the memo; the item before them was a range too. The
+ * last of consecutive ranges is left for track_add_range(), so that the track knows the thread's
+ * PC.
  */
-static struct bkt_error *add_known_blocks(struct pt_emitter *emitter, const struct pt_item *items,
+static struct bkt_error *add_known_ranges(struct pt_emitter *emitter, const struct pt_item *items,
 					  size_t count, size_t *taken, uint64_t *weight)
 {
 	run_id ids[RUNS_AT_ONCE];
-	uint64_t version = emitter->place.version;
+	uint64_t version = emitter->destination.version;
 	uint64_t insns = 0;
 	size_t known = 0;
 
@@ -240,17 +245,17 @@ static struct bkt_error *add_known_blocks(struct pt_emitter *emitter, const stru
 		const struct pt_item *item = &items[known];
 		const struct pt_memo_entry *entry = memo_entry(emitter->memo, item);
 
-		if (!is_plain_block(item) || entry->address != item->address ||
+		if (!is_plain_range(item) || entry->address != item->address ||
 		    entry->shape != shape_of(item) || entry->version != version)
 			break;
 		ids[known] = entry->id;
 		insns += item->value;
 	}
-	if (known && (known == count || !is_plain_block(&items[known])))
+	if (known && (known == count || !is_plain_range(&items[known])))
 		insns -= items[--known].value;
 	*taken += known;
 	*weight += insns;
-	return track_add_runs(emitter->place.track, ids, known);
+	return track_add_runs(emitter->destination.track, ids, known);
 }
 
 struct bkt_error *pt_emitter_add(struct pt_emitter *emitter, const struct pt_item *items,
@@ -262,20 +267,20 @@ struct bkt_error *pt_emitter_add(struct pt_emitter *emitter, const struct pt_ite
 		TRY(add_item(emitter, item));
 		*weight += pt_item_weight(item);
 
-		run_id id = is_plain_block(item) ? track_last_run(emitter->place.track) : 0;
+		run_id id = is_plain_range(item) ? track_last_run(emitter->destination.track) : 0;
 		if (!id)
 			continue;
 		*memo_entry(emitter->memo, item) =
-			(struct pt_memo_entry){ item->address, emitter->place.version,
+			(struct pt_memo_entry){ item->address, emitter->destination.version,
 						shape_of(item), id };
-		TRY(add_known_blocks(emitter, item + 1, count - *taken, taken, weight));
+		TRY(add_known_ranges(emitter, item + 1, count - *taken, taken, weight));
 	}
 	return NULL;
 }
 
 struct bkt_error *pt_emitter_break(struct pt_emitter *emitter, enum capture_start start)
 {
-	struct track *track = emitter->place.track;
+	struct track *track = emitter->destination.track;
 
 	if (!track) {
 		emitter->owes_gap |= start == CAPTURE_AFTER_LOSS;

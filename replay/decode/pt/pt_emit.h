@@ -1,4 +1,4 @@
-/* Puts the items of PT segments on the tracks of the threads that they belong to. */
+/* Puts the items of PSB segments on the tracks of the threads that they belong to. */
 #ifndef BACKTRAIL_DECODE_PT_PT_EMIT_H
 #define BACKTRAIL_DECODE_PT_PT_EMIT_H
 
@@ -9,7 +9,7 @@ enum {
 	PT_MEMO_BITS = 14,
 };
 
-/* The run ids of blocks that were seen lately. All zeros is empty. */
+/* The run ids of ranges that were seen lately. All zeros is empty. */
 struct pt_memo {
 	struct pt_memo_entry {
 		uint64_t address;
@@ -27,12 +27,12 @@ struct pt_emitter {
 	uint64_t horizon;
 
 	struct origin origin;
-	struct place place; /* Its track is NULL at first. */
-	bool is_lost;       /* A gap was the last thing, so other threads may have run unseen. */
-	bool owes_gap;      /* Trace was lost before it was known whose it was. */
+	struct destination destination; /* Its track is NULL at first. */
+	bool is_lost;  /* A gap was the last thing, so other threads may have run unseen. */
+	bool owes_gap; /* Trace was lost before it was known whose it was. */
 	bool waits;
 	uint64_t waits_for;
-	pt_item_vector transaction; /* Blocks whose fate is still open. */
+	pt_item_vector transaction; /* Ranges that are not yet committed or aborted. */
 };
 
 void pt_emitter_deinit(struct pt_emitter *emitter);
@@ -44,7 +44,7 @@ struct origin pt_emitter_origin(const struct pt_emitter *emitter, struct origin 
 /* Goes on to ORIGIN, unless it has to wait. */
 MUST_CHECK struct bkt_error *pt_emitter_move(struct pt_emitter *emitter, struct origin origin);
 
-/* Asks for the place again, after the host may have been asked about another. */
+/* Asks the host for the destination again: any other question to it makes the old one invalid. */
 MUST_CHECK struct bkt_error *pt_emitter_refresh(struct pt_emitter *emitter);
 
 /* Takes items up to the first time. Adds to *WEIGHT that of the items taken. */
@@ -60,7 +60,7 @@ MUST_CHECK struct bkt_error *pt_emitter_finish(struct pt_emitter *emitter, struc
 /* A measure of progress that does not depend on where libipt happens to end its blocks. */
 static inline uint32_t pt_item_weight(const struct pt_item *item)
 {
-	return item->kind == ITEM_BLOCK ? item->value : 1;
+	return item->kind == ITEM_RANGE ? item->value : 1;
 }
 
 #endif

@@ -12,7 +12,7 @@ static struct pt_walk make_walk(struct pt_shared *shared, size_t worker)
 {
 	return (struct pt_walk){
 		.config = shared->config,
-		.window = { .code = shared->code,
+		.memory = { .code = shared->code,
 			    .caches = &shared->workers[worker].caches,
 			    .is_owner = worker == 0 },
 	};
@@ -29,18 +29,21 @@ struct pt_walk pt_pool_make_walk(struct pt_shared *shared)
 /* The lock is held. */
 static void unqueue(struct pt_shared *shared, struct pt_job *job)
 {
-	struct pt_job **link = &shared->first_queued;
+	struct pt_job **pointer = &shared->first_queued;
 	struct pt_job *previous = NULL;
 
-	for (; *link != job; link = &previous->next_queued)
-		previous = *link;
-	*link = job->next_queued;
+	for (; *pointer != job; pointer = &previous->next_queued)
+		previous = *pointer;
+	*pointer = job->next_queued;
 	if (shared->last_queued == job)
 		shared->last_queued = previous;
 	job->state = JOB_IDLE;
 }
 
-/* The lock is held, except while walking. If a walk fails, the decoder's own will say why. */
+/*
+ * Called with the lock, which it drops while walking. An error is ignored, because the decoder then
+ * repeats the walk itself and reports it.
+ */
 static void run_first_job(struct pt_worker *worker)
 {
 	struct pt_shared *shared = worker->shared;
@@ -50,7 +53,7 @@ static void run_first_job(struct pt_worker *worker)
 	job->state = JOB_RUNNING;
 	pthread_mutex_unlock(&shared->lock);
 
-	pt_walk_begin(&worker->walk, &job->segment);
+	pt_walk_begin(&worker->walk, &job->psb_segment);
 
 	struct bkt_error *error = pt_walk_run(&worker->walk, job->view, &job->items, MAX_JOB_ITEMS);
 	job->is_complete = !error && worker->walk.state == WALK_DONE;
@@ -135,11 +138,11 @@ void pt_pool_discard(struct pt_shared *shared, struct pt_job *job)
 {
 	pt_pool_collect(shared, job);
 	pt_view_release(job->view);
-	vector_deinit(&job->segment.bytes);
+	vector_deinit(&job->psb_segment.bytes);
 	if (!job->items.capacity)
 		return;
 
-	/* Memory that is used again costs no page faults. */
+	/* Item vectors are reused, to avoid page faults. */
 	job->items.count = 0;
 
 	struct bkt_error *error = vector_push(&shared->spare_items, job->items);

@@ -1,6 +1,6 @@
 /*
- * Walks segments ahead of time, on other cores. Each is walked in the code that it is expected to
- * start in; its decoder checks that when it gets there.
+ * Walks PSB segments ahead of time, on other cores. Each is walked in the code that it is expected
+ * to start in; its decoder checks that when it gets there.
  */
 #ifndef BACKTRAIL_DECODE_PT_PT_POOL_H
 #define BACKTRAIL_DECODE_PT_PT_POOL_H
@@ -17,7 +17,7 @@ enum pt_job_state {
 };
 
 struct pt_job {
-	struct pt_segment segment;
+	struct psb_segment psb_segment;
 	struct pt_view *view; /* NULL unless it was submitted. */
 	pt_item_vector items;
 	bool is_complete; /* Or else ITEMS are only the first ones. */

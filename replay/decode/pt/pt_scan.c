@@ -64,8 +64,9 @@ static void follow_mtc(struct pt_scanner *scanner, uint8_t count)
 }
 
 /*
- * A processor may hold TIPs back until the TNT before them is full or is forced out. That TNT
- * then has branches from after them. A short TNT that nothing forced out shows that it does not.
+ * A processor may defer TIPs until the TNT before them is full or is flushed, so that the TNT also
+ * has branches from after the TIPs. A short TNT with no cause for a flush proves that this
+ * processor does not defer them.
  */
 static void follow_order(struct pt_scanner *scanner, const struct pt_packet *packet)
 {
@@ -82,7 +83,7 @@ static void follow_order(struct pt_scanner *scanner, const struct pt_packet *pac
 	case ppt_pad:
 		break;
 	case ppt_cyc:
-	case ppt_mtc: /* These may or may not force anything out. */
+	case ppt_mtc: /* These packets may or may not flush a pending TNT. */
 		scanner->saw_short_tnt = false;
 		scanner->saw_tip_after_short_tnt = false;
 		break;
@@ -132,7 +133,7 @@ static int next_packet(struct pt_scanner *scanner, struct pt_packet *packet)
 	return 0;
 }
 
-int pt_scanner_next_landing(struct pt_scanner *scanner, uint64_t from, struct pt_landing *ret)
+int pt_scanner_next_tip(struct pt_scanner *scanner, uint64_t from, struct pt_tip *ret)
 {
 	for (;;) {
 		bool is_wanted = scanner->offset >= from;

@@ -25,20 +25,20 @@ struct pt_scanner {
 	uint32_t crystal;
 	bool has_crystal;
 
-	/* Since the last packet that forces held-back ones out. */
+	/* Since the last packet that flushes deferred ones. */
 	bool saw_tnt;
 	bool saw_short_tnt;
 	bool saw_tip_after_short_tnt;
-	bool keeps_order; /* The processor is known not to hold TIPs back. */
+	bool keeps_order; /* The processor is known not to defer TIPs. */
 };
 
 /* Where a TIP or TIP.PGE says that the thread went. */
-struct pt_landing {
+struct pt_tip {
 	bool enables;
 	bool can_restart; /* All branches that follow are in the packets that follow. */
 };
 
-/* What the PSB+ at the start of a segment says. Both are 0 where it does not. */
+/* What the PSB+ at the start of a PSB segment says. Both are 0 where it does not. */
 struct pt_header {
 	uint64_t ip;
 	uint64_t tsc;
@@ -49,7 +49,7 @@ int pt_scanner_init(struct pt_scanner *scanner, const struct pt_config *config);
 void pt_scanner_deinit(struct pt_scanner *scanner);
 
 /* Moves past the next TIP or TIP.PGE with an address that begins at or after FROM. */
-int pt_scanner_next_landing(struct pt_scanner *scanner, uint64_t from, struct pt_landing *ret);
+int pt_scanner_next_tip(struct pt_scanner *scanner, uint64_t from, struct pt_tip *ret);
 
 /* Writes, up to END, a PSB+ from which libipt can go on where the scanner is. Returns its start. */
 uint8_t *pt_scanner_write_prologue(const struct pt_scanner *scanner, uint8_t *end);

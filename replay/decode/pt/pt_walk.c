@@ -11,18 +11,19 @@ void pt_walk_deinit(struct pt_walk *walk)
 {
 	pt_blk_free_decoder(walk->decoder);
 	pt_scanner_deinit(&walk->scanner);
-	pt_window_deinit(&walk->window);
+	pt_memory_deinit(&walk->memory);
 	vector_deinit(&walk->buffer);
 }
 
-void pt_walk_begin(struct pt_walk *walk, const struct pt_segment *segment)
+void pt_walk_begin(struct pt_walk *walk, const struct psb_segment *psb_segment)
 {
 	pt_scanner_deinit(&walk->scanner);
-	walk->segment = segment;
+	walk->psb_segment = psb_segment;
 	walk->state = WALK_STARTING;
-	walk->window.needs_owner = false;
+	walk->memory.needs_owner = false;
 	walk->mode = ptem_64bit;
-	walk->last = (struct pt_block){ .ip = segment->header.ip, .end_ip = segment->header.ip };
+	walk->last =
+		(struct pt_block){ .ip = psb_segment->header.ip, .end_ip = psb_segment->header.ip };
 }
 
 static void run_out_of_memory(struct pt_walk *walk)
@@ -55,7 +56,7 @@ static void add_time(struct pt_walk *walk, uint64_t tsc, uint64_t offset)
 	walk->must_stop = walk->stops_at_times;
 }
 
-static uint8_t *segment_start(const struct pt_walk *walk)
+static uint8_t *psb_segment_start(const struct pt_walk *walk)
 {
 	return walk->buffer.items + PT_MAX_PROLOGUE_SIZE;
 }
@@ -72,7 +73,7 @@ static uint64_t decoder_offset(const struct pt_walk *walk)
 /* libipt reads the epilogue's FUP ahead of time, but not the TIP.PGD that makes it an event. */
 static bool is_past_epilogue(const struct pt_walk *walk)
 {
-	return decoder_offset(walk) >= walk->segment->bytes.count + PT_EPILOGUE_SIZE;
+	return decoder_offset(walk) >= walk->psb_segment->bytes.count + PT_EPILOGUE_SIZE;
 }
 
 static void begin_skipping(struct pt_walk *walk)
@@ -82,8 +83,8 @@ static void begin_skipping(struct pt_walk *walk)
 	if (walk->scanner.decoder)
 		return;
 	walk->scan_config = walk->config;
-	walk->scan_config.begin = segment_start(walk);
-	walk->scan_config.end = segment_start(walk) + walk->segment->bytes.count;
+	walk->scan_config.begin = psb_segment_start(walk);
+	walk->scan_config.end = psb_segment_start(walk) + walk->psb_segment->bytes.count;
 	if (pt_scanner_init(&walk->scanner, &walk->scan_config) < 0)
 		run_out_of_memory(walk);
 }
@@ -98,7 +99,7 @@ static void end_with_gap(struct pt_walk *walk, enum pt_item_kind kind, int statu
 static void end_of_trace(struct pt_walk *walk)
 {
 	walk->state = WALK_DONE;
-	if (walk->is_enabled && walk->segment->has_successor)
+	if (walk->is_enabled && walk->psb_segment->has_successor)
 		end_with_gap(walk, ITEM_ERROR, -pte_bad_status_update);
 }
 
@@ -106,13 +107,13 @@ static void fail(struct pt_walk *walk, int status)
 {
 	if (status == -pte_nomem) {
 		run_out_of_memory(walk);
-	} else if (walk->window.needs_owner || walk->window.failure) {
+	} else if (walk->memory.needs_owner || walk->memory.failure) {
 		walk->state = WALK_STUCK;
 	} else if (status == -pte_eos || (!walk->is_enabled && is_past_epilogue(walk))) {
 		end_of_trace(walk);
 	} else if (status == -pte_nomap) {
 		begin_skipping(walk);
-		add_event(walk, ITEM_MISSING_CODE, walk->window.missed, 0);
+		add_event(walk, ITEM_MISSING_CODE, walk->memory.missed, 0);
 	} else if (status == -pte_retstack_empty && walk->scanner.decoder) {
 		begin_skipping(walk);
 		add_event(walk, ITEM_LOST_CALLER, walk->last.end_ip, 0);
@@ -123,7 +124,7 @@ static void fail(struct pt_walk *walk, int status)
 
 static void show_view(struct pt_walk *walk)
 {
-	if (pt_window_show(&walk->window, walk->decoder, walk->view, walk->mode) < 0)
+	if (pt_memory_attach(&walk->memory, walk->decoder, walk->view, walk->mode) < 0)
 		run_out_of_memory(walk);
 }
 
@@ -133,8 +134,8 @@ static void start_decoder(struct pt_walk *walk, uint8_t *begin)
 	struct pt_config config = walk->config;
 
 	config.begin = begin;
-	config.end = segment_start(walk) + walk->segment->bytes.count;
-	if (walk->segment->next_ip)
+	config.end = psb_segment_start(walk) + walk->psb_segment->bytes.count;
+	if (walk->psb_segment->next_ip)
 		config.end += PT_EPILOGUE_SIZE;
 	pt_blk_free_decoder(walk->decoder);
 	walk->decoder = pt_blk_alloc_decoder(&config);
@@ -142,7 +143,7 @@ static void start_decoder(struct pt_walk *walk, uint8_t *begin)
 		run_out_of_memory(walk);
 		return;
 	}
-	walk->decoder_start = begin - segment_start(walk);
+	walk->decoder_start = begin - psb_segment_start(walk);
 	walk->state = WALK_DECODING;
 	walk->has_aborted = false;
 	walk->half.value = 0;
@@ -153,12 +154,12 @@ static void start_decoder(struct pt_walk *walk, uint8_t *begin)
 }
 
 /*
- * The next segment starts between two branches. An epilogue that stops tracing at its address
+ * The next PSB segment starts between two branches. An epilogue that stops tracing at its address
  * makes libipt list the instructions up to there, and no more.
  */
-static void start_segment(struct pt_walk *walk)
+static void start_psb_segment(struct pt_walk *walk)
 {
-	const byte_vector *bytes = &walk->segment->bytes;
+	const byte_vector *bytes = &walk->psb_segment->bytes;
 	const size_t tail = PT_EPILOGUE_SIZE + PT_SLACK;
 	struct bkt_error *error =
 		vector_reserve(&walk->buffer, PT_MAX_PROLOGUE_SIZE + bytes->count + tail);
@@ -168,11 +169,12 @@ static void start_segment(struct pt_walk *walk)
 		run_out_of_memory(walk);
 		return;
 	}
-	memcpy(segment_start(walk), bytes->items, bytes->count);
-	memset(segment_start(walk) + bytes->count, 0, tail);
-	if (walk->segment->next_ip)
-		pt_write_epilogue(segment_start(walk) + bytes->count, walk->segment->next_ip);
-	start_decoder(walk, segment_start(walk));
+	memcpy(psb_segment_start(walk), bytes->items, bytes->count);
+	memset(psb_segment_start(walk) + bytes->count, 0, tail);
+	if (walk->psb_segment->next_ip)
+		pt_write_epilogue(psb_segment_start(walk) + bytes->count,
+				  walk->psb_segment->next_ip);
+	start_decoder(walk, psb_segment_start(walk));
 }
 
 static void follow_mode(struct pt_walk *walk, enum pt_exec_mode mode)
@@ -243,7 +245,7 @@ static void follow_event(struct pt_walk *walk, const struct pt_event *event, uin
 
 static void take_event(struct pt_walk *walk)
 {
-	uint64_t size = walk->segment->bytes.count;
+	uint64_t size = walk->psb_segment->bytes.count;
 	uint64_t offset = decoder_offset(walk);
 	bool is_epilogue = is_past_epilogue(walk);
 	struct pt_event event = { .type = ptev_cbr }; /* Which we ignore. */
@@ -259,17 +261,17 @@ static void take_event(struct pt_walk *walk)
 		walk->state = WALK_DONE;
 }
 
-/* The trace does not tell how many laps there were. Leaves the first. */
+/* The trace does not say how often the loop ran, so only its first iteration is kept. */
 static void drop_laps(pt_item_vector *items, size_t lap)
 {
-	while (items->count > lap && vector_last(items)->kind == ITEM_BLOCK &&
+	while (items->count > lap && vector_last(items)->kind == ITEM_RANGE &&
 	       vector_last(items)->address == items->items[items->count - 1 - lap].address)
 		items->count--;
 }
 
 /*
- * Direct jumps and calls use no trace, so libipt follows a loop of them for ever. Comparing each
- * block with one that is moved up at each power of two finds a loop of any length.
+ * Direct jumps and calls use no trace, so libipt follows a loop of them for ever. Brent's cycle
+ * detection finds such a loop, whatever its length.
  */
 static void look_for_endless_loop(struct pt_walk *walk)
 {
@@ -294,12 +296,12 @@ static inline void fill_item(struct pt_item *item, const struct pt_block *block,
 {
 	item->address = block->ip;
 	item->value = block->ninsn;
-	item->kind = ITEM_BLOCK;
+	item->kind = ITEM_RANGE;
 	item->is_32_bit = is_32_bit;
 	item->in_transaction = block->speculative;
 }
 
-/* Nearly all of the time goes here, so a test that is hard to predict is worth avoiding. */
+/* The decoder's hot loop, which is written to avoid branches that are hard to predict. */
 static struct pt_item *read_blocks(struct pt_walk *walk, struct pt_item *item)
 {
 	const unsigned uses_trace = 1 << ptic_cond_jump | 1 << ptic_return;
@@ -347,8 +349,8 @@ static void take_blocks(struct pt_walk *walk)
 		walk->half.value = 0;
 	}
 
-	/* Such a block will come again, when there is more to go by. */
-	bool is_early = walk->status == -pte_eos || (walk->status < 0 && walk->window.needs_owner);
+	/* libipt gives such a block again once more trace has arrived. */
+	bool is_early = walk->status == -pte_eos || (walk->status < 0 && walk->memory.needs_owner);
 	if (is_early || !end[-1].value) {
 		end--;
 	} else if (!walk->status && walk->last.iclass == ptic_other && end[-1].value < UINT16_MAX) {
@@ -382,12 +384,12 @@ static void skip(struct pt_walk *walk)
 {
 	struct pt_scanner *scanner = &walk->scanner;
 
-	if (pt_scanner_next_landing(scanner, walk->skip_from, &walk->landing) < 0) {
+	if (pt_scanner_next_tip(scanner, walk->skip_from, &walk->tip) < 0) {
 		walk->state = WALK_DONE;
 		return;
 	}
-	walk->state = WALK_LANDED;
-	if (walk->landing.enables || scanner->tsc != walk->told_tsc)
+	walk->state = WALK_AT_TIP;
+	if (walk->tip.enables || scanner->tsc != walk->told_tsc)
 		add_time(walk, scanner->tsc, scanner->offset - 1);
 }
 
@@ -398,8 +400,8 @@ static void land(struct pt_walk *walk)
 	walk->state = WALK_SKIPPING;
 	if (!pt_view_has_code(walk->view, scanner->ip))
 		add_event(walk, ITEM_MISSING_CODE, scanner->ip, 0);
-	else if (walk->landing.can_restart)
-		start_decoder(walk, pt_scanner_write_prologue(scanner, segment_start(walk) +
+	else if (walk->tip.can_restart)
+		start_decoder(walk, pt_scanner_write_prologue(scanner, psb_segment_start(walk) +
 									       scanner->offset));
 	else
 		add_event(walk, ITEM_LOST_CALLER, scanner->ip, 0);
@@ -418,9 +420,9 @@ struct bkt_error *pt_walk_run(struct pt_walk *walk, const struct pt_view *view,
 	       items->count < limit) {
 		if (walk->state == WALK_STARTING) {
 			walk->state = WALK_SYNCING;
-			add_time(walk, walk->segment->header.tsc, 0);
+			add_time(walk, walk->psb_segment->header.tsc, 0);
 		} else if (walk->state == WALK_SYNCING) {
-			start_segment(walk);
+			start_psb_segment(walk);
 		} else if (walk->state == WALK_DECODING) {
 			decode(walk, limit);
 		} else if (walk->state == WALK_SKIPPING) {
@@ -429,7 +431,7 @@ struct bkt_error *pt_walk_run(struct pt_walk *walk, const struct pt_view *view,
 			land(walk);
 		}
 	}
-	if (walk->window.failure)
-		return TAKE(walk->window.failure);
+	if (walk->memory.failure)
+		return TAKE(walk->memory.failure);
 	return walk->is_out_of_memory ? error_no_memory() : NULL;
 }

@@ -1,6 +1,6 @@
 /*
- * Decodes one segment, the trace from a PSB up to the next, into a list of items. Segments do not
- * depend on each other, and a walk touches nothing of the trace, so any thread can make one.
+ * Decodes one PSB segment, the trace from a PSB up to the next, into a list of items. PSB segments
+ * do not depend on each other, and a walk touches nothing of the trace, so any thread can make one.
  */
 #ifndef BACKTRAIL_DECODE_PT_PT_WALK_H
 #define BACKTRAIL_DECODE_PT_PT_WALK_H
@@ -8,7 +8,7 @@
 #include "replay/decode/pt/pt_code.h"
 #include "replay/decode/pt/pt_scan.h"
 
-struct pt_segment {
+struct psb_segment {
 	byte_vector bytes;
 	struct pt_header header;
 	bool has_successor; /* The trace goes on after it, with nothing lost. */
@@ -16,7 +16,7 @@ struct pt_segment {
 };
 
 enum pt_item_kind {
-	ITEM_BLOCK,     /* VALUE instructions at ADDRESS. */
+	ITEM_RANGE,     /* VALUE instructions at ADDRESS. */
 	ITEM_TIME,      /* Thread and code may change. ADDRESS is the TSC or 0, VALUE the offset. */
 	ITEM_PAUSE,     /* For cause VALUE, with ADDRESS next to run, or 0. */
 	ITEM_INTERRUPT, /* Before ADDRESS. */
@@ -45,32 +45,32 @@ enum pt_walk_state {
 	WALK_SYNCING,
 	WALK_DECODING,
 	WALK_SKIPPING, /* Over code that we do not have. */
-	WALK_LANDED,   /* At a place where skipping may end. */
+	WALK_AT_TIP,   /* At a place where skipping may end. */
 	WALK_STUCK,    /* Only the owner's thread can go on. */
 };
 
 /* Fill in the first three members, and leave the rest zero. */
 struct pt_walk {
 	struct pt_config config;
-	struct pt_window window;
+	struct pt_memory memory;
 	bool stops_at_times; /* So that the view can be changed. */
 
-	const struct pt_segment *segment;
+	const struct psb_segment *psb_segment;
 	const struct pt_view *view;
 	enum pt_walk_state state;
 	pt_item_vector *items;
 	bool must_stop;
 	bool is_out_of_memory;
 
-	byte_vector buffer; /* The segment, with room on both sides. */
+	byte_vector buffer; /* The PSB segment, with room on both sides. */
 	struct pt_block_decoder *decoder;
-	int64_t decoder_start; /* The offset in the segment of the decoder's buffer. */
+	int64_t decoder_start; /* The offset in the PSB segment of the decoder's buffer. */
 	int status;
 	enum pt_exec_mode mode;
 	bool is_enabled;
 	bool has_aborted;
 	struct pt_block last;
-	struct pt_item half; /* A block that the next one goes on with, unless its VALUE is 0. */
+	struct pt_item half; /* The start of a range that libipt split, unless its VALUE is 0. */
 
 	/* For finding loops that use up no trace. */
 	uint64_t loop_offset;
@@ -82,17 +82,17 @@ struct pt_walk {
 	struct pt_scanner scanner;
 	uint64_t skip_from;
 	uint64_t told_tsc;
-	struct pt_landing landing;
+	struct pt_tip tip;
 };
 
 void pt_walk_deinit(struct pt_walk *walk);
 
-/* SEGMENT must last as long as the walk over it. */
-void pt_walk_begin(struct pt_walk *walk, const struct pt_segment *segment);
+/* PSB_SEGMENT must last as long as the walk over it. */
+void pt_walk_begin(struct pt_walk *walk, const struct psb_segment *psb_segment);
 
 /*
  * Appends to ITEMS until there are about LIMIT, or the walk is done, is stuck or stops at a time.
- * The first item of a segment is a time, which needs no VIEW.
+ * The first item of a PSB segment is a time, which needs no VIEW.
  */
 MUST_CHECK struct bkt_error *pt_walk_run(struct pt_walk *walk, const struct pt_view *view,
 					 pt_item_vector *items, size_t limit);

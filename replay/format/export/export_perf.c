@@ -19,7 +19,7 @@ enum {
 	TIME_STEP = 1000,
 };
 
-/* A branch within a run, or its last instruction. */
+/* A branch within a run, or the run's last instruction. */
 struct step {
 	uint64_t address;
 	struct insn insn;

@@ -147,16 +147,16 @@ static bool find_in_file(struct origin_file origin, uint64_t bias, const struct 
 		return true;
 	}
 
-	const GElf_Phdr *segment = origin.file ? elf_file_segment(origin.file, address) : NULL;
-	if (!segment || !(segment->p_flags & PF_X) ||
-	    address + size > segment->p_vaddr + segment->p_filesz ||
+	const GElf_Phdr *elf_segment = origin.file ? elf_file_segment(origin.file, address) : NULL;
+	if (!elf_segment || !(elf_segment->p_flags & PF_X) ||
+	    address + size > elf_segment->p_vaddr + elf_segment->p_filesz ||
 	    !file_holds(origin.file, address, run->code, size))
 		return false;
 
-	uint64_t lead = segment->p_offset % CODE_PAGE_SIZE;
-	range->start = segment->p_vaddr + bias - lead;
-	range->end = align_up(segment->p_vaddr + segment->p_filesz + bias, CODE_PAGE_SIZE);
-	*file_offset = segment->p_offset - lead;
+	uint64_t lead = elf_segment->p_offset % CODE_PAGE_SIZE;
+	range->start = elf_segment->p_vaddr + bias - lead;
+	range->end = align_up(elf_segment->p_vaddr + elf_segment->p_filesz + bias, CODE_PAGE_SIZE);
+	*file_offset = elf_segment->p_offset - lead;
 	return true;
 }
 

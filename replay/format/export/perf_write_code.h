@@ -11,7 +11,7 @@ struct perf_mapper;
 
 enum mapping_need {
 	NEEDS_NOTHING,
-	NEEDS_NEW_TIME, /* Other code has to give way, and earlier trace must not see that. */
+	NEEDS_NEW_TIME, /* It replaces other code, so earlier trace needs an earlier time. */
 	NEEDS_FILE,     /* The code is in no file, and there is nowhere to put it. */
 };
 
@@ -23,7 +23,10 @@ void perf_mapper_destroy(struct perf_mapper *mapper);
 /* For a new process, or after exec. */
 void perf_mapper_reset(struct perf_mapper *mapper);
 
-/* Maps RUN's SIZE bytes, unless that needs something. With HAS_NEW_TIME, code may give way. */
+/*
+ * Maps RUN's SIZE bytes, or says what is needed first. With HAS_NEW_TIME, it may replace other
+ * code.
+ */
 MUST_CHECK struct bkt_error *perf_mapper_map(struct perf_mapper *mapper, const struct run *run,
 					     size_t size, bool has_new_time,
 					     enum mapping_need *ret);

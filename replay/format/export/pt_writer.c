@@ -198,8 +198,8 @@ static bool has_run_silently(const struct pt_writer *writer, uint64_t start, uin
 }
 
 /*
- * A FUP means the first time that control is at its address. To say the second time, in a loop
- * of direct jumps, we first stop at the instruction before.
+ * A decoder binds a FUP to the first time that its address is reached. To bind one to the second
+ * time, in a loop of direct jumps, tracing is first stopped at the instruction before.
  */
 static void interrupt(struct pt_writer *writer, uint64_t ip)
 {

@@ -1,6 +1,6 @@
 /*
- * The end of the older copy is looked for at the start of the newer one. A steady loop fits in
- * many ways; then the offsets must tell which is true.
+ * The end of the older copy is looked for at the start of the newer one. The trace of a steady loop
+ * matches at many positions; the ring's offsets then decide between them.
  */
 #include "replay/format/perf/overlap.h"
 
@@ -17,7 +17,7 @@ struct search {
 	size_t expected; /* From the offsets. */
 };
 
-/* Hashes of ever longer ends and starts keep this linear. */
+/* Rolling hashes of the suffixes and prefixes keep this linear. */
 static struct overlap find(struct ring_copy older, struct ring_copy newer, struct search search)
 {
 	const uint64_t base = 0x100000001b3;

@@ -27,7 +27,7 @@ enum {
 struct recorded_unit {
 	struct coresight_unit unit;
 	bool is_announced; /* By a HW_ID record. */
-	uint32_t sink;     /* Trace IDs are unique only among the units of one. */
+	uint32_t sink;     /* Trace IDs are unique only within one sink. */
 };
 
 struct ring {
@@ -144,7 +144,7 @@ static struct bkt_error *apply_hardware_ids(struct reading *reading)
 	return NULL;
 }
 
-/* Of units with one trace ID, the last to be added counts: so the likeliest come last. */
+/* A unit replaces an earlier one with the same trace ID, so the likeliest are added last. */
 static struct bkt_error *add_units(const struct reading *reading, struct decoder *decoder,
 				   enum coresight_format format, int32_t cpu)
 {
@@ -195,7 +195,7 @@ static bool ends_record(const struct perf_queue *queue, const struct perf_fragme
 	return fragment == vector_last(&queue->fragments) || !fragment[1].continues_record;
 }
 
-/* A record's trace is younger than the last record of its ring, and the last of its thread. */
+/* A record's trace began after both the previous record of its ring and that of its thread. */
 static struct bkt_error *begin_record(struct reading *reading, struct ring *ring,
 				      struct decoder *decoder, const struct perf_fragment *fragment,
 				      enum capture_start start)

@@ -220,7 +220,7 @@ static struct bkt_error *list_file(struct perf_data *data, const char *label, si
 			      spell(&file->build_id).digits);
 }
 
-/* Without one file we cannot see the calls that it makes, so the others may be needed too. */
+/* Calls from a missing file cannot be seen, so the other missing files may be needed too. */
 struct bkt_error *perf_list_needed_files(struct perf_data *data)
 {
 	struct perf_sideband *sideband = data->sideband;

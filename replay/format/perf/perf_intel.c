@@ -102,7 +102,7 @@ static struct bkt_error *begin_fragment(struct feeder *feeder)
 	return NULL;
 }
 
-/* Where the holes in a partial record lie is not known, so its gap too comes after it. */
+/* The holes in a partial record cannot be located, so its gap is put after it. */
 static bool ends_in_loss(const struct feeder *feeder)
 {
 	const struct perf_queue *queue = feeder->queue;

@@ -116,7 +116,7 @@ static const struct perf_buffer *next_buffer(struct cutter *cutter)
 	return NULL;
 }
 
-/* Cuts from the position up to END, or to where that much would no longer be alike. */
+/* Cuts a piece from the position up to END, or to the next bound of a buffer. */
 static bool cut_piece(struct cutter *cutter, uint64_t end, struct perf_fragment *piece)
 {
 	const struct perf_buffer *buffer = next_buffer(cutter);
@@ -243,7 +243,7 @@ static struct bkt_error *cut_by_buffers(struct perf_queue *queue)
 	return NULL;
 }
 
-/* Whatever the file has lost at its end, any ring may have had a part in it. */
+/* If the file is truncated, any of the rings may have lost trace. */
 static struct bkt_error *end_with_loss(struct perf_queue *queue)
 {
 	if (!queue->fragments.count || vector_last(&queue->fragments)->is_missing)

@@ -8,7 +8,7 @@
 
 enum {
 	/* More than twice the largest record. */
-	WINDOW_SIZE = 160 * 1024,
+	BUFFER_SIZE = 160 * 1024,
 };
 
 struct record {
@@ -20,13 +20,13 @@ struct record {
 struct stream {
 	struct perf_data *data;
 	uint64_t offset; /* Of the next record. */
-	uint8_t window[WINDOW_SIZE];
-	uint64_t window_offset;
-	size_t window_size;
+	uint8_t buffer[BUFFER_SIZE];
+	uint64_t buffer_offset;
+	size_t buffer_size;
 
 	/* All compressed records are one zstd stream, so a record may begin in an earlier one. */
 	ZSTD_DCtx *zstd;
-	uint8_t expanded[WINDOW_SIZE];
+	uint8_t expanded[BUFFER_SIZE];
 	size_t expanded_size;
 	uint64_t compressed_total;
 	uint64_t expanded_total;
@@ -111,7 +111,7 @@ static struct bkt_error *read_compressed(struct stream *stream, struct record *r
 	uint64_t size =
 		record->type == RECORD_COMPRESSED2 ? reader_u64(body) : reader_remaining(body);
 	ZSTD_inBuffer in = { .src = reader_bytes(body, size), .size = size };
-	ZSTD_outBuffer out = { .dst = stream->expanded, .size = WINDOW_SIZE };
+	ZSTD_outBuffer out = { .dst = stream->expanded, .size = BUFFER_SIZE };
 
 	TRY(reader_check(body, "a compressed record"));
 	if (!stream->zstd)
@@ -190,18 +190,18 @@ static struct bkt_error *read_record(struct stream *stream, struct record *recor
 	}
 }
 
-/* Makes the window hold the next record, if the file does. */
-static struct bkt_error *move_window(struct stream *stream)
+/* Makes the buffer hold the next record, if the file does. */
+static struct bkt_error *fill_buffer(struct stream *stream)
 {
 	struct perf_data *data = stream->data;
 	uint64_t end = data->sideband->data_end;
 
-	if (stream->window_offset + stream->window_size >= MIN(stream->offset + UINT16_MAX, end))
+	if (stream->buffer_offset + stream->buffer_size >= MIN(stream->offset + UINT16_MAX, end))
 		return NULL;
-	stream->window_offset = stream->offset;
-	stream->window_size = MIN(end - stream->offset, WINDOW_SIZE);
+	stream->buffer_offset = stream->offset;
+	stream->buffer_size = MIN(end - stream->offset, BUFFER_SIZE);
 	TRY(observer_progress(data->observer, "Indexing", stream->offset, end));
-	return file_read_at(data->fd, data->name, stream->window, stream->window_size,
+	return file_read_at(data->fd, data->name, stream->buffer, stream->buffer_size,
 			    stream->offset);
 }
 
@@ -211,11 +211,11 @@ static struct bkt_error *read_all(struct stream *stream)
 	struct perf_sideband *sideband = data->sideband;
 
 	while (stream->offset < sideband->data_end) {
-		TRY(move_window(stream));
+		TRY(fill_buffer(stream));
 
-		size_t start = stream->offset - stream->window_offset;
+		size_t start = stream->offset - stream->buffer_offset;
 		struct reader reader =
-			reader_make(stream->window + start, stream->window_size - start, data->name,
+			reader_make(stream->buffer + start, stream->buffer_size - start, data->name,
 				    stream->offset);
 		struct record record = take_record(&reader);
 		if (reader.failed) {

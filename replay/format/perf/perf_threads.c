@@ -147,7 +147,7 @@ static struct bkt_error *map_change(struct perf_data *data, struct process *proc
 				     image_mapping(data->trace->image, range.mapping));
 	}
 
-	/* What the user names takes the place of what is missing. */
+	/* Code that the user names with --elf or --raw replaces missing files. */
 	const struct space *given = &data->sideband->threads->given;
 	size_t next = space_index_from(given, range.start);
 	if (next < given->ranges.count && given->ranges.items[next].start < range.end && is_missing)
@@ -209,7 +209,7 @@ static int compare_switches(const void *left, const void *right)
 	return compare_numbers(a->time, b->time) ?: compare_numbers(a->order, b->order);
 }
 
-/* A thread is traced for a little after the record of its leaving, until its AUX record. */
+/* A thread is still traced after its switch-out record, until its AUX record. */
 static void delay_switches(struct perf_sideband *sideband)
 {
 	struct perf_switch *switches = sideband->switches.items;
@@ -280,7 +280,7 @@ static struct bkt_error *mark_execs(struct thread *thread, const struct process 
 	return NULL;
 }
 
-static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
+static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
 {
 	struct perf_data *data = context;
 	struct perf_sideband *sideband = data->sideband;
@@ -380,10 +380,10 @@ static struct bkt_error *set_final_space(struct perf_data *data)
 			      .tid = trace->threads.items[0]->tid,
 			      .is_ahead = true };
 	struct process *process = NULL;
-	struct place place = { 0 };
+	struct destination destination = { 0 };
 
-	TRY(locate(data, &end, &place));
-	TRY(space_copy(&trace->space, place.space));
+	TRY(locate(data, &end, &destination));
+	TRY(space_copy(&trace->space, destination.space));
 	TRY(find_process(data->sideband->threads, trace->threads.items[0]->pid, &process));
 	trace->program = process->program;
 

@@ -17,7 +17,7 @@ enum {
 
 typedef VECTOR(struct perf_fragment) fragment_vector;
 
-/* Whether the packet or record at BYTES may be the kernel's sending the thread to ENTRY. */
+/* Whether the packet or record at BYTES may show the kernel starting the thread at ENTRY. */
 static bool enters_at(const struct perf_data *data, const uint8_t *bytes, uint64_t position,
 		      uint64_t entry)
 {
@@ -101,13 +101,13 @@ static struct bkt_error *spans_change(struct perf_data *data, struct origin orig
 {
 	uint64_t end = origin.time;
 	struct perf_exec exec = { 0 };
-	struct place place = { 0 };
+	struct destination destination = { 0 };
 
 	TRY(perf_last_exec(data, &origin, &exec));
 	origin.time = MAX(since, exec.time);
 	origin.is_ahead = true;
-	TRY(data->host.locate(data->host.context, &origin, &place));
-	*ret = place.until <= end && place.until != TIME_END;
+	TRY(data->host.locate(data->host.context, &origin, &destination));
+	*ret = destination.until <= end && destination.until != TIME_END;
 	return NULL;
 }
 

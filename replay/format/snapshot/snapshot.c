@@ -7,7 +7,7 @@
 
 #define PIECE_SIZE (128 * KIB)
 
-/* What one source's trace is decoded with. It is set up when some turns up. */
+/* The decoding state of one source, which is set up when its first trace is found. */
 struct lane {
 	struct track *track;
 	struct space space;
@@ -37,7 +37,7 @@ static bool recognises(const struct input *input)
 	return path != NULL;
 }
 
-static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
+static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
 {
 	struct reading *reading = context;
 	size_t index = (size_t)MAX(origin->cpu, 0);
@@ -49,7 +49,8 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 					    reading->buffer->sources.items[index].core,
 					    &lane->space));
 	}
-	*ret = (struct place){ lane->track, &lane->space, .version = index + 1, .until = TIME_END };
+	*ret = (struct destination){ lane->track, &lane->space, .version = index + 1,
+				     .until = TIME_END };
 	return NULL;
 }
 
@@ -140,7 +141,7 @@ static struct bkt_error *read_buffer(struct reading *reading, const struct snaps
 	return error;
 }
 
-/* That of the first instruction: a 64-bit processor may have run only 32-bit code. */
+/* Uses the ISA of the first instruction: a 64-bit processor may have run only 32-bit code. */
 static void set_isa(struct trace *trace)
 {
 	for (run_id id = 1; id < run_table_end(trace->runs); id++) {

@@ -68,7 +68,7 @@ void session_destroy(struct session *session)
 	free(session->repeat);
 	free(session->listing.file);
 	free(session->listing.path);
-	vector_deinit(&session->windows);
+	vector_deinit(&session->shown_pages);
 	vector_deinit(&session->finding.ranges);
 	free(session);
 }
@@ -244,9 +244,9 @@ void session_forget_position(struct session *session, bool all_threads)
 	session->last_breakpoint = 0;
 	if (all_threads)
 		vector_deinit(&session->finding.ranges);
-	for (size_t i = session->windows.count; i-- > 0;) {
-		if (all_threads || session->windows.items[i].thread == session->target->thread)
-			vector_remove(&session->windows, i, 1);
+	for (size_t i = session->shown_pages.count; i-- > 0;) {
+		if (all_threads || session->shown_pages.items[i].thread == session->target->thread)
+			vector_remove(&session->shown_pages, i, 1);
 	}
 }
 

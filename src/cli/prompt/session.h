@@ -41,7 +41,7 @@ enum history_kind {
 };
 
 /* What a history last showed, from BEGIN up to END. It is void once the history has changed. */
-struct window {
+struct shown_page {
 	uint32_t thread;
 	enum history_kind kind;
 	uint64_t history_end;
@@ -69,7 +69,7 @@ struct examination {
 
 /* The last `record find`. Hits FIRST_INDEX up to END_INDEX were shown last. */
 struct finding {
-	struct window window; /* BEGIN and END are the numbers of the first and last of those. */
+	struct shown_page shown; /* BEGIN and END are the numbers of the first and last of those. */
 	code_range_vector ranges;
 	uint64_t total;
 	uint64_t first_index;
@@ -102,7 +102,7 @@ struct session {
 	uint32_t last_breakpoint; /* At which the last move ended, or 0. */
 	struct listing listing;
 	struct examination examination;
-	VECTOR(struct window) windows;
+	VECTOR(struct shown_page) shown_pages;
 	struct finding finding;
 };
 

@@ -13,7 +13,9 @@
 
 enum {
 	RECORD_PAGES = 8,
-	/* A TRBE always needs them; PT does to be drained, one to interrupt in and one to stop in.
+	/*
+	 * A TRBE always needs two pages. PT needs two when drained: one to interrupt in, and one to
+	 * stop in.
 	 */
 	USUAL_MIN_PAGES = 2,
 	MAX_RING_SIZE = 1 << 30,
@@ -168,7 +170,7 @@ static struct bkt_error *note_fragment(struct ring *ring, struct reader *body)
 		.trace_id = (uint8_t)hash_map_get(&ring->trace_ids, cpu),
 		.is_raw = (flags & AUX_FLAG_FORMAT_MASK) == AUX_FLAG_FORMAT_RAW,
 	};
-	/* Nothing says where its holes are, so none of it is used. */
+	/* The holes in a partial record cannot be located, so none of it is used. */
 	if (flags & PERF_AUX_FLAG_PARTIAL) {
 		fragment.start = fragment.end;
 		fragment.loss = in_vmx;
@@ -200,7 +202,7 @@ static struct bkt_error *note_trace_id(struct ring *ring, struct reader *body)
 		       : NULL;
 }
 
-/* On a CPU with no path to the sink, the driver pretends that all is well. */
+/* On a CPU with no path to the sink, the driver reports no error and writes no trace. */
 static struct bkt_error *move_to_cpu(struct ring *ring, int32_t cpu)
 {
 	int32_t left = ring->cpu;
@@ -226,25 +228,25 @@ static struct bkt_error *note_record(void *context, struct perf_event_record *re
 	return NULL;
 }
 
-static struct bkt_error *copy_bytes(struct ring *ring, struct journal *journal, size_t offset,
+static struct bkt_error *copy_bytes(struct ring *ring, struct raw_trace *raw, size_t offset,
 				    size_t size, const struct fragment_label *label)
 {
 	if (!size)
 		return NULL;
-	TRY(journal_add_trace(journal, ring->bytes + offset, size, ring->follows_on, label));
+	TRY(raw_trace_add_bytes(raw, ring->bytes + offset, size, ring->follows_on, label));
 	ring->follows_on = true;
 	return NULL;
 }
 
-static struct bkt_error *add_loss(struct ring *ring, struct journal *journal, const char *loss)
+static struct bkt_error *add_loss(struct ring *ring, struct raw_trace *raw, const char *loss)
 {
 	ring->follows_on = false;
 	/* Only a new event is sure to write a sync point at once. */
 	ring->is_spent |= ring->pmu->find_start != NULL;
-	return journal_add_loss(journal, loss);
+	return raw_trace_add_loss(raw, loss);
 }
 
-static struct bkt_error *copy_fragment(struct ring *ring, struct journal *journal,
+static struct bkt_error *copy_fragment(struct ring *ring, struct raw_trace *raw,
 				       const struct ring_fragment *fragment)
 {
 	size_t offset = fragment->start & (ring->size - 1);
@@ -255,18 +257,18 @@ static struct bkt_error *copy_fragment(struct ring *ring, struct journal *journa
 		return error_new(BKT_ERROR_BAD_DATA,
 				 "the kernel reports more trace than it can hold");
 	ring->follows_on &= !ring->pmu->has_sink;
-	TRY(copy_bytes(ring, journal, offset, first, &fragment->label));
-	TRY(copy_bytes(ring, journal, 0, size - first, &fragment->label));
+	TRY(copy_bytes(ring, raw, offset, first, &fragment->label));
+	TRY(copy_bytes(ring, raw, 0, size - first, &fragment->label));
 	ring->position = MAX(ring->position, fragment->end);
-	return fragment->loss ? add_loss(ring, journal, fragment->loss) : NULL;
+	return fragment->loss ? add_loss(ring, raw, fragment->loss) : NULL;
 }
 
-static struct bkt_error *copy_fragments(struct ring *ring, struct journal *journal)
+static struct bkt_error *copy_fragments(struct ring *ring, struct raw_trace *raw)
 {
 	struct bkt_error *error = NULL;
 
 	for (size_t i = 0; i < ring->fragments.count && !error; i++)
-		error = copy_fragment(ring, journal, &ring->fragments.items[i]);
+		error = copy_fragment(ring, raw, &ring->fragments.items[i]);
 	ring->fragments.count = 0;
 	return error;
 }
@@ -295,29 +297,29 @@ static struct bkt_error *read_records(struct ring *ring, uint64_t head, bool *is
 	uint64_t old_tail = ring->event.page->data_tail;
 
 	TRY(perf_event_read(&ring->event, note_record, ring));
-	/* With no room to begin in, it does so without a record. */
+	/* If the ring has no room at all, the kernel turns it off without writing a record. */
 	bool is_full = !ring->overwrites && head - ring->event.page->aux_tail >= ring->size - 1;
 	*is_off = is_full || ring->event.page->data_tail != old_tail;
 	return is_full ? note_loss(ring, ring_was_full) : NULL;
 }
 
 /* Records are written before the head moves, so all below HEAD is read, padding or lost. */
-static struct bkt_error *drain(struct ring *ring, struct journal *journal, uint64_t head)
+static struct bkt_error *drain(struct ring *ring, struct raw_trace *raw, uint64_t head)
 {
-	TRY(copy_fragments(ring, journal));
+	TRY(copy_fragments(ring, raw));
 	ring->position = MAX(ring->position, head);
 	__atomic_store_n(&ring->event.page->aux_tail, ring->position, __ATOMIC_SEQ_CST);
 	return NULL;
 }
 
-struct bkt_error *ring_serve(struct ring *ring, struct journal *journal)
+struct bkt_error *ring_serve(struct ring *ring, struct raw_trace *raw)
 {
 	uint64_t head = load_head(ring);
 	bool is_off;
 
 	TRY(read_records(ring, head, &is_off));
 	if (!ring->overwrites)
-		TRY(drain(ring, journal, head));
+		TRY(drain(ring, raw, head));
 	else if (!hides_laps(ring))
 		drop_overwritten(ring, head);
 	if (is_off)
@@ -330,8 +332,10 @@ static bool is_zero(const uint8_t *bytes, size_t size)
 	return !size || (!bytes[0] && memcmp(bytes, bytes + 1, size - 1) == 0);
 }
 
-/* Whatever the number of laps, only bytes that are sure to be the newest are taken. */
-static struct bkt_error *copy_by_head(struct ring *ring, struct journal *journal, size_t head)
+/*
+ * The ring may have wrapped any number of times, so only bytes that must be the newest are taken.
+ */
+static struct bkt_error *copy_by_head(struct ring *ring, struct raw_trace *raw, size_t head)
 {
 	const struct fragment_label label = { .cpu = UNKNOWN_ID };
 	size_t limit = ring->size - ring->size % ring->pmu->unit_size;
@@ -345,26 +349,27 @@ static struct bkt_error *copy_by_head(struct ring *ring, struct journal *journal
 	ring->position = head;
 	ring->is_spent = has_wrapped || head > ring->size / SPENT_FRACTION;
 	if (has_wrapped || witness == head) {
-		journal_overflow(journal);
+		raw_trace_overflow(raw);
 		ring->follows_on = false;
 	}
 	if (ring->fragments.count) {
 		ring->fragments.count = 0;
-		return add_loss(ring, journal, ring->fragments.items[0].loss);
+		return add_loss(ring, raw, ring->fragments.items[0].loss);
 	}
 	if (has_wrapped) {
 		start = MAX(start, head);
-		TRY(copy_bytes(ring, journal, start, limit - start, &label));
+		TRY(copy_bytes(ring, raw, start, limit - start, &label));
 		start = 0;
 	}
-	return copy_bytes(ring, journal, start, head - start, &label);
+	return copy_bytes(ring, raw, start, head - start, &label);
 }
 
-struct bkt_error *ring_finish(struct ring *ring, struct journal *journal)
+struct bkt_error *ring_finish(struct ring *ring, struct raw_trace *raw)
 {
 	bool is_off;
 
-	/* We can hear of a stop before the thread is scheduled out, and so before its last trace.
+	/*
+	 * A stop can be reported before the thread is scheduled out, which flushes its last trace.
 	 */
 	perf_switch(ring->event.fd, false);
 
@@ -372,15 +377,15 @@ struct bkt_error *ring_finish(struct ring *ring, struct journal *journal)
 	TRY(read_records(ring, head, &is_off));
 	TRY(move_to_cpu(ring, UNKNOWN_ID));
 	if (!ring->overwrites)
-		return drain(ring, journal, head);
+		return drain(ring, raw, head);
 	if (hides_laps(ring))
-		return copy_by_head(ring, journal, head);
+		return copy_by_head(ring, raw, head);
 
 	drop_overwritten(ring, head);
 	if (ring->has_overflowed)
-		journal_overflow(journal);
+		raw_trace_overflow(raw);
 	ring->has_overflowed = false;
-	TRY(copy_fragments(ring, journal));
+	TRY(copy_fragments(ring, raw));
 	ring->position = head;
 	return NULL;
 }

@@ -41,10 +41,10 @@ void ring_deinit(struct ring *ring);
 void ring_start(struct ring *ring);
 
 /* While the thread runs: takes what is safe to take, and keeps the event going. */
-MUST_CHECK struct bkt_error *ring_serve(struct ring *ring, struct journal *journal);
+MUST_CHECK struct bkt_error *ring_serve(struct ring *ring, struct raw_trace *raw);
 
 /* Once it has stopped: turns the event off, and takes the rest. */
-MUST_CHECK struct bkt_error *ring_finish(struct ring *ring, struct journal *journal);
+MUST_CHECK struct bkt_error *ring_finish(struct ring *ring, struct raw_trace *raw);
 
 /* Traces the calling thread for a moment. Fails if the PMU cannot be used, or writes nothing. */
 MUST_CHECK struct bkt_error *ring_try_out(const struct pmu_session *session);

@@ -12,7 +12,7 @@ static struct bkt_error *bts_prepare(struct pmu_session *session, struct pmu_dec
 }
 
 static struct bkt_error *bts_reach(struct decoder *decoder, const struct origin *origin,
-				   enum stretch_end end, uint64_t pc)
+				   enum interval_end end, uint64_t pc)
 {
 	if (end == END_IN_SYSCALL)
 		return bts_decoder_reach_syscall(decoder, origin);

@@ -3,19 +3,22 @@
 #include "replay/base/hash_map.h"
 
 enum {
-	/* The PT decoder goes back to the last sync point, which lies fewer stretches ago. */
-	REVISITED_STRETCHES = 1024,
+	/*
+	 * The PT decoder may reread from the last sync point, which is fewer than this many
+	 * intervals old.
+	 */
+	REVISITED_INTERVALS = 1024,
 };
 
-struct bkt_error *stretch_code_init(struct stretch_code *code, struct image *image,
-				    struct module *unknown_code)
+struct bkt_error *code_versions_init(struct code_versions *code, struct image *image,
+				     struct module *unknown_code)
 {
-	*code = (struct stretch_code){ 0 };
+	*code = (struct code_versions){ 0 };
 	TRY(image_map_with_bias(image, unknown_code, 0, &code->unknown));
 	return vector_push(&code->versions, (struct code_version){ .hash = 1 });
 }
 
-void stretch_code_deinit(struct stretch_code *code)
+void code_versions_deinit(struct code_versions *code)
 {
 	vector_for_each(version, &code->versions)
 		space_deinit(&version->space);
@@ -34,15 +37,15 @@ static uint64_t hash_of(const struct space *space)
 	return hash | 1;
 }
 
-/* Takes SPACE over, as the code of the latest stretch. */
-static struct bkt_error *adopt(struct stretch_code *code, struct space *space)
+/* Takes SPACE over, as the code of the latest interval. */
+static struct bkt_error *adopt(struct code_versions *code, struct space *space)
 {
-	struct code_version version = { code->stretch, hash_of(space), *space };
+	struct code_version version = { code->interval, hash_of(space), *space };
 	struct code_version *last = vector_last(&code->versions);
 
 	if (version.hash == last->hash)
 		return NULL;
-	if (last->first_stretch == code->stretch) {
+	if (last->first_interval == code->interval) {
 		space_deinit(&last->space);
 		*last = version;
 	} else {
@@ -52,18 +55,18 @@ static struct bkt_error *adopt(struct stretch_code *code, struct space *space)
 	return NULL;
 }
 
-static struct space_range as_decoded(const struct stretch_code *code, struct space_range range)
+static struct space_range as_decoded(const struct code_versions *code, struct space_range range)
 {
 	if (range.changing)
 		range.mapping = code->unknown;
 	return range;
 }
 
-struct bkt_error *stretch_code_begin(struct stretch_code *code, const struct space *space)
+struct bkt_error *code_versions_begin(struct code_versions *code, const struct space *space)
 {
 	CLEANUP(space_deinit) struct space executable = { 0 };
 
-	code->stretch++;
+	code->interval++;
 	vector_for_each(range, &space->ranges) {
 		if (range->executable)
 			TRY(vector_push(&executable.ranges, as_decoded(code, *range)));
@@ -71,7 +74,7 @@ struct bkt_error *stretch_code_begin(struct stretch_code *code, const struct spa
 	return adopt(code, &executable);
 }
 
-struct bkt_error *stretch_code_map(struct stretch_code *code, struct space_range range)
+struct bkt_error *code_versions_map(struct code_versions *code, struct space_range range)
 {
 	const struct space *old = &vector_last(&code->versions)->space;
 	const struct space_range *holder = space_find(old, range.start);
@@ -97,25 +100,26 @@ struct bkt_error *stretch_code_map(struct stretch_code *code, struct space_range
 	return adopt(code, &space);
 }
 
-static size_t version_at(const struct stretch_code *code, uint64_t stretch)
+static size_t version_at(const struct code_versions *code, uint64_t interval)
 {
-	size_t begun = vector_partition(each, &code->versions, each->first_stretch <= stretch);
+	size_t begun = vector_partition(each, &code->versions, each->first_interval <= interval);
 
 	return MAX(begun, 1) - 1;
 }
 
-void stretch_code_locate(const struct stretch_code *code, uint64_t stretch, struct place *place)
+void code_versions_locate(const struct code_versions *code, uint64_t interval,
+			  struct destination *destination)
 {
-	const struct code_version *version = &code->versions.items[version_at(code, stretch)];
+	const struct code_version *version = &code->versions.items[version_at(code, interval)];
 
-	place->space = &version->space;
-	place->version = version->hash;
-	place->until = stretch + 1;
+	destination->space = &version->space;
+	destination->version = version->hash;
+	destination->until = interval + 1;
 }
 
-void stretch_code_forget(struct stretch_code *code, uint64_t stretch)
+void code_versions_forget(struct code_versions *code, uint64_t interval)
 {
-	size_t old = version_at(code, stretch - MIN(stretch, REVISITED_STRETCHES));
+	size_t old = version_at(code, interval - MIN(interval, REVISITED_INTERVALS));
 
 	for (size_t i = 0; i < old; i++)
 		space_deinit(&code->versions.items[i].space);

@@ -1,6 +1,6 @@
 /*
  * A thread's event is on only while the thread runs freely. So our single steps, traps and injected
- * system calls leave no trace, and each stretch of trace has known ends to be checked against.
+ * system calls leave no trace, and each interval of trace has known ends to be checked against.
  */
 #include "src/source/hardware/hardware.h"
 
@@ -8,7 +8,9 @@
 #include <sys/epoll.h>
 
 enum {
-	/* Draining only copies, so as to keep up with a burst, until it is over or this much waits.
+	/*
+	 * To keep up with a burst of trace, draining copies without decoding, until the burst is
+	 * over or this many bytes are waiting.
 	 */
 	MAX_BACKLOG = 64 << 20,
 	WAKE_UPS_AT_ONCE = 64,
@@ -77,7 +79,7 @@ static void free_thread(struct hardware_thread *thread)
 {
 	ring_deinit(&thread->ring);
 	sideband_deinit(&thread->sideband);
-	journal_deinit(&thread->journal);
+	raw_trace_deinit(&thread->raw);
 	vector_deinit(&thread->handler_frames);
 }
 
@@ -87,8 +89,8 @@ static struct bkt_error *prepare_thread(struct hardware_thread *thread)
 	struct source *source = thread->base.source;
 	struct hardware_source *hardware = hardware_of(source);
 
-	TRY(journal_init(&thread->journal, &hardware->session, thread->base.record,
-			 source->code->generated));
+	TRY(raw_trace_init(&thread->raw, &hardware->session, thread->base.record,
+			   source->code->generated));
 	if (!hardware->threads.count && !hardware->has_run) {
 		TRY(open_rings(thread));
 		source->buffer_size = thread->ring.size;
@@ -117,13 +119,13 @@ void hardware_remove_thread(struct source_thread *thread)
 }
 
 /* The settings may have changed since it was last used. */
-static struct journal *journal_of(struct source_thread *thread)
+static struct raw_trace *raw_trace_of(struct source_thread *thread)
 {
 	struct source *source = thread->source;
-	struct journal *journal = &traced(thread)->journal;
+	struct raw_trace *raw = &traced(thread)->raw;
 
-	journal->limit = source_must_keep_all(source) ? 0 : source->buffer_size;
-	return journal;
+	raw->limit = source_must_keep_all(source) ? 0 : source->buffer_size;
+	return raw;
 }
 
 static struct bkt_error *map_code(struct hardware_thread *thread, const struct space_range *ranges,
@@ -131,7 +133,7 @@ static struct bkt_error *map_code(struct hardware_thread *thread, const struct s
 {
 	for (size_t i = 0; i < count; i++) {
 		if (ranges[i].executable)
-			TRY(stretch_code_map(&thread->journal.code, ranges[i]));
+			TRY(code_versions_map(&thread->raw.code, ranges[i]));
 	}
 	return NULL;
 }
@@ -168,16 +170,16 @@ static struct bkt_error *give_up_tracing(struct hardware_thread *thread, struct 
 				thread->base.record->id, cause->message);
 	hardware->told_of_untraced = true;
 
-	struct bkt_error *error = journal_add_mark(&thread->journal, &gap);
+	struct bkt_error *error = raw_trace_add_mark(&thread->raw, &gap);
 	error_free(cause);
 	return error;
 }
 
-static struct bkt_error *begin_stretch(struct hardware_thread *thread)
+static struct bkt_error *begin_interval(struct hardware_thread *thread)
 {
 	struct source *source = thread->base.source;
 	struct hardware_source *hardware = hardware_of(source);
-	struct journal *journal = journal_of(&thread->base);
+	struct raw_trace *raw = raw_trace_of(&thread->base);
 
 	hardware->has_run = true;
 	struct bkt_error *refusal = ring_is_fit(thread) ? NULL : open_rings(thread);
@@ -186,7 +188,7 @@ static struct bkt_error *begin_stretch(struct hardware_thread *thread)
 
 	TRY(read_sideband(hardware));
 	TRY(code_map_update(source->code));
-	TRY(journal_begin(journal, host_pc(thread->base.task), &source->trace->space));
+	TRY(raw_trace_begin(raw, host_pc(thread->base.task), &source->trace->space));
 	TRY(map_code(thread, hardware->patches.ranges.items, hardware->patches.ranges.count));
 	thread->is_running = true;
 	ring_start(&thread->ring);
@@ -198,7 +200,7 @@ static bool may_be_in_handler(struct hardware_thread *thread)
 {
 	u64_vector *frames = &thread->handler_frames;
 
-	/* By its return, a handler has popped the address that it returns to. */
+	/* At sigreturn, the handler's own return has already popped the return address. */
 	while (frames->count &&
 	       host_sp(thread->base.task) > *vector_last(frames) + sizeof(uint64_t))
 		frames->count--;
@@ -213,37 +215,37 @@ struct bkt_error *hardware_plan(struct source_thread *thread, uint64_t budget,
 		*ret = PLAN_STEP;
 		return NULL;
 	}
-	/* No trace tells sigreturn from other calls, or where it will go on. */
+	/* Trace shows neither that a system call is sigreturn, nor where it resumes the thread. */
 	*ret = may_be_in_handler(traced(thread)) ? PLAN_RUN_TO_SYSCALL : PLAN_RUN;
-	return begin_stretch(traced(thread));
+	return begin_interval(traced(thread));
 }
 
 static struct bkt_error *decode(struct source_thread *thread)
 {
-	if (journal_take_overflow(journal_of(thread)))
+	if (raw_trace_take_overflow(raw_trace_of(thread)))
 		source_restart_history(thread);
-	return journal_decode(journal_of(thread));
+	return raw_trace_decode(raw_trace_of(thread));
 }
 
 static struct bkt_error *limit_backlog(struct source_thread *thread, uint64_t most)
 {
-	const struct journal *journal = journal_of(thread);
+	const struct raw_trace *raw = raw_trace_of(thread);
 
-	return !journal->limit && journal_size(journal) > most ? decode(thread) : NULL;
+	return !raw->limit && raw_trace_size(raw) > most ? decode(thread) : NULL;
 }
 
-static struct bkt_error *end_stretch(struct hardware_thread *thread, enum stretch_end end)
+static struct bkt_error *end_interval(struct hardware_thread *thread, enum interval_end end)
 {
-	struct journal *journal = journal_of(&thread->base);
+	struct raw_trace *raw = raw_trace_of(&thread->base);
 	struct mark doubt = { MARK_NOTE,
 			      .text = "the kernel lost records of mappings: code that was "
 				      "replaced and then restored may be shown wrongly" };
 
 	thread->is_running = false;
-	TRY(ring_finish(&thread->ring, journal));
-	TRY(journal_end(journal, end, end == END_AT_PC ? host_pc(thread->base.task) : 0));
+	TRY(ring_finish(&thread->ring, raw));
+	TRY(raw_trace_end(raw, end, end == END_AT_PC ? host_pc(thread->base.task) : 0));
 	if (thread->missed_mappings)
-		TRY(journal_add_mark(journal, &doubt));
+		TRY(raw_trace_add_mark(raw, &doubt));
 	thread->missed_mappings = false;
 	return limit_backlog(&thread->base, MAX_BACKLOG);
 }
@@ -260,13 +262,13 @@ struct bkt_error *hardware_settled(struct source_thread *thread)
 	TRY(read_sideband(hardware_of(source)));
 	TRY(code_map_update(source->code));
 	TRY(map_code(traced(thread), space->ranges.items, space->ranges.count));
-	return end_stretch(traced(thread),
-			   thread->task->stop == STOP_GONE ? END_UNKNOWN : END_AT_PC);
+	return end_interval(traced(thread),
+			    thread->task->stop == STOP_GONE ? END_UNKNOWN : END_AT_PC);
 }
 
 struct bkt_error *hardware_stepped(struct source_thread *thread, const struct run *insn)
 {
-	TRY(journal_add_run(journal_of(thread), insn));
+	TRY(raw_trace_add_run(raw_trace_of(thread), insn));
 	return limit_backlog(thread, MAX_BACKLOG);
 }
 
@@ -278,7 +280,7 @@ struct bkt_error *hardware_mark(struct source_thread *thread, const struct mark 
 		TRY(vector_push(frames, host_sp(thread->task)));
 	if (mark->kind == MARK_SIGNAL_RETURN && frames->count)
 		frames->count--;
-	return journal_add_mark(journal_of(thread), mark);
+	return raw_trace_add_mark(raw_trace_of(thread), mark);
 }
 
 struct bkt_error *hardware_read(struct source_thread *thread)
@@ -313,7 +315,7 @@ struct bkt_error *hardware_exec(struct source *source)
 		struct hardware_thread *thread = *each;
 
 		if (thread->is_running)
-			TRY(end_stretch(thread, END_IN_SYSCALL));
+			TRY(end_interval(thread, END_IN_SYSCALL));
 		thread->handler_frames.count = 0;
 		ring_deinit(&thread->ring);
 		sideband_deinit(&thread->sideband);
@@ -321,7 +323,7 @@ struct bkt_error *hardware_exec(struct source *source)
 	return NULL;
 }
 
-/* Polling a perf event takes its wake-up away, so there is no asking which ones woke us. */
+/* Polling a perf event clears its wake-up, so we cannot ask which ones woke us, and read all. */
 struct bkt_error *hardware_service(struct source *source)
 {
 	struct hardware_source *hardware = hardware_of(source);
@@ -330,12 +332,12 @@ struct bkt_error *hardware_service(struct source *source)
 
 	epoll_wait(source->fd, wake_ups, ARRAY_SIZE(wake_ups), 0);
 	vector_for_each(thread, &hardware->threads) {
-		struct journal *journal = journal_of(&(*thread)->base);
-		uint64_t old_size = journal_size(journal);
+		struct raw_trace *raw = raw_trace_of(&(*thread)->base);
+		uint64_t old_size = raw_trace_size(raw);
 
 		if ((*thread)->is_running)
-			TRY(ring_serve(&(*thread)->ring, journal));
-		is_idle &= journal_size(journal) == old_size;
+			TRY(ring_serve(&(*thread)->ring, raw));
+		is_idle &= raw_trace_size(raw) == old_size;
 	}
 	TRY(read_sideband(hardware));
 	vector_for_each(thread, &hardware->threads)

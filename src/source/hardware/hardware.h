@@ -8,7 +8,7 @@
 
 struct hardware_thread {
 	struct source_thread base;
-	struct journal journal;
+	struct raw_trace raw;
 	struct ring ring; /* Closed if the thread cannot be traced. */
 	struct sideband sideband;
 	bool is_running;

@@ -161,7 +161,7 @@ struct bkt_error *perf_event_read(struct perf_event *event, perf_record_handler 
 
 struct bkt_error *perf_event_watch(const struct perf_event *event, int poll_fd)
 {
-	/* By edge, since the event of a thread that has ended is readable for ever. */
+	/* Edge-triggered, because the event of a thread that has ended is readable for ever. */
 	struct epoll_event wanted = { .events = EPOLLIN | EPOLLET };
 
 	if (poll_fd >= 0 && epoll_ctl(poll_fd, EPOLL_CTL_ADD, event->fd, &wanted) < 0)

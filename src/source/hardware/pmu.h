@@ -1,4 +1,4 @@
-/* What sets one kind of trace hardware apart: its set-up, its ring's habits and its decoder. */
+/* What differs between kinds of trace hardware: set-up, the ring's behaviour and the decoder. */
 #ifndef BACKTRAIL_SOURCE_HARDWARE_PMU_H
 #define BACKTRAIL_SOURCE_HARDWARE_PMU_H
 
@@ -33,7 +33,7 @@ struct pmu_decoder {
 	struct hash_map units; /* What it has been told of CoreSight's trace units. */
 };
 
-enum stretch_end {
+enum interval_end {
 	END_AT_PC,
 	END_IN_SYSCALL, /* With the registers gone, as after exec. */
 	END_UNKNOWN,
@@ -63,7 +63,7 @@ struct pmu {
 
 	/* For trace that does not say where it begins and ends: the thread got here. Optional. */
 	struct bkt_error *(*reach)(struct decoder *decoder, const struct origin *origin,
-				   enum stretch_end end, uint64_t pc);
+				   enum interval_end end, uint64_t pc);
 };
 
 extern const struct pmu pt_pmu;

@@ -9,13 +9,6 @@
 enum {
 	/* We step over calls and returns with tracing off, which a stack of returns would miss. */
 	CONFIG_NO_RETURN_COMPRESSION = 1 << 11,
-
-	NIBBLE_BITS = 4,
-	NIBBLE = 0xf,
-	MODEL_SHIFT = 4,
-	FAMILY_SHIFT = 8,
-	EXTENDED_MODEL_SHIFT = 16,
-	EXTENDED_FAMILY_SHIFT = 20,
 };
 
 static struct pt_model own_model(void)
@@ -29,13 +22,7 @@ static struct pt_model own_model(void)
 		return (struct pt_model){ 0 };
 
 	__cpuid(1, signature, unused, unused, unused);
-	return (struct pt_model){
-		.family = (signature >> FAMILY_SHIFT & NIBBLE) +
-			  (uint8_t)(signature >> EXTENDED_FAMILY_SHIFT),
-		.model = (signature >> MODEL_SHIFT & NIBBLE) |
-			 (signature >> EXTENDED_MODEL_SHIFT & NIBBLE) << NIBBLE_BITS,
-		.stepping = signature & NIBBLE,
-	};
+	return pt_model_of_signature(signature);
 }
 
 static struct bkt_error *pt_open(struct pmu_session *session)

@@ -1,57 +1,57 @@
 #include "src/source/hardware/raw_trace.h"
 
-static struct bkt_error *locate(void *context, const struct origin *origin, struct place *ret)
+static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
 {
-	struct journal *journal = context;
+	struct raw_trace *raw = context;
 
-	ret->track = journal->track;
-	stretch_code_locate(&journal->code, origin->time, ret);
+	ret->track = raw->track;
+	code_versions_locate(&raw->code, origin->time, ret);
 	return NULL;
 }
 
-struct bkt_error *journal_init(struct journal *journal, struct pmu_session *session,
-			       struct trace_thread *thread, struct module *unknown_code)
+struct bkt_error *raw_trace_init(struct raw_trace *raw, struct pmu_session *session,
+				 struct trace_thread *thread, struct module *unknown_code)
 {
-	*journal = (struct journal){
+	*raw = (struct raw_trace){
 		.session = session,
 		.thread = thread,
-		.reader.host = { locate, journal },
+		.reader.host = { locate, raw },
 	};
-	TRY(stretch_code_init(&journal->code, session->trace->image, unknown_code));
-	return track_create(session->tracks, thread, thread->pid, thread->tid, &journal->track);
+	TRY(code_versions_init(&raw->code, session->trace->image, unknown_code));
+	return track_create(session->tracks, thread, thread->pid, thread->tid, &raw->track);
 }
 
-static void drop_decoder(struct journal *journal)
+static void drop_decoder(struct raw_trace *raw)
 {
-	decoder_destroy(TAKE(journal->reader.decoder));
-	hash_map_deinit(&journal->reader.units);
-	journal->reader.units = (struct hash_map){ 0 };
+	decoder_destroy(TAKE(raw->reader.decoder));
+	hash_map_deinit(&raw->reader.units);
+	raw->reader.units = (struct hash_map){ 0 };
 }
 
-void journal_deinit(struct journal *journal)
+void raw_trace_deinit(struct raw_trace *raw)
 {
-	drop_decoder(journal);
-	stretch_code_deinit(&journal->code);
-	vector_deinit(&journal->entries);
-	vector_deinit(&journal->bytes);
+	drop_decoder(raw);
+	code_versions_deinit(&raw->code);
+	vector_deinit(&raw->entries);
+	vector_deinit(&raw->bytes);
 }
 
-/* Any entry counts for what an instruction takes in the ring of the `step` source. */
-uint64_t journal_size(const struct journal *journal)
+/* Each entry is charged as one run id, as an instruction is in the ring of the `step` source. */
+uint64_t raw_trace_size(const struct raw_trace *raw)
 {
-	return journal->bytes.count + journal->entries.count * sizeof(run_id);
+	return raw->bytes.count + raw->entries.count * sizeof(run_id);
 }
 
 /* Drops the oldest SIZE bytes of trace, and all entries before the next one. */
-static void drop_trace(struct journal *journal, size_t size)
+static void drop_trace(struct raw_trace *raw, size_t size)
 {
 	size_t dropped = 0;
 
-	vector_remove(&journal->bytes, 0, size);
-	for (; dropped < journal->entries.count && (size || journal->bytes.count); dropped++) {
-		struct journal_entry *entry = &journal->entries.items[dropped];
+	vector_remove(&raw->bytes, 0, size);
+	for (; dropped < raw->entries.count && (size || raw->bytes.count); dropped++) {
+		struct raw_trace_entry *entry = &raw->entries.items[dropped];
 
-		if (entry->kind != JOURNAL_TRACE)
+		if (entry->kind != RAW_TRACE_BYTES)
 			continue;
 		if (entry->size > size) {
 			entry->size -= size;
@@ -59,26 +59,25 @@ static void drop_trace(struct journal *journal, size_t size)
 		}
 		size -= entry->size;
 	}
-	vector_remove(&journal->entries, 0, dropped);
+	vector_remove(&raw->entries, 0, dropped);
 }
 
-static void forget_old_code(struct journal *journal)
+static void forget_old_code(struct raw_trace *raw)
 {
-	stretch_code_forget(&journal->code, journal->entries.count
-						    ? journal->entries.items[0].stretch
-						    : journal->code.stretch);
+	code_versions_forget(&raw->code, raw->entries.count ? raw->entries.items[0].interval
+							    : raw->code.interval);
 }
 
-static void trim(struct journal *journal)
+static void trim(struct raw_trace *raw)
 {
-	uint64_t excess = journal_size(journal) - journal->limit;
-	unsigned unit = journal->session->pmu->unit_size;
+	uint64_t excess = raw_trace_size(raw) - raw->limit;
+	unsigned unit = raw->session->pmu->unit_size;
 	size_t entries = 0;
 	size_t bytes = 0;
 
 	for (; excess; entries++) {
-		struct journal_entry *entry = &journal->entries.items[entries];
-		size_t size = entry->kind == JOURNAL_TRACE ? entry->size : 0;
+		struct raw_trace_entry *entry = &raw->entries.items[entries];
+		size_t size = entry->kind == RAW_TRACE_BYTES ? entry->size : 0;
 		size_t cut = (excess + unit - 1) / unit * unit;
 
 		if (size > cut) {
@@ -89,111 +88,114 @@ static void trim(struct journal *journal)
 		bytes += size;
 		excess -= MIN(excess, size + sizeof(run_id));
 	}
-	vector_remove(&journal->entries, 0, entries);
-	vector_remove(&journal->bytes, 0, bytes);
-	journal->has_overflowed = true;
-	forget_old_code(journal);
+	vector_remove(&raw->entries, 0, entries);
+	vector_remove(&raw->bytes, 0, bytes);
+	raw->has_overflowed = true;
+	forget_old_code(raw);
 }
 
-/* Trimming waits until there is twice too much, to spread the cost of moving the rest. */
-static struct bkt_error *add(struct journal *journal, struct journal_entry entry)
+/* Trimming waits for twice the limit, to amortise the cost of moving the rest. */
+static struct bkt_error *add(struct raw_trace *raw, struct raw_trace_entry entry)
 {
-	entry.stretch = journal->code.stretch;
-	TRY(vector_push(&journal->entries, entry));
-	if (journal->limit && journal_size(journal) > 2 * journal->limit)
-		trim(journal);
+	entry.interval = raw->code.interval;
+	TRY(vector_push(&raw->entries, entry));
+	if (raw->limit && raw_trace_size(raw) > 2 * raw->limit)
+		trim(raw);
 	return NULL;
 }
 
-struct bkt_error *journal_add_run(struct journal *journal, const struct run *run)
+struct bkt_error *raw_trace_add_run(struct raw_trace *raw, const struct run *run)
 {
 	AUTO_VECTOR u32_vector ids = { 0 };
 
-	TRY(run_table_add_run(journal->session->trace->runs, run, &ids));
+	TRY(run_table_add_run(raw->session->trace->runs, run, &ids));
 	vector_for_each(id, &ids)
-		TRY(add(journal, (struct journal_entry){ JOURNAL_ID, .id = *id }));
+		TRY(add(raw, (struct raw_trace_entry){ RAW_TRACE_ID, .id = *id }));
 	return NULL;
 }
 
-struct bkt_error *journal_add_mark(struct journal *journal, const struct mark *mark)
+struct bkt_error *raw_trace_add_mark(struct raw_trace *raw, const struct mark *mark)
 {
 	run_id id;
 
-	TRY(run_table_add_mark(journal->session->trace->runs, mark, &id));
-	return add(journal, (struct journal_entry){ JOURNAL_ID, .id = id });
+	TRY(run_table_add_mark(raw->session->trace->runs, mark, &id));
+	return add(raw, (struct raw_trace_entry){ RAW_TRACE_ID, .id = id });
 }
 
-struct bkt_error *journal_begin(struct journal *journal, uint64_t pc, const struct space *space)
+struct bkt_error *raw_trace_begin(struct raw_trace *raw, uint64_t pc, const struct space *space)
 {
-	TRY(stretch_code_begin(&journal->code, space));
-	return add(journal, (struct journal_entry){ JOURNAL_BEGIN, .pc = pc });
+	TRY(code_versions_begin(&raw->code, space));
+	return add(raw, (struct raw_trace_entry){ RAW_TRACE_BEGIN, .pc = pc });
 }
 
-struct bkt_error *journal_add_trace(struct journal *journal, const uint8_t *bytes, size_t size,
-				    bool follows_on, const struct fragment_label *label)
+struct bkt_error *raw_trace_add_bytes(struct raw_trace *raw, const uint8_t *bytes, size_t size,
+				      bool follows_on, const struct fragment_label *label)
 {
-	struct journal_entry entry = { JOURNAL_TRACE, .size = (uint32_t)size, .label = *label,
-				       .follows_on = follows_on };
+	struct raw_trace_entry entry = { RAW_TRACE_BYTES, .size = (uint32_t)size, .label = *label,
+					 .follows_on = follows_on };
 
-	TRY(vector_reserve(&journal->entries, journal->entries.count + 1));
-	TRY(vector_append(&journal->bytes, bytes, size));
-	return add(journal, entry);
+	TRY(vector_reserve(&raw->entries, raw->entries.count + 1));
+	TRY(vector_append(&raw->bytes, bytes, size));
+	return add(raw, entry);
 }
 
-struct bkt_error *journal_add_loss(struct journal *journal, const char *cause)
+struct bkt_error *raw_trace_add_loss(struct raw_trace *raw, const char *cause)
 {
-	if (journal->entries.count && vector_last(&journal->entries)->kind == JOURNAL_LOSS)
+	if (raw->entries.count && vector_last(&raw->entries)->kind == RAW_TRACE_LOSS)
 		return NULL;
-	return add(journal, (struct journal_entry){ JOURNAL_LOSS, .loss = cause });
+	return add(raw, (struct raw_trace_entry){ RAW_TRACE_LOSS, .loss = cause });
 }
 
-struct bkt_error *journal_end(struct journal *journal, enum stretch_end end, uint64_t pc)
+struct bkt_error *raw_trace_end(struct raw_trace *raw, enum interval_end end, uint64_t pc)
 {
-	return add(journal, (struct journal_entry){ JOURNAL_END, .pc = pc, .end = end });
+	return add(raw, (struct raw_trace_entry){ RAW_TRACE_END, .pc = pc, .end = end });
 }
 
-void journal_overflow(struct journal *journal)
+void raw_trace_overflow(struct raw_trace *raw)
 {
-	journal->entries.count = 0;
-	journal->bytes.count = 0;
-	journal->has_overflowed = true;
-	forget_old_code(journal);
+	raw->entries.count = 0;
+	raw->bytes.count = 0;
+	raw->has_overflowed = true;
+	forget_old_code(raw);
 }
 
-bool journal_take_overflow(struct journal *journal)
+bool raw_trace_take_overflow(struct raw_trace *raw)
 {
-	const struct pmu *pmu = journal->session->pmu;
+	const struct pmu *pmu = raw->session->pmu;
 
-	if (journal->limit && journal_size(journal) > journal->limit)
-		trim(journal);
-	if (!journal->has_overflowed)
+	if (raw->limit && raw_trace_size(raw) > raw->limit)
+		trim(raw);
+	if (!raw->has_overflowed)
 		return false;
 
-	/* Steps between stretches that cannot be decoded would look like neighbours. */
-	size_t start = pmu->find_start && journal->bytes.count
-			       ? pmu->find_start(journal->bytes.items, journal->bytes.count)
+	/*
+	 * Drop all before the first sync point. If only the trace were dropped, the single steps
+	 * around it would seem to be consecutive.
+	 */
+	size_t start = pmu->find_start && raw->bytes.count
+			       ? pmu->find_start(raw->bytes.items, raw->bytes.count)
 			       : 0;
 	if (start)
-		drop_trace(journal, start);
-	journal->has_overflowed = false;
-	drop_decoder(journal);
-	track_reset(journal->track);
+		drop_trace(raw, start);
+	raw->has_overflowed = false;
+	drop_decoder(raw);
+	track_reset(raw->track);
 	return true;
 }
 
-static struct origin origin_of(const struct journal_entry *entry)
+static struct origin origin_of(const struct raw_trace_entry *entry)
 {
-	bool has_cpu = entry->kind == JOURNAL_TRACE;
+	bool has_cpu = entry->kind == RAW_TRACE_BYTES;
 
-	return (struct origin){ entry->stretch, has_cpu ? entry->label.cpu : UNKNOWN_ID,
+	return (struct origin){ entry->interval, has_cpu ? entry->label.cpu : UNKNOWN_ID,
 				UNKNOWN_ID };
 }
 
 /* With BREAKS, what is fed next does not continue what was fed so far. */
-static struct bkt_error *flush(struct journal *journal, const struct journal_entry *entry,
+static struct bkt_error *flush(struct raw_trace *raw, const struct raw_trace_entry *entry,
 			       bool breaks)
 {
-	struct decoder *decoder = journal->reader.decoder;
+	struct decoder *decoder = raw->reader.decoder;
 	struct capture end = { .start = CAPTURE_RESTARTS, .origin = origin_of(entry) };
 
 	if (!decoder)
@@ -203,82 +205,82 @@ static struct bkt_error *flush(struct journal *journal, const struct journal_ent
 	return decoder_flush(decoder);
 }
 
-static struct bkt_error *decode_begin(struct journal *journal, const struct journal_entry *entry)
+static struct bkt_error *decode_begin(struct raw_trace *raw, const struct raw_trace_entry *entry)
 {
-	const struct pmu *pmu = journal->session->pmu;
+	const struct pmu *pmu = raw->session->pmu;
 	struct origin origin = origin_of(entry);
 
 	if (pmu->reach) {
-		TRY(pmu->prepare(journal->session, &journal->reader, NULL));
-		TRY(flush(journal, entry, true));
-		TRY(pmu->reach(journal->reader.decoder, &origin, END_AT_PC, entry->pc));
+		TRY(pmu->prepare(raw->session, &raw->reader, NULL));
+		TRY(flush(raw, entry, true));
+		TRY(pmu->reach(raw->reader.decoder, &origin, END_AT_PC, entry->pc));
 	}
-	track_expect(journal->track, entry->pc);
+	track_expect(raw->track, entry->pc);
 	return NULL;
 }
 
-static struct bkt_error *decode_trace(struct journal *journal, const struct journal_entry *entry,
+static struct bkt_error *decode_trace(struct raw_trace *raw, const struct raw_trace_entry *entry,
 				      const uint8_t *bytes)
 {
-	const struct pmu *pmu = journal->session->pmu;
+	const struct pmu *pmu = raw->session->pmu;
 	/* A decoder that has been told where the trace begins must not forget it. */
 	bool continues = entry->follows_on || pmu->reach;
 	struct capture capture = { bytes, entry->size,
 				   continues ? CAPTURE_CONTINUES : CAPTURE_RESTARTS,
 				   origin_of(entry) };
 
-	TRY(pmu->prepare(journal->session, &journal->reader, &entry->label));
-	return decoder_feed(journal->reader.decoder, &capture);
+	TRY(pmu->prepare(raw->session, &raw->reader, &entry->label));
+	return decoder_feed(raw->reader.decoder, &capture);
 }
 
 /* Some losses come with no word from the kernel, but the trace then ends in the wrong place. */
-static struct bkt_error *decode_end(struct journal *journal, const struct journal_entry *entry)
+static struct bkt_error *decode_end(struct raw_trace *raw, const struct raw_trace_entry *entry)
 {
-	const struct pmu *pmu = journal->session->pmu;
+	const struct pmu *pmu = raw->session->pmu;
 	struct origin origin = origin_of(entry);
-	struct place place;
+	struct destination destination;
 
-	if (pmu->reach && journal->reader.decoder)
-		return pmu->reach(journal->reader.decoder, &origin, entry->end, entry->pc);
-	TRY(flush(journal, entry, pmu->has_sink));
+	if (pmu->reach && raw->reader.decoder)
+		return pmu->reach(raw->reader.decoder, &origin, entry->end, entry->pc);
+	TRY(flush(raw, entry, pmu->has_sink));
 	if (entry->end != END_AT_PC)
 		return NULL;
-	stretch_code_locate(&journal->code, entry->stretch, &place);
-	return track_reach(journal->track, place.space, entry->pc);
+	code_versions_locate(&raw->code, entry->interval, &destination);
+	return track_reach(raw->track, destination.space, entry->pc);
 }
 
-static struct bkt_error *decode_entry(struct journal *journal, const struct journal_entry *entry,
+static struct bkt_error *decode_entry(struct raw_trace *raw, const struct raw_trace_entry *entry,
 				      const uint8_t **bytes)
 {
 	switch (entry->kind) {
-	case JOURNAL_ID:
-		return track_add_id(journal->track, entry->id);
-	case JOURNAL_BEGIN:
-		return decode_begin(journal, entry);
-	case JOURNAL_TRACE:
+	case RAW_TRACE_ID:
+		return track_add_id(raw->track, entry->id);
+	case RAW_TRACE_BEGIN:
+		return decode_begin(raw, entry);
+	case RAW_TRACE_BYTES:
 		*bytes += entry->size;
-		return decode_trace(journal, entry, *bytes - entry->size);
-	case JOURNAL_LOSS:
-		TRY(flush(journal, entry, true));
-		return track_add_gap(journal->track, GAP_LOST, 0, "%s", entry->loss);
+		return decode_trace(raw, entry, *bytes - entry->size);
+	case RAW_TRACE_LOSS:
+		TRY(flush(raw, entry, true));
+		return track_add_gap(raw->track, GAP_LOST, 0, "%s", entry->loss);
 	default:
-		return decode_end(journal, entry);
+		return decode_end(raw, entry);
 	}
 }
 
-struct bkt_error *journal_decode(struct journal *journal)
+struct bkt_error *raw_trace_decode(struct raw_trace *raw)
 {
-	const uint8_t *bytes = journal->bytes.items;
+	const uint8_t *bytes = raw->bytes.items;
 	struct bkt_error *error = NULL;
 
-	for (size_t i = 0; i < journal->entries.count && !error; i++)
-		error = decode_entry(journal, &journal->entries.items[i], &bytes);
-	journal->entries.count = 0;
-	journal->bytes.count = 0;
-	forget_old_code(journal);
+	for (size_t i = 0; i < raw->entries.count && !error; i++)
+		error = decode_entry(raw, &raw->entries.items[i], &bytes);
+	raw->entries.count = 0;
+	raw->bytes.count = 0;
+	forget_old_code(raw);
 	if (error) {
-		drop_decoder(journal);
-		error_free(track_add_gap(journal->track, GAP_BAD_TRACE, 0, "%s", error->message));
+		drop_decoder(raw);
+		error_free(track_add_gap(raw->track, GAP_BAD_TRACE, 0, "%s", error->message));
 	}
-	return error_first(error, track_flush(journal->track));
+	return error_first(error, track_flush(raw->track));
 }

@@ -335,7 +335,7 @@ static struct bkt_error *call_history(struct session *session, const struct comm
 
 const struct command call_history_commands[] = {
 	{ "record function-call-history", "[/MODIFIERS] [RANGE]", call_history,
-	  "List the functions that ran, with a row for each stay in one.\n"
+	  "List the functions that ran, with a row for each call and each return.\n"
 	  "  /c   indent by call depth     /u   only the program's own functions\n"
 	  "  /i   instruction numbers      /dN  only the outermost N levels\n"
 	  "  /l   source lines\n"

@@ -42,8 +42,8 @@ static struct bkt_error *print_hits(struct session *session, struct history *his
 		return NULL;
 	finding->first_index = first_index;
 	finding->end_index = first_index + numbers->count;
-	finding->window.begin = numbers->items[0];
-	finding->window.end = *vector_last(numbers);
+	finding->shown.begin = numbers->items[0];
+	finding->shown.end = *vector_last(numbers);
 	for (size_t i = 0; i < numbers->count; i++)
 		TRY(print_hit(session, (struct cursor){ history, numbers->items[i] },
 			      first_index + i));
@@ -114,7 +114,7 @@ static struct bkt_error *find_anew(struct session *session, struct history *hist
 	AUTO_FREE char *name = NULL;
 
 	TRY(set_ranges(session, text, &name));
-	finding->window = (struct window){ 0 };
+	finding->shown = (struct shown_page){ 0 };
 
 	struct bkt_error *error = history_count_code(
 		history, finding->ranges.items, finding->ranges.count, 0,
@@ -122,10 +122,10 @@ static struct bkt_error *find_anew(struct session *session, struct history *hist
 	AUTO_VECTOR u64_vector numbers = hits.numbers;
 	TRY(error);
 
-	finding->window = window_on(session, history, INSN_HISTORY);
+	finding->shown = shown_page_of(session, history, INSN_HISTORY);
 	finding->total = hits.total;
 	finding->first_index = finding->end_index = from_end ? hits.total : 0;
-	finding->window.begin = finding->window.end = finding->window.history_end;
+	finding->shown.begin = finding->shown.end = finding->shown.history_end;
 	output_printf(session->output, "%s ran %" PRIu64 " time%s.\n", name, hits.total,
 		      hits.total == 1 ? "" : "s");
 	if (!hits.total)
@@ -140,13 +140,13 @@ static struct bkt_error *find_more(struct session *session, struct history *hist
 	bool forward = direction == FORWARD;
 	AUTO_VECTOR u64_vector numbers = { 0 };
 
-	if (!finding->ranges.count || !window_is_current(&finding->window, session, history))
+	if (!finding->ranges.count || !shown_page_is_current(&finding->shown, session, history))
 		return error_new(BKT_ERROR_INVALID,
 				 "Argument required (FUNCTION, FILE:LINE or *ADDRESS).");
 
-	struct cursor cursor = { history, forward ? finding->window.end : finding->window.begin };
+	struct cursor cursor = { history, forward ? finding->shown.end : finding->shown.begin };
 	uint64_t left = forward ? finding->total - finding->end_index : finding->first_index;
-	uint64_t limit = forward ? finding->window.history_end - 1 : 0;
+	uint64_t limit = forward ? finding->shown.history_end - 1 : 0;
 	for (bool found = true; found && numbers.count < MIN(left, page_size(session));) {
 		TRY(cursor_find_code(&cursor, direction, limit, finding->ranges.items,
 				     finding->ranges.count, &session->output->observer, &found));

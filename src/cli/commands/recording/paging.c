@@ -30,44 +30,44 @@ struct bkt_error *pager_init(struct pager *pager, struct session *session, enum 
 	return NULL;
 }
 
-struct window window_on(const struct session *session, struct history *history,
-			enum history_kind kind)
+struct shown_page shown_page_of(const struct session *session, struct history *history,
+				enum history_kind kind)
 {
 	struct history_stats stats = history_stats(history);
 
-	return (struct window){ session->target->thread, kind, stats.end, stats.generation };
+	return (struct shown_page){ session->target->thread, kind, stats.end, stats.generation };
 }
 
-bool window_is_current(const struct window *window, const struct session *session,
-		       struct history *history)
+bool shown_page_is_current(const struct shown_page *shown, const struct session *session,
+			   struct history *history)
 {
-	struct window current = window_on(session, history, window->kind);
+	struct shown_page current = shown_page_of(session, history, shown->kind);
 
-	return window->thread == current.thread && window->history_end == current.history_end &&
-	       window->generation == current.generation;
+	return shown->thread == current.thread && shown->history_end == current.history_end &&
+	       shown->generation == current.generation;
 }
 
-static struct window *find_window(const struct pager *pager)
+static struct shown_page *find_shown_page(const struct pager *pager)
 {
 	const struct session *session = pager->session;
 
-	vector_for_each(window, &session->windows) {
-		if (window->thread == session->target->thread && window->kind == pager->kind)
-			return window;
+	vector_for_each(shown, &session->shown_pages) {
+		if (shown->thread == session->target->thread && shown->kind == pager->kind)
+			return shown;
 	}
 	return NULL;
 }
 
-static struct bkt_error *keep_window(struct pager *pager, struct page page)
+static struct bkt_error *remember_page(struct pager *pager, struct page page)
 {
-	struct window *old = find_window(pager);
-	struct window window = window_on(pager->session, pager->history, pager->kind);
+	struct shown_page *old = find_shown_page(pager);
+	struct shown_page shown = shown_page_of(pager->session, pager->history, pager->kind);
 
-	window.begin = page.begin;
-	window.end = page.end;
+	shown.begin = page.begin;
+	shown.end = page.end;
 	if (!old)
-		return vector_push(&pager->session->windows, window);
-	*old = window;
+		return vector_push(&pager->session->shown_pages, shown);
+	*old = shown;
 	return NULL;
 }
 
@@ -116,11 +116,11 @@ void print_end_of_record(struct session *session, enum direction direction)
 static struct bkt_error *adjacent_page(struct pager *pager, enum direction direction,
 				       struct page *page)
 {
-	const struct window *window = find_window(pager);
+	const struct shown_page *shown = find_shown_page(pager);
 	uint64_t rows = page_size(pager);
 
-	if (window && window_is_current(window, pager->session, pager->history)) {
-		uint64_t edge = direction == FORWARD ? window->end : window->begin;
+	if (shown && shown_page_is_current(shown, pager->session, pager->history)) {
+		uint64_t edge = direction == FORWARD ? shown->end : shown->begin;
 
 		page->begin = page->end = MAX(edge, pager->first);
 		TRY(extend(pager, direction, page, &rows));
@@ -216,5 +216,5 @@ struct bkt_error *pager_turn(struct pager *pager, const char *args, struct page 
 		session_repeat_as(pager->session, NULL);
 		TRY(numbered_page(pager, args, ret));
 	}
-	return keep_window(pager, *ret);
+	return remember_page(pager, *ret);
 }

@@ -1,4 +1,4 @@
-/* Which part of a history a command shows: GDB's ranges, and its window that + and - move. */
+/* Which part of a history a command shows: GDB's ranges, and the page that + and - move. */
 #ifndef BACKTRAIL_CLI_COMMANDS_RECORDING_PAGING_H
 #define BACKTRAIL_CLI_COMMANDS_RECORDING_PAGING_H
 
@@ -29,14 +29,15 @@ struct page {
 MUST_CHECK struct bkt_error *pager_init(struct pager *pager, struct session *session,
 					enum history_kind kind);
 
-/* The page that ARGS ask for, which becomes the window. At either end it says so, and is empty. */
+/* The page that ARGS ask for, which is remembered for + and -. At either end it says so, and is
+ * empty. */
 MUST_CHECK struct bkt_error *pager_turn(struct pager *pager, const char *args, struct page *ret);
 
-/* An empty window on the selected thread's HISTORY as it is now, and whether WINDOW is on that. */
-struct window window_on(const struct session *session, struct history *history,
-			enum history_kind kind);
-bool window_is_current(const struct window *window, const struct session *session,
-		       struct history *history);
+/* An empty page of the selected thread's HISTORY as it is now, and whether SHOWN is of that. */
+struct shown_page shown_page_of(const struct session *session, struct history *history,
+				enum history_kind kind);
+bool shown_page_is_current(const struct shown_page *shown, const struct session *session,
+			   struct history *history);
 
 void print_end_of_record(struct session *session, enum direction direction);
 

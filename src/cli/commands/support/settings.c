@@ -125,7 +125,7 @@ static struct bkt_error *parse_amount(const char *text, enum setting_kind kind, 
 	return NULL;
 }
 
-/* An overflow would renumber the window, which is what a limit is set to avoid. */
+/* An overflow would renumber the history, which a limit is set to avoid. */
 static void drain_for_limit(struct session *session, const void *changed)
 {
 	struct record_settings *record = &session->target->settings;

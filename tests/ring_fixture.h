@@ -1,13 +1,13 @@
 /* A random program that runs on a simulated PMU, and is recorded as a live source would do it. */
-#ifndef BACKTRAIL_TESTS_RING_BENCH_H
-#define BACKTRAIL_TESTS_RING_BENCH_H
+#ifndef BACKTRAIL_TESTS_RING_FIXTURE_H
+#define BACKTRAIL_TESTS_RING_FIXTURE_H
 
 #include "src/source/hardware/aux_ring.h"
 #include "testsuite/simulation/machine.h"
 
 enum {
 	TID = 7,
-	SLOTS = 96,
+	PROGRAM_LENGTH = 96,
 	LARGE_RING = 1 << 20,
 };
 
@@ -17,29 +17,29 @@ struct hardware {
 	enum sim_sink sink;
 };
 
-struct slot {
+struct program_insn {
 	struct sim_insn insn;
 	size_t target;
 };
 
-struct bench {
+struct fixture {
 	struct trace *trace;
 	struct record_settings settings;
 	struct pmu_session session;
 	struct module *unknown;
-	struct slot slots[SLOTS];
+	struct program_insn program[PROGRAM_LENGTH];
 	byte_vector code;
 	size_t ring_size;
 	bool drains;
 	bool is_steady; /* The program makes the same choices on each turn of its loop. */
-	unsigned slice; /* The odds against a move to another CPU, or 0 for none. */
-	unsigned lag;   /* And those against the reader's being woken. */
+	unsigned slice; /* It changes CPU once in this many steps; 0 for never. */
+	unsigned lag;   /* The reader is woken once in this many steps. */
 };
 
 struct runner {
-	struct bench *bench;
+	struct fixture *fixture;
 	pid_t tid;
-	struct journal journal;
+	struct raw_trace raw;
 	struct ring ring;
 	size_t at;
 	u64_vector truth;
@@ -50,14 +50,14 @@ struct runner {
 
 unsigned below(unsigned limit);
 bool chance(unsigned odds);
-void bench_open_session(struct bench *bench, const struct hardware *hardware);
-void bench_init(struct bench *bench, const struct hardware *hardware, unsigned seed);
-void bench_deinit(struct bench *bench);
-void runner_init(struct runner *runner, struct bench *bench, pid_t tid);
+void fixture_open_session(struct fixture *fixture, const struct hardware *hardware);
+void fixture_init(struct fixture *fixture, const struct hardware *hardware, unsigned seed);
+void fixture_deinit(struct fixture *fixture);
+void runner_init(struct runner *runner, struct fixture *fixture, pid_t tid);
 void runner_deinit(struct runner *runner);
 void runner_step(struct runner *runner);
-void runner_let_go(struct runner *runner);
-void runner_go_on(struct runner *runner, size_t count);
+void runner_resume(struct runner *runner);
+void runner_execute(struct runner *runner, size_t count);
 void runner_stop(struct runner *runner);
 void runner_run(struct runner *runner, size_t count);
 u64_vector list_history(struct history *history);

@@ -1,4 +1,4 @@
-#include "tests/ring_bench.h"
+#include "tests/ring_fixture.h"
 
 #include "replay/base/text.h"
 #include "replay/history/query/cursor.h"
@@ -57,7 +57,7 @@ bool chance(unsigned odds)
 	return odds && below(odds) == 0;
 }
 
-static void encode(struct bench *bench, const struct slot *slot)
+static void encode(struct fixture *fixture, const struct program_insn *entry)
 {
 	static const char *const x86[] = { [SIM_PLAIN] = "\x48\xff\xc0",
 					   [SIM_CONDITIONAL] = "\x0f\x84",
@@ -69,25 +69,25 @@ static void encode(struct bench *bench, const struct slot *slot)
 					[SIM_DIRECT] = 0x14000000,
 					[SIM_INDIRECT] = 0xd61f0000,
 					[SIM_SYSCALL] = 0xd4000001 };
-	enum sim_kind kind = slot->insn.kind;
+	enum sim_kind kind = entry->insn.kind;
 	uint32_t distance =
-		(uint32_t)(bench->slots[slot->target].insn.address - slot->insn.address);
-	uint32_t word = distance - slot->insn.size;
+		(uint32_t)(fixture->program[entry->target].insn.address - entry->insn.address);
+	uint32_t word = distance - entry->insn.size;
 
-	if (bench->trace->isa == ISA_X86_64) {
-		assert_ok(vector_append(&bench->code, x86[kind], strlen(x86[kind])));
-		if (strlen(x86[kind]) == slot->insn.size)
+	if (fixture->trace->isa == ISA_X86_64) {
+		assert_ok(vector_append(&fixture->code, x86[kind], strlen(x86[kind])));
+		if (strlen(x86[kind]) == entry->insn.size)
 			return;
 	} else if (kind == SIM_CONDITIONAL) {
 		word = a64[kind] | (distance >> 2 & 0x7ffff) << 5;
 	} else {
 		word = a64[kind] | (kind == SIM_DIRECT ? distance >> 2 : 0);
 	}
-	assert_ok(vector_append(&bench->code, &word, sizeof(word)));
+	assert_ok(vector_append(&fixture->code, &word, sizeof(word)));
 }
 
 /* Direct jumps go forwards, so every loop has a branch that is traced. */
-static void make_program(struct bench *bench)
+static void make_program(struct fixture *fixture)
 {
 	static const enum sim_kind kinds[] = { SIM_PLAIN,       SIM_PLAIN,       SIM_PLAIN,
 					       SIM_CONDITIONAL, SIM_CONDITIONAL, SIM_DIRECT,
@@ -101,132 +101,134 @@ static void make_program(struct bench *bench)
 	struct module *module;
 	mapping_id mapping;
 
-	for (size_t i = 0; i < SLOTS; i++) {
-		struct slot *slot = &bench->slots[i];
+	for (size_t i = 0; i < PROGRAM_LENGTH; i++) {
+		struct program_insn *entry = &fixture->program[i];
 		enum sim_kind kind = i % 32 == 1 ? SIM_SYSCALL : kinds[below(ARRAY_SIZE(kinds))];
 
-		if (i + 3 >= SLOTS)
+		if (i + 3 >= PROGRAM_LENGTH)
 			kind = SIM_INDIRECT;
-		slot->insn = (struct sim_insn){ address, 4, kind };
-		if (bench->trace->isa == ISA_X86_64)
-			slot->insn.size = x86_sizes[kind];
-		slot->target = kind == SIM_CONDITIONAL ? (i + 2 + below(SLOTS - 1)) % SLOTS
-						       : (i + 2) % SLOTS;
-		address += slot->insn.size;
+		entry->insn = (struct sim_insn){ address, 4, kind };
+		if (fixture->trace->isa == ISA_X86_64)
+			entry->insn.size = x86_sizes[kind];
+		entry->target = kind == SIM_CONDITIONAL
+					? (i + 2 + below(PROGRAM_LENGTH - 1)) % PROGRAM_LENGTH
+					: (i + 2) % PROGRAM_LENGTH;
+		address += entry->insn.size;
 	}
-	for (size_t i = 0; i < SLOTS; i++)
-		encode(bench, &bench->slots[i]);
-	assert_ok(image_add_memory(bench->trace->image, "program", bench->code.items,
-				   bench->code.count, &module));
-	assert_ok(image_map(bench->trace->image, module, BASE, 0, &mapping));
-	assert_ok(space_insert(&bench->trace->space,
+	for (size_t i = 0; i < PROGRAM_LENGTH; i++)
+		encode(fixture, &fixture->program[i]);
+	assert_ok(image_add_memory(fixture->trace->image, "program", fixture->code.items,
+				   fixture->code.count, &module));
+	assert_ok(image_map(fixture->trace->image, module, BASE, 0, &mapping));
+	assert_ok(space_insert(&fixture->trace->space,
 			       (struct space_range){ BASE, address, mapping, true }));
 }
 
-void bench_open_session(struct bench *bench, const struct hardware *hardware)
+void fixture_open_session(struct fixture *fixture, const struct hardware *hardware)
 {
 	sim_machine = (struct sim_machine){ true, true, true, hardware->sink };
-	assert_ok(image_add_generated(bench->trace->image, NULL, &bench->unknown));
-	assert_ok(pmu_session_init(&bench->session, hardware->pmu, bench->trace, &bench->settings));
+	assert_ok(image_add_generated(fixture->trace->image, NULL, &fixture->unknown));
+	assert_ok(pmu_session_init(&fixture->session, hardware->pmu, fixture->trace,
+				   &fixture->settings));
 }
 
-void bench_init(struct bench *bench, const struct hardware *hardware, unsigned seed)
+void fixture_init(struct fixture *fixture, const struct hardware *hardware, unsigned seed)
 {
 	srandom(seed);
-	*bench = (struct bench){ .ring_size = LARGE_RING, .lag = 1 };
-	assert_ok(trace_create(hardware->isa, NULL, &bench->trace));
-	make_program(bench);
-	bench_open_session(bench, hardware);
+	*fixture = (struct fixture){ .ring_size = LARGE_RING, .lag = 1 };
+	assert_ok(trace_create(hardware->isa, NULL, &fixture->trace));
+	make_program(fixture);
+	fixture_open_session(fixture, hardware);
 }
 
-void bench_deinit(struct bench *bench)
+void fixture_deinit(struct fixture *fixture)
 {
-	pmu_session_deinit(&bench->session);
-	trace_destroy(bench->trace);
-	vector_deinit(&bench->code);
+	pmu_session_deinit(&fixture->session);
+	trace_destroy(fixture->trace);
+	vector_deinit(&fixture->code);
 }
 
-void runner_init(struct runner *runner, struct bench *bench, pid_t tid)
+void runner_init(struct runner *runner, struct fixture *fixture, pid_t tid)
 {
 	struct trace_thread *thread;
 
-	*runner = (struct runner){ .bench = bench, .tid = tid };
-	assert_ok(trace_add_thread(bench->trace, 0, TID, tid, &thread));
-	assert_ok(journal_init(&runner->journal, &bench->session, thread, bench->unknown));
+	*runner = (struct runner){ .fixture = fixture, .tid = tid };
+	assert_ok(trace_add_thread(fixture->trace, 0, TID, tid, &thread));
+	assert_ok(raw_trace_init(&runner->raw, &fixture->session, thread, fixture->unknown));
 }
 
 void runner_deinit(struct runner *runner)
 {
 	ring_deinit(&runner->ring);
-	journal_deinit(&runner->journal);
+	raw_trace_deinit(&runner->raw);
 	vector_deinit(&runner->truth);
 }
 
 static uint64_t pc_of(const struct runner *runner)
 {
-	return runner->bench->slots[runner->at].insn.address;
+	return runner->fixture->program[runner->at].insn.address;
 }
 
-static const struct slot *advance(struct runner *runner)
+static const struct program_insn *advance(struct runner *runner)
 {
-	const struct bench *bench = runner->bench;
-	const struct slot *slot = &bench->slots[runner->at];
-	enum sim_kind kind = slot->insn.kind;
+	const struct fixture *fixture = runner->fixture;
+	const struct program_insn *entry = &fixture->program[runner->at];
+	enum sim_kind kind = entry->insn.kind;
 
-	assert_ok(vector_push(&runner->truth, slot->insn.address));
-	if (kind == SIM_INDIRECT && !bench->is_steady)
-		runner->at = below(SLOTS);
+	assert_ok(vector_push(&runner->truth, entry->insn.address));
+	if (kind == SIM_INDIRECT && !fixture->is_steady)
+		runner->at = below(PROGRAM_LENGTH);
 	else if (kind == SIM_INDIRECT || kind == SIM_DIRECT ||
-		 (kind == SIM_CONDITIONAL && !bench->is_steady && chance(2)))
-		runner->at = slot->target;
+		 (kind == SIM_CONDITIONAL && !fixture->is_steady && chance(2)))
+		runner->at = entry->target;
 	else
 		runner->at++;
-	return slot;
+	return entry;
 }
 
 void runner_step(struct runner *runner)
 {
 	const struct sim_insn *insn = &advance(runner)->insn;
-	struct trace *trace = runner->bench->trace;
+	struct trace *trace = runner->fixture->trace;
 	struct run run = {
 		.address = insn->address,
-		.code = runner->bench->code.items + (insn->address - BASE),
+		.code = runner->fixture->code.items + (insn->address - BASE),
 		.sizes = &insn->size,
 		.count = 1,
 		.mapping = space_mapping_at(&trace->space, insn->address),
 		.isa = trace->isa,
 	};
 
-	assert_ok(journal_add_run(&runner->journal, &run));
+	assert_ok(raw_trace_add_run(&runner->raw, &run));
 }
 
-void runner_let_go(struct runner *runner)
+void runner_resume(struct runner *runner)
 {
-	struct bench *bench = runner->bench;
+	struct fixture *fixture = runner->fixture;
 	struct ring *ring = &runner->ring;
 
-	if (!ring->bytes || ring->is_spent || ring->overwrites == bench->drains) {
+	if (!ring->bytes || ring->is_spent || ring->overwrites == fixture->drains) {
 		ring_deinit(ring);
-		assert_ok(ring_init(ring, &bench->session, runner->tid, bench->ring_size,
-				    !bench->drains));
+		assert_ok(ring_init(ring, &fixture->session, runner->tid, fixture->ring_size,
+				    !fixture->drains));
 	}
-	runner->journal.limit = bench->drains ? 0 : ring->size;
-	assert_ok(journal_begin(&runner->journal, pc_of(runner), &bench->trace->space));
+	runner->raw.limit = fixture->drains ? 0 : ring->size;
+	assert_ok(raw_trace_begin(&runner->raw, pc_of(runner), &fixture->trace->space));
 	ring_start(ring);
 }
 
-void runner_go_on(struct runner *runner, size_t count)
+void runner_execute(struct runner *runner, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
-		const struct slot *slot = advance(runner);
+		const struct program_insn *entry = advance(runner);
 
-		sim_execute(runner->tid, &slot->insn, pc_of(runner));
-		if (chance(runner->bench->slice)) {
+		sim_execute(runner->tid, &entry->insn, pc_of(runner));
+		if (chance(runner->fixture->slice)) {
 			sim_interrupt(runner->tid, pc_of(runner));
 			sim_schedule_out(runner->tid, below(SIM_CPUS));
 		}
-		if (chance(runner->bench->lag))
-			assert_ok(ring_serve(&runner->ring, &runner->journal));
+		if (chance(runner->fixture->lag))
+			assert_ok(ring_serve(&runner->ring, &runner->raw));
 	}
 }
 
@@ -234,14 +236,14 @@ void runner_go_on(struct runner *runner, size_t count)
 void runner_stop(struct runner *runner)
 {
 	sim_interrupt(runner->tid, pc_of(runner));
-	assert_ok(ring_finish(&runner->ring, &runner->journal));
-	assert_ok(journal_end(&runner->journal, END_AT_PC, pc_of(runner)));
+	assert_ok(ring_finish(&runner->ring, &runner->raw));
+	assert_ok(raw_trace_end(&runner->raw, END_AT_PC, pc_of(runner)));
 }
 
 void runner_run(struct runner *runner, size_t count)
 {
-	runner_let_go(runner);
-	runner_go_on(runner, count);
+	runner_resume(runner);
+	runner_execute(runner, count);
 	runner_stop(runner);
 }
 
@@ -272,13 +274,13 @@ u64_vector list_history(struct history *history)
 
 u64_vector runner_read(struct runner *runner)
 {
-	struct history *history = runner->journal.thread->history;
+	struct history *history = runner->raw.thread->history;
 
-	if (journal_take_overflow(&runner->journal)) {
+	if (raw_trace_take_overflow(&runner->raw)) {
 		history_restart(history);
 		runner->restarts++;
 	}
-	assert_ok(journal_decode(&runner->journal));
+	assert_ok(raw_trace_decode(&runner->raw));
 	return list_history(history);
 }
 
