@@ -1,10 +1,12 @@
 libreplay_la_SOURCES += \
+	replay/base/clock.h \
 	replay/base/error.c \
 	replay/base/error.h \
 	replay/base/file.c \
 	replay/base/file.h \
 	replay/base/hash_map.c \
 	replay/base/hash_map.h \
+	replay/base/log.h \
 	replay/base/new_file.c \
 	replay/base/new_file.h \
 	replay/base/observer.c \

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "replay/base/util.h"
+#include "src/cli/logging.h"
 #include "src/cli/subcommands/subcommand.h"
 
 static const struct subcommand *const subcommands[] = {
@@ -77,7 +78,8 @@ int main(int argc, char **argv)
 
 	output_init(&output, stdout);
 
-	int status = run(argc, argv, &output);
+	struct bkt_error *error = logging_init();
+	int status = error ? subcommand_finish(&output, error) : run(argc, argv, &output);
 	if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS)
 		status = subcommand_finish(
 			&output, error_system(output.errnum ?: errno, "cannot write the output"));

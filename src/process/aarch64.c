@@ -34,7 +34,7 @@ struct debug_registers {
 		uint64_t address;
 		uint32_t control;
 		uint32_t padding;
-	} slots[MAX_DEBUG_SLOTS];
+	} fields[MAX_DEBUG_SLOTS];
 };
 
 struct encoding {
@@ -235,7 +235,7 @@ static bool get_slots(struct task *task, unsigned note_type, struct debug_regist
 }
 
 /* Fills the first COUNT slots and turns off the rest. False with errno set. */
-static bool set_slots(struct task *task, unsigned note_type, const struct debug_slot *slots,
+static bool set_slots(struct task *task, unsigned note_type, const struct debug_slot *fields,
 		      size_t count)
 {
 	struct debug_registers registers;
@@ -248,13 +248,13 @@ static bool set_slots(struct task *task, unsigned note_type, const struct debug_
 	}
 
 	/* A slot is checked when its address is written, against the size that it had before. */
-	size_t size = offsetof(struct debug_registers, slots[slot_count(&registers)]);
-	memset(registers.slots, 0, sizeof(registers.slots));
+	size_t size = offsetof(struct debug_registers, fields[slot_count(&registers)]);
+	memset(registers.fields, 0, sizeof(registers.fields));
 	if (!transfer(task, PTRACE_SETREGSET, note_type, &registers, size))
 		return false;
 	if (!count)
 		return true;
-	memcpy(registers.slots, slots, count * sizeof(*slots));
+	memcpy(registers.fields, fields, count * sizeof(*fields));
 	return transfer(task, PTRACE_SETREGSET, note_type, &registers, size);
 }
 
@@ -265,18 +265,18 @@ static uint32_t byte_selection(uint64_t offset, uint64_t size)
 
 bool host_set_stops(struct task *task, const uint64_t *addresses, size_t count)
 {
-	struct debug_slot slots[MAX_DEBUG_SLOTS];
+	struct debug_slot fields[MAX_DEBUG_SLOTS];
 
-	if (count > ARRAY_SIZE(slots))
+	if (count > ARRAY_SIZE(fields))
 		return false;
 	for (size_t i = 0; i < count; i++)
-		slots[i] = (struct debug_slot){ addresses[i], byte_selection(0, INSN_SIZE) |
-								      CONTROL_ENABLE_FOR_USER };
-	return set_slots(task, NT_ARM_HW_BREAK, slots, count);
+		fields[i] = (struct debug_slot){ addresses[i], byte_selection(0, INSN_SIZE) |
+								       CONTROL_ENABLE_FOR_USER };
+	return set_slots(task, NT_ARM_HW_BREAK, fields, count);
 }
 
 static struct bkt_error *slots_for(const struct watchpoint *watches, size_t count,
-				   struct debug_slot *slots, size_t *used)
+				   struct debug_slot *fields, size_t *used)
 {
 	for (size_t i = 0; i < count; i++) {
 		uint32_t kind = watches[i].kind == WATCH_WRITE ? CONTROL_STORE : CONTROL_ACCESS;
@@ -289,7 +289,7 @@ static struct bkt_error *slots_for(const struct watchpoint *watches, size_t coun
 				return error_new(BKT_ERROR_UNSUPPORTED,
 						 "the processor can watch only %d aligned words",
 						 MAX_WATCHPOINTS);
-			slots[(*used)++] = (struct debug_slot){
+			fields[(*used)++] = (struct debug_slot){
 				.address = watches[i].address + done - offset,
 				.control = byte_selection(offset, size) | kind |
 					   CONTROL_ENABLE_FOR_USER,
@@ -303,11 +303,11 @@ static struct bkt_error *slots_for(const struct watchpoint *watches, size_t coun
 struct bkt_error *host_set_watchpoints(struct task *task, const struct watchpoint *watches,
 				       size_t count)
 {
-	struct debug_slot slots[MAX_WATCHPOINTS];
+	struct debug_slot fields[MAX_WATCHPOINTS];
 	size_t used = 0;
 
-	TRY(slots_for(watches, count, slots, &used));
-	if (task && !set_slots(task, NT_ARM_HW_WATCH, slots, used))
+	TRY(slots_for(watches, count, fields, &used));
+	if (task && !set_slots(task, NT_ARM_HW_WATCH, fields, used))
 		return error_system(errno, "cannot set a hardware watchpoint");
 	return NULL;
 }
@@ -333,7 +333,7 @@ bool host_watchpoint_hit(struct task *task, const siginfo_t *info, uint64_t *ret
 		return false;
 	*ret = access;
 	for (size_t i = 0; i < slot_count(&registers); i++) {
-		const struct debug_slot *slot = &registers.slots[i];
+		const struct debug_slot *slot = &registers.fields[i];
 		uint64_t end = align_down(slot->address, WATCHED_WORD_SIZE) + WATCHED_WORD_SIZE;
 
 		if (slot->address && end > access && slot->address < nearest)

@@ -85,7 +85,7 @@ struct bkt_error *inject_syscall(struct task *task, const struct syscall *call, 
 	task_set_signal_mask(task, UINT64_MAX);
 	host_prepare_syscall(task, task->process->syscall_address, call);
 	bool done = run_until(task, PTRACE_SYSCALL, STOP_SYSCALL_EXIT, &put_off);
-	long returned = done ? host_syscall_result(task) : -(task->doomed ? ESRCH : EPERM);
+	long returned = done ? host_syscall_result(task) : -(task->was_killed ? ESRCH : EPERM);
 
 	/* The kernel restarts a call only on its way out of signal handling: go back in there. */
 	if (done && will_restart) {

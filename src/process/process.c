@@ -136,7 +136,7 @@ static void read_siginfo(struct task *task, siginfo_t *ret)
 {
 	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, ret) < 0 ||
 	    (ret->si_signo == SIGTRAP && ret->si_code == EXIT_STOP_CODE))
-		task->doomed = true;
+		task->was_killed = true;
 }
 
 static enum stop_kind decode_event(struct task *task, int event, int signal)
@@ -162,7 +162,7 @@ static enum stop_kind decode_event(struct task *task, int event, int signal)
 		return STOP_VFORK_DONE;
 	default:
 		task->ending = false;
-		task->doomed = false;
+		task->was_killed = false;
 		task->guard = (struct step_guard){ 0 };
 		return STOP_EXEC;
 	}
@@ -225,25 +225,25 @@ bool task_await(struct task *task)
 	int status;
 
 	if (!waiter_take_tid(task->tid, &status)) {
-		task->doomed = true;
+		task->was_killed = true;
 		return false;
 	}
 	if (!WIFSTOPPED(status) || wait_event(status) == PTRACE_EVENT_EXIT ||
 	    wait_event(status) == PTRACE_EVENT_EXEC) {
 		/* Its end, or the thread that has taken its id, is for the main loop to see. */
 		waiter_put_back((struct wait_status){ task->tid, status });
-		task->doomed = true;
+		task->was_killed = true;
 		return false;
 	}
 	task->stop = decode_status(task, status);
-	return !task->doomed;
+	return !task->was_killed;
 }
 
 bool task_is_dying(struct task *task)
 {
 	task_registers(task);
-	task->doomed |= !task->registers_read && errno == ESRCH;
-	return task->doomed;
+	task->was_killed |= !task->registers_read && errno == ESRCH;
+	return task->was_killed;
 }
 
 size_t process_read(const struct process *process, uint64_t address, void *buffer, size_t size)
@@ -321,7 +321,7 @@ struct bkt_error *task_set_regset(struct task *task, unsigned note_type, const v
 
 void task_continue(struct task *task, int request, int signal)
 {
-	if (!task->doomed || task->stop == STOP_EXITING) {
+	if (!task->was_killed || task->stop == STOP_EXITING) {
 		error_free(task_flush_registers(task));
 		ptrace(request, task->tid, 0, (uintptr_t)signal);
 	}
@@ -329,7 +329,7 @@ void task_continue(struct task *task, int request, int signal)
 		task->in_syscall = false;
 	if (task->stop == STOP_EXITING) {
 		task->ending = true;
-		task->doomed = false;
+		task->was_killed = false;
 	}
 	task->stop = STOP_NONE;
 }

@@ -49,7 +49,7 @@ struct task {
 	pid_t other_tid;   /* The child; for STOP_EXEC, the task's former id. */
 	int exit_status;   /* As from wait(), for STOP_EXITING and STOP_GONE. */
 	bool in_syscall;
-	bool doomed;              /* It ended while we worked on it, and has yet to report that. */
+	bool was_killed;          /* It ended while we worked on it, and has yet to report that. */
 	bool ending;              /* Resumed from STOP_EXITING. */
 	uint64_t restart_address; /* Of a call to be repeated, where no register shows that. */
 	struct step_guard guard;

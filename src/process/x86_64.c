@@ -112,13 +112,13 @@ long host_syscall_result(struct task *task)
 void host_prepare_syscall(struct task *task, uint64_t address, const struct syscall *call)
 {
 	struct user_regs_struct *regs = task_edit_registers(task);
-	unsigned long long *slots[] = { &regs->rdi, &regs->rsi, &regs->rdx,
-					&regs->r10, &regs->r8,  &regs->r9 };
+	unsigned long long *fields[] = { &regs->rdi, &regs->rsi, &regs->rdx,
+					 &regs->r10, &regs->r8,  &regs->r9 };
 
 	regs->rip = address;
 	regs->rax = call->number;
-	for (size_t i = 0; i < ARRAY_SIZE(slots); i++)
-		*slots[i] = call->args[i];
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		*fields[i] = call->args[i];
 	host_cancel_restart(task);
 }
 

@@ -7,7 +7,7 @@ enum {
 	BATCH_WORDS = 4096,
 };
 
-uint64_t tape_round_size(uint64_t wanted)
+uint64_t software_ring_round_size(uint64_t wanted)
 {
 	uint64_t size = MIN_RING_SIZE;
 
@@ -16,107 +16,107 @@ uint64_t tape_round_size(uint64_t wanted)
 	return size;
 }
 
-static struct bkt_error *decode(struct tape *tape, const uint32_t *words, size_t count,
+static struct bkt_error *decode(struct software_ring *ring, const uint32_t *words, size_t count,
 				u32_vector *ids)
 {
-	if (tape->decode)
-		return tape->decode(tape->thread->source, words, count, ids);
+	if (ring->decode)
+		return ring->decode(ring->thread->source, words, count, ids);
 
 	TRY(vector_reserve(ids, count));
 	for (size_t i = 0; i < count; i++)
-		ids->items[ids->count++] = words[i] & ~TAPE_RUN;
+		ids->items[ids->count++] = words[i] & ~RING_RUN;
 	return NULL;
 }
 
-static struct bkt_error *read_ring(struct tape *tape)
+static struct bkt_error *read_ring(struct software_ring *ring)
 {
 	AUTO_VECTOR u32_vector ids = { 0 };
 
-	if (tape->head - tape->tail > tape->kept) {
-		tape->tail = tape->head - tape->kept;
-		source_restart_history(tape->thread);
+	if (ring->head - ring->tail > ring->kept) {
+		ring->tail = ring->head - ring->kept;
+		source_restart_history(ring->thread);
 	}
-	while (tape->tail < tape->head) {
-		size_t index = tape->tail & (tape->size - 1);
-		size_t count = MIN(tape->head - tape->tail, MIN(tape->size - index, BATCH_WORDS));
+	while (ring->tail < ring->head) {
+		size_t index = ring->tail & (ring->size - 1);
+		size_t count = MIN(ring->head - ring->tail, MIN(ring->size - index, BATCH_WORDS));
 
 		ids.count = 0;
-		TRY(decode(tape, tape->words + index, count, &ids));
-		TRY(history_append(tape->thread->record->history, ids.items, ids.count));
-		tape->tail += count;
+		TRY(decode(ring, ring->words + index, count, &ids));
+		TRY(history_append(ring->thread->record->history, ids.items, ids.count));
+		ring->tail += count;
 	}
 	return NULL;
 }
 
-static struct bkt_error *add_id(struct tape *tape, run_id id)
+static struct bkt_error *add_id(struct software_ring *ring, run_id id)
 {
-	if (tape->head - tape->tail >= tape->kept && source_must_keep_all(tape->thread->source))
-		TRY(read_ring(tape));
-	tape->words[tape->head++ & (tape->size - 1)] = id | TAPE_RUN;
+	if (ring->head - ring->tail >= ring->kept && source_must_keep_all(ring->thread->source))
+		TRY(read_ring(ring));
+	ring->words[ring->head++ & (ring->size - 1)] = id | RING_RUN;
 	return NULL;
 }
 
-static struct bkt_error *write_run(struct tape *tape, const struct run *run)
+static struct bkt_error *write_run(struct software_ring *ring, const struct run *run)
 {
 	AUTO_VECTOR u32_vector ids = { 0 };
 
-	TRY(run_table_add_run(tape->thread->source->trace->runs, run, &ids));
+	TRY(run_table_add_run(ring->thread->source->trace->runs, run, &ids));
 	vector_for_each(id, &ids)
-		TRY(add_id(tape, *id));
+		TRY(add_id(ring, *id));
 	return NULL;
 }
 
-struct bkt_error *tape_flush(struct tape *tape)
+struct bkt_error *software_ring_flush(struct software_ring *ring)
 {
-	struct run run = tape->pending;
+	struct run run = ring->pending;
 
 	if (!run.count)
 		return NULL;
-	run.code = tape->pending_code;
-	run.sizes = tape->pending_sizes;
-	tape->pending.count = 0;
-	return write_run(tape, &run);
+	run.code = ring->pending_code;
+	run.sizes = ring->pending_sizes;
+	ring->pending.count = 0;
+	return write_run(ring, &run);
 }
 
-static bool continues_pending(const struct tape *tape, const struct run *insn)
+static bool continues_pending(const struct software_ring *ring, const struct run *insn)
 {
-	const struct run *run = &tape->pending;
+	const struct run *run = &ring->pending;
 
-	return run->count < TAPE_PENDING_INSNS &&
+	return run->count < RING_PENDING_INSNS &&
 	       (run->last == INSN_PLAIN || run->last == INSN_CONDITIONAL) &&
-	       insn->address == run->address + tape->pending_size &&
+	       insn->address == run->address + ring->pending_size &&
 	       insn->mapping == run->mapping && insn->isa == run->isa;
 }
 
-struct bkt_error *tape_add_insn(struct tape *tape, const struct run *insn)
+struct bkt_error *software_ring_add_insn(struct software_ring *ring, const struct run *insn)
 {
-	struct run *run = &tape->pending;
+	struct run *run = &ring->pending;
 
-	if (!continues_pending(tape, insn))
-		TRY(tape_flush(tape));
+	if (!continues_pending(ring, insn))
+		TRY(software_ring_flush(ring));
 	if (!run->count) {
 		*run = *insn;
 		run->count = 0;
-		tape->pending_size = 0;
+		ring->pending_size = 0;
 	}
-	memcpy(tape->pending_code + tape->pending_size, insn->code, insn->sizes[0]);
-	tape->pending_size += insn->sizes[0];
-	tape->pending_sizes[run->count++] = insn->sizes[0];
+	memcpy(ring->pending_code + ring->pending_size, insn->code, insn->sizes[0]);
+	ring->pending_size += insn->sizes[0];
+	ring->pending_sizes[run->count++] = insn->sizes[0];
 	run->last = insn->last;
 	return NULL;
 }
 
-struct bkt_error *tape_add_mark(struct tape *tape, const struct mark *mark)
+struct bkt_error *software_ring_add_mark(struct software_ring *ring, const struct mark *mark)
 {
 	run_id id;
 
-	TRY(tape_flush(tape));
-	TRY(run_table_add_mark(tape->thread->source->trace->runs, mark, &id));
-	return add_id(tape, id);
+	TRY(software_ring_flush(ring));
+	TRY(run_table_add_mark(ring->thread->source->trace->runs, mark, &id));
+	return add_id(ring, id);
 }
 
-struct bkt_error *tape_read(struct tape *tape)
+struct bkt_error *software_ring_read(struct software_ring *ring)
 {
-	TRY(tape_flush(tape));
-	return read_ring(tape);
+	TRY(software_ring_flush(ring));
+	return read_ring(ring);
 }

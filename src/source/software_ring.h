@@ -1,25 +1,25 @@
 /*
  * The cyclic buffer of the sources that we feed ourselves: a ring of 32-bit words. A word is a run
- * id with TAPE_RUN set, or else a number that only the source that wrote it can explain.
+ * id with RING_RUN set, or else a number that only the source that wrote it can explain.
  */
 #ifndef BACKTRAIL_SOURCE_SOFTWARE_RING_H
 #define BACKTRAIL_SOURCE_SOFTWARE_RING_H
 
 #include "src/source/source.h"
 
-#define TAPE_RUN RUN_ID_LIMIT
+#define RING_RUN RUN_ID_LIMIT
 
 enum {
-	TAPE_PENDING_INSNS = 64
+	RING_PENDING_INSNS = 64
 };
 
 /* Appends the run ids for COUNT WORDS to IDS. */
-typedef struct bkt_error *tape_decoder(struct source *source, const uint32_t *words, size_t count,
-				       u32_vector *ids);
+typedef struct bkt_error *software_ring_decoder(struct source *source, const uint32_t *words,
+						size_t count, u32_vector *ids);
 
-struct tape {
+struct software_ring {
 	struct source_thread *thread;
-	tape_decoder *decode; /* NULL if all words are run ids. */
+	software_ring_decoder *decode; /* NULL if all words are run ids. */
 	uint32_t *words;
 	size_t size; /* In words, a power of two. */
 	size_t kept; /* At most SIZE. With more words unread than this, the ring has overflowed. */
@@ -29,20 +29,22 @@ struct tape {
 	/* Stepped instructions that have not yet come to a branch. */
 	struct run pending;
 	size_t pending_size;
-	uint8_t pending_code[TAPE_PENDING_INSNS * MAX_INSN_SIZE];
-	uint8_t pending_sizes[TAPE_PENDING_INSNS];
+	uint8_t pending_code[RING_PENDING_INSNS * MAX_INSN_SIZE];
+	uint8_t pending_sizes[RING_PENDING_INSNS];
 };
 
 /* The ring size in bytes that a setting of WANTED gives. */
-uint64_t tape_round_size(uint64_t wanted);
+uint64_t software_ring_round_size(uint64_t wanted);
 
-MUST_CHECK struct bkt_error *tape_add_insn(struct tape *tape, const struct run *insn);
-MUST_CHECK struct bkt_error *tape_add_mark(struct tape *tape, const struct mark *mark);
+MUST_CHECK struct bkt_error *software_ring_add_insn(struct software_ring *ring,
+						    const struct run *insn);
+MUST_CHECK struct bkt_error *software_ring_add_mark(struct software_ring *ring,
+						    const struct mark *mark);
 
 /* Writes the pending instructions to the ring, before someone else writes to it. */
-MUST_CHECK struct bkt_error *tape_flush(struct tape *tape);
+MUST_CHECK struct bkt_error *software_ring_flush(struct software_ring *ring);
 
 /* Brings the history up to the head. */
-MUST_CHECK struct bkt_error *tape_read(struct tape *tape);
+MUST_CHECK struct bkt_error *software_ring_read(struct software_ring *ring);
 
 #endif

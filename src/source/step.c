@@ -3,34 +3,34 @@
 
 struct step_thread {
 	struct source_thread base;
-	struct tape tape;
+	struct software_ring ring;
 };
 
-static struct tape *tape_of(struct source_thread *thread)
+static struct software_ring *ring_of(struct source_thread *thread)
 {
-	return &((struct step_thread *)thread)->tape;
+	return &((struct step_thread *)thread)->ring;
 }
 
 static struct bkt_error *step_open(struct source *source, struct task *task)
 {
-	source->buffer_size = tape_round_size(source->buffer_size);
+	source->buffer_size = software_ring_round_size(source->buffer_size);
 	return NULL;
 }
 
 static struct bkt_error *step_add_thread(struct source_thread *thread)
 {
-	struct tape *tape = tape_of(thread);
+	struct software_ring *ring = ring_of(thread);
 
-	tape->thread = thread;
-	tape->size = thread->source->buffer_size / sizeof(*tape->words);
-	tape->kept = tape->size;
-	tape->words = malloc(thread->source->buffer_size);
-	return tape->words ? NULL : error_no_memory();
+	ring->thread = thread;
+	ring->size = thread->source->buffer_size / sizeof(*ring->words);
+	ring->kept = ring->size;
+	ring->words = malloc(thread->source->buffer_size);
+	return ring->words ? NULL : error_no_memory();
 }
 
 static void step_remove_thread(struct source_thread *thread)
 {
-	free(tape_of(thread)->words);
+	free(ring_of(thread)->words);
 }
 
 static struct bkt_error *step_plan(struct source_thread *thread, uint64_t budget,
@@ -42,17 +42,17 @@ static struct bkt_error *step_plan(struct source_thread *thread, uint64_t budget
 
 static struct bkt_error *step_stepped(struct source_thread *thread, const struct run *insn)
 {
-	return tape_add_insn(tape_of(thread), insn);
+	return software_ring_add_insn(ring_of(thread), insn);
 }
 
 static struct bkt_error *step_mark(struct source_thread *thread, const struct mark *mark)
 {
-	return tape_add_mark(tape_of(thread), mark);
+	return software_ring_add_mark(ring_of(thread), mark);
 }
 
 static struct bkt_error *step_read(struct source_thread *thread)
 {
-	return tape_read(tape_of(thread));
+	return software_ring_read(ring_of(thread));
 }
 
 /* The target looks at the PC before each step, so there is nothing to arrange. */

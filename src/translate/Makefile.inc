@@ -26,7 +26,7 @@ libprogram_a_SOURCES += \
 	src/translate/runtime.S \
 	src/translate/runtime.h \
 	src/translate/codegen/scan.c \
-	src/translate/server.c \
+	src/translate/dispatch.c \
 	src/translate/x86/shapes.c \
 	src/translate/x86/shapes.h \
 	src/translate/thread_context.c \

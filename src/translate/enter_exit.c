@@ -22,53 +22,53 @@ enum progress {
 
 struct recovery {
 	struct cache *cache;
-	struct slot *slot;
-	struct context *context;
+	struct thread_context *context;
+	struct local_state *local;
 	struct user_regs_struct *regs;
-	struct departure *departure;
+	struct exit_state *state;
 	uint64_t pointer;
 	bool newest_is_final;
 };
 
-void passage_enter(struct slot *slot, const struct block *block, uint64_t head)
+void cache_enter(struct thread_context *context, const struct block *block, uint64_t head)
 {
-	struct user_regs_struct *regs = task_edit_registers(slot->task);
+	struct user_regs_struct *regs = task_edit_registers(context->task);
 
-	slot->own_gs_base = regs->gs_base;
-	slot->context->r11 = regs->r11;
-	slot->complete = head;
-	slot->running = true;
-	regs->r11 = slot_prepare(slot, head);
-	regs->gs_base = slot->address;
+	context->own_gs_base = regs->gs_base;
+	context->local->r11 = regs->r11;
+	context->complete = head;
+	context->running = true;
+	regs->r11 = context_prepare(context, head);
+	regs->gs_base = context->address;
 	regs->rip = block_entry(block);
 }
 
-static unsigned long long *register_slot(struct user_regs_struct *regs, enum x86_register reg)
+static unsigned long long *register_field(struct user_regs_struct *regs, enum x86_register reg)
 {
-	unsigned long long *const slots[] = {
+	unsigned long long *const fields[] = {
 		&regs->rax, &regs->rcx, &regs->rdx, &regs->rbx, &regs->rsp, &regs->rbp,
 		&regs->rsi, &regs->rdi, &regs->r8,  &regs->r9,  &regs->r10, &regs->r11,
 		&regs->r12, &regs->r13, &regs->r14, &regs->r15,
 	};
 
-	return slots[reg];
+	return fields[reg];
 }
 
 static void restore_flags(struct recovery *work)
 {
-	uint32_t saved = work->context->flags;
+	uint32_t saved = work->local->flags;
 
 	work->regs->eflags &= ~(uint64_t)(LAHF_FLAGS | OVERFLOW_FLAG);
 	work->regs->eflags |= (saved >> LAHF_SHIFT & LAHF_FLAGS) | (saved & 1 ? OVERFLOW_FLAG : 0);
 }
 
-static const struct point *point_at(const struct block *block, uint32_t offset)
+static const struct state_map_entry *state_at(const struct block *block, uint32_t offset)
 {
-	size_t index = block->point_count - 1;
+	size_t index = block->state_count - 1;
 
-	while (index && block->start + block->points[index].offset > offset)
+	while (index && block->start + block->state_map[index].offset > offset)
 		index--;
-	return &block->points[index];
+	return &block->state_map[index];
 }
 
 static bool has_memory_fault(const struct task *task)
@@ -83,33 +83,33 @@ static bool has_memory_fault(const struct task *task)
 static enum progress leave_block(struct recovery *work, const struct block *block, uint32_t offset,
 				 bool can_step)
 {
-	const struct point *point = point_at(block, offset);
+	const struct state_map_entry *entry = state_at(block, offset);
 	struct user_regs_struct *regs = work->regs;
-	struct context *context = work->context;
+	struct local_state *local = work->local;
 
-	if ((point->state & POINT_UNSTABLE) && can_step)
+	if ((entry->state & STATE_UNSTABLE) && can_step)
 		return PROGRESS_NEEDS_STEP;
 
-	work->pointer = point->state & POINT_POINTER_SPILLED ? context->pointer : regs->r11;
-	work->newest_is_final = !(point->state & POINT_ENTERED);
-	work->departure->block = block;
-	work->departure->done = point->done;
-	regs->rip = block_insn_address(block, point->done);
-	if (point->state & POINT_TARGET_IN_RCX)
+	work->pointer = entry->state & STATE_POINTER_SPILLED ? local->pointer : regs->r11;
+	work->newest_is_final = !(entry->state & STATE_ENTERED);
+	work->state->block = block;
+	work->state->done = entry->done;
+	regs->rip = block_insn_address(block, entry->done);
+	if (entry->state & STATE_TARGET_IN_RCX)
 		regs->rip = regs->rcx;
-	if (point->state & POINT_TARGET_SAVED)
-		regs->rip = context->target;
-	if (!(point->state & POINT_R11_LIVE))
-		regs->r11 = context->r11;
-	if (point->spilled != NO_REGISTER)
-		*register_slot(regs, point->spilled) = context->spill;
-	if (point->state & POINT_FLAGS_SPILLED) {
+	if (entry->state & STATE_TARGET_SAVED)
+		regs->rip = local->target;
+	if (!(entry->state & STATE_R11_LIVE))
+		regs->r11 = local->r11;
+	if (entry->spilled != NO_REGISTER)
+		*register_field(regs, entry->spilled) = local->spill;
+	if (entry->state & STATE_FLAGS_SPILLED) {
 		restore_flags(work);
 		/* The block was comparing its source, which may be fit to run and not to read. */
-		work->departure->caused_fault = has_memory_fault(work->slot->task);
-		work->departure->must_step |= work->departure->caused_fault;
+		work->state->caused_fault = has_memory_fault(work->context->task);
+		work->state->must_step |= work->state->caused_fault;
 	}
-	if (point->state & POINT_AFTER_SYSCALL)
+	if (entry->state & STATE_AFTER_SYSCALL)
 		regs->rcx = regs->rip;
 	return PROGRESS_NATIVE;
 }
@@ -118,41 +118,42 @@ static enum progress leave_block(struct recovery *work, const struct block *bloc
 static enum progress leave_runtime(struct recovery *work, uint32_t offset)
 {
 	struct user_regs_struct *regs = work->regs;
-	struct context *context = work->context;
+	struct local_state *local = work->local;
 
-	host_cancel_restart(work->slot->task);
+	host_cancel_restart(work->context->task);
 	restore_flags(work);
-	regs->rax = context->rax;
-	regs->rcx = context->rcx;
-	regs->rdx = context->rdx;
-	regs->rsi = context->rsi;
-	regs->rdi = context->rdi;
-	regs->r10 = context->r10;
-	regs->r11 = context->pointer;
-	context->laps += offset == runtime_layout.count_lap;
-	if (context->errand == ERRAND_RING) {
-		regs->rip = context->resume;
+	regs->rax = local->rax;
+	regs->rcx = local->rcx;
+	regs->rdx = local->rdx;
+	regs->rsi = local->rsi;
+	regs->rdi = local->rdi;
+	regs->r10 = local->r10;
+	regs->r11 = local->pointer;
+	local->laps += offset == runtime_layout.count_lap;
+	if (local->reason == REASON_RING) {
+		regs->rip = local->resume;
 		return PROGRESS_MOVED;
 	}
 
-	const struct exit *exit = cache_exit(work->cache, slot_word_at(work->slot, regs->r11));
-	if (context->errand != ERRAND_INDIRECT && !exit)
+	const struct exit *exit =
+		cache_exit(work->cache, context_word_at(work->context, regs->r11));
+	if (local->reason != REASON_INDIRECT && !exit)
 		return PROGRESS_NONE;
-	if (context->errand == ERRAND_SYSCALL) {
+	if (local->reason == REASON_SYSCALL) {
 		regs->rip = exit->block->arena->address + exit->syscall;
-		work->departure->must_step = work->slot->escalated;
+		work->state->must_step = work->context->escalated;
 		return PROGRESS_MOVED;
 	}
-	regs->rip = context->errand == ERRAND_DIRECT ? exit_target(exit) : context->target;
-	regs->r11 = context->r11;
-	work->pointer = context->pointer;
+	regs->rip = local->reason == REASON_DIRECT ? exit_target(exit) : local->target;
+	regs->r11 = local->r11;
+	work->pointer = local->pointer;
 	work->newest_is_final = true;
 	return PROGRESS_NATIVE;
 }
 
 static enum progress look(struct recovery *work, bool can_step)
 {
-	work->regs = task_edit_registers(work->slot->task);
+	work->regs = task_edit_registers(work->context->task);
 
 	const struct arena *arena = cache_arena_at(work->cache, work->regs->rip);
 	if (!arena)
@@ -170,10 +171,11 @@ static enum progress look(struct recovery *work, bool can_step)
 
 static bool make_native(struct recovery *work)
 {
-	struct task *task = work->slot->task;
+	struct task *task = work->context->task;
 
 	for (unsigned steps = 0; steps < MAX_STEPS && task->stop != STOP_GONE; steps++) {
-		enum progress progress = look(work, task->stop != STOP_EXITING && !task->doomed);
+		enum progress progress =
+			look(work, task->stop != STOP_EXITING && !task->was_killed);
 
 		if (progress == PROGRESS_NATIVE || progress == PROGRESS_NONE)
 			return progress == PROGRESS_NATIVE;
@@ -193,13 +195,13 @@ static bool is_canonical(uint64_t address)
 /* The processor refuses a branch to a non-canonical address before it takes effect. */
 static void undo_wild_branch(struct recovery *work)
 {
-	struct departure *departure = work->departure;
-	const struct block *block = departure->block;
-	unsigned done = departure->done;
+	struct exit_state *state = work->state;
+	const struct block *block = state->block;
+	unsigned done = state->done;
 
 	if (work->newest_is_final) {
 		const struct exit *exit =
-			cache_exit(work->cache, slot_word_at(work->slot, work->pointer));
+			cache_exit(work->cache, context_word_at(work->context, work->pointer));
 
 		block = exit ? exit->block : NULL;
 		done = exit ? exit->insn_count : 0;
@@ -213,50 +215,51 @@ static void undo_wild_branch(struct recovery *work)
 	if (branch->kind == INSN_CALL_INDIRECT)
 		work->regs->rsp += sizeof(uint64_t);
 	work->newest_is_final = false;
-	departure->block = block;
-	departure->done = done - 1;
-	departure->must_step = true;
-	work->regs->rip = block_insn_address(block, departure->done);
+	state->block = block;
+	state->done = done - 1;
+	state->must_step = true;
+	work->regs->rip = block_insn_address(block, state->done);
 }
 
 /* Outside blocks the pointer is in r11, or else it has been saved. */
 static void find_last_word(struct recovery *work)
 {
-	struct task *task = work->slot->task;
+	struct task *task = work->context->task;
 	bool has_registers = task->stop != STOP_GONE && task->registers_read &&
 			     cache_arena_at(work->cache, task->registers.rip);
 
-	work->pointer = work->context->pointer;
-	if (has_registers && slot_holds(work->slot, task->registers.r11))
+	work->pointer = work->local->pointer;
+	if (has_registers && context_holds(work->context, task->registers.r11))
 		work->pointer = task->registers.r11;
 	work->newest_is_final = false;
-	*work->departure = (struct departure){ .is_lost = true, .is_vague = !has_registers };
+	*work->state = (struct exit_state){ .is_lost = true, .is_vague = !has_registers };
 }
 
-struct bkt_error *passage_leave(struct cache *cache, struct slot *slot, struct departure *ret)
+struct bkt_error *cache_leave(struct cache *cache, struct thread_context *context,
+			      struct exit_state *ret)
 {
-	struct recovery work = { cache, slot, slot->context, .departure = ret };
-	struct task *task = slot->task;
+	struct recovery work = { cache, context, context->local, .state = ret };
+	struct task *task = context->task;
 
-	*ret = (struct departure){ 0 };
+	*ret = (struct exit_state){ 0 };
 	bool is_native = make_native(&work);
-	bool is_ending = task->doomed || task->stop == STOP_EXITING || task->stop == STOP_GONE;
+	bool is_ending = task->was_killed || task->stop == STOP_EXITING || task->stop == STOP_GONE;
 	if (!is_native)
 		find_last_word(&work);
 	else if (!is_canonical(work.regs->rip))
 		undo_wild_branch(&work);
 
-	atomic_store(&slot->context->request, 0);
-	slot->running = false;
-	slot->escalated = false;
-	slot->interrupted = false;
+	atomic_store(&context->local->request, 0);
+	context->running = false;
+	context->escalated = false;
+	context->interrupted = false;
 	if (task->stop != STOP_GONE)
-		task_edit_registers(task)->gs_base = slot->own_gs_base;
-	if ((!is_native && !is_ending) || !slot_holds(slot, work.pointer))
+		task_edit_registers(task)->gs_base = context->own_gs_base;
+	if ((!is_native && !is_ending) || !context_holds(context, work.pointer))
 		return error_new(BKT_ERROR_BAD_DATA,
 				 "thread %d has overwritten the tracer's memory", task->tid);
 
-	ret->head = slot_settle(slot, work.pointer);
-	ret->head = MAX(ret->head - (ret->head && !work.newest_is_final), slot->complete);
+	ret->head = context_settle(context, work.pointer);
+	ret->head = MAX(ret->head - (ret->head && !work.newest_is_final), context->complete);
 	return NULL;
 }

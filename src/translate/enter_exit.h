@@ -5,7 +5,7 @@
 #include "src/translate/translator.h"
 
 /* Where a thread was when it left the cache. */
-struct departure {
+struct exit_state {
 	uint64_t head; /* The ring's words before this are final. */
 
 	/* After them ran the first DONE instructions of BLOCK, which may be NULL. */
@@ -20,8 +20,8 @@ struct departure {
 };
 
 /* The caller holds the lock, for both. */
-void passage_enter(struct slot *slot, const struct block *block, uint64_t head);
-MUST_CHECK struct bkt_error *passage_leave(struct cache *cache, struct slot *slot,
-					   struct departure *ret);
+void cache_enter(struct thread_context *context, const struct block *block, uint64_t head);
+MUST_CHECK struct bkt_error *cache_leave(struct cache *cache, struct thread_context *context,
+					 struct exit_state *ret);
 
 #endif

@@ -116,7 +116,7 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
  * Between the libraries and the reach of the stack the kernel maps nothing, so code there leaves
  * every later mapping where it would have been. Gives 0 if that is too tight, or too far from NEAR.
  */
-static uint64_t place_above_libraries(struct task *task, uint64_t size, uint64_t near)
+static uint64_t address_above_libraries(struct task *task, uint64_t size, uint64_t near)
 {
 	CLEANUP(regions_deinit) struct regions regions = { 0 };
 	struct rlimit stack_limit;
@@ -144,7 +144,7 @@ static struct bkt_error *reserve(struct guest_memory *memory, struct task *task,
 
 	*ret = 0;
 	if (near) {
-		uint64_t above = place_above_libraries(task, size, near);
+		uint64_t above = address_above_libraries(task, size, near);
 
 		if (above && skip_known(memory, above, size, true) == above)
 			TRY(try_reserve(memory, task, above, size, ret));
@@ -165,7 +165,8 @@ static struct bkt_error *reserve(struct guest_memory *memory, struct task *task,
 }
 
 /* Adds SIZE bytes and a last page to the file. */
-static struct bkt_error *grow_file(struct guest_memory *memory, size_t size, struct window *ret)
+static struct bkt_error *grow_file(struct guest_memory *memory, size_t size,
+				   struct shared_mapping *ret)
 {
 	uint64_t offset = memory->file_size;
 	uint64_t end = offset + size + GUEST_PAGE_SIZE;
@@ -174,7 +175,7 @@ static struct bkt_error *grow_file(struct guest_memory *memory, size_t size, str
 	/* Going past the limit would raise SIGXFSZ. */
 	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur)
 		return error_system(EFBIG, "cannot share memory under this file size limit");
-	TRY(vector_reserve(&memory->windows, memory->windows.count + 1));
+	TRY(vector_reserve(&memory->mappings, memory->mappings.count + 1));
 	if (ftruncate(memory->fd, (off_t)end) < 0)
 		return error_system(errno, "cannot grow shared memory");
 
@@ -185,7 +186,7 @@ static struct bkt_error *grow_file(struct guest_memory *memory, size_t size, str
 		return error_system(errno, "cannot map shared memory");
 	madvise(ret->bytes, size, MADV_DONTFORK);
 	memory->file_size = end;
-	return vector_push(&memory->windows, *ret);
+	return vector_push(&memory->mappings, *ret);
 }
 
 static struct bkt_error *duplicate(struct task *task, uint64_t from, uint64_t size, uint64_t to)
@@ -195,7 +196,7 @@ static struct bkt_error *duplicate(struct task *task, uint64_t from, uint64_t si
 
 /* Maps SIZE new bytes at ADDRESS, between two pages that serve only to chain mappings. */
 static struct bkt_error *map_next(struct guest_memory *memory, struct task *task, uint64_t address,
-				  size_t size, int protection, struct window *ret)
+				  size_t size, int protection, struct shared_mapping *ret)
 {
 	uint64_t start = address - GUEST_PAGE_SIZE;
 	uint64_t total = size + 2 * (uint64_t)GUEST_PAGE_SIZE;
@@ -209,7 +210,7 @@ static struct bkt_error *map_next(struct guest_memory *memory, struct task *task
 }
 
 struct bkt_error *guest_memory_add_code(struct guest_memory *memory, struct task *task, size_t size,
-					uint64_t near, struct window *ret)
+					uint64_t near, struct shared_mapping *ret)
 {
 	uint64_t start;
 
@@ -218,13 +219,14 @@ struct bkt_error *guest_memory_add_code(struct guest_memory *memory, struct task
 }
 
 struct bkt_error *guest_memory_add_context(struct guest_memory *memory, struct task *task,
-					   size_t size, struct window *ret)
+					   size_t size, struct shared_mapping *ret)
 {
 	uint64_t start;
 
 	TRY(reserve(memory, task, SHARED_SIZE + size + 2 * (uint64_t)GUEST_PAGE_SIZE, 0, &start));
 	TRY(duplicate(task, memory->shared.address, SHARED_SIZE, start));
-	return map_next(memory, task, start - (SHARED_LANDINGS), size, PROT_READ | PROT_WRITE, ret);
+	return map_next(memory, task, start - (SHARED_IBL_TABLE), size, PROT_READ | PROT_WRITE,
+			ret);
 }
 
 static struct bkt_error *create_file(struct task *task, uint64_t *guest_fd)
@@ -283,13 +285,13 @@ void guest_memory_close(struct guest_memory *memory, struct task *task)
 			error_free(INJECT(task, NULL, SYS_munmap, extent->start,
 					  extent->end - extent->start));
 	}
-	vector_for_each(window, &memory->windows)
-		munmap(window->bytes, window->size);
+	vector_for_each(mapping, &memory->mappings)
+		munmap(mapping->bytes, mapping->size);
 	vector_deinit(&memory->taken);
-	vector_deinit(&memory->windows);
+	vector_deinit(&memory->mappings);
 	if (memory->fd >= 0)
 		close(memory->fd);
 	memory->fd = -1;
 	memory->file_size = 0;
-	memory->shared = (struct window){ 0 };
+	memory->shared = (struct shared_mapping){ 0 };
 }

@@ -13,7 +13,7 @@ struct extent {
 };
 
 /* The same bytes, as the program and we see them. */
-struct window {
+struct shared_mapping {
 	uint64_t address;
 	void *bytes;
 	size_t size;
@@ -23,8 +23,8 @@ struct guest_memory {
 	int fd; /* Or -1. */
 	uint64_t file_size;
 	uint64_t last_page; /* Where the program has the last page of the file. */
-	struct window shared;
-	VECTOR(struct window) windows;
+	struct shared_mapping shared;
+	VECTOR(struct shared_mapping) mappings;
 	VECTOR(struct extent) taken;   /* What we have mapped in the program. */
 	VECTOR(struct extent) avoided; /* What the program has claimed from us. */
 };
@@ -37,12 +37,13 @@ void guest_memory_close(struct guest_memory *memory, struct task *task);
 
 /* Executable memory, if possible where 32-bit displacements reach the surroundings of NEAR. */
 MUST_CHECK struct bkt_error *guest_memory_add_code(struct guest_memory *memory, struct task *task,
-						   size_t size, uint64_t near, struct window *ret);
+						   size_t size, uint64_t near,
+						   struct shared_mapping *ret);
 
 /* Writable memory, with the shared section before it. */
 MUST_CHECK struct bkt_error *guest_memory_add_context(struct guest_memory *memory,
 						      struct task *task, size_t size,
-						      struct window *ret);
+						      struct shared_mapping *ret);
 
 bool guest_memory_overlaps(const struct guest_memory *memory, struct extent extent);
 MUST_CHECK struct bkt_error *guest_memory_avoid(struct guest_memory *memory, struct extent extent);

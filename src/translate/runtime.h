@@ -1,8 +1,10 @@
 /*
  * What translated code shares with us. While a thread runs in the cache, its GS base is its
- * context, and r11 points to the newest word of its ring; the program's r11 waits in the context.
+ * local state, and r11 points to the newest word of its ring; the program's r11 waits in the local
+ *state.
  *
- *	[ shared section, the same in each thread ] [ unused page ] [ context ] [ ring ] [ slack ]
+ *	[ shared section, the same in each thread ] [ unused page ] [ local state ] [ ring ] [ slack
+ *]
  */
 #ifndef BACKTRAIL_TRANSLATE_RUNTIME_H
 #define BACKTRAIL_TRANSLATE_RUNTIME_H
@@ -14,45 +16,49 @@
 
 /* Offsets from the GS base. */
 #define SHARED_SIZE (TABLE_ENTRIES * 9 + GUEST_PAGE_SIZE)
-#define SHARED_LANDINGS (-GUEST_PAGE_SIZE - SHARED_SIZE)
-#define SHARED_FILTER (SHARED_LANDINGS + TABLE_ENTRIES * 8)
+#define SHARED_IBL_TABLE (-GUEST_PAGE_SIZE - SHARED_SIZE)
+#define SHARED_FILTER (SHARED_IBL_TABLE + TABLE_ENTRIES * 8)
 #define SHARED_DOORBELL (SHARED_FILTER + TABLE_ENTRIES)
 #define SHARED_SLEEPING (SHARED_DOORBELL + 4)
 #define SHARED_SPINS (SHARED_DOORBELL + 8)
 #define SHARED_TIMEOUT (SHARED_DOORBELL + 16)
 #define SHARED_OWNER (SHARED_DOORBELL + 32)
 
-#define CONTEXT_R11 0
-#define CONTEXT_SPILL 8
-#define CONTEXT_LIMIT 16
-#define CONTEXT_NEGATED_LIMIT 24
-#define CONTEXT_SELF 32
-#define CONTEXT_RING_END 40
-#define CONTEXT_LAPS 48
-#define CONTEXT_FLAGS 56
-#define CONTEXT_DRAINING 60
-#define CONTEXT_POINTER 64
-#define CONTEXT_RESUME 72
-#define CONTEXT_TARGET 80
-#define CONTEXT_ERRAND 88
-#define CONTEXT_REQUEST 92
-#define CONTEXT_WAITING 96
-#define CONTEXT_RAX 128
-#define CONTEXT_RCX 136
-#define CONTEXT_RDX 144
-#define CONTEXT_RSI 152
-#define CONTEXT_RDI 160
-#define CONTEXT_R10 168
-#define CONTEXT_R8 176
-#define CONTEXT_RING GUEST_PAGE_SIZE
+#define LOCAL_R11 0
+#define LOCAL_SPILL 8
+#define LOCAL_LIMIT 16
+#define LOCAL_NEGATED_LIMIT 24
+#define LOCAL_SELF 32
+#define LOCAL_RING_END 40
+#define LOCAL_LAPS 48
+#define LOCAL_FLAGS 56
+#define LOCAL_DRAINING 60
+#define LOCAL_POINTER 64
+#define LOCAL_RESUME 72
+#define LOCAL_TARGET 80
+#define LOCAL_REASON 88
+#define LOCAL_REQUEST 92
+#define LOCAL_WAITING 96
+#define LOCAL_RAX 128
+#define LOCAL_RCX 136
+#define LOCAL_RDX 144
+#define LOCAL_RSI 152
+#define LOCAL_RDI 160
+#define LOCAL_R10 168
+#define LOCAL_R8 176
+#define LOCAL_RING GUEST_PAGE_SIZE
 
 /* Why a thread has entered the runtime. */
-#define ERRAND_DIRECT 1   /* The exit in the newest word is not linked. */
-#define ERRAND_INDIRECT 2 /* TARGET has no landing, or its code has changed. */
-#define ERRAND_SYSCALL 3  /* The exit in the newest word is about to make a filtered call. */
-#define ERRAND_RING 4     /* The pointer has reached the limit; RESUME is where to go on. */
+#define REASON_DIRECT 1   /* The exit in the newest word is not linked. */
+#define REASON_INDIRECT 2 /* TARGET has no stub, or its code has changed. */
+#define REASON_SYSCALL 3  /* The exit in the newest word is about to make a filtered call. */
+#define REASON_RING 4     /* The pointer has reached the limit; RESUME is where to go on. */
 
 #define SYSCALL_INSN_SIZE 2
+#define RING_WORD_SIZE 4
+
+/* Added to the result of seto, it sets the overflow flag to what it was. */
+#define OVERFLOW_IF_ONE 0x7f
 
 #ifndef __ASSEMBLER__
 
@@ -67,17 +73,17 @@ enum {
 };
 
 struct shared_section {
-	_Atomic uint64_t landings[TABLE_ENTRIES];
+	_Atomic uint64_t ibl_table[TABLE_ENTRIES];
 	uint8_t filter[TABLE_ENTRIES]; /* Not 0 for a system call that we must see first. */
 	_Atomic uint32_t doorbell;     /* Counts requests. */
-	_Atomic uint32_t sleeping;     /* The server waits on the doorbell. */
+	_Atomic uint32_t sleeping;     /* The dispatcher waits on the doorbell. */
 	_Atomic uint32_t spins;        /* How long a thread polls for its answer. */
 	struct timespec timeout;       /* How often a waiting thread looks at OWNER. */
-	pthread_mutex_t owner;         /* Robust, and held by the server: shows if we have died. */
+	pthread_mutex_t owner; /* Robust, and held by the dispatcher: shows if we have died. */
 };
 
 /* The program can write to this, so nothing read from it is trusted. */
-struct context {
+struct local_state {
 	uint64_t r11;
 	uint64_t spill;
 	uint64_t limit;
@@ -91,8 +97,8 @@ struct context {
 	uint64_t pointer;
 	uint64_t resume;
 	uint64_t target;
-	uint32_t errand;
-	_Atomic uint32_t request; /* The errand, until it is answered. */
+	uint32_t reason;
+	_Atomic uint32_t request; /* The reason, until it is answered. */
 	_Atomic uint32_t waiting;
 
 	_Alignas(CACHE_LINE_SIZE) uint64_t rax;
@@ -105,19 +111,19 @@ struct context {
 };
 
 #define CHECK_SHARED(member, offset)                                                               \
-	_Static_assert(offsetof(struct shared_section, member) == (offset) - (SHARED_LANDINGS),    \
+	_Static_assert(offsetof(struct shared_section, member) == (offset) - (SHARED_IBL_TABLE),   \
 		       #member)
-#define CHECK_CONTEXT(member, offset)                                                              \
-	_Static_assert(offsetof(struct context, member) == (offset), #member)
+#define CHECK_LOCAL(member, offset)                                                                \
+	_Static_assert(offsetof(struct local_state, member) == (offset), #member)
 
 CHECK_SHARED(doorbell, SHARED_DOORBELL);
 CHECK_SHARED(timeout, SHARED_TIMEOUT);
 CHECK_SHARED(owner, SHARED_OWNER);
-CHECK_CONTEXT(flags, CONTEXT_FLAGS);
-CHECK_CONTEXT(pointer, CONTEXT_POINTER);
-CHECK_CONTEXT(waiting, CONTEXT_WAITING);
-CHECK_CONTEXT(rax, CONTEXT_RAX);
-CHECK_CONTEXT(r10, CONTEXT_R10);
+CHECK_LOCAL(flags, LOCAL_FLAGS);
+CHECK_LOCAL(pointer, LOCAL_POINTER);
+CHECK_LOCAL(waiting, LOCAL_WAITING);
+CHECK_LOCAL(rax, LOCAL_RAX);
+CHECK_LOCAL(r10, LOCAL_R10);
 
 /* Offsets into the runtime's code, of which each arena begins with a copy. */
 struct runtime_layout {
@@ -126,7 +132,7 @@ struct runtime_layout {
 	uint32_t stale;
 	uint32_t syscall;
 	uint32_t ring;
-	uint32_t saved;     /* From here on, the context holds all that the runtime changes. */
+	uint32_t saved;     /* From here on, the local state holds all that the runtime changes. */
 	uint32_t count_lap; /* The pointer has been wrapped, and the lap is yet to be counted. */
 	uint32_t targets;   /* Holds the address at which the target of exit 0 would lie. */
 	uint32_t size;

@@ -3,82 +3,83 @@
 #include <sys/mman.h>
 
 enum {
-	WORD_SIZE = sizeof(uint32_t),
 	/* A draining thread reports each time it has written this part of its ring. */
 	STRIDES = 4,
 };
 
-size_t slot_bytes_needed(size_t ring_words)
+size_t context_bytes_needed(size_t ring_words)
 {
-	return CONTEXT_RING + (ring_words + SLACK_WORDS) * WORD_SIZE;
+	return LOCAL_RING + (ring_words + SLACK_WORDS) * RING_WORD_SIZE;
 }
 
-void slot_init(struct slot *slot, uint64_t address, void *bytes, size_t ring_words)
+void context_init(struct thread_context *context, uint64_t address, void *bytes, size_t ring_words)
 {
-	*slot = (struct slot){
+	*context = (struct thread_context){
 		.address = address,
-		.context = bytes,
-		.ring = (uint32_t *)bytes + CONTEXT_RING / WORD_SIZE,
+		.local = bytes,
+		.ring = (uint32_t *)bytes + LOCAL_RING / RING_WORD_SIZE,
 		.size = ring_words,
 	};
 }
 
-void slot_discard_ring(struct slot *slot)
+void context_discard_ring(struct thread_context *context)
 {
-	madvise(slot->ring, (slot->size + SLACK_WORDS) * WORD_SIZE, MADV_REMOVE);
+	madvise(context->ring, (context->size + SLACK_WORDS) * RING_WORD_SIZE, MADV_REMOVE);
 }
 
-static uint64_t word_address(const struct slot *slot, uint64_t index)
+static uint64_t word_address(const struct thread_context *context, uint64_t index)
 {
-	return slot->address + CONTEXT_RING + index * WORD_SIZE;
+	return context->address + LOCAL_RING + index * RING_WORD_SIZE;
 }
 
-uint64_t slot_prepare(struct slot *slot, uint64_t head)
+uint64_t context_prepare(struct thread_context *context, uint64_t head)
 {
-	struct context *context = slot->context;
-	uint64_t lap_start = align_down(head, slot->size);
-	uint64_t limit = MIN(lap_start + slot->size, MAX(slot->stop_at, head));
+	struct local_state *local = context->local;
+	uint64_t lap_start = align_down(head, context->size);
+	uint64_t limit = MIN(lap_start + context->size, MAX(context->stop_at, head));
 
-	if (slot->draining)
-		limit = MIN(limit, head + slot->size / STRIDES);
-	context->self = slot->address;
-	context->ring_end = word_address(slot, slot->size);
-	context->laps = lap_start / slot->size;
-	context->draining = slot->draining;
-	context->limit = word_address(slot, limit - lap_start);
-	context->negated_limit = -context->limit;
-	context->pointer = word_address(slot, head - lap_start) - WORD_SIZE;
-	return context->pointer;
+	if (context->draining)
+		limit = MIN(limit, head + context->size / STRIDES);
+	local->self = context->address;
+	local->ring_end = word_address(context, context->size);
+	local->laps = lap_start / context->size;
+	local->draining = context->draining;
+	local->limit = word_address(context, limit - lap_start);
+	local->negated_limit = -local->limit;
+	local->pointer = word_address(context, head - lap_start) - RING_WORD_SIZE;
+	return local->pointer;
 }
 
 /* How many words of this lap lie up to POINTER. */
-static uint64_t words_through(const struct slot *slot, uint64_t pointer)
+static uint64_t words_through(const struct thread_context *context, uint64_t pointer)
 {
-	return (pointer + WORD_SIZE - word_address(slot, 0)) / WORD_SIZE;
+	return (pointer + RING_WORD_SIZE - word_address(context, 0)) / RING_WORD_SIZE;
 }
 
-bool slot_holds(const struct slot *slot, uint64_t pointer)
+bool context_holds(const struct thread_context *context, uint64_t pointer)
 {
-	return pointer % WORD_SIZE == 0 && words_through(slot, pointer) <= slot->size + SLACK_WORDS;
+	return pointer % RING_WORD_SIZE == 0 &&
+	       words_through(context, pointer) <= context->size + SLACK_WORDS;
 }
 
-exit_id slot_word_at(const struct slot *slot, uint64_t pointer)
+exit_id context_word_at(const struct thread_context *context, uint64_t pointer)
 {
-	if (!slot_holds(slot, pointer) || !words_through(slot, pointer))
+	if (!context_holds(context, pointer) || !words_through(context, pointer))
 		return 0;
-	return slot->ring[words_through(slot, pointer) - 1];
+	return context->ring[words_through(context, pointer) - 1];
 }
 
-uint64_t slot_settle(struct slot *slot, uint64_t pointer)
+uint64_t context_settle(struct thread_context *context, uint64_t pointer)
 {
-	uint64_t written = words_through(slot, pointer);
+	uint64_t written = words_through(context, pointer);
 
-	if (written > slot->size)
-		memcpy(slot->ring, slot->ring + slot->size, (written - slot->size) * WORD_SIZE);
-	return slot->context->laps * slot->size + written;
+	if (written > context->size)
+		memcpy(context->ring, context->ring + context->size,
+		       (written - context->size) * RING_WORD_SIZE);
+	return context->local->laps * context->size + written;
 }
 
-bool slot_has_room(const struct slot *slot, uint64_t head)
+bool context_has_room(const struct thread_context *context, uint64_t head)
 {
-	return head + slot->size / STRIDES + SLACK_WORDS < slot->tail + slot->size;
+	return head + context->size / STRIDES + SLACK_WORDS < context->tail + context->size;
 }

@@ -1,17 +1,17 @@
-/* A thread's context and ring in the program. Slots are kept for later threads. */
+/* A thread's local state and ring in the program. Contexts are kept for later threads. */
 #ifndef BACKTRAIL_TRANSLATE_THREAD_CONTEXT_H
 #define BACKTRAIL_TRANSLATE_THREAD_CONTEXT_H
 
 #include "src/translate/cache/block.h"
 
 /* Positions count the words ever written to the ring. The translator's lock guards them. */
-struct slot {
-	uint64_t address; /* Of the context, in the program. */
-	struct context *context;
+struct thread_context {
+	uint64_t address; /* Of the local state, in the program. */
+	struct local_state *local;
 	uint32_t *ring;
 	size_t size; /* Of the ring in words, without its slack. A power of two. */
 
-	struct task *task; /* NULL if the slot is free. */
+	struct task *task; /* NULL if the context is free. */
 	uint64_t own_gs_base;
 	bool running;
 	bool draining;
@@ -33,25 +33,25 @@ enum {
 	MIN_RING_WORDS = 8 * GRANULE_SIZE
 };
 
-size_t slot_bytes_needed(size_t ring_words);
-void slot_init(struct slot *slot, uint64_t address, void *bytes, size_t ring_words);
+size_t context_bytes_needed(size_t ring_words);
+void context_init(struct thread_context *context, uint64_t address, void *bytes, size_t ring_words);
 
 /* Gives the ring's pages back to the system. */
-void slot_discard_ring(struct slot *slot);
+void context_discard_ring(struct thread_context *context);
 
-/* Sets the context up to write word HEAD next. Returns the value for r11. */
-uint64_t slot_prepare(struct slot *slot, uint64_t head);
+/* Sets the local state up to write word HEAD next. Returns the value for r11. */
+uint64_t context_prepare(struct thread_context *context, uint64_t head);
 
 /* Whether a thread could have POINTER in r11. */
-bool slot_holds(const struct slot *slot, uint64_t pointer);
+bool context_holds(const struct thread_context *context, uint64_t pointer);
 
 /* The word at POINTER, or 0. */
-exit_id slot_word_at(const struct slot *slot, uint64_t pointer);
+exit_id context_word_at(const struct thread_context *context, uint64_t pointer);
 
 /* Wraps what lies in the slack, and returns the position after the word at POINTER. */
-uint64_t slot_settle(struct slot *slot, uint64_t pointer);
+uint64_t context_settle(struct thread_context *context, uint64_t pointer);
 
 /* Whether a draining thread can write a good stretch from HEAD on, and lose nothing. */
-bool slot_has_room(const struct slot *slot, uint64_t head);
+bool context_has_room(const struct thread_context *context, uint64_t head);
 
 #endif

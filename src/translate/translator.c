@@ -38,7 +38,7 @@ struct bkt_error *translator_install(struct translator *translator, struct task 
 	translator->cache.shared = translator->memory.shared.bytes;
 	syscall_fill_filter(translator->cache.shared->filter);
 
-	struct bkt_error *error = server_start(translator);
+	struct bkt_error *error = dispatcher_start(translator);
 	if (error)
 		translator_uninstall(translator, task);
 	return error;
@@ -46,11 +46,11 @@ struct bkt_error *translator_install(struct translator *translator, struct task 
 
 void translator_uninstall(struct translator *translator, struct task *task)
 {
-	server_stop(translator);
+	dispatcher_stop(translator);
 	cache_release(&translator->cache);
-	vector_for_each(slot, &translator->slots)
-		free(*slot);
-	vector_deinit(&translator->slots);
+	vector_for_each(context, &translator->contexts)
+		free(*context);
+	vector_deinit(&translator->contexts);
 	guest_memory_close(&translator->memory, task);
 }
 
@@ -71,58 +71,58 @@ struct bkt_error *translator_grow(struct translator *translator, struct task *ta
 	LOCK_TRANSLATOR(translator);
 	struct cache *cache = &translator->cache;
 	uint64_t size = arena_size(cache, cache_size);
-	struct window window;
+	struct shared_mapping mapping;
 
 	struct bkt_error *error =
-		guest_memory_add_code(&translator->memory, task, size, near, &window);
+		guest_memory_add_code(&translator->memory, task, size, near, &mapping);
 	if (error && cache->arenas.count) {
 		error_free(error);
 		cache->has_all_arenas = true;
 		return NULL;
 	}
 	TRY(error);
-	TRY(cache_add_arena(cache, window.address, window.bytes, size, near));
+	TRY(cache_add_arena(cache, mapping.address, mapping.bytes, size, near));
 	cache->has_all_arenas = cache->arenas.count >= MIN(cache_size / size, MOST_ARENAS);
 	return NULL;
 }
 
-static struct bkt_error *add_slot(struct translator *translator, struct task *task,
-				  size_t ring_words, struct slot **ret)
+static struct bkt_error *add_context(struct translator *translator, struct task *task,
+				     size_t ring_words, struct thread_context **ret)
 {
-	AUTO_FREE struct slot *slot = malloc(sizeof(*slot));
-	struct window window;
+	AUTO_FREE struct thread_context *context = malloc(sizeof(*context));
+	struct shared_mapping mapping;
 
-	if (!slot)
+	if (!context)
 		return error_no_memory();
-	TRY(guest_memory_add_context(&translator->memory, task, slot_bytes_needed(ring_words),
-				     &window));
-	slot_init(slot, window.address, window.bytes, ring_words);
-	TRY(vector_push(&translator->slots, slot));
-	*ret = TAKE(slot);
+	TRY(guest_memory_add_context(&translator->memory, task, context_bytes_needed(ring_words),
+				     &mapping));
+	context_init(context, mapping.address, mapping.bytes, ring_words);
+	TRY(vector_push(&translator->contexts, context));
+	*ret = TAKE(context);
 	return NULL;
 }
 
-struct bkt_error *translator_take_slot(struct translator *translator, struct task *task,
-				       size_t ring_words, struct slot **ret)
+struct bkt_error *translator_take_context(struct translator *translator, struct task *task,
+					  size_t ring_words, struct thread_context **ret)
 {
 	LOCK_TRANSLATOR(translator);
-	struct slot *found = NULL;
+	struct thread_context *found = NULL;
 
-	vector_for_each(slot, &translator->slots) {
-		if (!found && !(*slot)->task)
-			found = *slot;
+	vector_for_each(context, &translator->contexts) {
+		if (!found && !(*context)->task)
+			found = *context;
 	}
 	if (!found)
-		TRY(add_slot(translator, task, ring_words, &found));
+		TRY(add_context(translator, task, ring_words, &found));
 	found->task = task;
 	*ret = found;
 	return NULL;
 }
 
-void translator_free_slot(struct translator *translator, struct slot *slot)
+void translator_free_context(struct translator *translator, struct thread_context *context)
 {
 	LOCK_TRANSLATOR(translator);
 
-	slot_discard_ring(slot);
-	slot_init(slot, slot->address, slot->context, slot->size);
+	context_discard_ring(context);
+	context_init(context, context->address, context->local, context->size);
 }

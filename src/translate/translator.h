@@ -1,7 +1,7 @@
 /*
- * The translator of one address space. A thread of ours, the server, answers the program's threads
- * without stopping them. What needs ptrace it escalates to the main thread, which stops the thread
- * that asked and makes it native: so a stopped thread is never in the cache.
+ * The translator of one address space. A thread of ours, the dispatcher, answers the program's
+ * threads without stopping them. What needs ptrace it escalates to the main thread, which stops the
+ * thread that asked and makes it native: so a stopped thread is never in the cache.
  */
 #ifndef BACKTRAIL_TRANSLATE_TRANSLATOR_H
 #define BACKTRAIL_TRANSLATE_TRANSLATOR_H
@@ -12,16 +12,16 @@
 #include "src/translate/tuning.h"
 
 struct translator {
-	pthread_mutex_t lock; /* For all of this, the slots included. */
+	pthread_mutex_t lock; /* For all of this, the contexts included. */
 	struct guest_memory memory;
 	struct cache cache;
-	VECTOR(struct slot *) slots;
+	VECTOR(struct thread_context *) contexts;
 
 	enum soft_tuning tuning;
 
-	int event_fd; /* Readable when a slot is escalated, or has words to drain. */
-	pthread_t server;
-	bool has_server;
+	int event_fd; /* Readable when a context is escalated, or has words to drain. */
+	pthread_t dispatcher;
+	bool has_dispatcher;
 	atomic_bool stopping;
 };
 
@@ -61,9 +61,10 @@ void translator_uninstall(struct translator *translator, struct task *task);
 MUST_CHECK struct bkt_error *translator_grow(struct translator *translator, struct task *task,
 					     uint64_t near, uint64_t cache_size);
 
-MUST_CHECK struct bkt_error *translator_take_slot(struct translator *translator, struct task *task,
-						  size_t ring_words, struct slot **ret);
-void translator_free_slot(struct translator *translator, struct slot *slot);
+MUST_CHECK struct bkt_error *translator_take_context(struct translator *translator,
+						     struct task *task, size_t ring_words,
+						     struct thread_context **ret);
+void translator_free_context(struct translator *translator, struct thread_context *context);
 
 /* tune.c */
 
@@ -71,17 +72,17 @@ void translator_free_slot(struct translator *translator, struct slot *slot);
 bool tune_running_threads(struct translator *translator);
 
 /* With the lock held: tunes by the few words before HEAD. */
-void tune_at_once(struct cache *cache, const struct slot *slot, uint64_t head);
+void tune_at_once(struct cache *cache, const struct thread_context *context, uint64_t head);
 
-/* server.c */
+/* dispatch.c */
 
-MUST_CHECK struct bkt_error *server_start(struct translator *translator);
-void server_stop(struct translator *translator);
+MUST_CHECK struct bkt_error *dispatcher_start(struct translator *translator);
+void dispatcher_stop(struct translator *translator);
 
 /*
- * With the lock held: answers SLOT's request, if it has one that can be answered now. Returns
+ * With the lock held: answers CONTEXT's request, if it has one that can be answered now. Returns
  * whether the thread got an answer without going to sleep for it.
  */
-bool server_serve(struct translator *translator, struct slot *slot);
+bool dispatch_request(struct translator *translator, struct thread_context *context);
 
 #endif

@@ -3,8 +3,8 @@
 #include "src/translate/translator.h"
 
 enum {
-	WINDOWS = 64,
-	WINDOW_WORDS = 128,
+	SAMPLES_PER_RING = 64,
+	SAMPLE_WORDS = 128,
 	/* Words between samples. A short run is not worth tuning, and a steady one is tuned
 	 * already. */
 	SHORTEST_INTERVAL = 6 << 20,
@@ -18,18 +18,19 @@ enum {
 static size_t retranslate(struct cache *cache, block_vector *hot)
 {
 	vector_for_each(block, hot)
-		error_free(cache_tune(cache, *block));
+		error_free(cache_build_superblock(cache, *block));
 	return hot->count;
 }
 
 /* The thread may be writing what is read here. That can only make the choices worse. */
-static size_t sample_ring(struct cache *cache, const struct slot *slot)
+static size_t sample_ring(struct cache *cache, const struct thread_context *context)
 {
 	AUTO_VECTOR block_vector hot = { 0 };
 
-	for (size_t i = 0; i < WINDOWS; i++)
-		error_free(profile_sample(cache, slot->ring + i * (slot->size / WINDOWS),
-					  WINDOW_WORDS, HOT_SAMPLES, &hot));
+	for (size_t i = 0; i < SAMPLES_PER_RING; i++)
+		error_free(profile_sample(cache,
+					  context->ring + i * (context->size / SAMPLES_PER_RING),
+					  SAMPLE_WORDS, HOT_SAMPLES, &hot));
 	return retranslate(cache, &hot);
 }
 
@@ -38,33 +39,34 @@ bool tune_running_threads(struct translator *translator)
 	LOCK_TRANSLATOR(translator);
 	bool is_busy = false;
 
-	vector_for_each(each, &translator->slots) {
-		struct slot *slot = *each;
-		uint64_t written = slot->context->laps * slot->size;
+	vector_for_each(each, &translator->contexts) {
+		struct thread_context *context = *each;
+		uint64_t written = context->local->laps * context->size;
 
-		if (!slot->running || translator->tuning == TUNING_NEVER)
+		if (!context->running || translator->tuning == TUNING_NEVER)
 			continue;
-		is_busy |= written != slot->last_seen;
-		slot->last_seen = written;
-		if (written < slot->last_sampled + MAX(slot->sample_interval, SHORTEST_INTERVAL))
+		is_busy |= written != context->last_seen;
+		context->last_seen = written;
+		if (written <
+		    context->last_sampled + MAX(context->sample_interval, SHORTEST_INTERVAL))
 			continue;
 
-		slot->last_sampled = written;
-		if (sample_ring(&translator->cache, slot) > FEW_BLOCKS)
-			slot->sample_interval = SHORTEST_INTERVAL;
+		context->last_sampled = written;
+		if (sample_ring(&translator->cache, context) > FEW_BLOCKS)
+			context->sample_interval = SHORTEST_INTERVAL;
 		else
-			slot->sample_interval = MIN(2 * slot->sample_interval + SHORTEST_INTERVAL,
-						    LONGEST_INTERVAL);
+			context->sample_interval = MIN(
+				2 * context->sample_interval + SHORTEST_INTERVAL, LONGEST_INTERVAL);
 	}
 	return is_busy;
 }
 
-void tune_at_once(struct cache *cache, const struct slot *slot, uint64_t head)
+void tune_at_once(struct cache *cache, const struct thread_context *context, uint64_t head)
 {
 	AUTO_VECTOR block_vector hot = { 0 };
-	size_t end = head % slot->size;
-	size_t count = MIN(end, WINDOW_WORDS);
+	size_t end = head % context->size;
+	size_t count = MIN(end, SAMPLE_WORDS);
 
-	error_free(profile_sample(cache, slot->ring + end - count, count, EAGER_SAMPLES, &hot));
+	error_free(profile_sample(cache, context->ring + end - count, count, EAGER_SAMPLES, &hot));
 	retranslate(cache, &hot);
 }

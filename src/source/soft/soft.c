@@ -70,7 +70,7 @@ static struct bkt_error *uninstall(struct soft *soft, struct task *task)
 	struct bkt_error *error = NULL;
 
 	vector_for_each(thread, &soft->threads)
-		error = error_first(error, soft_thread_leave_slot(*thread));
+		error = error_first(error, soft_thread_leave_context(*thread));
 	translator_uninstall(&soft->translator, task);
 	exit_runs_deinit(&soft->exit_runs);
 	return error;
@@ -80,7 +80,7 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 {
 	struct soft *soft = soft_of(source);
 
-	source->buffer_size = tape_round_size(source->buffer_size);
+	source->buffer_size = software_ring_round_size(source->buffer_size);
 	TRY(translator_init(&soft->translator, source->process, source->rseq));
 	soft->translator.tuning = source->settings->soft_tuning;
 	source->fd = soft->translator.event_fd;
@@ -131,7 +131,7 @@ static struct bkt_error *soft_paused(struct source *source, struct task *task)
 		return uninstall(soft, task);
 	}
 	vector_for_each(thread, &soft->threads)
-		TRY(tape_read(&(*thread)->tape));
+		TRY(software_ring_read(&(*thread)->ring));
 	exit_runs_deinit(&soft->exit_runs);
 
 	LOCK_TRANSLATOR(&soft->translator);
@@ -246,17 +246,17 @@ static struct bkt_error *soft_service(struct source *source)
 
 static struct bkt_error *soft_stepped(struct source_thread *thread, const struct run *insn)
 {
-	return tape_add_insn(&soft_thread_of(thread)->tape, insn);
+	return software_ring_add_insn(&soft_thread_of(thread)->ring, insn);
 }
 
 static struct bkt_error *soft_mark(struct source_thread *thread, const struct mark *mark)
 {
-	return tape_add_mark(&soft_thread_of(thread)->tape, mark);
+	return software_ring_add_mark(&soft_thread_of(thread)->ring, mark);
 }
 
 static struct bkt_error *soft_read(struct source_thread *thread)
 {
-	return tape_read(&soft_thread_of(thread)->tape);
+	return software_ring_read(&soft_thread_of(thread)->ring);
 }
 
 const struct source_ops soft_source = {

@@ -7,10 +7,10 @@
 
 struct soft_thread {
 	struct source_thread base;
-	struct tape tape;
-	struct slot *slot; /* Until it has one, the tape is our own memory. */
-	uint64_t step_at;  /* An instruction that it must run in place next, or 0. */
-	bool is_stepped;   /* It could not be given a slot. */
+	struct software_ring ring;
+	struct thread_context *context; /* Until it has one, the ring is our own memory. */
+	uint64_t step_at;               /* An instruction that it must run in place next, or 0. */
+	bool is_stepped;                /* It could not be given a context. */
 	bool is_confining; /* It makes a call that would rule out translation, if it succeeded. */
 };
 
@@ -23,7 +23,7 @@ struct soft {
 	bool must_uninstall; /* At the pause. Otherwise the cache is only flushed. */
 	bool has_given_up;   /* Everything is stepped, until the next exec. */
 	unsigned confining;  /* How many threads are. Meanwhile everything is stepped too. */
-	unsigned announced;  /* A bit for each obstacle. */
+	unsigned announced;  /* A bit for each step reason. */
 };
 
 static inline struct soft *soft_of(struct source *source)
@@ -51,8 +51,8 @@ MUST_CHECK struct bkt_error *soft_stopped(struct source_thread *base);
 
 void soft_thread_set_confining(struct soft_thread *thread, bool is_confining);
 
-/* Reads THREAD's ring, and lets go of its slot. */
-MUST_CHECK struct bkt_error *soft_thread_leave_slot(struct soft_thread *thread);
+/* Reads THREAD's ring, and lets go of its context. */
+MUST_CHECK struct bkt_error *soft_thread_leave_context(struct soft_thread *thread);
 
 /* Reads what a running thread has completed, and lets it go on if it waits for room. */
 MUST_CHECK struct bkt_error *soft_thread_service(struct soft_thread *thread);

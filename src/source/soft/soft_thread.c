@@ -26,27 +26,27 @@ static size_t ring_words(const struct source *source)
 }
 
 /* The word after the head may have been written and taken back, which costs the oldest. */
-static void choose_kept(struct tape *tape)
+static void choose_kept(struct software_ring *ring)
 {
-	const struct source *source = tape->thread->source;
+	const struct source *source = ring->thread->source;
 
-	tape->kept = tape->size - 1;
+	ring->kept = ring->size - 1;
 	if (!source_must_keep_all(source))
-		tape->kept = MIN(tape->kept, source->buffer_size / sizeof(uint32_t));
+		ring->kept = MIN(ring->kept, source->buffer_size / sizeof(uint32_t));
 }
 
-/* The tape has been read. */
-static void move_tape(struct tape *tape, uint32_t *words)
+/* The ring has been read. */
+static void move_ring(struct software_ring *ring, uint32_t *words)
 {
-	tape->words = words;
-	tape->head = 0;
-	tape->tail = 0;
+	ring->words = words;
+	ring->head = 0;
+	ring->tail = 0;
 }
 
-static struct bkt_error *use_own_tape(struct tape *tape)
+static struct bkt_error *use_own_ring(struct software_ring *ring)
 {
-	move_tape(tape, malloc(tape->size * sizeof(*tape->words)));
-	return tape->words ? NULL : error_no_memory();
+	move_ring(ring, malloc(ring->size * sizeof(*ring->words)));
+	return ring->words ? NULL : error_no_memory();
 }
 
 struct bkt_error *soft_add_thread(struct source_thread *base)
@@ -54,12 +54,12 @@ struct bkt_error *soft_add_thread(struct source_thread *base)
 	struct soft_thread *thread = soft_thread_of(base);
 	struct soft *soft = soft_of(base->source);
 
-	thread->tape.thread = base;
-	thread->tape.decode = decode_words;
-	thread->tape.size = ring_words(base->source);
-	choose_kept(&thread->tape);
+	thread->ring.thread = base;
+	thread->ring.decode = decode_words;
+	thread->ring.size = ring_words(base->source);
+	choose_kept(&thread->ring);
 	TRY(vector_reserve(&soft->threads, soft->threads.count + 1));
-	TRY(use_own_tape(&thread->tape));
+	TRY(use_own_ring(&thread->ring));
 	return vector_push(&soft->threads, thread);
 }
 
@@ -75,44 +75,44 @@ void soft_remove_thread(struct source_thread *base)
 	struct soft *soft = soft_of(base->source);
 
 	soft_thread_set_confining(thread, false);
-	if (thread->slot)
-		translator_free_slot(&soft->translator, thread->slot);
+	if (thread->context)
+		translator_free_context(&soft->translator, thread->context);
 	else
-		free(thread->tape.words);
+		free(thread->ring.words);
 	for (size_t i = soft->threads.count; i-- > 0;) {
 		if (soft->threads.items[i] == thread)
 			vector_remove(&soft->threads, i, 1);
 	}
 }
 
-struct bkt_error *soft_thread_leave_slot(struct soft_thread *thread)
+struct bkt_error *soft_thread_leave_context(struct soft_thread *thread)
 {
-	if (!thread->slot)
+	if (!thread->context)
 		return NULL;
 
-	struct bkt_error *error = tape_read(&thread->tape);
-	thread->slot = NULL;
-	return error_first(error, use_own_tape(&thread->tape));
+	struct bkt_error *error = software_ring_read(&thread->ring);
+	thread->context = NULL;
+	return error_first(error, use_own_ring(&thread->ring));
 }
 
-static struct bkt_error *take_slot(struct soft_thread *thread)
+static struct bkt_error *take_context(struct soft_thread *thread)
 {
 	struct soft *soft = soft_of(thread->base.source);
 	struct task *task = thread->base.task;
 
-	TRY(tape_read(&thread->tape));
+	TRY(software_ring_read(&thread->ring));
 	struct bkt_error *cause = soft_install(soft, task);
 	soft->has_given_up = cause != NULL;
 	if (!cause)
-		cause = translator_take_slot(&soft->translator, task, thread->tape.size,
-					     &thread->slot);
+		cause = translator_take_context(&soft->translator, task, thread->ring.size,
+						&thread->context);
 	if (!cause) {
-		free(thread->tape.words);
-		move_tape(&thread->tape, thread->slot->ring);
+		free(thread->ring.words);
+		move_ring(&thread->ring, thread->context->ring);
 		return NULL;
 	}
 
-	if (!task->doomed)
+	if (!task->was_killed)
 		observer_notice(soft->base.trace->observer,
 				"Thread %u cannot be translated: %s. Recording goes on as with "
 				"\"step\", slowly.",
@@ -122,24 +122,24 @@ static struct bkt_error *take_slot(struct soft_thread *thread)
 	return NULL;
 }
 
-static void announce(struct soft *soft, enum obstacle obstacle, uint64_t pc)
+static void announce(struct soft *soft, enum step_reason step_reason, uint64_t pc)
 {
 	static const char *const descriptions[] = {
-		[OBSTACLE_GS] = "uses the GS segment",
-		[OBSTACLE_FAR] = "makes a far jump or a software interrupt",
-		[OBSTACLE_32_BIT] = "runs 32-bit code",
-		[OBSTACLE_TRANSACTION] = "starts a memory transaction",
-		[OBSTACLE_RSEQ] = "runs a restartable sequence",
-		[OBSTACLE_UNKNOWN] = "has an unknown or invalid instruction",
+		[STEP_GS] = "uses the GS segment",
+		[STEP_FAR] = "makes a far jump or a software interrupt",
+		[STEP_32_BIT] = "runs 32-bit code",
+		[STEP_TRANSACTION] = "starts a memory transaction",
+		[STEP_RSEQ] = "runs a restartable sequence",
+		[STEP_UNKNOWN] = "has an unknown or invalid instruction",
 	};
 
-	if (!descriptions[obstacle] || soft->announced >> obstacle & 1)
+	if (!descriptions[step_reason] || soft->announced >> step_reason & 1)
 		return;
-	soft->announced |= 1U << obstacle;
+	soft->announced |= 1U << step_reason;
 	observer_notice(soft->base.trace->observer,
 			"The program %s at %#" PRIx64 ", which cannot be translated. Such code is "
 			"recorded as with \"step\", slowly.",
-			descriptions[obstacle], pc);
+			descriptions[step_reason], pc);
 }
 
 /* The thread enters under the same lock, before the block can be invalidated. */
@@ -147,23 +147,23 @@ static struct bkt_error *try_to_enter(struct soft_thread *thread, uint64_t budge
 				      struct resolution *ret)
 {
 	struct translator *translator = &soft_of(thread->base.source)->translator;
-	struct slot *slot = thread->slot;
+	struct thread_context *context = thread->context;
 	LOCK_TRANSLATOR(translator);
 
 	if (translator->tuning == TUNING_AT_EVERY_STOP)
-		tune_at_once(&translator->cache, slot, thread->tape.head);
+		tune_at_once(&translator->cache, context, thread->ring.head);
 	TRY(cache_resolve(&translator->cache, host_pc(thread->base.task), false, ret));
 	if (!ret->block)
 		return NULL;
 
-	slot->task = thread->base.task;
-	slot->draining = source_must_keep_all(thread->base.source);
-	slot->tail = thread->tape.tail;
-	slot->stop_at = UINT64_MAX;
+	context->task = thread->base.task;
+	context->draining = source_must_keep_all(thread->base.source);
+	context->tail = thread->ring.tail;
+	context->stop_at = UINT64_MAX;
 	if (budget != UINT64_MAX)
-		slot->stop_at =
-			thread->tape.head + budget / MAX_BLOCK_INSNS - BUDGET_MARGIN_BLOCKS + 1;
-	passage_enter(slot, ret->block, thread->tape.head);
+		context->stop_at =
+			thread->ring.head + budget / MAX_BLOCK_INSNS - BUDGET_MARGIN_BLOCKS + 1;
+	cache_enter(context, ret->block, thread->ring.head);
 	return NULL;
 }
 
@@ -185,7 +185,7 @@ static struct bkt_error *enter(struct soft_thread *thread, uint64_t budget, enum
 		TRY(try_to_enter(thread, budget, &found));
 	}
 
-	announce(soft, found.obstacle, host_pc(task));
+	announce(soft, found.step_reason, host_pc(task));
 	soft->base.needs_pause |= found.needs_arena;
 	if (found.block || found.needs_arena)
 		*ret = found.block ? PLAN_RUN : PLAN_WAIT;
@@ -226,11 +226,11 @@ static bool choose_checks(struct soft *soft, uint64_t budget)
 struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum source_plan *ret)
 {
 	struct soft_thread *thread = soft_thread_of(base);
-	struct tape *tape = &thread->tape;
+	struct software_ring *ring = &thread->ring;
 
 	*ret = PLAN_STEP;
 	if (host_current_isa(base->task) != ISA_X86_64)
-		announce(soft_of(base->source), OBSTACLE_32_BIT, host_pc(base->task));
+		announce(soft_of(base->source), STEP_32_BIT, host_pc(base->task));
 	if (must_step(thread, budget))
 		return NULL;
 	if (choose_checks(soft_of(base->source), budget)) {
@@ -238,61 +238,60 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 		*ret = PLAN_WAIT;
 		return NULL;
 	}
-	if (!thread->slot)
-		TRY(take_slot(thread));
-	if (!thread->slot)
+	if (!thread->context)
+		TRY(take_context(thread));
+	if (!thread->context)
 		return NULL;
 
-	TRY(tape_flush(tape));
-	if (source_must_keep_all(base->source) && tape->head - tape->tail > tape->size / 2)
-		TRY(tape_read(tape));
-	choose_kept(tape);
+	TRY(software_ring_flush(ring));
+	if (source_must_keep_all(base->source) && ring->head - ring->tail > ring->size / 2)
+		TRY(software_ring_read(ring));
+	choose_kept(ring);
 	return enter(thread, budget, ret);
 }
 
-static struct bkt_error *leave(struct soft_thread *thread, struct departure *ret)
+static struct bkt_error *leave(struct soft_thread *thread, struct exit_state *ret)
 {
 	struct translator *translator = &soft_of(thread->base.source)->translator;
 	LOCK_TRANSLATOR(translator);
 
-	return passage_leave(&translator->cache, thread->slot, ret);
+	return cache_leave(&translator->cache, thread->context, ret);
 }
 
-static struct bkt_error *log_loss(struct tape *tape, const struct departure *departure)
+static struct bkt_error *log_loss(struct software_ring *ring, const struct exit_state *state)
 {
 	struct mark gap = { MARK_GAP, GAP_LOST,
 			    .text = "the thread was killed before its last trace could be read" };
 
-	if (departure->is_vague && !source_must_keep_all(tape->thread->source)) {
-		tape->kept = MIN(tape->kept, tape->head % tape->size);
-		TRY(tape_read(tape));
-		choose_kept(tape);
+	if (state->is_vague && !source_must_keep_all(ring->thread->source)) {
+		ring->kept = MIN(ring->kept, ring->head % ring->size);
+		TRY(software_ring_read(ring));
+		choose_kept(ring);
 	}
-	return tape_add_mark(tape, &gap);
+	return software_ring_add_mark(ring, &gap);
 }
 
 struct bkt_error *soft_stopped(struct source_thread *base)
 {
 	struct soft_thread *thread = soft_thread_of(base);
-	struct departure departure;
+	struct exit_state state;
 
 	base->caused_fault = false;
-	if (!thread->slot || !thread->slot->running)
+	if (!thread->context || !thread->context->running)
 		return NULL;
-	TRY(leave(thread, &departure));
-	base->caused_fault = departure.caused_fault;
-	thread->tape.head = departure.head;
-	if (departure.is_lost)
-		return log_loss(&thread->tape, &departure);
-	if (departure.must_step)
+	TRY(leave(thread, &state));
+	base->caused_fault = state.caused_fault;
+	thread->ring.head = state.head;
+	if (state.is_lost)
+		return log_loss(&thread->ring, &state);
+	if (state.must_step)
 		thread->step_at = host_pc(base->task);
 
 	size_t offset = 0;
-	for (size_t i = 0; i < departure.done; i++) {
-		struct run insn =
-			block_insn_run(departure.block, i, departure.block->code + offset);
+	for (size_t i = 0; i < state.done; i++) {
+		struct run insn = block_insn_run(state.block, i, state.block->code + offset);
 
-		TRY(tape_add_insn(&thread->tape, &insn));
+		TRY(software_ring_add_insn(&thread->ring, &insn));
 		offset += insn.sizes[0];
 	}
 	return NULL;
@@ -302,29 +301,29 @@ struct bkt_error *soft_stopped(struct source_thread *base)
 static uint64_t attend(struct soft_thread *thread)
 {
 	struct translator *translator = &soft_of(thread->base.source)->translator;
-	struct slot *slot = thread->slot;
+	struct thread_context *context = thread->context;
 	LOCK_TRANSLATOR(translator);
 
-	slot->tail = thread->tape.tail;
-	if (slot->draining && atomic_load(&slot->context->request) == ERRAND_RING)
-		server_serve(translator, slot);
-	if (slot->escalated && !slot->interrupted) {
-		slot->interrupted = true;
-		task_interrupt(slot->task);
+	context->tail = thread->ring.tail;
+	if (context->draining && atomic_load(&context->local->request) == REASON_RING)
+		dispatch_request(translator, context);
+	if (context->escalated && !context->interrupted) {
+		context->interrupted = true;
+		task_interrupt(context->task);
 	}
-	return slot->complete;
+	return context->complete;
 }
 
 struct bkt_error *soft_thread_service(struct soft_thread *thread)
 {
-	if (!thread->slot || !thread->slot->running)
+	if (!thread->context || !thread->context->running)
 		return NULL;
 
 	uint64_t complete = attend(thread);
-	if (!thread->slot->draining || complete <= thread->tape.tail)
+	if (!thread->context->draining || complete <= thread->ring.tail)
 		return NULL;
-	thread->tape.head = complete;
-	TRY(tape_read(&thread->tape));
+	thread->ring.head = complete;
+	TRY(software_ring_read(&thread->ring));
 	attend(thread);
 	return NULL;
 }

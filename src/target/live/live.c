@@ -26,7 +26,7 @@ struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **
 
 void live_remove_thread(struct live *live, struct thread *thread)
 {
-	thread_clear_comeback(live, thread);
+	thread_clear_step_resume(live, thread);
 	for (size_t i = 0; i < live->threads.count; i++) {
 		if (live->threads.items[i] == thread)
 			vector_remove(&live->threads, i, 1);
@@ -200,7 +200,7 @@ struct bkt_error *live_detach(struct live *live)
 	struct bkt_error *error = live_stop_all(live);
 	error = error_first(error, recording_finish(live));
 	vector_for_each(breakpoint, &live->breakpoints)
-		live_lift_trap(live, breakpoint);
+		live_remove_trap(live, breakpoint);
 	live->breakpoints.count = 0;
 	while (live->threads.count)
 		detach_thread(live, *vector_last(&live->threads));

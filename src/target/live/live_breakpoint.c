@@ -22,7 +22,7 @@ static bool wants_traps(const struct live *live)
 	return live->alive && !source_sees_breakpoints(live) && !live->vfork_children;
 }
 
-static struct bkt_error *place_trap(struct live *live, struct live_breakpoint *breakpoint)
+static struct bkt_error *insert_trap(struct live *live, struct live_breakpoint *breakpoint)
 {
 	if (breakpoint->in_memory)
 		return NULL;
@@ -43,20 +43,20 @@ static void restore_code(const struct process *process, const struct live_breakp
 		error_free(process_write(process, breakpoint->address, breakpoint->saved, size));
 }
 
-void live_lift_trap(struct live *live, struct live_breakpoint *breakpoint)
+void live_remove_trap(struct live *live, struct live_breakpoint *breakpoint)
 {
 	if (breakpoint->in_memory)
 		restore_code(&live->process, breakpoint);
 	breakpoint->in_memory = false;
 }
 
-void live_place_traps(struct live *live)
+void live_update_traps(struct live *live)
 {
 	vector_for_each(breakpoint, &live->breakpoints) {
 		if (wants_traps(live))
-			error_free(place_trap(live, breakpoint));
+			error_free(insert_trap(live, breakpoint));
 		else
-			live_lift_trap(live, breakpoint);
+			live_remove_trap(live, breakpoint);
 	}
 }
 
@@ -82,36 +82,36 @@ static struct bkt_error *add_breakpoint(struct live *live, uint64_t address)
 	if (source_sees_breakpoints(live))
 		TRY(live->source->ops->breakpoint(live->source, address, true));
 	else if (wants_traps(live))
-		TRY(place_trap(live, &breakpoint));
+		TRY(insert_trap(live, &breakpoint));
 	return vector_push(&live->breakpoints, breakpoint);
 }
 
-struct bkt_error *live_hold_breakpoint(struct live *live, uint64_t address, bool for_comeback)
+struct bkt_error *live_hold_breakpoint(struct live *live, uint64_t address, bool is_internal)
 {
 	if (!live_find_breakpoint(live, address))
 		TRY(add_breakpoint(live, address));
 
 	struct live_breakpoint *breakpoint = live_find_breakpoint(live, address);
-	if (for_comeback)
-		breakpoint->comebacks++;
+	if (is_internal)
+		breakpoint->internal_users++;
 	else
 		breakpoint->users++;
 	return NULL;
 }
 
-void live_release_breakpoint(struct live *live, uint64_t address, bool for_comeback)
+void live_release_breakpoint(struct live *live, uint64_t address, bool is_internal)
 {
 	struct live_breakpoint *breakpoint = live_find_breakpoint(live, address);
 	if (!breakpoint)
 		return;
 
-	unsigned *count = for_comeback ? &breakpoint->comebacks : &breakpoint->users;
+	unsigned *count = is_internal ? &breakpoint->internal_users : &breakpoint->users;
 	if (*count)
 		--*count;
-	if (breakpoint->users || breakpoint->comebacks)
+	if (breakpoint->users || breakpoint->internal_users)
 		return;
 
-	live_lift_trap(live, breakpoint);
+	live_remove_trap(live, breakpoint);
 	if (source_sees_breakpoints(live))
 		error_free(live->source->ops->breakpoint(live->source, address, false));
 	vector_remove(&live->breakpoints, breakpoint - live->breakpoints.items, 1);
@@ -182,11 +182,11 @@ struct bkt_error *live_write_memory(struct live *live, uint64_t address, const v
 	vector_for_each(breakpoint, &live->breakpoints) {
 		if (breakpoint->address + host.trap.size > address &&
 		    breakpoint->address < address + size)
-			live_lift_trap(live, breakpoint);
+			live_remove_trap(live, breakpoint);
 	}
 
 	struct bkt_error *error = process_write(&live->process, address, buffer, size);
-	live_place_traps(live);
+	live_update_traps(live);
 	if (live->source && live->source->ops->memory_changed)
 		live->source->ops->memory_changed(live->source, address, size);
 	return error;

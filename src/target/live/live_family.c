@@ -70,7 +70,7 @@ struct bkt_error *live_handle_child(struct live *live, struct thread *thread)
 		live->vfork_children++;
 	if (task->stop == STOP_VFORK_DONE && live->vfork_children)
 		live->vfork_children--;
-	live_place_traps(live);
+	live_update_traps(live);
 	if (task->stop != STOP_VFORK_DONE)
 		error = take_child(live, task->other_tid);
 
@@ -127,7 +127,7 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 	live->watchpoints.count = 0;
 	live->vfork_children = 0;
 	rseq_sections_forget(&live->rseq, 0, UINT64_MAX);
-	thread->comeback.valid = false;
+	thread->step_resume.valid = false;
 	thread->skip.valid = false;
 	thread->interrupt_sent = false;
 	thread->has_execed = true;

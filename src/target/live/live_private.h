@@ -25,7 +25,7 @@ enum activity {
 };
 
 /* An instruction in one invocation of its function. */
-struct place {
+struct frame_pc {
 	bool valid;
 	uint64_t pc;
 	uint64_t sp;
@@ -55,9 +55,9 @@ struct thread {
 	siginfo_t siginfo;
 	struct live_event event; /* Yet to be reported. */
 
-	struct place skip;     /* A breakpoint here has been reported already. */
-	struct place comeback; /* A handler runs unseen, until the thread is back here. */
-	struct place interrupted;
+	struct frame_pc skip;        /* A breakpoint here has been reported already. */
+	struct frame_pc step_resume; /* A handler runs unseen, until the thread is back here. */
+	struct frame_pc interrupted;
 
 	struct fetched_insn insn; /* Being stepped. */
 	bool traps_itself;        /* The trap after it is the program's too. */
@@ -70,7 +70,7 @@ struct thread {
 struct live_breakpoint {
 	uint64_t address;
 	unsigned users;
-	unsigned comebacks;
+	unsigned internal_users;
 	bool in_memory;
 	uint8_t saved[MAX_HOST_INSN_SIZE];
 };
@@ -115,15 +115,14 @@ static inline bool thread_is_stopped(const struct thread *thread)
 	return thread->activity == ACTIVITY_IDLE || thread->activity == ACTIVITY_READY;
 }
 
-static inline struct place thread_place(struct thread *thread)
+static inline struct frame_pc thread_frame_pc(struct thread *thread)
 {
-	return (struct place){ true, host_pc(thread->task), host_sp(thread->task) };
+	return (struct frame_pc){ true, host_pc(thread->task), host_sp(thread->task) };
 }
 
-static inline bool thread_is_at(struct thread *thread, struct place place)
+static inline bool thread_is_at(struct thread *thread, struct frame_pc at)
 {
-	return place.valid && place.pc == host_pc(thread->task) &&
-	       place.sp == host_sp(thread->task);
+	return at.valid && at.pc == host_pc(thread->task) && at.sp == host_sp(thread->task);
 }
 
 /* live.c */
@@ -148,9 +147,9 @@ MUST_CHECK struct bkt_error *thread_fetch_insn(struct live *live, struct thread 
 struct run fetched_run(const struct fetched_insn *insn);
 bool thread_must_cross_trap(struct live *live, struct thread *thread);
 MUST_CHECK struct bkt_error *thread_proceed(struct live *live, struct thread *thread);
-MUST_CHECK struct bkt_error *thread_set_comeback(struct live *live, struct thread *thread,
-						 struct place place);
-void thread_clear_comeback(struct live *live, struct thread *thread);
+MUST_CHECK struct bkt_error *thread_set_step_resume(struct live *live, struct thread *thread,
+						    struct frame_pc at);
+void thread_clear_step_resume(struct live *live, struct thread *thread);
 
 /* live_exclusive.c. Runs the atomic sequence that starts with THREAD's fetched instruction. */
 MUST_CHECK struct bkt_error *thread_run_exclusive(struct live *live, struct thread *thread,
@@ -166,12 +165,12 @@ MUST_CHECK struct bkt_error *live_handle_end(struct live *live, struct task *tas
 /* live_breakpoint.c */
 struct live_breakpoint *live_find_breakpoint(const struct live *live, uint64_t address);
 MUST_CHECK struct bkt_error *live_hold_breakpoint(struct live *live, uint64_t address,
-						  bool for_comeback);
-void live_release_breakpoint(struct live *live, uint64_t address, bool for_comeback);
-void live_lift_trap(struct live *live, struct live_breakpoint *breakpoint);
+						  bool is_internal);
+void live_release_breakpoint(struct live *live, uint64_t address, bool is_internal);
+void live_remove_trap(struct live *live, struct live_breakpoint *breakpoint);
 
 /* Puts traps in memory, or takes them out, as the source and vfork children now require. */
-void live_place_traps(struct live *live);
+void live_update_traps(struct live *live);
 void live_clean_child(struct live *live, struct process *child);
 
 /* live_record.c. These do nothing if the thread is not being recorded. */

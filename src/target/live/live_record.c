@@ -192,7 +192,7 @@ static void close_source(struct live *live)
 	if (source->ops->close)
 		source->ops->close(source, live->alive ? live_usable_task(live) : NULL);
 	free(TAKE(live->source));
-	live_place_traps(live);
+	live_update_traps(live);
 }
 
 struct bkt_error *recording_finish(struct live *live)
@@ -212,7 +212,7 @@ static struct bkt_error *connect_source(struct live *live)
 
 	if (source->fd >= 0 && epoll_ctl(live->poll_fd, EPOLL_CTL_ADD, source->fd, &readable) < 0)
 		return error_system(errno, "cannot watch the trace buffers");
-	live_place_traps(live);
+	live_update_traps(live);
 	vector_for_each(breakpoint, &live->breakpoints) {
 		if (source->ops->breakpoint)
 			TRY(source->ops->breakpoint(source, breakpoint->address, true));

@@ -9,7 +9,7 @@ void thread_report(struct live *live, struct thread *thread, struct live_event e
 	event.tid = thread->shown.tid;
 	thread->event = event;
 	thread->activity = ACTIVITY_IDLE;
-	thread_clear_comeback(live, thread);
+	thread_clear_step_resume(live, thread);
 }
 
 static struct bkt_error *report(struct live *live, struct thread *thread, enum live_event_kind kind)
@@ -18,18 +18,19 @@ static struct bkt_error *report(struct live *live, struct thread *thread, enum l
 	return NULL;
 }
 
-struct bkt_error *thread_set_comeback(struct live *live, struct thread *thread, struct place place)
+struct bkt_error *thread_set_step_resume(struct live *live, struct thread *thread,
+					 struct frame_pc at)
 {
-	TRY(live_hold_breakpoint(live, place.pc, true));
-	thread->comeback = place;
+	TRY(live_hold_breakpoint(live, at.pc, true));
+	thread->step_resume = at;
 	return NULL;
 }
 
-void thread_clear_comeback(struct live *live, struct thread *thread)
+void thread_clear_step_resume(struct live *live, struct thread *thread)
 {
-	if (thread->comeback.valid)
-		live_release_breakpoint(live, thread->comeback.pc, true);
-	thread->comeback.valid = false;
+	if (thread->step_resume.valid)
+		live_release_breakpoint(live, thread->step_resume.pc, true);
+	thread->step_resume.valid = false;
 }
 
 struct bkt_error *thread_fetch_insn(struct live *live, struct thread *thread,
@@ -65,7 +66,7 @@ struct run fetched_run(const struct fetched_insn *insn)
 
 static bool is_stepping(const struct thread *thread)
 {
-	return thread->mode == RESUME_STEP && !thread->comeback.valid;
+	return thread->mode == RESUME_STEP && !thread->step_resume.valid;
 }
 
 static bool logs_steps(const struct thread *thread)
@@ -84,7 +85,7 @@ static struct live_breakpoint *breakpoint_at_pc(struct live *live, struct thread
 static bool stops_at(struct thread *thread, const struct live_breakpoint *breakpoint)
 {
 	return breakpoint && breakpoint->users && !thread_is_at(thread, thread->skip) &&
-	       !thread_is_at(thread, thread->comeback);
+	       !thread_is_at(thread, thread->step_resume);
 }
 
 bool thread_must_cross_trap(struct live *live, struct thread *thread)
@@ -104,7 +105,7 @@ static void deliver_signal(struct thread *thread)
 		thread->siginfo.si_uid = getuid();
 	}
 	thread->signal = 0;
-	thread->interrupted = thread_place(thread);
+	thread->interrupted = thread_frame_pc(thread);
 	thread->activity = ACTIVITY_DELIVERING;
 	task_deliver(thread->task, &thread->siginfo, true);
 }
@@ -152,7 +153,7 @@ static struct bkt_error *step_sequence(struct live *live, struct thread *thread,
 		}
 		if (!task_step_now(task)) {
 			host_set_pc(task, section.abort);
-			if (!task->doomed)
+			if (!task->was_killed)
 				thread_take_signal(live, thread, &task->siginfo);
 			return NULL;
 		}
@@ -237,7 +238,7 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 {
 	struct task *task = thread->task;
 
-	if (task->doomed) {
+	if (task->was_killed) {
 		thread->activity = ACTIVITY_SUSPENDED;
 		return NULL;
 	}
@@ -259,9 +260,9 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 		deliver_signal(thread);
 		return NULL;
 	}
-	if (thread_is_at(thread, thread->comeback)) {
-		thread->skip = thread->comeback;
-		thread_clear_comeback(live, thread);
+	if (thread_is_at(thread, thread->step_resume)) {
+		thread->skip = thread->step_resume;
+		thread_clear_step_resume(live, thread);
 	}
 
 	const struct live_breakpoint *breakpoint = breakpoint_at_pc(live, thread);

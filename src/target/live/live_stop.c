@@ -5,7 +5,7 @@
 
 static void finish_step(struct live *live, struct thread *thread)
 {
-	if (thread->mode == RESUME_STEP && !thread->comeback.valid)
+	if (thread->mode == RESUME_STEP && !thread->step_resume.valid)
 		thread_report(live, thread, (struct live_event){ LIVE_STEPPED });
 }
 
@@ -130,21 +130,21 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 /* A signal that is ignored or blocked leaves the thread where it was. */
 static struct bkt_error *handle_delivery(struct live *live, struct thread *thread)
 {
-	struct place from = thread->interrupted;
+	struct frame_pc from = thread->interrupted;
 
 	if (thread_is_at(thread, from))
 		return NULL;
 
 	struct mark mark = { MARK_SIGNAL, thread->siginfo.si_signo, from.pc };
 	TRY(recording_log_mark(live, thread, mark));
-	if (thread->comeback.valid)
+	if (thread->step_resume.valid)
 		return NULL;
 
 	/* A timer must neither hijack each step, nor bring the thread to its breakpoint again. */
 	bool was_skipping = thread->skip.valid && thread->skip.pc == from.pc;
 	bool hides_handler = thread->mode == RESUME_STEP ? thread->signal_was_passed : was_skipping;
 	if (hides_handler && !signal_is_fault(&thread->siginfo))
-		return thread_set_comeback(live, thread, from);
+		return thread_set_step_resume(live, thread, from);
 	finish_step(live, thread);
 	return NULL;
 }

@@ -2,16 +2,14 @@
 #include "src/target/live/live_private.h"
 
 #include <errno.h>
-#include <time.h>
 
+#include "replay/base/clock.h"
 #include "src/process/procfs.h"
 
 enum {
 	/* A caller's signal handler may run just before we sleep; it is noticed this soon. */
 	LONGEST_WAIT_MS = 100,
 	STOPS_BETWEEN_POLLS = 32,
-	MS_PER_SECOND = 1000,
-	NS_PER_MS = 1000 * 1000,
 };
 
 void live_resume(struct live *live, struct live_thread *shown, enum resume_mode mode, int signal)
@@ -29,13 +27,13 @@ void live_resume(struct live *live, struct live_thread *shown, enum resume_mode 
 	if (thread->activity != ACTIVITY_IDLE || thread->event.kind != LIVE_NOTHING)
 		return;
 	if (mode == RESUME_STEP)
-		thread->skip = thread_place(thread);
+		thread->skip = thread_frame_pc(thread);
 	thread->activity = ACTIVITY_READY;
 }
 
 void live_skip_breakpoint(struct live *live, struct live_thread *thread)
 {
-	thread_of(thread)->skip = thread_place(thread_of(thread));
+	thread_of(thread)->skip = thread_frame_pc(thread_of(thread));
 }
 
 void live_heed_breakpoint(struct live *live, struct live_thread *thread)
@@ -107,7 +105,7 @@ struct bkt_error *live_pause(struct live *live)
 
 		vector_for_each(thread, &live->threads) {
 			make_stop(*thread);
-			paused &= thread_is_stopped(*thread) && !(*thread)->task->doomed;
+			paused &= thread_is_stopped(*thread) && !(*thread)->task->was_killed;
 		}
 		if (paused)
 			break;
@@ -119,7 +117,7 @@ struct bkt_error *live_pause(struct live *live)
 struct task *live_usable_task(const struct live *live)
 {
 	vector_for_each(thread, &live->threads) {
-		if (thread_is_stopped(*thread) && !(*thread)->task->doomed)
+		if (thread_is_stopped(*thread) && !(*thread)->task->was_killed)
 			return (*thread)->task;
 	}
 	return NULL;
@@ -143,7 +141,7 @@ struct bkt_error *live_stop_all(struct live *live)
 		thread->activity = ACTIVITY_IDLE;
 		if (!must_be_kept(thread->event.kind))
 			thread->event.kind = LIVE_NOTHING;
-		thread_clear_comeback(live, thread);
+		thread_clear_step_resume(live, thread);
 	}
 	return NULL;
 }
@@ -157,14 +155,14 @@ static struct bkt_error *cross_trap(struct live *live, uint32_t id)
 	if (!thread || !thread_must_cross_trap(live, thread))
 		return NULL;
 
-	live_lift_trap(live, live_find_breakpoint(live, host_pc(thread->task)));
+	live_remove_trap(live, live_find_breakpoint(live, host_pc(thread->task)));
 	struct bkt_error *error = thread_proceed(live, thread);
 	while (!error && thread &&
 	       (stops_soon(thread) || thread->activity == ACTIVITY_ENTERING_SYSCALL)) {
 		error = live_await_stop(live);
 		thread = thread_of(live_find_thread(live, id));
 	}
-	live_place_traps(live);
+	live_update_traps(live);
 	return error;
 }
 
@@ -181,14 +179,14 @@ static bool dumps_core(const struct thread *thread)
 }
 
 /* A thread that waits for a vfork child cannot be stopped. */
-static bool must_crash_alone(const struct live *live, const struct thread *thread)
+static bool must_stop_others_first(const struct live *live, const struct thread *thread)
 {
 	return live->source && live->source->ops->stopped && live->threads.count > 1 &&
 	       !live->vfork_children && !thread->stop_requested && dumps_core(thread);
 }
 
 /* The other threads are kept stopped, so that the core dump has their own registers. */
-static struct bkt_error *crash_alone(struct live *live, uint32_t id)
+static struct bkt_error *deliver_fatal_signal(struct live *live, uint32_t id)
 {
 	TRY(live_pause(live));
 
@@ -241,8 +239,8 @@ static struct bkt_error *run_ready_threads(struct live *live)
 			break;
 		if (thread_must_cross_trap(live, thread))
 			TRY(cross_trap(live, thread->shown.id));
-		else if (must_crash_alone(live, thread))
-			TRY(crash_alone(live, thread->shown.id));
+		else if (must_stop_others_first(live, thread))
+			TRY(deliver_fatal_signal(live, thread->shown.id));
 		else
 			TRY(thread_proceed(live, thread));
 	}
@@ -285,17 +283,9 @@ static bool take_event(struct live *live, struct live_event *ret)
 	thread->shown.running = false;
 	thread->stop_requested = false;
 	if (ret->kind == LIVE_BREAKPOINT || ret->kind == LIVE_STEPPED)
-		thread->skip = thread_place(thread);
+		thread->skip = thread_frame_pc(thread);
 	live->last_reported_id = thread->shown.id;
 	return true;
-}
-
-static int64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * MS_PER_SECOND + now.tv_nsec / NS_PER_MS;
 }
 
 static bool any_stops_soon(const struct live *live)
@@ -329,8 +319,8 @@ static struct bkt_error *poll_and_serve(struct live *live, struct pollfd *fds, s
 struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count, int timeout_ms,
 			    struct live_event *ret)
 {
-	int64_t deadline =
-		now_ms() + (timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS));
+	int64_t deadline = monotonic_ms() +
+			   (timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS));
 	bool wake = false;
 
 	*ret = (struct live_event){ LIVE_NOTHING };
@@ -350,7 +340,7 @@ struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_cou
 			TRY(live_handle_stop(live, task));
 			continue;
 		}
-		int64_t remaining = MAX(deadline - now_ms(), 0);
+		int64_t remaining = MAX(deadline - monotonic_ms(), 0);
 		TRY(poll_and_serve(live, fds, fd_count, busy ? 0 : (int)remaining, &wake));
 		wake |= remaining == 0;
 	}

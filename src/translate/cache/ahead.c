@@ -1,6 +1,6 @@
 /*
- * Translates ahead while the server is idle: where a new block ends, and where its call returns.
- * Both are very likely to run, and a miss that is avoided is a round trip saved.
+ * Translates ahead while the dispatcher is idle: where a new block ends, and where its call
+ * returns. Both are very likely to run, and a miss that is avoided is a round trip saved.
  */
 #include "src/translate/cache/cache.h"
 

@@ -50,18 +50,11 @@ bool arena_has_room(const struct arena *arena)
 
 const struct block *arena_block_at(const struct arena *arena, uint32_t offset)
 {
-	size_t low = 0;
-	size_t high = offset < arena->code.used ? arena->blocks.count : 0;
+	if (offset >= arena->code.used)
+		return NULL;
 
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-
-		if (arena->blocks.items[middle]->start <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low ? arena->blocks.items[low - 1] : NULL;
+	size_t before = vector_partition(block, &arena->blocks, (*block)->start <= offset);
+	return before ? arena->blocks.items[before - 1] : NULL;
 }
 
 static uint64_t add_far_jump(struct arena *arena, uint64_t address)

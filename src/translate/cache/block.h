@@ -28,23 +28,24 @@ enum {
 typedef uint32_t exit_id;
 
 /* How the machine differs from the program's view of it. */
-enum point_state {
-	POINT_ENTERED = 1 << 0, /* The newest word of the ring is this block's, and not final. */
-	POINT_POINTER_SPILLED = 1 << 1,
-	POINT_R11_LIVE = 1 << 2, /* r11 holds the program's value. */
-	POINT_FLAGS_SPILLED = 1 << 3,
-	POINT_TARGET_IN_RCX = 1 << 4,
-	POINT_TARGET_SAVED = 1 << 5,
-	POINT_AFTER_SYSCALL = 1 << 6, /* rcx holds an address in the cache. */
-	POINT_UNSTABLE = 1 << 7,      /* Cannot be undone, but a few harmless steps lead on. */
+enum state_flags {
+	STATE_ENTERED = 1 << 0, /* The newest word of the ring is this block's, and not final. */
+	STATE_POINTER_SPILLED = 1 << 1,
+	STATE_R11_LIVE = 1 << 2, /* r11 holds the program's value. */
+	STATE_FLAGS_SPILLED = 1 << 3,
+	STATE_TARGET_IN_RCX = 1 << 4,
+	STATE_TARGET_SAVED = 1 << 5,
+	STATE_AFTER_SYSCALL = 1 << 6, /* rcx holds an address in the cache. */
+	STATE_UNSTABLE = 1 << 7,      /* Cannot be undone, but a few harmless steps lead on. */
 };
 
 /* Holds from its offset in the block up to the next point. */
-struct point {
+struct state_map_entry {
 	uint16_t offset;
 	uint8_t done; /* Instructions of the block that have run. */
 	uint8_t state;
-	uint8_t spilled; /* The register that is in the context's spill slot, or NO_REGISTER. */
+	uint8_t spilled; /* The register that is in the local state's spill field, or NO_REGISTER.
+			  */
 };
 
 struct block_insn {
@@ -63,20 +64,20 @@ struct block {
 
 	/* Offsets in the arena. */
 	uint32_t start;
-	uint32_t entry; /* After START if there is a landing for indirect branches. */
-	uint32_t chain; /* Of the literal that leads from its landing to the next. */
+	uint32_t entry; /* After START if there is an indirect-branch stub for indirect branches. */
+	uint32_t chain; /* Of the literal that leads from its stub to the next. */
 
 	exit_id incoming; /* The first of the exits that are linked to it. */
-	struct block *next_landing;
+	struct block *next_ibl_stub;
 	bool changing;
 	bool dead;
-	bool is_tuned;
+	bool is_superblock;
 	uint32_t samples;
 
 	uint16_t insn_count;
-	uint16_t point_count;
+	uint16_t state_count;
 	uint16_t code_size;
-	struct point *points;
+	struct state_map_entry *state_map;
 	uint8_t *code; /* The program's instructions, one after the other. */
 	struct block_insn insns[];
 };
@@ -121,8 +122,8 @@ struct block_plan {
 	uint64_t next;
 	mapping_id mapping;
 	bool changing; /* Its code can change without a system call. */
-	bool with_landing;
-	bool is_tuned;
+	bool with_ibl_stub;
+	bool is_superblock;
 	bool always_checks;
 };
 

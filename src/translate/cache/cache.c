@@ -6,15 +6,15 @@ enum {
 	ARENA_REACH = 1 << 29,
 };
 
-static uint64_t no_landing(const struct cache *cache)
+static uint64_t no_ibl_stub(const struct cache *cache)
 {
 	return cache->arenas.items[0]->address + runtime_layout.indirect;
 }
 
-static void clear_landings(struct cache *cache)
+static void clear_ibl_table(struct cache *cache)
 {
 	for (size_t i = 0; i < TABLE_ENTRIES; i++)
-		atomic_store_explicit(&cache->shared->landings[i], no_landing(cache),
+		atomic_store_explicit(&cache->shared->ibl_table[i], no_ibl_stub(cache),
 				      memory_order_relaxed);
 }
 
@@ -25,7 +25,7 @@ static void forget_blocks(struct cache *cache)
 	pool_deinit(&cache->pool);
 	hash_map_deinit(&cache->pages);
 	hash_map_deinit(&cache->blocks);
-	hash_map_deinit(&cache->landings);
+	hash_map_deinit(&cache->ibl_stubs);
 	hash_map_deinit(&cache->branch_indices);
 	vector_deinit(&cache->branches);
 	cache->guesses.count = 0;
@@ -51,7 +51,7 @@ void cache_flush(struct cache *cache)
 	vector_for_each(arena, &cache->arenas)
 		arena_reset(*arena);
 	if (cache->arenas.count)
-		clear_landings(cache);
+		clear_ibl_table(cache);
 }
 
 struct bkt_error *cache_add_arena(struct cache *cache, uint64_t address, void *bytes, uint32_t size,
@@ -72,7 +72,7 @@ struct bkt_error *cache_add_arena(struct cache *cache, uint64_t address, void *b
 	TRY(vector_push(&cache->arenas, arena));
 	arena_reset(TAKE(arena));
 	if (cache->arenas.count == 1)
-		clear_landings(cache);
+		clear_ibl_table(cache);
 	return NULL;
 }
 
@@ -106,61 +106,61 @@ void cache_link(struct cache *cache, exit_id id, struct block *target)
 	target->incoming = id;
 }
 
-static bool has_landing(const struct block *block)
+static bool has_ibl_stub(const struct block *block)
 {
 	return block->entry != block->start;
 }
 
-static struct block *first_landing(const struct cache *cache, uint64_t address)
+static struct block *first_ibl_stub(const struct cache *cache, uint64_t address)
 {
-	return (struct block *)(uintptr_t)hash_map_get(&cache->landings, address % TABLE_ENTRIES);
+	return (struct block *)(uintptr_t)hash_map_get(&cache->ibl_stubs, address % TABLE_ENTRIES);
 }
 
-static struct block *find_landing(const struct cache *cache, uint64_t address)
+static struct block *find_ibl_stub(const struct cache *cache, uint64_t address)
 {
-	struct block *block = first_landing(cache, address);
+	struct block *block = first_ibl_stub(cache, address);
 
 	while (block && block->address != address)
-		block = block->next_landing;
+		block = block->next_ibl_stub;
 	return block;
 }
 
 /* Makes NEXT, which may be NULL, follow BEFORE in the chain for ADDRESS, or else head it. */
-static struct bkt_error *chain_landing(struct cache *cache, uint64_t address, struct block *before,
-				       struct block *next)
+static struct bkt_error *chain_ibl_stub(struct cache *cache, uint64_t address, struct block *before,
+					struct block *next)
 {
-	uint64_t code = next ? next->arena->address + next->start : no_landing(cache);
-	_Atomic uint64_t *pointer = &cache->shared->landings[address % TABLE_ENTRIES];
+	uint64_t code = next ? next->arena->address + next->start : no_ibl_stub(cache);
+	_Atomic uint64_t *pointer = &cache->shared->ibl_table[address % TABLE_ENTRIES];
 
 	if (before) {
-		before->next_landing = next;
+		before->next_ibl_stub = next;
 		pointer = (void *)(before->arena->bytes + before->chain);
 	} else if (next) {
-		TRY(hash_map_put(&cache->landings, address % TABLE_ENTRIES, (uintptr_t)next));
+		TRY(hash_map_put(&cache->ibl_stubs, address % TABLE_ENTRIES, (uintptr_t)next));
 	} else {
-		hash_map_remove(&cache->landings, address % TABLE_ENTRIES);
+		hash_map_remove(&cache->ibl_stubs, address % TABLE_ENTRIES);
 	}
 	atomic_store_explicit(pointer, code, memory_order_release);
 	return NULL;
 }
 
 /* The newest comes first: start-up code, which is older, seldom runs again. */
-static struct bkt_error *add_landing(struct cache *cache, struct block *block)
+static struct bkt_error *add_ibl_stub(struct cache *cache, struct block *block)
 {
-	TRY(chain_landing(cache, block->address, block, first_landing(cache, block->address)));
-	return chain_landing(cache, block->address, NULL, block);
+	TRY(chain_ibl_stub(cache, block->address, block, first_ibl_stub(cache, block->address)));
+	return chain_ibl_stub(cache, block->address, NULL, block);
 }
 
-static void remove_landing(struct cache *cache, struct block *block)
+static void remove_ibl_stub(struct cache *cache, struct block *block)
 {
 	struct block *before = NULL;
-	struct block *each = first_landing(cache, block->address);
+	struct block *each = first_ibl_stub(cache, block->address);
 
-	for (; each && each != block; each = each->next_landing)
+	for (; each && each != block; each = each->next_ibl_stub)
 		before = each;
 	/* Replacing a key needs no memory. */
 	if (each)
-		error_free(chain_landing(cache, block->address, before, block->next_landing));
+		error_free(chain_ibl_stub(cache, block->address, before, block->next_ibl_stub));
 }
 
 static void unlink_exit(struct exit *exit)
@@ -178,8 +178,8 @@ static void kill_block(struct cache *cache, struct block *block)
 	     exit = cache_exit(cache, exit->next_incoming))
 		unlink_exit(exit);
 	block->incoming = 0;
-	if (has_landing(block))
-		remove_landing(cache, block);
+	if (has_ibl_stub(block))
+		remove_ibl_stub(cache, block);
 	if (cache_block(cache, block->address) == block)
 		hash_map_remove(&cache->blocks, block->address);
 }
@@ -268,10 +268,10 @@ static void link_known_targets(struct cache *cache, const struct block *block)
 static struct bkt_error *publish(struct cache *cache, struct block *block)
 {
 	TRY(note_source_pages(cache, block));
-	if (!cache_block(cache, block->address) || block->is_tuned)
+	if (!cache_block(cache, block->address) || block->is_superblock)
 		TRY(hash_map_put(&cache->blocks, block->address, (uintptr_t)block));
 	link_known_targets(cache, block);
-	return has_landing(block) ? add_landing(cache, block) : NULL;
+	return has_ibl_stub(block) ? add_ibl_stub(cache, block) : NULL;
 }
 
 static struct arena *choose_arena(const struct cache *cache, uint64_t address)
@@ -300,14 +300,15 @@ static void kill_if_changed(struct cache *cache, struct block *block)
 		kill_block(cache, block);
 }
 
-struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with_landing,
+struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with_ibl_stub,
 				struct resolution *ret)
 {
 	kill_if_changed(cache, cache_block(cache, address));
-	if (with_landing)
-		kill_if_changed(cache, find_landing(cache, address));
+	if (with_ibl_stub)
+		kill_if_changed(cache, find_ibl_stub(cache, address));
 	*ret = (struct resolution){
-		.block = with_landing ? find_landing(cache, address) : cache_block(cache, address),
+		.block =
+			with_ibl_stub ? find_ibl_stub(cache, address) : cache_block(cache, address),
 	};
 	if (ret->block)
 		return NULL;
@@ -320,12 +321,12 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 		return NULL;
 
 	struct block_plan plan;
-	plan.with_landing = with_landing;
-	plan.is_tuned = false;
-	TRY(cache_scan(cache, range, address, &plan, &ret->obstacle));
+	plan.with_ibl_stub = with_ibl_stub;
+	plan.is_superblock = false;
+	TRY(cache_scan(cache, range, address, &plan, &ret->step_reason));
 	if (!plan.count)
 		return NULL;
-	ret->obstacle = OBSTACLE_NONE;
+	ret->step_reason = STEP_NONE;
 	TRY(translate(&plan, arena, &cache->pool, &ret->block));
 	ret->is_new = true;
 	return publish(cache, ret->block);
@@ -348,29 +349,29 @@ static void move_links(struct cache *cache, struct block *from, struct block *to
 	}
 }
 
-struct bkt_error *cache_tune(struct cache *cache, struct block *block)
+struct bkt_error *cache_build_superblock(struct cache *cache, struct block *block)
 {
 	const struct space_range *range = space_find(&cache->space, block->address);
 	struct arena *arena = choose_arena(cache, block->address);
 	struct block *twins[] = { cache_block(cache, block->address),
-				  find_landing(cache, block->address) };
+				  find_ibl_stub(cache, block->address) };
 	struct block_plan plan;
-	enum obstacle obstacle;
-	struct block *tuned;
+	enum step_reason step_reason;
+	struct block *superblock;
 
 	if (block->dead || !arena || !range || !range->executable || range->changing)
 		return NULL;
-	plan.with_landing = twins[1];
-	plan.is_tuned = true;
-	TRY(cache_scan(cache, range, block->address, &plan, &obstacle));
+	plan.with_ibl_stub = twins[1];
+	plan.is_superblock = true;
+	TRY(cache_scan(cache, range, block->address, &plan, &step_reason));
 	if (!plan.count)
 		return NULL;
-	TRY(translate(&plan, arena, &cache->pool, &tuned));
-	TRY(publish(cache, tuned));
+	TRY(translate(&plan, arena, &cache->pool, &superblock));
+	TRY(publish(cache, superblock));
 	for (size_t i = 0; i < ARRAY_SIZE(twins); i++) {
 		if (!twins[i])
 			continue;
-		move_links(cache, twins[i], tuned);
+		move_links(cache, twins[i], superblock);
 		kill_block(cache, twins[i]);
 	}
 	return NULL;

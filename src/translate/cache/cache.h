@@ -45,10 +45,10 @@ struct cache {
 
 	struct space space; /* Our own copy: the trace's belongs to the main thread. */
 	struct hash_map breakpoints;
-	struct hash_map pages;    /* By page number. */
-	struct hash_map blocks;   /* By address. */
-	struct hash_map landings; /* The first of each chain, by table index. */
-	struct pool pool;         /* For blocks and pages. */
+	struct hash_map pages;     /* By page number. */
+	struct hash_map blocks;    /* By address. */
+	struct hash_map ibl_stubs; /* The first of each chain, by table index. */
+	struct pool pool;          /* For blocks and pages. */
 	struct shapes shapes;
 	struct guesses guesses;
 	struct hash_map branch_indices; /* From 1, by address. */
@@ -63,7 +63,7 @@ struct cache {
 struct resolution {
 	struct block *block;
 	bool is_new;
-	enum obstacle obstacle;
+	enum step_reason step_reason;
 	bool is_unmapped;
 	bool needs_arena;
 };
@@ -78,12 +78,12 @@ MUST_CHECK struct bkt_error *cache_add_arena(struct cache *cache, uint64_t addre
 /* Empties the arenas. No thread is in them, and no ring names an exit. */
 void cache_flush(struct cache *cache);
 
-/* Finds or translates the block at ADDRESS, WITH_LANDING if an indirect branch leads there. */
-MUST_CHECK struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with_landing,
-					   struct resolution *ret);
+/* Finds or translates the block at ADDRESS, WITH_IBL_STUB if an indirect branch leads there. */
+MUST_CHECK struct bkt_error *cache_resolve(struct cache *cache, uint64_t address,
+					   bool with_ibl_stub, struct resolution *ret);
 
 /* Replaces BLOCK with one that follows the profile. */
-MUST_CHECK struct bkt_error *cache_tune(struct cache *cache, struct block *block);
+MUST_CHECK struct bkt_error *cache_build_superblock(struct cache *cache, struct block *block);
 
 void cache_link(struct cache *cache, exit_id id, struct block *target);
 
@@ -106,10 +106,10 @@ bool cache_translate_ahead(struct cache *cache);
 MUST_CHECK struct bkt_error *cache_page(struct cache *cache, uint64_t address,
 					struct source_page **ret);
 
-/* Chooses the instructions from ADDRESS in RANGE on. If there are none, *OBSTACLE says why. */
+/* Chooses the instructions from ADDRESS in RANGE on. If there are none, *STEP_REASON says why. */
 MUST_CHECK struct bkt_error *cache_scan(struct cache *cache, const struct space_range *range,
 					uint64_t address, struct block_plan *plan,
-					enum obstacle *obstacle);
+					enum step_reason *step_reason);
 
 static inline struct block *cache_block(const struct cache *cache, uint64_t address)
 {

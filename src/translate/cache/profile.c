@@ -75,7 +75,7 @@ struct bkt_error *profile_sample(struct cache *cache, const uint32_t *words, siz
 			continue;
 
 		struct block *block = exit->block;
-		if (block->is_tuned || block->dead)
+		if (block->is_superblock || block->dead)
 			continue;
 		TRY(note_path(cache, exit, next->block->address));
 		if (++block->samples == hot_samples)
@@ -84,13 +84,13 @@ struct bkt_error *profile_sample(struct cache *cache, const uint32_t *words, siz
 	return NULL;
 }
 
-enum branch_habit profile_habit(const struct cache *cache, uint64_t address)
+enum branch_bias profile_bias(const struct cache *cache, uint64_t address)
 {
 	const struct branch_record *record = find_record(cache, address);
 
 	if (!record)
-		return HABIT_UNKNOWN;
-	return record->votes > 0 ? HABIT_TAKEN : HABIT_FALLS_THROUGH;
+		return BIAS_UNKNOWN;
+	return record->votes > 0 ? BIAS_TAKEN : BIAS_FALLS_THROUGH;
 }
 
 uint64_t profile_target(const struct cache *cache, uint64_t address)

@@ -7,17 +7,17 @@
 
 #include "src/translate/cache/cache.h"
 
-enum branch_habit {
-	HABIT_UNKNOWN,
-	HABIT_FALLS_THROUGH,
-	HABIT_TAKEN,
+enum branch_bias {
+	BIAS_UNKNOWN,
+	BIAS_FALLS_THROUGH,
+	BIAS_TAKEN,
 };
 
 /* WORDS come from a ring, and may be stale. Adds to HOT each block that reaches HOT_SAMPLES. */
 MUST_CHECK struct bkt_error *profile_sample(struct cache *cache, const uint32_t *words,
 					    size_t count, unsigned hot_samples, block_vector *hot);
 
-enum branch_habit profile_habit(const struct cache *cache, uint64_t address);
+enum branch_bias profile_bias(const struct cache *cache, uint64_t address);
 
 /* Where the indirect branch at ADDRESS nearly always goes, or 0. */
 uint64_t profile_target(const struct cache *cache, uint64_t address);

@@ -4,11 +4,11 @@ void builder_mark(struct builder *builder)
 {
 	uint16_t offset = builder->out.part->used - builder->start;
 
-	if (builder->point_count && builder->points[builder->point_count - 1].offset == offset)
-		builder->point_count--;
-	builder->points[builder->point_count++] =
-		(struct point){ offset, builder->now.done, builder->now.state,
-				builder->now.spilled };
+	if (builder->state_count && builder->state_map[builder->state_count - 1].offset == offset)
+		builder->state_count--;
+	builder->state_map[builder->state_count++] =
+		(struct state_map_entry){ offset, builder->now.done, builder->now.state,
+					  builder->now.spilled };
 }
 
 void builder_change(struct builder *builder, unsigned set, unsigned cleared)
@@ -20,35 +20,35 @@ void builder_change(struct builder *builder, unsigned set, unsigned cleared)
 void builder_retire(struct builder *builder)
 {
 	builder->now.done++;
-	builder_change(builder, 0, POINT_UNSTABLE);
+	builder_change(builder, 0, STATE_UNSTABLE);
 }
 
 void builder_free_r11(struct builder *builder)
 {
-	if (builder->now.state & POINT_R11_LIVE)
-		emit_context(&builder->out, OPCODE_STORE, R11, CONTEXT_R11);
+	if (builder->now.state & STATE_R11_LIVE)
+		emit_local(&builder->out, OPCODE_STORE, R11, LOCAL_R11);
 	if (!builder->pointer_is_saved)
-		emit_context(&builder->out, OPCODE_STORE, R11, CONTEXT_POINTER);
+		emit_local(&builder->out, OPCODE_STORE, R11, LOCAL_POINTER);
 	builder->pointer_is_saved = true;
-	builder_change(builder, POINT_POINTER_SPILLED, POINT_R11_LIVE);
+	builder_change(builder, STATE_POINTER_SPILLED, STATE_R11_LIVE);
 }
 
 void builder_want_r11(struct builder *builder)
 {
-	if (builder->now.state & POINT_R11_LIVE)
+	if (builder->now.state & STATE_R11_LIVE)
 		return;
 	builder_free_r11(builder);
-	emit_context(&builder->out, OPCODE_LOAD, R11, CONTEXT_R11);
-	builder_change(builder, POINT_R11_LIVE, 0);
+	emit_local(&builder->out, OPCODE_LOAD, R11, LOCAL_R11);
+	builder_change(builder, STATE_R11_LIVE, 0);
 }
 
 void builder_want_pointer(struct builder *builder)
 {
-	if (!(builder->now.state & POINT_POINTER_SPILLED))
+	if (!(builder->now.state & STATE_POINTER_SPILLED))
 		return;
 	builder_free_r11(builder);
-	emit_context(&builder->out, OPCODE_LOAD, R11, CONTEXT_POINTER);
-	builder_change(builder, 0, POINT_POINTER_SPILLED);
+	emit_local(&builder->out, OPCODE_LOAD, R11, LOCAL_POINTER);
+	builder_change(builder, 0, STATE_POINTER_SPILLED);
 }
 
 void builder_spill(struct builder *builder, enum x86_register reg)
@@ -56,7 +56,7 @@ void builder_spill(struct builder *builder, enum x86_register reg)
 	if (builder->now.spilled == reg)
 		return;
 	builder_unspill(builder);
-	emit_context(&builder->out, OPCODE_STORE, reg, CONTEXT_SPILL);
+	emit_local(&builder->out, OPCODE_STORE, reg, LOCAL_SPILL);
 	builder->now.spilled = reg;
 	builder_mark(builder);
 }
@@ -65,7 +65,7 @@ void builder_unspill(struct builder *builder)
 {
 	if (builder->now.spilled == NO_REGISTER)
 		return;
-	emit_context(&builder->out, OPCODE_LOAD, builder->now.spilled, CONTEXT_SPILL);
+	emit_local(&builder->out, OPCODE_LOAD, builder->now.spilled, LOCAL_SPILL);
 	builder->now.spilled = NO_REGISTER;
 	builder_mark(builder);
 }

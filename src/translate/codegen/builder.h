@@ -8,8 +8,8 @@
 #include "src/translate/codegen/emit.h"
 
 enum {
-	MAX_POINTS_PER_INSN = 10,
-	MAX_POINTS = (MAX_BLOCK_INSNS + 2) * MAX_POINTS_PER_INSN,
+	MAX_STATES_PER_INSN = 10,
+	MAX_STATES = (MAX_BLOCK_INSNS + 2) * MAX_STATES_PER_INSN,
 };
 
 /* A point in the making. Whole words: a processor is slow to load a byte with its neighbours. */
@@ -23,9 +23,9 @@ struct builder {
 	struct code_writer out;
 	uint32_t start;
 	struct machine_state now;
-	struct point points[MAX_POINTS];
-	size_t point_count;
-	bool pointer_is_saved; /* The context has it, whether or not r11 does too. */
+	struct state_map_entry state_map[MAX_STATES];
+	size_t state_count;
+	bool pointer_is_saved; /* The local state has it, whether or not r11 does too. */
 };
 
 /* From here on the state is NOW. */

@@ -9,7 +9,7 @@ uint32_t emit_literal(struct code_writer *out, uint64_t value)
 	return offset;
 }
 
-void emit_context(struct code_writer *out, uint8_t opcode, enum x86_register reg, int32_t offset)
+void emit_local(struct code_writer *out, uint8_t opcode, enum x86_register reg, int32_t offset)
 {
 	EMIT(out, PREFIX_GS, REX_W | (reg >= R8 ? REX_R : 0), opcode,
 	     modrm(MODE_MEMORY, reg, RM_SIB), modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));

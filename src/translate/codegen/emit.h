@@ -48,7 +48,7 @@ static inline void emit_displacement(struct code_writer *out, uint32_t offset)
 uint32_t emit_literal(struct code_writer *out, uint64_t value);
 
 /* OPCODE between a 64-bit register and the word at OFFSET from the GS base. */
-void emit_context(struct code_writer *out, uint8_t opcode, enum x86_register reg, int32_t offset);
+void emit_local(struct code_writer *out, uint8_t opcode, enum x86_register reg, int32_t offset);
 
 void emit_load_constant(struct code_writer *out, enum x86_register reg, uint64_t value);
 void emit_push_constant(struct code_writer *out, uint64_t value);

@@ -1,6 +1,6 @@
 /*
  * Returns, and indirect jumps and calls. Each jumps through a table, by the low 16 bits of its
- * target, to a chain of landings. A landing compares all 64, so a wild target never runs.
+ * target, to a chain of stubs. A stub compares all 64, so a wild target never runs.
  */
 #include "src/translate/codegen/translation.h"
 
@@ -22,21 +22,21 @@ static void subtract_from_rcx(struct code_writer *out, uint64_t value)
 }
 
 /* Indirect branches come here if the low bits of their target match. */
-void emit_landing(struct translation *work)
+void emit_ibl_stub(struct translation *work)
 {
 	struct builder *builder = &work->builder;
 	struct code_writer *out = &builder->out;
 
 	builder->now.spilled = RCX;
-	builder_change(builder, POINT_TARGET_SAVED, 0);
-	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_TARGET);
+	builder_change(builder, STATE_TARGET_SAVED, 0);
+	emit_local(out, OPCODE_LOAD, RCX, LOCAL_TARGET);
 	subtract_from_rcx(out, work->plan->insns[0].address);
 
 	uint32_t matches = emit_short_jump(out, OPCODE_JRCXZ);
 	work->chain = emit_literal(out, 0);
 	emit_jump_through(out, work->chain);
 	emit_label(out, matches);
-	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_SPILL);
+	emit_local(out, OPCODE_LOAD, RCX, LOCAL_SPILL);
 	builder->now = (struct machine_state){ .spilled = NO_REGISTER };
 }
 
@@ -80,7 +80,7 @@ static void pop_target(struct code_writer *out, const struct guest_insn *insn)
 	emit_32(out, sizeof(uint64_t) + insn->popped);
 }
 
-/* Does what INSN does, but for leaving the target in rcx and the context. */
+/* Does what INSN does, but for leaving the target in rcx and the local state. */
 static void fetch_target(struct builder *builder, const struct guest_insn *insn)
 {
 	struct code_writer *out = &builder->out;
@@ -96,20 +96,20 @@ static void fetch_target(struct builder *builder, const struct guest_insn *insn)
 		load_operand(out, insn);
 	if (insn->kind == INSN_CALL_INDIRECT)
 		emit_push_constant(out, insn->address + insn->size);
-	builder->now.state |= POINT_TARGET_IN_RCX;
+	builder->now.state |= STATE_TARGET_IN_RCX;
 	builder_retire(builder);
 
-	emit_context(out, OPCODE_STORE, RCX, CONTEXT_TARGET);
-	builder_change(builder, POINT_TARGET_SAVED, POINT_TARGET_IN_RCX);
+	emit_local(out, OPCODE_STORE, RCX, LOCAL_TARGET);
+	builder_change(builder, STATE_TARGET_SAVED, STATE_TARGET_IN_RCX);
 	builder_want_pointer(builder);
 }
 
-static void jump_to_landing(struct code_writer *out)
+static void jump_to_ibl_stub(struct code_writer *out)
 {
 	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RCX));
 	EMIT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
 	     modrm(SCALE_8, RCX, SIB_NO_BASE));
-	emit_32(out, SHARED_LANDINGS);
+	emit_32(out, SHARED_IBL_TABLE);
 }
 
 /* The pointer stays in r11: passing it through memory would hold up every later store to the ring.
@@ -118,7 +118,7 @@ void translate_indirect(struct translation *work, const struct guest_insn *insn)
 {
 	check_at_end(work);
 	fetch_target(&work->builder, insn);
-	jump_to_landing(&work->builder.out);
+	jump_to_ibl_stub(&work->builder.out);
 	add_exit(work, work->builder.now.done, 0, 0);
 }
 
@@ -135,13 +135,13 @@ void translate_followed_indirect(struct translation *work, const struct guest_in
 	add_exit(work, builder->now.done, 0, 0);
 
 	uint32_t is_full = compare_without_flags(&stub);
-	emit_context(&stub, OPCODE_LOAD, RCX, CONTEXT_TARGET);
-	jump_to_landing(&stub);
+	emit_local(&stub, OPCODE_LOAD, RCX, LOCAL_TARGET);
+	jump_to_ibl_stub(&stub);
 	emit_label(&stub, is_full);
 	add_ring_stub(work->arena, is_full);
 
 	emit_label(&builder->out, as_expected);
-	builder_change(builder, 0, POINT_TARGET_SAVED);
+	builder_change(builder, 0, STATE_TARGET_SAVED);
 	builder_unspill(builder);
 	log_next_exit(work, false);
 }

@@ -9,7 +9,7 @@ bool needs_check(const struct block_plan *plan, uint64_t target)
 	       target / GRANULE_SIZE != start / GRANULE_SIZE;
 }
 
-struct ring_check place_check(const struct block_plan *plan)
+struct ring_check plan_ring_check(const struct block_plan *plan)
 {
 	struct ring_check with_flags = { CHECK_NOWHERE };
 
@@ -32,7 +32,7 @@ uint32_t add_ring_stub(struct arena *arena, uint32_t resume)
 	struct code_writer stub = { arena, &arena->stubs };
 	uint32_t start = arena->stubs.used;
 
-	emit_context(&stub, OPCODE_STORE, R11, CONTEXT_POINTER);
+	emit_local(&stub, OPCODE_STORE, R11, LOCAL_POINTER);
 	EMIT(&stub, REX_W | REX_R, OPCODE_LEA, modrm(MODE_MEMORY, R11, RM_RIP));
 	emit_displacement(&stub, resume);
 	emit_jump(&stub, runtime_layout.ring);
@@ -44,15 +44,15 @@ void check_with_flags(struct builder *builder)
 	struct code_writer *out = &builder->out;
 
 	builder_want_pointer(builder);
-	emit_context(out, OPCODE_CMP, R11, CONTEXT_LIMIT);
-	builder_change(builder, POINT_UNSTABLE, 0);
+	emit_local(out, OPCODE_CMP, R11, LOCAL_LIMIT);
+	builder_change(builder, STATE_UNSTABLE, 0);
 	emit_jump_if(out, CONDITION_ABOVE_OR_EQUAL, out->arena->stubs.used);
 	add_ring_stub(out->arena, out->part->used);
 }
 
 uint32_t compare_without_flags(struct code_writer *out)
 {
-	emit_context(out, OPCODE_LOAD, RCX, CONTEXT_NEGATED_LIMIT);
+	emit_local(out, OPCODE_LOAD, RCX, LOCAL_NEGATED_LIMIT);
 	EMIT(out, REX_W | REX_X, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_SIB),
 	     modrm(SCALE_1, R11, RCX));
 	emit_swap_rcx(out);
@@ -64,9 +64,9 @@ uint32_t add_checking_exit(struct arena *arena)
 {
 	struct code_writer stub = { arena, &arena->stubs };
 
-	emit_context(&stub, OPCODE_STORE, RCX, CONTEXT_SPILL);
+	emit_local(&stub, OPCODE_STORE, RCX, LOCAL_SPILL);
 	uint32_t is_full = compare_without_flags(&stub);
-	emit_context(&stub, OPCODE_LOAD, RCX, CONTEXT_SPILL);
+	emit_local(&stub, OPCODE_LOAD, RCX, LOCAL_SPILL);
 	uint32_t jump = emit_exit_jump(&stub);
 	emit_label(&stub, is_full);
 	add_ring_stub(arena, is_full);

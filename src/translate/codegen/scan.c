@@ -7,7 +7,7 @@ enum {
 	MAX_QUICK_INSNS = 40,
 	MAX_UNROLLED_INSNS = 16,
 	MAX_FOLLOWED_DISTANCE = 1 << 30,
-	CHANGING_WINDOW = MAX_CHANGING_INSNS * MAX_INSN_SIZE,
+	CHANGING_BYTES = MAX_CHANGING_INSNS * MAX_INSN_SIZE,
 };
 
 struct scanner {
@@ -18,7 +18,7 @@ struct scanner {
 	uint64_t start;
 	uint64_t end;
 	const uint8_t *bytes;
-	uint8_t copy[CHANGING_WINDOW];
+	uint8_t copy[CHANGING_BYTES];
 	uint64_t last_loaded; /* The address that the previous instruction took, or 0. */
 
 	/* Of the calls that have been followed. */
@@ -74,7 +74,7 @@ static struct bkt_error *fetch(struct scanner *scanner, uint64_t address)
 		return NULL;
 	if (scanner->range->changing || address + MAX_INSN_SIZE > page_start + GUEST_PAGE_SIZE) {
 		read_directly(scanner, address,
-			      scanner->range->changing ? CHANGING_WINDOW : 2 * MAX_INSN_SIZE);
+			      scanner->range->changing ? CHANGING_BYTES : 2 * MAX_INSN_SIZE);
 		return NULL;
 	}
 
@@ -108,24 +108,24 @@ static struct bkt_error *look_for_sequence(struct scanner *scanner, const struct
 }
 
 static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
-				   struct guest_insn *insn, enum obstacle *obstacle)
+				   struct guest_insn *insn, enum step_reason *step_reason)
 {
 	struct cache *cache = scanner->cache;
 	struct rseq_section section;
 
-	*obstacle = OBSTACLE_ORDINARY;
+	*step_reason = STEP_ORDINARY;
 	if (address >= scanner->range->end ||
 	    (cache->breakpoints.count && hash_map_get(&cache->breakpoints, address)))
 		return NULL;
-	*obstacle = OBSTACLE_RSEQ;
+	*step_reason = STEP_RSEQ;
 	if (rseq_find(cache->rseq, address, &section))
 		return NULL;
 
 	TRY(fetch(scanner, address));
-	*obstacle =
+	*step_reason =
 		shapes_decode(&cache->shapes, address, scanner->bytes + (address - scanner->start),
 			      scanner->end - address, insn);
-	return *obstacle ? NULL : look_for_sequence(scanner, insn);
+	return *step_reason ? NULL : look_for_sequence(scanner, insn);
 }
 
 static bool plan_holds(const struct block_plan *plan, uint64_t address)
@@ -173,10 +173,10 @@ static bool may_branch_to(const struct scanner *scanner, const struct block_plan
 static bool follow_conditional(const struct scanner *scanner, struct block_plan *plan)
 {
 	struct guest_insn *insn = &plan->insns[plan->count - 1];
-	enum branch_habit habit = profile_habit(scanner->cache, insn->address);
+	enum branch_bias bias = profile_bias(scanner->cache, insn->address);
 
-	if (habit != HABIT_TAKEN)
-		return habit == HABIT_FALLS_THROUGH;
+	if (bias != BIAS_TAKEN)
+		return bias == BIAS_FALLS_THROUGH;
 	if (is_counted_branch(insn) || !may_branch_to(scanner, plan, insn->target))
 		return false;
 	insn->is_followed = true;
@@ -198,7 +198,7 @@ static bool follow_indirect(struct scanner *scanner, struct block_plan *plan)
 	return true;
 }
 
-/* A tuned block takes the way that the program usually does. */
+/* A superblock takes the way that the program usually does. */
 static bool extend_by_profile(struct scanner *scanner, struct block_plan *plan)
 {
 	const struct guest_insn *insn = &plan->insns[plan->count - 1];
@@ -224,7 +224,7 @@ static bool extend_by_profile(struct scanner *scanner, struct block_plan *plan)
 }
 
 struct bkt_error *cache_scan(struct cache *cache, const struct space_range *range, uint64_t address,
-			     struct block_plan *plan, enum obstacle *obstacle)
+			     struct block_plan *plan, enum step_reason *step_reason)
 {
 	struct scanner scanner = { .cache = cache, .range = range };
 
@@ -236,15 +236,15 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 	do {
 		struct guest_insn *insn = &plan->insns[plan->count];
 
-		TRY(read_insn(&scanner, plan->next, insn, obstacle));
-		if (*obstacle)
+		TRY(read_insn(&scanner, plan->next, insn, step_reason));
+		if (*step_reason)
 			break;
 		plan->count++;
 		if (insn->kind == INSN_JUMP || insn->kind == INSN_CALL)
 			plan->next = insn->target;
 		else
 			plan->next += insn->size;
-	} while (plan->is_tuned ? extend_by_profile(&scanner, plan)
-				: extend_quickly(&scanner, plan));
+	} while (plan->is_superblock ? extend_by_profile(&scanner, plan)
+				     : extend_quickly(&scanner, plan));
 	return NULL;
 }

@@ -2,8 +2,6 @@
 #include "src/translate/codegen/translation.h"
 
 enum {
-	WORD_SIZE = sizeof(uint32_t),
-	OVERFLOW_IF_ONE = 0x7f,
 	BYTE_BITS = 8,
 	LOOP_ALIGNMENT = 32,
 };
@@ -25,15 +23,15 @@ static void verify_source(struct builder *builder, const struct block_plan *plan
 	struct code_writer *out = &builder->out;
 	uint8_t code[MAX_BLOCK_INSNS * MAX_INSN_SIZE];
 	size_t size = gather_code(plan, code);
-	size_t width = size < WORD_SIZE ? 1 : WORD_SIZE;
+	size_t width = size < RING_WORD_SIZE ? 1 : RING_WORD_SIZE;
 
 	builder_free_r11(builder);
 	builder_spill(builder, RAX);
 	EMIT(out, OPCODE_LAHF, OPCODE_ESCAPE, OPCODE_SETO, modrm(MODE_REGISTER, 0, RAX));
 	EMIT(out, PREFIX_GS, OPCODE_STORE, modrm(MODE_MEMORY, RAX, RM_SIB),
 	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, CONTEXT_FLAGS);
-	builder_change(builder, POINT_FLAGS_SPILLED, 0);
+	emit_32(out, LOCAL_FLAGS);
+	builder_change(builder, STATE_FLAGS_SPILLED, 0);
 
 	emit_load_constant(out, R11, plan->insns[0].address);
 	for (size_t compared = 0; compared < size; compared += width) {
@@ -47,7 +45,7 @@ static void verify_source(struct builder *builder, const struct block_plan *plan
 	}
 
 	EMIT(out, OPCODE_ADD_AL, OVERFLOW_IF_ONE, OPCODE_SAHF);
-	builder_change(builder, 0, POINT_FLAGS_SPILLED);
+	builder_change(builder, 0, STATE_FLAGS_SPILLED);
 	builder_unspill(builder);
 	builder_want_pointer(builder);
 }
@@ -75,9 +73,9 @@ static void emit_entry(struct translation *work)
 	if (work->plan->changing)
 		verify_source(builder, work->plan);
 	EMIT(&builder->out, REX_W | REX_R | REX_B, OPCODE_LEA, modrm(MODE_DISPLACEMENT_8, R11, R11),
-	     WORD_SIZE);
+	     RING_WORD_SIZE);
 	builder->pointer_is_saved = false;
-	builder_change(builder, POINT_ENTERED, 0);
+	builder_change(builder, STATE_ENTERED, 0);
 	log_next_exit(work, true);
 }
 
@@ -108,7 +106,7 @@ static uint32_t branch_on_count(struct builder *builder, const struct guest_insn
 	if (insn->has_short_address)
 		EMIT(out, PREFIX_ADDRESS_SIZE);
 	uint32_t taken = emit_short_jump(out, insn->opcode);
-	builder_change(builder, POINT_UNSTABLE, 0);
+	builder_change(builder, STATE_UNSTABLE, 0);
 	uint32_t not_taken = emit_short_jump(out, OPCODE_JMP_SHORT);
 	emit_label(out, taken);
 	emit_patch_padding(out, 1);
@@ -161,10 +159,10 @@ static void translate_syscall(struct translation *work, const struct guest_insn 
 	work->syscall = out->part->used;
 	EMIT(out, OPCODE_ESCAPE, OPCODE_SYSCALL);
 	builder->now.spilled = NO_REGISTER;
-	builder->now.state |= POINT_R11_LIVE | POINT_AFTER_SYSCALL;
+	builder->now.state |= STATE_R11_LIVE | STATE_AFTER_SYSCALL;
 	builder_retire(builder);
 	emit_load_constant(out, RCX, insn->address + insn->size);
-	builder_change(builder, 0, POINT_AFTER_SYSCALL);
+	builder_change(builder, 0, STATE_AFTER_SYSCALL);
 }
 
 static uint64_t address_after(const struct block_plan *plan, const struct guest_insn *insn)
@@ -211,8 +209,8 @@ static void emit_block(struct translation *work)
 	const struct block_plan *plan = work->plan;
 	struct builder *builder = &work->builder;
 
-	if (plan->with_landing)
-		emit_landing(work);
+	if (plan->with_ibl_stub)
+		emit_ibl_stub(work);
 	emit_entry(work);
 	for (size_t i = 0; i < plan->count; i++) {
 		if (work->check.index == i && work->check.kind == CHECK_WITH_FLAGS)
@@ -234,10 +232,10 @@ static struct block *describe(const struct translation *work, struct pool *pool)
 	const struct builder *builder = &work->builder;
 	uint8_t code[MAX_BLOCK_INSNS * MAX_INSN_SIZE];
 	size_t code_size = gather_code(plan, code);
-	size_t points_size = builder->point_count * sizeof(struct point);
+	size_t state_map_size = builder->state_count * sizeof(struct state_map_entry);
 	struct block *block =
 		pool_take(pool, sizeof(*block) + plan->count * sizeof(struct block_insn) +
-					points_size + code_size);
+					state_map_size + code_size);
 	if (!block)
 		return NULL;
 
@@ -250,9 +248,9 @@ static struct block *describe(const struct translation *work, struct pool *pool)
 		.entry = work->entry,
 		.chain = work->chain,
 		.changing = plan->changing,
-		.is_tuned = plan->is_tuned,
+		.is_superblock = plan->is_superblock,
 		.insn_count = plan->count,
-		.point_count = builder->point_count,
+		.state_count = builder->state_count,
 		.code_size = code_size,
 	};
 	for (size_t i = 0; i < plan->count; i++) {
@@ -261,8 +259,8 @@ static struct block *describe(const struct translation *work, struct pool *pool)
 		block->insns[i] = (struct block_insn){ (int32_t)(insn->address - block->address),
 						       insn->size, insn->kind, insn->popped };
 	}
-	block->points = memcpy(block->insns + plan->count, builder->points, points_size);
-	block->code = memcpy(block->points + block->point_count, code, code_size);
+	block->state_map = memcpy(block->insns + plan->count, builder->state_map, state_map_size);
+	block->code = memcpy(block->state_map + block->state_count, code, code_size);
 	return block;
 }
 
@@ -284,18 +282,18 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 
 	TRY(vector_reserve(&arena->exits, first_exit + plan->count + 1));
 	TRY(vector_reserve(&arena->blocks, arena->blocks.count + 1));
-	if (plan->is_tuned && is_loop(plan))
+	if (plan->is_superblock && is_loop(plan))
 		arena->code.used = align_up(arena->code.used, LOOP_ALIGNMENT);
 
 	/* Field by field, to leave the large array of points alone. */
 	work.builder.out = (struct code_writer){ arena, &arena->code };
 	work.builder.start = arena->code.used;
 	work.builder.now = (struct machine_state){ .spilled = NO_REGISTER };
-	work.builder.point_count = 0;
+	work.builder.state_count = 0;
 	work.builder.pointer_is_saved = false;
 	work.plan = plan;
 	work.arena = arena;
-	work.check = place_check(plan);
+	work.check = plan_ring_check(plan);
 	work.chain = 0;
 	work.syscall = 0;
 	work.full_jump = 0;

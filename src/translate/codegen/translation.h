@@ -49,7 +49,7 @@ void log_next_exit(struct translation *work, bool is_first);
 void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump);
 
 /* indirect.c */
-void emit_landing(struct translation *work);
+void emit_ibl_stub(struct translation *work);
 void translate_indirect(struct translation *work, const struct guest_insn *insn);
 void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
 				 uint64_t expected);
@@ -58,7 +58,7 @@ void translate_followed_indirect(struct translation *work, const struct guest_in
 
 /* Whether an exit to TARGET may be taken only after a check. */
 bool needs_check(const struct block_plan *plan, uint64_t target);
-struct ring_check place_check(const struct block_plan *plan);
+struct ring_check plan_ring_check(const struct block_plan *plan);
 
 void check_with_flags(struct builder *builder);
 

@@ -74,19 +74,19 @@ static bool is_far(const ZydisDecodedInstruction *insn)
 						   insn->raw.modrm.reg == OPERATION_FAR_JMP);
 }
 
-static enum obstacle classify_branch(const ZydisDecodedInstruction *insn, struct guest_insn *ret)
+static enum step_reason classify_branch(const ZydisDecodedInstruction *insn, struct guest_insn *ret)
 {
 	bool is_direct = insn->opcode != OPCODE_INDIRECT;
 
 	if (is_far(insn))
-		return OBSTACLE_FAR;
+		return STEP_FAR;
 	if (insn->mnemonic == ZYDIS_MNEMONIC_RET)
 		ret->kind = INSN_RETURN;
 	else if (insn->mnemonic == ZYDIS_MNEMONIC_CALL)
 		ret->kind = is_direct ? INSN_CALL : INSN_CALL_INDIRECT;
 	else
 		ret->kind = is_direct ? INSN_JUMP : INSN_JUMP_INDIRECT;
-	return OBSTACLE_NONE;
+	return STEP_NONE;
 }
 
 static bool is_conditional(const ZydisDecodedInstruction *insn)
@@ -102,7 +102,7 @@ static bool is_conditional(const ZydisDecodedInstruction *insn)
 		(insn->opcode >= OPCODE_LOOPNE && insn->opcode <= OPCODE_JRCXZ));
 }
 
-static enum obstacle classify(const ZydisDecodedInstruction *insn, struct guest_insn *ret)
+static enum step_reason classify(const ZydisDecodedInstruction *insn, struct guest_insn *ret)
 {
 	switch (insn->mnemonic) {
 	case ZYDIS_MNEMONIC_CALL:
@@ -111,7 +111,7 @@ static enum obstacle classify(const ZydisDecodedInstruction *insn, struct guest_
 		return classify_branch(insn, ret);
 	case ZYDIS_MNEMONIC_SYSCALL:
 		ret->kind = INSN_SYSCALL;
-		return insn->length == SYSCALL_INSN_SIZE ? OBSTACLE_NONE : OBSTACLE_UNKNOWN;
+		return insn->length == SYSCALL_INSN_SIZE ? STEP_NONE : STEP_UNKNOWN;
 	case ZYDIS_MNEMONIC_ADD:
 	case ZYDIS_MNEMONIC_AND:
 	case ZYDIS_MNEMONIC_CMP:
@@ -121,20 +121,20 @@ static enum obstacle classify(const ZydisDecodedInstruction *insn, struct guest_
 	case ZYDIS_MNEMONIC_TEST:
 	case ZYDIS_MNEMONIC_XOR:
 		ret->resets_flags = !ret->modrm_at || insn->raw.modrm.mod == MODE_REGISTER;
-		return OBSTACLE_NONE;
+		return STEP_NONE;
 	case ZYDIS_MNEMONIC_CPUID:
 	case ZYDIS_MNEMONIC_SERIALIZE:
 		ret->serializes = true;
-		return OBSTACLE_NONE;
+		return STEP_NONE;
 	case ZYDIS_MNEMONIC_HLT:
 	case ZYDIS_MNEMONIC_UD2:
 		ret->never_returns = true;
-		return OBSTACLE_NONE;
+		return STEP_NONE;
 	case ZYDIS_MNEMONIC_INT1:
 	case ZYDIS_MNEMONIC_INT3:
 	case ZYDIS_MNEMONIC_POPF: /* It can turn on traps and alignment checks. */
 	case ZYDIS_MNEMONIC_POPFQ:
-		return OBSTACLE_ORDINARY;
+		return STEP_ORDINARY;
 	case ZYDIS_MNEMONIC_INT:
 	case ZYDIS_MNEMONIC_IRET:
 	case ZYDIS_MNEMONIC_IRETD:
@@ -142,31 +142,31 @@ static enum obstacle classify(const ZydisDecodedInstruction *insn, struct guest_
 	case ZYDIS_MNEMONIC_SYSENTER:
 	case ZYDIS_MNEMONIC_ENCLU:
 	case ZYDIS_MNEMONIC_UIRET:
-		return OBSTACLE_FAR;
+		return STEP_FAR;
 	case ZYDIS_MNEMONIC_XBEGIN:
-		return OBSTACLE_TRANSACTION;
+		return STEP_TRANSACTION;
 	case ZYDIS_MNEMONIC_LGS:
 	case ZYDIS_MNEMONIC_RDGSBASE:
 	case ZYDIS_MNEMONIC_WRGSBASE:
-		return OBSTACLE_GS;
+		return STEP_GS;
 	case ZYDIS_MNEMONIC_MOV:
 		if (insn->opcode == OPCODE_LOAD_SEGMENT && insn->raw.modrm.reg == SEGMENT_GS)
-			return OBSTACLE_GS;
-		return OBSTACLE_NONE;
+			return STEP_GS;
+		return STEP_NONE;
 	case ZYDIS_MNEMONIC_POP:
-		return insn->opcode == OPCODE_POP_GS ? OBSTACLE_GS : OBSTACLE_NONE;
+		return insn->opcode == OPCODE_POP_GS ? STEP_GS : STEP_NONE;
 	default:
 		ret->kind = is_conditional(insn) ? INSN_CONDITIONAL : INSN_PLAIN;
-		return OBSTACLE_NONE;
+		return STEP_NONE;
 	}
 }
 
-static enum obstacle read_prefixes(const ZydisDecodedInstruction *insn, struct guest_insn *ret)
+static enum step_reason read_prefixes(const ZydisDecodedInstruction *insn, struct guest_insn *ret)
 {
 	if (!insn->raw.prefix_count)
-		return OBSTACLE_NONE;
+		return STEP_NONE;
 	if (has_prefix(insn, PREFIX_GS))
-		return OBSTACLE_GS;
+		return STEP_GS;
 
 	ret->has_fs = has_prefix(insn, PREFIX_FS);
 	ret->has_short_address = has_prefix(insn, PREFIX_ADDRESS_SIZE);
@@ -174,8 +174,8 @@ static enum obstacle read_prefixes(const ZydisDecodedInstruction *insn, struct g
 	bool is_narrow_branch = ret->kind != INSN_PLAIN && !insn->raw.rex.W &&
 				has_prefix(insn, PREFIX_OPERAND_SIZE);
 	if (is_narrow_branch || (ret->is_pc_relative && ret->has_short_address))
-		return OBSTACLE_UNKNOWN;
-	return OBSTACLE_NONE;
+		return STEP_UNKNOWN;
+	return STEP_NONE;
 }
 
 static uint8_t shape_length(const ZydisDecodedInstruction *insn)
@@ -185,7 +185,7 @@ static uint8_t shape_length(const ZydisDecodedInstruction *insn)
 	return insn->raw.imm[0].size ? insn->raw.imm[0].offset : insn->length;
 }
 
-enum obstacle guest_decode(const uint8_t *code, size_t size, struct insn_shape *shape)
+enum step_reason guest_decode(const uint8_t *code, size_t size, struct insn_shape *shape)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	struct guest_insn *ret = &shape->insn;
@@ -195,10 +195,10 @@ enum obstacle guest_decode(const uint8_t *code, size_t size, struct insn_shape *
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	ZyanStatus status = ZydisDecoderDecodeFull(&decoder, code, size, &insn, operands);
 	if (ZYAN_FAILED(status))
-		return status == ZYDIS_STATUS_NO_MORE_DATA ? OBSTACLE_ORDINARY : OBSTACLE_UNKNOWN;
+		return status == ZYDIS_STATUS_NO_MORE_DATA ? STEP_ORDINARY : STEP_UNKNOWN;
 	/* Its opcode comes last, so it has no shape. No processor still made has these. */
 	if (insn.encoding == ZYDIS_INSTRUCTION_ENCODING_3DNOW)
-		return OBSTACLE_UNKNOWN;
+		return STEP_UNKNOWN;
 
 	struct extensions extended = extensions_of(&insn);
 	shape->length = shape_length(&insn);

@@ -5,15 +5,15 @@
 #include "replay/image/isa/insn.h"
 
 /* Why an instruction is single-stepped where it stands. */
-enum obstacle {
-	OBSTACLE_NONE,
-	OBSTACLE_ORDINARY, /* A breakpoint, a trap or a fault to come: not worth a word. */
-	OBSTACLE_GS,
-	OBSTACLE_FAR,
-	OBSTACLE_32_BIT,
-	OBSTACLE_TRANSACTION,
-	OBSTACLE_RSEQ,
-	OBSTACLE_UNKNOWN,
+enum step_reason {
+	STEP_NONE,
+	STEP_ORDINARY, /* A breakpoint, a trap or a fault to come: not worth a word. */
+	STEP_GS,
+	STEP_FAR,
+	STEP_32_BIT,
+	STEP_TRANSACTION,
+	STEP_RSEQ,
+	STEP_UNKNOWN,
 };
 
 struct guest_insn {
@@ -47,6 +47,6 @@ struct insn_shape {
 };
 
 /* CODE holds SIZE bytes, as many as could be read. */
-enum obstacle guest_decode(const uint8_t *code, size_t size, struct insn_shape *shape);
+enum step_reason guest_decode(const uint8_t *code, size_t size, struct insn_shape *shape);
 
 #endif

@@ -70,8 +70,8 @@ static void fill_in(const struct insn_shape *shape, uint64_t address, const uint
 		memcpy(&ret->popped, operand, sizeof(ret->popped));
 }
 
-enum obstacle shapes_decode(struct shapes *shapes, uint64_t address, const uint8_t *code,
-			    size_t size, struct guest_insn *ret)
+enum step_reason shapes_decode(struct shapes *shapes, uint64_t address, const uint8_t *code,
+			       size_t size, struct guest_insn *ret)
 {
 	uint8_t padded[MAX_INSN_SIZE] = { 0 };
 	struct insn_shape decoded;
@@ -83,13 +83,13 @@ enum obstacle shapes_decode(struct shapes *shapes, uint64_t address, const uint8
 
 	const struct insn_shape *shape = find(shapes, bytes);
 	if (!shape || shape->insn.size > size) {
-		enum obstacle obstacle = guest_decode(code, size, &decoded);
+		enum step_reason step_reason = guest_decode(code, size, &decoded);
 
-		if (obstacle)
-			return obstacle;
+		if (step_reason)
+			return step_reason;
 		error_free(remember(shapes, bytes, &decoded));
 		shape = &decoded;
 	}
 	fill_in(shape, address, code, ret);
-	return OBSTACLE_NONE;
+	return STEP_NONE;
 }

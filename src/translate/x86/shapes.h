@@ -20,7 +20,7 @@ struct shapes {
 void shapes_deinit(struct shapes *shapes);
 
 /* CODE holds SIZE bytes, as many as could be read. */
-enum obstacle shapes_decode(struct shapes *shapes, uint64_t address, const uint8_t *code,
-			    size_t size, struct guest_insn *ret);
+enum step_reason shapes_decode(struct shapes *shapes, uint64_t address, const uint8_t *code,
+			       size_t size, struct guest_insn *ret);
 
 #endif

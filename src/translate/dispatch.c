@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
+#include "replay/base/clock.h"
 #include "src/translate/syscalls.h"
 #include "src/translate/translator.h"
 
@@ -20,7 +21,6 @@ enum {
 	BUSY_INTERVAL_NS = 10 * 1000 * 1000,
 	IDLE_INTERVAL_NS = 320 * 1000 * 1000,
 	ORPHAN_CHECK_NS = 250 * 1000 * 1000,
-	NS_PER_SECOND = 1000 * 1000 * 1000,
 };
 
 enum verdict {
@@ -35,10 +35,10 @@ static void wake(_Atomic uint32_t *word)
 }
 
 /* A failure shows again when the main thread tries, and is reported there. */
-static struct block *resolve(struct cache *cache, uint64_t address, bool with_landing)
+static struct block *resolve(struct cache *cache, uint64_t address, bool with_ibl_stub)
 {
 	struct resolution found;
-	struct bkt_error *error = cache_resolve(cache, address, with_landing, &found);
+	struct bkt_error *error = cache_resolve(cache, address, with_ibl_stub, &found);
 
 	if (!error && found.is_new)
 		cache_guess_after(cache, found.block);
@@ -46,23 +46,23 @@ static struct block *resolve(struct cache *cache, uint64_t address, bool with_la
 	return error ? NULL : found.block;
 }
 
-static enum verdict resume_in(struct slot *slot, const struct block *block)
+static enum verdict resume_in(struct thread_context *context, const struct block *block)
 {
 	if (!block)
 		return VERDICT_ESCALATE;
-	slot->context->resume = block_entry(block);
+	context->local->resume = block_entry(block);
 	return VERDICT_ANSWER;
 }
 
-static enum verdict serve_direct(struct cache *cache, struct slot *slot)
+static enum verdict serve_direct(struct cache *cache, struct thread_context *context)
 {
-	exit_id id = slot_word_at(slot, slot->context->pointer);
+	exit_id id = context_word_at(context, context->local->pointer);
 	const struct exit *exit = cache_exit(cache, id);
 	struct block *block = exit ? resolve(cache, exit_target(exit), false) : NULL;
 
 	if (block)
 		cache_link(cache, id, block);
-	return resume_in(slot, block);
+	return resume_in(context, block);
 }
 
 static bool concerns_us(const struct translator *translator, struct extent extent)
@@ -79,14 +79,14 @@ static bool concerns_us(const struct translator *translator, struct extent exten
 	return guest_memory_overlaps(&translator->memory, extent);
 }
 
-static enum verdict serve_syscall(struct translator *translator, struct slot *slot)
+static enum verdict serve_syscall(struct translator *translator, struct thread_context *context)
 {
-	struct context *context = slot->context;
+	struct local_state *local = context->local;
 	const struct exit *exit =
-		cache_exit(&translator->cache, slot_word_at(slot, context->pointer));
+		cache_exit(&translator->cache, context_word_at(context, local->pointer));
 	struct syscall call = {
-		(int)context->rax,
-		{ context->rdi, context->rsi, context->rdx, context->r10, context->r8 },
+		(int)local->rax,
+		{ local->rdi, local->rsi, local->rdx, local->r10, local->r8 },
 	};
 	struct syscall_effect effect = syscall_effect(&call);
 
@@ -94,65 +94,67 @@ static enum verdict serve_syscall(struct translator *translator, struct slot *sl
 	    concerns_us(translator, effect.touched[0]) ||
 	    concerns_us(translator, effect.touched[1]))
 		return VERDICT_ESCALATE;
-	context->resume = exit->block->arena->address + exit->syscall;
+	local->resume = exit->block->arena->address + exit->syscall;
 	return VERDICT_ANSWER;
 }
 
 /* The newest word belongs to the block that asks, and is not final yet. */
-static enum verdict serve_ring(struct translator *translator, struct slot *slot)
+static enum verdict serve_ring(struct translator *translator, struct thread_context *context)
 {
-	struct context *context = slot->context;
+	struct local_state *local = context->local;
 
-	if (!slot_holds(slot, context->pointer))
+	if (!context_holds(context, local->pointer))
 		return VERDICT_ESCALATE;
 
-	uint64_t newest = slot_settle(slot, context->pointer) - 1;
-	if (newest >= slot->stop_at)
+	uint64_t newest = context_settle(context, local->pointer) - 1;
+	if (newest >= context->stop_at)
 		return VERDICT_ESCALATE;
-	context->pointer = slot_prepare(slot, newest) + sizeof(*slot->ring);
-	if (slot->complete != newest) {
-		slot->complete = newest;
+	local->pointer = context_prepare(context, newest) + sizeof(*context->ring);
+	if (context->complete != newest) {
+		context->complete = newest;
 		eventfd_write(translator->event_fd, 1);
 	}
-	return slot_has_room(slot, newest) ? VERDICT_ANSWER : VERDICT_WAIT;
+	return context_has_room(context, newest) ? VERDICT_ANSWER : VERDICT_WAIT;
 }
 
-static enum verdict judge(struct translator *translator, struct slot *slot, uint32_t errand)
+static enum verdict judge(struct translator *translator, struct thread_context *context,
+			  uint32_t reason)
 {
-	switch (errand) {
-	case ERRAND_DIRECT:
-		return serve_direct(&translator->cache, slot);
-	case ERRAND_INDIRECT:
-		return resume_in(slot, resolve(&translator->cache, slot->context->target, true));
-	case ERRAND_SYSCALL:
-		return serve_syscall(translator, slot);
-	case ERRAND_RING:
-		return serve_ring(translator, slot);
+	switch (reason) {
+	case REASON_DIRECT:
+		return serve_direct(&translator->cache, context);
+	case REASON_INDIRECT:
+		return resume_in(context,
+				 resolve(&translator->cache, context->local->target, true));
+	case REASON_SYSCALL:
+		return serve_syscall(translator, context);
+	case REASON_RING:
+		return serve_ring(translator, context);
 	default:
 		return VERDICT_ESCALATE;
 	}
 }
 
-bool server_serve(struct translator *translator, struct slot *slot)
+bool dispatch_request(struct translator *translator, struct thread_context *context)
 {
-	if (!slot->running || slot->escalated)
+	if (!context->running || context->escalated)
 		return false;
 
-	struct context *context = slot->context;
-	uint32_t errand = atomic_load(&context->request);
-	enum verdict verdict = errand ? judge(translator, slot, errand) : VERDICT_WAIT;
+	struct local_state *local = context->local;
+	uint32_t reason = atomic_load(&local->request);
+	enum verdict verdict = reason ? judge(translator, context, reason) : VERDICT_WAIT;
 
 	if (verdict == VERDICT_ESCALATE) {
-		slot->escalated = true;
+		context->escalated = true;
 		eventfd_write(translator->event_fd, 1);
 	}
 	if (verdict != VERDICT_ANSWER)
 		return false;
 
-	atomic_store(&context->request, 0);
-	if (!atomic_load(&context->waiting))
+	atomic_store(&local->request, 0);
+	if (!atomic_load(&local->waiting))
 		return true;
-	wake(&context->request);
+	wake(&local->request);
 	return false;
 }
 
@@ -161,8 +163,8 @@ static bool serve_all(struct translator *translator)
 	LOCK_TRANSLATOR(translator);
 	bool in_time = false;
 
-	vector_for_each(slot, &translator->slots)
-		in_time |= server_serve(translator, *slot);
+	vector_for_each(context, &translator->contexts)
+		in_time |= dispatch_request(translator, *context);
 	return in_time;
 }
 
@@ -175,14 +177,6 @@ static void use_idle_time(struct translator *translator, uint32_t seen)
 		continue;
 }
 
-static int64_t now_ns(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
-}
-
 static bool poll_doorbell(struct shared_section *shared, uint32_t seen)
 {
 	int64_t deadline = 0;
@@ -191,8 +185,8 @@ static bool poll_doorbell(struct shared_section *shared, uint32_t seen)
 		__builtin_ia32_pause();
 		if (turn % CLOCK_INTERVAL)
 			continue;
-		deadline = deadline ?: now_ns() + POLL_NS;
-		if (now_ns() > deadline)
+		deadline = deadline ?: monotonic_ns() + POLL_NS;
+		if (monotonic_ns() > deadline)
 			return false;
 	}
 	return true;
@@ -200,7 +194,7 @@ static bool poll_doorbell(struct shared_section *shared, uint32_t seen)
 
 static void sleep_on_doorbell(struct shared_section *shared, uint32_t seen, int64_t until)
 {
-	struct timespec timeout = { .tv_nsec = MAX(until - now_ns(), 0) };
+	struct timespec timeout = { .tv_nsec = MAX(until - monotonic_ns(), 0) };
 
 	atomic_store(&shared->sleeping, 1);
 	syscall(SYS_futex, &shared->doorbell, FUTEX_WAIT, seen, &timeout);
@@ -219,7 +213,7 @@ static void *serve(void *argument)
 	struct shared_section *shared = translator->cache.shared;
 	int credit = MAX_CREDIT;
 	int64_t interval = BUSY_INTERVAL_NS;
-	int64_t next_tuning = now_ns() + interval;
+	int64_t next_tuning = monotonic_ns() + interval;
 
 	pthread_mutex_lock(&shared->owner);
 	for (unsigned round = 0;; round++) {
@@ -234,17 +228,17 @@ static void *serve(void *argument)
 		use_idle_time(translator, seen);
 		if (!credit || !poll_doorbell(shared, seen))
 			sleep_on_doorbell(shared, seen, next_tuning);
-		if (now_ns() < next_tuning)
+		if (monotonic_ns() < next_tuning)
 			continue;
 		interval = tune_running_threads(translator) ? BUSY_INTERVAL_NS
 							    : MIN(2 * interval, IDLE_INTERVAL_NS);
-		next_tuning = now_ns() + interval;
+		next_tuning = monotonic_ns() + interval;
 	}
 	pthread_mutex_unlock(&shared->owner);
 	return NULL;
 }
 
-struct bkt_error *server_start(struct translator *translator)
+struct bkt_error *dispatcher_start(struct translator *translator)
 {
 	struct shared_section *shared = translator->cache.shared;
 	pthread_mutexattr_t robust;
@@ -261,21 +255,21 @@ struct bkt_error *server_start(struct translator *translator)
 
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	int failure = pthread_create(&translator->server, NULL, serve, translator);
+	int failure = pthread_create(&translator->dispatcher, NULL, serve, translator);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
-	translator->has_server = !failure;
+	translator->has_dispatcher = !failure;
 	return failure ? error_system(failure, "cannot start a thread") : NULL;
 }
 
-void server_stop(struct translator *translator)
+void dispatcher_stop(struct translator *translator)
 {
 	struct shared_section *shared = translator->cache.shared;
 
-	if (!translator->has_server)
+	if (!translator->has_dispatcher)
 		return;
 	atomic_store(&translator->stopping, true);
 	atomic_fetch_add(&shared->doorbell, 1);
 	wake(&shared->doorbell);
-	pthread_join(translator->server, NULL);
-	translator->has_server = false;
+	pthread_join(translator->dispatcher, NULL);
+	translator->has_dispatcher = false;
 }
