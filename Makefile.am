@@ -31,6 +31,7 @@ include src/cli/Makefile.inc
 include src/process/Makefile.inc
 include src/remote/Makefile.inc
 include src/source/Makefile.inc
+include src/syscall/Makefile.inc
 include src/target/Makefile.inc
 include src/translate/Makefile.inc
 include tests/Makefile.inc

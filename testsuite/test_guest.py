@@ -71,8 +71,7 @@ def test_echo_from_its_first_instruction(steptrace, tmp_path):
     assert recording.addresses == (tmp_path / "truth").read_text().split()
 
 
-@pytest.mark.parametrize("name, words", [("uses_gs", "GS segment"), ("far_jump", "far jump"),
-                                         ("sandboxed", "seccomp filter")])
+@pytest.mark.parametrize("name, words", [("uses_gs", "GS segment"), ("far_jump", "far jump")])
 def test_says_what_it_cannot_translate(guest, name, words):
     notices = record(SOFT, guest(name)).notices
     assert words in notices and '"step"' in notices

@@ -2,6 +2,8 @@ bin_PROGRAMS += backtrail
 backtrail_SOURCES = src/cli/main.c
 
 libprogram_a_SOURCES += \
+	src/cli/base/logging.c \
+	src/cli/base/logging.h \
 	src/cli/base/number.c \
 	src/cli/base/number.h \
 	src/cli/base/output.c \

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "replay/base/util.h"
-#include "src/cli/logging.h"
+#include "src/cli/base/logging.h"
 #include "src/cli/subcommands/subcommand.h"
 
 static const struct subcommand *const subcommands[] = {

@@ -10,8 +10,6 @@ libprogram_a_SOURCES += \
 	src/process/process.h \
 	src/process/procfs.c \
 	src/process/procfs.h \
-	src/process/restart.c \
-	src/process/restart.h \
 	src/process/resume.c \
 	src/process/rseq.c \
 	src/process/rseq.h \

@@ -7,7 +7,6 @@
 
 #include "replay/base/util.h"
 #include "src/process/process.h"
-#include "src/process/restart.h"
 
 enum {
 	INSN_SIZE = 4,
@@ -170,7 +169,7 @@ void host_cancel_restart(struct task *task)
 void host_hide_interruption(struct task *task)
 {
 	if (task->stop == STOP_SYSCALL_EXIT && host_syscall_result(task) == -EINTR &&
-	    syscall_fails_after_any_stop(host_current_syscall(task)))
+	    syscall_has(host_current_syscall(task), SYSCALL_FAILS_AFTER_STOP))
 		task_edit_registers(task)->regs[0] = -ERESTARTNOHAND;
 }
 

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 
 #include "replay/base/reader.h"
+#include "replay/base/text.h"
 #include "replay/image/lookup.h"
 
 void code_map_init(struct code_map *map, struct process *process, struct trace *trace)
@@ -17,23 +17,6 @@ void code_map_init(struct code_map *map, struct process *process, struct trace *
 void code_map_deinit(struct code_map *map)
 {
 	hash_map_deinit(&map->modules);
-}
-
-bool syscall_changes_mappings(long number)
-{
-	switch (number) {
-	case SYS_mmap:
-	case SYS_munmap:
-	case SYS_mremap:
-	case SYS_mprotect:
-	case SYS_pkey_mprotect:
-	case SYS_remap_file_pages:
-	case SYS_shmat:
-	case SYS_shmdt:
-		return true;
-	default:
-		return false;
-	}
 }
 
 static uint64_t file_key(const struct region *region)
@@ -155,7 +138,8 @@ static mapping_id mapping_of_data(const struct regions *regions, const mapping_i
 
 static bool is_ours(const struct region *region)
 {
-	return strcmp(region->path, "/memfd:" OWN_MEMORY_NAME) == 0;
+	return strcmp(region->path, "/memfd:" OWN_MEMORY_NAME) == 0 ||
+	       text_starts_with(region->path, OWN_MEMORY_KEY_PATH);
 }
 
 static struct bkt_error *build_space(struct code_map *map, const struct regions *regions,

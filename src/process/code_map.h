@@ -9,6 +9,10 @@
 /* The memory that we share with the process goes by this name, and is left out of the space. */
 #define OWN_MEMORY_NAME "backtrail"
 
+/* As a System V segment it has one of the 256 keys from here on, which spell "bkt". */
+#define OWN_MEMORY_KEY 0x626b7400
+#define OWN_MEMORY_KEY_PATH "/SYSV626b74"
+
 struct code_map {
 	struct process *process;
 	struct trace *trace;
@@ -23,9 +27,6 @@ void code_map_deinit(struct code_map *map);
 
 /* At the start, and after exec: notes the program and its auxiliary vector. */
 MUST_CHECK struct bkt_error *code_map_new_program(struct code_map *map);
-
-/* Whether system call NUMBER can change what is mapped. */
-bool syscall_changes_mappings(long number);
 
 /* For executable REGION, which may be unmapped by now. The space is left as it is. */
 MUST_CHECK struct bkt_error *code_map_add(struct code_map *map, const struct region *region,

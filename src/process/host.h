@@ -8,18 +8,13 @@
 #include "replay/base/error.h"
 #include "replay/image/isa/arch.h"
 #include "src/process/watchpoint.h"
+#include "src/syscall/syscall.h"
 
 struct task;
 
 enum {
-	SYSCALL_ARGUMENTS = 6,
 	MAX_HOST_INSN_SIZE = 4,
 	MAX_WATCHPOINTS = 4,
-};
-
-struct syscall {
-	long number;
-	uint64_t args[SYSCALL_ARGUMENTS];
 };
 
 struct host_insn {

@@ -4,11 +4,11 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "replay/base/log.h"
 #include "src/process/procfs.h"
 
 enum {
 	SCAN_SIZE = 16 * 1024,
-	MAX_ERRNO = 4095,
 };
 
 static uint64_t scan_for_syscall(const struct process *process, const struct region *region)
@@ -73,10 +73,8 @@ static bool run_until(struct task *task, int request, enum stop_kind wanted, int
 	return task->stop == wanted;
 }
 
-struct bkt_error *inject_syscall(struct task *task, const struct syscall *call, uint64_t *result)
+static long make_call(struct task *task, const struct syscall *call)
 {
-	TRY(find_syscall_insn(task));
-
 	struct user_regs_struct registers = *task_registers(task);
 	bool will_restart = host_will_restart(task);
 	uint64_t mask = task_signal_mask(task);
@@ -97,8 +95,34 @@ struct bkt_error *inject_syscall(struct task *task, const struct syscall *call, 
 	task_set_signal_mask(task, mask);
 	if (put_off == SIGSTOP)
 		syscall(SYS_tgkill, task->process->pid, task->tid, SIGSTOP);
+	return returned;
+}
 
-	if (returned < 0 && returned >= -MAX_ERRNO)
+bool inject_is_allowed(struct task *task, const struct syscall *call, unsigned unknown_args)
+{
+	if (seccomp_inherited_kills(call->number))
+		return false;
+	if (seccomp_allows(&task->process->seccomp, call, unknown_args))
+		return true;
+	return task_suspend_seccomp(task, true) && task_suspend_seccomp(task, false);
+}
+
+struct bkt_error *inject_syscall(struct task *task, const struct syscall *call, uint64_t *result)
+{
+	bool is_filtered = !seccomp_allows(&task->process->seccomp, call, 0);
+
+	TRY(find_syscall_insn(task));
+	if (seccomp_inherited_kills(call->number) ||
+	    (is_filtered && !task_suspend_seccomp(task, true)))
+		return error_new(BKT_ERROR_UNSUPPORTED,
+				 "its seccomp filter may forbid system call %ld, which we need",
+				 call->number);
+
+	long returned = make_call(task, call);
+	if (is_filtered)
+		task_suspend_seccomp(task, false);
+	LOG(LOG_PTRACE, "%d made call %ld for us: %#lx", task->tid, call->number, returned);
+	if (syscall_failed(returned))
 		return error_system((int)-returned, "system call %ld in the program", call->number);
 	if (result)
 		*result = returned;

@@ -22,6 +22,12 @@ struct scratch {
 MUST_CHECK struct bkt_error *inject_syscall(struct task *task, const struct syscall *call,
 					    uint64_t *result);
 
+#define INJECT(task, result, number, ...)                                                          \
+	inject_syscall(task, &(struct syscall){ number, { __VA_ARGS__ } }, result)
+
+/* Whether seccomp would let inject_syscall() make CALL. UNKNOWN_ARGS is as for seccomp_allows(). */
+bool inject_is_allowed(struct task *task, const struct syscall *call, unsigned unknown_args);
+
 void scratch_borrow(struct scratch *scratch, struct task *task);
 void scratch_return(const struct scratch *scratch, struct task *task);
 

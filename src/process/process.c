@@ -8,6 +8,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include "replay/base/log.h"
 #include "src/process/procfs.h"
 #include "src/process/waiter.h"
 
@@ -16,15 +17,85 @@ enum {
 	EXIT_STOP_CODE = SIGTRAP | PTRACE_EVENT_EXIT << CHAR_BIT,
 };
 
+static const char *const stop_names[] = {
+	[STOP_NONE] = "running",
+	[STOP_INTERRUPT] = "interrupt",
+	[STOP_SIGNAL] = "signal",
+	[STOP_GROUP] = "group stop",
+	[STOP_SYSCALL_ENTRY] = "system-call entry",
+	[STOP_SYSCALL_EXIT] = "system-call exit",
+	[STOP_CLONE] = "clone",
+	[STOP_FORK] = "fork",
+	[STOP_VFORK] = "vfork",
+	[STOP_VFORK_DONE] = "vfork done",
+	[STOP_EXEC] = "exec",
+	[STOP_EXITING] = "exiting",
+	[STOP_GONE] = "gone",
+};
+
+static long trace_options(bool kill_with_us)
+{
+	return PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+	       PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC |
+	       PTRACE_O_TRACEEXIT | (kill_with_us ? PTRACE_O_EXITKILL : 0);
+}
+
 int process_seize(pid_t tid, bool kill_with_us)
 {
-	long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
-		       PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXEC |
-		       PTRACE_O_TRACEEXIT;
+	return ptrace(PTRACE_SEIZE, tid, 0, trace_options(kill_with_us)) < 0 ? errno : 0;
+}
 
-	if (kill_with_us)
-		options |= PTRACE_O_EXITKILL;
-	return ptrace(PTRACE_SEIZE, tid, 0, options) < 0 ? errno : 0;
+bool task_suspend_seccomp(struct task *task, bool suspend)
+{
+	long options = trace_options(task->process->dies_with_us);
+
+	if (suspend)
+		options |= PTRACE_O_SUSPEND_SECCOMP;
+	return ptrace(PTRACE_SETOPTIONS, task->tid, 0, options) == 0;
+}
+
+/* A filter that we run under too, as in a container, is not the program's own. */
+static bool has_own_filter(pid_t tid)
+{
+	return procfs_status_number(tid, "Seccomp", DECIMAL) !=
+		       procfs_status_number(getpid(), "Seccomp", DECIMAL) ||
+	       procfs_status_number(tid, "Seccomp_filters", DECIMAL) >
+		       procfs_status_number(getpid(), "Seccomp_filters", DECIMAL);
+}
+
+static bool is_known_filter(const struct seccomp_filters *known,
+			    const struct seccomp_filter *filter)
+{
+	vector_for_each(each, &known->list) {
+		if (each->count == filter->count &&
+		    (!filter->count ||
+		     memcmp(each->rules, filter->rules, filter->count * sizeof(*each->rules)) == 0))
+			return true;
+	}
+	return false;
+}
+
+struct bkt_error *task_read_seccomp_filters(struct task *task)
+{
+	struct seccomp_filters *filters = &task->process->seccomp;
+
+	if (!has_own_filter(task->tid))
+		return NULL;
+	for (uintptr_t index = 0;; index++) {
+		AUTO_FREE struct sock_filter *rules = calloc(BPF_MAXINSNS, sizeof(*rules));
+		if (!rules)
+			return error_no_memory();
+
+		long count = ptrace(PTRACE_SECCOMP_GET_FILTER, task->tid, index, rules);
+		if (count < 0 && errno == ENOENT)
+			return NULL;
+		if (!is_known_filter(filters, &(struct seccomp_filter){ rules, MAX(count, 0) }))
+			TRY(seccomp_filters_add(
+				filters, (struct seccomp_filter){ count > 0 ? TAKE(rules) : NULL,
+								  MAX(count, 0) }));
+		if (count < 0)
+			return NULL;
+	}
 }
 
 struct bkt_error *process_explain_refusal(pid_t pid, int errnum)
@@ -60,6 +131,7 @@ void process_deinit(struct process *process)
 	hash_map_for_each(entry, &process->tasks)
 		free((struct task *)(uintptr_t)entry->value);
 	hash_map_deinit(&process->tasks);
+	seccomp_filters_deinit(&process->seccomp);
 	close_at_exit(&process->memory_fd);
 	close_at_exit(&process->maps_fd);
 	process->memory_fd = -1;
@@ -141,8 +213,12 @@ static void read_siginfo(struct task *task, siginfo_t *ret)
 
 static enum stop_kind decode_event(struct task *task, int event, int signal)
 {
-	if (event == PTRACE_EVENT_STOP)
-		return signal == SIGTRAP ? STOP_INTERRUPT : STOP_GROUP;
+	/* Noted here, because many callers wait for a stop and care for nothing but that. */
+	if (event == PTRACE_EVENT_STOP) {
+		task->group_stop_signal = signal == SIGTRAP ? 0 : signal;
+		task->interrupt_is_pending = false;
+		return task->group_stop_signal ? STOP_GROUP : STOP_INTERRUPT;
+	}
 	if (event == PTRACE_EVENT_EXIT) {
 		task->exit_status = event_message(task);
 		return STOP_EXITING;
@@ -184,8 +260,31 @@ static enum stop_kind decode_status(struct task *task, int status)
 		return task->in_syscall ? STOP_SYSCALL_ENTRY : STOP_SYSCALL_EXIT;
 	}
 	task->siginfo = (siginfo_t){ .si_signo = WSTOPSIG(status) };
+	task->interrupt_is_pending = false;
 	read_siginfo(task, &task->siginfo);
 	return STOP_SIGNAL;
+}
+
+static void note_status(struct task *task, int status)
+{
+	task->stop = decode_status(task, status);
+	LOG(LOG_PTRACE, "%d stopped: %s, status %#x", task->tid, stop_names[task->stop], status);
+}
+
+/*
+ * A SIGCONT cancels a stop signal that is on its way, but not one that we take away and send again
+ * later. So a stop signal takes effect at once, and the task's next stop stands for it.
+ */
+static bool obey_stop_signal(struct task *task)
+{
+	int signal = task->siginfo.si_signo;
+
+	if (task->stop != STOP_SIGNAL || !task->process->obeys_job_control || task->was_killed ||
+	    !signal_stops_by_default(signal) || !procfs_has_default_action(task->tid, signal))
+		return false;
+	task_interrupt(task);
+	task_continue(task, PTRACE_CONT, signal);
+	return true;
 }
 
 bool process_has_thread(const struct process *process, pid_t tid)
@@ -212,15 +311,17 @@ struct task *process_wait(struct process *process, bool block)
 {
 	struct wait_status found;
 
-	if (!waiter_take(owns_status, process, block, &found))
-		return NULL;
+	while (waiter_take(owns_status, process, block, &found)) {
+		struct task *task = process_find_task(process, found.tid);
 
-	struct task *task = process_find_task(process, found.tid);
-	task->stop = decode_status(task, found.status);
-	return task;
+		note_status(task, found.status);
+		if (!obey_stop_signal(task))
+			return task;
+	}
+	return NULL;
 }
 
-bool task_await(struct task *task)
+static bool await_status(struct task *task)
 {
 	int status;
 
@@ -235,8 +336,17 @@ bool task_await(struct task *task)
 		task->was_killed = true;
 		return false;
 	}
-	task->stop = decode_status(task, status);
+	note_status(task, status);
 	return !task->was_killed;
+}
+
+bool task_await(struct task *task)
+{
+	while (await_status(task)) {
+		if (!obey_stop_signal(task))
+			return true;
+	}
+	return false;
 }
 
 bool task_is_dying(struct task *task)
@@ -321,6 +431,7 @@ struct bkt_error *task_set_regset(struct task *task, unsigned note_type, const v
 
 void task_continue(struct task *task, int request, int signal)
 {
+	LOG(LOG_PTRACE, "%d resumed: request %#x, signal %d", task->tid, request, signal);
 	if (!task->was_killed || task->stop == STOP_EXITING) {
 		error_free(task_flush_registers(task));
 		ptrace(request, task->tid, 0, (uintptr_t)signal);
@@ -336,5 +447,6 @@ void task_continue(struct task *task, int request, int signal)
 
 void task_interrupt(struct task *task)
 {
+	task->interrupt_is_pending = true;
 	ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
 }

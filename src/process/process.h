@@ -5,6 +5,7 @@
 #include "replay/base/hash_map.h"
 #include "replay/base/vector.h"
 #include "src/process/host.h"
+#include "src/syscall/seccomp.h"
 
 struct process {
 	pid_t pid;
@@ -13,6 +14,9 @@ struct process {
 	int maps_fd;
 	struct hash_map tasks;    /* By thread id. */
 	uint64_t syscall_address; /* Of an instruction that we can borrow, or 0. */
+	bool dies_with_us;
+	bool obeys_job_control;         /* Stop signals take effect, and are not reported. */
+	struct seccomp_filters seccomp; /* Those that we know of, beyond the ones we run under. */
 };
 
 enum stop_kind {
@@ -49,9 +53,12 @@ struct task {
 	pid_t other_tid;   /* The child; for STOP_EXEC, the task's former id. */
 	int exit_status;   /* As from wait(), for STOP_EXITING and STOP_GONE. */
 	bool in_syscall;
-	bool was_killed;          /* It ended while we worked on it, and has yet to report that. */
-	bool ending;              /* Resumed from STOP_EXITING. */
-	uint64_t restart_address; /* Of a call to be repeated, where no register shows that. */
+	int group_stop_signal;     /* Job control has stopped the process, by this signal; or 0. */
+	bool interrupt_is_pending; /* A system-call stop is not the answer to an interrupt. */
+	uint64_t held_signals;     /* Blocked by us, and not by the program. */
+	bool was_killed;           /* It ended while we worked on it, and has yet to report that. */
+	bool ending;               /* Resumed from STOP_EXITING. */
+	uint64_t restart_address;  /* Of a call to be repeated, where no register shows that. */
 	struct step_guard guard;
 	struct user_regs_struct registers;
 	bool registers_read;
@@ -66,6 +73,12 @@ enum resume_kind {
 
 /* Starts tracing one task. With KILL_WITH_US it dies if we do. Returns 0 or an errno. */
 int process_seize(pid_t tid, bool kill_with_us);
+
+/* Turns TASK's seccomp filters off or on again. False if we lack the privilege. */
+bool task_suspend_seccomp(struct task *task, bool suspend);
+
+/* Adds the filters that TASK has to those of its process, as unreadable ones if need be. */
+MUST_CHECK struct bkt_error *task_read_seccomp_filters(struct task *task);
 
 /* Says why process_seize() failed with ERRNUM, and what would help. */
 struct bkt_error *process_explain_refusal(pid_t pid, int errnum);
@@ -120,6 +133,10 @@ void task_resume(struct task *task, enum resume_kind kind);
 void task_interrupt(struct task *task);
 void task_listen(struct task *task);
 
+/* Keeps SIGNALS pending, until task_release_signals() or the next delivery. */
+void task_hold_signals(struct task *task, uint64_t signals);
+void task_release_signals(struct task *task);
+
 /* Lets the task go, with the signal in INFO unless that is NULL. */
 void task_detach(struct task *task, const siginfo_t *info);
 
@@ -140,6 +157,9 @@ void task_stop_again(struct task *task);
 
 /* Delivers a signal. With STOP_AFTER, the task stops again before it executes anything. */
 void task_deliver(struct task *task, const siginfo_t *info, bool stop_after);
+
+bool signal_can_be_fault(int signal);
+bool signal_stops_by_default(int signal);
 
 /* Whether an instruction raised the signal. The kernel forces such a one on the task. */
 bool signal_is_fault(const siginfo_t *info);

@@ -28,9 +28,19 @@ static uint64_t fault_signals(void)
 	       signal_bit(SIGTRAP) | signal_bit(SIGSYS);
 }
 
+bool signal_can_be_fault(int signal)
+{
+	return fault_signals() & signal_bit(signal);
+}
+
 bool signal_is_fault(const siginfo_t *info)
 {
-	return info->si_code > SI_USER && (fault_signals() & signal_bit(info->si_signo));
+	return info->si_code > SI_USER && signal_can_be_fault(info->si_signo);
+}
+
+bool signal_stops_by_default(int signal)
+{
+	return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;
 }
 
 uint64_t task_signal_mask(struct task *task)
@@ -104,6 +114,38 @@ static void drop_guard(struct task *task)
 		task_set_signal_mask(task, guard.own_mask);
 	if (guard.holds_trap)
 		send_signal(task, SIGTRAP);
+}
+
+/* The mask as it would be were the task not being stepped. */
+static uint64_t unguarded_mask(struct task *task)
+{
+	return task->guard.active ? task->guard.own_mask : task_signal_mask(task);
+}
+
+static void set_unguarded_mask(struct task *task, uint64_t mask)
+{
+	if (task->guard.active)
+		task->guard.own_mask = mask;
+	else
+		task_set_signal_mask(task, mask);
+}
+
+void task_hold_signals(struct task *task, uint64_t signals)
+{
+	if (!(signals & ~task->held_signals))
+		return;
+
+	uint64_t mask = unguarded_mask(task);
+	task->held_signals |= signals & ~mask;
+	if (signals & ~mask)
+		set_unguarded_mask(task, mask | signals);
+}
+
+void task_release_signals(struct task *task)
+{
+	if (task->held_signals)
+		set_unguarded_mask(task, unguarded_mask(task) & ~task->held_signals);
+	task->held_signals = 0;
 }
 
 void task_resume(struct task *task, enum resume_kind kind)
@@ -181,8 +223,13 @@ void task_stop_again(struct task *task)
 static void enter_signal_stop(struct task *task, int signal)
 {
 	uint64_t mask = task_signal_mask(task);
-	/* Another of the same number could be in the queue, and would be taken in place of ours. */
-	int carrier = signal < FIRST_QUEUED_SIGNAL ? signal : UNUSED_SIGNAL;
+	/*
+	 * Another queued signal of the same number would be taken in place of ours, and merely
+	 * sending a job-control signal cancels its opposite.
+	 */
+	bool needs_other = signal >= FIRST_QUEUED_SIGNAL || signal == SIGCONT ||
+			   signal_stops_by_default(signal);
+	int carrier = needs_other ? UNUSED_SIGNAL : signal;
 
 	task_set_signal_mask(task, ~signal_bit(carrier));
 	send_signal(task, carrier);
@@ -194,6 +241,7 @@ static void enter_signal_stop(struct task *task, int signal)
 
 static void prepare_delivery(struct task *task, const siginfo_t *info)
 {
+	task_release_signals(task);
 	/* A fault gets through a mask. Were it blocked again, it would come back without end. */
 	if (signal_is_fault(info)) {
 		task->guard.own_mask &= ~signal_bit(info->si_signo);
@@ -219,6 +267,7 @@ void task_detach(struct task *task, const siginfo_t *info)
 {
 	if (info)
 		prepare_delivery(task, info);
+	task_release_signals(task);
 	drop_guard(task);
 	task_continue(task, PTRACE_DETACH, info ? info->si_signo : 0);
 }

@@ -6,7 +6,6 @@
 
 #include "replay/base/util.h"
 #include "src/process/process.h"
-#include "src/process/restart.h"
 
 enum {
 	USER_CODE_SEGMENT_32 = 0x23,
@@ -140,7 +139,7 @@ void host_cancel_restart(struct task *task)
 void host_hide_interruption(struct task *task)
 {
 	if (host_syscall_result(task) == -EINTR &&
-	    syscall_fails_after_any_stop(host_current_syscall(task)))
+	    syscall_has(host_current_syscall(task), SYSCALL_FAILS_AFTER_STOP))
 		task_edit_registers(task)->rax = -ERESTARTNOHAND;
 }
 

@@ -29,5 +29,6 @@ libprogram_a_SOURCES += \
 	src/source/hardware/pt.c \
 	src/source/soft/soft.c \
 	src/source/soft/soft.h \
+	src/source/soft/soft_sandbox.c \
 	src/source/soft/soft_thread.c
 endif

@@ -38,6 +38,7 @@ struct record_settings {
 	bool announce_overflow;
 	uint64_t insn_number_max; /* 0 for no limit. */
 	bool stop_at_limit;
+	bool never_steps_all;     /* Ends the recording rather than fall back on single-stepping. */
 	uint64_t memory_limit;    /* 0 for no limit. */
 	uint64_t soft_cache_size; /* Of translated code. */
 	enum soft_tuning soft_tuning;

@@ -13,6 +13,8 @@ libprogram_a_SOURCES += \
 	src/target/live/live_run.c \
 	src/target/live/live_stop.c \
 	src/target/live/live_wait.c \
+	src/target/live/throttle.c \
+	src/target/live/throttle.h \
 	src/target/move/motion.h \
 	src/target/move/motion_live.c \
 	src/target/move/motion_replay.c \

@@ -31,8 +31,8 @@ libprogram_a_SOURCES += \
 	src/translate/x86/shapes.h \
 	src/translate/thread_context.c \
 	src/translate/thread_context.h \
-	src/translate/syscalls.c \
-	src/translate/syscalls.h \
+	src/translate/shared_file.c \
+	src/translate/shared_file.h \
 	src/translate/codegen/translate.c \
 	src/translate/codegen/translation.h \
 	src/translate/translator.c \

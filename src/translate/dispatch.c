@@ -4,7 +4,7 @@
 #include <sys/syscall.h>
 
 #include "replay/base/clock.h"
-#include "src/translate/syscalls.h"
+#include "replay/base/log.h"
 #include "src/translate/translator.h"
 
 /*
@@ -13,6 +13,7 @@
  */
 enum {
 	POLL_NS = 100 * 1000,
+	UNWOKEN_SLEEP_NS = 100 * 1000,
 	THREAD_SPINS = 1500,
 	MAX_CREDIT = 12,
 	PROBE_CREDIT = 3,
@@ -90,7 +91,9 @@ static enum verdict serve_syscall(struct translator *translator, struct thread_c
 	};
 	struct syscall_effect effect = syscall_effect(&call);
 
-	if (!exit || !exit->syscall || effect.needs_step ||
+	if (!exit || !exit->syscall || translator->makes_calls_natively ||
+	    syscall_has(call.number, SYSCALL_NEEDS_NATIVE_STATE) || effect.may_add_code ||
+	    effect.has_unknown_extent || effect.sandbox ||
 	    concerns_us(translator, effect.touched[0]) ||
 	    concerns_us(translator, effect.touched[1]))
 		return VERDICT_ESCALATE;
@@ -145,6 +148,8 @@ bool dispatch_request(struct translator *translator, struct thread_context *cont
 	enum verdict verdict = reason ? judge(translator, context, reason) : VERDICT_WAIT;
 
 	if (verdict == VERDICT_ESCALATE) {
+		LOG(LOG_TRANSLATE, "thread %d needs a stop, for reason %u", context->task->tid,
+		    reason);
 		context->escalated = true;
 		eventfd_write(translator->event_fd, 1);
 	}
@@ -196,7 +201,11 @@ static void sleep_on_doorbell(struct shared_section *shared, uint32_t seen, int6
 {
 	struct timespec timeout = { .tv_nsec = MAX(until - monotonic_ns(), 0) };
 
-	atomic_store(&shared->sleeping, 1);
+	/* A thread that may make no futex call cannot wake us. */
+	if (atomic_load(&shared->may_sleep))
+		atomic_store(&shared->sleeping, 1);
+	else
+		timeout.tv_nsec = MIN(timeout.tv_nsec, UNWOKEN_SLEEP_NS);
 	syscall(SYS_futex, &shared->doorbell, FUTEX_WAIT, seen, &timeout);
 	atomic_store(&shared->sleeping, 0);
 }
@@ -261,15 +270,20 @@ struct bkt_error *dispatcher_start(struct translator *translator)
 	return failure ? error_system(failure, "cannot start a thread") : NULL;
 }
 
-void dispatcher_stop(struct translator *translator)
+void dispatcher_wake(struct translator *translator)
 {
 	struct shared_section *shared = translator->cache.shared;
 
+	atomic_fetch_add(&shared->doorbell, 1);
+	wake(&shared->doorbell);
+}
+
+void dispatcher_stop(struct translator *translator)
+{
 	if (!translator->has_dispatcher)
 		return;
 	atomic_store(&translator->stopping, true);
-	atomic_fetch_add(&shared->doorbell, 1);
-	wake(&shared->doorbell);
+	dispatcher_wake(translator);
 	pthread_join(translator->dispatcher, NULL);
 	translator->has_dispatcher = false;
 }

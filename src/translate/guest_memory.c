@@ -1,13 +1,10 @@
 #include "src/translate/guest_memory.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <inttypes.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include "src/process/code_map.h"
 #include "src/process/inject.h"
 #include "src/process/procfs.h"
 #include "src/translate/runtime.h"
@@ -33,17 +30,10 @@
 enum {
 	NEAR_TRIES = 8,
 	HOME_TRIES = 14,
+	RESERVE_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE,
 	MAX_AVOIDED = 64,
 	PLACEMENT_ALIGNMENT = 64 * 1024,
 };
-
-#define INJECT(task, result, number, ...)                                                          \
-	inject_syscall(task, &(struct syscall){ number, { __VA_ARGS__ } }, result)
-
-static bool extents_overlap(struct extent one, struct extent other)
-{
-	return one.start < other.end && other.start < one.end;
-}
 
 static const struct extent *find_overlap(const struct extent *list, size_t count,
 					 struct extent extent)
@@ -91,14 +81,13 @@ static uint64_t skip_known(const struct guest_memory *memory, uint64_t address, 
 static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *task,
 				     uint64_t address, uint64_t size, uint64_t *ret)
 {
-	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE;
 	uint64_t mapped = 0;
 
 	if (address < LOWEST_NEAR_ADDRESS || address >= USER_SPACE_END - size)
 		return NULL;
 	TRY(vector_reserve(&memory->taken, memory->taken.count + 1));
 	struct bkt_error *error =
-		INJECT(task, &mapped, SYS_mmap, address, size, PROT_NONE, flags, -1);
+		INJECT(task, &mapped, SYS_mmap, address, size, PROT_NONE, RESERVE_FLAGS, -1);
 	if (error && error->errnum == EEXIST) {
 		error_free(error);
 		return NULL;
@@ -164,58 +153,13 @@ static struct bkt_error *reserve(struct guest_memory *memory, struct task *task,
 	return NULL;
 }
 
-/* Adds SIZE bytes and a last page to the file. */
-static struct bkt_error *grow_file(struct guest_memory *memory, size_t size,
-				   struct shared_mapping *ret)
-{
-	uint64_t offset = memory->file_size;
-	uint64_t end = offset + size + GUEST_PAGE_SIZE;
-	struct rlimit limit;
-
-	/* Going past the limit would raise SIGXFSZ. */
-	if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && end > limit.rlim_cur)
-		return error_system(EFBIG, "cannot share memory under this file size limit");
-	TRY(vector_reserve(&memory->mappings, memory->mappings.count + 1));
-	if (ftruncate(memory->fd, (off_t)end) < 0)
-		return error_system(errno, "cannot grow shared memory");
-
-	ret->size = size;
-	ret->bytes =
-		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory->fd, (off_t)offset);
-	if (ret->bytes == MAP_FAILED)
-		return error_system(errno, "cannot map shared memory");
-	madvise(ret->bytes, size, MADV_DONTFORK);
-	memory->file_size = end;
-	return vector_push(&memory->mappings, *ret);
-}
-
-static struct bkt_error *duplicate(struct task *task, uint64_t from, uint64_t size, uint64_t to)
-{
-	return INJECT(task, NULL, SYS_mremap, from, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, to);
-}
-
-/* Maps SIZE new bytes at ADDRESS, between two pages that serve only to chain mappings. */
-static struct bkt_error *map_next(struct guest_memory *memory, struct task *task, uint64_t address,
-				  size_t size, int protection, struct shared_mapping *ret)
-{
-	uint64_t start = address - GUEST_PAGE_SIZE;
-	uint64_t total = size + 2 * (uint64_t)GUEST_PAGE_SIZE;
-
-	TRY(duplicate(task, memory->last_page, total, start));
-	TRY(INJECT(task, NULL, SYS_mprotect, start, total, protection));
-	TRY(grow_file(memory, size, ret));
-	ret->address = address;
-	memory->last_page = address + size;
-	return NULL;
-}
-
 struct bkt_error *guest_memory_add_code(struct guest_memory *memory, struct task *task, size_t size,
 					uint64_t near, struct shared_mapping *ret)
 {
 	uint64_t start;
 
 	TRY(reserve(memory, task, size + 2 * (uint64_t)GUEST_PAGE_SIZE, near, &start));
-	return map_next(memory, task, start + GUEST_PAGE_SIZE, size, PROT_READ | PROT_EXEC, ret);
+	return shared_file_extend(&memory->code, task, start + GUEST_PAGE_SIZE, size, ret);
 }
 
 struct bkt_error *guest_memory_add_context(struct guest_memory *memory, struct task *task,
@@ -224,55 +168,38 @@ struct bkt_error *guest_memory_add_context(struct guest_memory *memory, struct t
 	uint64_t start;
 
 	TRY(reserve(memory, task, SHARED_SIZE + size + 2 * (uint64_t)GUEST_PAGE_SIZE, 0, &start));
-	TRY(duplicate(task, memory->shared.address, SHARED_SIZE, start));
-	return map_next(memory, task, start - (SHARED_IBL_TABLE), size, PROT_READ | PROT_WRITE,
-			ret);
+	TRY(shared_file_alias(task, memory->shared.address, SHARED_SIZE, start));
+	return shared_file_extend(&memory->data, task, start - (SHARED_IBL_TABLE), size, ret);
 }
 
-static struct bkt_error *create_file(struct task *task, uint64_t *guest_fd)
+bool guest_memory_can_grow(struct task *task)
 {
-	struct scratch scratch;
+	const unsigned address_and_size = 0x3;
+	const unsigned addresses_and_new_size = 0x15;
+	struct syscall reserve = { SYS_mmap, { 0, 0, PROT_NONE, RESERVE_FLAGS, -1 } };
+	struct syscall alias = { SYS_mremap, { 0, 0, 0, MREMAP_MAYMOVE | MREMAP_FIXED } };
 
-	scratch_borrow(&scratch, task);
-	struct bkt_error *error = process_write(task->process, scratch.address, OWN_MEMORY_NAME,
-						sizeof(OWN_MEMORY_NAME));
-	if (!error)
-		error = INJECT(task, guest_fd, SYS_memfd_create, scratch.address, MFD_CLOEXEC);
-	scratch_return(&scratch, task);
-	return error;
+	return inject_is_allowed(task, &reserve, address_and_size) &&
+	       inject_is_allowed(task, &alias, addresses_and_new_size);
 }
 
-static struct bkt_error *map_shared(struct guest_memory *memory, struct task *task,
-				    uint64_t guest_fd)
+/* The first page of each file, and then the shared section between its two spare pages. */
+static struct bkt_error *open_files(struct guest_memory *memory, struct task *task)
 {
-	uint64_t total = SHARED_SIZE + GUEST_PAGE_SIZE;
-	char path[PROCFS_PATH_SIZE];
+	const uint64_t page = GUEST_PAGE_SIZE;
 	uint64_t start;
 
-	snprintf(path, sizeof(path), "/proc/%d/fd/%" PRIu64, task->tid, guest_fd);
-	memory->fd = open(path, O_RDWR | O_CLOEXEC);
-	if (memory->fd < 0)
-		return error_system(errno, "cannot open %s", path);
-
-	TRY(grow_file(memory, SHARED_SIZE, &memory->shared));
-	TRY(reserve(memory, task, total, 0, &start));
-	TRY(INJECT(task, NULL, SYS_mmap, start, total, PROT_READ | PROT_WRITE,
-		   MAP_SHARED | MAP_FIXED, guest_fd));
-	memory->shared.address = start;
-	memory->last_page = start + SHARED_SIZE;
-
-	/* Duplicates inherit both. */
-	TRY(INJECT(task, NULL, SYS_madvise, start, total, MADV_DONTFORK));
-	return INJECT(task, NULL, SYS_madvise, start, total, MADV_DONTDUMP);
+	TRY(reserve(memory, task, SHARED_SIZE + 4 * page, 0, &start));
+	TRY(shared_file_open(&memory->code, task, start, PROT_READ | PROT_EXEC));
+	TRY(shared_file_open(&memory->data, task, start + page, PROT_READ | PROT_WRITE));
+	return shared_file_extend(&memory->data, task, start + 3 * page, SHARED_SIZE,
+				  &memory->shared);
 }
 
 struct bkt_error *guest_memory_open(struct guest_memory *memory, struct task *task)
 {
-	uint64_t guest_fd = 0;
+	struct bkt_error *error = open_files(memory, task);
 
-	TRY(create_file(task, &guest_fd));
-	struct bkt_error *error = map_shared(memory, task, guest_fd);
-	error = error_first(error, INJECT(task, NULL, SYS_close, guest_fd));
 	if (error)
 		guest_memory_close(memory, task);
 	return error;
@@ -285,13 +212,8 @@ void guest_memory_close(struct guest_memory *memory, struct task *task)
 			error_free(INJECT(task, NULL, SYS_munmap, extent->start,
 					  extent->end - extent->start));
 	}
-	vector_for_each(mapping, &memory->mappings)
-		munmap(mapping->bytes, mapping->size);
 	vector_deinit(&memory->taken);
-	vector_deinit(&memory->mappings);
-	if (memory->fd >= 0)
-		close(memory->fd);
-	memory->fd = -1;
-	memory->file_size = 0;
+	shared_file_close(&memory->code);
+	shared_file_close(&memory->data);
 	memory->shared = (struct shared_mapping){ 0 };
 }

@@ -1,30 +1,14 @@
-/*
- * Memory that we share with the program. It is all one file, which the program has open only for
- * a moment: each later mapping is made by duplicating the last page of the one before.
- */
+/* Our memory in the program: where it goes, and what the program has claimed instead. */
 #ifndef BACKTRAIL_TRANSLATE_GUEST_MEMORY_H
 #define BACKTRAIL_TRANSLATE_GUEST_MEMORY_H
 
-#include "src/process/process.h"
+#include "src/translate/shared_file.h"
 
-struct extent {
-	uint64_t start;
-	uint64_t end;
-};
-
-/* The same bytes, as the program and we see them. */
-struct shared_mapping {
-	uint64_t address;
-	void *bytes;
-	size_t size;
-};
-
+/* All zeros is closed. Code has a file of its own, so that no mapping ever has to gain rights. */
 struct guest_memory {
-	int fd; /* Or -1. */
-	uint64_t file_size;
-	uint64_t last_page; /* Where the program has the last page of the file. */
+	struct shared_file data;
+	struct shared_file code;
 	struct shared_mapping shared;
-	VECTOR(struct shared_mapping) mappings;
 	VECTOR(struct extent) taken;   /* What we have mapped in the program. */
 	VECTOR(struct extent) avoided; /* What the program has claimed from us. */
 };
@@ -44,6 +28,9 @@ MUST_CHECK struct bkt_error *guest_memory_add_code(struct guest_memory *memory, 
 MUST_CHECK struct bkt_error *guest_memory_add_context(struct guest_memory *memory,
 						      struct task *task, size_t size,
 						      struct shared_mapping *ret);
+
+/* Whether the program's seccomp filters will let us add code and contexts. */
+bool guest_memory_can_grow(struct task *task);
 
 bool guest_memory_overlaps(const struct guest_memory *memory, struct extent extent);
 MUST_CHECK struct bkt_error *guest_memory_avoid(struct guest_memory *memory, struct extent extent);

@@ -90,6 +90,8 @@ runtime_code:
 	lock incl %gs:SHARED_DOORBELL
 	cmpl	$0, %gs:SHARED_SLEEPING
 	je	1f
+	cmpl	$0, %gs:SHARED_MAY_SLEEP
+	je	1f
 	mov	%gs:LOCAL_SELF, %rdi
 	add	$SHARED_DOORBELL, %rdi
 	mov	$FUTEX_WAKE, %esi
@@ -111,6 +113,9 @@ runtime_code:
 	jz	.Lleave
 	testl	$FUTEX_OWNER_DIED, %gs:SHARED_OWNER
 	jnz	.Lorphaned
+	pause
+	cmpl	$0, %gs:SHARED_MAY_SLEEP
+	je	.Lwait
 	mov	%gs:LOCAL_SELF, %rdi
 	lea	SHARED_TIMEOUT(%rdi), %r10
 	add	$LOCAL_REQUEST, %rdi

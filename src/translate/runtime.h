@@ -21,6 +21,7 @@
 #define SHARED_DOORBELL (SHARED_FILTER + TABLE_ENTRIES)
 #define SHARED_SLEEPING (SHARED_DOORBELL + 4)
 #define SHARED_SPINS (SHARED_DOORBELL + 8)
+#define SHARED_MAY_SLEEP (SHARED_DOORBELL + 12)
 #define SHARED_TIMEOUT (SHARED_DOORBELL + 16)
 #define SHARED_OWNER (SHARED_DOORBELL + 32)
 
@@ -78,8 +79,9 @@ struct shared_section {
 	_Atomic uint32_t doorbell;     /* Counts requests. */
 	_Atomic uint32_t sleeping;     /* The dispatcher waits on the doorbell. */
 	_Atomic uint32_t spins;        /* How long a thread polls for its answer. */
-	struct timespec timeout;       /* How often a waiting thread looks at OWNER. */
-	pthread_mutex_t owner; /* Robust, and held by the dispatcher: shows if we have died. */
+	_Atomic uint32_t may_sleep; /* 0 if seccomp forbids futex calls: threads then only poll. */
+	struct timespec timeout;    /* How often a waiting thread looks at OWNER. */
+	pthread_mutex_t owner;      /* Robust, and held by the dispatcher: shows if we have died. */
 };
 
 /* The program can write to this, so nothing read from it is trusted. */

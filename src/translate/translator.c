@@ -1,9 +1,11 @@
 #include "src/translate/translator.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sys/eventfd.h>
+#include <sys/syscall.h>
 
-#include "src/translate/syscalls.h"
+#include "replay/base/log.h"
 
 #define LARGEST_ARENA (8 * MIB)
 #define SMALLEST_ARENA (256 * KIB)
@@ -18,7 +20,6 @@ struct bkt_error *translator_init(struct translator *translator, const struct pr
 {
 	*translator = (struct translator){
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.memory.fd = -1,
 		.cache = { .process = process, .rseq = rseq },
 		.event_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 	};
@@ -32,11 +33,45 @@ void translator_deinit(struct translator *translator)
 	close(translator->event_fd);
 }
 
+/* The two calls of runtime.S. Only their operation is known in advance. */
+static bool may_use_futex(const struct seccomp_filters *filters)
+{
+	const unsigned unknown_args = ~(1U << 1);
+
+	return seccomp_allows(filters, &(struct syscall){ SYS_futex, { 0, FUTEX_WAIT } },
+			      unknown_args) &&
+	       seccomp_allows(filters, &(struct syscall){ SYS_futex, { 0, FUTEX_WAKE } },
+			      unknown_args);
+}
+
+bool translator_defies_seccomp(const struct translator *translator)
+{
+	const struct seccomp_filters *filters = &translator->cache.process->seccomp;
+
+	return (atomic_load(&translator->cache.shared->may_sleep) && !may_use_futex(filters)) ||
+	       (!translator->makes_calls_natively && seccomp_checks_caller(filters));
+}
+
+void translator_obey_seccomp(struct translator *translator)
+{
+	LOCK_TRANSLATOR(translator);
+	const struct seccomp_filters *filters = &translator->cache.process->seccomp;
+	struct shared_section *shared = translator->cache.shared;
+
+	atomic_store(&shared->may_sleep, may_use_futex(filters));
+	translator->makes_calls_natively = seccomp_checks_caller(filters);
+	for (long number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
+		shared->filter[number] = translator->makes_calls_natively ||
+					 syscall_info(number)->predict ||
+					 syscall_has(number, SYSCALL_NEEDS_NATIVE_STATE);
+	dispatcher_wake(translator);
+}
+
 struct bkt_error *translator_install(struct translator *translator, struct task *task)
 {
 	TRY(guest_memory_open(&translator->memory, task));
 	translator->cache.shared = translator->memory.shared.bytes;
-	syscall_fill_filter(translator->cache.shared->filter);
+	translator_obey_seccomp(translator);
 
 	struct bkt_error *error = dispatcher_start(translator);
 	if (error)
@@ -81,6 +116,7 @@ struct bkt_error *translator_grow(struct translator *translator, struct task *ta
 		return NULL;
 	}
 	TRY(error);
+	LOG(LOG_TRANSLATE, "arena at %#lx for the code at %#lx", mapping.address, near);
 	TRY(cache_add_arena(cache, mapping.address, mapping.bytes, size, near));
 	cache->has_all_arenas = cache->arenas.count >= MIN(cache_size / size, MOST_ARENAS);
 	return NULL;
@@ -100,6 +136,18 @@ static struct bkt_error *add_context(struct translator *translator, struct task 
 	TRY(vector_push(&translator->contexts, context));
 	*ret = TAKE(context);
 	return NULL;
+}
+
+void translator_reserve_contexts(struct translator *translator, struct task *task,
+				 size_t ring_words, size_t count)
+{
+	LOCK_TRANSLATOR(translator);
+	struct bkt_error *error = NULL;
+	struct thread_context *spare;
+
+	while (!error && translator->contexts.count < count)
+		error = add_context(translator, task, ring_words, &spare);
+	error_free(error);
 }
 
 struct bkt_error *translator_take_context(struct translator *translator, struct task *task,

@@ -18,6 +18,7 @@ struct translator {
 	VECTOR(struct thread_context *) contexts;
 
 	enum soft_tuning tuning;
+	bool makes_calls_natively; /* Because a filter checks where each comes from. */
 
 	int event_fd; /* Readable when a context is escalated, or has words to drain. */
 	pthread_t dispatcher;
@@ -50,12 +51,22 @@ void translator_deinit(struct translator *translator);
 
 static inline bool translator_is_installed(const struct translator *translator)
 {
-	return translator->memory.fd >= 0;
+	return translator->memory.shared.bytes;
 }
 
 /* Moves into the program, and out again. No thread is in the cache. TASK may be NULL to leave. */
 MUST_CHECK struct bkt_error *translator_install(struct translator *translator, struct task *task);
 void translator_uninstall(struct translator *translator, struct task *task);
+
+/* Whether the process's seccomp filters, as they are now, call for translator_obey_seccomp(). */
+bool translator_defies_seccomp(const struct translator *translator);
+
+/* From now on, threads make no call that a filter could refuse or tell from the program's own. */
+void translator_obey_seccomp(struct translator *translator);
+
+/* Sets contexts aside for later threads, as many of the COUNT as there is room for. */
+void translator_reserve_contexts(struct translator *translator, struct task *task,
+				 size_t ring_words, size_t count);
 
 /* Adds an arena for the code at NEAR, or else sets has_all_arenas. The first must succeed. */
 MUST_CHECK struct bkt_error *translator_grow(struct translator *translator, struct task *task,
@@ -77,6 +88,7 @@ void tune_at_once(struct cache *cache, const struct thread_context *context, uin
 /* dispatch.c */
 
 MUST_CHECK struct bkt_error *dispatcher_start(struct translator *translator);
+void dispatcher_wake(struct translator *translator);
 void dispatcher_stop(struct translator *translator);
 
 /*

@@ -35,8 +35,8 @@ long __wrap_ptrace(int request, pid_t tid, void *address, void *data)
 	/* Only in the cache does a program of ours have a GS base. */
 	if (memory >= 0 && request == PTRACE_CONT &&
 	    __real_ptrace(PTRACE_GETREGS, tid, NULL, &regs) == 0 && regs.gs_base) {
-		write_word(regs.gs_base + CONTEXT_LIMIT, regs.gs_base);
-		write_word(regs.gs_base + CONTEXT_NEGATED_LIMIT, -regs.gs_base);
+		write_word(regs.gs_base + LOCAL_LIMIT, regs.gs_base);
+		write_word(regs.gs_base + LOCAL_NEGATED_LIMIT, -regs.gs_base);
 		has_worked = true;
 	}
 	return __real_ptrace(request, tid, address, data);

@@ -210,7 +210,7 @@ static void flush_each_second(struct recorder *recorder)
 static void suspend_with_program(struct recorder *recorder)
 {
 	recorder->was_told_to_suspend |= signals_take(SIGTSTP, NULL);
-	if (recorder->was_told_to_suspend && live_is_suspended(recorder->target.live)) {
+	if (recorder->was_told_to_suspend && live_suspending_signal(recorder->target.live)) {
 		recorder->was_told_to_suspend = false;
 		signals_raise_uncaught(SIGTSTP);
 	}

@@ -2,19 +2,8 @@
 #include "src/source/soft/soft.h"
 
 #include <sys/eventfd.h>
-#include <sys/syscall.h>
 
 #include "src/process/procfs.h"
-#include "src/translate/syscalls.h"
-
-/* A filter that we run under too, as in a container, allows our calls: we make the same ones. */
-static bool has_own_filter(pid_t tid)
-{
-	return procfs_status_number(tid, "Seccomp", DECIMAL) !=
-		       procfs_status_number(getpid(), "Seccomp", DECIMAL) ||
-	       procfs_status_number(tid, "Seccomp_filters", DECIMAL) >
-		       procfs_status_number(getpid(), "Seccomp_filters", DECIMAL);
-}
 
 static bool has_shadow_stack(pid_t tid)
 {
@@ -24,17 +13,12 @@ static bool has_shadow_stack(pid_t tid)
 	return status.count && strstr((const char *)status.items, "x86_Thread_features:\tshstk");
 }
 
-static struct bkt_error *check_process(const struct process *process, struct task *task)
+static struct bkt_error *check_process(struct task *task)
 {
 	if (host_current_isa(task) != ISA_X86_64)
 		return error_new(BKT_ERROR_UNSUPPORTED, "it runs 32-bit code");
 	if (has_shadow_stack(task->tid))
 		return error_new(BKT_ERROR_UNSUPPORTED, "it has a shadow stack");
-	hash_map_for_each(entry, &process->tasks) {
-		if (has_own_filter((pid_t)entry->key))
-			return error_new(BKT_ERROR_UNSUPPORTED,
-					 "its seccomp filter could kill it for our system calls");
-	}
 	return NULL;
 }
 
@@ -52,7 +36,7 @@ struct bkt_error *soft_install(struct soft *soft, struct task *task)
 
 	if (translator_is_installed(translator))
 		return NULL;
-	TRY(check_process(soft->base.process, task));
+	TRY(check_process(task));
 	TRY(translator_install(translator, task));
 
 	soft->base.code->stale = true;
@@ -76,11 +60,37 @@ static struct bkt_error *uninstall(struct soft *soft, struct task *task)
 	return error;
 }
 
+struct bkt_error *soft_fall_back(struct soft *soft, const char *cause)
+{
+	if (soft->base.settings->never_steps_all)
+		return error_new(
+			BKT_ERROR_UNSUPPORTED,
+			"%s. Only single-stepping could go on, which \"--source step\" asks for",
+			cause);
+	observer_notice(soft->base.trace->observer,
+			"%s. Recording goes on as with \"step\", slowly.", cause);
+	return NULL;
+}
+
+/* From here on we see each new filter being installed. */
+static struct bkt_error *read_filters(struct process *process)
+{
+	seccomp_filters_deinit(&process->seccomp);
+	hash_map_for_each(entry, &process->tasks) {
+		struct task *task = (struct task *)(uintptr_t)entry->value;
+
+		if (!task->ending)
+			TRY(task_read_seccomp_filters(task));
+	}
+	return NULL;
+}
+
 static struct bkt_error *soft_open(struct source *source, struct task *task)
 {
 	struct soft *soft = soft_of(source);
 
 	source->buffer_size = software_ring_round_size(source->buffer_size);
+	TRY(read_filters(source->process));
 	TRY(translator_init(&soft->translator, source->process, source->rseq));
 	soft->translator.tuning = source->settings->soft_tuning;
 	source->fd = soft->translator.event_fd;
@@ -130,6 +140,8 @@ static struct bkt_error *soft_paused(struct source *source, struct task *task)
 		soft->must_uninstall = false;
 		return uninstall(soft, task);
 	}
+	if (translator_is_installed(&soft->translator))
+		translator_obey_seccomp(&soft->translator);
 	vector_for_each(thread, &soft->threads)
 		TRY(software_ring_read(&(*thread)->ring));
 	exit_runs_deinit(&soft->exit_runs);
@@ -139,7 +151,7 @@ static struct bkt_error *soft_paused(struct source *source, struct task *task)
 	return NULL;
 }
 
-static void request_uninstall(struct soft *soft)
+void soft_request_uninstall(struct soft *soft)
 {
 	soft->must_uninstall = translator_is_installed(&soft->translator);
 	soft->base.needs_pause |= soft->must_uninstall;
@@ -152,14 +164,12 @@ static struct bkt_error *soft_before_syscall(struct source_thread *thread,
 	struct guest_memory *memory = &soft->translator.memory;
 	struct syscall_effect effect = syscall_effect(call);
 
-	if (effect.confines) {
-		soft_thread_set_confining(soft_thread_of(thread), true);
-		request_uninstall(soft);
-	}
+	if (effect.sandbox)
+		TRY(soft_before_sandbox(soft_thread_of(thread), &effect));
 	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++) {
 		if (!guest_memory_overlaps(memory, effect.touched[i]))
 			continue;
-		request_uninstall(soft);
+		soft_request_uninstall(soft);
 		TRY(guest_memory_avoid(memory, effect.touched[i]));
 	}
 	if (soft->base.needs_pause)
@@ -174,41 +184,28 @@ static void invalidate(struct soft *soft, struct extent extent)
 	cache_invalidate(&soft->translator.cache, extent.start, extent.end);
 }
 
-/* Libraries make calls that are sure to fail, to see what the kernel has. */
-static void end_confining(struct source_thread *thread, const char *confinement)
-{
-	struct soft *soft = soft_of(thread->source);
-
-	soft_thread_set_confining(soft_thread_of(thread), false);
-	if (host_syscall_result(thread->task) < 0 || soft->has_given_up)
-		return;
-	soft->has_given_up = true;
-	observer_notice(soft->base.trace->observer,
-			"The program sets up %s, under which it cannot be translated safely. "
-			"Recording goes on as with \"step\", slowly.",
-			confinement);
-}
-
 static struct bkt_error *soft_after_syscall(struct source_thread *thread,
 					    const struct syscall *call)
 {
 	struct soft *soft = soft_of(thread->source);
 	struct syscall_effect effect = syscall_effect(call);
+	long result = host_syscall_result(thread->task);
 
-	if (effect.confines)
-		end_confining(thread, effect.confines);
+	if (effect.sandbox)
+		TRY(soft_after_sandbox(soft_thread_of(thread), &effect));
 	if (!translator_is_installed(&soft->translator))
 		return NULL;
-	/* Shared segments are detached by their address alone. */
-	if (call->number == SYS_shmdt || call->number == SYS_shmat)
-		effect.touched[0] = (struct extent){ 0, UINT64_MAX };
-	if (syscall_changes_mappings(call->number))
+	if (syscall_has(call->number, SYSCALL_CHANGES_MAPPINGS))
 		TRY(soft_refresh_space(soft));
 
-	invalidate(soft, syscall_mapped(call, host_syscall_result(thread->task)));
+	if (effect.has_unknown_extent)
+		invalidate(soft, (struct extent){ 0, UINT64_MAX });
+	if (effect.mapped_size && !syscall_failed(result))
+		invalidate(soft, (struct extent){ result, align_up(result + effect.mapped_size,
+								   GUEST_PAGE_SIZE) });
 	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++)
 		invalidate(soft, effect.touched[i]);
-	if (call->number == SYS_munmap)
+	if (effect.unmaps)
 		rseq_sections_forget(soft->base.rseq, effect.touched[0].start,
 				     effect.touched[0].end);
 	return NULL;

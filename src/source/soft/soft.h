@@ -12,6 +12,7 @@ struct soft_thread {
 	uint64_t step_at;               /* An instruction that it must run in place next, or 0. */
 	bool is_stepped;                /* It could not be given a context. */
 	bool is_confining; /* It makes a call that would rule out translation, if it succeeded. */
+	bool has_announced_filter; /* The filter of its next call is among those of the process. */
 };
 
 struct soft {
@@ -41,6 +42,18 @@ static inline struct soft_thread *soft_thread_of(struct source_thread *thread)
 /* Makes the translator ready to run TASK's next instruction. An error says why it cannot be. */
 MUST_CHECK struct bkt_error *soft_install(struct soft *soft, struct task *task);
 MUST_CHECK struct bkt_error *soft_refresh_space(struct soft *soft);
+
+/* Everything is single-stepped from here on, because of CAUSE; an error if that is not wanted. */
+MUST_CHECK struct bkt_error *soft_fall_back(struct soft *soft, const char *cause);
+
+/* Stops every thread at the next pause, and takes our memory out of the program. */
+void soft_request_uninstall(struct soft *soft);
+
+/* soft_sandbox.c: around a call that sets up EFFECT's sandbox. */
+MUST_CHECK struct bkt_error *soft_before_sandbox(struct soft_thread *thread,
+						 const struct syscall_effect *effect);
+MUST_CHECK struct bkt_error *soft_after_sandbox(struct soft_thread *thread,
+						const struct syscall_effect *effect);
 
 /* soft_thread.c */
 MUST_CHECK struct bkt_error *soft_add_thread(struct source_thread *base);

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "replay/base/text.h"
 #include "src/translate/enter_exit.h"
 
 enum {
@@ -112,14 +113,13 @@ static struct bkt_error *take_context(struct soft_thread *thread)
 		return NULL;
 	}
 
-	if (!task->was_killed)
-		observer_notice(soft->base.trace->observer,
-				"Thread %u cannot be translated: %s. Recording goes on as with "
-				"\"step\", slowly.",
-				thread->base.record->id, cause->message);
+	AUTO_FREE char *message = text_format("Thread %u cannot be translated: %s",
+					      thread->base.record->id, cause->message);
 	error_free(cause);
 	thread->is_stepped = true;
-	return NULL;
+	if (!message)
+		return error_no_memory();
+	return task->was_killed ? NULL : soft_fall_back(soft, message);
 }
 
 static void announce(struct soft *soft, enum step_reason step_reason, uint64_t pc)
@@ -229,8 +229,12 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 	struct software_ring *ring = &thread->ring;
 
 	*ret = PLAN_STEP;
-	if (host_current_isa(base->task) != ISA_X86_64)
+	if (host_current_isa(base->task) != ISA_X86_64) {
+		/* Not a visit by a far jump, but a new program that has nothing else. */
+		if (!thread->context && base->source->settings->never_steps_all)
+			return soft_fall_back(soft_of(base->source), "The program is a 32-bit one");
 		announce(soft_of(base->source), STEP_32_BIT, host_pc(base->task));
+	}
 	if (must_step(thread, budget))
 		return NULL;
 	if (choose_checks(soft_of(base->source), budget)) {

@@ -54,6 +54,7 @@ static struct bkt_error *take_launched(struct live *live, pid_t pid)
 	struct thread *thread;
 
 	TRY(live_init(live, pid));
+	live->process.dies_with_us = true;
 	TRY(live_add_thread(live, pid, &thread));
 	live->alive = true;
 	while (live->alive && (!live->threads.count || !thread_is_stopped(thread)))

@@ -112,8 +112,8 @@ void live_pass_signal(struct live *live, int signal, bool pass);
 /* Whether SIGSTOP and its kin suspend the process as they would untraced. At first they do not. */
 void live_set_job_control(struct live *live, bool on);
 
-/* Whether such a signal is holding the process now. */
-bool live_is_suspended(const struct live *live);
+/* Such a signal, if it holds all threads now; else 0. */
+int live_suspending_signal(const struct live *live);
 
 /* Breakpoints are counted: each insertion needs its own removal. Reads never show them. */
 MUST_CHECK struct bkt_error *live_insert_breakpoint(struct live *live, uint64_t address);

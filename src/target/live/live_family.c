@@ -7,13 +7,14 @@
 #include "src/process/procfs.h"
 
 /* A child starts with native registers: no source hides them across a clone. */
-static struct bkt_error *release_child(struct live *live, pid_t pid)
+static struct bkt_error *release_child(struct live *live, const struct task *parent, pid_t pid)
 {
 	CLEANUP(process_deinit) struct process child = { .memory_fd = -1, .maps_fd = -1 };
 	struct task *task;
 
 	TRY(process_init(&child, pid));
 	TRY(process_add_task(&child, pid, &task));
+	task->held_signals = parent->held_signals;
 	if (process_wait(&child, true) && task->stop != STOP_GONE) {
 		live_clean_child(live, &child);
 		task_detach(task, task->stop == STOP_SIGNAL ? &task->siginfo : NULL);
@@ -26,36 +27,30 @@ static bool is_traced_by_us(pid_t pid)
 	return procfs_status_number(pid, "TracerPid", DECIMAL) == (uint64_t)getpid();
 }
 
-static bool makes_child(long call)
-{
-#ifdef SYS_fork
-	if (call == SYS_fork || call == SYS_vfork)
-		return true;
-#endif
-	return call == SYS_clone || call == SYS_clone3;
-}
-
 /* A thread that is killed as it forks does not report its child, which waits for us even so. */
 static struct bkt_error *release_unreported_child(struct live *live, struct task *task)
 {
 	pid_t pid = (pid_t)host_syscall_result(task);
 
-	if (!makes_child(host_current_syscall(task)) || pid <= 0 || !is_traced_by_us(pid) ||
+	if (!syscall_has(host_current_syscall(task), SYSCALL_CREATES_TASK) || pid <= 0 ||
+	    !is_traced_by_us(pid) ||
 	    procfs_status_number(pid, "PPid", DECIMAL) != (uint64_t)live->process.pid)
 		return NULL;
-	return release_child(live, pid);
+	return release_child(live, task, pid);
 }
 
-static struct bkt_error *take_child(struct live *live, pid_t tid)
+static struct bkt_error *take_child(struct live *live, const struct task *parent)
 {
+	pid_t tid = parent->other_tid;
 	struct thread *thread;
 
 	if (process_find_task(&live->process, tid))
 		return NULL;
 	if (!process_has_thread(&live->process, tid))
-		return is_traced_by_us(tid) ? release_child(live, tid) : NULL;
+		return is_traced_by_us(tid) ? release_child(live, parent, tid) : NULL;
 
 	TRY(live_add_thread(live, tid, &thread));
+	thread->task->held_signals = parent->held_signals;
 	thread->activity = ACTIVITY_STARTING;
 	thread->shown.running = true;
 	return NULL;
@@ -72,13 +67,15 @@ struct bkt_error *live_handle_child(struct live *live, struct thread *thread)
 		live->vfork_children--;
 	live_update_traps(live);
 	if (task->stop != STOP_VFORK_DONE)
-		error = take_child(live, task->other_tid);
+		error = take_child(live, task);
 
 	if (thread->activity == ACTIVITY_STEPPING)
 		task_step(task);
 	else
-		task_resume(task,
-			    thread->activity == ACTIVITY_IN_SYSCALL ? RUN_TO_SYSCALL : RUN_FREELY);
+		task_resume(task, thread->activity == ACTIVITY_IN_SYSCALL ||
+						  thread->throttle.watches_syscalls
+					  ? RUN_TO_SYSCALL
+					  : RUN_FREELY);
 	return error;
 }
 
@@ -130,6 +127,7 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 	thread->step_resume.valid = false;
 	thread->skip.valid = false;
 	thread->interrupt_sent = false;
+	thread->throttle = (struct throttle){ 0 };
 	thread->has_execed = true;
 	thread->call = (struct syscall){ SYS_execve };
 	thread->activity = ACTIVITY_IN_SYSCALL;

@@ -11,6 +11,7 @@
 #include "src/process/rseq.h"
 #include "src/source/source.h"
 #include "src/target/live/live.h"
+#include "src/target/live/throttle.h"
 
 enum activity {
 	ACTIVITY_IDLE, /* Stopped, until the user resumes it. */
@@ -49,10 +50,10 @@ struct thread {
 	enum resume_mode mode;
 	bool stop_requested;
 	bool interrupt_sent;
-	bool in_group_stop;
 	int signal; /* To be delivered next. */
 	bool signal_was_passed;
 	siginfo_t siginfo;
+	struct throttle throttle;
 	struct live_event event; /* Yet to be reported. */
 
 	struct frame_pc skip;        /* A breakpoint here has been reported already. */
@@ -85,7 +86,6 @@ struct live {
 
 	bool attached;
 	bool alive;
-	bool job_control;
 	bool has_run; /* Since the space was last brought up to date for the user. */
 	uint64_t passed_signals;
 

@@ -107,6 +107,7 @@ static void deliver_signal(struct thread *thread)
 	thread->signal = 0;
 	thread->interrupted = thread_frame_pc(thread);
 	thread->activity = ACTIVITY_DELIVERING;
+	throttle_note_signal(&thread->throttle, thread->task, &thread->siginfo);
 	task_deliver(thread->task, &thread->siginfo, true);
 }
 
@@ -220,14 +221,17 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 		live->code.stale |= !logs_steps(thread);
 		thread->skip.valid = false;
 		thread->activity = ACTIVITY_RUNNING;
-		task_resume(thread->task, plan == PLAN_RUN ? RUN_FREELY : RUN_TO_SYSCALL);
+		thread->throttle.watches_syscalls = plan == PLAN_RUN && thread->throttle.signals;
+		task_resume(thread->task, plan == PLAN_RUN && !thread->throttle.signals
+						  ? RUN_FREELY
+						  : RUN_TO_SYSCALL);
 	}
 	return NULL;
 }
 
 static bool stays_suspended(struct live *live, struct thread *thread)
 {
-	if (!thread->in_group_stop || !live->job_control)
+	if (!thread->task->group_stop_signal || !live->process.obeys_job_control)
 		return false;
 	if (thread->task->stop != STOP_GROUP)
 		task_stop_again(thread->task);
@@ -268,5 +272,7 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 	const struct live_breakpoint *breakpoint = breakpoint_at_pc(live, thread);
 	if (stops_at(thread, breakpoint))
 		return report(live, thread, LIVE_BREAKPOINT);
+	thread->throttle.watches_syscalls = false;
+	throttle_apply(&thread->throttle, task);
 	return run_or_step(live, thread, breakpoint || is_stepping(thread));
 }

@@ -1,8 +1,6 @@
 /* Making sense of a thread's stop. */
 #include "src/target/live/live_private.h"
 
-#include <sys/syscall.h>
-
 static void finish_step(struct live *live, struct thread *thread)
 {
 	if (thread->mode == RESUME_STEP && !thread->step_resume.valid)
@@ -105,10 +103,10 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 {
 	struct task *task = thread->task;
 
-	live->code.stale |= syscall_changes_mappings(thread->call.number);
+	live->code.stale |= syscall_has(thread->call.number, SYSCALL_CHANGES_MAPPINGS);
 	if (thread->recording && live->source->ops->after_syscall)
 		TRY(live->source->ops->after_syscall(thread->recording, &thread->call));
-	if (thread->call.number == SYS_rt_sigreturn)
+	if (syscall_has(thread->call.number, SYSCALL_RETURNS_FROM_SIGNAL))
 		TRY(recording_log_mark(live, thread, (struct mark){ MARK_SIGNAL_RETURN }));
 
 	if (thread->has_execed) {
@@ -125,6 +123,32 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 	if (!restarts)
 		finish_step(live, thread);
 	return NULL;
+}
+
+/* Only the throttle wanted this stop. The thread stays where it is, in the cache or not. */
+static void pass_syscall_stop(struct thread *thread)
+{
+	struct task *task = thread->task;
+
+	if (task->stop == STOP_SYSCALL_EXIT)
+		throttle_apply(&thread->throttle, task);
+	if (task->interrupt_is_pending)
+		task_interrupt(task);
+	thread->throttle.watches_syscalls = thread->throttle.signals != 0;
+	task_resume(task, thread->throttle.signals ? RUN_TO_SYSCALL : RUN_FREELY);
+}
+
+static struct bkt_error *handle_syscall_stop(struct live *live, struct thread *thread)
+{
+	throttle_note_syscall(&thread->throttle, thread->task);
+	if (thread->activity == ACTIVITY_RUNNING && thread->throttle.watches_syscalls) {
+		pass_syscall_stop(thread);
+		return NULL;
+	}
+	if (thread->task->stop == STOP_SYSCALL_ENTRY)
+		return handle_syscall_entry(thread);
+	thread->activity = ACTIVITY_READY;
+	return handle_syscall_exit(live, thread);
 }
 
 /* A signal that is ignored or blocked leaves the thread where it was. */
@@ -232,13 +256,9 @@ struct bkt_error *live_handle_stop(struct live *live, struct task *task)
 	case STOP_VFORK_DONE:
 		return live_handle_child(live, thread);
 	case STOP_SYSCALL_ENTRY:
-		return handle_syscall_entry(thread);
 	case STOP_SYSCALL_EXIT:
-		thread->activity = ACTIVITY_READY;
-		return handle_syscall_exit(live, thread);
+		return handle_syscall_stop(live, thread);
 	default:
-		if (task->stop != STOP_SIGNAL)
-			thread->in_group_stop = task->stop == STOP_GROUP;
 		thread->activity = ACTIVITY_READY;
 		return handle_halt(live, thread, was);
 	}

@@ -59,16 +59,19 @@ void live_pass_signal(struct live *live, int signal, bool pass)
 
 void live_set_job_control(struct live *live, bool on)
 {
-	live->job_control = on;
+	live->process.obeys_job_control = on;
 }
 
-bool live_is_suspended(const struct live *live)
+int live_suspending_signal(const struct live *live)
 {
+	int signal = 0;
+
 	vector_for_each(thread, &live->threads) {
-		if ((*thread)->activity != ACTIVITY_SUSPENDED || !(*thread)->in_group_stop)
-			return false;
+		signal = (*thread)->task->group_stop_signal;
+		if ((*thread)->activity != ACTIVITY_SUSPENDED || !signal)
+			return 0;
 	}
-	return live->threads.count > 0;
+	return signal;
 }
 
 /* A single step ends soon, unless it is a way into the kernel. */
@@ -297,15 +300,32 @@ static bool any_stops_soon(const struct live *live)
 	return false;
 }
 
+/* Stops the threads whose signals have waited long enough. Returns when the next one's have. */
+static int64_t end_slices(struct live *live, int64_t now)
+{
+	int64_t next = INT64_MAX;
+
+	vector_for_each(thread, &live->threads) {
+		int64_t deadline = throttle_deadline_ns(&(*thread)->throttle, (*thread)->task);
+
+		if (deadline > now)
+			next = MIN(next, deadline);
+		else if ((*thread)->activity != ACTIVITY_SUSPENDED)
+			make_stop(*thread);
+	}
+	return next;
+}
+
 /* Sets *WAKE if one of the caller's FDS is ready, or a signal handler has run. */
 static struct bkt_error *poll_and_serve(struct live *live, struct pollfd *fds, size_t fd_count,
-					int timeout_ms, bool *wake)
+					int64_t timeout_ns, bool *wake)
 {
+	struct timespec timeout = { .tv_nsec = MAX(timeout_ns, 0) };
 	AUTO_VECTOR VECTOR(struct pollfd) all = { 0 };
 
 	TRY(vector_append(&all, fds, fd_count));
 	TRY(vector_push(&all, (struct pollfd){ .fd = live->poll_fd, .events = POLLIN }));
-	*wake = poll(all.items, all.count, timeout_ms) < 0;
+	*wake = ppoll(all.items, all.count, &timeout, NULL) < 0;
 	for (size_t i = 0; i < fd_count; i++) {
 		fds[i].revents = all.items[i].revents;
 		*wake |= fds[i].revents != 0;
@@ -319,8 +339,8 @@ static struct bkt_error *poll_and_serve(struct live *live, struct pollfd *fds, s
 struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count, int timeout_ms,
 			    struct live_event *ret)
 {
-	int64_t deadline = monotonic_ms() +
-			   (timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS));
+	int longest_ms = timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS);
+	int64_t deadline = monotonic_ns() + longest_ms * NS_PER_MS;
 	bool wake = false;
 
 	*ret = (struct live_event){ LIVE_NOTHING };
@@ -340,9 +360,11 @@ struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_cou
 			TRY(live_handle_stop(live, task));
 			continue;
 		}
-		int64_t remaining = MAX(deadline - monotonic_ms(), 0);
-		TRY(poll_and_serve(live, fds, fd_count, busy ? 0 : (int)remaining, &wake));
-		wake |= remaining == 0;
+
+		int64_t now = monotonic_ns();
+		int64_t until = MIN(deadline, end_slices(live, now));
+		TRY(poll_and_serve(live, fds, fd_count, busy ? 0 : until - now, &wake));
+		wake |= now >= deadline;
 	}
 	return NULL;
 }

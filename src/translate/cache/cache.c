@@ -1,5 +1,7 @@
 #include "src/translate/cache/cache.h"
 
+#include "replay/base/log.h"
+
 enum {
 	/* An arena's targets take an eighth of it, at eight bytes each. */
 	ARENA_BYTES_PER_EXIT = 64,
@@ -173,6 +175,7 @@ static void kill_block(struct cache *cache, struct block *block)
 {
 	if (block->dead)
 		return;
+	LOG(LOG_TRANSLATE, "block %#lx dropped", block->address);
 	block->dead = true;
 	for (struct exit *exit = cache_exit(cache, block->incoming); exit;
 	     exit = cache_exit(cache, exit->next_incoming))
@@ -328,6 +331,8 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 		return NULL;
 	ret->step_reason = STEP_NONE;
 	TRY(translate(&plan, arena, &cache->pool, &ret->block));
+	LOG(LOG_TRANSLATE, "block %#lx: %zu instructions, at %#lx", address, plan.count,
+	    block_entry(ret->block));
 	ret->is_new = true;
 	return publish(cache, ret->block);
 }
@@ -367,6 +372,7 @@ struct bkt_error *cache_build_superblock(struct cache *cache, struct block *bloc
 	if (!plan.count)
 		return NULL;
 	TRY(translate(&plan, arena, &cache->pool, &superblock));
+	LOG(LOG_TRANSLATE, "superblock %#lx: %zu instructions", block->address, plan.count);
 	TRY(publish(cache, superblock));
 	for (size_t i = 0; i < ARRAY_SIZE(twins); i++) {
 		if (!twins[i])

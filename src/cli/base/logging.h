@@ -1,6 +1,6 @@
 /* The program's side of replay/base/log.h. */
-#ifndef BACKTRAIL_CLI_LOGGING_H
-#define BACKTRAIL_CLI_LOGGING_H
+#ifndef BACKTRAIL_CLI_BASE_LOGGING_H
+#define BACKTRAIL_CLI_BASE_LOGGING_H
 
 #include "replay/base/error.h"
 

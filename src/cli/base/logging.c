@@ -1,4 +1,4 @@
-#include "src/cli/logging.h"
+#include "src/cli/base/logging.h"
 
 #include <errno.h>
 #include <stdarg.h>
