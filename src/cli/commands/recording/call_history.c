@@ -24,7 +24,14 @@ struct call_listing {
 	struct modifiers modifiers;
 	struct segment_filter filter;
 	int64_t lowest_level;
+	/* From the first segment of a row to its last, so that printing need not cross it again. */
+	struct hash_map row_ends;
 };
+
+static void call_listing_deinit(struct call_listing *listing)
+{
+	hash_map_deinit(&listing->row_ends);
+}
 
 struct line_span {
 	struct image *image;
@@ -124,15 +131,19 @@ static struct bkt_error *cross_row(const struct call_listing *listing, enum dire
 static struct bkt_error *pass_filtered_rows(struct pager *pager, enum direction direction,
 					    uint64_t *boundary, uint64_t *rows)
 {
-	const struct call_listing *listing = (const struct call_listing *)pager;
+	struct call_listing *listing = (struct call_listing *)pager;
 	bool forward = direction == FORWARD;
 	struct segment next;
 
 	TRY(find_shown(listing, *boundary - !forward, direction, &next));
 	for (; *rows > 0 && next.number; --*rows) {
 		struct segment edge = next;
+		uint64_t start = edge.number;
 
 		TRY(cross_row(listing, direction, UINT64_MAX, &edge, &next));
+		if (edge.number != start)
+			TRY(hash_map_put(&listing->row_ends, MIN(start, edge.number),
+					 MAX(start, edge.number)));
 		*boundary = edge.number + forward;
 	}
 	return NULL;
@@ -266,7 +277,10 @@ static struct bkt_error *print_page(const struct call_listing *listing, struct p
 	while (next.number && next.number < page.end) {
 		struct segment row = next;
 		struct segment edge = next;
+		uint64_t known_end = hash_map_get(&listing->row_ends, row.number);
 
+		if (known_end && known_end < page.end)
+			TRY(history_segment(listing->pager.history, known_end, &edge));
 		TRY(cross_row(listing, FORWARD, page.end - 1, &edge, &next));
 		row.last = edge.last;
 		if (row.entry == SEGMENT_GAP)
@@ -320,7 +334,7 @@ static struct bkt_error *set_filter(struct call_listing *listing)
 static struct bkt_error *call_history(struct session *session, const struct command *command,
 				      const char *args)
 {
-	struct call_listing listing = { 0 };
+	CLEANUP(call_listing_deinit) struct call_listing listing = { 0 };
 	struct page page;
 
 	TRY(session_need_recording(session));
