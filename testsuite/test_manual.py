@@ -18,7 +18,7 @@ SHARED_SECTIONS = ["PROMPT-OPTIONS", "INPUT-OPTIONS"]
 
 def option_rows():
     """(name, short form or None, takes a value) for each row of every getopt table."""
-    text = "".join(path.read_text() for path in (TOP / "src" / "cli").glob("*.[ch]"))
+    text = "".join(path.read_text() for path in (TOP / "src" / "cli").rglob("*.[ch]"))
     rows = re.findall(r"""{ "([\w-]+)", (no|required)_argument, NULL, (?:'(\w)')?""", text)
     return {(name, letter or None, kind == "required") for name, kind, letter in rows}
 
