@@ -1,12 +1,11 @@
 #include "tests/ring_fixture.h"
 
 #include "replay/base/text.h"
-#include "replay/history/query/cursor.h"
+#include "replay/history/query/addresses.h"
 #include "tests/unit.h"
 
 enum {
 	BASE = 0x400000,
-	GAP = 0,
 };
 
 /* These take the place of src/source/hardware/perf_calls.c. */
@@ -247,28 +246,11 @@ void runner_run(struct runner *runner, size_t count)
 	runner_stop(runner);
 }
 
-static struct bkt_error *list_run(void *context, uint64_t number, const struct run *run)
-{
-	uint64_t address = run->address;
-
-	for (size_t i = 0; i < run->count; address += run->sizes[i++])
-		TRY(vector_push((u64_vector *)context, address));
-	return NULL;
-}
-
-static struct bkt_error *list_mark(void *context, uint64_t number, const struct mark *mark)
-{
-	return mark->kind == MARK_GAP ? vector_push((u64_vector *)context, GAP) : NULL;
-}
-
 u64_vector list_history(struct history *history)
 {
-	struct history_stats stats = history_stats(history);
 	u64_vector listed = { 0 };
-	struct history_visitor visitor = { list_run, list_mark, &listed };
 
-	if (stats.end > stats.first)
-		assert_ok(history_visit(history, stats.first, stats.end - 1, &visitor, NULL));
+	assert_ok(history_list_addresses(history, &listed));
 	return listed;
 }
 
@@ -303,7 +285,7 @@ void runner_check(struct runner *runner)
 	runner->kept = listed.count;
 	for (size_t end = listed.count;;) {
 		size_t start = end;
-		while (start && listed.items[start - 1] != GAP)
+		while (start && listed.items[start - 1] != GAP_ADDRESS)
 			start--;
 
 		size_t count = end - start;

@@ -1,5 +1,7 @@
 libreplay_la_SOURCES += \
 	replay/history/store/append.c \
+	replay/history/query/addresses.c \
+	replay/history/query/addresses.h \
 	replay/history/query/call_stack.c \
 	replay/history/store/chunk.c \
 	replay/history/store/chunk.h \

@@ -6,7 +6,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "replay/history/query/cursor.h"
+#include "replay/history/query/addresses.h"
 #include "src/process/host.h"
 
 #define KEPT_APART __attribute__((noinline))
@@ -17,7 +17,6 @@ enum {
 	SHORT_TURNS = 20,
 	MULTIPLIER = 2654435761U,
 	CHOICE_SHIFT = 13,
-	GAP = 0,
 };
 
 static volatile unsigned mixed;
@@ -111,30 +110,11 @@ static struct bkt_error *record(struct live *live, const char *source, int go)
 	return NULL;
 }
 
-static struct bkt_error *list_run(void *context, uint64_t number, const struct run *run)
-{
-	uint64_t address = run->address;
-
-	for (size_t i = 0; i < run->count; address += run->sizes[i++])
-		TRY(vector_push((u64_vector *)context, address));
-	return NULL;
-}
-
-static struct bkt_error *list_mark(void *context, uint64_t number, const struct mark *mark)
-{
-	return mark->kind == MARK_GAP ? vector_push((u64_vector *)context, GAP) : NULL;
-}
-
 static struct bkt_error *list_history(struct self_test *test, struct history *history,
 				      u64_vector *ret)
 {
-	struct history_stats stats = history_stats(history);
-	struct history_visitor visitor = { list_run, list_mark, ret };
-
-	test->has_overflowed = stats.loss != HISTORY_WHOLE;
-	if (stats.end == stats.first)
-		return NULL;
-	return history_visit(history, stats.first, stats.end - 1, &visitor, NULL);
+	test->has_overflowed = history_stats(history).loss != HISTORY_WHOLE;
+	return history_list_addresses(history, ret);
 }
 
 static struct bkt_error *examine(struct self_test *test, pid_t pid, int go, u64_vector *ret)
