@@ -2,6 +2,7 @@
 #include "replay/api/handle.h"
 #include "replay/api/ring.h"
 #include "replay/format/code_files.h"
+#include "replay/format/open.h"
 #include "replay/format/trail/save.h"
 
 enum {

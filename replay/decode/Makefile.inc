@@ -1,13 +1,15 @@
 libreplay_la_SOURCES += \
-	replay/decode/range_cache.c \
-	replay/decode/range_cache.h \
 	replay/decode/bts.c \
 	replay/decode/bts.h \
 	replay/decode/decoder.h \
+	replay/decode/insn_range.h \
 	replay/decode/pt/pt.h \
 	replay/decode/pt/pt_model.c \
 	replay/decode/pt/pt_model.h \
+	replay/decode/pt/pt_shared.h \
 	replay/decode/pt/pt_sync.h \
+	replay/decode/range_cache.c \
+	replay/decode/range_cache.h \
 	replay/decode/timeline.c \
 	replay/decode/timeline.h \
 	replay/decode/track.c \
@@ -30,7 +32,10 @@ else
 libreplay_la_SOURCES += replay/decode/pt/pt_absent.c
 endif
 
-libreplay_la_SOURCES += replay/decode/coresight/coresight.h
+libreplay_la_SOURCES += \
+	replay/decode/coresight/coresight.h \
+	replay/decode/coresight/coresight_unit.h
+
 if HAVE_OPENCSD
 libreplay_la_SOURCES += \
 	replay/decode/coresight/coresight.c \

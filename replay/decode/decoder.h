@@ -6,6 +6,7 @@
 #ifndef BACKTRAIL_DECODE_DECODER_H
 #define BACKTRAIL_DECODE_DECODER_H
 
+#include "replay/base/log.h"
 #include "replay/decode/track.h"
 
 #define TIME_END UINT64_MAX
@@ -75,6 +76,9 @@ struct decoder_ops {
 MUST_CHECK static inline struct bkt_error *decoder_feed(struct decoder *decoder,
 							const struct capture *capture)
 {
+	LOG(LOG_DECODE, "capture of %zu bytes from CPU %d, thread %d%s", capture->size,
+	    capture->origin.cpu, capture->origin.tid,
+	    capture->start == CAPTURE_CONTINUES ? "" : ", after a break");
 	return decoder->ops->feed(decoder, capture);
 }
 

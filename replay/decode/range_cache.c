@@ -1,5 +1,9 @@
 #include "replay/decode/range_cache.h"
 
+#include <inttypes.h>
+
+#include "replay/base/log.h"
+
 enum {
 	/* No compiler makes as much code without a branch; damaged trace may claim it. */
 	MAX_RANGE_BYTES = 16 << 20,
@@ -183,6 +187,8 @@ static struct bkt_error *add_range(struct range_cache *cache, const struct space
 		.last = reading.last,
 		.fault = reading.fault,
 	};
+	LOG(LOG_DECODE, "new range at %#" PRIx64 ": %zu instructions in mapping %u%s",
+	    range->address, cache->sizes.count, mapping, reading.fault ? ", then a fault" : "");
 	return vector_push(&cache->ranges, cached);
 }
 

@@ -3,7 +3,8 @@
 #define BACKTRAIL_DECODE_RANGE_CACHE_H
 
 #include "replay/base/hash_map.h"
-#include "replay/decode/track.h"
+#include "replay/decode/insn_range.h"
+#include "replay/trace.h"
 
 enum range_fault {
 	RANGE_OK,

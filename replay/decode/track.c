@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdarg.h>
 
+#include "replay/base/log.h"
 #include "replay/decode/range_cache.h"
 
 enum {
@@ -104,6 +105,7 @@ struct bkt_error *track_flush(struct track *track)
 
 void track_reset(struct track *track)
 {
+	LOG(LOG_DECODE, "thread %d starts again after an overflow", track->tid);
 	track->ids.count = 0;
 	track->interrupted.count = 0;
 	track->in_gap = false;
@@ -138,6 +140,9 @@ struct bkt_error *track_add_mark(struct track *track, const struct mark *mark)
 	if (mark->kind == MARK_EXEC)
 		track->interrupted.count = 0;
 	track->in_gap |= mark->kind == MARK_GAP;
+	if (mark->kind == MARK_GAP)
+		LOG(LOG_DECODE, "thread %d has a gap: %s", track->tid,
+		    mark->text ?: "no reason given");
 	TRY(run_table_add_mark(trace_of(track)->runs, mark, &id));
 	return add_ids(track, &id, 1);
 }
@@ -263,6 +268,8 @@ static struct bkt_error *resume(struct track *track, const struct space *space, 
 			 resumes_at(address, track->end, track->syscall_size);
 	bool in_kernel = track->cause == PAUSE_KERNEL;
 
+	LOG(LOG_DECODE, "thread %d paused at %#" PRIx64 " and resumed at %#" PRIx64, track->tid,
+	    track->end, address);
 	track->is_paused = false;
 	if (track->cause == PAUSE_BRANCH)
 		return track_add_gap(track, GAP_NOT_TRACED, 0,

@@ -5,6 +5,7 @@
 #ifndef BACKTRAIL_DECODE_TRACK_H
 #define BACKTRAIL_DECODE_TRACK_H
 
+#include "replay/decode/insn_range.h"
 #include "replay/trace.h"
 
 /* The tracks of one trace, and what they have learnt about its code. */
@@ -12,17 +13,6 @@ struct track_set;
 
 /* One thread's. Its set owns it. */
 struct track;
-
-/* Instructions that ran one after the other: COUNT of them, or if that is 0, those before END. */
-struct insn_range {
-	uint64_t address;
-	uint64_t end;
-	uint32_t count;
-	enum isa isa;
-	bool branches_at_end; /* The instruction at END ran too, and is a branch. */
-	bool not_taken;       /* The last one is a branch that failed its condition. */
-	bool speculative;     /* Part of a transaction that was aborted. */
-};
 
 /* Why tracing stopped for a while. */
 enum pause_cause {

@@ -6,6 +6,7 @@ libreplay_la_SOURCES += \
 	replay/format/export/export_jsonl.c \
 	replay/format/export/export_perfetto.c \
 	replay/format/format.h \
+	replay/format/input_options.h \
 	replay/format/export/json.c \
 	replay/format/export/json.h \
 	replay/format/open.c \

@@ -2,7 +2,8 @@
 #ifndef BACKTRAIL_FORMAT_FORMAT_H
 #define BACKTRAIL_FORMAT_FORMAT_H
 
-#include "replay/format/open.h"
+#include "replay/format/input_options.h"
+#include "replay/trace.h"
 
 enum {
 	INPUT_HEAD_SIZE = 64 * 1024

@@ -1,9 +1,10 @@
-#include "replay/format/format.h"
+#include "replay/format/open.h"
 
 #include <errno.h>
 #include <fcntl.h>
 
 #include "replay/base/file.h"
+#include "replay/format/format.h"
 
 enum {
 	COPY_SIZE = 64 * 1024

@@ -1,4 +1,9 @@
 /* Hands the bytes of a buffer to the stream of the trace unit that wrote them. */
+#include "replay/decode/coresight/coresight.h"
+
+#include <inttypes.h>
+
+#include "replay/base/log.h"
 #include "replay/decode/coresight/coresight_frames.h"
 #include "replay/decode/coresight/coresight_stream.h"
 
@@ -53,6 +58,8 @@ static struct bkt_error *open_source(struct coresight_decoder *decoder, struct s
 			? etm3_stream_create(unit, &decoder->flows, &source->stream)
 			: etm4_stream_create(unit, &decoder->flows, &source->stream);
 
+	LOG(LOG_DECODE, "coresight: trace ID %#x is %s on CPU %d, configuration %#" PRIx32,
+	    unit->trace_id, coresight_protocol_name(unit->protocol), unit->cpu, unit->config);
 	if (!error || error->code != BKT_ERROR_UNSUPPORTED)
 		return error;
 
@@ -136,7 +143,7 @@ static struct bkt_error *feed(struct decoder *base, const struct capture *captur
 	struct coresight_decoder *decoder = coresight_of(base);
 	const struct frame_sink sink = { on_data, on_barrier, decoder };
 
-	decoder->flows.placed = NULL;
+	decoder->flows.located = NULL;
 	if (capture->start != CAPTURE_CONTINUES) {
 		TRY(restart(decoder));
 		decoder->deformatter = (struct deformatter){ 0 };
@@ -155,7 +162,7 @@ static struct bkt_error *flush(struct decoder *base)
 {
 	struct coresight_decoder *decoder = coresight_of(base);
 
-	decoder->flows.placed = NULL;
+	decoder->flows.located = NULL;
 	vector_for_each(source, &decoder->sources) {
 		if (!source->is_fed)
 			continue;
@@ -209,7 +216,7 @@ struct bkt_error *coresight_decoder_add_unit(struct decoder *base,
 	if (!old)
 		return vector_push(&decoder->sources, (struct source){ .unit = *unit });
 
-	decoder->flows.placed = NULL;
+	decoder->flows.located = NULL;
 	TRY(restart_source(old));
 	close_source(old);
 	*old = (struct source){ .unit = *unit };

@@ -19,7 +19,7 @@ void flow_set_begin_capture(struct flow_set *set, const struct capture *capture)
 	if (capture->start != CAPTURE_CONTINUES || end != set->origin.time)
 		set->time = end - MIN(capture->duration, end);
 	set->origin = capture->origin;
-	set->placed = NULL;
+	set->located = NULL;
 }
 
 struct bkt_error *flow_set_lose(struct flow_set *set, const char *cause)
@@ -27,7 +27,7 @@ struct bkt_error *flow_set_lose(struct flow_set *set, const char *cause)
 	vector_for_each(guest, &set->guests)
 		track_pause(*guest, PAUSE_UNSEEN, 0);
 	set->guests.count = 0;
-	set->placed = NULL;
+	set->located = NULL;
 
 	struct destination destination;
 	struct origin origin = set->origin;
@@ -44,7 +44,7 @@ void flow_init(struct flow *flow, struct flow_set *set, int32_t cpu)
 void flow_deinit(struct flow *flow)
 {
 	if (flow->set->latest == flow)
-		flow->set->latest = flow->set->placed = NULL;
+		flow->set->latest = flow->set->located = NULL;
 	vector_deinit(&flow->transaction);
 }
 
@@ -102,7 +102,7 @@ struct bkt_error *flow_locate(struct flow *flow)
 	}
 	if (set->latest && set->latest != flow && set->latest->track == track)
 		halt(set->latest);
-	set->latest = set->placed = flow;
+	set->latest = set->located = flow;
 	return origin.tid == set->origin.tid ? NULL : add_guest(set, track);
 }
 
@@ -210,7 +210,7 @@ static struct bkt_error *resume(struct flow *flow)
 
 struct bkt_error *flow_add_range(struct flow *flow, const struct insn_range *range)
 {
-	if (flow->state != FLOW_RUNNING || flow->set->placed != flow)
+	if (flow->state != FLOW_RUNNING || flow->set->located != flow)
 		TRY(resume(flow));
 	if (!flow->in_transaction)
 		return track_add_range(flow->track, flow->set->destination.space, range);
@@ -285,7 +285,7 @@ struct bkt_error *flow_set_context_id(struct flow *flow, uint32_t context_id)
 	TRY(flow_end_transaction(flow, false));
 	flow->context_changed = flow->context_id != UNKNOWN_ID;
 	flow->context_id = (int32_t)context_id;
-	flow->set->placed = NULL;
+	flow->set->located = NULL;
 	return NULL;
 }
 
@@ -323,6 +323,6 @@ struct bkt_error *flow_reset(struct flow *flow)
 	flow->exception.value = 0;
 	flow->context_id = UNKNOWN_ID;
 	flow->context_changed = false;
-	flow->set->placed = NULL;
+	flow->set->located = NULL;
 	return NULL;
 }

@@ -12,7 +12,7 @@ struct flow_set {
 	bool told_of_mismatch;
 	struct origin origin; /* Of the capture that is being fed. */
 	uint64_t time;        /* How far into that capture its thread is known to have come. */
-	struct flow *placed;  /* The flow for which DESTINATION holds, or NULL. */
+	struct flow *located; /* The flow for which DESTINATION holds, or NULL. */
 	struct flow *latest;  /* The last one for which it did. */
 	struct destination destination;
 	uint64_t code_version;         /* Equal for equal code, and never 0. */
@@ -56,7 +56,7 @@ MUST_CHECK struct bkt_error *flow_locate(struct flow *flow);
 /* Points the shared destination at FLOW's thread. The calls below do this when they need to. */
 MUST_CHECK static inline struct bkt_error *flow_enter(struct flow *flow)
 {
-	return flow->set->placed == flow ? NULL : flow_locate(flow);
+	return flow->set->located == flow ? NULL : flow_locate(flow);
 }
 
 /* The trace says that ADDRESS runs next. That may tell which version of the code it is. */

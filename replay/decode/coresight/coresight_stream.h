@@ -2,8 +2,8 @@
 #ifndef BACKTRAIL_DECODE_CORESIGHT_CORESIGHT_STREAM_H
 #define BACKTRAIL_DECODE_CORESIGHT_CORESIGHT_STREAM_H
 
-#include "replay/decode/coresight/coresight.h"
 #include "replay/decode/coresight/coresight_flow.h"
+#include "replay/decode/coresight/coresight_unit.h"
 
 #define UNIT_OVERFLOW_CAUSE "the trace unit overflowed; trace less, or let it stall the processor"
 #define BAD_PACKET_CAUSE "the trace holds an invalid packet"

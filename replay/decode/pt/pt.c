@@ -5,6 +5,9 @@
  */
 #include "replay/decode/pt/pt.h"
 
+#include <inttypes.h>
+
+#include "replay/base/log.h"
 #include "replay/decode/pt/pt_emit.h"
 #include "replay/decode/pt/pt_pool.h"
 #include "replay/decode/pt/pt_sync.h"
@@ -192,6 +195,10 @@ static struct bkt_error *emit_psb_segment(struct pt_decoder *pt)
 
 	if (!pt->is_begun) {
 		pt_pool_collect(pt->shared, job);
+		LOG(LOG_DECODE,
+		    "pt: PSB segment at offset %#" PRIx64 ": %zu bytes, IP %#" PRIx64 "%s",
+		    pt->first->offset, job->psb_segment.bytes.count, job->psb_segment.header.ip,
+		    job->is_complete ? ", walked ahead" : "");
 		pt->is_begun = true;
 		pt->walks_itself = false;
 		pt->next_item = 0;

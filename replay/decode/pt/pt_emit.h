@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_DECODE_PT_PT_EMIT_H
 #define BACKTRAIL_DECODE_PT_PT_EMIT_H
 
-#include "replay/decode/pt/pt.h"
+#include "replay/decode/pt/pt_shared.h"
 #include "replay/decode/pt/pt_walk.h"
 
 enum {

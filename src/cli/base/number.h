@@ -6,7 +6,7 @@
 #include <sys/types.h>
 
 #include "replay/base/error.h"
-#include "replay/format/open.h"
+#include "replay/format/input_options.h"
 
 /* Reads the number at the start of *TEXT, and moves past it. */
 MUST_CHECK struct bkt_error *number_read(const char **text, uint64_t *ret);

@@ -4,8 +4,8 @@
 #include <inttypes.h>
 #include <stdarg.h>
 #include <string.h>
-#include <time.h>
 
+#include "replay/base/clock.h"
 #include "replay/base/text.h"
 #include "replay/base/util.h"
 #include "src/cli/base/signals.h"
@@ -25,14 +25,6 @@ static const char *const style_codes[] = {
 	[STYLE_DIM] = "\033[2m",      [STYLE_TITLE] = "\033[1m",     [STYLE_ALERT] = "\033[1;31m",
 };
 
-static uint64_t now_ms(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return (uint64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
 static bool is_capable_terminal(FILE *stream)
 {
 	const char *terminal = getenv("TERM");
@@ -44,7 +36,7 @@ static void note_failure(struct output *output)
 {
 	if (output->errnum || !ferror(output->results))
 		return;
-	/* A write that Ctrl-C cut short says nothing about the next. */
+	/* A write that Ctrl-C interrupted is no lasting failure: the next one may succeed. */
 	if (errno == EINTR)
 		clearerr(output->results);
 	else
@@ -76,10 +68,10 @@ static bool observe_progress(void *context, const char *activity, uint64_t done,
 
 	if (signals_interrupted())
 		return false;
-	if (!output->shows_progress || now_ms() < output->next_progress_ms)
+	if (!output->shows_progress || monotonic_ms() < output->next_progress_ms)
 		return true;
 
-	output->next_progress_ms = now_ms() + PROGRESS_INTERVAL_MS;
+	output->next_progress_ms = monotonic_ms() + PROGRESS_INTERVAL_MS;
 	output->progress_visible = true;
 	flush_results(output);
 	fputs(CLEAR_LINE, output->notices);
@@ -97,7 +89,7 @@ static void init_streams(struct output *output, FILE *results, FILE *notices)
 	output->results = results;
 	output->notices = notices;
 	output->observer = (struct observer){ observe_notice, observe_progress, output };
-	output->next_progress_ms = now_ms() + PROGRESS_DELAY_MS;
+	output->next_progress_ms = monotonic_ms() + PROGRESS_DELAY_MS;
 }
 
 void output_init(struct output *output, FILE *results)
@@ -284,7 +276,7 @@ void output_flush(struct output *output)
 {
 	clear_progress(output);
 	flush_results(output);
-	output->next_progress_ms = now_ms() + PROGRESS_DELAY_MS;
+	output->next_progress_ms = monotonic_ms() + PROGRESS_DELAY_MS;
 }
 
 struct bkt_error *output_check(struct output *output)

@@ -30,7 +30,7 @@ struct output {
 	int errnum; /* Of the first write of results that failed. */
 	bool shows_progress;
 	bool progress_visible;
-	uint64_t next_progress_ms;
+	int64_t next_progress_ms;
 	char *buffer;
 	size_t buffer_size;
 };

@@ -29,7 +29,7 @@ void signals_catch(int signal)
 
 	if (signals[signal].caught)
 		return;
-	/* These two end nothing, so they must not cut a write short. */
+	/* These two do not stop our work, so system calls are restarted after them. */
 	if (signal == SIGWINCH || signal == SIGTSTP)
 		action.sa_flags |= SA_RESTART;
 	if (wake_fd < 0)

@@ -153,7 +153,7 @@ void prompt_init(struct session *session)
 	rl_outstream = isatty(STDOUT_FILENO) ? stdout : stderr;
 	rl_attempted_completion_function = complete;
 	rl_completer_word_break_characters = word_breaks;
-	/* It would put LINES and COLUMNS into the program's environment. */
+	/* Otherwise readline puts LINES and COLUMNS into the program's environment. */
 	rl_change_environment = 0;
 	rl_catch_signals = 0;
 	rl_catch_sigwinch = 0;
@@ -181,7 +181,7 @@ static char *history_path(void)
 	return path;
 }
 
-/* At once, so that several prompts can share the file and a kill loses nothing. */
+/* Each line is appended at once, so that prompts can share the file and a kill loses none. */
 static void remember(const char *path, const char *line)
 {
 	HIST_ENTRY *last = history_get(history_base + history_length - 1);

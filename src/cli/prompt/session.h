@@ -40,7 +40,10 @@ enum history_kind {
 	CALL_HISTORY,
 };
 
-/* What a history last showed, from BEGIN up to END. It is void once the history has changed. */
+/*
+ * The page that a history last showed, from BEGIN up to END. It is void once the history has
+ * changed.
+ */
 struct shown_page {
 	uint32_t thread;
 	enum history_kind kind;
@@ -134,8 +137,7 @@ MUST_CHECK struct bkt_error *session_confirm(struct session *session, const char
 /* Sets what Enter does next. LINE may be NULL. */
 void session_repeat_as(struct session *session, const char *line);
 
-/* The selected thread has moved in its history, or, with ALL_THREADS, the histories have changed.
- */
+/* Call when the selected thread has moved, or with ALL_THREADS when the histories changed. */
 void session_forget_position(struct session *session, bool all_threads);
 
 /* `list` will show the lines around LINE, whose code is in MAPPING. */

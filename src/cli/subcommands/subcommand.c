@@ -86,7 +86,7 @@ int subcommand_finish(struct output *output, struct bkt_error *error)
 	if (!error)
 		return EXIT_SUCCESS;
 
-	/* Whoever closed the pipe has had all that they want. */
+	/* A closed pipe is no failure: the reader, such as head, wants no more. */
 	bool reader_left = error->errnum == EPIPE;
 	if (!reader_left)
 		output_notice(output, "backtrail: %s", error->message);
