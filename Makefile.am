@@ -17,7 +17,7 @@ bin_PROGRAMS =
 check_PROGRAMS =
 check_LTLIBRARIES =
 EXTRA_DIST = .clang-format .clang-tidy .flake8 .ci/run bootstrap build-aux/count-tests.py \
-	build-aux/analyser-hints.h build-aux/lint README.md testsuite
+	build-aux/analyser-hints.h build-aux/check-layers.py build-aux/lint README.md testsuite
 
 include doc/Makefile.inc
 include replay/Makefile.inc
