@@ -2,7 +2,13 @@
 
 #include <stdarg.h>
 
+#include "replay/base/text.h"
 #include "replay/history/store/saved.h"
+
+/* These are kept as facts, which every release saves and shows. */
+static const char condition_fact[] = "condition";
+static const char cut_short[] = "cut short";
+static const char dropped_fact[] = "dropped";
 
 struct bkt_error *trace_create(enum isa isa, const struct observer *observer, struct trace **ret)
 {
@@ -112,6 +118,41 @@ struct bkt_error *trace_set_fact(struct trace *trace, const char *name, const ch
 	if (!name_copy)
 		return error_no_memory();
 	return vector_push(&trace->facts, (struct trace_fact){ TAKE(name_copy), TAKE(value) });
+}
+
+static const char *find_fact(const struct trace *trace, const char *name)
+{
+	vector_for_each(fact, &trace->facts) {
+		if (strcmp(fact->name, name) == 0)
+			return fact->value;
+	}
+	return "";
+}
+
+struct bkt_error *trace_cut_short(struct trace *trace, const char *cause)
+{
+	if (trace_why_cut_short(trace))
+		return NULL;
+	return trace_set_fact(trace, condition_fact, "%s%s%s", cut_short, cause ? ": " : "",
+			      cause ?: "");
+}
+
+const char *trace_why_cut_short(const struct trace *trace)
+{
+	const char *condition = find_fact(trace, condition_fact);
+
+	if (!text_starts_with(condition, cut_short))
+		return NULL;
+
+	const char *cause = condition + strlen(cut_short);
+	return *cause ? cause + strspn(cause, ": ") : "its file was not written to the end";
+}
+
+uint64_t trace_dropped_threads(const struct trace *trace)
+{
+	const int decimal = 10;
+
+	return strtoull(find_fact(trace, dropped_fact), NULL, decimal);
 }
 
 struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer)

@@ -59,6 +59,15 @@ void trace_clear_threads(struct trace *trace);
 MUST_CHECK PRINTF_LIKE(3) struct bkt_error *trace_set_fact(struct trace *trace, const char *name,
 							   const char *format, ...);
 
+/* Notes that the trace ends before the program did. The first CAUSE, which may be NULL, stays. */
+MUST_CHECK struct bkt_error *trace_cut_short(struct trace *trace, const char *cause);
+
+/* NULL unless it was. */
+const char *trace_why_cut_short(const struct trace *trace);
+
+/* How many threads that had ended were dropped whole. */
+uint64_t trace_dropped_threads(const struct trace *trace);
+
 /* Reads all of a trace that lies in a file, so that damage shows in each history's statistics. */
 MUST_CHECK struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer);
 

@@ -1,5 +1,6 @@
 #include "replay/base/error.h"
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -78,4 +79,9 @@ void error_free(struct bkt_error *error)
 {
 	if (error != &no_memory)
 		free(error);
+}
+
+bool error_is_absence(const struct bkt_error *error)
+{
+	return error->errnum == ENOENT || error->errnum == ENOTDIR || error->errnum == ENAMETOOLONG;
 }

@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_BASE_ERROR_H
 #define BACKTRAIL_BASE_ERROR_H
 
+#include <stdbool.h>
 #include <stddef.h>
 
 #define MUST_CHECK __attribute__((warn_unused_result))
@@ -36,6 +37,9 @@ PRINTF_LIKE(2) struct bkt_error *error_system(int errnum, const char *format, ..
 PRINTF_LIKE(2) struct bkt_error *error_wrap(struct bkt_error *cause, const char *format, ...);
 
 void error_free(struct bkt_error *error);
+
+/* Whether ERROR says that there is no file of some name, and not that one cannot be read. */
+bool error_is_absence(const struct bkt_error *error);
 
 /* For work that must go on after a failure: keeps the earlier error, and frees the other. */
 static inline struct bkt_error *error_first(struct bkt_error *earlier, struct bkt_error *later)

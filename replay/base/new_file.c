@@ -85,6 +85,20 @@ void new_file_deinit(struct new_file *file)
 	free(file->earlier);
 }
 
+struct bkt_error *new_file_check(const char *name)
+{
+	struct stat status;
+
+	if (!*name)
+		return error_new(BKT_ERROR_INVALID, "the name of the file to write is empty");
+	if (stat(name, &status) == 0 && S_ISFIFO(status.st_mode))
+		return access(name, W_OK) == 0 ? NULL
+					       : error_system(errno, "cannot write %s", name);
+
+	CLEANUP(new_file_deinit) struct new_file file;
+	return new_file_init(&file, name, S_IRUSR | S_IWUSR);
+}
+
 static struct bkt_error *set_earlier_aside(struct new_file *file)
 {
 	AUTO_FREE char *earlier = NULL;
@@ -112,6 +126,14 @@ struct bkt_error *new_file_show(struct new_file *file)
 	return NULL;
 }
 
+/* It has a name all along, which anyone can take away. */
+static bool is_deleted(const struct new_file *file)
+{
+	struct stat status;
+
+	return fstat(file->fd, &status) == 0 && status.st_nlink == 0;
+}
+
 struct bkt_error *new_file_commit(struct new_file *file)
 {
 	if (!file->temporary)
@@ -121,6 +143,8 @@ struct bkt_error *new_file_commit(struct new_file *file)
 	bool replaces = file->is_shown ? file->earlier != NULL : access(file->path, F_OK) == 0;
 	if (replaces && fsync(file->fd) < 0 && errno != EINVAL)
 		return cannot_write(file);
+	if (is_deleted(file))
+		return error_system(ENOENT, "cannot write %s", file->name);
 	if (!file->is_shown && rename(file->temporary, file->path) < 0)
 		return cannot_write(file);
 	if (file->earlier)
@@ -131,7 +155,7 @@ struct bkt_error *new_file_commit(struct new_file *file)
 
 const char *new_file_salvage(struct new_file *file)
 {
-	if (!file->temporary)
+	if (!file->temporary || is_deleted(file))
 		return NULL;
 	if (file->earlier)
 		hide(file);

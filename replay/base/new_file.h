@@ -19,6 +19,9 @@ struct new_file {
 /* MODE is exact: apply the umask first where it should count. Always deinitialise FILE. */
 MUST_CHECK struct bkt_error *new_file_init(struct new_file *file, const char *name, mode_t mode);
 
+/* Whether new_file_init() would work now. A pipe is not opened, as its reader would notice. */
+MUST_CHECK struct bkt_error *new_file_check(const char *name);
+
 /* Unless it was committed, this deletes the new file and puts any earlier one back. */
 void new_file_deinit(struct new_file *file);
 

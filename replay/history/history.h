@@ -40,6 +40,10 @@ void history_destroy(struct history *history);
 MUST_CHECK struct bkt_error *history_append(struct history *history, const run_id *ids,
 					    size_t count);
 
+/* TEXT says why. */
+MUST_CHECK struct bkt_error *history_append_gap(struct history *history, enum gap_reason reason,
+						const char *text);
+
 /* Drops everything, after an overflow: what is appended next is numbered from 1. */
 void history_restart(struct history *history);
 

@@ -54,9 +54,9 @@ void image_destroy(struct image *image);
 MUST_CHECK struct bkt_error *image_set_debug_directory(struct image *image, const char *path);
 
 /*
- * The module for the regular file at OPEN_PATH, shown as PATH. The file is held open, so it may
- * be deleted or replaced afterwards; the same file gives the same module. It need not be ELF.
- * Symbols and lines are read when first needed.
+ * The module for the regular file at OPEN_PATH, shown as PATH. The file is held open or copied,
+ * so it may be deleted or replaced afterwards; the same file gives the same module. It need not be
+ * ELF. Symbols and lines are read when first needed.
  */
 MUST_CHECK struct bkt_error *image_add_file(struct image *image, const char *path,
 					    const char *open_path, struct module **ret);
@@ -117,6 +117,9 @@ struct module_header module_header(const struct module *module);
 
 /* Where the ELF file behind MODULE is on this machine, or NULL. */
 const char *module_elf_path(struct module *module);
+
+/* Says why the file whose code ran is not at hand, if it is not. */
+MUST_CHECK struct bkt_error *module_check_file(const struct module *module);
 
 /* Whether ADDRESS is in a part of the file that a program cannot write. */
 bool image_is_read_only(struct image *image, mapping_id mapping, uint64_t address);

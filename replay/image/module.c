@@ -63,7 +63,8 @@ struct elf_file *module_file(struct module *module)
 	if (!module)
 		return NULL;
 	if (module->is_restored && is_first_try(module, PART_FILE))
-		module->file = debug_file_open_matching(module->path, &module->build_id);
+		module->file = debug_file_open_matching(module->path, &module->build_id,
+							module->context->observer);
 	return module->file;
 }
 
@@ -71,7 +72,30 @@ const char *module_elf_path(struct module *module)
 {
 	const struct elf_file *file = module_file(module);
 
-	return file && file->elf && file->fd >= 0 ? file->path : NULL;
+	return file && file->elf && elf_file_is_on_disk(file) ? file->path : NULL;
+}
+
+struct bkt_error *module_check_file(const struct module *module)
+{
+	if (module->kind != MODULE_MISSING && (module->kind != MODULE_FILE || !module->is_restored))
+		return NULL;
+
+	struct elf_file *file;
+	struct bkt_error *error = elf_file_open(module->path, &file);
+
+	if (error && !error_is_absence(error))
+		return error;
+	if (error) {
+		error_free(error);
+		return error_new(BKT_ERROR_NOT_FOUND, "not found");
+	}
+
+	bool matches = build_id_equal(&file->build_id, &module->build_id);
+
+	elf_file_close(file);
+	if (module->kind == MODULE_MISSING)
+		return error_new(BKT_ERROR_NOT_FOUND, "the file of this name was not used");
+	return matches ? NULL : error_new(BKT_ERROR_NOT_FOUND, "the file's build ID has changed");
 }
 
 /* Names from a newer build would be wrong, which is worse than none. */
@@ -101,7 +125,8 @@ static struct elf_file *debug_source(struct module *module)
 		return module->file;
 	if (is_first_try(module, PART_DEBUG_FILE))
 		module->debug_file = debug_file_find(module->file, module->path,
-						     module->context->debug_directory);
+						     module->context->debug_directory,
+						     module->context->observer);
 	return is_readable(module, module->debug_file) ? module->debug_file : NULL;
 }
 

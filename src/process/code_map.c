@@ -55,16 +55,25 @@ static struct bkt_error *open_module(struct code_map *map, const struct region *
 
 	const char *candidates[] = { in_root, region->path, mapped,
 				     region->deleted ? program.text : mapped };
+	struct bkt_error *failure = NULL;
+
 	for (size_t i = 0; i < ARRAY_SIZE(candidates); i++) {
 		if (!is_same_file(candidates[i], region))
 			continue;
 
 		struct bkt_error *error =
 			image_add_file(map->trace->image, region->path, candidates[i], ret);
-		if (!error)
-			return NULL;
-		error_free(error);
+		if (!error || error->code == BKT_ERROR_NO_MEMORY) {
+			error_free(failure);
+			return error;
+		}
+		failure = error_first(failure, error);
 	}
+	if (failure)
+		observer_notice(map->trace->observer, "The code of %s will have no names: %s.",
+				region->path,
+				failure->errnum ? strerror(failure->errnum) : failure->message);
+	error_free(failure);
 	return image_add_missing(map->trace->image, region->path, ret);
 }
 
@@ -172,7 +181,10 @@ struct bkt_error *code_map_update(struct code_map *map)
 		return NULL;
 
 	CLEANUP(regions_deinit) struct regions regions = { 0 };
-	error_free(procfs_regions(map->process->maps_fd, &regions));
+	struct bkt_error *error = procfs_regions(map->process->maps_fd, &regions);
+	if (error && error->code == BKT_ERROR_NO_MEMORY)
+		return error;
+	error_free(error);
 	if (!regions.list.count)
 		return NULL;
 

@@ -28,7 +28,7 @@ static struct bkt_error *decode(struct software_ring *ring, const uint32_t *word
 	return NULL;
 }
 
-static struct bkt_error *read_ring(struct software_ring *ring)
+static struct bkt_error *append_unread(struct software_ring *ring)
 {
 	AUTO_VECTOR u32_vector ids = { 0 };
 
@@ -46,6 +46,21 @@ static struct bkt_error *read_ring(struct software_ring *ring)
 		ring->tail += count;
 	}
 	return NULL;
+}
+
+/* Part of a batch may be in the history after a failure, so it cannot be read again. */
+static struct bkt_error *read_ring(struct software_ring *ring)
+{
+	struct bkt_error *error = NULL;
+
+	if (ring->owes_gap)
+		error = history_append_gap(ring->thread->record->history, GAP_LOST,
+					   "the trace could not be stored");
+	if (!error)
+		error = append_unread(ring);
+	ring->owes_gap = error != NULL;
+	ring->tail = ring->head;
+	return error;
 }
 
 static struct bkt_error *add_id(struct software_ring *ring, run_id id)

@@ -25,6 +25,7 @@ struct software_ring {
 	size_t kept; /* At most SIZE. With more words unread than this, the ring has overflowed. */
 	uint64_t head; /* Words ever written. */
 	uint64_t tail; /* Words ever read or lost. */
+	bool owes_gap; /* Reading failed, and what the ring held is lost. */
 
 	/* Stepped instructions that have not yet come to a branch. */
 	struct run pending;

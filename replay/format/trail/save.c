@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "replay/base/new_file.h"
+#include "replay/base/text.h"
 #include "replay/format/trail/trail_write.h"
 
 /* A recording shows what a program did with its input. */
@@ -82,6 +83,44 @@ struct bkt_error *trace_save(struct trace *trace, const char *path, const struct
 	}
 	TRY(trail_write_end(&stream.writer));
 	return new_file_commit(&stream.file);
+}
+
+static struct bkt_error *save_in(struct trace *trace, const char *directory,
+				 const struct observer *observer, char **ret)
+{
+	static const char suffix[] = ".trail";
+	AUTO_FREE char *path = text_format("%s/backtrail-XXXXXX%s", directory, suffix);
+
+	if (!path)
+		return error_no_memory();
+
+	AUTO_CLOSE int fd = mkostemps(path, (int)strlen(suffix), O_CLOEXEC);
+	if (fd < 0)
+		return error_system(errno, "cannot write in %s", directory);
+
+	struct bkt_error *error = trace_save(trace, path, observer);
+	if (error)
+		unlink(path);
+	else
+		*ret = TAKE(path);
+	return error;
+}
+
+struct bkt_error *trace_save_anywhere(struct trace *trace, const struct observer *observer,
+				      char **ret)
+{
+	const char *directories[] = { getenv("TMPDIR"), "/var/tmp", P_tmpdir, getenv("HOME"), "." };
+	struct bkt_error *error = NULL;
+
+	for (size_t i = 0; i < ARRAY_SIZE(directories); i++) {
+		if (!directories[i] || !*directories[i])
+			continue;
+		error_free(error);
+		error = save_in(trace, directories[i], observer, ret);
+		if (!error || error->code == BKT_ERROR_INTERRUPTED)
+			break;
+	}
+	return error;
 }
 
 static void note_failure(struct trace_stream *stream, struct bkt_error *error)
@@ -165,19 +204,31 @@ static struct bkt_error *complete_stream(struct trace_stream *stream)
 {
 	TRY(seal_histories(stream->trace));
 	TRY(TAKE(stream->failure));
-	TRY(trail_write_end(&stream->writer));
-	return new_file_commit(&stream->file);
+	return trail_write_end(&stream->writer);
 }
 
-struct bkt_error *trace_stream_finish(struct trace_stream *stream)
+static struct bkt_error *close_stream(struct trace_stream *stream, struct bkt_error *error)
 {
-	struct bkt_error *error = complete_stream(stream);
 	const char *partial = error ? new_file_salvage(&stream->file) : NULL;
 
 	if (partial)
 		error = error_wrap(error, "%s holds only the start of the recording", partial);
 	trace_stream_discard(stream);
 	return error;
+}
+
+struct bkt_error *trace_stream_finish(struct trace_stream *stream)
+{
+	return close_stream(stream, complete_stream(stream) ?: new_file_commit(&stream->file));
+}
+
+struct bkt_error *trace_stream_finish_beside(struct trace_stream *stream, char **ret)
+{
+	struct bkt_error *error = complete_stream(stream);
+	const char *path = error ? NULL : new_file_salvage(&stream->file);
+
+	*ret = path ? strdup(path) : NULL;
+	return close_stream(stream, path && !*ret ? error_no_memory() : error);
 }
 
 void trace_stream_discard(struct trace_stream *stream)

@@ -8,6 +8,10 @@
 MUST_CHECK struct bkt_error *trace_save(struct trace *trace, const char *path,
 					const struct observer *observer);
 
+/* Saves to a new file in some directory that takes it, for when the place asked for has failed. */
+MUST_CHECK struct bkt_error *trace_save_anywhere(struct trace *trace,
+						 const struct observer *observer, char **ret);
+
 /* Moves a growing trace's chunks to a file as they fill, so that its memory stays flat. */
 struct trace_stream;
 
@@ -25,6 +29,9 @@ MUST_CHECK struct bkt_error *trace_stream_flush(struct trace_stream *stream);
 
 /* Writes the rest, with the final registers and the index. It frees STREAM, even if it fails. */
 MUST_CHECK struct bkt_error *trace_stream_finish(struct trace_stream *stream);
+
+/* The same, but an earlier file comes back. *RET is where the new one is, or NULL for a pipe. */
+MUST_CHECK struct bkt_error *trace_stream_finish_beside(struct trace_stream *stream, char **ret);
 
 /* Deletes the file and frees STREAM. The trace stays readable. */
 void trace_stream_discard(struct trace_stream *stream);

@@ -22,6 +22,7 @@ struct trail_file {
 	struct writer index; /* The file's own, or one made by scanning. */
 	struct catalog_reader catalog;
 	uint32_t catalogs_read;
+	bool lacks_end;
 	uint8_t record_start[MAX_RECORD_START_SIZE];
 };
 
@@ -158,7 +159,8 @@ static struct bkt_error *report_scan(struct trail_file *file, uint64_t damage, u
 			"warning: %s is cut short; it is read up to its last whole chunk, which "
 			"ends at offset %" PRIu64 ".",
 			input->path, end);
-	return trace_set_fact(file->trace, "condition", "cut short");
+	file->lacks_end = true;
+	return NULL;
 }
 
 static struct bkt_error *scan_records(struct trail_file *file)
@@ -295,7 +297,10 @@ static struct bkt_error *read_trail(const struct input *input, struct trace **re
 	TRY(for_each_record(&file, load_chunk));
 	vector_for_each(thread, &file.trace->threads)
 		TRY(finish_thread(*thread));
-	return NULL;
+	if (trace_why_cut_short(file.trace))
+		observer_notice(input->observer, "warning: the recording in %s was cut short: %s.",
+				input->path, trace_why_cut_short(file.trace));
+	return file.lacks_end ? trace_cut_short(file.trace, NULL) : NULL;
 }
 
 const struct format trail_format = {

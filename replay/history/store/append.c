@@ -22,6 +22,9 @@ static struct bkt_error *write_correction(u32_vector *words, uint32_t distance,
 		.entry = decision->entry,
 	};
 
+	/* Half a correction would spoil the whole chunk. */
+	TRY(vector_reserve(words, words->count + sizeof(correction) / sizeof(uint32_t) +
+					  correction.links * link_words));
 	TRY(vector_append(words, &correction, sizeof(correction) / sizeof(uint32_t)));
 	if (decision->pushes)
 		TRY(vector_append(words, &decision->link, link_words));
@@ -160,6 +163,16 @@ struct bkt_error *history_append(struct history *history, const run_id *ids, siz
 		count -= taken;
 	}
 	return history_enforce_insn_limit(history);
+}
+
+struct bkt_error *history_append_gap(struct history *history, enum gap_reason reason,
+				     const char *text)
+{
+	struct mark gap = { MARK_GAP, reason, .text = text };
+	run_id id;
+
+	TRY(run_table_add_mark(history->store->runs, &gap, &id));
+	return history_append(history, &id, 1);
 }
 
 struct bkt_error *history_set_next(struct history *history, const struct run *next)

@@ -113,7 +113,8 @@ static struct bkt_error *open_shared(struct debug_info *info, const struct elf_f
 	build_id.size = (uint8_t)size;
 	memcpy(build_id.bytes, bytes, build_id.size);
 
-	info->shared_file = debug_file_find_shared(file, name, &build_id, debug_directory);
+	info->shared_file =
+		debug_file_find_shared(file, name, &build_id, debug_directory, info->observer);
 	if (!info->shared_file)
 		return error_new(BKT_ERROR_NOT_FOUND, "%s is missing", name);
 	info->shared_dwarf = dwarf_begin_elf(info->shared_file->elf, DWARF_C_READ, NULL);

@@ -1,32 +1,39 @@
 #include "replay/image/elf/debug_file.h"
 
+#include <errno.h>
 #include <zlib.h>
 
 #include "replay/base/file.h"
 #include "replay/base/reader.h"
 #include "replay/base/text.h"
 
-static struct elf_file *open_elf(const char *path)
+static struct elf_file *open_elf(const char *path, const struct observer *observer)
 {
 	struct elf_file *file = NULL;
+	struct bkt_error *error = path ? elf_file_open(path, &file) : NULL;
 
-	if (path)
-		error_free(elf_file_open(path, &file));
+	/* Most places that are tried hold no such file. Any other failure costs symbols. */
+	if (error && error->code != BKT_ERROR_INVALID && error->errnum != EISDIR &&
+	    !error_is_absence(error))
+		observer_notice(observer, "Cannot read symbols: %s.", error->message);
+	error_free(error);
 	if (file && !file->elf)
 		elf_file_close(TAKE(file));
 	return file;
 }
 
-struct elf_file *debug_file_open_matching(const char *path, const struct build_id *build_id)
+struct elf_file *debug_file_open_matching(const char *path, const struct build_id *build_id,
+					  const struct observer *observer)
 {
-	struct elf_file *file = build_id->size ? open_elf(path) : NULL;
+	struct elf_file *file = build_id->size ? open_elf(path, observer) : NULL;
 
 	if (file && !build_id_equal(&file->build_id, build_id))
 		elf_file_close(TAKE(file));
 	return file;
 }
 
-static struct elf_file *find_by_build_id(const struct build_id *build_id, const char *directory)
+static struct elf_file *find_by_build_id(const struct build_id *build_id, const char *directory,
+					 const struct observer *observer)
 {
 	char hex[2 * MAX_BUILD_ID_SIZE + 1];
 
@@ -37,7 +44,7 @@ static struct elf_file *find_by_build_id(const struct build_id *build_id, const 
 
 	AUTO_FREE char *path = text_format("%s/.build-id/%.2s/%s.debug", directory, hex, hex + 2);
 
-	return debug_file_open_matching(path, build_id);
+	return debug_file_open_matching(path, build_id, observer);
 }
 
 static bool has_checksum(const struct elf_file *file, uint32_t expected)
@@ -45,6 +52,8 @@ static bool has_checksum(const struct elf_file *file, uint32_t expected)
 	uint8_t buffer[16 * KIB];
 	uLong checksum = 0;
 
+	if (file->bytes)
+		return crc32_z(0, file->bytes, file->size) == expected;
 	for (uint64_t offset = 0; offset < file->size; offset += sizeof(buffer)) {
 		size_t size = MIN(sizeof(buffer), file->size - offset);
 		struct bkt_error *error = file_read_at(file->fd, file->path, buffer, size, offset);
@@ -59,9 +68,10 @@ static bool has_checksum(const struct elf_file *file, uint32_t expected)
 }
 
 /* Frees PATH. */
-static struct elf_file *try_link(const struct elf_file *file, uint32_t checksum, char *path)
+static struct elf_file *try_link(const struct elf_file *file, uint32_t checksum, char *path,
+				 const struct observer *observer)
 {
-	struct elf_file *candidate = open_elf(path);
+	struct elf_file *candidate = open_elf(path, observer);
 
 	free(path);
 	if (!candidate)
@@ -87,7 +97,7 @@ static char *directory_of(const char *path)
 }
 
 static struct elf_file *find_by_link(const struct elf_file *file, const char *path,
-				     const char *debug_directory)
+				     const char *debug_directory, const struct observer *observer)
 {
 	GElf_Shdr header;
 	Elf_Scn *section = elf_file_section(file, ".gnu_debuglink", &header);
@@ -107,35 +117,37 @@ static struct elf_file *find_by_link(const struct elf_file *file, const char *pa
 	if (link.failed || !home)
 		return NULL;
 
-	struct elf_file *found = try_link(file, checksum, text_format("%s%s", home, name));
+	struct elf_file *found =
+		try_link(file, checksum, text_format("%s%s", home, name), observer);
 
 	if (!found)
-		found = try_link(file, checksum, text_format("%s.debug/%s", home, name));
+		found = try_link(file, checksum, text_format("%s.debug/%s", home, name), observer);
 	if (!found)
 		found = try_link(file, checksum,
-				 text_format("%s/%s%s", debug_directory, home, name));
+				 text_format("%s/%s%s", debug_directory, home, name), observer);
 	return found;
 }
 
 struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
-				 const char *debug_directory)
+				 const char *debug_directory, const struct observer *observer)
 {
-	struct elf_file *found = find_by_build_id(&file->build_id, debug_directory);
+	struct elf_file *found = find_by_build_id(&file->build_id, debug_directory, observer);
 
 	if (!found)
-		found = find_by_link(file, path, debug_directory);
+		found = find_by_link(file, path, debug_directory, observer);
 	if (!found && strcmp(path, file->path) != 0)
-		found = find_by_link(file, file->path, debug_directory);
+		found = find_by_link(file, file->path, debug_directory, observer);
 	return found;
 }
 
 struct elf_file *debug_file_find_shared(const struct elf_file *file, const char *name,
 					const struct build_id *build_id,
-					const char *debug_directory)
+					const char *debug_directory,
+					const struct observer *observer)
 {
 	AUTO_FREE char *home = *name == '/' ? strdup("") : directory_of(file->path);
 	AUTO_FREE char *path = home ? text_format("%s%s", home, name) : NULL;
 
-	return debug_file_open_matching(path, build_id)
-		       ?: find_by_build_id(build_id, debug_directory);
+	return debug_file_open_matching(path, build_id, observer)
+		       ?: find_by_build_id(build_id, debug_directory, observer);
 }

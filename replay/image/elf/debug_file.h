@@ -6,14 +6,16 @@
 
 /* FILE's separate debug file, or NULL. PATH is where FILE is installed. */
 struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
-				 const char *debug_directory);
+				 const char *debug_directory, const struct observer *observer);
 
 /* The file with the information that dwz has shared out of FILE, which calls it NAME; or NULL. */
 struct elf_file *debug_file_find_shared(const struct elf_file *file, const char *name,
 					const struct build_id *build_id,
-					const char *debug_directory);
+					const char *debug_directory,
+					const struct observer *observer);
 
 /* The ELF file at PATH if it has BUILD_ID, or NULL. */
-struct elf_file *debug_file_open_matching(const char *path, const struct build_id *build_id);
+struct elf_file *debug_file_open_matching(const char *path, const struct build_id *build_id,
+					  const struct observer *observer);
 
 #endif

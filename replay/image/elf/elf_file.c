@@ -1,12 +1,15 @@
 #include "replay/image/elf/elf_file.h"
 
 #include <limits.h>
+#include <sys/resource.h>
 
 #include "replay/base/file.h"
 
 enum {
 	BLOCK_SIZE = 16 * KIB,
 	MAX_NOTES_SIZE = MIB,
+	FEW_DESCRIPTORS = 64,
+	SMALL_FILE_SIZE = 256 * KIB,
 };
 
 bool build_id_equal(const struct build_id *a, const struct build_id *b)
@@ -139,6 +142,30 @@ static void close_file_at_exit(struct elf_file **file)
 	elf_file_close(*file);
 }
 
+/*
+ * A program can have more libraries than we may have descriptors. The lowest free one is always
+ * given out, so its number tells how many are in use.
+ */
+static bool can_hold_open(const struct elf_file *file)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)file->fd >= limit.rlim_cur / 2)
+		return false;
+	return file->fd < FEW_DESCRIPTORS || file->size > SMALL_FILE_SIZE;
+}
+
+static struct bkt_error *read_and_close(struct elf_file *file)
+{
+	file->bytes = malloc(MAX(file->size, 1));
+	if (!file->bytes)
+		return error_no_memory();
+	TRY(file_read_at(file->fd, file->path, file->bytes, file->size, 0));
+	close(file->fd);
+	file->fd = -1;
+	return NULL;
+}
+
 struct bkt_error *elf_file_open(const char *path, struct elf_file **ret)
 {
 	CLEANUP(close_file_at_exit) struct elf_file *file = create(path);
@@ -147,6 +174,8 @@ struct bkt_error *elf_file_open(const char *path, struct elf_file **ret)
 		return error_no_memory();
 	TRY(file_open_regular(path, &file->status, &file->fd));
 	file->size = (uint64_t)file->status.st_size;
+	if (!can_hold_open(file))
+		TRY(read_and_close(file));
 	TRY(read_headers(file));
 	*ret = TAKE(file);
 	return NULL;
@@ -187,8 +216,9 @@ bool elf_file_is(const struct elf_file *file, const struct stat *status)
 {
 	const struct stat *own = &file->status;
 
-	return file->fd >= 0 && own->st_dev == status->st_dev && own->st_ino == status->st_ino &&
-	       own->st_size == status->st_size && own->st_mtim.tv_sec == status->st_mtim.tv_sec &&
+	return elf_file_is_on_disk(file) && own->st_dev == status->st_dev &&
+	       own->st_ino == status->st_ino && own->st_size == status->st_size &&
+	       own->st_mtim.tv_sec == status->st_mtim.tv_sec &&
 	       own->st_mtim.tv_nsec == status->st_mtim.tv_nsec;
 }
 

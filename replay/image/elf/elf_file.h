@@ -33,6 +33,12 @@ MUST_CHECK struct bkt_error *elf_file_copy(const char *name, const void *bytes, 
 					   struct elf_file **ret);
 void elf_file_close(struct elf_file *file);
 
+/* False for one from elf_file_copy(). */
+static inline bool elf_file_is_on_disk(const struct elf_file *file)
+{
+	return S_ISREG(file->status.st_mode);
+}
+
 /* Whether STATUS describes this file, as it was when it was opened. */
 bool elf_file_is(const struct elf_file *file, const struct stat *status);
 

@@ -125,7 +125,9 @@ static struct bkt_error *print_json(FILE *stream, struct trace *trace, const mod
 		print_json_member(stream, fact == trace->facts.items ? "" : ", ", fact->name,
 				  fact->value);
 
-	fputs("},\n  \"threads\": [", stream);
+	fprintf(stream, "},\n  \"dropped_threads\": %" PRIu64, trace_dropped_threads(trace));
+	print_json_member(stream, ",\n  ", "cut_short", trace_why_cut_short(trace));
+	fputs(",\n  \"threads\": [", stream);
 	vector_for_each(thread, &trace->threads) {
 		struct thread_info info;
 
@@ -140,8 +142,12 @@ static struct bkt_error *print_json(FILE *stream, struct trace *trace, const mod
 				  module_path(*module));
 		fputs(", \"build_id\": \"", stream);
 		print_build_id(stream, *module);
-		fprintf(stream, "\", \"missing\": %s}",
-			module_kind(*module) == MODULE_MISSING ? "true" : "false");
+
+		struct bkt_error *problem = module_check_file(*module);
+		fprintf(stream, "\", \"missing\": %s", problem ? "true" : "false");
+		print_json_member(stream, ", ", "problem", problem ? problem->message : NULL);
+		fputc('}', stream);
+		error_free(problem);
 	}
 	fputs("\n  ]\n}\n", stream);
 	return NULL;
@@ -214,8 +220,12 @@ static struct bkt_error *print_text(struct output *output, struct trace *trace,
 			output_printf(output, "  build ID ");
 			print_build_id(output->results, *module);
 		}
-		output_printf(output, "%s\n",
-			      module_kind(*module) == MODULE_MISSING ? "  (not found)" : "");
+
+		struct bkt_error *problem = module_check_file(*module);
+		if (problem)
+			output_printf(output, "  (%s)", problem->message);
+		output_printf(output, "\n");
+		error_free(problem);
 	}
 	return NULL;
 }

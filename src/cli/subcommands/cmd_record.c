@@ -1,10 +1,9 @@
 /* backtrail record: runs a program as it would run anyway, and saves how it got to its end. */
 #include <errno.h>
 #include <fcntl.h>
-#include <libgen.h>
-#include <sys/stat.h>
 #include <time.h>
 
+#include "replay/base/new_file.h"
 #include "replay/base/text.h"
 #include "replay/format/trail/save.h"
 #include "src/cli/base/number.h"
@@ -19,6 +18,12 @@ enum {
 	OPTION_ALL,
 	OPTION_LAST,
 	OPTION_ON_CRASH,
+};
+
+enum {
+	/* Leaves room in a file's name for the numbers and the suffix. */
+	MAX_PROGRAM_NAME = 200,
+	RESERVE_SIZE = 16 * MIB,
 };
 
 static const char suffix[] = ".trail";
@@ -48,6 +53,8 @@ struct recorder {
 	struct trace_stream *stream;
 	char *draft_path; /* Where the stream goes, if it is kept only after a crash. */
 	time_t flushed_at;
+	void *reserve; /* Given back when recording fails, so that there is memory to save it. */
+	bool is_cut_short;
 	unsigned copies;
 	struct crash crash;
 	bool was_told_to_suspend;
@@ -58,24 +65,6 @@ static int restore_signals(void *context)
 {
 	signals_restore();
 	return 0;
-}
-
-/* Better to hear of it now than after the crash that took a week to come. */
-static struct bkt_error *check_writable(const char *path)
-{
-	AUTO_FREE char *copy = strdup(path);
-	struct stat status;
-
-	if (!copy)
-		return error_no_memory();
-	if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-		return S_ISDIR(status.st_mode) ? error_system(EISDIR, "cannot write %s", path)
-					       : NULL;
-
-	const char *directory = dirname(copy);
-	if (access(directory, W_OK | X_OK) == 0)
-		return NULL;
-	return error_system(errno, "cannot write a recording in %s", directory);
 }
 
 static struct bkt_error *take_process(struct recorder *recorder)
@@ -92,7 +81,7 @@ static struct bkt_error *take_process(struct recorder *recorder)
 	if (!recorder->name)
 		return error_no_memory();
 	recorder->path = request->path ? strdup(request->path)
-				       : text_format("%s.%d%s", recorder->name,
+				       : text_format("%.*s.%d%s", MAX_PROGRAM_NAME, recorder->name,
 						     live_pid(target->live), suffix);
 	return recorder->path ? NULL : error_no_memory();
 }
@@ -132,8 +121,11 @@ static struct bkt_error *start(struct recorder *recorder)
 	if (request->keeps_all || request->last)
 		target->settings.on_overflow = OVERFLOW_DRAIN;
 
-	TRY(check_writable(request->path ?: suffix));
+	/* Better to hear of it now than after the crash that took a week to come. */
+	TRY(request->path ? new_file_check(request->path) : NULL);
 	TRY(take_process(recorder));
+	TRY(request->path ? NULL : new_file_check(recorder->path));
+	recorder->reserve = malloc(RESERVE_SIZE);
 	let_go_of_streams(request);
 	for (int signal = 1; signal < NSIG; signal++)
 		live_pass_signal(target->live, signal, true);
@@ -250,36 +242,88 @@ static struct bkt_error *follow(struct recorder *recorder)
 			recorder->end = event;
 			return NULL;
 		}
+		if (event.kind == LIVE_NOTHING && !live_is_alive(live))
+			return NULL;
 	}
 }
 
-/* The program must not suffer for what went wrong with its recording. */
-static struct bkt_error *follow_to_end(struct recorder *recorder)
+static void abandon(struct recorder *recorder, struct bkt_error *cause)
+{
+	free(TAKE(recorder->reserve));
+	recorder->is_cut_short = true;
+
+	struct bkt_error *error = live_record_abandon(recorder->target.live, cause);
+	warn(recorder, error_wrap(cause, "recording has stopped"));
+	warn(recorder, error);
+}
+
+/* Neither the program nor what has been recorded must suffer for what goes wrong later. */
+static void follow_to_end(struct recorder *recorder)
 {
 	struct target *target = &recorder->target;
 	struct bkt_error *error = follow(recorder);
 
-	if (error && target_has_process(target) && !recorder->request->pid) {
-		warn(recorder, error_wrap(error, "recording has stopped"));
-		warn(recorder, live_record_stop(target->live));
-		error = follow(recorder);
+	if (error) {
+		abandon(recorder, error);
+		if (!recorder->request->pid)
+			warn(recorder, follow(recorder));
 	}
-	if (target_has_process(target))
-		error = error_first(error, target_detach(target));
-	return error;
+	error = target_has_process(target) ? target_detach(target) : NULL;
+	if (error)
+		abandon(recorder, error);
+}
+
+static void replace_path(struct recorder *recorder, char *path)
+{
+	free(recorder->path);
+	recorder->path = path;
+}
+
+/* The start of a recording must not take the place of a whole one. */
+static struct bkt_error *save_start(struct recorder *recorder)
+{
+	char *path;
+
+	if (!recorder->stream)
+		TRY(trace_stream_start(recorder->target.trace, recorder->path, &recorder->stream));
+	TRY(trace_stream_finish_beside(TAKE(recorder->stream), &path));
+	if (path)
+		replace_path(recorder, path);
+	output_notice(recorder->output, "backtrail: %s holds only the start of the recording",
+		      recorder->path);
+	return NULL;
 }
 
 static struct bkt_error *save(struct recorder *recorder)
 {
-	struct trace_stream *stream = TAKE(recorder->stream);
-
-	if (!stream)
+	if (recorder->is_cut_short)
+		return save_start(recorder);
+	if (!recorder->stream)
 		return trace_save(recorder->target.trace, recorder->path,
 				  &recorder->output->observer);
-	TRY(trace_stream_finish(stream));
+	TRY(trace_stream_finish(TAKE(recorder->stream)));
 	if (recorder->draft_path && rename(recorder->draft_path, recorder->path) < 0)
 		return error_system(errno, "cannot rename %s", recorder->draft_path);
 	return NULL;
+}
+
+/* Takes FAILURE over. Returns whether the recording is saved after all. */
+static bool save_elsewhere(struct recorder *recorder, struct bkt_error *failure)
+{
+	bool was_interrupted = failure->code == BKT_ERROR_INTERRUPTED;
+	char *path = NULL;
+
+	warn(recorder, failure);
+	if (was_interrupted)
+		return false;
+	warn(recorder, error_wrap(trace_save_anywhere(recorder->target.trace,
+						      &recorder->output->observer, &path),
+				  "cannot save it anywhere else"));
+	if (!path)
+		return false;
+	replace_path(recorder, path);
+	output_notice(recorder->output, "backtrail: saved %s instead", path);
+	return true;
 }
 
 /* Ctrl-C and a closed pipe are how programs are ended on purpose. */
@@ -301,17 +345,17 @@ static int conclude(struct recorder *recorder)
 		return status;
 
 	struct bkt_error *error = save(recorder);
+	bool is_as_asked = !error && !recorder->is_cut_short;
+	bool is_saved = !error || save_elsewhere(recorder, error);
+
 	recorder->crash.program = recorder->name;
 	recorder->crash.signal = end->value;
-	recorder->crash.path = error ? NULL : recorder->path;
+	recorder->crash.path = is_saved && !recorder->is_cut_short ? recorder->path : NULL;
 	if (has_crashed)
 		warn(recorder, crash_report(&recorder->crash, &recorder->target));
-	else if (!error && (!recorder->request->path || recorder->request->pid))
+	else if (is_as_asked && (!recorder->request->path || recorder->request->pid))
 		announce_saved(recorder, recorder->path);
-	if (!error)
-		return status;
-	warn(recorder, error);
-	return status ?: EXIT_FAILURE;
+	return status || is_as_asked ? status : EXIT_FAILURE;
 }
 
 static int record(const struct request *request, struct output *output)
@@ -329,7 +373,8 @@ static int record(const struct request *request, struct output *output)
 
 	struct bkt_error *error = start(&recorder);
 	if (!error)
-		error = follow_to_end(&recorder);
+		follow_to_end(&recorder);
+	free(TAKE(recorder.reserve));
 
 	int status = error ? subcommand_finish(output, error) : conclude(&recorder);
 	if (recorder.stream)

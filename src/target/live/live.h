@@ -156,6 +156,9 @@ MUST_CHECK struct bkt_error *live_record_try(struct live *live, const char *sour
  */
 MUST_CHECK struct bkt_error *live_record_stop(struct live *live);
 
+/* The same because of CAUSE, which the trace and a gap at the end of each history then name. */
+MUST_CHECK struct bkt_error *live_record_abandon(struct live *live, const struct bkt_error *cause);
+
 /* The source in use, or last used; NULL before the first recording and after live_record_stop(). */
 const struct source_info *live_record_source(const struct live *live);
 uint64_t live_record_buffer_size(const struct live *live);

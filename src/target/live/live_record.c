@@ -5,36 +5,62 @@
 #include <sys/epoll.h>
 #include <sys/wait.h>
 
+#include "replay/base/text.h"
 #include "src/process/procfs.h"
 
-struct bkt_error *recording_add_thread(struct live *live, struct thread *thread)
+/* Threads need not start in the order of their creation, but the trace lists them in it. */
+static struct bkt_error *add_records_up_to(struct live *live, uint32_t id)
+{
+	struct trace *trace = live->trace;
+	struct trace_thread *record;
+
+	vector_for_each(each, &live->threads) {
+		const struct live_thread *thread = &(*each)->shown;
+
+		if (thread->id > id)
+			break;
+		if (!trace->threads.count || (*vector_last(&trace->threads))->id < thread->id)
+			TRY(trace_add_thread(trace, thread->id, live->process.pid, thread->tid,
+					     &record));
+	}
+	return NULL;
+}
+
+/* Ends the history of thread ID with a gap, for whatever it does from now on. */
+static struct bkt_error *log_failure(struct live *live, uint32_t id, const struct bkt_error *cause)
+{
+	TRY(add_records_up_to(live, id));
+
+	struct trace_thread *record = trace_find_thread(live->trace, id);
+	AUTO_FREE char *text = text_format("recording stopped: %s", cause->message);
+
+	record->registers.known = 0;
+	return history_append_gap(record->history, GAP_NOT_TRACED, text ?: cause->message);
+}
+
+static struct bkt_error *start_thread(struct live *live, struct thread *thread)
 {
 	struct source *source = live->source;
-	if (!source)
-		return NULL;
-
 	AUTO_FREE struct source_thread *recording = calloc(1, source->ops->thread_size);
 	if (!recording)
 		return error_no_memory();
 	recording->source = source;
 	recording->task = thread->task;
-
-	/* Threads need not start in the order of their creation, but the trace lists them in it. */
-	vector_for_each(each, &live->threads) {
-		const struct live_thread *older = &(*each)->shown;
-		const struct trace *trace = live->trace;
-
-		if (older->id > thread->shown.id)
-			break;
-		if (!trace->threads.count || (*vector_last(&trace->threads))->id < older->id)
-			TRY(trace_add_thread(live->trace, older->id, live->process.pid, older->tid,
-					     &recording->record));
-	}
+	TRY(add_records_up_to(live, thread->shown.id));
 	recording->record = trace_find_thread(live->trace, thread->shown.id);
 	history_set_insn_limit(recording->record->history, live->settings->insn_number_max);
 	TRY(source->ops->add_thread(recording));
 	thread->recording = TAKE(recording);
 	return NULL;
+}
+
+struct bkt_error *recording_add_thread(struct live *live, struct thread *thread)
+{
+	struct bkt_error *error = live->source ? start_thread(live, thread) : NULL;
+
+	if (error)
+		error_free(log_failure(live, thread->shown.id, error));
+	return error;
 }
 
 static void drop_recording(struct thread *thread)
@@ -159,6 +185,8 @@ struct bkt_error *recording_end_thread(struct live *live, struct thread *thread,
 
 	struct bkt_error *error = log_end(live, thread, exit_status);
 	drop_recording(thread);
+	if (error)
+		error_free(log_failure(live, thread->shown.id, error));
 	return error;
 }
 
@@ -354,6 +382,28 @@ struct bkt_error *live_record_stop(struct live *live)
 	TRY(live_pause(live));
 	live->source_info = NULL;
 	return recording_finish(live);
+}
+
+/* Every step is tried whatever became of the others, as each saves or says something. */
+struct bkt_error *live_record_abandon(struct live *live, const struct bkt_error *cause)
+{
+	struct bkt_error *error = trace_cut_short(live->trace, cause->message);
+
+	error = error_first(error, live_pause(live));
+	if (!live->source)
+		return error;
+	vector_for_each(each, &live->threads) {
+		struct thread *thread = *each;
+
+		if (!thread->recording)
+			continue;
+		if (thread_is_stopped(thread))
+			error_free(fetch_thread(live, thread, false));
+		error = error_first(error, log_failure(live, thread->shown.id, cause));
+	}
+	live->source_info = NULL;
+	close_source(live);
+	return error;
 }
 
 const struct source_info *live_record_source(const struct live *live)
