@@ -89,16 +89,16 @@ def frames(pieces):
     position, current = 0, None
     while position < end:
         flags = 0
-        for pair in range(FRAME_SIZE // 2):
+        for pair_index in range(FRAME_SIZE // 2):
             (owner, byte), (next_owner, next_byte) = items[position:position + 2]
-            is_last = pair == FRAME_SIZE // 2 - 1
+            is_last = pair_index == FRAME_SIZE // 2 - 1
             if owner != current:
                 pair, flag, used, current = (owner << 1 | 1, byte), 0, 1, owner
             elif next_owner != current and not is_last:
                 pair, flag, used, current = (next_owner << 1 | 1, byte), 1, 1, next_owner
             else:
                 pair, flag, used = (byte & ~1, next_byte), byte & 1, 2
-            flags |= flag << pair
+            flags |= flag << pair_index
             output += bytes((pair[0], flags) if is_last else pair)
             position += used - is_last
     return bytes(output)
