@@ -3,6 +3,7 @@ libprogram_a_SOURCES += \
 	src/remote/events.c \
 	src/remote/inferior.c \
 	src/remote/inferior.h \
+	src/remote/packets/breakpoints.c \
 	src/remote/packets/btrace.c \
 	src/remote/packets/btrace_block.c \
 	src/remote/packets/btrace_block.h \
@@ -22,9 +23,6 @@ libprogram_a_SOURCES += \
 	src/remote/protocol/packet.h \
 	src/remote/protocol/signal_number.c \
 	src/remote/protocol/signal_number.h \
-	src/remote/saved.c \
-	src/remote/saved.h \
-	src/remote/saved_files.c \
 	src/remote/server.c \
 	src/remote/server.h \
 	src/remote/server_private.h \
@@ -32,5 +30,4 @@ libprogram_a_SOURCES += \
 	src/remote/tdesc/layout.c \
 	src/remote/tdesc/layout.h \
 	src/remote/tdesc/layout_arm.c \
-	src/remote/tdesc/layout_x86.c \
-	src/remote/thread_local.c
+	src/remote/tdesc/layout_x86.c

@@ -1,21 +1,11 @@
 /* Waiting for the processes, and deciding which of their events concern the client. */
 #include "src/remote/server_private.h"
 
-#include "src/process/process.h"
-
-enum {
-	IDLE_WAIT_MS = 100,
-	/* One process can take another's wake-up, so with several we look often. */
-	SHARED_WAIT_MS = 2,
-};
-
 struct bkt_error *server_stop_all(struct server *server)
 {
 	vector_for_each(inferior, &server->inferiors) {
-		struct live *live = inferior_live(*inferior);
-
-		if (live && (*inferior)->is_resumed)
-			TRY(live_stop_all(live));
+		if ((*inferior)->is_resumed)
+			TRY(target_stop_all(&(*inferior)->target));
 		(*inferior)->is_resumed = false;
 	}
 	return server_sync_threads(server);
@@ -29,23 +19,24 @@ static void forget_actions(struct server *server)
 	}
 }
 
-static void go_on(struct remote_thread *thread)
+static struct bkt_error *go_on(struct remote_thread *thread)
 {
 	if (thread->action.kind == ACTION_NONE)
 		thread->action.kind = ACTION_CONTINUE;
-	thread_perform(thread);
+	return thread_perform(thread);
 }
 
 /* Stopping the others can show that the process is ending, or that one of them called exec. */
-static void undo_stop(struct server *server, struct inferior *changed)
+static struct bkt_error *undo_stop(struct server *server, struct inferior *changed)
 {
 	vector_for_each(inferior, &server->inferiors) {
 		vector_for_each(thread, &(*inferior)->threads) {
 			if (*inferior == changed || (*thread)->action.kind != ACTION_NONE)
-				go_on(*thread);
+				TRY(go_on(*thread));
 		}
 	}
 	changed->is_resumed = true;
+	return NULL;
 }
 
 static struct bkt_error *stop_and_report(struct server *server, struct remote_thread *thread,
@@ -57,10 +48,8 @@ static struct bkt_error *stop_and_report(struct server *server, struct remote_th
 	if (!server->client.is_non_stop) {
 		TRY(server_stop_all(server));
 		thread = inferior_find_thread(inferior, id);
-		if (!thread) {
-			undo_stop(server, inferior);
-			return NULL;
-		}
+		if (!thread)
+			return undo_stop(server, inferior);
 		forget_actions(server);
 	}
 	thread->action = (struct action){ ACTION_NONE };
@@ -69,71 +58,72 @@ static struct bkt_error *stop_and_report(struct server *server, struct remote_th
 
 static bool steps_on(struct remote_thread *thread)
 {
-	uint64_t pc = live_pc(thread->inferior->target.live, remote_thread_live(thread));
+	uint64_t pc = state_pc(remote_thread_state(thread));
 
 	return pc >= thread->action.range_start && pc < thread->action.range_end &&
-	       !inferior_site_at(thread->inferior, pc, false);
+	       !target_breakpoint_at(&thread->inferior->target, pc);
 }
 
-/* NULL unless the program gets whatever the terminal and the shell send to GDB. */
-static const siginfo_t *shared_signal(const struct server *server, struct remote_thread *thread)
+/* Whether the program gets whatever the terminal and the shell send to GDB. */
+static bool shares_signals(const struct server *server, const struct inferior *inferior)
 {
-	struct live *live = thread->inferior->target.live;
-
-	if (!server->options.shares_terminal || getpgid(live_pid(live)) != getpgrp())
-		return NULL;
-	return live_siginfo(live, remote_thread_live(thread));
+	return server->options.shares_terminal && getpgid(inferior->pid) == getpgrp();
 }
 
-/* False if SIGNAL is dropped or passed on, without a word. */
-static bool takes_signal(const struct server *server, struct remote_thread *thread, int signal)
+/* False if SIGNAL is dropped or passed on, and the client is not told. */
+static bool reports_signal(const struct server *server, struct remote_thread *thread, int signal)
 {
-	const siginfo_t *shared = shared_signal(server, thread);
+	bool is_shared = shares_signals(server, thread->inferior);
+	siginfo_t info = { 0 };
 
+	error_free(state_get_siginfo(remote_thread_state(thread), &info));
 	/* GDB has had the same Ctrl-C or Ctrl-Z, perhaps at its prompt, and has acted on it. */
-	if (shared && (signal == SIGINT || signal == SIGTSTP) && shared->si_code == SI_KERNEL)
+	if (is_shared && (signal == SIGINT || signal == SIGTSTP) && info.si_code == SI_KERNEL) {
+		target_discard_signal(&thread->inferior->target, thread->id);
 		return false;
+	}
 
-	bool is_from_shell = shared && signal == SIGCONT && getpgid(shared->si_pid) != getpgrp();
-	if (is_from_shell || server->client.passed_signals & signal_bit(signal)) {
+	bool is_from_shell = is_shared && signal == SIGCONT && getpgid(info.si_pid) != getpgrp();
+	if (is_from_shell || server->client.passed_signals.has[signal]) {
 		thread->action.signal = signal;
 		return false;
 	}
-	thread->last_signal = signal;
 	return true;
 }
 
 /* False if the client need not hear of EVENT. */
-static bool explain(struct server *server, struct remote_thread *thread,
-		    const struct live_event *event, struct stop *ret)
+static bool stop_for_event(struct server *server, struct remote_thread *thread,
+			   const struct target_event *event, struct stop *ret)
 {
 	const struct client *client = &server->client;
 
 	*ret = (struct stop){ REASON_SIGNAL, SIGTRAP, event->address };
 	switch (event->kind) {
-	case LIVE_STEPPED:
+	case TARGET_STEPPED:
 		return thread->action.kind != ACTION_STOP && !steps_on(thread);
-	case LIVE_BREAKPOINT:
+	case TARGET_BREAKPOINT:
 		ret->reason = REASON_BREAKPOINT;
 		return server->connection.is_open;
-	case LIVE_WATCHPOINT:
+	case TARGET_WATCHPOINT:
 		ret->reason = REASON_WATCHPOINT;
-		return inferior_site_at(thread->inferior, event->address, true);
-	case LIVE_SIGNAL:
+		return target_watchpoint_at(event->target, event->address);
+	case TARGET_SIGNAL:
 		ret->signal = event->value;
-		return takes_signal(server, thread, event->value);
-	case LIVE_LIMIT:
+		return reports_signal(server, thread, event->value);
+	case TARGET_NO_HISTORY:
+		ret->reason = REASON_END_OF_TRACE;
+		return true;
+	case TARGET_LIMIT:
 		observer_notice(server->options.observer,
 				"The history of thread %u has reached its limit. To go on, use "
 				"\"monitor set record btrace stop-at-limit off\".",
 				thread->id);
 		ret->signal = 0;
 		return true;
-	case LIVE_EXEC:
-		thread->inferior->sites.count = 0;
+	case TARGET_EXEC:
 		ret->reason = client->has_exec_events ? REASON_EXEC : REASON_SIGNAL;
 		return server->connection.is_open;
-	case LIVE_NEW_THREAD:
+	case TARGET_NEW_THREAD:
 		ret->reason = REASON_CREATED;
 		return client->wants_thread_events;
 	default:
@@ -142,24 +132,23 @@ static bool explain(struct server *server, struct remote_thread *thread,
 }
 
 static struct bkt_error *handle_thread_event(struct server *server, struct remote_thread *thread,
-					     const struct live_event *event)
+					     const struct target_event *event)
 {
 	struct action wanted = thread->action;
 	struct stop stop;
 
-	if (explain(server, thread, event, &stop))
+	if (stop_for_event(server, thread, event, &stop))
 		return stop_and_report(server, thread, stop);
 	if (wanted.kind == ACTION_STOP && thread->action.signal != wanted.signal) {
 		/* It stops as soon as it is resumed, and keeps the signal for when it goes on. */
-		thread_perform(thread);
+		TRY(thread_perform(thread));
 		thread->action = wanted;
-		live_interrupt(thread->inferior->target.live, remote_thread_live(thread));
+		target_interrupt(event->target, thread->id);
 		return NULL;
 	}
 	if (wanted.kind == ACTION_STOP)
 		return stop_and_report(server, thread, (struct stop){ .signal = wanted.signal });
-	go_on(thread);
-	return NULL;
+	return go_on(thread);
 }
 
 static struct bkt_error *stop_unless_non_stop(struct server *server)
@@ -171,22 +160,21 @@ static struct bkt_error *stop_unless_non_stop(struct server *server)
 	return NULL;
 }
 
-static struct bkt_error *handle_event(struct server *server, struct inferior *inferior,
-				      const struct live_event *event)
+static struct bkt_error *handle_event(struct server *server, const struct target_event *event)
 {
+	struct inferior *inferior = inferior_of(event->target);
 	struct remote_thread *thread = inferior_find_thread(inferior, event->thread_id);
 	bool was_interrupted =
 		thread && thread->action.kind == ACTION_STOP && thread->action.signal;
 
 	TRY(inferior_sync_threads(inferior));
-	if (event->kind == LIVE_EXITED || event->kind == LIVE_KILLED) {
+	if (event->kind == TARGET_EXITED || event->kind == TARGET_KILLED) {
 		inferior->has_ended = true;
 		inferior->is_resumed = false;
-		inferior->sites.count = 0;
 		TRY(stop_unless_non_stop(server));
 		return report_ending(server, inferior, event);
 	}
-	if (event->kind == LIVE_THREAD_EXIT) {
+	if (event->kind == TARGET_THREAD_EXIT) {
 		if (!server->client.wants_thread_events)
 			return was_interrupted ? server_interrupt(server) : NULL;
 		TRY(stop_unless_non_stop(server));
@@ -200,7 +188,7 @@ static struct bkt_error *handle_event(struct server *server, struct inferior *in
 /* In all-stop mode an event can be reported only while the client waits for one. */
 static bool needs_service(const struct server *server, const struct inferior *inferior)
 {
-	return inferior->target.live && !inferior->has_ended &&
+	return !inferior->has_ended &&
 	       (inferior->is_resumed || server->client.is_non_stop || !server->connection.is_open);
 }
 
@@ -217,7 +205,7 @@ static bool can_stop(const struct server *server)
 	return false;
 }
 
-/* All that was resumed has ended. It takes a quiet spell to tell that from the whole process. */
+/* If the resumed threads have ended and no exit of the process has followed, no stop can come. */
 static struct bkt_error *check_for_deadlock(struct server *server)
 {
 	if (!server->client.awaits_stop)
@@ -231,28 +219,23 @@ static struct bkt_error *check_for_deadlock(struct server *server)
 
 struct bkt_error *server_wait(struct server *server, struct pollfd *input)
 {
-	size_t served = 0;
-	bool is_quiet = true;
+	AUTO_VECTOR VECTOR(struct target *) targets = { 0 };
+	size_t count = server->inferiors.count;
+	struct target_event event;
 
-	vector_for_each(inferior, &server->inferiors)
-		served += needs_service(server, *inferior);
-	if (!served)
-		poll(input, 1, IDLE_WAIT_MS);
+	server->waits++;
+	for (size_t i = 0; i < count; i++) {
+		struct inferior *inferior = server->inferiors.items[(server->waits + i) % count];
 
-	vector_for_each(inferior, &server->inferiors) {
-		struct live_event event;
-
-		if (!needs_service(server, *inferior))
-			continue;
-		TRY(live_wait((*inferior)->target.live, input, 1,
-			      served == 1 ? IDLE_WAIT_MS : SHARED_WAIT_MS, &event));
-		if (event.kind == LIVE_NOTHING)
-			continue;
-		is_quiet = false;
-		TRY(handle_event(server, *inferior, &event));
+		if (needs_service(server, inferior))
+			TRY(vector_push(&targets, &inferior->target));
 	}
+	TRY(target_wait(targets.items, targets.count, input, &event));
+	if (event.kind == TARGET_NOTHING)
+		return check_for_deadlock(server);
+
+	TRY(handle_event(server, &event));
 	/* A stream of events must not keep the client's interrupt from being read. */
-	if (!is_quiet)
-		poll(input, 1, 0);
-	return is_quiet ? check_for_deadlock(server) : NULL;
+	poll(input, 1, 0);
+	return NULL;
 }

@@ -1,7 +1,5 @@
 #include "src/remote/inferior.h"
 
-#include "src/remote/saved.h"
-
 struct bkt_error *inferior_create(const struct observer *observer, struct inferior **ret)
 {
 	struct inferior *inferior = calloc(1, sizeof(*inferior));
@@ -23,31 +21,10 @@ void inferior_destroy(struct inferior *inferior)
 	vector_for_each(thread, &inferior->threads)
 		free(*thread);
 	vector_deinit(&inferior->threads);
-	vector_deinit(&inferior->sites);
-	saved_release_code(inferior);
 	free(inferior);
 }
 
-struct live *inferior_live(const struct inferior *inferior)
-{
-	return target_has_process(&inferior->target) ? inferior->target.live : NULL;
-}
-
-struct live_thread *remote_thread_live(const struct remote_thread *thread)
-{
-	struct live *live = inferior_live(thread->inferior);
-
-	return live ? live_find_thread(live, thread->id) : NULL;
-}
-
-bool remote_thread_is_running(const struct remote_thread *thread)
-{
-	const struct live_thread *live = remote_thread_live(thread);
-
-	return live && live->running;
-}
-
-struct bkt_error *inferior_add_thread(struct inferior *inferior, uint32_t id, int32_t tid)
+static struct bkt_error *add_thread(struct inferior *inferior, uint32_t id, int32_t tid)
 {
 	TRY(vector_reserve(&inferior->threads, inferior->threads.count + 1));
 
@@ -70,16 +47,13 @@ struct remote_thread *inferior_find_thread(const struct inferior *inferior, uint
 /* Both lists are by rising id, and new threads come last. */
 struct bkt_error *inferior_sync_threads(struct inferior *inferior)
 {
-	if (inferior->target.is_saved)
-		return NULL;
-
-	struct live *live = inferior_live(inferior);
-	size_t count = live ? live_thread_count(live) : 0;
+	const thread_ids_vector *current;
 	size_t kept = 0;
 
+	TRY(target_current_threads(&inferior->target, &current));
 	vector_for_each(thread, &inferior->threads) {
-		if (kept < count && live_thread_at(live, kept)->id == (*thread)->id) {
-			(*thread)->tid = live_thread_at(live, kept)->tid;
+		if (kept < current->count && current->items[kept].id == (*thread)->id) {
+			(*thread)->tid = current->items[kept].tid;
 			inferior->threads.items[kept++] = *thread;
 		} else {
 			free(*thread);
@@ -87,31 +61,28 @@ struct bkt_error *inferior_sync_threads(struct inferior *inferior)
 	}
 	inferior->threads.count = kept;
 
-	for (size_t i = kept; i < count; i++) {
-		const struct live_thread *thread = live_thread_at(live, i);
-
-		TRY(inferior_add_thread(inferior, thread->id, thread->tid));
+	for (size_t i = kept; i < current->count; i++) {
+		TRY(add_thread(inferior, current->items[i].id, current->items[i].tid));
+		inferior->pid = inferior->pid ?: current->items[i].pid;
 	}
 	return NULL;
 }
 
-size_t inferior_read_memory(struct inferior *inferior, uint64_t address, void *buffer, size_t size)
+bool remote_thread_is_running(const struct remote_thread *thread)
 {
-	struct live *live = inferior_live(inferior);
-
-	if (inferior->target.is_saved)
-		return saved_read_memory(inferior, address, buffer, size);
-	return live ? live_read_memory(live, address, buffer, size) : 0;
+	return target_thread_is_running(&thread->inferior->target, thread->id);
 }
 
-struct bkt_error *remote_thread_registers(struct remote_thread *thread, struct registers *ret)
+int remote_thread_signal(const struct remote_thread *thread)
 {
-	struct live_thread *live = remote_thread_live(thread);
+	return target_stop_signal(&thread->inferior->target, thread->id);
+}
 
-	if (thread->inferior->target.is_saved)
-		return saved_registers(thread, ret);
-	if (!live || live->running)
-		return error_new(BKT_ERROR_INVALID, "Selected thread is running.");
-	live_get_registers(thread->inferior->target.live, live, ret);
-	return NULL;
+struct thread_state remote_thread_state(const struct remote_thread *thread)
+{
+	struct target *target = &thread->inferior->target;
+
+	if (target->is_saved && thread->trace.window_first)
+		return target_past_state(target, thread->id, thread->trace.window_last + 1);
+	return target_thread_state(target, thread->id);
 }

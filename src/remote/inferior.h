@@ -3,7 +3,8 @@
 #define BACKTRAIL_REMOTE_INFERIOR_H
 
 #include "src/remote/tdesc/layout.h"
-#include "src/target/target.h"
+#include "src/target/execution/execution.h"
+#include "src/target/state/thread_state.h"
 
 enum action_kind {
 	ACTION_NONE,
@@ -21,10 +22,10 @@ struct action {
 };
 
 /* A source records a whole process, but the client turns tracing on and off thread by thread. */
-enum trace_claim {
-	CLAIM_NONE,
-	CLAIM_ON,
-	CLAIM_OFF,
+enum btrace_switch {
+	BTRACE_DEFAULT,
+	BTRACE_ON,
+	BTRACE_OFF,
 };
 
 /* The part of a history that the client holds. */
@@ -38,7 +39,7 @@ struct shown_history {
 };
 
 struct thread_trace {
-	enum trace_claim claim;
+	enum btrace_switch switched;
 	uint64_t buffer_size;
 	uint64_t floor; /* The client wants nothing older, as long as the generation is this: */
 	uint64_t floor_generation;
@@ -53,23 +54,7 @@ struct remote_thread {
 	uint32_t id;
 	int32_t tid;
 	struct action action;
-	int last_signal; /* That it was last reported with, if that was the program's own. */
 	struct thread_trace trace;
-};
-
-enum site_kind {
-	SITE_SOFTWARE,
-	SITE_HARDWARE,
-	SITE_WRITE,
-	SITE_READ,
-	SITE_ACCESS,
-};
-
-/* A breakpoint or watchpoint of the client's. The kinds have the protocol's numbers. */
-struct client_site {
-	enum site_kind kind;
-	uint64_t address;
-	uint64_t size;
 };
 
 struct inferior {
@@ -77,8 +62,6 @@ struct inferior {
 	int32_t pid;
 	struct layout layout;
 	VECTOR(struct remote_thread *) threads;
-	VECTOR(struct client_site) sites;
-	struct hash_map code_pages; /* Of a saved trace: code that ran and is in no file. */
 	bool is_resumed;
 	bool has_ended; /* The client knows, or will from a queued stop reply. */
 };
@@ -87,23 +70,23 @@ MUST_CHECK struct bkt_error *inferior_create(const struct observer *observer,
 					     struct inferior **ret);
 void inferior_destroy(struct inferior *inferior);
 
-/* NULL for a saved trace, and for a process that is gone. */
-struct live *inferior_live(const struct inferior *inferior);
-struct live_thread *remote_thread_live(const struct remote_thread *thread);
-bool remote_thread_is_running(const struct remote_thread *thread);
+/* The inferior whose target that is. */
+static inline struct inferior *inferior_of(struct target *target)
+{
+	return (struct inferior *)((char *)target - offsetof(struct inferior, target));
+}
 
-MUST_CHECK struct bkt_error *inferior_add_thread(struct inferior *inferior, uint32_t id,
-						 int32_t tid);
 struct remote_thread *inferior_find_thread(const struct inferior *inferior, uint32_t id);
 
-/* Matches the list with the process's. Pointers to threads that are gone become invalid. */
+/* Matches the list with the target's. Pointers to threads that are gone become invalid. */
 MUST_CHECK struct bkt_error *inferior_sync_threads(struct inferior *inferior);
 
-/* Returns how many bytes could be read. */
-size_t inferior_read_memory(struct inferior *inferior, uint64_t address, void *buffer, size_t size);
+bool remote_thread_is_running(const struct remote_thread *thread);
 
-/* The general registers of a stopped thread. */
-MUST_CHECK struct bkt_error *remote_thread_registers(struct remote_thread *thread,
-						     struct registers *ret);
+/* The signal that it was last reported with, if that was the program's own. */
+int remote_thread_signal(const struct remote_thread *thread);
+
+/* In a saved trace, a thread appears to be at the end of the window that the user has chosen. */
+struct thread_state remote_thread_state(const struct remote_thread *thread);
 
 #endif

@@ -1,16 +1,15 @@
 /* The server's life: one connection after another. */
 #include "src/remote/server_private.h"
 
-#include "src/process/process.h"
-
 static struct bkt_error *server_init(struct server *server)
 {
 	server->connection.must_end = server->options.must_end;
 	server->connection.context = server->options.context;
-	server->program_signals = ~(signal_bit(SIGINT) | signal_bit(SIGTRAP));
+	for (int signal = 1; signal < NSIG; signal++)
+		server->program_signals.has[signal] = signal != SIGINT && signal != SIGTRAP;
 	record_settings_init(&server->settings);
-	TRY(inferior_create(server->options.observer, &server->nobody));
-	TRY(layout_init(&server->nobody->layout, host.isa, true));
+	TRY(inferior_create(server->options.observer, &server->no_inferior));
+	TRY(layout_init(&server->no_inferior->layout, target_host_isa(), true));
 	TRY(message_init(&server->reply));
 	return message_init(&server->document);
 }
@@ -35,16 +34,19 @@ void server_destroy(struct server *server)
 	if (!server)
 		return;
 
-	vector_for_each(inferior, &server->inferiors) {
-		server_owe_signals(server, *inferior);
+	vector_for_each(inferior, &server->inferiors)
 		inferior_destroy(*inferior);
-	}
 	vector_deinit(&server->inferiors);
-	inferior_destroy(server->nobody);
+	inferior_destroy(server->no_inferior);
 	run_settings_deinit(&server->run);
 	message_deinit(&server->reply);
 	message_deinit(&server->document);
 	free(server);
+}
+
+const struct inferior *server_default_inferior(const struct server *server)
+{
+	return server->shows_trace ? server->inferiors.items[0] : server->no_inferior;
 }
 
 bool server_has_client(const struct server *server)
@@ -55,9 +57,10 @@ bool server_has_client(const struct server *server)
 bool server_is_running_program(const struct server *server)
 {
 	vector_for_each(inferior, &server->inferiors) {
-		const struct live *live = inferior_live(*inferior);
+		const struct target *target = &(*inferior)->target;
 
-		if (live && !live_is_attached(live) && (*inferior)->is_resumed)
+		if (target_has_process(target) && !target_is_attached(target) &&
+		    (*inferior)->is_resumed)
 			return server->connection.is_open;
 	}
 	return false;
@@ -108,7 +111,7 @@ static struct bkt_error *serve_input(struct server *server)
 static void forget_client(struct server *server)
 {
 	vector_for_each(inferior, &server->inferiors) {
-		inferior_remove_sites(*inferior);
+		error_free(target_remove_breakpoints(&(*inferior)->target, OWNER_CLIENT));
 		vector_for_each(thread, &(*inferior)->threads)
 			(*thread)->trace.shown.is_known = false;
 	}

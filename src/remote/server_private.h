@@ -30,6 +30,10 @@ struct queued_stop {
 
 typedef VECTOR(char *) text_vector;
 
+struct signal_set {
+	bool has[NSIG];
+};
+
 /* What lasts for one connection. */
 struct client {
 	bool has_multiprocess;
@@ -48,7 +52,7 @@ struct client {
 	VECTOR(struct queued_stop) stops;
 	bool is_notified; /* Of the first of those. */
 
-	uint64_t passed_signals;
+	struct signal_set passed_signals;
 	uint64_t bts_size;
 	VECTOR(int) files;
 	int32_t file_system_pid;
@@ -68,12 +72,13 @@ struct server {
 	struct record_settings settings;
 	struct run_settings run;
 	VECTOR(struct inferior *) inferiors;
-	struct inferior *nobody;  /* What `monitor` works on before there is a process. */
-	uint64_t program_signals; /* Those that the user lets the program have. */
+	struct inferior *no_inferior;      /* What `monitor` works on before there is a process. */
+	struct signal_set program_signals; /* Those that the user lets the program have. */
 	bool shows_trace;
 	bool is_extended;
 	bool wants_exit;
 	struct thread_pattern last_stopped;
+	size_t waits; /* So far. The inferiors take turns at being served first. */
 
 	struct connection connection;
 	struct client client;
@@ -84,6 +89,11 @@ struct server {
 };
 
 typedef struct bkt_error *packet_handler(struct server *server, struct request *request);
+
+/* server.c */
+
+/* For questions that name no process: the saved trace, or one that stands for any live process. */
+const struct inferior *server_default_inferior(const struct server *server);
 
 /* dispatch.c */
 void server_dispatch(struct server *server, struct request *request);
@@ -97,7 +107,7 @@ void server_send_reply(struct server *server);
 MUST_CHECK struct bkt_error *handle_switch(struct server *server, struct request *request,
 					   bool *value);
 
-/* threads.c */
+/* packets/threads.c */
 struct thread_pattern request_thread(struct request *request);
 bool pattern_matches(struct thread_pattern pattern, const struct remote_thread *thread);
 struct thread_pattern pattern_of(const struct remote_thread *thread);
@@ -109,24 +119,18 @@ MUST_CHECK struct bkt_error *server_need_thread(struct server *server, struct re
 /* The process with that id, or the selected one if PID is ANY_ID. */
 MUST_CHECK struct bkt_error *server_need_inferior(struct server *server, int64_t pid,
 						  struct inferior **ret);
-MUST_CHECK struct bkt_error *server_need_process(struct server *server, int64_t pid,
-						 struct inferior **ret);
 MUST_CHECK struct bkt_error *server_sync_threads(struct server *server);
 packet_handler handle_select_thread, handle_thread_alive, handle_current_thread,
-	handle_first_threads, handle_more_threads, document_threads;
+	handle_first_threads, handle_more_threads, handle_thread_local_address, document_threads;
 
-/* processes.c */
+/* packets/processes.c */
 void run_settings_deinit(struct run_settings *settings);
-void server_pass_signals(struct server *server);
-
-/* Before a detach: the signals that threads are stopped with are still their due. */
-void server_owe_signals(struct server *server, struct inferior *inferior);
 packet_handler handle_run, handle_attach, handle_kill, handle_kill_all, handle_detach,
 	handle_is_attached, handle_set_variable, handle_unset_variable, handle_reset_environment,
 	handle_working_directory, handle_randomization, handle_pass_signals, handle_program_signals;
 
-/* resume.c */
-void thread_perform(struct remote_thread *thread);
+/* packets/resume.c */
+MUST_CHECK struct bkt_error *thread_perform(struct remote_thread *thread);
 MUST_CHECK struct bkt_error *server_interrupt(struct server *server);
 packet_handler handle_actions, handle_continue, handle_continue_with_signal, handle_step,
 	handle_step_with_signal, handle_interrupt;
@@ -162,7 +166,7 @@ MUST_CHECK struct bkt_error *report_stop(struct server *server, struct remote_th
 MUST_CHECK struct bkt_error *report_thread_exit(struct server *server, struct inferior *inferior,
 						int32_t tid);
 MUST_CHECK struct bkt_error *report_ending(struct server *server, struct inferior *inferior,
-					   const struct live_event *event);
+					   const struct target_event *event);
 MUST_CHECK struct bkt_error *report_nothing_resumed(struct server *server);
 
 void server_notify(struct server *server);
@@ -172,31 +176,27 @@ bool has_queued_stop(const struct server *server, const struct remote_thread *th
 void drop_queued_stops(struct server *server, int64_t pid);
 packet_handler handle_status, handle_next_stop;
 
-/* registers.c */
+/* packets/registers.c */
 packet_handler handle_read_registers, handle_write_registers, handle_read_register,
 	handle_write_register;
 
 /* Adds those that GDB reads at every stop to a stop reply. */
 MUST_CHECK struct bkt_error *write_expedited_registers(FILE *stream, struct remote_thread *thread);
 
-/* memory.c */
-const struct client_site *inferior_site_at(const struct inferior *inferior, uint64_t address,
-					   bool is_watchpoint);
-void inferior_remove_sites(struct inferior *inferior);
-packet_handler handle_read_memory, handle_write_hex, handle_write_binary, handle_insert_site,
-	handle_remove_site;
+/* packets/memory.c */
+packet_handler handle_read_memory, handle_write_hex, handle_write_binary;
 
-/* thread_local.c */
-packet_handler handle_thread_local_address;
+/* packets/breakpoints.c */
+packet_handler handle_insert_breakpoint, handle_remove_breakpoint;
 
-/* transfer.c. A document's function gets the annex, and writes to the server's document. */
+/* packets/transfer.c. A document's function gets the annex, and writes to the server's document. */
 packet_handler handle_transfer;
 
-/* files.c */
+/* packets/files.c */
 void server_close_files(struct server *server);
 packet_handler handle_file;
 
-/* btrace.c */
+/* packets/btrace.c */
 MUST_CHECK struct bkt_error *inferior_start_recording(struct server *server,
 						      struct inferior *inferior);
 
@@ -209,7 +209,7 @@ MUST_CHECK struct bkt_error *remote_thread_view(struct remote_thread *thread, ui
 						uint64_t *end);
 packet_handler handle_btrace, handle_btrace_size, document_btrace, document_btrace_configuration;
 
-/* monitor.c */
+/* packets/monitor.c */
 packet_handler handle_monitor;
 
 #endif

@@ -4,30 +4,32 @@
 #include <inttypes.h>
 
 #include "replay/base/text.h"
-#include "src/process/procfs.h"
 #include "src/remote/protocol/signal_number.h"
+#include "src/target/program.h"
 
-static void write_site_reason(const struct server *server, FILE *stream,
-			      struct remote_thread *thread, struct stop stop)
+static void write_breakpoint_reason(const struct server *server, FILE *stream,
+				    struct remote_thread *thread, struct stop stop)
 {
-	struct inferior *inferior = thread->inferior;
+	const struct target *target = &thread->inferior->target;
 
 	if (stop.reason == REASON_WATCHPOINT) {
-		const struct client_site *site = inferior_site_at(inferior, stop.address, true);
+		const struct raw_breakpoint *raw = target_watchpoint_at(target, stop.address);
 
 		fprintf(stream, "%s:%" PRIx64 ";",
-			site && site->kind == SITE_ACCESS ? "awatch" : "watch", stop.address);
+			raw && raw->kind == RAW_ACCESS_WATCHPOINT ? "awatch" : "watch",
+			stop.address);
 	} else if (server->client.has_breakpoint_reasons) {
-		uint64_t pc = live_pc(inferior->target.live, remote_thread_live(thread));
-		const struct client_site *site = inferior_site_at(inferior, pc, false);
+		uint64_t pc = state_pc(remote_thread_state(thread));
+		const struct raw_breakpoint *raw = target_breakpoint_at(target, pc);
 
-		fputs(site && site->kind == SITE_HARDWARE ? "hwbreak:;" : "swbreak:;", stream);
+		fputs(raw && raw->kind == RAW_HARDWARE_BREAKPOINT ? "hwbreak:;" : "swbreak:;",
+		      stream);
 	}
 }
 
 static void write_exec_reason(FILE *stream, const struct remote_thread *thread)
 {
-	AUTO_FREE char *path = procfs_program_path(thread->tid);
+	AUTO_FREE char *path = target_running_program(&thread->inferior->target);
 
 	fputs("exec:", stream);
 	packet_write_hex(stream, path, path ? strlen(path) : 0);
@@ -39,7 +41,7 @@ struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_
 {
 	fprintf(stream, "T%02x", signal_to_protocol(stop.signal));
 	if (stop.reason == REASON_BREAKPOINT || stop.reason == REASON_WATCHPOINT)
-		write_site_reason(server, stream, thread, stop);
+		write_breakpoint_reason(server, stream, thread, stop);
 	else if (stop.reason == REASON_EXEC)
 		write_exec_reason(stream, thread);
 	else if (stop.reason == REASON_CREATED)
@@ -98,12 +100,12 @@ struct bkt_error *report_thread_exit(struct server *server, struct inferior *inf
 }
 
 struct bkt_error *report_ending(struct server *server, struct inferior *inferior,
-				const struct live_event *event)
+				const struct target_event *event)
 {
 	CLEANUP(message_deinit) struct message message = { 0 };
 
 	TRY(message_init(&message));
-	if (event->kind == LIVE_KILLED)
+	if (event->kind == TARGET_KILLED)
 		fprintf(message.stream, "X%02x", signal_to_protocol(event->value));
 	else
 		fprintf(message.stream, "W%02x", event->value);
@@ -183,7 +185,7 @@ static struct bkt_error *list_stopped_threads(struct server *server)
 	drop_queued_stops(server, ALL_IDS);
 	vector_for_each(inferior, &server->inferiors) {
 		vector_for_each(thread, &(*inferior)->threads) {
-			struct stop stop = { .signal = (*thread)->last_signal };
+			struct stop stop = { .signal = remote_thread_signal(*thread) };
 
 			if (!remote_thread_is_running(*thread))
 				TRY(report_stop(server, *thread, stop));
@@ -206,5 +208,5 @@ struct bkt_error *handle_status(struct server *server, struct request *request)
 	if (!thread)
 		return reply(server, "W00");
 	return write_stop(server, server->reply.stream, thread,
-			  (struct stop){ .signal = thread->last_signal ?: SIGTRAP });
+			  (struct stop){ .signal = remote_thread_signal(thread) ?: SIGTRAP });
 }

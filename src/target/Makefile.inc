@@ -3,6 +3,14 @@ libprogram_a_SOURCES += \
 	src/target/breakpoints/breakpoint.h \
 	src/target/breakpoints/location.c \
 	src/target/breakpoints/location.h \
+	src/target/breakpoints/raw_breakpoint.c \
+	src/target/breakpoints/raw_breakpoint.h \
+	src/target/child.c \
+	src/target/child.h \
+	src/target/execution/execution.c \
+	src/target/execution/execution.h \
+	src/target/execution/history_execution.c \
+	src/target/execution/live_execution.c \
 	src/target/live/live.c \
 	src/target/live/live.h \
 	src/target/live/live_breakpoint.c \
@@ -20,14 +28,27 @@ libprogram_a_SOURCES += \
 	src/target/move/motion_replay.c \
 	src/target/move/move.c \
 	src/target/move/move.h \
+	src/target/program.c \
+	src/target/program.h \
+	src/target/recording.c \
 	src/target/self_test.c \
 	src/target/self_test.h \
 	src/target/signal_info.c \
 	src/target/signal_info.h \
+	src/target/state/history_state.c \
+	src/target/state/history_state.h \
+	src/target/state/live_state.c \
+	src/target/state/recorded_code.c \
+	src/target/state/recorded_code.h \
+	src/target/state/selected.c \
 	src/target/state/stack.c \
 	src/target/state/stack.h \
-	src/target/state/state.c \
+	src/target/state/thread_local.c \
+	src/target/state/thread_state.c \
+	src/target/state/thread_state.h \
 	src/target/target.c \
 	src/target/target.h \
+	src/target/target_private.h \
+	src/target/threads.c \
 	src/target/watchdog.c \
 	src/target/watchdog.h

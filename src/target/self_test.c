@@ -8,8 +8,10 @@
 
 #include "replay/history/query/addresses.h"
 #include "src/process/host.h"
+#include "src/process/procfs.h"
+#include "src/target/live/live.h"
 
-#define KEPT_APART __attribute__((noinline))
+#define NOINLINE __attribute__((noinline))
 
 enum {
 	/* Enough to overflow the smallest ring with the densest trace. */
@@ -21,12 +23,12 @@ enum {
 
 static volatile unsigned mixed;
 
-KEPT_APART static void multiply(void)
+NOINLINE static void multiply(void)
 {
 	mixed = mixed * MULTIPLIER + 1;
 }
 
-KEPT_APART static void add_or_multiply(void)
+NOINLINE static void add_or_multiply(void)
 {
 	if (mixed & 1)
 		mixed += MULTIPLIER;
@@ -48,28 +50,28 @@ static void on_signal(int signal)
 }
 
 /* Recording begins at the first call of this, stops at each, and ends at the last. */
-KEPT_APART static void checkpoint(void)
+NOINLINE static void stop_here(void)
 {
 	mixed++;
 }
 
 enum {
-	CHECKPOINTS = 4
+	STOPS = 4
 };
 
 static void exercise(void)
 {
-	checkpoint();
+	stop_here();
 	churn(LONG_TURNS);
-	checkpoint();
+	stop_here();
 	churn(SHORT_TURNS);
 	syscall(SYS_kill, getpid(), SIGUSR1);
-	checkpoint();
+	stop_here();
 	churn(SHORT_TURNS);
-	checkpoint();
+	stop_here();
 }
 
-static _Noreturn void be_subject(int go)
+static _Noreturn void run_test_program(int go)
 {
 	sigset_t none;
 	char byte;
@@ -85,7 +87,7 @@ static _Noreturn void be_subject(int go)
 	_exit(EXIT_SUCCESS);
 }
 
-static struct bkt_error *run_to_checkpoint(struct live *live)
+static struct bkt_error *run_to_stop(struct live *live)
 {
 	struct live_event event = { LIVE_NOTHING };
 
@@ -100,13 +102,13 @@ static struct bkt_error *run_to_checkpoint(struct live *live)
 static struct bkt_error *record(struct live *live, const char *source, int go)
 {
 	live_pass_signal(live, SIGUSR1, true);
-	TRY(live_insert_breakpoint(live, (uintptr_t)checkpoint));
+	TRY(live_insert_breakpoint(live, (uintptr_t)stop_here));
 	if (write(go, "", 1) < 0)
 		return error_system(errno, "cannot start the built-in program");
-	TRY(run_to_checkpoint(live));
+	TRY(run_to_stop(live));
 	TRY(live_record_try(live, source));
-	for (unsigned i = 1; i < CHECKPOINTS; i++)
-		TRY(run_to_checkpoint(live));
+	for (unsigned i = 1; i < STOPS; i++)
+		TRY(run_to_stop(live));
 	return NULL;
 }
 
@@ -152,7 +154,7 @@ struct bkt_error *self_test_run(struct self_test *test, u64_vector *ret)
 	pid_t pid = fork();
 	if (pid == 0) {
 		close(ends[1]);
-		be_subject(reading);
+		run_test_program(reading);
 	}
 
 	struct bkt_error *error = pid < 0 ? error_system(errno, "cannot start a process")
@@ -176,4 +178,9 @@ bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
 			return false;
 	}
 	return test->has_overflowed ? recorded->count > 0 : left == 0;
+}
+
+uint64_t self_test_ptrace_scope(void)
+{
+	return procfs_file_number("/proc/sys/kernel/yama/ptrace_scope");
 }

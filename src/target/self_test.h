@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_TARGET_SELF_TEST_H
 #define BACKTRAIL_TARGET_SELF_TEST_H
 
-#include "src/target/live/live.h"
+#include "src/target/target.h"
 
 struct self_test {
 	const char *source;
@@ -17,5 +17,8 @@ MUST_CHECK struct bkt_error *self_test_run(struct self_test *test, u64_vector *r
 /* Whether RECORDED is TRUTH, or after an overflow its tail. If not, *AT is a bad index. */
 bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
 		      const u64_vector *truth, size_t *at);
+
+/* Yama's kernel.yama.ptrace_scope, or 0. Above 0, only root may attach to any process. */
+uint64_t self_test_ptrace_scope(void);
 
 #endif

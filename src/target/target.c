@@ -1,7 +1,8 @@
-#include "src/target/target.h"
+/* Loading, starting and leaving what is debugged. */
+#include "src/target/target_private.h"
 
 #include "src/process/host.h"
-#include "src/process/procfs.h"
+#include "src/target/state/recorded_code.h"
 
 void target_init(struct target *target, const struct observer *observer)
 {
@@ -13,11 +14,16 @@ void target_init(struct target *target, const struct observer *observer)
 
 static void replace_contents(struct target *target, struct trace *trace, struct live *live)
 {
+	if (target_has_process(target) && target_is_attached(target))
+		error_free(target_detach(target));
 	live_destroy(target->live);
+	final_memory_destroy(TAKE(target->final_memory));
 	trace_destroy(target->trace);
 	breakpoints_forget_sites(&target->breakpoints);
 	hash_map_deinit(&target->positions);
 	hash_map_deinit(&target->pending_signals);
+	vector_deinit(&target->replays);
+	vector_deinit(&target->current_threads);
 	target->trace = trace;
 	target->live = live;
 	target->is_saved = false;
@@ -133,7 +139,7 @@ struct bkt_error *target_open(struct target *target, const char *path,
 	return NULL;
 }
 
-static struct bkt_error *need_process(const struct target *target)
+struct bkt_error *target_need_process(const struct target *target)
 {
 	if (target_has_process(target))
 		return NULL;
@@ -142,20 +148,22 @@ static struct bkt_error *need_process(const struct target *target)
 
 struct bkt_error *target_kill(struct target *target)
 {
-	TRY(need_process(target));
+	TRY(target_need_process(target));
+	breakpoints_forget_raw(&target->breakpoints);
 	return live_kill(target->live);
 }
 
-/* A signal that the program was about to get is still its due. */
+/* A thread that stopped with a signal gets it, as it would have untraced. */
 struct bkt_error *target_detach(struct target *target)
 {
-	TRY(need_process(target));
+	TRY(target_need_process(target));
 	hash_map_for_each(pending, &target->pending_signals) {
 		struct live_thread *thread = live_find_thread(target->live, pending->key);
 
 		if (thread && target->signals[pending->value].pass)
 			live_resume(target->live, thread, RESUME_CONTINUE, (int)pending->value);
 	}
+	breakpoints_forget_raw(&target->breakpoints);
 	return live_detach(target->live);
 }
 
@@ -164,142 +172,32 @@ bool target_has_process(const struct target *target)
 	return target->live && live_is_alive(target->live);
 }
 
+bool target_has_started(const struct target *target)
+{
+	return target->live;
+}
+
+bool target_is_attached(const struct target *target)
+{
+	return target->live && live_is_attached(target->live);
+}
+
+pid_t target_pid(const struct target *target)
+{
+	return target->live ? live_pid(target->live) : 0;
+}
+
+enum isa target_host_isa(void)
+{
+	return host.isa;
+}
+
+struct bkt_error *target_update_space(struct target *target)
+{
+	return target->live ? live_update_space(target->live) : NULL;
+}
+
 bool target_has_recording(const struct target *target)
 {
 	return target->trace && target->trace->threads.count;
-}
-
-size_t target_thread_count(const struct target *target)
-{
-	if (target_has_recording(target))
-		return target->trace->threads.count;
-	return target_has_process(target) ? live_thread_count(target->live) : 0;
-}
-
-uint32_t target_thread_id(const struct target *target, size_t index)
-{
-	if (target_has_recording(target))
-		return target->trace->threads.items[index]->id;
-	return live_thread_at(target->live, index)->id;
-}
-
-static struct live_thread *find_live_thread(const struct target *target, uint32_t id)
-{
-	return target_has_process(target) ? live_find_thread(target->live, id) : NULL;
-}
-
-bool target_thread_info(const struct target *target, uint32_t id, struct thread_info *ret)
-{
-	const struct live_thread *live = find_live_thread(target, id);
-	const struct trace_thread *record =
-		target->trace ? trace_find_thread(target->trace, id) : NULL;
-
-	*ret = (struct thread_info){ .id = id, .is_live = live };
-	if (live) {
-		ret->pid = live_pid(target->live);
-		ret->tid = live->tid;
-		procfs_thread_name(live->tid, ret->name, sizeof(ret->name));
-	} else if (record) {
-		ret->pid = record->pid;
-		ret->tid = record->tid;
-		memcpy(ret->name, record->name, sizeof(ret->name));
-	}
-	return live || record;
-}
-
-struct bkt_error *target_select_thread(struct target *target, uint32_t id)
-{
-	struct thread_info info;
-
-	if (!target_thread_info(target, id, &info))
-		return error_new(BKT_ERROR_INVALID, "Unknown thread %u.", id);
-	target->thread = id;
-	target->hidden_inlines = 0;
-	return NULL;
-}
-
-struct live_thread *target_live_thread(const struct target *target)
-{
-	return find_live_thread(target, target->thread);
-}
-
-struct bkt_error *target_record_start(struct target *target, const char *source)
-{
-	TRY(need_process(target));
-	TRY(live_record_start(target->live, source));
-	hash_map_deinit(&target->positions);
-	return NULL;
-}
-
-struct bkt_error *target_record_stop(struct target *target)
-{
-	TRY(target_need_recording(target));
-	if (target->is_saved)
-		return error_new(BKT_ERROR_INVALID, "This is a saved trace: nothing is recording.");
-	TRY(live_record_stop(target->live));
-	trace_clear_threads(target->trace);
-	hash_map_deinit(&target->positions);
-	if (!target_live_thread(target))
-		target->thread = target_thread_count(target) ? target_thread_id(target, 0) : 0;
-	target->hidden_inlines = 0;
-	return NULL;
-}
-
-struct bkt_error *target_record_configure(struct target *target)
-{
-	return target->live ? live_record_configure(target->live) : NULL;
-}
-
-struct bkt_error *target_need_recording(const struct target *target)
-{
-	if (target_has_recording(target))
-		return NULL;
-	if (target->is_saved)
-		return error_new(BKT_ERROR_INVALID, "No trace.");
-	return error_new(BKT_ERROR_INVALID, "No recording is currently active.");
-}
-
-struct bkt_error *target_cursor(struct target *target, struct cursor *ret)
-{
-	TRY(target_need_recording(target));
-
-	struct trace_thread *record = trace_find_thread(target->trace, target->thread);
-	struct live_thread *thread = target_live_thread(target);
-	uint64_t position = hash_map_get(&target->positions, target->thread);
-
-	if (!record)
-		return error_new(BKT_ERROR_INVALID, "No trace.");
-	if (thread && thread->running)
-		return error_new(BKT_ERROR_INVALID, "Selected thread is running.");
-	if (thread && !position)
-		TRY(live_record_fetch(target->live, thread));
-
-	/* A new limit may have dropped the replay position. */
-	struct history_stats stats = history_stats(record->history);
-	*ret = (struct cursor){ record->history,
-				position ? MAX(position, stats.first) : stats.end };
-	return NULL;
-}
-
-struct bkt_error *target_need_history(struct target *target, struct cursor *ret)
-{
-	TRY(target_cursor(target, ret));
-
-	struct history_stats stats = history_stats(ret->history);
-	return stats.first < stats.end ? NULL : error_new(BKT_ERROR_INVALID, "No trace.");
-}
-
-bool target_is_replaying(const struct target *target)
-{
-	return hash_map_get(&target->positions, target->thread);
-}
-
-struct bkt_error *target_goto(struct target *target, struct cursor cursor)
-{
-	if (cursor.number == history_stats(cursor.history).end)
-		hash_map_remove(&target->positions, target->thread);
-	else
-		TRY(hash_map_put(&target->positions, target->thread, cursor.number));
-	target->hidden_inlines = 0;
-	return NULL;
 }

@@ -1,13 +1,17 @@
 /*
  * What a front end debugs: a program that has not started, a live process, or a saved trace, with
  * each thread's history and replay position. A process's histories outlive it.
+ *
+ * Beside this header, a front end has state/thread_state.h for registers and memory,
+ * execution/execution.h for running, move/move.h for stepping by line and frame, and program.h.
  */
 #ifndef BACKTRAIL_TARGET_TARGET_H
 #define BACKTRAIL_TARGET_TARGET_H
 
 #include "replay/format/open.h"
+#include "src/process/launch.h"
+#include "src/source/settings.h"
 #include "src/target/breakpoints/breakpoint.h"
-#include "src/target/live/live.h"
 #include "src/target/signal_info.h"
 
 /* Questions to the front end during a move. Either may be NULL. */
@@ -16,6 +20,14 @@ struct run_hooks {
 	bool (*may_drop_history)(void *context); /* At its limit, with stop_at_limit on. */
 	void *context;
 };
+
+struct thread_ids {
+	uint32_t id;
+	int32_t pid;
+	int32_t tid;
+};
+
+typedef VECTOR(struct thread_ids) thread_ids_vector;
 
 /* It must stay where it was initialised. */
 struct target {
@@ -31,10 +43,13 @@ struct target {
 	struct live *live;   /* NULL, or a process that may have ended. */
 	bool is_saved;       /* The trace was opened from a file. */
 
-	uint32_t thread;                 /* The selected one, or 0. */
-	size_t hidden_inlines;           /* Inlined calls at its PC that it has yet to enter. */
-	struct hash_map positions;       /* Of the threads that are replaying, by id. */
-	struct hash_map pending_signals; /* What each thread last stopped with, by id. */
+	uint32_t thread;                   /* The selected one, or 0. */
+	size_t hidden_inlines;             /* Inlined calls at its PC that it has yet to enter. */
+	struct hash_map positions;         /* Of the threads that are replaying, by id. */
+	struct hash_map pending_signals;   /* What each thread last stopped with, by id. */
+	VECTOR(struct replay) replays;     /* Threads that are resumed in their histories. */
+	thread_ids_vector current_threads; /* As last listed. */
+	struct final_memory *final_memory; /* NULL until target_use_final_memory(). */
 };
 
 struct thread_info {
@@ -68,6 +83,17 @@ MUST_CHECK struct bkt_error *target_detach(struct target *target);
 bool target_has_process(const struct target *target);
 bool target_has_recording(const struct target *target);
 
+/* These three are about a process that was launched or attached to, even if it has ended. */
+bool target_has_started(const struct target *target);
+bool target_is_attached(const struct target *target);
+pid_t target_pid(const struct target *target);
+
+/* The instruction set of the programs that can be run here. */
+enum isa target_host_isa(void);
+
+/* Brings the trace's space up to date with the process. Cheap if nothing has run since. */
+MUST_CHECK struct bkt_error *target_update_space(struct target *target);
+
 /* Threads: those that exist, and those that have a history. They are listed by rising id. */
 
 size_t target_thread_count(const struct target *target);
@@ -76,8 +102,15 @@ bool target_thread_info(const struct target *target, uint32_t id, struct thread_
 
 MUST_CHECK struct bkt_error *target_select_thread(struct target *target, uint32_t id);
 
-/* The selected thread, if it still exists. */
-struct live_thread *target_live_thread(const struct target *target);
+/* Whether the thread exists in a live process. */
+bool target_thread_is_live(const struct target *target, uint32_t id);
+
+/*
+ * Only the threads that can be resumed: those of the live process, or of a saved trace, where ids
+ * that are missing or not unique are made up. *RET lasts until the next call.
+ */
+MUST_CHECK struct bkt_error *target_current_threads(struct target *target,
+						    const thread_ids_vector **ret);
 
 /* Recording */
 
@@ -89,10 +122,26 @@ MUST_CHECK struct bkt_error *target_record_stop(struct target *target);
 /* Call after changing the settings. */
 MUST_CHECK struct bkt_error *target_record_configure(struct target *target);
 
+/* The source in use, or last used; NULL if there is no recording, and for a saved trace. */
+const struct source_info *target_record_source(const struct target *target);
+
+/* The size of that source's ring, or 0. */
+uint64_t target_record_buffer_size(const struct target *target);
+
+/* Brings the histories of all stopped threads up to date. */
+MUST_CHECK struct bkt_error *target_record_fetch(struct target *target);
+
+MUST_CHECK struct bkt_error *target_record_save(struct target *target, const char *path,
+						const struct observer *observer);
+
 /* An error, in GDB's words, unless there is a recording. */
 MUST_CHECK struct bkt_error *target_need_recording(const struct target *target);
 
-/* The selected thread's place in its history, which is brought up to date. */
+/* A thread's position in its history, which is brought up to date. */
+MUST_CHECK struct bkt_error *target_thread_cursor(struct target *target, uint32_t id,
+						  struct cursor *ret);
+
+/* The same, for the selected thread. */
 MUST_CHECK struct bkt_error *target_cursor(struct target *target, struct cursor *ret);
 
 /* The same, but an empty history is an error. */
@@ -102,6 +151,9 @@ bool target_is_replaying(const struct target *target);
 
 /* Moves the selected thread to CURSOR. The end position ends its replay. */
 MUST_CHECK struct bkt_error *target_goto(struct target *target, struct cursor cursor);
+
+/* Returns every thread to the end of its history. */
+void target_stop_replaying(struct target *target);
 
 /* State of the selected thread, at its replay position if it has one. */
 
@@ -115,11 +167,17 @@ MUST_CHECK struct bkt_error *target_registers(struct target *target, struct regi
 /* Returns how many bytes could be read. In the past, that is only what cannot have changed. */
 size_t target_read_memory(struct target *target, uint64_t address, void *buffer, size_t size);
 
+/*
+ * For a client that decodes a history from memory, as GDB does. From now on a saved trace's memory
+ * is the same at every position, and holds all code that ran, in its newest version.
+ */
+MUST_CHECK struct bkt_error *target_use_final_memory(struct target *target);
+
 /* The lowest address above ADDRESS at which code in the same mapping ran; UINT64_MAX if none. */
 uint64_t target_next_recorded_code(struct target *target, uint64_t address);
 
 /* Whether memory that cannot be read may well have been there. */
-bool target_memory_is_past(const struct target *target);
+bool target_memory_is_past(struct target *target);
 
 /* The mapping at ADDRESS as seen from code in mapping FROM, which may be unloaded by now. */
 mapping_id target_mapping_from(const struct target *target, mapping_id from, uint64_t address);

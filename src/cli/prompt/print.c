@@ -225,7 +225,7 @@ struct thread_id_text thread_id_text(const struct thread_info *thread)
 void print_process_event(struct session *session, const char *what)
 {
 	output_printf(session->output, "[Inferior 1 (process %d) %s]\n",
-		      live_pid(session->target->live), what);
+		      target_pid(session->target), what);
 }
 
 static void print_origin(struct session *session, const struct stack_frame *frame)

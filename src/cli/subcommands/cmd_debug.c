@@ -159,8 +159,6 @@ static int run_session(const struct request *request, struct output *output)
 			       add_all_commands, &target, output, &session);
 	int status = error ? subcommand_finish(output, error) : converse(session, request);
 	output_flush(output);
-	if (target_has_process(&target) && live_is_attached(target.live))
-		error_free(target_detach(&target));
 	session_destroy(session);
 	target_deinit(&target);
 	return status;

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "src/cli/subcommands/subcommand.h"
-#include "src/process/procfs.h"
 #include "src/target/self_test.h"
 
 enum {
@@ -78,7 +77,7 @@ static void examine(struct doctor *doctor, const struct source_info *source)
 
 static void mention_ptrace_scope(struct output *output)
 {
-	uint64_t scope = procfs_file_number("/proc/sys/kernel/yama/ptrace_scope");
+	uint64_t scope = self_test_ptrace_scope();
 
 	if (scope && geteuid() != 0)
 		output_printf(output,

@@ -2,7 +2,6 @@
 #include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -12,8 +11,8 @@
 #include "src/cli/base/signals.h"
 #include "src/cli/subcommands/serving.h"
 #include "src/cli/subcommands/subcommand.h"
-#include "src/process/host.h"
-#include "src/process/waiter.h"
+#include "src/target/child.h"
+#include "src/target/program.h"
 #include "src/target/watchdog.h"
 
 enum {
@@ -265,7 +264,7 @@ static struct bkt_error *make_directory(struct launcher *launcher, const char *s
 static struct bkt_error *find_gdb(const struct target *target, char **ret)
 {
 	const char *chosen = getenv("GDB");
-	bool is_foreign = target && isa_is_x86(target->trace->isa) != isa_is_x86(host.isa);
+	bool is_foreign = target && isa_is_x86(target->trace->isa) != isa_is_x86(target_host_isa());
 
 	if (chosen && *chosen)
 		return error_wrap(launch_find_program(chosen, ret), "$GDB");
@@ -311,13 +310,6 @@ static struct bkt_error *add_program(struct launcher *launcher, const struct tra
 	return NULL;
 }
 
-static bool has_program_file(const struct trace *trace)
-{
-	struct module *module = image_mapping(trace->image, trace->program).module;
-
-	return module && module_elf_path(module);
-}
-
 /* Connecting kills a process that GDB has attached to by itself, so it must let go of that first.
  */
 static struct bkt_error *add_connection(struct launcher *launcher, const char *option,
@@ -346,7 +338,7 @@ static struct bkt_error *build_command(struct launcher *launcher, const struct t
 	/* It would run copies of instructions while a new process is recorded behind its back. */
 	TRY(add_option(launcher, "-iex", "set displaced-stepping off"));
 	/* Replay reads code only from files that GDB knows. All that a trace serves is constant. */
-	if (target && target->is_saved && !has_program_file(target->trace))
+	if (target && target->is_saved && !target_program_file(target))
 		TRY(add_option(launcher, "-iex",
 			       "set record btrace replay-memory-access read-write"));
 	if (target)
@@ -376,37 +368,18 @@ static struct bkt_error *start_gdb(struct launcher *launcher, const struct targe
 		return error_no_memory();
 	TRY(find_gdb(target, &gdb));
 	TRY(build_command(launcher, target, gdb, connect));
-	TRY(waiter_init());
-
-	pid_t pid = fork();
-	if (pid < 0)
-		return error_system(errno, "cannot run %s", gdb);
-	if (pid == 0) {
-		prctl(PR_SET_PDEATHSIG, SIGTERM);
-		signals_restore();
-		waiter_restore_in_child();
-		execv(gdb, (char *const *)launcher->command.items);
-		perror(gdb);
-		_exit(EXIT_FAILURE);
-	}
-	launcher->gdb = pid;
-	return NULL;
-}
-
-static bool is_gdb(void *context, struct wait_status status)
-{
-	return status.tid == ((struct launcher *)context)->gdb;
+	return child_start((char *const *)launcher->command.items, signals_restore, &launcher->gdb);
 }
 
 static void reap_gdb(struct launcher *launcher)
 {
-	struct wait_status ending;
+	int status;
 
-	if (!launcher->gdb || !waiter_take(is_gdb, launcher, false, &ending))
+	if (!launcher->gdb || !child_has_ended(launcher->gdb, &status))
 		return;
 	launcher->gdb = 0;
-	launcher->status = WIFEXITED(ending.status) ? WEXITSTATUS(ending.status)
-						    : SIGNALLED_STATUS + WTERMSIG(ending.status);
+	launcher->status =
+		WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED_STATUS + WTERMSIG(status);
 }
 
 /* An editor signals us, taking us for GDB. What the terminal sends, GDB has had already. */
@@ -458,7 +431,7 @@ static struct bkt_error *run_both(struct launcher *launcher, struct output *outp
 		output_notice(output, "backtrail: %s", error->message);
 	error_free(error);
 	while (!must_end(launcher))
-		poll(&(struct pollfd){ .fd = waiter_fd(), .events = POLLIN }, 1, -1);
+		child_await_change();
 	return NULL;
 }
 

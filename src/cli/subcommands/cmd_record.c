@@ -11,6 +11,7 @@
 #include "src/cli/subcommands/crash_report.h"
 #include "src/cli/subcommands/subcommand.h"
 #include "src/process/procfs.h"
+#include "src/target/live/live.h"
 #include "src/target/watchdog.h"
 
 enum {

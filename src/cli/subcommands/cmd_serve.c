@@ -121,7 +121,7 @@ static struct bkt_error *load(struct serving *serving, const struct invocation *
 	} else if (invocation->program) {
 		TRY(server_launch(serving->server, invocation->program, &target));
 		output_notice(serving->output, "Process %s created; pid = %d",
-			      invocation->program[0], live_pid(target->live));
+			      invocation->program[0], target_pid(target));
 	}
 	return NULL;
 }

@@ -18,14 +18,14 @@ static const uint64_t max_bts_size = 2 * GIB;
 
 static bool is_recorded(const struct inferior *inferior)
 {
-	const struct live *live = inferior_live(inferior);
+	const struct target *target = &inferior->target;
 
-	return inferior->target.is_saved || (live && live_record_source(live));
+	return target->is_saved || (target_has_process(target) && target_record_source(target));
 }
 
 static bool is_traced(const struct remote_thread *thread)
 {
-	return is_recorded(thread->inferior) && thread->trace.claim != CLAIM_OFF;
+	return is_recorded(thread->inferior) && thread->trace.switched != BTRACE_OFF;
 }
 
 static uint64_t buffer_size(const struct remote_thread *thread)
@@ -51,7 +51,7 @@ struct bkt_error *inferior_start_recording(struct server *server, struct inferio
 	}
 	TRY(target_record_start(target, server->options.source));
 	vector_for_each(thread, &inferior->threads)
-		(*thread)->trace = (struct thread_trace){ CLAIM_NONE };
+		(*thread)->trace = (struct thread_trace){ BTRACE_DEFAULT };
 	return NULL;
 }
 
@@ -75,11 +75,11 @@ static struct bkt_error *make_query(struct remote_thread *thread, struct btrace_
 	struct history *history;
 
 	TRY(remote_thread_history(thread, &history));
-	TRY(remote_thread_registers(thread, &registers));
+	TRY(state_get_registers(remote_thread_state(thread), &registers));
 
 	struct history_stats stats = history_stats(history);
 	*ret = (struct btrace_query){
-		.inferior = inferior,
+		.state = remote_thread_state(thread),
 		.history = history,
 		.first = stats.first,
 		.end = stats.end,
@@ -136,17 +136,17 @@ static struct bkt_error *enable(struct server *server, struct remote_thread *thr
 	struct inferior *inferior = thread->inferior;
 	uint32_t id = thread->id;
 
-	if (is_recorded(inferior) && thread->trace.claim == CLAIM_ON)
+	if (is_recorded(inferior) && thread->trace.switched == BTRACE_ON)
 		return error_new(BKT_ERROR_INVALID, "Btrace already enabled.");
 	if (!is_recorded(inferior))
 		TRY(inferior_start_recording(server, inferior));
 
-	bool was_off = thread->trace.claim == CLAIM_OFF;
-	thread->trace.claim = CLAIM_ON;
+	bool was_off = thread->trace.switched == BTRACE_OFF;
+	thread->trace.switched = BTRACE_ON;
 	thread->trace.buffer_size = asked_size(server);
 	thread->trace.shown.is_known = false;
 	/* It may have ended while the others were brought to a stop. */
-	if (inferior_live(inferior) && !live_find_thread(inferior->target.live, id))
+	if (target_has_process(&inferior->target) && !target_thread_is_live(&inferior->target, id))
 		return NULL;
 	return note_start(thread, was_off);
 }
@@ -158,9 +158,9 @@ static struct bkt_error *disable(struct remote_thread *thread)
 	if (!is_traced(thread))
 		return error_new(BKT_ERROR_INVALID, "Branch tracing not enabled.");
 
-	thread->trace.claim = CLAIM_OFF;
+	thread->trace.switched = BTRACE_OFF;
 	vector_for_each(other, &inferior->threads) {
-		if ((*other)->trace.claim == CLAIM_ON)
+		if ((*other)->trace.switched == BTRACE_ON)
 			return NULL;
 	}
 	return inferior->target.is_saved ? NULL : target_record_stop(&inferior->target);
@@ -209,7 +209,7 @@ struct bkt_error *document_btrace_configuration(struct server *server, struct re
 	TRY(request_end(annex));
 	TRY(need_traced_thread(server, &thread));
 	/* This is how a client that has just connected takes a recording over. */
-	thread->trace.claim = CLAIM_ON;
+	thread->trace.switched = BTRACE_ON;
 	fprintf(server->document.stream,
 		"<!DOCTYPE btrace-conf SYSTEM \"btrace-conf.dtd\">\n"
 		"<btrace-conf version=\"1.0\">\n<bts size=\"0x%" PRIx64 "\"/>\n</btrace-conf>\n",

@@ -8,7 +8,7 @@ enum {
 	COMPARED_AT_ONCE = 512,
 };
 
-enum verdict {
+enum code_status {
 	CODE_UNCHECKED,
 	CODE_PRESENT,
 	CODE_REPLACED,
@@ -17,15 +17,15 @@ enum verdict {
 struct collector {
 	const struct btrace_query *query;
 	struct btrace_block_list *list;
-	struct hash_map verdicts; /* By the hash of a run. */
+	struct hash_map statuses; /* By the hash of a run. */
 	bool can_extend;          /* The last block goes on if the next address is this: */
 	uint64_t next_address;
 	bool has_execed;
 };
 
-static bool is_in_memory(struct inferior *inferior, const struct run *run, size_t size)
+static bool is_in_memory(struct thread_state state, const struct run *run, size_t size)
 {
-	mapping_id present = space_mapping_at(&inferior->target.trace->space, run->address);
+	mapping_id present = space_mapping_at(&state.target->trace->space, run->address);
 	uint8_t code[COMPARED_AT_ONCE];
 
 	if (present && run->mapping && present != run->mapping)
@@ -33,7 +33,7 @@ static bool is_in_memory(struct inferior *inferior, const struct run *run, size_
 	for (size_t done = 0; done < size; done += sizeof(code)) {
 		size_t count = MIN(sizeof(code), size - done);
 
-		if (inferior_read_memory(inferior, run->address + done, code, count) != count ||
+		if (state_read_memory(state, run->address + done, code, count) != count ||
 		    memcmp(code, run->code + done, count) != 0)
 			return false;
 	}
@@ -44,16 +44,16 @@ static bool is_in_memory(struct inferior *inferior, const struct run *run, size_
 static struct bkt_error *check_code(struct collector *collector, const struct run *run, size_t size,
 				    bool *is_present)
 {
-	const uint64_t place[] = { run->address, run->mapping };
-	uint64_t key = hash_bytes(run->code, size, hash_bytes(place, sizeof(place), 0));
-	enum verdict verdict = hash_map_get(&collector->verdicts, key);
+	const uint64_t location[] = { run->address, run->mapping };
+	uint64_t key = hash_bytes(run->code, size, hash_bytes(location, sizeof(location), 0));
+	enum code_status status = hash_map_get(&collector->statuses, key);
 
-	if (verdict == CODE_UNCHECKED) {
-		verdict = is_in_memory(collector->query->inferior, run, size) ? CODE_PRESENT
-									      : CODE_REPLACED;
-		TRY(hash_map_put(&collector->verdicts, key, verdict));
+	if (status == CODE_UNCHECKED) {
+		status = is_in_memory(collector->query->state, run, size) ? CODE_PRESENT
+									  : CODE_REPLACED;
+		TRY(hash_map_put(&collector->statuses, key, status));
 	}
-	*is_present = verdict == CODE_PRESENT;
+	*is_present = status == CODE_PRESENT;
 	return NULL;
 }
 
@@ -166,6 +166,6 @@ struct bkt_error *btrace_collect_blocks(const struct btrace_query *query,
 	struct collector collector = { .query = query, .list = ret };
 	struct bkt_error *error = collect_newest(&collector);
 
-	hash_map_deinit(&collector.verdicts);
+	hash_map_deinit(&collector.statuses);
 	return error;
 }

@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_REMOTE_PACKETS_BTRACE_BLOCK_H
 #define BACKTRAIL_REMOTE_PACKETS_BTRACE_BLOCK_H
 
-#include "src/remote/inferior.h"
+#include "src/target/state/thread_state.h"
 
 /* END is the address of the last instruction. GDB shows a gap where that is below BEGIN. */
 struct btrace_block {
@@ -12,7 +12,7 @@ struct btrace_block {
 };
 
 struct btrace_query {
-	struct inferior *inferior;
+	struct thread_state state; /* Whose memory GDB will decode from. */
 	struct history *history;
 	uint64_t first;
 	uint64_t end; /* Numbers from FIRST up to END, */

@@ -10,8 +10,7 @@
 #include <sys/stat.h>
 
 #include "replay/base/text.h"
-#include "src/process/code_map.h"
-#include "src/remote/saved.h"
+#include "src/target/program.h"
 
 enum {
 	MAX_OPEN_FILES = 512,
@@ -70,9 +69,9 @@ static struct bkt_error *request_path(struct server *server, struct request *req
 
 	TRY(request_string(request, &path));
 
-	struct bkt_error *no_process = server_need_process(server, pid, &inferior);
-	if (pid && !no_process && inferior->threads.count && path[0] == '/' &&
-	    !text_starts_with(path, "/proc/"))
+	struct bkt_error *no_process = server_need_inferior(server, pid, &inferior);
+	if (pid && !no_process && target_has_process(&inferior->target) &&
+	    inferior->threads.count && path[0] == '/' && !text_starts_with(path, "/proc/"))
 		*ret = text_format("/proc/%d/root%s", inferior->threads.items[0]->tid, path);
 	else
 		*ret = TAKE(path);
@@ -86,25 +85,6 @@ static bool is_memory_map(const char *path)
 	       (text_ends_with(path, "/maps") || text_ends_with(path, "/smaps"));
 }
 
-/* Leaves out the tracer's memory, which `gcore` would otherwise dump. */
-static bool copy_memory_map(const char *path, FILE *copy)
-{
-	AUTO_FCLOSE FILE *map = fopen(path, "re");
-	AUTO_FREE char *line = NULL;
-	bool is_ours = false;
-	size_t capacity = 0;
-
-	while (map && getline(&line, &capacity, map) > 0) {
-		bool starts_region = line[strspn(line, "0123456789abcdef")] == '-';
-
-		if (starts_region)
-			is_ours = text_ends_with(line, " /memfd:" OWN_MEMORY_NAME " (deleted)\n");
-		if (!is_ours)
-			fputs(line, copy);
-	}
-	return map;
-}
-
 static int open_memory_map(struct server *server, const char *path)
 {
 	int fd = memfd_create("maps", MFD_CLOEXEC);
@@ -114,9 +94,7 @@ static int open_memory_map(struct server *server, const char *path)
 		close_at_exit(&fd);
 		return -1;
 	}
-	if (server->shows_trace)
-		saved_write_maps(server->inferiors.items[0]->target.trace, copy);
-	else if (!copy_memory_map(path, copy))
+	if (!target_write_memory_map(&server_default_inferior(server)->target, path, copy))
 		return -1;
 	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }

@@ -102,7 +102,7 @@ static struct inferior *choose_inferior(struct server *server)
 		if ((*inferior)->pid == server->client.general.pid)
 			return *inferior;
 	}
-	return server->inferiors.count ? *vector_last(&server->inferiors) : server->nobody;
+	return server->inferiors.count ? *vector_last(&server->inferiors) : server->no_inferior;
 }
 
 /* Settings belong to the server, and so hold for every process. */
@@ -119,7 +119,7 @@ static struct bkt_error *pass_on(struct server *server, const char *line, FILE *
 	server->settings = target->settings;
 
 	vector_for_each(inferior, &server->inferiors) {
-		if (&(*inferior)->target == target || !inferior_live(*inferior))
+		if (&(*inferior)->target == target || !target_has_process(&(*inferior)->target))
 			continue;
 		(*inferior)->target.settings = server->settings;
 		error = error_first(error, target_record_configure(&(*inferior)->target));

@@ -4,9 +4,7 @@
 #include <sys/stat.h>
 
 #include "replay/base/text.h"
-#include "src/process/process.h"
 #include "src/remote/protocol/signal_number.h"
-#include "src/remote/saved.h"
 
 static void text_vector_deinit(text_vector *texts)
 {
@@ -35,47 +33,49 @@ void run_settings_deinit(struct run_settings *settings)
 	text_vector_deinit(&settings->environment);
 }
 
-void server_pass_signals(struct server *server)
+static void apply_signal_settings(struct server *server)
 {
-	/* Where the terminal sends these to everyone, we must see them to tell whose they are. */
-	uint64_t needed =
-		server->options.shares_terminal ? signal_bit(SIGINT) | signal_bit(SIGTSTP) : 0;
+	for (int signal = 1; signal < NSIG; signal++) {
+		/* The terminal sends these to GDB too, so we must see who sent them. */
+		bool must_see =
+			server->options.shares_terminal && (signal == SIGINT || signal == SIGTSTP);
 
-	vector_for_each(inferior, &server->inferiors) {
-		struct live *live = inferior_live(*inferior);
+		vector_for_each(inferior, &server->inferiors) {
+			struct target *target = &(*inferior)->target;
 
-		for (int signal = 1; live && signal < NSIG; signal++)
-			live_pass_signal(live, signal,
-					 server->client.passed_signals & ~needed &
-						 signal_bit(signal));
+			target_pass_signal(target, signal,
+					   server->client.passed_signals.has[signal] && !must_see);
+			target->signals[signal].pass = server->program_signals.has[signal];
+		}
 	}
 }
 
-static struct bkt_error *request_signals(struct request *request, uint64_t *ret)
+static struct bkt_error *request_signals(struct request *request, struct signal_set *ret)
 {
-	uint64_t signals = 0;
+	struct signal_set signals = { 0 };
 
 	while (!request_is_empty(request)) {
 		int signal = signal_from_protocol(request_number(request));
 
-		signals |= signal ? signal_bit(signal) : 0;
+		signals.has[signal] = signal && signal != SIGTRAP;
 		request_accept(request, ";");
 	}
 	TRY(request_end(request));
-	*ret = signals & ~signal_bit(SIGTRAP);
+	*ret = signals;
 	return NULL;
 }
 
 struct bkt_error *handle_pass_signals(struct server *server, struct request *request)
 {
 	TRY(request_signals(request, &server->client.passed_signals));
-	server_pass_signals(server);
+	apply_signal_settings(server);
 	return reply_ok(server);
 }
 
 struct bkt_error *handle_program_signals(struct server *server, struct request *request)
 {
 	TRY(request_signals(request, &server->program_signals));
+	apply_signal_settings(server);
 	return reply_ok(server);
 }
 
@@ -92,22 +92,23 @@ static void drop_ended(struct server *server)
 
 static struct bkt_error *set_up(struct server *server, struct inferior *inferior)
 {
-	const struct target *target = &inferior->target;
+	struct target *target = &inferior->target;
 
-	TRY(layout_init(&inferior->layout, target->trace->isa, !target->is_saved));
-	if (target->is_saved) {
-		TRY(saved_init(inferior));
-	} else {
-		inferior->pid = live_pid(target->live);
-		TRY(inferior_sync_threads(inferior));
-	}
+	TRY(inferior_sync_threads(inferior));
+	if (!inferior->threads.count)
+		return error_new(BKT_ERROR_INVALID, "the trace holds no instruction to show");
+
+	bool has_values = remote_thread_state(inferior->threads.items[0]).ops->has_values;
+	TRY(layout_init(&inferior->layout, target->trace->isa, has_values));
+	if (!has_values)
+		TRY(target_use_final_memory(target));
 
 	drop_ended(server);
 	TRY(vector_push(&server->inferiors, inferior));
 	server->last_stopped = pattern_of(inferior_find_thread(inferior, target->thread)
 						  ?: inferior->threads.items[0]);
 	server->client.general = server->last_stopped;
-	server_pass_signals(server);
+	apply_signal_settings(server);
 	return NULL;
 }
 
@@ -262,34 +263,20 @@ static struct bkt_error *request_inferior(struct server *server, struct request 
 }
 
 /* A saved trace stays as it is, for the next client. */
-static struct bkt_error *let_go(struct server *server, struct inferior *inferior, bool kills)
+static struct bkt_error *release_inferior(struct server *server, struct inferior *inferior,
+					  bool kills)
 {
-	struct live *live = inferior_live(inferior);
+	struct target *target = &inferior->target;
 
 	drop_queued_stops(server, inferior->pid);
-	if (inferior->target.is_saved)
+	if (target->is_saved)
 		return NULL;
 
 	inferior->has_ended = true;
 	inferior->is_resumed = false;
-	inferior->sites.count = 0;
-	if (!live)
+	if (!target_has_process(target))
 		return NULL;
-	if (kills)
-		return live_kill(live);
-	server_owe_signals(server, inferior);
-	return live_detach(live);
-}
-
-void server_owe_signals(struct server *server, struct inferior *inferior)
-{
-	vector_for_each(each, &inferior->threads) {
-		struct live_thread *thread = remote_thread_live(*each);
-		int signal = (*each)->last_signal;
-
-		if (thread && signal && server->program_signals & signal_bit(signal))
-			live_resume(inferior->target.live, thread, RESUME_CONTINUE, signal);
-	}
+	return kills ? target_kill(target) : target_detach(target);
 }
 
 struct bkt_error *handle_kill(struct server *server, struct request *request)
@@ -297,7 +284,7 @@ struct bkt_error *handle_kill(struct server *server, struct request *request)
 	struct inferior *inferior;
 
 	TRY(request_inferior(server, request, &inferior));
-	TRY(let_go(server, inferior, true));
+	TRY(release_inferior(server, inferior, true));
 	return reply_ok(server);
 }
 
@@ -306,7 +293,7 @@ struct bkt_error *handle_kill_all(struct server *server, struct request *request
 	TRY(request_end(request));
 	server->withholds_reply = true;
 	vector_for_each(inferior, &server->inferiors)
-		TRY(let_go(server, *inferior, true));
+		TRY(release_inferior(server, *inferior, true));
 	return NULL;
 }
 
@@ -316,7 +303,7 @@ struct bkt_error *handle_detach(struct server *server, struct request *request)
 
 	request_accept(request, ";");
 	TRY(request_inferior(server, request, &inferior));
-	TRY(let_go(server, inferior, false));
+	TRY(release_inferior(server, inferior, false));
 	return reply_ok(server);
 }
 
@@ -326,8 +313,8 @@ struct bkt_error *handle_is_attached(struct server *server, struct request *requ
 
 	TRY(request_inferior(server, request, &inferior));
 
-	const struct live *live = inferior->target.live;
-	return reply(server, "%d", !live || live_is_attached(live));
+	const struct target *target = &inferior->target;
+	return reply(server, "%d", target->is_saved || target_is_attached(target));
 }
 
 static struct bkt_error *remove_variable(struct run_settings *run, const char *name, size_t length)

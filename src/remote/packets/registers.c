@@ -1,4 +1,4 @@
-/* Reading and writing registers. What a saved trace does not hold is sent as unavailable. */
+/* Reading and writing registers. What the target does not know is sent as unavailable. */
 #include "src/remote/server_private.h"
 
 #include "replay/base/text.h"
@@ -10,6 +10,7 @@ enum {
 /* A thread's registers, with the kernel's set that was used last. */
 struct access {
 	struct remote_thread *thread;
+	struct thread_state state;
 	const struct layout *layout;
 	struct registers general;
 
@@ -26,7 +27,8 @@ static struct bkt_error *access_init(struct access *access, struct server *serve
 	access->is_changed = false;
 	TRY(server_need_thread(server, &access->thread));
 	access->layout = &access->thread->inferior->layout;
-	return remote_thread_registers(access->thread, &access->general);
+	access->state = remote_thread_state(access->thread);
+	return state_get_registers(access->state, &access->general);
 }
 
 static struct bkt_error *store_set(struct access *access)
@@ -37,12 +39,10 @@ static struct bkt_error *store_set(struct access *access)
 	access->is_changed = false;
 	if (access->layout->prepare_set)
 		access->layout->prepare_set(access->set, access->bytes);
-	return live_set_regset(access->thread->inferior->target.live,
-			       remote_thread_live(access->thread), access->set, access->bytes,
-			       access->size);
+	return state_set_regset(access->state, access->set, access->bytes, access->size);
 }
 
-/* Leaves the size at 0 if the kernel has no such set. */
+/* Leaves the size at 0 if the thread has no such set. */
 static struct bkt_error *load_set(struct access *access, unsigned set)
 {
 	if (access->set == set)
@@ -51,9 +51,8 @@ static struct bkt_error *load_set(struct access *access, unsigned set)
 
 	access->set = set;
 	access->size = sizeof(access->bytes);
-	struct bkt_error *error = live_get_regset(access->thread->inferior->target.live,
-						  remote_thread_live(access->thread), set,
-						  access->bytes, &access->size);
+	struct bkt_error *error =
+		state_get_regset(access->state, set, access->bytes, &access->size);
 	if (error)
 		access->size = 0;
 	error_free(error);
@@ -81,13 +80,14 @@ static struct bkt_error *get(struct access *access, const struct register_info *
 	uint64_t word = 0;
 
 	memset(value, 0, MAX_REGISTER_SIZE);
-	if (inferior->target.is_saved) {
+	TRY(load_set(access, info->set));
+	/* A history has no register sets, but knows some of the general registers. */
+	if (!access->size) {
 		*is_known = find_general(inferior, &access->general, info->name, &word);
 		memcpy(value, &word, sizeof(word));
 		return NULL;
 	}
 
-	TRY(load_set(access, info->set));
 	*is_known = info->offset + info->stored_size <= access->size;
 	if (*is_known && info->decode)
 		info->decode(access->bytes, value);
@@ -103,7 +103,7 @@ static struct bkt_error *put(struct access *access, const struct register_info *
 	bool is_known;
 
 	TRY(get(access, info, old, &is_known));
-	if (!is_known || access->thread->inferior->target.is_saved)
+	if (!is_known || !access->size)
 		return error_new(BKT_ERROR_INVALID, "Cannot write register %s.", info->name);
 	if (memcmp(old, value, info->size) == 0)
 		return NULL;
@@ -198,7 +198,7 @@ struct bkt_error *write_expedited_registers(FILE *stream, struct remote_thread *
 	const struct layout *layout = &thread->inferior->layout;
 	struct registers general;
 
-	TRY(remote_thread_registers(thread, &general));
+	TRY(state_get_registers(remote_thread_state(thread), &general));
 	for (size_t i = 0; i < layout->count; i++) {
 		const struct register_info *info = &layout->registers[i];
 		uint64_t value;

@@ -3,34 +3,40 @@
 
 #include "src/remote/protocol/signal_number.h"
 
-struct order {
+struct resume_action {
 	struct action action;
 	struct thread_pattern threads;
 };
 
 static const struct thread_pattern all_threads = { ALL_IDS, ALL_IDS };
 
-void thread_perform(struct remote_thread *thread)
+struct bkt_error *thread_perform(struct remote_thread *thread)
 {
-	struct live *live = thread->inferior->target.live;
-	struct live_thread *stopped = remote_thread_live(thread);
-	bool steps = thread->action.kind == ACTION_STEP;
+	struct target *target = &thread->inferior->target;
+	const struct resume_request request = {
+		.thread_id = thread->id,
+		.direction = FORWARD,
+		.single_step = thread->action.kind == ACTION_STEP,
+		/* GDB takes a breakpoint out to pass it: one that it leaves in is meant to be hit.
+		 */
+		.at_pc = HIT_BREAKPOINT,
+		.signal = thread->action.signal,
+	};
 
-	if (!stopped || stopped->running)
-		return;
-	live_resume(live, stopped, steps ? RESUME_STEP : RESUME_CONTINUE, thread->action.signal);
-	/* GDB takes a breakpoint out to pass it: one that it leaves in is meant to be hit. */
-	live_heed_breakpoint(live, stopped);
+	if (remote_thread_is_running(thread))
+		return NULL;
+	/* The history is about to grow, and the client must see its newest part. */
+	if (target_resumes_live(target, thread->id, request.direction))
+		thread->trace.window_first = 0;
 	thread->action.signal = 0;
-	thread->last_signal = 0;
-	thread->trace.window_first = 0;
 	thread->inferior->is_resumed = true;
+	return target_resume(target, &request);
 }
 
 static void ask_to_stop(struct remote_thread *thread, int reported_signal)
 {
 	thread->action = (struct action){ ACTION_STOP, reported_signal };
-	live_interrupt(thread->inferior->target.live, remote_thread_live(thread));
+	target_interrupt(&thread->inferior->target, thread->id);
 }
 
 static struct remote_thread *find_running(const struct server *server)
@@ -53,7 +59,7 @@ struct bkt_error *server_interrupt(struct server *server)
 	TRY(server_sync_threads(server));
 
 	struct remote_thread *thread = find_running(server);
-	/* It crossed a stop reply of ours, after which the client may just resume. */
+	/* If none runs, a stop reply was already on its way. Stop again at the next resume. */
 	server->client.wants_interrupt = !thread && !server->client.is_non_stop;
 	if (thread)
 		ask_to_stop(thread, SIGINT);
@@ -66,8 +72,8 @@ struct bkt_error *handle_interrupt(struct server *server, struct request *reques
 	return reply_ok(server);
 }
 
-static struct bkt_error *obey(struct server *server, struct remote_thread *thread,
-			      struct action action)
+static struct bkt_error *apply_action(struct server *server, struct remote_thread *thread,
+				      struct action action)
 {
 	bool is_running = remote_thread_is_running(thread);
 
@@ -79,25 +85,22 @@ static struct bkt_error *obey(struct server *server, struct remote_thread *threa
 	/* Until it has taken a stop, the client thinks that the thread is running. */
 	if (is_running || has_queued_stop(server, thread))
 		return NULL;
-	if (thread->inferior->target.is_saved)
-		return report_stop(server, thread, (struct stop){ REASON_END_OF_TRACE, SIGTRAP });
 
 	thread->action = action;
-	thread_perform(thread);
-	return NULL;
+	return thread_perform(thread);
 }
 
-/* Each thread follows the first order that names it. */
-static struct bkt_error *obey_all(struct server *server, struct inferior *inferior,
-				  const struct order *orders, size_t count)
+/* Each thread takes the first action that names it. */
+static struct bkt_error *apply_actions(struct server *server, struct inferior *inferior,
+				       const struct resume_action *actions, size_t count)
 {
 	vector_for_each(thread, &inferior->threads) {
 		size_t i = 0;
 
-		while (i < count && !pattern_matches(orders[i].threads, *thread))
+		while (i < count && !pattern_matches(actions[i].threads, *thread))
 			i++;
 		if (i < count)
-			TRY(obey(server, *thread, orders[i].action));
+			TRY(apply_action(server, *thread, actions[i].action));
 	}
 	/* A process that was killed while it was stopped has that still to report. */
 	if (!inferior->has_ended && !inferior->threads.count)
@@ -105,25 +108,23 @@ static struct bkt_error *obey_all(struct server *server, struct inferior *inferi
 	return NULL;
 }
 
-static struct bkt_error *resume(struct server *server, const struct order *orders, size_t count)
+static struct bkt_error *resume(struct server *server, const struct resume_action *actions,
+				size_t count)
 {
 	struct client *client = &server->client;
 	struct inferior *any;
 
 	TRY(server_need_inferior(server, ALL_IDS, &any));
-	if (server->shows_trace && !client->is_non_stop) {
-		struct remote_thread *thread = server_find_thread(server, client->general);
 
-		if (!thread || !pattern_matches(orders[0].threads, thread))
-			thread = server_find_thread(server, orders[0].threads);
-		if (!thread)
-			return error_new(BKT_ERROR_NOT_FOUND, "No such thread.");
-		return write_stop(server, server->reply.stream, thread,
-				  (struct stop){ REASON_END_OF_TRACE, SIGTRAP });
-	}
-
+	/* In a history the thread that is resumed first reports first, so it is the selected one.
+	 */
+	struct remote_thread *first = server_find_thread(server, client->general);
+	if (!first || !pattern_matches(actions[0].threads, first))
+		first = server_find_thread(server, actions[0].threads);
+	if (first && !client->is_non_stop)
+		TRY(apply_action(server, first, actions[0].action));
 	vector_for_each(inferior, &server->inferiors)
-		TRY(obey_all(server, *inferior, orders, count));
+		TRY(apply_actions(server, *inferior, actions, count));
 	if (client->is_non_stop)
 		return reply_ok(server);
 
@@ -159,17 +160,17 @@ static struct action request_action(struct request *request)
 
 struct bkt_error *handle_actions(struct server *server, struct request *request)
 {
-	AUTO_VECTOR VECTOR(struct order) orders = { 0 };
+	AUTO_VECTOR VECTOR(struct resume_action) actions = { 0 };
 
 	do {
-		struct order order = { request_action(request), all_threads };
+		struct resume_action parsed = { request_action(request), all_threads };
 
 		if (request_accept(request, ":"))
-			order.threads = request_thread(request);
-		TRY(vector_push(&orders, order));
+			parsed.threads = request_thread(request);
+		TRY(vector_push(&actions, parsed));
 	} while (request_accept(request, ";"));
 	TRY(request_end(request));
-	return resume(server, orders.items, orders.count);
+	return resume(server, actions.items, actions.count);
 }
 
 /* The packets from before vCont. Unless the client has named one thread, the others continue. */
@@ -186,11 +187,11 @@ static struct bkt_error *resume_selected(struct server *server, struct request *
 	if (!thread)
 		return error_new(BKT_ERROR_NOT_FOUND, "No such thread.");
 
-	const struct order orders[] = {
+	const struct resume_action actions[] = {
 		{ { kind, signal }, pattern_of(thread) },
 		{ { ACTION_CONTINUE }, all_threads },
 	};
-	return resume(server, orders, is_alone ? 1 : ARRAY_SIZE(orders));
+	return resume(server, actions, is_alone ? 1 : ARRAY_SIZE(actions));
 }
 
 struct bkt_error *handle_continue(struct server *server, struct request *request)

@@ -1,6 +1,8 @@
 /* Naming, choosing and listing threads. */
 #include "src/remote/server_private.h"
 
+#include <inttypes.h>
+
 #include "replay/base/text.h"
 
 enum {
@@ -86,14 +88,6 @@ struct bkt_error *server_need_inferior(struct server *server, int64_t pid, struc
 	return error_new(BKT_ERROR_INVALID, "The program is not being run.");
 }
 
-struct bkt_error *server_need_process(struct server *server, int64_t pid, struct inferior **ret)
-{
-	TRY(server_need_inferior(server, pid, ret));
-	if (!inferior_live(*ret))
-		return error_new(BKT_ERROR_INVALID, "The program is not being run.");
-	return NULL;
-}
-
 struct bkt_error *handle_select_thread(struct server *server, struct request *request)
 {
 	bool is_for_resuming = request_accept(request, "c");
@@ -160,6 +154,22 @@ struct bkt_error *handle_first_threads(struct server *server, struct request *re
 {
 	server->client.listed_threads = 0;
 	return handle_more_threads(server, request);
+}
+
+struct bkt_error *handle_thread_local_address(struct server *server, struct request *request)
+{
+	uint64_t base;
+
+	struct remote_thread *thread = server_find_thread(server, request_thread(request));
+	request_expect(request, ",");
+	uint64_t offset = request_number(request);
+	request_expect(request, ",");
+	uint64_t link_map = request_number(request);
+	TRY(request_end(request));
+	if (!thread)
+		return error_new(BKT_ERROR_NOT_FOUND, "No such thread.");
+	TRY(state_thread_local_base(remote_thread_state(thread), link_map, &base));
+	return reply(server, "%" PRIx64, base + offset);
 }
 
 /* GDB prints a name as it gets it, so it is made safe for a terminal first. */

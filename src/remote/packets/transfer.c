@@ -1,8 +1,10 @@
 /* qXfer: documents that the client reads piece by piece. Each is made when offset 0 is read. */
 #include "src/remote/server_private.h"
 
-#include "src/process/procfs.h"
-#include "src/remote/saved.h"
+#include <inttypes.h>
+
+#include "replay/base/text.h"
+#include "src/target/program.h"
 
 struct document_kind {
 	const char *name;
@@ -11,9 +13,7 @@ struct document_kind {
 
 static struct bkt_error *document_features(struct server *server, struct request *annex)
 {
-	const struct inferior *inferior =
-		server->shows_trace ? server->inferiors.items[0] : server->nobody;
-	const struct message *description = &inferior->layout.description;
+	const struct message *description = &server_default_inferior(server)->layout.description;
 
 	request_expect(annex, "target.xml");
 	TRY(request_end(annex));
@@ -27,17 +27,36 @@ static struct bkt_error *document_auxv(struct server *server, struct request *an
 
 	TRY(request_end(annex));
 	TRY(server_need_inferior(server, ANY_ID, &inferior));
-	saved_write_auxv(inferior->target.trace, server->document.stream);
+	target_write_auxv(&inferior->target, server->document.stream);
 	return NULL;
+}
+
+static void write_library(const struct trace *trace, mapping_id id, FILE *xml)
+{
+	struct mapping mapping = image_mapping(trace->image, id);
+
+	fputs("<library name=\"", xml);
+	text_write(xml, TEXT_XML, module_elf_path(mapping.module));
+	/* There is no link map to point to: any number that tells the libraries apart will do. */
+	fprintf(xml,
+		"\" lmid=\"0x0\" lm=\"0x%x\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64 "\"/>\n",
+		id, mapping.bias, mapping.bias + module_header(mapping.module).dynamic);
 }
 
 static struct bkt_error *document_libraries(struct server *server, struct request *annex)
 {
+	AUTO_VECTOR u32_vector libraries = { 0 };
+	FILE *xml = server->document.stream;
 	struct inferior *inferior;
 
 	TRY(request_end(annex));
 	TRY(server_need_inferior(server, ANY_ID, &inferior));
-	return saved_write_libraries(inferior->target.trace, server->document.stream);
+	TRY(target_libraries(&inferior->target, &libraries));
+	fputs("<library-list-svr4 version=\"1.0\">\n", xml);
+	vector_for_each(library, &libraries)
+		write_library(inferior->target.trace, *library, xml);
+	fputs("</library-list-svr4>\n", xml);
+	return NULL;
 }
 
 static struct bkt_error *document_program(struct server *server, struct request *annex)
@@ -49,35 +68,22 @@ static struct bkt_error *document_program(struct server *server, struct request 
 	TRY(request_end(annex));
 	TRY(server_need_inferior(server, (int64_t)pid, &inferior));
 
-	const struct trace *trace = inferior->target.trace;
-	struct module *module = image_mapping(trace->image, trace->program).module;
-	if (!module || !module_elf_path(module))
+	const char *path = target_program_file(&inferior->target);
+	if (!path)
 		return error_new(BKT_ERROR_NOT_FOUND, "The program's file is not known.");
-	fputs(server->shows_trace ? module_elf_path(module) : module_path(module),
-	      server->document.stream);
-	return NULL;
-}
-
-static struct bkt_error *need_siginfo(struct server *server, siginfo_t **ret)
-{
-	struct remote_thread *thread;
-
-	TRY(server_need_thread(server, &thread));
-
-	struct live_thread *live = remote_thread_live(thread);
-	if (!live || live->running)
-		return error_new(BKT_ERROR_INVALID, "There is no stopped thread.");
-	*ret = live_siginfo(thread->inferior->target.live, live);
+	fputs(path, server->document.stream);
 	return NULL;
 }
 
 static struct bkt_error *document_siginfo(struct server *server, struct request *annex)
 {
-	siginfo_t *info;
+	struct remote_thread *thread;
+	siginfo_t info;
 
 	TRY(request_end(annex));
-	TRY(need_siginfo(server, &info));
-	fwrite(info, sizeof(*info), 1, server->document.stream);
+	TRY(server_need_thread(server, &thread));
+	TRY(state_get_siginfo(remote_thread_state(thread), &info));
+	fwrite(&info, sizeof(info), 1, server->document.stream);
 	return NULL;
 }
 
@@ -85,15 +91,18 @@ static struct bkt_error *change_siginfo(struct server *server, struct request *r
 {
 	AUTO_VECTOR byte_vector bytes = { 0 };
 	uint64_t offset = request_number(request);
-	siginfo_t *info;
+	struct remote_thread *thread;
+	siginfo_t info;
 
 	request_expect(request, ":");
 	TRY(request_binary(request, &bytes));
 	request->failed |=
-		!bytes.count || offset > sizeof(*info) || bytes.count > sizeof(*info) - offset;
+		!bytes.count || offset > sizeof(info) || bytes.count > sizeof(info) - offset;
 	TRY(request_end(request));
-	TRY(need_siginfo(server, &info));
-	memcpy((char *)info + offset, bytes.items, bytes.count);
+	TRY(server_need_thread(server, &thread));
+	TRY(state_get_siginfo(remote_thread_state(thread), &info));
+	memcpy((char *)&info + offset, bytes.items, bytes.count);
+	TRY(state_set_siginfo(remote_thread_state(thread), &info));
 	return reply(server, "%zx", bytes.count);
 }
 

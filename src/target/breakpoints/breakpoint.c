@@ -51,7 +51,12 @@ void breakpoints_forget_sites(struct breakpoint_table *table)
 	}
 	for (size_t i = 0; i < INTERNAL_COUNT; i++)
 		location_search_deinit(&table->internal[i]);
-	hash_map_deinit(&table->inserted);
+	breakpoints_forget_raw(table);
+}
+
+void breakpoints_forget_raw(struct breakpoint_table *table)
+{
+	vector_deinit(&table->raw);
 }
 
 struct bkt_error *breakpoints_resolve(struct breakpoint_table *table, struct image *image)
@@ -85,6 +90,7 @@ bool site_is_loaded(const struct site *site, const struct space *space)
 	       site_is_at(site, (struct code_location){ address, range->mapping });
 }
 
+/* WANTED maps each address to its mapping plus 1. */
 static struct bkt_error *want_sites(const struct space *space, const site_vector *sites,
 				    struct hash_map *wanted)
 {
@@ -119,26 +125,30 @@ static struct bkt_error *list_wanted(struct breakpoint_table *table, struct trac
 struct bkt_error *breakpoints_insert(struct target *target)
 {
 	struct breakpoint_table *table = &target->breakpoints;
-	CLEANUP(hash_map_deinit) struct hash_map wanted = { 0 };
-	AUTO_VECTOR u64_vector unwanted = { 0 };
+	CLEANUP(hash_map_deinit) struct hash_map missing = { 0 };
 
 	if (table->list.count)
-		TRY(live_update_space(target->live));
-	TRY(list_wanted(table, target->trace, &wanted));
-	hash_map_for_each(entry, &table->inserted) {
-		if (hash_map_get(&wanted, entry->key) != entry->value)
-			TRY(vector_push(&unwanted, entry->key));
-	}
-	vector_for_each(address, &unwanted) {
-		hash_map_remove(&table->inserted, *address);
-		TRY(live_remove_breakpoint(target->live, *address));
-	}
-	hash_map_for_each(entry, &wanted) {
-		if (hash_map_get(&table->inserted, entry->key))
+		TRY(target_update_space(target));
+	TRY(list_wanted(table, target->trace, &missing));
+	for (size_t i = table->raw.count; i-- > 0;) {
+		struct raw_breakpoint raw = table->raw.items[i];
+
+		if (raw.owner != OWNER_USER)
 			continue;
-		TRY(error_wrap(live_insert_breakpoint(target->live, entry->key),
+		if (hash_map_get(&missing, raw.address) == (uint64_t)raw.mapping + 1)
+			hash_map_remove(&missing, raw.address);
+		else
+			TRY(target_remove_breakpoint(target, raw));
+	}
+	hash_map_for_each(entry, &missing) {
+		struct raw_breakpoint raw = {
+			.owner = OWNER_USER,
+			.address = entry->key,
+			.mapping = (mapping_id)(entry->value - 1),
+		};
+
+		TRY(error_wrap(target_insert_breakpoint(target, raw),
 			       "Cannot insert a breakpoint"));
-		TRY(hash_map_put(&table->inserted, entry->key, entry->value));
 	}
 	return NULL;
 }
@@ -193,6 +203,11 @@ struct bkt_error *breakpoints_ranges(const struct breakpoint_table *table,
 	vector_for_each(breakpoint, &table->list) {
 		if (breakpoint->enabled)
 			TRY(sites_ranges(&breakpoint->search.sites, ranges));
+	}
+	vector_for_each(raw, &table->raw) {
+		if (raw->owner == OWNER_CLIENT && !raw_is_watchpoint(raw))
+			TRY(vector_push(ranges,
+					(struct code_range){ raw->address, raw->address + 1 }));
 	}
 	return NULL;
 }

@@ -1,4 +1,7 @@
-/* The user's breakpoints. They stop a live process and a replay alike. */
+/*
+ * The one table of breakpoints and watchpoints, which stop a live process and a replay alike. The
+ * user's have a number and a location spec. In a process, their sites become raw breakpoints.
+ */
 #ifndef BACKTRAIL_TARGET_BREAKPOINTS_BREAKPOINT_H
 #define BACKTRAIL_TARGET_BREAKPOINTS_BREAKPOINT_H
 
@@ -6,8 +9,7 @@
 #include "replay/history/query/cursor.h"
 #include "replay/image/space.h"
 #include "src/target/breakpoints/location.h"
-
-struct target;
+#include "src/target/breakpoints/raw_breakpoint.h"
 
 struct breakpoint {
 	uint32_t number;
@@ -33,7 +35,7 @@ struct breakpoint_table {
 	VECTOR(struct breakpoint) list; /* By rising number. */
 	uint32_t last_number;
 	struct location_search internal[INTERNAL_COUNT];
-	struct hash_map inserted; /* In the process: each address, and its mapping plus 1. */
+	VECTOR(struct raw_breakpoint) raw;
 };
 
 struct breakpoint_hit {
@@ -57,11 +59,14 @@ void breakpoints_delete(struct breakpoint_table *table, struct breakpoint *break
 /* For a new image. */
 void breakpoints_forget_sites(struct breakpoint_table *table);
 
+/* For when the process, or the program in it, is gone. */
+void breakpoints_forget_raw(struct breakpoint_table *table);
+
 /* Finds their sites in the code that has been loaded since the last call. */
 MUST_CHECK struct bkt_error *breakpoints_resolve(struct breakpoint_table *table,
 						 struct image *image);
 
-/* Makes the breakpoints in the stopped process match the table. */
+/* Makes the raw breakpoints in the stopped process match the user's. */
 MUST_CHECK struct bkt_error *breakpoints_insert(struct target *target);
 
 /* *RET lasts until the next call. */
@@ -79,7 +84,7 @@ bool breakpoints_is_loader(const struct breakpoint_table *table, struct code_loc
 struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table,
 					 struct code_location location);
 
-/* Appends the sites of the enabled breakpoints. */
+/* Appends the code at which a replay stops: the user's enabled breakpoints, and a client's. */
 MUST_CHECK struct bkt_error *breakpoints_ranges(const struct breakpoint_table *table,
 						code_range_vector *ranges);
 MUST_CHECK struct bkt_error *sites_ranges(const site_vector *sites, code_range_vector *ranges);

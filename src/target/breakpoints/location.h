@@ -1,4 +1,4 @@
-/* Places in the code as people name them, and the addresses that they stand for. */
+/* Code locations as people name them, and the addresses that they stand for. */
 #ifndef BACKTRAIL_TARGET_BREAKPOINTS_LOCATION_H
 #define BACKTRAIL_TARGET_BREAKPOINTS_LOCATION_H
 

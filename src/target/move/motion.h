@@ -1,7 +1,11 @@
-/* One move in progress. Stepping is written once, over what a process and a history can both do. */
+/*
+ * One move in progress. Stepping by line is written once, over operations that know about frames.
+ * A process finds its frames on the stack and a history by call level, so there are two sets.
+ */
 #ifndef BACKTRAIL_TARGET_MOVE_MOTION_H
 #define BACKTRAIL_TARGET_MOVE_MOTION_H
 
+#include "src/target/execution/execution.h"
 #include "src/target/move/move.h"
 #include "src/target/state/stack.h"
 
@@ -11,7 +15,7 @@ enum frame_change {
 	FRAME_CHANGED,
 };
 
-/* The way out of a subroutine. */
+/* The frame that a subroutine returns to, or going backwards, was called from. */
 struct caller_frame {
 	int64_t level;    /* In a history. */
 	uint64_t address; /* In a process. */
@@ -29,6 +33,8 @@ struct motion {
 	enum frame_change change;
 	struct caller_frame caller; /* After FRAME_ENTERED. */
 
+	enum breakpoint_at_pc at_pc; /* For a process: when the selected thread is next resumed. */
+
 	struct cursor cursor; /* For a history. */
 	int64_t level;
 	uint64_t steps;
@@ -37,11 +43,11 @@ struct motion {
 /* An operation that cannot be completed says why in the result. */
 struct motion_ops {
 	struct bkt_error *(*begin)(struct motion *motion);
-	struct bkt_error *(*end)(struct motion *motion);
+	struct bkt_error *(*end)(struct motion *motion); /* It may be NULL. */
 	struct bkt_error *(*step)(struct motion *motion);
 	struct bkt_error *(*step_out)(struct motion *motion, struct caller_frame caller);
 	struct bkt_error *(*proceed)(struct motion *motion);
-	/* The way out of frame INDEX of STACK, which has a caller. */
+	/* For frame INDEX of STACK, which has a caller. */
 	struct bkt_error *(*find_caller)(struct motion *motion, const struct stack *stack,
 					 size_t index, struct caller_frame *ret);
 };

@@ -1,104 +1,125 @@
 /* Moving a live process. All threads run while one is moved, and any of them can end the move. */
 #include "src/target/move/motion.h"
 
-#include "src/process/procfs.h"
+#include "src/target/program.h"
 
 enum {
 	LONGEST_LONGJMP = 4096, /* In instructions, lazy binding included. */
 };
 
 /* Ways to leave a subroutine without returning from it. */
-enum escape {
-	ESCAPE_NONE,
-	ESCAPE_CATCH,
-	ESCAPE_LONGJMP,
+enum nonlocal_exit {
+	NONLOCAL_NONE,
+	NONLOCAL_CATCH,
+	NONLOCAL_LONGJMP,
 };
 
 struct trap {
 	uint64_t address;
-	enum escape escape;
+	enum nonlocal_exit exit_kind;
 };
 
 typedef VECTOR(struct trap) trap_vector;
 
-static uint64_t selected_sp(struct target *target)
+static struct thread_state selected_state(struct target *target)
 {
-	struct registers registers;
-
-	live_get_registers(target->live, target_live_thread(target), &registers);
-	return registers.values[arch_of(target->trace->isa)->sp_register];
+	return target_thread_state(target, target->thread);
 }
 
-static struct bkt_error *locate(struct target *target, struct live_thread *thread,
-				struct code_location *ret)
+static uint64_t selected_sp(struct target *target)
 {
-	ret->address = live_pc(target->live, thread);
+	return state_sp(selected_state(target));
+}
+
+static bool selected_is_live(const struct target *target)
+{
+	return target_thread_is_live(target, target->thread);
+}
+
+/* Unlike state_locate(), it reads the process's mappings only if the PC is in none that we know. */
+static struct bkt_error *locate(struct target *target, uint32_t id, struct code_location *ret)
+{
+	ret->address = state_pc(target_thread_state(target, id));
 	if (!space_find(&target->trace->space, ret->address))
-		TRY(live_update_space(target->live));
+		TRY(target_update_space(target));
 	ret->mapping = space_mapping_at(&target->trace->space, ret->address);
 	return NULL;
+}
+
+static struct bkt_error *resume_thread(struct motion *motion, uint32_t id, bool single_step,
+				       int signal)
+{
+	struct resume_request request = { id, FORWARD, .signal = signal };
+
+	if (id == motion->target->thread) {
+		request.single_step = single_step;
+		request.at_pc = motion->at_pc;
+		motion->at_pc = SKIP_REPORTED_BREAKPOINT;
+	}
+	return target_resume(motion->target, &request);
 }
 
 static struct bkt_error *live_begin(struct motion *motion)
 {
 	struct target *target = motion->target;
-	struct live_thread *thread = target_live_thread(target);
 
-	if (!thread && motion->move.kind != MOVE_CONTINUE)
+	if (!selected_is_live(target) && motion->move.kind != MOVE_CONTINUE)
 		return error_new(BKT_ERROR_INVALID,
 				 "Cannot execute this command without a live selected thread.");
-	hash_map_deinit(&target->positions);
+	target_stop_replaying(target);
 	for (int signal = 1; signal < NSIG; signal++) {
 		struct signal_policy policy = target->signals[signal];
 
-		live_pass_signal(target->live, signal, policy.pass && !policy.print);
+		target_pass_signal(target, signal, policy.pass && !policy.print);
 	}
 	TRY(breakpoints_insert(target));
-	if (!thread)
+	if (!selected_is_live(target))
 		return NULL;
 	if (!motion->move.is_starting)
-		live_skip_breakpoint(target->live, thread);
-	if (motion->move.replaces_signal) {
-		hash_map_remove(&target->pending_signals, thread->id);
-		live_resume(target->live, thread, RESUME_CONTINUE, motion->move.signal);
-	}
-	return locate(target, thread, &motion->here);
+		motion->at_pc = SKIP_BREAKPOINT;
+	TRY(locate(target, target->thread, &motion->here));
+	if (!motion->move.replaces_signal)
+		return NULL;
+	return resume_thread(motion, target->thread, false, motion->move.signal);
 }
 
 static struct bkt_error *live_end(struct motion *motion)
 {
 	struct target *target = motion->target;
+	const thread_ids_vector *threads;
 
-	if (target_has_process(target)) {
-		TRY(live_stop_all(target->live));
-		TRY(live_update_space(target->live));
-		TRY(live_record_fetch(target->live, NULL));
-	}
+	TRY(target_stop_all(target));
+	TRY(target_update_space(target));
+	TRY(target_record_fetch(target));
+	TRY(target_current_threads(target, &threads));
 
 	bool is_kept = trace_find_thread(target->trace, target->thread);
 	bool must_be_live = motion->result->end == MOVE_INTERRUPTED || !is_kept;
-	if (!target_live_thread(target) && must_be_live && target_has_process(target) &&
-	    live_thread_count(target->live))
-		target->thread = live_thread_at(target->live, 0)->id;
+	if (!selected_is_live(target) && must_be_live && threads->count)
+		target->thread = threads->items[0].id;
 	return NULL;
 }
 
-static void resume_threads(struct target *target, enum resume_mode selected_mode)
+/* The signal that the thread gets when it is resumed, or 0. */
+static int signal_to_pass(const struct target *target, uint32_t id)
 {
-	for (size_t i = 0; i < live_thread_count(target->live); i++) {
-		struct live_thread *thread = live_thread_at(target->live, i);
-		int signal = (int)hash_map_get(&target->pending_signals, thread->id);
+	int signal = target_stop_signal(target, id);
 
-		if (thread->running)
-			continue;
-		hash_map_remove(&target->pending_signals, thread->id);
-		live_resume(target->live, thread,
-			    thread->id == target->thread ? selected_mode : RESUME_CONTINUE,
-			    signal && target->signals[signal].pass ? signal : 0);
-	}
+	return signal && target->signals[signal].pass ? signal : 0;
 }
 
-static void end_with(struct motion *motion, enum move_end end, const struct live_event *event)
+static struct bkt_error *resume_threads(struct motion *motion, bool single_step)
+{
+	const thread_ids_vector *threads;
+
+	TRY(target_current_threads(motion->target, &threads));
+	vector_for_each(thread, threads)
+		TRY(resume_thread(motion, thread->id, single_step,
+				  signal_to_pass(motion->target, thread->id)));
+	return NULL;
+}
+
+static void end_with(struct motion *motion, enum move_end end, const struct target_event *event)
 {
 	motion->result->end = end;
 	motion->result->value = event->value;
@@ -106,7 +127,7 @@ static void end_with(struct motion *motion, enum move_end end, const struct live
 		motion->target->thread = event->thread_id;
 }
 
-static struct bkt_error *take_signal(struct motion *motion, const struct live_event *event)
+static void take_signal(struct motion *motion, const struct target_event *event)
 {
 	struct target *target = motion->target;
 	struct signal_policy policy = target->signals[event->value];
@@ -117,24 +138,22 @@ static struct bkt_error *take_signal(struct motion *motion, const struct live_ev
 	else if (policy.print)
 		observer_notice(target->observer, "Program received signal %s, %s.", text.name,
 				text.description);
-	return hash_map_put(&target->pending_signals, event->thread_id, event->value);
 }
 
 static struct bkt_error *follow_new_code(struct target *target)
 {
-	TRY(live_stop_all(target->live));
+	TRY(target_stop_all(target));
 	return target_has_process(target) ? breakpoints_insert(target) : NULL;
 }
 
-static struct bkt_error *follow_exec(struct motion *motion, const struct live_event *event)
+static struct bkt_error *follow_exec(struct motion *motion, const struct target_event *event)
 {
 	struct target *target = motion->target;
-	AUTO_FREE char *path = procfs_program_path(event->tid);
+	AUTO_FREE char *path = target_running_program(target);
 
 	observer_notice(target->observer, "process %d is executing new program: %s", event->tid,
 			path ?: "??");
 	target->thread = event->thread_id;
-	hash_map_deinit(&target->breakpoints.inserted);
 	return follow_new_code(target);
 }
 
@@ -144,7 +163,7 @@ static struct bkt_error *check_breakpoints(struct motion *motion, uint32_t threa
 {
 	struct target *target = motion->target;
 
-	TRY(locate(target, live_find_thread(target->live, thread), location));
+	TRY(locate(target, thread, location));
 	if (motion_arrive(motion, *location))
 		target->thread = thread;
 	else if (breakpoints_is_loader(&target->breakpoints, *location))
@@ -152,21 +171,20 @@ static struct bkt_error *check_breakpoints(struct motion *motion, uint32_t threa
 	return NULL;
 }
 
-static void note_thread(struct target *target, const struct live_event *event)
+static void note_thread(struct target *target, const struct target_event *event)
 {
 	observer_notice(target->observer,
-			event->kind == LIVE_NEW_THREAD ? "[New Thread %d.%d]"
-						       : "[Thread %d.%d exited]",
-			live_pid(target->live), event->tid);
-	hash_map_remove(&target->pending_signals, event->thread_id);
+			event->kind == TARGET_NEW_THREAD ? "[New Thread %d.%d]"
+							 : "[Thread %d.%d exited]",
+			target_pid(target), event->tid);
 }
 
-static struct bkt_error *reach_limit(struct motion *motion, const struct live_event *event)
+static struct bkt_error *reach_limit(struct motion *motion, const struct target_event *event)
 {
 	struct target *target = motion->target;
 	const struct run_hooks *hooks = &target->hooks;
 
-	TRY(live_stop_all(target->live));
+	TRY(target_stop_all(target));
 	if (!hooks->may_drop_history || !hooks->may_drop_history(hooks->context)) {
 		end_with(motion, MOVE_AT_LIMIT, event);
 		return NULL;
@@ -175,35 +193,36 @@ static struct bkt_error *reach_limit(struct motion *motion, const struct live_ev
 	return target_record_configure(target);
 }
 
-static struct bkt_error *handle_event(struct motion *motion, const struct live_event *event)
+static struct bkt_error *handle_event(struct motion *motion, const struct target_event *event)
 {
 	struct target *target = motion->target;
 	bool is_selected = event->thread_id == target->thread;
 	struct code_location location;
 
 	switch (event->kind) {
-	case LIVE_STEPPED:
+	case TARGET_STEPPED:
 		/* A turn of a rep instruction does not come to its breakpoint again. */
-		if (live_pc(target->live, target_live_thread(target)) == motion->here.address)
+		if (state_pc(selected_state(target)) == motion->here.address)
 			return NULL;
 		return check_breakpoints(motion, event->thread_id, &motion->here);
-	case LIVE_BREAKPOINT:
+	case TARGET_BREAKPOINT:
 		return check_breakpoints(motion, event->thread_id,
 					 is_selected ? &motion->here : &location);
-	case LIVE_SIGNAL:
-		return take_signal(motion, event);
-	case LIVE_EXEC:
+	case TARGET_SIGNAL:
+		take_signal(motion, event);
+		return NULL;
+	case TARGET_EXEC:
 		return follow_exec(motion, event);
-	case LIVE_NEW_THREAD:
-	case LIVE_THREAD_EXIT:
+	case TARGET_NEW_THREAD:
+	case TARGET_THREAD_EXIT:
 		note_thread(target, event);
 		return NULL;
-	case LIVE_LIMIT:
+	case TARGET_LIMIT:
 		return reach_limit(motion, event);
-	case LIVE_EXITED:
+	case TARGET_EXITED:
 		end_with(motion, MOVE_EXITED, event);
 		return NULL;
-	case LIVE_KILLED:
+	case TARGET_KILLED:
 		end_with(motion, MOVE_KILLED, event);
 		return NULL;
 	default:
@@ -215,26 +234,25 @@ static struct bkt_error *handle_event(struct motion *motion, const struct live_e
  * Runs until the selected thread has stepped, has come to some breakpoint or has replaced the
  * program, which *RET tells, or until the motion ends.
  */
-static struct bkt_error *run(struct motion *motion, enum resume_mode mode,
-			     enum live_event_kind *ret)
+static struct bkt_error *run(struct motion *motion, bool single_step, enum target_event_kind *ret)
 {
 	struct target *target = motion->target;
-	struct live_event event;
+	struct target_event event;
 
-	*ret = LIVE_NOTHING;
+	*ret = TARGET_NOTHING;
 	while (!motion_has_ended(motion)) {
 		if (target->hooks.interrupted && target->hooks.interrupted() &&
 		    target_has_process(target)) {
 			motion->result->end = MOVE_INTERRUPTED;
 			break;
 		}
-		resume_threads(target, mode);
-		TRY(live_wait(target->live, NULL, 0, -1, &event));
+		TRY(resume_threads(motion, single_step));
+		TRY(target_wait(&target, 1, NULL, &event));
 		TRY(handle_event(motion, &event));
 
-		bool is_selected = event.thread_id == target->thread && target_live_thread(target);
-		if (is_selected && (event.kind == LIVE_STEPPED || event.kind == LIVE_BREAKPOINT ||
-				    event.kind == LIVE_EXEC)) {
+		bool is_selected = event.thread_id == target->thread && selected_is_live(target);
+		if (is_selected && (event.kind == TARGET_STEPPED ||
+				    event.kind == TARGET_BREAKPOINT || event.kind == TARGET_EXEC)) {
 			*ret = event.kind;
 			break;
 		}
@@ -244,10 +262,10 @@ static struct bkt_error *run(struct motion *motion, enum resume_mode mode,
 
 static struct bkt_error *live_proceed(struct motion *motion)
 {
-	enum live_event_kind kind;
+	enum target_event_kind kind;
 
 	while (!motion_has_ended(motion))
-		TRY(run(motion, RESUME_CONTINUE, &kind));
+		TRY(run(motion, false, &kind));
 	return NULL;
 }
 
@@ -258,7 +276,7 @@ static struct insn insn_here(struct motion *motion)
 	uint8_t code[MAX_INSN_SIZE];
 	struct insn insn;
 
-	size_t size = live_read_memory(target->live, pc, code, sizeof(code));
+	size_t size = target_read_memory(target, pc, code, sizeof(code));
 	return insn_decode(target->trace->isa, pc, code, size, &insn) ? insn : (struct insn){ 0 };
 }
 
@@ -266,18 +284,18 @@ static struct bkt_error *live_step(struct motion *motion)
 {
 	struct target *target = motion->target;
 	struct insn insn = insn_here(motion);
-	int signal = (int)hash_map_get(&target->pending_signals, target->thread);
-	enum live_event_kind kind;
+	int signal = signal_to_pass(target, target->thread);
+	enum target_event_kind kind;
 
 	motion->caller = (struct caller_frame){ .address = motion->here.address + insn.size,
 						.sp = selected_sp(target) };
-	TRY(run(motion, RESUME_STEP, &kind));
-	if (kind == LIVE_EXEC)
+	TRY(run(motion, true, &kind));
+	if (kind == TARGET_EXEC)
 		return live_proceed(motion);
 
 	bool is_next = motion->here.address == motion->caller.address;
 	bool is_call = insn.kind == INSN_CALL || insn.kind == INSN_CALL_INDIRECT;
-	bool may_be_handler = signal && target->signals[signal].pass && !is_next;
+	bool may_be_handler = signal && !is_next;
 	if (may_be_handler || insn.kind == INSN_RETURN)
 		motion->change = FRAME_CHANGED;
 	else
@@ -285,55 +303,53 @@ static struct bkt_error *live_step(struct motion *motion)
 	return NULL;
 }
 
-static struct bkt_error *add_escape_traps(struct target *target, enum internal_breakpoint which,
-					  enum escape escape, trap_vector *traps)
+static struct bkt_error *add_exit_traps(struct target *target, enum internal_breakpoint which,
+					enum nonlocal_exit exit_kind, trap_vector *traps)
 {
 	const site_vector *sites;
 
 	TRY(breakpoints_find_internal(&target->breakpoints, target->trace->image, which, &sites));
 	vector_for_each(site, sites) {
 		if (site_is_loaded(site, &target->trace->space))
-			TRY(vector_push(traps, (struct trap){ site->location.address, escape }));
+			TRY(vector_push(traps, (struct trap){ site->location.address, exit_kind }));
 	}
 	return NULL;
 }
 
 static struct bkt_error *list_traps(struct target *target, uint64_t address, trap_vector *traps)
 {
-	TRY(live_update_space(target->live));
+	TRY(target_update_space(target));
 	TRY(vector_push(traps, (struct trap){ address }));
-	TRY(add_escape_traps(target, INTERNAL_CATCH, ESCAPE_CATCH, traps));
-	TRY(add_escape_traps(target, INTERNAL_LONGJMP, ESCAPE_LONGJMP, traps));
-	return add_escape_traps(target, INTERNAL_CHECKED_LONGJMP, ESCAPE_LONGJMP, traps);
+	TRY(add_exit_traps(target, INTERNAL_CATCH, NONLOCAL_CATCH, traps));
+	TRY(add_exit_traps(target, INTERNAL_LONGJMP, NONLOCAL_LONGJMP, traps));
+	return add_exit_traps(target, INTERNAL_CHECKED_LONGJMP, NONLOCAL_LONGJMP, traps);
 }
 
 /* Runs until the selected thread is at one of TRAPS, or as run() does. */
 static struct bkt_error *run_to_traps(struct motion *motion, const trap_vector *traps,
-				      enum live_event_kind *kind)
+				      enum target_event_kind *kind)
 {
-	struct live *live = motion->target->live;
-	struct bkt_error *error = live_stop_all(live);
-	size_t inserted = 0;
+	struct target *target = motion->target;
+	struct bkt_error *error = target_stop_all(target);
 
-	while (!error && live_is_alive(live) && inserted < traps->count) {
-		error = live_insert_breakpoint(live, traps->items[inserted].address);
-		inserted += !error;
+	for (size_t i = 0; !error && i < traps->count; i++) {
+		struct raw_breakpoint raw = { .owner = OWNER_MOVE,
+					      .address = traps->items[i].address };
+
+		error = target_insert_breakpoint(target, raw);
 	}
 	for (bool trapped = false; !error && !trapped;) {
-		error = run(motion, RESUME_CONTINUE, kind);
-		trapped = motion_has_ended(motion) || *kind == LIVE_EXEC;
+		error = run(motion, false, kind);
+		trapped = motion_has_ended(motion) || *kind == TARGET_EXEC;
 		vector_for_each(trap, traps)
 			trapped |= trap->address == motion->here.address;
 	}
 
-	error = error_first(error, live_stop_all(live));
-	while (live_is_alive(live) && *kind != LIVE_EXEC && inserted > 0)
-		error = error_first(error,
-				    live_remove_breakpoint(live, traps->items[--inserted].address));
-	return error;
+	error = error_first(error, target_stop_all(target));
+	return error_first(error, target_remove_breakpoints(target, OWNER_MOVE));
 }
 
-/* It ends in an indirect jump, with the stack pointer above where it began. */
+/* longjmp() ends in an indirect jump, with the stack pointer above where it began. */
 static struct bkt_error *step_through_longjmp(struct motion *motion)
 {
 	uint64_t first_sp = selected_sp(motion->target);
@@ -348,20 +364,20 @@ static struct bkt_error *step_through_longjmp(struct motion *motion)
 	return NULL;
 }
 
-/* At a trap: sees whether the thread is out, or finds the CALLER at which it will be. */
-static struct bkt_error *examine_trap(struct motion *motion, enum escape escape,
+/* At a trap: sets *IS_OUT, or moves *CALLER out to the frame that catches an exception. */
+static struct bkt_error *examine_trap(struct motion *motion, enum nonlocal_exit exit_kind,
 				      struct caller_frame *caller, bool *is_out)
 {
 	struct target *target = motion->target;
 	struct caller_frame catcher = { 0 };
 
-	if (escape == ESCAPE_LONGJMP)
+	if (exit_kind == NONLOCAL_LONGJMP)
 		TRY(step_through_longjmp(motion));
 	if (motion_has_ended(motion))
 		return NULL;
-	if (escape != ESCAPE_CATCH)
+	if (exit_kind != NONLOCAL_CATCH)
 		*is_out = selected_sp(target) >= caller->sp;
-	else if (stack_caller(target, target_live_thread(target), &catcher.address, &catcher.sp) &&
+	else if (stack_caller(selected_state(target), &catcher.address, &catcher.sp) &&
 		 catcher.sp >= caller->sp)
 		*caller = catcher;
 	return NULL;
@@ -375,19 +391,19 @@ static struct bkt_error *live_step_out(struct motion *motion, struct caller_fram
 
 	TRY(list_traps(motion->target, caller.address, &traps));
 	while (!is_out) {
-		enum live_event_kind kind = LIVE_NOTHING;
-		enum escape escape = ESCAPE_NONE;
+		enum target_event_kind kind = TARGET_NOTHING;
+		enum nonlocal_exit exit_kind = NONLOCAL_NONE;
 
 		traps.items[0].address = caller.address;
 		TRY(run_to_traps(motion, &traps, &kind));
-		if (kind != LIVE_BREAKPOINT || motion_has_ended(motion) ||
-		    !target_live_thread(motion->target))
+		if (kind != TARGET_BREAKPOINT || motion_has_ended(motion) ||
+		    !selected_is_live(motion->target))
 			return live_proceed(motion);
 		vector_for_each(trap, &traps) {
 			if (trap->address == motion->here.address)
-				escape = trap->escape;
+				exit_kind = trap->exit_kind;
 		}
-		TRY(examine_trap(motion, escape, &caller, &is_out));
+		TRY(examine_trap(motion, exit_kind, &caller, &is_out));
 	}
 	motion->change = selected_sp(motion->target) == caller_sp ? FRAME_KEPT : FRAME_CHANGED;
 	return NULL;

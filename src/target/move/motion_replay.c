@@ -1,4 +1,4 @@
-/* Moving through a history. Only the PC moves, and gaps are stepped over. */
+/* Moving the selected thread through its history, whose call levels tell the frames apart. */
 #include "src/target/move/motion.h"
 
 enum {
@@ -19,52 +19,68 @@ static uint64_t far_end(const struct motion *motion)
 
 static struct bkt_error *load_position(struct motion *motion)
 {
-	struct cursor known = motion->cursor;
 	struct entry entry;
 
+	TRY(target_cursor(motion->target, &motion->cursor));
+
+	struct cursor known = motion->cursor;
 	TRY(target_known_entry(&known, &entry));
 	motion->here = (struct code_location){ entry.address, entry.mapping };
 	motion->level = entry.level;
 	return NULL;
 }
 
-/* A history can begin with gaps; one cannot rest there. */
-static struct bkt_error *run_out_of_history(struct motion *motion)
+/* Resumes the thread, and waits until it stops. *RET says why it did. */
+static struct bkt_error *run(struct motion *motion, struct resume_request request,
+			     enum target_event_kind *ret)
 {
-	uint64_t end = history_stats(motion->cursor.history).end;
-	struct entry entry;
+	struct target *target = motion->target;
+	struct target_event event = { TARGET_NOTHING };
 
-	motion->result->end = MOVE_NO_HISTORY;
-	for (motion->cursor.number = far_end(motion); motion->cursor.number < end;
-	     motion->cursor.number++) {
-		TRY(cursor_read(motion->cursor, &entry));
-		if (entry.kind == ENTRY_INSN)
-			break;
+	if (++motion->steps % STEPS_BETWEEN_CHECKS == 0)
+		TRY(observer_progress(target->observer,
+				      request.single_step ? "Stepping" : "Passing breakpoints",
+				      motion->steps, 0));
+	request.thread_id = target->thread;
+	request.direction = motion->move.direction;
+	TRY(target_resume(target, &request));
+	while (event.kind == TARGET_NOTHING)
+		TRY(target_wait(&target, 1, NULL, &event));
+
+	*ret = event.kind;
+	if (event.kind == TARGET_NO_HISTORY) {
+		motion->result->end = MOVE_NO_HISTORY;
+		return NULL;
 	}
+	TRY(load_position(motion));
+	if (event.kind == TARGET_BREAKPOINT || request.single_step)
+		motion_arrive(motion, motion->here);
 	return NULL;
+}
+
+/* Goes to number UNTIL, or with 0 as far as there is history, unless a breakpoint ends the move. */
+static struct bkt_error *run_until(struct motion *motion, uint64_t until)
+{
+	enum target_event_kind kind = TARGET_BREAKPOINT;
+
+	while (kind == TARGET_BREAKPOINT && !motion_has_ended(motion))
+		TRY(run(motion, (struct resume_request){ .until = until }, &kind));
+	return NULL;
+}
+
+static struct bkt_error *replay_proceed(struct motion *motion)
+{
+	return run_until(motion, 0);
 }
 
 static struct bkt_error *replay_begin(struct motion *motion)
 {
 	TRY(target_cursor(motion->target, &motion->cursor));
 	TRY(breakpoints_resolve(&motion->target->breakpoints, motion->target->trace->image));
+	/* This only reports that there is no more history. `finish` has its own errors for that. */
 	if (motion->cursor.number == far_end(motion) && motion->move.kind != MOVE_FINISH)
-		return run_out_of_history(motion);
+		return replay_proceed(motion);
 	return load_position(motion);
-}
-
-/* An interrupted search can stop anywhere. */
-static struct bkt_error *replay_end(struct motion *motion)
-{
-	struct entry entry;
-
-	TRY(cursor_read(motion->cursor, &entry));
-	while (entry.kind == ENTRY_GAP &&
-	       motion->cursor.number < history_stats(motion->cursor.history).end) {
-		motion->cursor.number++;
-		TRY(cursor_read(motion->cursor, &entry));
-	}
-	return target_goto(motion->target, motion->cursor);
 }
 
 /* Going forwards, a tail call replaces its caller's frame, although the history nests it. */
@@ -86,54 +102,11 @@ static struct bkt_error *classify_step(struct motion *motion, int64_t old_level)
 
 static struct bkt_error *replay_step(struct motion *motion)
 {
-	struct entry entry = { .kind = ENTRY_GAP };
-	uint64_t limit = far_end(motion);
 	int64_t old_level = motion->level;
+	enum target_event_kind kind;
 
-	while (entry.kind != ENTRY_INSN) {
-		if (motion->cursor.number + is_forward(motion) == limit ||
-		    motion->cursor.number == limit)
-			return run_out_of_history(motion);
-		if (++motion->steps % STEPS_BETWEEN_CHECKS == 0)
-			TRY(observer_progress(motion->target->observer, "Stepping", motion->steps,
-					      0));
-		motion->cursor.number += motion->move.direction;
-		TRY(cursor_read(motion->cursor, &entry));
-	}
-	motion->here = (struct code_location){ entry.address, entry.mapping };
-	motion->level = entry.level;
-	motion_arrive(motion, motion->here);
-	return classify_step(motion, old_level);
-}
-
-/* Goes to number GOAL, unless a breakpoint on the way ends the motion. */
-static struct bkt_error *travel(struct motion *motion, uint64_t goal)
-{
-	AUTO_VECTOR code_range_vector ranges = { 0 };
-	const struct observer *observer = motion->target->observer;
-	uint64_t end = history_stats(motion->cursor.history).end;
-	bool found;
-
-	TRY(breakpoints_ranges(&motion->target->breakpoints, &ranges));
-	while (ranges.count) {
-		TRY(cursor_find_code(&motion->cursor, motion->move.direction, goal, ranges.items,
-				     ranges.count, observer, &found));
-		if (!found || motion->cursor.number == end)
-			break;
-		TRY(load_position(motion));
-		if (motion_arrive(motion, motion->here))
-			return NULL;
-		if (++motion->steps % STEPS_BETWEEN_CHECKS == 0)
-			TRY(observer_progress(observer, "Passing breakpoints", motion->steps, 0));
-	}
-	motion->cursor.number = goal;
-	return goal == end ? run_out_of_history(motion) : NULL;
-}
-
-static struct bkt_error *replay_proceed(struct motion *motion)
-{
-	TRY(travel(motion, far_end(motion)));
-	return motion_has_ended(motion) ? NULL : run_out_of_history(motion);
+	TRY(run(motion, (struct resume_request){ .single_step = true }, &kind));
+	return kind == TARGET_NO_HISTORY ? NULL : classify_step(motion, old_level);
 }
 
 static struct bkt_error *replay_step_out(struct motion *motion, struct caller_frame caller)
@@ -145,10 +118,9 @@ static struct bkt_error *replay_step_out(struct motion *motion, struct caller_fr
 			      motion->target->observer, &found));
 	if (!found)
 		return replay_proceed(motion);
-	TRY(travel(motion, goal.number));
+	TRY(run_until(motion, goal.number));
 	if (motion_has_ended(motion))
 		return NULL;
-	TRY(load_position(motion));
 	motion->change = motion->level == caller.level ? FRAME_KEPT : FRAME_CHANGED;
 	return NULL;
 }
@@ -219,7 +191,6 @@ struct bkt_error *target_other_threads_reaching(struct target *target,
 
 const struct motion_ops replay_motion = {
 	.begin = replay_begin,
-	.end = replay_end,
 	.step = replay_step,
 	.step_out = replay_step_out,
 	.proceed = replay_proceed,

@@ -125,7 +125,7 @@ static struct bkt_error *step_over(struct motion *motion)
 	return motion->ops->step_out(motion, motion->caller);
 }
 
-/* A PLT entry, or the lazy binding behind one. *RET comes in as the answer for the last place. */
+/* A PLT entry, or the lazy binding behind one. *RET comes in as the answer for the previous PC. */
 static struct bkt_error *is_in_stub(struct line_step *step, bool *ret)
 {
 	const struct motion *motion = step->motion;
@@ -181,7 +181,7 @@ static void adopt_line(struct line_step *step, const struct line_info *info, siz
 }
 
 /* Backwards, the step ends at the start of the last line that ran; forwards, after the prologue. */
-static struct bkt_error *settle_in_function(struct line_step *step, struct source_line line)
+static struct bkt_error *step_into_function(struct line_step *step, struct source_line line)
 {
 	struct motion *motion = step->motion;
 	uint64_t goal = line.start;
@@ -211,7 +211,7 @@ static struct bkt_error *settle_in_function(struct line_step *step, struct sourc
 }
 
 /* Either ends the step within the subroutine, or comes back out of it. */
-static struct bkt_error *visit_subroutine(struct line_step *step)
+static struct bkt_error *handle_subroutine(struct line_step *step)
 {
 	struct motion *motion = step->motion;
 	struct caller_frame caller = motion->caller;
@@ -223,11 +223,11 @@ static struct bkt_error *visit_subroutine(struct line_step *step)
 		return NULL;
 	if (step->enters_calls &&
 	    image_line_at(step->image, motion->here.mapping, motion->here.address, &line))
-		return settle_in_function(step, line);
+		return step_into_function(step, line);
 	return motion->ops->step_out(motion, caller);
 }
 
-/* True if inlined calls at the PC settle whether the step goes on. */
+/* True if an inlined call at the PC decides whether the step is done, which is then set. */
 static bool meets_inlined_call(struct line_step *step, const struct line_info *info)
 {
 	if (step->frame_changed)
@@ -267,7 +267,7 @@ static struct bkt_error *leave_range(struct line_step *step)
 	step->start = info.line.start;
 	step->end = info.line.end;
 
-	/* A line that is no statement is passed over, and must not hide a later start of it. */
+	/* A row that is no statement does not end the step; a later statement of its line must. */
 	struct scope scope = scope_at(&info, info.hidden);
 	if (step->done ||
 	    (starts_other_line && !step->frame_changed && same_scope(scope, step->scope)))
@@ -278,8 +278,8 @@ static struct bkt_error *leave_range(struct line_step *step)
 	return NULL;
 }
 
-/* Backwards, a line ends at its start, unless that is the function's: then its call comes next. */
-static struct bkt_error *judge_position(struct line_step *step)
+/* A backward step ends at its line's start. At a function's start it goes on, to the call. */
+static struct bkt_error *check_step_range(struct line_step *step)
 {
 	struct motion *motion = step->motion;
 	uint64_t pc = motion->here.address;
@@ -338,9 +338,9 @@ static struct bkt_error *step_line(struct line_step *step)
 	while (!step->done && !motion_has_ended(motion)) {
 		TRY(motion->ops->step(motion));
 		if (!motion_has_ended(motion) && motion->change == FRAME_ENTERED)
-			TRY(visit_subroutine(step));
+			TRY(handle_subroutine(step));
 		if (!motion_has_ended(motion) && !step->done)
-			TRY(judge_position(step));
+			TRY(check_step_range(step));
 	}
 	return NULL;
 }
@@ -452,8 +452,8 @@ static struct bkt_error *visible_scope(struct motion *motion, struct scope *ret)
 	return NULL;
 }
 
-static struct bkt_error *judge_frame(struct motion *motion, struct line_step *step,
-				     function_id first_function)
+static struct bkt_error *compare_frames(struct motion *motion, struct line_step *step,
+					function_id first_function)
 {
 	enum move_kind kind = motion->move.kind;
 	function_id function;
@@ -473,7 +473,7 @@ static struct bkt_error *judge_frame(struct motion *motion, struct line_step *st
 
 bool target_move_is_live(const struct target *target, enum direction direction)
 {
-	return direction == FORWARD && !target_is_replaying(target) && !target->is_saved;
+	return target_resumes_live(target, target->thread, direction);
 }
 
 static struct bkt_error *check_move(const struct target *target, struct move move)
@@ -524,11 +524,11 @@ static struct bkt_error *move_once(struct target *target, struct move move, uint
 		error_free(TAKE(error));
 		ret->end = MOVE_INTERRUPTED;
 	}
-	TRY(error_first(error, motion.ops->end(&motion)));
+	TRY(error_first(error, motion.ops->end ? motion.ops->end(&motion) : NULL));
 	target->hidden_inlines = 0;
 	if (!ends_by_instruction(move) && (ret->end != MOVE_AT_BREAKPOINT || ret->hit.at_function))
 		TRY(target_hide_inlines(target));
-	return judge_frame(&motion, &step, first_function);
+	return compare_frames(&motion, &step, first_function);
 }
 
 struct bkt_error *target_move(struct target *target, struct move move, struct move_result *ret)

@@ -1,6 +1,7 @@
 #include "src/target/state/stack.h"
 
 #include "replay/image/unwind.h"
+#include "src/target/execution/execution.h"
 
 enum {
 	FRAMES_BETWEEN_CHECKS = 4096,
@@ -54,7 +55,7 @@ static struct bkt_error *push_inlined_frames(struct builder *builder, uint64_t a
 	return NULL;
 }
 
-/* FRAME needs its kind, place and stack pointer, and whether it follows a call. */
+/* FRAME needs its kind, location and stack pointer, and whether it follows a call. */
 static struct bkt_error *add_frame(struct builder *builder, struct stack_frame frame)
 {
 	struct image *image = builder->target->trace->image;
@@ -81,16 +82,16 @@ static struct bkt_error *add_frame(struct builder *builder, struct stack_frame f
 	return NULL;
 }
 
-static bool read_for_unwinder(void *context, uint64_t address, void *buffer, size_t size)
+static bool read_for_unwinder(void *state, uint64_t address, void *buffer, size_t size)
 {
-	return live_read_memory(context, address, buffer, size) == size;
+	return state_read_memory(*(struct thread_state *)state, address, buffer, size) == size;
 }
 
-static enum unwind_status unwind_once(struct target *target, const struct unwind_frame *frame,
+static enum unwind_status unwind_once(struct thread_state state, const struct unwind_frame *frame,
 				      struct unwind_step *ret)
 {
-	const struct trace *trace = target->trace;
-	struct unwind_memory memory = { read_for_unwinder, target->live };
+	const struct trace *trace = state.target->trace;
+	struct unwind_memory memory = { read_for_unwinder, &state };
 
 	*ret = (struct unwind_step){ 0 };
 	return unwind_step(trace->image, &trace->space, trace->isa, &memory, frame, ret);
@@ -115,7 +116,7 @@ static enum stack_stop stop_of_status(enum unwind_status status)
 	return stops[status];
 }
 
-static struct bkt_error *unwind_stack(struct builder *builder, struct live_thread *thread,
+static struct bkt_error *unwind_stack(struct builder *builder, struct thread_state state,
 				      bool *damaged)
 {
 	struct target *target = builder->target;
@@ -124,10 +125,10 @@ static struct bkt_error *unwind_stack(struct builder *builder, struct live_threa
 	struct unwind_frame current = { 0 };
 	struct unwind_step step;
 
-	TRY(live_update_space(target->live));
-	live_get_registers(target->live, thread, &current.registers);
+	TRY(target_update_space(target));
+	TRY(state_get_registers(state, &current.registers));
 	for (;; current = step.caller) {
-		enum unwind_status status = unwind_once(target, &current, &step);
+		enum unwind_status status = unwind_once(state, &current, &step);
 		uint64_t pc = current.registers.values[arch->pc_register];
 		struct stack_frame frame = {
 			.kind = step.is_signal_frame ? STACK_FRAME_SIGNAL : STACK_FRAME_REAL,
@@ -173,13 +174,14 @@ static void call_stack_deinit(struct call_stack *calls)
 static bool has_faulted(struct target *target)
 {
 	const struct trace_thread *thread = trace_find_thread(target->trace, target->thread);
-	uint64_t pending = hash_map_get(&target->pending_signals, target->thread);
+	int pending = target_stop_signal(target, target->thread);
 
 	return pending == SIGSEGV || (thread && thread->signal == SIGSEGV);
 }
 
-/* After a return to nowhere, the frames that matter are those of the function that returned. */
-static struct bkt_error *step_back_if_astray(struct builder *builder, struct cursor *cursor)
+/* After a return to a bad address, the frames that matter are those of the function that returned.
+ */
+static struct bkt_error *step_back_over_bad_return(struct builder *builder, struct cursor *cursor)
 {
 	struct entry entry;
 	struct entry previous;
@@ -223,7 +225,7 @@ static struct bkt_error *read_call_history(struct builder *builder)
 
 	builder->stack->from_history = true;
 	TRY(target_cursor(builder->target, &cursor));
-	TRY(step_back_if_astray(builder, &cursor));
+	TRY(step_back_over_bad_return(builder, &cursor));
 	TRY(cursor_call_stack(cursor, builder->max_frames, &calls));
 
 	size_t used = 0;
@@ -237,8 +239,7 @@ static struct bkt_error *read_call_history(struct builder *builder)
 	return NULL;
 }
 
-/* The history takes the place of a damaged stack if it knows of any caller, or the stack of none.
- */
+/* Prefers the history to a damaged stack, unless only the stack knows of a caller. */
 static struct bkt_error *repair_stack(struct target *target, size_t max_frames, struct stack *stack)
 {
 	CLEANUP(stack_deinit) struct stack recorded = { .replaces_damaged = true };
@@ -256,18 +257,18 @@ static struct bkt_error *repair_stack(struct target *target, size_t max_frames, 
 
 struct bkt_error *stack_build(struct target *target, size_t max_frames, struct stack *ret)
 {
-	struct live_thread *thread = target_live_thread(target);
+	struct thread_state state = target_thread_state(target, target->thread);
 	struct builder builder = { target, ret, MAX(max_frames, 1) };
 	bool damaged = false;
 
 	stack_deinit(ret);
 	*ret = (struct stack){ 0 };
-	if (!thread && !target_has_recording(target))
+	if (!target_thread_is_live(target, target->thread) && !target_has_recording(target))
 		return error_new(BKT_ERROR_NOT_FOUND, "No stack.");
-	if (!thread || target_is_replaying(target))
+	if (!state.ops->has_values)
 		return read_call_history(&builder);
 
-	TRY(unwind_stack(&builder, thread, &damaged));
+	TRY(unwind_stack(&builder, state, &damaged));
 	if (!damaged || !target_has_recording(target))
 		return NULL;
 	return repair_stack(target, builder.max_frames, ret);
@@ -282,13 +283,14 @@ bool stack_lacks_callers(const struct stack *stack, struct history *history)
 struct bkt_error *stack_registers(struct target *target, const struct stack *stack,
 				  const struct stack_frame *frame, struct registers *ret)
 {
+	struct thread_state state = target_thread_state(target, target->thread);
 	unsigned pc = arch_of(target->trace->isa)->pc_register;
 	struct unwind_frame current = { 0 };
 	struct unwind_step step;
 
-	TRY(target_registers(target, &current.registers));
+	TRY(state_get_registers(state, &current.registers));
 	for (size_t depth = 0; depth < frame->depth; depth++, current = step.caller) {
-		if (stack->from_history || unwind_once(target, &current, &step) != UNWIND_OK) {
+		if (stack->from_history || unwind_once(state, &current, &step) != UNWIND_OK) {
 			current.registers.known = (uint64_t)1 << pc;
 			current.registers.values[pc] = frame->location.address;
 			break;
@@ -298,14 +300,14 @@ struct bkt_error *stack_registers(struct target *target, const struct stack *sta
 	return NULL;
 }
 
-bool stack_caller(struct target *target, struct live_thread *thread, uint64_t *pc, uint64_t *sp)
+bool stack_caller(struct thread_state state, uint64_t *pc, uint64_t *sp)
 {
-	const struct arch *arch = arch_of(target->trace->isa);
+	const struct arch *arch = arch_of(state.target->trace->isa);
 	struct unwind_frame current = { 0 };
 	struct unwind_step step;
 
-	live_get_registers(target->live, thread, &current.registers);
-	if (unwind_once(target, &current, &step) != UNWIND_OK)
+	error_free(state_get_registers(state, &current.registers));
+	if (unwind_once(state, &current, &step) != UNWIND_OK)
 		return false;
 	*pc = step.caller.registers.values[arch->pc_register];
 	*sp = step.caller.registers.values[arch->sp_register];

@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_TARGET_STATE_STACK_H
 #define BACKTRAIL_TARGET_STATE_STACK_H
 
-#include "src/target/target.h"
+#include "src/target/state/thread_state.h"
 
 enum stack_frame_kind {
 	STACK_FRAME_REAL,
@@ -57,7 +57,7 @@ MUST_CHECK struct bkt_error *stack_registers(struct target *target, const struct
 					     const struct stack_frame *frame,
 					     struct registers *ret);
 
-/* One frame out from the present position of a live thread. False if that cannot be told. */
-bool stack_caller(struct target *target, struct live_thread *thread, uint64_t *pc, uint64_t *sp);
+/* Unwinds one frame from STATE. False if that cannot be done. */
+bool stack_caller(struct thread_state state, uint64_t *pc, uint64_t *sp);
 
 #endif

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "replay/base/text.h"
-#include "replay/format/trail/save.h"
 #include "src/cli/commands/recording/paging.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
@@ -60,7 +59,7 @@ static void print_buffer_size(struct output *output, uint64_t size)
 static void print_format(struct session *session)
 {
 	const struct target *target = session->target;
-	const struct source_info *source = target->live ? live_record_source(target->live) : NULL;
+	const struct source_info *source = target_record_source(target);
 	const char *format = source ? source->format : "unknown";
 
 	vector_for_each(fact, &target->trace->facts) {
@@ -70,8 +69,8 @@ static void print_format(struct session *session)
 			format = index < 0 ? fact->value : source_info_at(index)->format;
 	}
 	output_printf(session->output, "Recording format: %s.\n", format);
-	if (source && live_record_buffer_size(target->live))
-		print_buffer_size(session->output, live_record_buffer_size(target->live));
+	if (target_record_buffer_size(target))
+		print_buffer_size(session->output, target_record_buffer_size(target));
 }
 
 static void print_losses(struct session *session, struct history_stats stats)
@@ -205,21 +204,7 @@ static struct bkt_error *record_save(struct session *session, const struct comma
 
 	TRY(session_need_recording(session));
 	TRY(parse_path(args, &path));
-	if (target_has_process(target))
-		TRY(live_record_fetch(target->live, NULL));
-	hash_map_for_each(pending, &target->pending_signals) {
-		struct trace_thread *thread = trace_find_thread(target->trace, pending->key);
-
-		if (thread && !thread->ended)
-			thread->signal = (int)pending->value;
-	}
-
-	struct bkt_error *error = trace_save(target->trace, path, &session->output->observer);
-	vector_for_each(thread, &target->trace->threads) {
-		if (!(*thread)->ended && !target->is_saved)
-			(*thread)->signal = 0;
-	}
-	TRY(error);
+	TRY(target_record_save(target, path, &session->output->observer));
 	output_printf(session->output, "Saved the recording to %s.\n", path);
 	return NULL;
 }

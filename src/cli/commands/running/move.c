@@ -14,11 +14,11 @@ enum {
 
 static void lend_terminal(struct session *session)
 {
-	struct live *live = session->target->live;
+	const struct target *target = session->target;
 
 	output_flush(session->output);
-	if (target_has_process(session->target) && !live_is_attached(live))
-		terminal_lend(&session->terminal, live_pid(live));
+	if (target_has_process(target) && !target_is_attached(target))
+		terminal_lend(&session->terminal, target_pid(target));
 }
 
 static bool may_drop_history(void *context)

@@ -6,7 +6,7 @@
 #include "src/cli/commands/running/move.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
-#include "src/process/procfs.h"
+#include "src/target/program.h"
 #include "src/target/watchdog.h"
 
 enum run_variant {
@@ -72,7 +72,7 @@ static struct bkt_error *set_debug_directory(struct session *session, const stru
 	TRY(parse_path(args, &path));
 	free(target->debug_directory);
 	target->debug_directory = path;
-	if (target->live || !session->program.path)
+	if (target_has_started(target) || !session->program.path)
 		return NULL;
 	return target_load_program(target, session->program.path);
 }
@@ -143,7 +143,7 @@ struct bkt_error *attach_to_process(struct session *session, pid_t pid)
 	TRY(target_attach(session->target, pid));
 	session_forget_position(session, true);
 	if (!session->program.path)
-		session->program.path = procfs_program_path(pid);
+		session->program.path = target_running_program(session->target);
 	return print_selected_frame(session, FRAME_AND_LINE);
 }
 
@@ -195,12 +195,11 @@ static struct bkt_error *quit(struct session *session, const struct command *com
 	if (*args)
 		TRY(number_parse(args, &status));
 	if (target_has_process(target)) {
-		AUTO_FREE char *question =
-			text_format("A debugging session is active.\n\n\tInferior 1 [process %d] "
-				    "will be %s.\n\n"
-				    "Quit anyway?",
-				    live_pid(target->live),
-				    live_is_attached(target->live) ? "detached" : "killed");
+		AUTO_FREE char *question = text_format(
+			"A debugging session is active.\n\n\tInferior 1 [process %d] "
+			"will be %s.\n\n"
+			"Quit anyway?",
+			target_pid(target), target_is_attached(target) ? "detached" : "killed");
 		TRY(question ? session_confirm(session, question) : error_no_memory());
 	}
 	session->wants_quit = true;

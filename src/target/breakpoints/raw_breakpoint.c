@@ -1,0 +1,86 @@
+#include "src/target/breakpoints/raw_breakpoint.h"
+
+#include "src/target/target_private.h"
+
+static struct raw_breakpoint *find(const struct target *target, const struct raw_breakpoint *wanted)
+{
+	vector_for_each(raw, &target->breakpoints.raw) {
+		if (raw->kind == wanted->kind && raw->owner == wanted->owner &&
+		    raw->address == wanted->address &&
+		    (raw->size == wanted->size || !raw_is_watchpoint(raw)))
+			return raw;
+	}
+	return NULL;
+}
+
+static struct bkt_error *change_process(struct target *target, const struct raw_breakpoint *raw,
+					bool inserts)
+{
+	struct watchpoint watch = {
+		.kind = raw->kind == RAW_WRITE_WATCHPOINT ? WATCH_WRITE : WATCH_ACCESS,
+		.address = raw->address,
+		.size = raw->size,
+	};
+
+	if (!target_has_process(target))
+		return NULL;
+	if (raw_is_watchpoint(raw))
+		return inserts ? live_insert_watchpoint(target->live, watch)
+			       : live_remove_watchpoint(target->live, watch);
+	return inserts ? live_insert_breakpoint(target->live, raw->address)
+		       : live_remove_breakpoint(target->live, raw->address);
+}
+
+struct bkt_error *target_insert_breakpoint(struct target *target, struct raw_breakpoint raw)
+{
+	struct breakpoint_table *table = &target->breakpoints;
+
+	if (find(target, &raw))
+		return NULL;
+	TRY(vector_reserve(&table->raw, table->raw.count + 1));
+	TRY(change_process(target, &raw, true));
+	return vector_push(&table->raw, raw);
+}
+
+struct bkt_error *target_remove_breakpoint(struct target *target, struct raw_breakpoint raw)
+{
+	struct breakpoint_table *table = &target->breakpoints;
+	const struct raw_breakpoint *found = find(target, &raw);
+
+	if (!found)
+		return NULL;
+	vector_remove(&table->raw, found - table->raw.items, 1);
+	return change_process(target, &raw, false);
+}
+
+struct bkt_error *target_remove_breakpoints(struct target *target, enum breakpoint_owner owner)
+{
+	const struct breakpoint_table *table = &target->breakpoints;
+	struct bkt_error *error = NULL;
+
+	for (size_t i = table->raw.count; i-- > 0;) {
+		struct raw_breakpoint raw = table->raw.items[i];
+
+		if (raw.owner == owner)
+			error = error_first(error, target_remove_breakpoint(target, raw));
+	}
+	return error;
+}
+
+const struct raw_breakpoint *target_breakpoint_at(const struct target *target, uint64_t address)
+{
+	vector_for_each(raw, &target->breakpoints.raw) {
+		if (!raw_is_watchpoint(raw) && raw->address == address)
+			return raw;
+	}
+	return NULL;
+}
+
+const struct raw_breakpoint *target_watchpoint_at(const struct target *target, uint64_t address)
+{
+	vector_for_each(raw, &target->breakpoints.raw) {
+		if (raw_is_watchpoint(raw) && address - raw->address < raw->size)
+			return raw;
+	}
+	return NULL;
+}

@@ -1,0 +1,52 @@
+#include "src/target/state/thread_state.h"
+
+#include "src/target/target_private.h"
+
+static bool is_in_process(const struct target *target, uint32_t id)
+{
+	if (!target_has_recording(target))
+		return target_has_process(target);
+	return target_live_thread(target, id) && !target_thread_is_replaying(target, id);
+}
+
+struct thread_state target_thread_state(struct target *target, uint32_t id)
+{
+	return (struct thread_state){
+		.ops = is_in_process(target, id) ? &live_state_ops : &history_state_ops,
+		.target = target,
+		.id = id,
+	};
+}
+
+struct thread_state target_past_state(struct target *target, uint32_t id, uint64_t number)
+{
+	return (struct thread_state){ &history_state_ops, target, id, number };
+}
+
+static uint64_t register_value(struct thread_state state, unsigned index)
+{
+	struct registers registers = { 0 };
+
+	error_free(state_get_registers(state, &registers));
+	return registers.known >> index & 1 ? registers.values[index] : 0;
+}
+
+uint64_t state_pc(struct thread_state state)
+{
+	return register_value(state, arch_of(state.target->trace->isa)->pc_register);
+}
+
+uint64_t state_sp(struct thread_state state)
+{
+	return register_value(state, arch_of(state.target->trace->isa)->sp_register);
+}
+
+mapping_id state_mapping_at(struct thread_state state, uint64_t address)
+{
+	struct code_location location = { 0 };
+
+	error_free(state_locate(state, &location));
+	if (location.mapping && location.address == address)
+		return location.mapping;
+	return target_mapping_from(state.target, location.mapping, address);
+}

@@ -1,0 +1,20 @@
+/* Shared by the files behind target.h. Front ends never include it, and so never see live.h. */
+#ifndef BACKTRAIL_TARGET_TARGET_PRIVATE_H
+#define BACKTRAIL_TARGET_TARGET_PRIVATE_H
+
+#include "src/target/live/live.h"
+#include "src/target/target.h"
+
+/* An error, in GDB's words, unless there is a live process. */
+MUST_CHECK struct bkt_error *target_need_process(const struct target *target);
+
+/* NULL unless the thread exists in a live process. */
+struct live_thread *target_live_thread(const struct target *target, uint32_t id);
+
+bool target_thread_is_replaying(const struct target *target, uint32_t id);
+
+/* Moves the thread to CURSOR. The end position ends its replay. */
+MUST_CHECK struct bkt_error *target_set_position(struct target *target, uint32_t id,
+						 struct cursor cursor);
+
+#endif
