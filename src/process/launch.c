@@ -118,6 +118,7 @@ static _Noreturn void run_child(const struct launch_options *options, const char
 {
 	char go;
 
+	send(channel, "", 1, MSG_NOSIGNAL);
 	if (TEMP_FAILURE_RETRY(read(channel, &go, 1)) == 1) {
 		int errnum = become_program(options, path);
 		send(channel, &errnum, sizeof(errnum), MSG_NOSIGNAL);
@@ -173,6 +174,12 @@ struct bkt_error *launch(const struct launch_options *options, pid_t *ret)
 		close(ours);
 		run_child(options, path, theirs);
 	}
+
+	/* A thread that a fork handler starts must not be traced: exec would wait for us. */
+	char ready;
+	close(theirs);
+	theirs = -1;
+	TEMP_FAILURE_RETRY(read(ours, &ready, 1));
 
 	int errnum = process_seize(pid, true);
 	if (errnum) {
