@@ -27,6 +27,11 @@ tests_test_ring_LDADD = $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_image
 tests_test_image_LDADD = $(LDADD_UNIT)
+
+if HOST_X86_64
+UNIT_TESTS += tests/test_x86_decode
+tests_test_x86_decode_LDADD = $(LDADD_UNIT)
+endif
 endif
 
 check_PROGRAMS += $(UNIT_TESTS) tests/image_probe
