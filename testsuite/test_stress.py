@@ -10,11 +10,17 @@ from support import need, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86-64")
 
-SEEDS = range(1, 1 + int(os.environ.get("BACKTRAIL_STRESS_SEEDS", "1")))
+LONG_SEEDS = range(2, 2 + int(os.environ.get("BACKTRAIL_STRESS_SEEDS", "4")))
+SEEDS = [1, *(pytest.param(seed, marks=pytest.mark.long) for seed in LONG_SEEDS)]
 FLAGS = ("-pthread", "-Wl,-z,now")
 ENDLESS = 10**9
 NEVER_TUNED = ["-u", 1]
 TUNED_AT_EVERY_STOP = ["-u", 2]
+
+
+def effort(seed):
+    """By how much the work is multiplied: the bulk of it is for `make check-long`."""
+    return 5 if seed in LONG_SEEDS else 1
 
 
 def stressed(program, *arguments, seed, actions=ENDLESS, options=(), **more):
@@ -22,30 +28,31 @@ def stressed(program, *arguments, seed, actions=ENDLESS, options=(), **more):
 
 
 @pytest.mark.parametrize("name", ["churn", "rewritten_code", "handler_context", "wild_jumps"])
-def test_histories_equal_steps(build, name):
+@pytest.mark.parametrize("seed", SEEDS)
+def test_histories_equal_steps(build, name, seed):
     program = build(f"guest/{name}", *FLAGS)
     truth = record(STEP, program)
-    for seed in SEEDS:
-        for options in ([], TUNED_AT_EVERY_STOP):
-            recording = stressed(program, seed=seed, options=options)
-            assert (recording.status, recording.output) == (0, truth.output)
-            assert recording.addresses == truth.addresses
+    for options in ([], TUNED_AT_EVERY_STOP):
+        recording = stressed(program, seed=seed, options=options)
+        assert (recording.status, recording.output) == (0, truth.output)
+        assert recording.addresses == truth.addresses
 
-        # Nothing runs while recording is off, so the pieces make up the whole.
-        pieces = stressed(program, seed=seed, options=["-t"])
-        assert (pieces.status, pieces.output) == (0, truth.output)
-        assert [line for _, lines in pieces.histories for line in lines] == truth.addresses
+    # Nothing runs while recording is off, so the pieces make up the whole.
+    pieces = stressed(program, seed=seed, options=["-t"])
+    assert (pieces.status, pieces.output) == (0, truth.output)
+    assert [line for _, lines in pieces.histories for line in lines] == truth.addresses
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_thousands_of_stops_at_full_speed(build, seed):
+def test_many_stops_at_full_speed(build, seed):
     """Too long to single-step: it is compared with a calm recording, by count and hash."""
-    program, turns = build("guest/churn", *FLAGS), 3_000_000
+    program, turns = build("guest/churn", *FLAGS), 600_000 * effort(seed)
     calm = record(SOFT, program, turns, options=["-d", *NEVER_TUNED])
-    recording = stressed(program, turns, seed=seed, actions=2500, options=["-d", "-b", 4096])
+    recording = stressed(program, turns, seed=seed, actions=500 * effort(seed),
+                         options=["-d", "-b", 4096])
     assert recording.output == calm.output == run(program, turns).stdout
     assert recording.addresses == calm.addresses
-    assert recording.actions > 1000
+    assert recording.actions > 200 * effort(seed)
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -78,12 +85,13 @@ def test_threads_are_killed_in_the_midst_of_everything(build, seed, ending):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_switching_a_real_program(seed):
-    command = ["/bin/sh", "-c", 'i=0; while [ $i -lt 60000 ]; do i=$((i+1)); done; echo $i']
+    turns = 12000 * effort(seed)
+    command = ["/bin/sh", "-c", f"i=0; while [ $i -lt {turns} ]; do i=$((i+1)); done; echo $i"]
     # On a busy machine the program gets further between two switches.
     switches = 0
-    while switches < 100:
+    while switches < 20 * effort(seed):
         recording = stressed(*command, seed=seed, actions=2000, options=["-d", "-t"], start=None)
-        assert (recording.status, recording.output) == (0, "60000\n")
+        assert (recording.status, recording.output) == (0, f"{turns}\n")
         assert len(recording.histories) > 1 and not recording.gaps
         switches += len(recording.histories) - 1
 
