@@ -7,7 +7,7 @@ import platform
 
 import pytest
 
-from support import PROGRAMS, SOURCES, TOOLS, need, run
+from support import IS_SANITIZED, PROGRAMS, SOURCES, TOOLS, need, run
 
 COMPILERS = {".c": "gcc", ".cc": "g++", ".S": "gcc"}
 # As on x86-64, a breakpoint on an empty function then lies after its first instruction.
@@ -84,3 +84,18 @@ def private_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     for name in ("XDG_STATE_HOME", "XDG_CONFIG_HOME", "XDG_CACHE_HOME", "XDG_DATA_HOME"):
         monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture(autouse=IS_SANITIZED)
+def sanitizer_reports(tmp_path_factory, monkeypatch):
+    """A report fails the test, even one that expects backtrail to fail, or ignores its status."""
+    directory = tmp_path_factory.mktemp("reports")
+    log = f"log_path={directory}/report"
+    # The simulated hardware is preloaded, and so comes before ASan's library.
+    monkeypatch.setenv("ASAN_OPTIONS", f"{log}:verify_asan_link_order=0")
+    monkeypatch.setenv("UBSAN_OPTIONS", f"{log}:print_stacktrace=1")
+    monkeypatch.setenv("TSAN_OPTIONS", log)
+    yield
+    reports = [path.read_text(errors="replace") for path in directory.iterdir()]
+    if reports:
+        pytest.fail("\n".join(reports), pytrace=False)

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ TOOLS = TOP / "testsuite" / "tools"
 SHARED = TOP.parent / "shared"
 BACKTRAIL = Path(os.environ.get("BACKTRAIL", TOP / "build" / "backtrail")).resolve()
 BUILD = BACKTRAIL.parent
-IS_SANITIZED = BACKTRAIL.exists() and b"__asan_init" in BACKTRAIL.read_bytes()
+IS_SANITIZED = BACKTRAIL.exists() and bool(re.search(rb"__[at]san_init", BACKTRAIL.read_bytes()))
 TIMEOUT = int(os.environ.get("BACKTRAIL_TEST_TIMEOUT", "120"))
 
 
@@ -37,7 +38,6 @@ def simulated(name, machine=""):
     return Source(name, {
         "LD_PRELOAD": str(BUILD / "testsuite" / "simulation" / ".libs" / "hardware.so"),
         "SIMULATED_HARDWARE": f"{name} {machine}",
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
     })
 
 

@@ -12,9 +12,9 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it trans
 
 MODES = {
     "quick": [],
-    "hot, full ring": ["-t", "-f"],
-    "hot, drained": ["-t", "-d"],
-    "quick, full ring": ["-f"],
+    "hot-full": ["-t", "-f"],
+    "hot-drained": ["-t", "-d"],
+    "quick-full": ["-f"],
 }
 # Each layout once, with the modes in turn.
 FEW = [(seed, list(MODES)[seed % len(MODES)]) for seed in range(len(LAYOUTS))]
