@@ -41,8 +41,8 @@ struct shown_history {
 struct thread_trace {
 	enum btrace_switch switched;
 	uint64_t buffer_size;
-	uint64_t floor; /* The client wants nothing older, as long as the generation is this: */
-	uint64_t floor_generation;
+	uint64_t floor; /* The oldest number to send, since the client turned tracing on. */
+	uint64_t floor_generation; /* FLOOR holds only for this generation of the history. */
 	struct shown_history shown;
 	uint64_t resend_from;  /* If not 0, the next full read starts there. */
 	uint64_t window_first; /* If not 0, the user has chosen what to show. */

@@ -107,7 +107,7 @@ static struct bkt_error *serve_input(struct server *server)
 	return NULL;
 }
 
-/* Threads go on as they were, but nothing may stop them that only this client knew of. */
+/* Threads keep running, so the client's breakpoints must go: nobody would resume from them. */
 static void forget_client(struct server *server)
 {
 	vector_for_each(inferior, &server->inferiors) {

@@ -12,8 +12,7 @@ struct server_options {
 	const char *source; /* What to record with; NULL for the best that works. */
 	bool once;          /* Serve one connection only. */
 	bool multi;         /* Go on when there is no process. */
-	/* The terminal's signals reach the client and the program alike; the client acts on them.
-	 */
+	/* The terminal signals both the client and the program. Only the client should act. */
 	bool shares_terminal;
 	bool records_new_runs; /* What the client starts is recorded from its first instruction. */
 	const struct observer *observer;

@@ -119,17 +119,19 @@ bool target_is_replaying(const struct target *target)
 	return target_thread_is_replaying(target, target->thread);
 }
 
-struct bkt_error *target_set_position(struct target *target, uint32_t id, struct cursor cursor)
+struct bkt_error *target_set_position(struct target *target, uint32_t id, uint64_t number)
 {
-	if (cursor.number != history_stats(cursor.history).end)
-		return hash_map_put(&target->positions, id, cursor.number);
+	if (number)
+		return hash_map_put(&target->positions, id, number);
 	hash_map_remove(&target->positions, id);
 	return NULL;
 }
 
 struct bkt_error *target_goto(struct target *target, struct cursor cursor)
 {
-	TRY(target_set_position(target, target->thread, cursor));
+	bool is_end = cursor.number == history_stats(cursor.history).end;
+
+	TRY(target_set_position(target, target->thread, is_end ? 0 : cursor.number));
 	target->hidden_inlines = 0;
 	return NULL;
 }

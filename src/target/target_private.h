@@ -13,8 +13,8 @@ struct live_thread *target_live_thread(const struct target *target, uint32_t id)
 
 bool target_thread_is_replaying(const struct target *target, uint32_t id);
 
-/* Moves the thread to CURSOR. The end position ends its replay. */
+/* Moves the thread to instruction NUMBER of its history. With 0, its replay ends. */
 MUST_CHECK struct bkt_error *target_set_position(struct target *target, uint32_t id,
-						 struct cursor cursor);
+						 uint64_t number);
 
 #endif

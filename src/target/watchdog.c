@@ -17,7 +17,7 @@ static const int forwarded_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUS
 
 static _Noreturn void stand_in_for(pid_t child, const sigset_t *signals)
 {
-	/* A handler inherited from the front end would take note of it, and nobody would look. */
+	/* An inherited handler would swallow it. Dying instead makes the child detach. */
 	signal(SIGPIPE, SIG_DFL);
 	for (;;) {
 		siginfo_t info;

@@ -7,8 +7,8 @@
 /*
  * Forks, and returns only in the child, which goes on as the real backtrail. The parent keeps the
  * process id that the user knows, passes signals on, and ends with the child's status. If the
- * parent is killed the child gets SIGHUP, on which it must detach; so it does in place of a
- * fatal signal that it does not catch. Call before starting threads.
+ * parent is killed the child gets SIGHUP, on which it must detach. A fatal signal that
+ * it does not catch becomes SIGHUP too. Call before starting threads.
  */
 MUST_CHECK struct bkt_error *watchdog_start(void);
 

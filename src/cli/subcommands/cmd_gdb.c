@@ -151,8 +151,7 @@ static void launcher_deinit(struct launcher *launcher)
 	vector_deinit(&launcher->command);
 }
 
-/* The index of GDB's option NAME, which may be abbreviated down to SHORTEST letters, or the count.
- */
+/* The index of GDB's option NAME, abbreviated to SHORTEST letters or more; else the count. */
 static int find_gdb_option(const struct launcher *launcher, const char *name, size_t shortest)
 {
 	for (int i = 0; i < launcher->gdb_option_count; i++) {
@@ -310,8 +309,7 @@ static struct bkt_error *add_program(struct launcher *launcher, const struct tra
 	return NULL;
 }
 
-/* Connecting kills a process that GDB has attached to by itself, so it must let go of that first.
- */
+/* GDB kills a process that it has attached to by itself when it connects, so detach first. */
 static struct bkt_error *add_connection(struct launcher *launcher, const char *option,
 					const char *connect)
 {
@@ -335,7 +333,7 @@ static struct bkt_error *build_command(struct launcher *launcher, const struct t
 	TRY(vector_push(&launcher->command, gdb));
 	TRY(add_option(launcher, "-iex", "set sysroot"));
 	TRY(add_option(launcher, "-iex", "set remotetimeout 600"));
-	/* It would run copies of instructions while a new process is recorded behind its back. */
+	/* Displaced stepping runs copies of instructions, which would show in the history. */
 	TRY(add_option(launcher, "-iex", "set displaced-stepping off"));
 	/* Replay reads code only from files that GDB knows. All that a trace serves is constant. */
 	if (target && target->is_saved && !target_program_file(target))
@@ -347,8 +345,7 @@ static struct bkt_error *build_command(struct launcher *launcher, const struct t
 		TRY(add_start_commands(launcher, target->trace));
 	TRY(add_option(launcher, "-x", launcher->script));
 	TRY(add_user_options(launcher, 0, program_arguments));
-	/* After the user's early settings, and before GDB acts on -p: it then attaches through us.
-	 */
+	/* After the user's -iex, but before GDB acts on -p, so that it attaches through us. */
 	if (!target)
 		TRY(add_connection(launcher, "-iex", connect));
 	TRY(add_user_options(launcher, program_arguments, launcher->gdb_option_count));
@@ -382,7 +379,7 @@ static void reap_gdb(struct launcher *launcher)
 		WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED_STATUS + WTERMSIG(status);
 }
 
-/* An editor signals us, taking us for GDB. What the terminal sends, GDB has had already. */
+/* An editor sends us the signals that it means for GDB. Those of the terminal reach GDB anyway. */
 static bool must_end(void *context)
 {
 	static const int forwarded[] = { SIGINT, SIGQUIT, SIGTERM, SIGHUP };

@@ -48,7 +48,7 @@ static struct bkt_error *reply_result(struct server *server, ssize_t result, con
 	return NULL;
 }
 
-/* Only what the client has opened itself. System calls refuse the -1 that stands for the rest. */
+/* A descriptor that the client has opened, or -1, on which system calls fail. */
 static int request_file(struct server *server, struct request *request)
 {
 	uint64_t number = request_number(request);

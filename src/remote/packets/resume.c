@@ -17,8 +17,7 @@ struct bkt_error *thread_perform(struct remote_thread *thread)
 		.thread_id = thread->id,
 		.direction = FORWARD,
 		.single_step = thread->action.kind == ACTION_STEP,
-		/* GDB takes a breakpoint out to pass it: one that it leaves in is meant to be hit.
-		 */
+		/* To pass a breakpoint GDB removes it, so one that is in must be hit. */
 		.at_pc = HIT_BREAKPOINT,
 		.signal = thread->action.signal,
 	};
@@ -116,8 +115,7 @@ static struct bkt_error *resume(struct server *server, const struct resume_actio
 
 	TRY(server_need_inferior(server, ALL_IDS, &any));
 
-	/* In a history the thread that is resumed first reports first, so it is the selected one.
-	 */
+	/* In a history the first to be resumed reports first: prefer the selected thread. */
 	struct remote_thread *first = server_find_thread(server, client->general);
 	if (!first || !pattern_matches(actions[0].threads, first))
 		first = server_find_thread(server, actions[0].threads);

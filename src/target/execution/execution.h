@@ -30,7 +30,7 @@ struct target_event {
 	enum target_event_kind kind;
 	struct target *target;
 	uint32_t thread_id;
-	int32_t tid;
+	int32_t tid; /* Only from a live process. */
 	int value;
 	uint64_t address;
 };

@@ -48,43 +48,51 @@ static struct bkt_error *stop_all(struct target *target)
 	return NULL;
 }
 
-static struct bkt_error *step(struct target *target, enum direction direction, uint64_t limit,
-			      struct cursor *cursor, enum target_event_kind *ret)
+/* One thread's move, while it is made. */
+struct replay_move {
+	struct target *target;
+	struct resume_request request;
+	struct cursor cursor;
+	uint64_t end;
+	uint64_t limit; /* The end of the history that it moves towards. */
+};
+
+static struct bkt_error *step(struct replay_move *move, enum target_event_kind *ret)
 {
+	struct cursor *cursor = &move->cursor;
 	struct entry entry = { .kind = ENTRY_GAP };
-	uint64_t end = history_stats(cursor->history).end;
 
 	for (uint64_t passed = 1; entry.kind != ENTRY_INSN; passed++) {
 		*ret = TARGET_NO_HISTORY;
-		if (cursor->number == limit)
+		if (cursor->number == move->limit)
 			return NULL;
-		cursor->number += direction;
-		if (cursor->number == end)
+		cursor->number += move->request.direction;
+		if (cursor->number == move->end)
 			return NULL;
 		if (passed % GAPS_BETWEEN_CHECKS == 0)
-			TRY(observer_progress(target->observer, "Stepping", passed, 0));
+			TRY(observer_progress(move->target->observer, "Stepping", passed, 0));
 		TRY(cursor_read(*cursor, &entry));
 	}
 	*ret = TARGET_STEPPED;
 	return NULL;
 }
 
-static struct bkt_error *run_to_breakpoint(struct target *target,
-					   const struct resume_request *request, uint64_t limit,
-					   struct cursor *cursor, enum target_event_kind *ret)
+static struct bkt_error *run_to_breakpoint(struct replay_move *move, enum target_event_kind *ret)
 {
+	const struct resume_request *request = &move->request;
+	struct cursor *cursor = &move->cursor;
 	AUTO_VECTOR code_range_vector ranges = { 0 };
-	uint64_t goal = request->until ?: limit;
+	uint64_t goal = request->until ?: move->limit;
 	bool found = false;
 
-	TRY(breakpoints_ranges(&target->breakpoints, &ranges));
+	TRY(breakpoints_ranges(&move->target->breakpoints, &ranges));
 	if (ranges.count && cursor->number != goal)
 		TRY(cursor_find_code(cursor, request->direction, goal, ranges.items, ranges.count,
-				     target->observer, &found));
+				     move->target->observer, &found));
 	if (!found)
 		cursor->number = goal;
 
-	if (cursor->number == history_stats(cursor->history).end)
+	if (cursor->number == move->end)
 		*ret = TARGET_NO_HISTORY;
 	else if (found)
 		*ret = TARGET_BREAKPOINT;
@@ -93,29 +101,13 @@ static struct bkt_error *run_to_breakpoint(struct target *target,
 	return NULL;
 }
 
-static struct bkt_error *advance(struct target *target, const struct replay *replay,
-				 struct cursor *cursor, enum target_event_kind *ret)
-{
-	const struct resume_request *request = &replay->request;
-	struct history_stats stats = history_stats(cursor->history);
-	uint64_t limit = request->direction == FORWARD ? stats.end : stats.first;
-
-	if (replay->is_interrupted) {
-		*ret = cursor->number == limit ? TARGET_NO_HISTORY : TARGET_INTERRUPTED;
-		return NULL;
-	}
-	if (request->single_step)
-		return step(target, request->direction, limit, cursor, ret);
-	return run_to_breakpoint(target, request, limit, cursor, ret);
-}
-
 /* A history can begin with gaps, and an interrupted search can stop in one. */
-static struct bkt_error *leave_gap(struct cursor *cursor)
+static struct bkt_error *leave_gap(struct replay_move *move)
 {
-	uint64_t end = history_stats(cursor->history).end;
+	struct cursor *cursor = &move->cursor;
 	struct entry entry;
 
-	for (; cursor->number < end; cursor->number++) {
+	for (; cursor->number < move->end; cursor->number++) {
 		TRY(cursor_read(*cursor, &entry));
 		if (entry.kind != ENTRY_GAP)
 			break;
@@ -123,27 +115,43 @@ static struct bkt_error *leave_gap(struct cursor *cursor)
 	return NULL;
 }
 
+static struct bkt_error *advance(struct target *target, struct replay replay,
+				 enum target_event_kind *ret)
+{
+	struct replay_move move = { target, replay.request };
+	uint32_t id = replay.request.thread_id;
+	struct bkt_error *error = NULL;
+
+	TRY(target_thread_cursor(target, id, &move.cursor));
+
+	struct history_stats stats = history_stats(move.cursor.history);
+	move.end = stats.end;
+	move.limit = replay.request.direction == FORWARD ? stats.end : stats.first;
+	if (replay.is_interrupted)
+		*ret = move.cursor.number == move.limit ? TARGET_NO_HISTORY : TARGET_INTERRUPTED;
+	else if (replay.request.single_step)
+		error = step(&move, ret);
+	else
+		error = run_to_breakpoint(&move, ret);
+	if (error || *ret == TARGET_NO_HISTORY)
+		error = error_first(error, leave_gap(&move));
+
+	uint64_t position = move.cursor.number == move.end ? 0 : move.cursor.number;
+	return error_first(error, target_set_position(target, id, position));
+}
+
 static struct bkt_error *wait_for_event(struct target *target, struct pollfd *input, int timeout_ms,
 					struct target_event *ret)
 {
-	struct cursor cursor;
-
 	if (!target->replays.count) {
 		poll(input, input != NULL, timeout_ms);
 		return NULL;
 	}
 
 	struct replay replay = target->replays.items[0];
-	uint32_t id = replay.request.thread_id;
 	vector_remove(&target->replays, 0, 1);
-	TRY(target_thread_cursor(target, id, &cursor));
-	ret->thread_id = id;
-	ret->tid = trace_find_thread(target->trace, id)->tid;
-
-	struct bkt_error *error = advance(target, &replay, &cursor, &ret->kind);
-	if (error || ret->kind == TARGET_NO_HISTORY)
-		error = error_first(error, leave_gap(&cursor));
-	return error_first(error, target_set_position(target, id, cursor));
+	ret->thread_id = replay.request.thread_id;
+	return advance(target, replay, &ret->kind);
 }
 
 const struct execution_ops history_execution_ops = {

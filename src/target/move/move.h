@@ -19,8 +19,7 @@ struct move {
 	uint64_t count;   /* Of steps, or of frames to finish; 0 is the same as 1. */
 	size_t frame;     /* The one to finish. */
 	bool is_starting; /* The program has just been launched: a breakpoint at its PC counts. */
-	bool replaces_signal; /* The thread gets SIGNAL, or none, in place of any it stopped with.
-			       */
+	bool replaces_signal; /* The thread gets SIGNAL, or none, instead of its own. */
 	int signal;
 };
 

@@ -9,13 +9,11 @@
 
 struct bkt_error *target_known_entry(struct cursor *cursor, struct entry *ret)
 {
-	struct history_stats stats = history_stats(cursor->history);
-
 	for (;; cursor->number--) {
 		TRY(cursor_read(*cursor, ret));
 		if (ret->kind == ENTRY_INSN)
 			return NULL;
-		if (cursor->number <= stats.first)
+		if (cursor->number <= history_stats(cursor->history).first)
 			return error_new(
 				BKT_ERROR_NOT_FOUND,
 				"No stack: this thread's history has no instruction here.");

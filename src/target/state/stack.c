@@ -179,8 +179,7 @@ static bool has_faulted(struct target *target)
 	return pending == SIGSEGV || (thread && thread->signal == SIGSEGV);
 }
 
-/* After a return to a bad address, the frames that matter are those of the function that returned.
- */
+/* After a return to a bad address, show the frames of the function that returned. */
 static struct bkt_error *step_back_over_bad_return(struct builder *builder, struct cursor *cursor)
 {
 	struct entry entry;

@@ -16,10 +16,10 @@ enum {
 	MAX_NUMBER_TEXT = 32,
 };
 
-static bool line_of_place(struct session *session, struct code_location place,
-			  struct source_line *ret)
+static bool line_at(struct session *session, struct code_location location, struct source_line *ret)
 {
-	return image_line_at(session->target->trace->image, place.mapping, place.address, ret);
+	return image_line_at(session->target->trace->image, location.mapping, location.address,
+			     ret);
 }
 
 static void announce(struct session *session, const struct breakpoint *breakpoint)
@@ -36,18 +36,18 @@ static void announce(struct session *session, const struct breakpoint *breakpoin
 		return;
 	}
 
-	struct code_location place = place_of_site(session, preferred_site(session, sites));
+	struct code_location location = place_of_site(session, preferred_site(session, sites));
 	output_printf(output, " at ");
-	output_styled(output, STYLE_ADDRESS, "0x%" PRIx64, place.address);
+	output_styled(output, STYLE_ADDRESS, "0x%" PRIx64, location.address);
 	if (sites->count > 1) {
 		output_printf(output, ": %s. (%zu locations)", breakpoint->text, sites->count);
-	} else if (line_of_place(session, place, &line)) {
+	} else if (line_at(session, location, &line)) {
 		output_printf(output, ": file ");
 		output_styled(output, STYLE_FILE, "%s", line.file);
 		output_printf(output, ", line %u.", sites->items[0].line ?: line.line);
 	}
 	output_printf(output, "\n");
-	if (!place.mapping && target_has_process(session->target))
+	if (!location.mapping && target_has_process(session->target))
 		output_notice(output, "There is no code at that address yet.");
 }
 
@@ -184,14 +184,15 @@ static struct bkt_error *ignore(struct session *session, const struct command *c
 static struct bkt_error *print_site(struct session *session, const struct site *site)
 {
 	struct image *image = session->target->trace->image;
-	struct code_location place = place_of_site(session, site);
+	struct code_location location = place_of_site(session, site);
 	struct source_line line;
 	function_id function;
 	uint64_t limit;
 
-	print_padded_address(session, place.address);
-	if (line_of_place(session, place, &line)) {
-		TRY(image_function_at(image, place.mapping, place.address, &function, &limit));
+	print_padded_address(session, location.address);
+	if (line_at(session, location, &line)) {
+		TRY(image_function_at(image, location.mapping, location.address, &function,
+				      &limit));
 		output_printf(session->output, " in ");
 		output_styled(session->output, STYLE_FUNCTION, "%s",
 			      image_function_name(image, function));
@@ -199,7 +200,7 @@ static struct bkt_error *print_site(struct session *session, const struct site *
 		line.line = site->line ?: line.line;
 		print_file_line(session, &line);
 	} else {
-		print_symbol(session, place);
+		print_symbol(session, location);
 	}
 	output_printf(session->output, "\n");
 	return NULL;

@@ -147,8 +147,7 @@ struct bkt_error *attach_to_process(struct session *session, pid_t pid)
 	return print_selected_frame(session, FRAME_AND_LINE);
 }
 
-/* The watchdog forks, which the thread that compresses an earlier run's history would not survive.
- */
+/* The watchdog forks, which would lose the thread that compresses an earlier history. */
 static struct bkt_error *start_watchdog(struct session *session)
 {
 	struct target *target = session->target;
