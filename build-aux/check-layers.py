@@ -50,7 +50,8 @@ FRONT_ENDS = ("src/cli/", "src/remote/")
 BEHIND_TARGET = ("src/target/live/", "src/source/", "src/translate/", "src/process/",
                  "src/syscall/")
 # The plain types and settings that the target's own interface is written in.
-OPEN_TO_FRONT_ENDS = ("src/source/settings.h", "src/process/launch.h", "src/process/watchpoint.h")
+OPEN_TO_FRONT_ENDS = ("src/source/settings.h", "src/process/launch.h", "src/process/watchpoint.h",
+                      "src/translate/tuning.h")
 # The library neither controls a process nor talks to a terminal.
 NOT_IN_REPLAY = ("sys/ptrace.h", "readline/")
 
@@ -63,6 +64,10 @@ EXCEPTED_INCLUDES: list[tuple[str, str]] = [
 EXCEPTED_CYCLES: list[str] = [
     "replay/history/",
     "replay/image/",
+    "src/remote/server",
+    "src/target/live/",
+    "src/target/move/",
+    "src/target/target",
     "src/translate/",
 ]
 

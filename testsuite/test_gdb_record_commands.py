@@ -44,3 +44,11 @@ def test_no_command_gives_a_python_error(build, tmp_path, subject):
     in_batch([line for command in COMMANDS
               for line in ("record btrace", "stepi", command, "record stop", command, "stepi",
                            "bt")], operand, cwd=tmp_path)
+
+
+def test_a_recording_saved_at_a_crash_has_the_signal(build, tmp_path):
+    need("gdb")
+    trace = tmp_path / "crash.trail"
+    backtrail("gdb", *SETTINGS, *batch(["continue", f"monitor record save {trace}"]), "--",
+              build("crash"), "write")
+    assert "ends with SIGSEGV" in backtrail("replay", trace).stdout

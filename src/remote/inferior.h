@@ -4,6 +4,7 @@
 
 #include "src/remote/tdesc/layout.h"
 #include "src/target/execution/execution.h"
+#include "src/target/raw_breakpoint.h"
 #include "src/target/state/thread_state.h"
 
 enum action_kind {

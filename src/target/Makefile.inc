@@ -3,8 +3,6 @@ libprogram_a_SOURCES += \
 	src/target/breakpoints/breakpoint.h \
 	src/target/breakpoints/location.c \
 	src/target/breakpoints/location.h \
-	src/target/breakpoints/raw_breakpoint.c \
-	src/target/breakpoints/raw_breakpoint.h \
 	src/target/child.c \
 	src/target/child.h \
 	src/target/execution/execution.c \
@@ -30,6 +28,10 @@ libprogram_a_SOURCES += \
 	src/target/move/move.h \
 	src/target/program.c \
 	src/target/program.h \
+	src/target/raw_breakpoint.c \
+	src/target/raw_breakpoint.h \
+	src/target/recorded_code.c \
+	src/target/recorded_code.h \
 	src/target/recording.c \
 	src/target/self_test.c \
 	src/target/self_test.h \
@@ -38,8 +40,6 @@ libprogram_a_SOURCES += \
 	src/target/state/history_state.c \
 	src/target/state/history_state.h \
 	src/target/state/live_state.c \
-	src/target/state/recorded_code.c \
-	src/target/state/recorded_code.h \
 	src/target/state/selected.c \
 	src/target/state/stack.c \
 	src/target/state/stack.h \

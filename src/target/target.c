@@ -2,7 +2,7 @@
 #include "src/target/target_private.h"
 
 #include "src/process/host.h"
-#include "src/target/state/recorded_code.h"
+#include "src/target/recorded_code.h"
 
 void target_init(struct target *target, const struct observer *observer)
 {

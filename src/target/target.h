@@ -3,7 +3,8 @@
  * each thread's history and replay position. A process's histories outlive it.
  *
  * Beside this header, a front end has state/thread_state.h for registers and memory,
- * execution/execution.h for running, move/move.h for stepping by line and frame, and program.h.
+ * execution/execution.h for running, move/move.h for stepping by line and frame,
+ * raw_breakpoint.h, and program.h.
  */
 #ifndef BACKTRAIL_TARGET_TARGET_H
 #define BACKTRAIL_TARGET_TARGET_H

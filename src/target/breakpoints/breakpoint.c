@@ -1,7 +1,5 @@
 #include "src/target/breakpoints/breakpoint.h"
 
-#include "src/target/target.h"
-
 void breakpoint_deinit(struct breakpoint *breakpoint)
 {
 	free(breakpoint->text);
@@ -88,69 +86,6 @@ bool site_is_loaded(const struct site *site, const struct space *space)
 
 	return range && range->executable &&
 	       site_is_at(site, (struct code_location){ address, range->mapping });
-}
-
-/* WANTED maps each address to its mapping plus 1. */
-static struct bkt_error *want_sites(const struct space *space, const site_vector *sites,
-				    struct hash_map *wanted)
-{
-	vector_for_each(site, sites) {
-		uint64_t address = site->location.address;
-
-		if (site_is_loaded(site, space))
-			TRY(hash_map_put(wanted, address,
-					 (uint64_t)space_mapping_at(space, address) + 1));
-	}
-	return NULL;
-}
-
-static struct bkt_error *list_wanted(struct breakpoint_table *table, struct trace *trace,
-				     struct hash_map *wanted)
-{
-	const site_vector *loader;
-	bool any = false;
-
-	TRY(breakpoints_resolve(table, trace->image));
-	vector_for_each(breakpoint, &table->list) {
-		any |= breakpoint->enabled;
-		if (breakpoint->enabled)
-			TRY(want_sites(&trace->space, &breakpoint->search.sites, wanted));
-	}
-	if (!any)
-		return NULL;
-	TRY(breakpoints_find_internal(table, trace->image, INTERNAL_LOADER, &loader));
-	return want_sites(&trace->space, loader, wanted);
-}
-
-struct bkt_error *breakpoints_insert(struct target *target)
-{
-	struct breakpoint_table *table = &target->breakpoints;
-	CLEANUP(hash_map_deinit) struct hash_map missing = { 0 };
-
-	if (table->list.count)
-		TRY(target_update_space(target));
-	TRY(list_wanted(table, target->trace, &missing));
-	for (size_t i = table->raw.count; i-- > 0;) {
-		struct raw_breakpoint raw = table->raw.items[i];
-
-		if (raw.owner != OWNER_USER)
-			continue;
-		if (hash_map_get(&missing, raw.address) == (uint64_t)raw.mapping + 1)
-			hash_map_remove(&missing, raw.address);
-		else
-			TRY(target_remove_breakpoint(target, raw));
-	}
-	hash_map_for_each(entry, &missing) {
-		struct raw_breakpoint raw = {
-			.owner = OWNER_USER,
-			.address = entry->key,
-			.mapping = (mapping_id)(entry->value - 1),
-		};
-
-		TRY(error_wrap(target_insert_breakpoint(target, raw),
-			       "Cannot insert a breakpoint"));
-	}
-	return NULL;
 }
 
 bool breakpoints_is_loader(const struct breakpoint_table *table, struct code_location location)

@@ -9,7 +9,6 @@
 #include "replay/history/query/cursor.h"
 #include "replay/image/space.h"
 #include "src/target/breakpoints/location.h"
-#include "src/target/breakpoints/raw_breakpoint.h"
 
 struct breakpoint {
 	uint32_t number;
@@ -30,6 +29,33 @@ enum internal_breakpoint {
 	INTERNAL_CHECKED_LONGJMP,
 	INTERNAL_COUNT,
 };
+
+enum raw_breakpoint_kind {
+	RAW_SOFTWARE_BREAKPOINT,
+	RAW_HARDWARE_BREAKPOINT, /* The same, but a client expects to hear this name. */
+	RAW_WRITE_WATCHPOINT,
+	RAW_ACCESS_WATCHPOINT,
+};
+
+enum breakpoint_owner {
+	OWNER_USER,   /* A loaded site of a numbered breakpoint, or the dynamic linker's hook. */
+	OWNER_MOVE,   /* A move in progress, such as `finish`. */
+	OWNER_CLIENT, /* A debugger that is connected to the server. */
+};
+
+/* A breakpoint or watchpoint at one address. */
+struct raw_breakpoint {
+	enum raw_breakpoint_kind kind;
+	enum breakpoint_owner owner;
+	uint64_t address;
+	uint64_t size;      /* For a watchpoint. */
+	mapping_id mapping; /* For OWNER_USER: the one at ADDRESS when it was inserted. */
+};
+
+static inline bool raw_is_watchpoint(const struct raw_breakpoint *raw)
+{
+	return raw->kind == RAW_WRITE_WATCHPOINT || raw->kind == RAW_ACCESS_WATCHPOINT;
+}
 
 struct breakpoint_table {
 	VECTOR(struct breakpoint) list; /* By rising number. */
@@ -65,9 +91,6 @@ void breakpoints_forget_raw(struct breakpoint_table *table);
 /* Finds their sites in the code that has been loaded since the last call. */
 MUST_CHECK struct bkt_error *breakpoints_resolve(struct breakpoint_table *table,
 						 struct image *image);
-
-/* Makes the raw breakpoints in the stopped process match the user's. */
-MUST_CHECK struct bkt_error *breakpoints_insert(struct target *target);
 
 /* *RET lasts until the next call. */
 MUST_CHECK struct bkt_error *breakpoints_find_internal(struct breakpoint_table *table,

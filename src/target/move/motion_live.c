@@ -2,6 +2,7 @@
 #include "src/target/move/motion.h"
 
 #include "src/target/program.h"
+#include "src/target/raw_breakpoint.h"
 
 enum {
 	LONGEST_LONGJMP = 4096, /* In instructions, lazy binding included. */
@@ -72,7 +73,7 @@ static struct bkt_error *live_begin(struct motion *motion)
 
 		target_pass_signal(target, signal, policy.pass && !policy.print);
 	}
-	TRY(breakpoints_insert(target));
+	TRY(target_insert_user_breakpoints(target));
 	if (!selected_is_live(target))
 		return NULL;
 	if (!motion->move.is_starting)
@@ -143,7 +144,7 @@ static void take_signal(struct motion *motion, const struct target_event *event)
 static struct bkt_error *follow_new_code(struct target *target)
 {
 	TRY(target_stop_all(target));
-	return target_has_process(target) ? breakpoints_insert(target) : NULL;
+	return target_has_process(target) ? target_insert_user_breakpoints(target) : NULL;
 }
 
 static struct bkt_error *follow_exec(struct motion *motion, const struct target_event *event)

@@ -4,7 +4,7 @@
  */
 #include "src/target/state/history_state.h"
 
-#include "src/target/state/recorded_code.h"
+#include "src/target/recorded_code.h"
 #include "src/target/target_private.h"
 
 struct bkt_error *target_known_entry(struct cursor *cursor, struct entry *ret)

@@ -1,6 +1,6 @@
 /* The selected thread's state, and the mappings as it sees them. */
+#include "src/target/recorded_code.h"
 #include "src/target/state/history_state.h"
-#include "src/target/state/recorded_code.h"
 
 static struct thread_state selected(struct target *target)
 {

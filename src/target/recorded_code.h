@@ -1,6 +1,6 @@
 /* Runs carry a copy of their code, so a trace has what ran even where the file is missing. */
-#ifndef BACKTRAIL_TARGET_STATE_RECORDED_CODE_H
-#define BACKTRAIL_TARGET_STATE_RECORDED_CODE_H
+#ifndef BACKTRAIL_TARGET_RECORDED_CODE_H
+#define BACKTRAIL_TARGET_RECORDED_CODE_H
 
 #include "replay/trace.h"
 #include "src/target/breakpoints/location.h"

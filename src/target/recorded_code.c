@@ -1,4 +1,4 @@
-#include "src/target/state/recorded_code.h"
+#include "src/target/recorded_code.h"
 
 #include "replay/base/hash_map.h"
 
