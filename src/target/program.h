@@ -16,8 +16,8 @@ MUST_CHECK struct bkt_error *target_libraries(const struct target *target, u32_v
 void target_write_auxv(const struct target *target, FILE *stream);
 
 /*
- * Writes the memory map at PATH, such as /proc/PID/smaps, without our own memory; or that of a saved
- * trace, whatever PATH is. False with errno set.
+ * Writes the memory map at PATH, such as /proc/PID/smaps, without our own memory; or that of a
+ * saved trace, whatever PATH is. False with errno set.
  */
 bool target_write_memory_map(const struct target *target, const char *path, FILE *stream);
 
