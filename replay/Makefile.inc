@@ -1,3 +1,5 @@
 libreplay_la_SOURCES += \
 	replay/trace.c \
-	replay/trace.h
+	replay/trace.h \
+	replay/trace_limit.c \
+	replay/trace_limit.h

@@ -1,5 +1,6 @@
 #include "replay/trace.h"
 
+#include <inttypes.h>
 #include <stdarg.h>
 
 #include "replay/base/text.h"
@@ -83,6 +84,27 @@ struct trace_thread *trace_find_thread(const struct trace *trace, uint32_t id)
 	return trace->threads.items[index];
 }
 
+struct bkt_error *trace_drop_thread(struct trace *trace, struct trace_thread *thread)
+{
+	size_t index = vector_partition(each, &trace->threads, (*each)->id < thread->id);
+
+	vector_remove(&trace->threads, index, 1);
+	history_destroy(thread->history);
+	free(thread);
+	return trace_set_dropped_threads(trace, trace_dropped_threads(trace) + 1);
+}
+
+static void remove_fact(struct trace *trace, const char *name)
+{
+	for (size_t i = trace->facts.count; i-- > 0;) {
+		if (strcmp(trace->facts.items[i].name, name) != 0)
+			continue;
+		free(trace->facts.items[i].name);
+		free(trace->facts.items[i].value);
+		vector_remove(&trace->facts, i, 1);
+	}
+}
+
 void trace_clear_threads(struct trace *trace)
 {
 	vector_for_each(thread, &trace->threads) {
@@ -90,6 +112,10 @@ void trace_clear_threads(struct trace *trace)
 		free(*thread);
 	}
 	vector_deinit(&trace->threads);
+	vector_deinit(&trace->usage.retired);
+	trace->usage.told_of_threads = false;
+	remove_fact(trace, dropped_fact);
+	remove_fact(trace, condition_fact);
 	if (trace->store)
 		trace->store->told_of_limit = false;
 }
@@ -155,17 +181,18 @@ uint64_t trace_dropped_threads(const struct trace *trace)
 	return strtoull(find_fact(trace, dropped_fact), NULL, decimal);
 }
 
+struct bkt_error *trace_set_dropped_threads(struct trace *trace, uint64_t count)
+{
+	if (count)
+		return trace_set_fact(trace, dropped_fact,
+				      "%" PRIu64 " of the threads that had ended", count);
+	remove_fact(trace, dropped_fact);
+	return NULL;
+}
+
 struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer)
 {
 	vector_for_each(thread, &trace->threads)
 		TRY(history_verify((*thread)->history, observer));
 	return NULL;
-}
-
-void trace_set_memory_limit(struct trace *trace, uint64_t bytes)
-{
-	trace->store->memory_limit = bytes;
-	trace->store->told_of_limit = false;
-	/* If it fails, the next chunk tries again. */
-	error_free(store_enforce_limit(trace->store));
 }

@@ -28,6 +28,15 @@ struct trace_fact {
 	char *value;
 };
 
+/* For trace_limit.c. */
+struct trace_usage {
+	VECTOR(struct trace_thread *) retired; /* In the order in which they ended. */
+	bool told_of_threads;
+	uint64_t code;        /* In bytes, when it was last measured, */
+	uint64_t kept_code;   /* and when it was last reclaimed. */
+	uint64_t measured_at; /* How far the trace had grown then. */
+};
+
 struct trace {
 	struct image *image;
 	struct run_table *runs;
@@ -38,6 +47,7 @@ struct trace {
 	byte_vector auxv;                      /* Empty where unknown. */
 	VECTOR(struct trace_thread *) threads; /* By rising id. */
 	VECTOR(struct trace_fact) facts;
+	struct trace_usage usage;
 	struct timespec written; /* When its file was last changed; zero if it has none. */
 	const struct observer *observer;
 };
@@ -51,6 +61,9 @@ MUST_CHECK struct bkt_error *trace_add_thread(struct trace *trace, uint32_t id, 
 					      int32_t tid, struct trace_thread **ret);
 
 struct trace_thread *trace_find_thread(const struct trace *trace, uint32_t id);
+
+/* Deletes THREAD, and counts it as dropped. */
+MUST_CHECK struct bkt_error *trace_drop_thread(struct trace *trace, struct trace_thread *thread);
 
 /* Deletes all threads and their histories. The image stays. */
 void trace_clear_threads(struct trace *trace);
@@ -67,11 +80,9 @@ const char *trace_why_cut_short(const struct trace *trace);
 
 /* How many threads that had ended were dropped whole. */
 uint64_t trace_dropped_threads(const struct trace *trace);
+MUST_CHECK struct bkt_error *trace_set_dropped_threads(struct trace *trace, uint64_t count);
 
 /* Reads all of a trace that lies in a file, so that damage shows in each history's statistics. */
 MUST_CHECK struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer);
-
-/* Past BYTES (0 for no limit) the oldest chunks are dropped, with a notice. */
-void trace_set_memory_limit(struct trace *trace, uint64_t bytes);
 
 #endif

@@ -15,7 +15,8 @@ tests_test_library_LDADD = $(LDADD_UNIT)
 
 check_LTLIBRARIES += tests/libmodel.la
 tests_libmodel_la_SOURCES = tests/model.c tests/model.h tests/model_check.c
-UNIT_TESTS += tests/test_history tests/test_levels tests/test_trail
+UNIT_TESTS += tests/test_history tests/test_levels tests/test_trace_limit tests/test_trail
+tests_test_trace_limit_LDADD = $(LDADD_UNIT)
 tests_test_history_LDADD = tests/libmodel.la $(LDADD_UNIT)
 tests_test_levels_LDADD = tests/libmodel.la $(LDADD_UNIT)
 tests_test_trail_LDADD = tests/libmodel.la $(LDADD_UNIT)

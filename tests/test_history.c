@@ -1,6 +1,7 @@
 /* Histories against a model program's truth: stitching, windows, limits and size. */
 #include "replay/history/calls/phrase.h"
 #include "replay/history/store/store.h"
+#include "replay/trace_limit.h"
 #include "tests/model.h"
 #include "tests/unit.h"
 

@@ -105,4 +105,11 @@ MUST_CHECK struct bkt_error *vector_grow(void *items, size_t *capacity, size_t w
 		memset((vector), 0, sizeof(*(vector)));                                            \
 	} while (0)
 
+void vector_trim(void *items, size_t *capacity, size_t count, size_t item_size);
+
+/* Gives back the room beyond its items, if it has any items. */
+#define vector_shrink(vector)                                                                      \
+	vector_trim(&(vector)->items, &(vector)->capacity, (vector)->count,                        \
+		    sizeof(__typeof__(*(vector)->items)))
+
 #endif

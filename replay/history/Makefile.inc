@@ -27,6 +27,8 @@ libreplay_la_SOURCES += \
 	replay/history/calls/resolver.c \
 	replay/history/calls/resolver.h \
 	replay/history/calls/rules.h \
+	replay/history/reclaim.c \
+	replay/history/reclaim.h \
 	replay/history/run.c \
 	replay/history/run.h \
 	replay/history/run_table.h \

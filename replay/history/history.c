@@ -133,8 +133,15 @@ struct bkt_error *history_seal(struct history *history)
 struct bkt_error *history_compact(struct history *history)
 {
 	TRY(history_seal(history));
+	/* Views of the last two chunks point into what is about to move. */
+	store_forget_view(history->store, &history->open);
+	store_forget_view(history->store, &history->end);
 	vector_deinit(&history->ids);
 	vector_deinit(&history->corrections);
+	vector_shrink(&history->chunks);
+	vector_shrink(&history->entry_stack);
+	vector_shrink(&history->resolver.stack);
+	vector_shrink(&history->late_callers);
 	return NULL;
 }
 

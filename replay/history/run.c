@@ -85,9 +85,27 @@ static struct run_keys keys_of(const struct run_summary *summary)
 	};
 }
 
+static void set_entry(struct run_table *table, run_id id, struct run_summary summary,
+		      struct run_detail detail)
+{
+	table->summaries.items[id] = summary;
+	table->keys.items[id] = keys_of(&summary);
+	table->details.items[id] = detail;
+}
+
+static run_id next_id(const struct run_table *table)
+{
+	return table->free_ids.count ? *vector_last(&table->free_ids) : run_table_end(table);
+}
+
 static struct bkt_error *push(struct run_table *table, struct run_summary summary,
 			      struct run_detail detail)
 {
+	table->added++;
+	if (table->free_ids.count) {
+		set_entry(table, table->free_ids.items[--table->free_ids.count], summary, detail);
+		return NULL;
+	}
 	if (table->summaries.count >= RUN_ID_LIMIT)
 		return error_new(BKT_ERROR_BAD_DATA, "the trace has too many different runs");
 	TRY(vector_reserve(&table->summaries, table->summaries.count + 1));
@@ -198,7 +216,78 @@ void run_table_destroy(struct run_table *table)
 	vector_deinit(&table->details);
 	vector_deinit(&table->pool);
 	hash_map_deinit(&table->ids);
+	vector_deinit(&table->free_ids);
 	free(table);
+}
+
+static size_t pooled_size(const struct run_table *table, run_id id)
+{
+	const struct run_summary *summary = &table->summaries.items[id];
+
+	if (!run_table_is_mark(table, id))
+		return summary->count + run_summary_size(summary);
+
+	const char *text = run_table_mark(table, id).text;
+	return text ? strlen(text) + 1 : 0;
+}
+
+/* A run whose key had collided may be stored twice afterwards, which does no harm. */
+static struct bkt_error *sweep_keys(struct run_table *table, const bool *kept)
+{
+	CLEANUP(hash_map_deinit) struct hash_map ids = { 0 };
+
+	hash_map_for_each(entry, &table->ids) {
+		if (kept[entry->value])
+			TRY(hash_map_put(&ids, entry->key, entry->value));
+	}
+
+	struct hash_map old = table->ids;
+	table->ids = ids;
+	ids = old;
+	return NULL;
+}
+
+struct bkt_error *run_table_sweep(struct run_table *table, const bool *kept)
+{
+	byte_vector pool = { 0 };
+	size_t pool_size = 1;
+
+	for (run_id id = 1; id < run_table_end(table); id++)
+		pool_size += kept[id] ? pooled_size(table, id) : 0;
+	TRY(vector_reserve(&table->free_ids, run_table_end(table)));
+	TRY(sweep_keys(table, kept));
+	TRY(vector_reserve(&pool, pool_size));
+
+	/* Low ids are used first, as they keep the filters of chunks short. */
+	table->free_ids.count = 0;
+	for (run_id id = run_table_end(table) - 1; id > 0; id--) {
+		struct run_detail *detail = &table->details.items[id];
+
+		if (!kept[id]) {
+			set_entry(table, id, table->summaries.items[0], table->details.items[0]);
+			table->free_ids.items[table->free_ids.count++] = id;
+			continue;
+		}
+
+		size_t size = pooled_size(table, id);
+		if (size)
+			memcpy(pool.items + pool.count, table->pool.items + detail->pool_offset,
+			       size);
+		detail->pool_offset = pool.count;
+		pool.count += size;
+	}
+	vector_deinit(&table->pool);
+	table->pool = pool;
+	return NULL;
+}
+
+uint64_t run_table_size(const struct run_table *table)
+{
+	const size_t entry_size =
+		sizeof(struct run_summary) + sizeof(struct run_keys) + sizeof(struct run_detail);
+
+	return (run_table_end(table) - table->free_ids.count) * entry_size + table->pool.count +
+	       table->ids.capacity * sizeof(struct hash_entry);
 }
 
 static bool is_same_run(const struct run_table *table, run_id id, const struct run *run,
@@ -228,7 +317,7 @@ static struct bkt_error *intern_run(struct run_table *table, const struct run *r
 		    run_table_function(table, *ret) == place.function)
 			return NULL;
 	}
-	*ret = run_table_end(table);
+	*ret = next_id(table);
 	TRY(run_table_push_run(table, run, place));
 	return hash_map_put(&table->ids, key, *ret);
 }
@@ -299,7 +388,7 @@ struct bkt_error *run_table_add_mark(struct run_table *table, const struct mark 
 	struct run_place place;
 	uint64_t limit;
 	TRY(find_place(table, mark->mapping, mark->address, &place, &limit));
-	*ret = run_table_end(table);
+	*ret = next_id(table);
 	TRY(run_table_push_mark(table, mark, place));
 	return hash_map_put(&table->ids, key, *ret);
 }

@@ -73,6 +73,8 @@ struct run_table {
 	VECTOR(struct run_detail) details;
 	byte_vector pool;
 	struct hash_map ids; /* By content. */
+	u32_vector free_ids; /* They are like id 0 until they are used again, the last first. */
+	uint64_t added;      /* How many ids have been given out. */
 };
 
 /* Where a run or mark lies. */
@@ -82,11 +84,18 @@ struct run_place {
 	uint8_t role;
 };
 
-/* Each gives the next id to what it is handed, without looking for an equal one. */
+/* Each gives a free id, or else the next, to what it is handed, without looking for an equal one.
+ */
 MUST_CHECK struct bkt_error *run_table_push_run(struct run_table *table, const struct run *run,
 						struct run_place place);
 MUST_CHECK struct bkt_error *run_table_push_mark(struct run_table *table, const struct mark *mark,
 						 struct run_place place);
+
+/* Frees each id for which KEPT is false. */
+MUST_CHECK struct bkt_error *run_table_sweep(struct run_table *table, const bool *kept);
+
+/* The bytes that the ids in use take. */
+uint64_t run_table_size(const struct run_table *table);
 
 /* In bytes. */
 static inline uint32_t run_summary_size(const struct run_summary *summary)

@@ -44,5 +44,7 @@ libreplay_la_SOURCES += \
 	replay/image/space.h \
 	replay/image/elf/symtab.c \
 	replay/image/elf/symtab.h \
+	replay/image/unused.c \
+	replay/image/unused.h \
 	replay/image/unwind.c \
 	replay/image/unwind.h

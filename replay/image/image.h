@@ -1,7 +1,7 @@
 /*
- * All the code that a trace refers to, over all of its time. Nothing leaves an image, so old
- * history keeps its names after dlclose and exec. Strings that it gives out last as long as it
- * does. Lookups fill caches, so only one thread may use an image at a time.
+ * All the code that a trace refers to, over all of its time, so old history keeps its names after
+ * dlclose and exec. Strings that it gives out last as long as it does, but see unused.h. Lookups
+ * fill caches, so only one thread may use an image at a time.
  */
 #ifndef BACKTRAIL_IMAGE_IMAGE_H
 #define BACKTRAIL_IMAGE_IMAGE_H

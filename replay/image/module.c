@@ -14,7 +14,7 @@ struct module *module_create(struct module_context *context, const char *path,
 	return module;
 }
 
-void module_destroy(struct module *module)
+void module_release(struct module *module)
 {
 	perf_map_deinit(&module->perf_map);
 	if (module->cfi)
@@ -24,6 +24,17 @@ void module_destroy(struct module *module)
 	vector_deinit(&module->symbols);
 	elf_file_close(module->debug_file);
 	elf_file_close(module->file);
+	*module = (struct module){
+		.context = module->context,
+		.path = module->path,
+		.kind = module->kind,
+		.build_id = module->build_id,
+	};
+}
+
+void module_destroy(struct module *module)
+{
+	module_release(module);
 	free(module);
 }
 

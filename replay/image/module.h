@@ -30,6 +30,7 @@ struct module {
 	struct build_id build_id;
 	bool is_restored;
 	bool has_reported_change;
+	bool is_used; /* For unused.c to work with. */
 	unsigned tried_parts;
 
 	struct elf_file *file;
@@ -45,6 +46,9 @@ struct module {
 struct module *module_create(struct module_context *context, const char *path,
 			     enum module_kind kind);
 void module_destroy(struct module *module);
+
+/* Leaves only its path and build ID. */
+void module_release(struct module *module);
 
 /* Each of these gives NULL for a NULL module, and for one without that part. */
 struct elf_file *module_file(struct module *module);

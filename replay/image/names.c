@@ -42,6 +42,7 @@ const char *names_add(struct names *names, const char *text)
 		free(copy);
 		return NULL;
 	}
+	names->size += strlen(copy) + 1;
 	return copy;
 }
 

@@ -7,6 +7,7 @@
 /* Holds one copy of each string. All zeros is an empty pool. */
 struct names {
 	struct hash_map strings;
+	size_t size; /* Of them all, in bytes. */
 };
 
 void names_deinit(struct names *names);

@@ -152,6 +152,38 @@ static void take_chunk(void *context, struct chunk *chunk)
 
 	if (!stream->failure && chunk->packed.bytes)
 		note_failure(stream, move_chunk(stream, chunk));
+	stream->trace->store->sink.records++;
+}
+
+static struct bkt_error *move_rest(struct trace_stream *stream, struct history *history)
+{
+	size_t count = history_open_index(history);
+
+	if (count && history_chunk(history, count - 1)->packing)
+		TRY(store_finish_packing(history->store));
+	if (stream->failure)
+		return NULL;
+	return trail_write_departure(&stream->writer,
+				     trace_find_thread(stream->trace, history->thread_id));
+}
+
+static bool take_rest(void *context, struct history *history)
+{
+	struct trace_stream *stream = context;
+
+	if (!stream->failure)
+		note_failure(stream, move_rest(stream, history));
+	return !stream->failure;
+}
+
+static uint64_t stream_size(void *context)
+{
+	const struct trace_stream *stream = context;
+	const struct trail_writer *writer = &stream->writer;
+
+	/* For each entry of the index there may also be a chunk's header in a history. */
+	return writer->catalogs_size + writer->index.bytes.count +
+	       stream->trace->store->sink.records * sizeof(struct chunk);
 }
 
 static struct bkt_error *connect_stream(struct trace_stream *stream)
@@ -163,7 +195,9 @@ static struct bkt_error *connect_stream(struct trace_stream *stream)
 	if (store->file < 0)
 		return error_system(errno, "cannot write %s", stream->file.name);
 
-	store->sink = (struct chunk_sink){ take_chunk, stream };
+	store->sink = (struct chunk_sink){
+		.take = take_chunk, .take_rest = take_rest, .size = stream_size, .context = stream
+	};
 	vector_for_each(thread, &stream->trace->threads) {
 		for (size_t i = 0; i < history_open_index((*thread)->history); i++)
 			store_offer_to_sink(store, history_chunk((*thread)->history, i));

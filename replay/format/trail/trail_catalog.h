@@ -15,7 +15,9 @@ struct catalog_writer {
 	run_id runs;
 	uint64_t run_address;
 	uint64_t program_hash;
-	u64_vector thread_hashes;
+	uint32_t last_thread;
+	struct hash_map thread_hashes; /* By id. */
+	uint64_t departed_threads;     /* The trace has dropped them, but they are in this file. */
 };
 
 void catalog_writer_deinit(struct catalog_writer *catalog);
@@ -28,6 +30,10 @@ MUST_CHECK struct bkt_error *catalog_add_changes(struct catalog_writer *catalog)
 
 /* Also adds each thread's state at its end position. */
 MUST_CHECK struct bkt_error *catalog_add_ends(struct catalog_writer *catalog);
+
+/* Adds what is new, and all about THREAD, which the trace is about to drop. */
+MUST_CHECK struct bkt_error *catalog_add_departure(struct catalog_writer *catalog,
+						   const struct trace_thread *thread);
 
 /* Set TRACE, which is new, and zero the rest. */
 struct catalog_reader {

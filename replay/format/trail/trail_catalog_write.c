@@ -7,7 +7,7 @@ void catalog_writer_deinit(struct catalog_writer *catalog)
 	writer_deinit(&catalog->items);
 	writer_deinit(&catalog->item);
 	hash_map_deinit(&catalog->modules);
-	vector_deinit(&catalog->thread_hashes);
+	hash_map_deinit(&catalog->thread_hashes);
 }
 
 static struct bkt_error *end_item(struct catalog_writer *catalog, enum trail_item_kind kind)
@@ -30,7 +30,7 @@ static struct bkt_error *end_item_if_changed(struct catalog_writer *catalog,
 	uint64_t old_hash = *hash;
 
 	TRY(writer_check(&catalog->item));
-	*hash = hash_bytes(item->items, item->count, kind);
+	*hash = hash_bytes(item->items, item->count, kind) ?: 1; /* 0 stands for none. */
 	if (*hash != old_hash)
 		return end_item(catalog, kind);
 	item->count = 0;
@@ -247,9 +247,10 @@ static struct bkt_error *add_program(struct catalog_writer *catalog)
 	return end_item_if_changed(catalog, TRAIL_ITEM_PROGRAM, &catalog->program_hash);
 }
 
-static struct bkt_error *add_thread(struct catalog_writer *catalog, size_t index)
+static struct bkt_error *add_thread(struct catalog_writer *catalog,
+				    const struct trace_thread *thread)
 {
-	const struct trace_thread *thread = catalog->trace->threads.items[index];
+	uint64_t hash = hash_map_get(&catalog->thread_hashes, thread->id);
 	const struct history *history = thread->history;
 	struct writer *item = &catalog->item;
 
@@ -266,8 +267,8 @@ static struct bkt_error *add_thread(struct catalog_writer *catalog, size_t index
 		writer_uleb128(item, caller->number);
 		writer_uleb128(item, caller->id);
 	}
-	return end_item_if_changed(catalog, TRAIL_ITEM_THREAD,
-				   &catalog->thread_hashes.items[index]);
+	TRY(end_item_if_changed(catalog, TRAIL_ITEM_THREAD, &hash));
+	return hash_map_put(&catalog->thread_hashes, thread->id, hash);
 }
 
 static struct bkt_error *add_thread_end(struct catalog_writer *catalog,
@@ -294,20 +295,42 @@ static struct bkt_error *add_thread_end(struct catalog_writer *catalog,
 
 struct bkt_error *catalog_add_new(struct catalog_writer *catalog)
 {
+	const struct trace *trace = catalog->trace;
+	size_t first_new =
+		vector_partition(thread, &trace->threads, (*thread)->id <= catalog->last_thread);
+
 	TRY(add_code(catalog));
-	while (catalog->thread_hashes.count < catalog->trace->threads.count) {
-		TRY(vector_push(&catalog->thread_hashes, 0));
-		TRY(add_thread(catalog, catalog->thread_hashes.count - 1));
+	for (size_t i = first_new; i < trace->threads.count; i++) {
+		catalog->last_thread = trace->threads.items[i]->id;
+		TRY(add_thread(catalog, trace->threads.items[i]));
 	}
 	return NULL;
 }
 
 struct bkt_error *catalog_add_changes(struct catalog_writer *catalog)
 {
+	struct trace *trace = catalog->trace;
+	uint64_t dropped = trace_dropped_threads(trace);
+
 	TRY(catalog_add_new(catalog));
-	for (size_t i = 0; i < catalog->trace->threads.count; i++)
-		TRY(add_thread(catalog, i));
-	return add_program(catalog);
+	vector_for_each(thread, &trace->threads)
+		TRY(add_thread(catalog, *thread));
+	if (!catalog->departed_threads)
+		return add_program(catalog);
+
+	TRY(trace_set_dropped_threads(trace, dropped - catalog->departed_threads));
+	struct bkt_error *error = add_program(catalog);
+	return error_first(error, trace_set_dropped_threads(trace, dropped));
+}
+
+struct bkt_error *catalog_add_departure(struct catalog_writer *catalog,
+					const struct trace_thread *thread)
+{
+	TRY(catalog_add_new(catalog));
+	TRY(add_thread(catalog, thread));
+	hash_map_remove(&catalog->thread_hashes, thread->id);
+	catalog->departed_threads++;
+	return add_thread_end(catalog, thread);
 }
 
 struct bkt_error *catalog_add_ends(struct catalog_writer *catalog)

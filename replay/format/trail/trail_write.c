@@ -99,6 +99,8 @@ struct bkt_error *trail_write_catalog(struct trail_writer *writer)
 
 	TRY(vector_push(&writer->catalogs, (struct trail_body){ 0 }));
 	TRY(compress_body(&writer->catalog.items, vector_last(&writer->catalogs)));
+	writer->catalogs_size +=
+		sizeof(struct trail_body) + vector_last(&writer->catalogs)->bytes.count;
 	writer_deinit(&writer->catalog.items);
 	return write_body(writer, TRAIL_CATALOG, writer->catalogs.count - 1,
 			  vector_last(&writer->catalogs));
@@ -124,6 +126,14 @@ static struct bkt_error *write_end_chunk(struct trail_writer *writer, struct his
 			       : error;
 	trail_put_chunk_head(&writer->head, &chunk);
 	return write_record(writer, TRAIL_END_CHUNK, bytes, chunk.packed.size, &record);
+}
+
+struct bkt_error *trail_write_departure(struct trail_writer *writer,
+					const struct trace_thread *thread)
+{
+	TRY(catalog_add_departure(&writer->catalog, thread));
+	TRY(trail_write_catalog(writer));
+	return write_end_chunk(writer, thread->history);
 }
 
 static struct bkt_error *write_index(struct trail_writer *writer)

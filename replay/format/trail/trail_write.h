@@ -20,6 +20,7 @@ struct trail_writer {
 	struct writer record;
 	struct writer index;
 	VECTOR(struct trail_body) catalogs; /* They are written again at the end. */
+	uint64_t catalogs_size;
 };
 
 void trail_writer_deinit(struct trail_writer *writer);
@@ -34,6 +35,10 @@ MUST_CHECK struct bkt_error *trail_write_chunk(struct trail_writer *writer,
 					       const struct chunk *chunk,
 					       struct packed_chunk packed,
 					       struct trail_record *ret);
+
+/* Writes the end of THREAD ahead of the others'. Its chunks have all been written. */
+MUST_CHECK struct bkt_error *trail_write_departure(struct trail_writer *writer,
+						   const struct trace_thread *thread);
 
 /* Writes what follows the last finished chunk. All histories are sealed. */
 MUST_CHECK struct bkt_error *trail_write_end(struct trail_writer *writer);

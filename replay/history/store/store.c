@@ -129,9 +129,9 @@ struct bkt_error *store_submit(struct history_store *store, struct chunk *chunk)
 	return NULL;
 }
 
-struct bkt_error *store_enforce_limit(struct history_store *store)
+struct bkt_error *store_drop_down_to(struct history_store *store, uint64_t bytes)
 {
-	while (store->memory_limit && store->memory_used > store->memory_limit) {
+	while (store->memory_used > bytes) {
 		if (!store->told_of_limit)
 			observer_notice(store->observer,
 					"The history has reached its memory limit of %" PRIu64
@@ -142,6 +142,13 @@ struct bkt_error *store_enforce_limit(struct history_store *store)
 					HISTORY_MEMORY_LIMIT));
 	}
 	return NULL;
+}
+
+struct bkt_error *store_enforce_limit(struct history_store *store)
+{
+	uint64_t limit = store->memory_limit;
+
+	return limit ? store_drop_down_to(store, limit - MIN(limit, store->overhead)) : NULL;
 }
 
 void store_free_chunk(struct history_store *store, struct chunk *chunk)

@@ -40,6 +40,10 @@ struct cached_view {
 /* Takes finished chunks, in order, to the store's file. It sets file_offset for each it took. */
 struct chunk_sink {
 	void (*take)(void *context, struct chunk *chunk);
+	/* Takes the end of a HISTORY that is about to be freed. False if it could not. */
+	bool (*take_rest)(void *context, struct history *history);
+	uint64_t (*size)(void *context); /* Of its own memory, */
+	uint64_t records;                /* which grows with each of these. */
 	void *context;
 };
 
@@ -52,6 +56,7 @@ struct history_store {
 	uint64_t clock;
 	TAILQ_HEAD(, chunk) in_memory; /* Oldest first. */
 	uint64_t memory_used;
+	uint64_t overhead; /* What else counts against the limit. */
 	uint64_t memory_limit;
 	bool told_of_limit;
 	int file; /* Or -1. The store closes it. */
@@ -113,6 +118,9 @@ MUST_CHECK struct bkt_error *store_finish_packing(struct history_store *store);
 
 /* Drops the oldest chunks while there are too many. */
 MUST_CHECK struct bkt_error *store_enforce_limit(struct history_store *store);
+
+/* Drops the oldest chunks, with a notice, until they take no more than BYTES. */
+MUST_CHECK struct bkt_error *store_drop_down_to(struct history_store *store, uint64_t bytes);
 
 /* Offers CHUNK to the sink, and frees its bytes if they are then in the file. */
 void store_offer_to_sink(struct history_store *store, struct chunk *chunk);

@@ -191,6 +191,9 @@ MUST_CHECK struct bkt_error *recording_watch_loader(struct live *live);
 MUST_CHECK struct bkt_error *recording_budget(struct live *live, struct thread *thread,
 					      uint64_t *ret);
 
+/* Frees old threads and code when it is time. It may stop all threads, and leaves them ready. */
+MUST_CHECK struct bkt_error *recording_limit_memory(struct live *live);
+
 /* Completes the histories and closes the source, with all threads stopped. */
 MUST_CHECK struct bkt_error *recording_finish(struct live *live);
 

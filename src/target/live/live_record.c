@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "replay/base/text.h"
+#include "replay/trace_limit.h"
 #include "src/process/procfs.h"
 
 /* Threads need not start in the order of their creation, but the trace lists them in it. */
@@ -175,7 +176,7 @@ static struct bkt_error *log_end(struct live *live, struct thread *thread, int e
 		TRY(live_update_space(live));
 	TRY(recording_log_mark(live, thread, end));
 	TRY(fetch_thread(live, thread, killed));
-	return history_compact(record->history);
+	return trace_retire_thread(live->trace, record);
 }
 
 struct bkt_error *recording_end_thread(struct live *live, struct thread *thread, int exit_status)
@@ -188,6 +189,42 @@ struct bkt_error *recording_end_thread(struct live *live, struct thread *thread,
 	if (error)
 		error_free(log_failure(live, thread->shown.id, error));
 	return error;
+}
+
+/* Afterwards neither the rings nor the source hold a run id. */
+static struct bkt_error *empty_source(struct live *live)
+{
+	struct source *source = live->source;
+
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->recording)
+			TRY(source->ops->read((*thread)->recording));
+	}
+	source->needs_pause = false;
+	return source->ops->paused ? source->ops->paused(source, live_usable_task(live)) : NULL;
+}
+
+struct bkt_error *recording_limit_memory(struct live *live)
+{
+	const struct record_settings *settings = live->settings;
+	bool keeps_all = settings->on_overflow == OVERFLOW_DRAIN && !settings->insn_number_max;
+
+	if (!live->source)
+		return NULL;
+
+	/* The decoders of hardware trace keep run ids for as long as they last. */
+	bool can_free = !live->source->ops->pmu;
+
+	TRY(trace_drop_threads(live->trace, keeps_all));
+	if (!trace_has_much_code(live->trace, can_free))
+		return NULL;
+	if (can_free) {
+		TRY(live_pause(live));
+		if (!live->source)
+			return NULL;
+		TRY(empty_source(live));
+	}
+	return trace_reclaim_code(live->trace, can_free);
 }
 
 struct bkt_error *live_record_fetch(struct live *live, struct live_thread *only)

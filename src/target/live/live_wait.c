@@ -233,6 +233,7 @@ static struct thread *next_ready(struct live *live)
 
 static struct bkt_error *run_ready_threads(struct live *live)
 {
+	TRY(recording_limit_memory(live));
 	for (;;) {
 		if (live->source && live->source->needs_pause)
 			TRY(pause_for_source(live));
