@@ -4,6 +4,7 @@ import os
 import platform
 import re
 import shutil
+import signal
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -68,6 +69,13 @@ def run(*command, env=None, check=True, **options):
     if check and result.returncode != 0:
         pytest.fail(f"{words} ended with {result.returncode}:\n{result.stdout}\n{result.stderr}")
     return result
+
+
+def start_job():
+    """For preexec_fn: as a shell starts a job, whatever signals the test run inherited."""
+    os.setpgrp()
+    for stop in (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU):
+        signal.signal(stop, signal.SIG_DFL)
 
 
 def backtrail(*arguments, **options):

@@ -4,6 +4,8 @@ libprogram_a_SOURCES += \
 	src/process/host.h \
 	src/process/inject.c \
 	src/process/inject.h \
+	src/process/job_control.c \
+	src/process/job_control.h \
 	src/process/launch.c \
 	src/process/launch.h \
 	src/process/process.c \

@@ -112,7 +112,8 @@ void live_pass_signal(struct live *live, int signal, bool pass);
 /* Whether SIGSTOP and its kin suspend the process as they would untraced. At first they do not. */
 void live_set_job_control(struct live *live, bool on);
 
-/* Such a signal, if it holds all threads now; else 0. */
+/* If such a signal holds all threads now, stops us too, until either is continued. */
+void live_suspend_with(const struct live *live); else 0. */
 int live_suspending_signal(const struct live *live);
 
 /* Breakpoints are counted: each insertion needs its own removal. Reads never show them. */

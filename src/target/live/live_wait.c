@@ -4,6 +4,7 @@
 #include <errno.h>
 
 #include "replay/base/clock.h"
+#include "src/process/job_control.h"
 #include "src/process/procfs.h"
 
 enum {
@@ -62,7 +63,7 @@ void live_set_job_control(struct live *live, bool on)
 	live->process.obeys_job_control = on;
 }
 
-int live_suspending_signal(const struct live *live)
+static int suspending_signal(const struct live *live)
 {
 	int signal = 0;
 
@@ -72,6 +73,14 @@ int live_suspending_signal(const struct live *live)
 			return 0;
 	}
 	return signal;
+}
+
+void live_suspend_with(const struct live *live)
+{
+	int signal = suspending_signal(live);
+
+	if (signal)
+		job_control_stop_with(live->process.pid, signal);
 }
 
 /* A single step ends soon, unless it is a way into the kernel. */

@@ -1,0 +1,175 @@
+"""Stopping and continuing a recorded program, as a shell or a supervisor does."""
+
+import contextlib
+import os
+import select
+import signal
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+from support import BACKTRAIL, TIMEOUT, start_job
+
+
+def eventually(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+    return result
+
+
+def stop_signal_of(process):
+    """Waits until PROCESS has stopped, as a shell does."""
+    flags = os.WSTOPPED | os.WEXITED | os.WNOHANG | os.WNOWAIT
+    result = eventually(lambda: os.waitid(os.P_PID, process.pid, flags))
+    assert result.si_code == os.CLD_STOPPED
+    return result.si_status
+
+
+def is_stopped(pid):
+    tasks = Path(f"/proc/{pid}/task").iterdir()
+    return all((task / "stat").read_text().rpartition(") ")[2][0] in "tT" for task in tasks)
+
+
+def answers(process, wait=TIMEOUT):
+    return bool(select.select([process.stdout], [], [], wait)[0]) and process.stdout.read(1)
+
+
+@contextlib.contextmanager
+def job(*command, **options):
+    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0, preexec_fn=start_job,
+                          **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@pytest.fixture
+def sleepers(build):
+    return build("guest/sleepers", "-static", "-pthread")
+
+
+def recorded_job(program, directory, *options, threads=8, env=None):
+    return job(BACKTRAIL, "record", "--on-crash", *options, program, threads, cwd=directory,
+               env={**os.environ, **(env or {})})
+
+
+def suspend_and_resume(recorder, rounds):
+    pid = int(recorder.stdout.readline())
+    for _ in range(rounds):
+        os.killpg(recorder.pid, signal.SIGTSTP)
+        assert stop_signal_of(recorder) == signal.SIGTSTP and is_stopped(pid)
+        os.killpg(recorder.pid, signal.SIGCONT)
+        recorder.stdin.write(b"x")
+        assert answers(recorder) == b"x"
+    recorder.stdin.close()
+    assert recorder.wait(TIMEOUT) == 0
+
+
+@pytest.mark.parametrize("threads, rounds", [
+    (0, 50), (8, 200), pytest.param(8, 3000, marks=pytest.mark.long),
+    pytest.param(500, 100, marks=pytest.mark.long)])
+def test_ctrl_z_and_fg(sleepers, tmp_path, threads, rounds):
+    with recorded_job(sleepers, tmp_path, threads=threads) as recorder:
+        suspend_and_resume(recorder, rounds)
+
+
+def test_ctrl_z_and_fg_on_every_source(sleepers, source, tmp_path):
+    with recorded_job(sleepers, tmp_path, "--source", source.name, env=source.env) as recorder:
+        suspend_and_resume(recorder, 5)
+
+
+def test_a_program_that_suspends_itself_gives_the_terminal_back(sleepers, tmp_path):
+    with recorded_job(sleepers, tmp_path) as recorder:
+        recorder.stdout.readline()
+        recorder.stdin.write(b"s")
+        assert stop_signal_of(recorder) == signal.SIGTSTP and not answers(recorder, 0)
+        os.killpg(recorder.pid, signal.SIGCONT)
+        assert answers(recorder) == b"s"
+
+
+@pytest.mark.parametrize("stopped, stop", [("program", signal.SIGSTOP), ("program", signal.SIGTTIN),
+                                           ("recorder", signal.SIGTSTP)])
+@pytest.mark.parametrize("continued", ["program", "recorder"])
+def test_signals_to_only_one_of_the_two(sleepers, tmp_path, stopped, stop, continued):
+    with recorded_job(sleepers, tmp_path) as recorder:
+        pids = {"program": int(recorder.stdout.readline()), "recorder": recorder.pid}
+        os.kill(pids[stopped], stop)
+        assert stop_signal_of(recorder) == stop and is_stopped(pids["program"])
+        os.kill(pids[continued], signal.SIGCONT)
+        recorder.stdin.write(b"x")
+        assert answers(recorder) == b"x"
+
+
+def test_a_stopped_program_can_be_killed(sleepers, tmp_path):
+    with recorded_job(sleepers, tmp_path) as recorder:
+        pid = int(recorder.stdout.readline())
+        os.kill(pid, signal.SIGSTOP)
+        stop_signal_of(recorder)
+        os.kill(pid, signal.SIGKILL)
+        assert recorder.wait(TIMEOUT) == 128 + signal.SIGKILL
+
+
+@pytest.fixture
+def attached(sleepers, tmp_path):
+    with job(sleepers) as program:
+        program.stdout.readline()
+        with job(BACKTRAIL, "record", "-p", program.pid, cwd=tmp_path,
+                 stderr=subprocess.PIPE) as recorder:
+            assert b"recording process" in recorder.stderr.readline()
+            yield program, recorder
+
+
+def leave(recorder):
+    recorder.send_signal(signal.SIGINT)
+    assert recorder.wait(TIMEOUT) == 0
+
+
+def test_stopping_an_attached_process(attached):
+    program, recorder = attached
+    for _ in range(200):
+        program.send_signal(signal.SIGSTOP)
+        assert stop_signal_of(program) == signal.SIGSTOP
+        program.stdin.write(b"x")
+        assert not answers(program, 0.001)
+        program.send_signal(signal.SIGCONT)
+        assert answers(program) == b"x"
+    leave(recorder)
+
+
+def test_a_continue_straight_after_a_stop_is_not_lost(attached):
+    program, _ = attached
+    for turns in range(300):
+        program.send_signal(signal.SIGSTOP)
+        sum(range(turns * 30))
+        program.send_signal(signal.SIGCONT)
+        program.stdin.write(b"x")
+        assert answers(program) == b"x"
+
+
+def test_a_stopped_process_stays_stopped_when_we_leave(attached):
+    program, recorder = attached
+    program.send_signal(signal.SIGSTOP)
+    stop_signal_of(program)
+    leave(recorder)
+    program.stdin.write(b"x")
+    assert eventually(lambda: is_stopped(program.pid)) and not answers(program, 0.05)
+    program.send_signal(signal.SIGCONT)
+    assert answers(program) == b"x"
+
+
+def test_ctrl_z_on_the_recorder_does_not_hold_an_attached_process(attached):
+    program, recorder = attached
+    os.killpg(recorder.pid, signal.SIGTSTP)
+    stop_signal_of(recorder)
+    # The signal is a ptrace stop, which a suspended tracer would never end.
+    program.send_signal(signal.SIGWINCH)
+    program.stdin.write(b"x")
+    assert answers(program) == b"x"
+    os.killpg(recorder.pid, signal.SIGCONT)
+    leave(recorder)
