@@ -64,11 +64,6 @@ EXCEPTED_INCLUDES: list[tuple[str, str]] = [
 EXCEPTED_CYCLES: list[str] = [
     "replay/history/",
     "replay/image/",
-    "src/remote/server",
-    "src/target/live/",
-    "src/target/move/",
-    "src/target/target",
-    "src/translate/",
 ]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](.*?)[">]')

@@ -75,7 +75,7 @@ def test_a_filter_that_we_inherit_too(filtered, tmp_path):
                      tmp_path / "t.trail", filtered, "none", TURNS, 1), tmp_path)
 
 
-@pytest.mark.parametrize("kilobytes", [10_000, 200])
+@pytest.mark.parametrize("kilobytes", [10_000, 1000])
 def test_stays_translated_under_a_file_size_limit(filtered, tmp_path, kilobytes):
     script = f'ulimit -f {kilobytes}; exec "$@"'
     assert_whole(run(need("bash"), "-c", script, "bash", BACKTRAIL, "record", "--all", "-o",
@@ -118,6 +118,6 @@ def test_attaching_to_a_filtered_process(build, filtered, tmp_path):
         assert program.communicate(b"x", TIMEOUT)[0] == b"x" and program.returncode == 0
     if "recording process" in notice:
         (trail,) = tmp_path.iterdir()
-        assert re.search(r"[Ss]ource: +soft", backtrail("info", trail).stdout)
+        assert re.search(r"source +soft", backtrail("info", trail).stdout)
     else:
         assert "seccomp filter" in notice

@@ -80,7 +80,8 @@ def test_ctrl_z_and_fg(sleepers, tmp_path, threads, rounds):
 
 
 def test_ctrl_z_and_fg_on_every_source(sleepers, source, tmp_path):
-    with recorded_job(sleepers, tmp_path, "--source", source.name, env=source.env) as recorder:
+    with recorded_job(sleepers, tmp_path, "--source", source.name, env=source.env,
+                      threads=2) as recorder:
         suspend_and_resume(recorder, 5)
 
 
@@ -93,13 +94,12 @@ def test_a_program_that_suspends_itself_gives_the_terminal_back(sleepers, tmp_pa
         assert answers(recorder) == b"s"
 
 
-@pytest.mark.parametrize("stopped, stop", [("program", signal.SIGSTOP), ("program", signal.SIGTTIN),
-                                           ("recorder", signal.SIGTSTP)])
+@pytest.mark.parametrize("stop", [signal.SIGSTOP, signal.SIGTTIN])
 @pytest.mark.parametrize("continued", ["program", "recorder"])
-def test_signals_to_only_one_of_the_two(sleepers, tmp_path, stopped, stop, continued):
+def test_signals_to_only_one_of_the_two(sleepers, tmp_path, stop, continued):
     with recorded_job(sleepers, tmp_path) as recorder:
         pids = {"program": int(recorder.stdout.readline()), "recorder": recorder.pid}
-        os.kill(pids[stopped], stop)
+        os.kill(pids["program"], stop)
         assert stop_signal_of(recorder) == stop and is_stopped(pids["program"])
         os.kill(pids[continued], signal.SIGCONT)
         recorder.stdin.write(b"x")

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support import BACKTRAIL, TIMEOUT, TOP, backtrail, replay, run
+from support import BACKTRAIL, TIMEOUT, TOP, backtrail, replay, run, start_job
 from transcript import calls, frames, recorded
 
 STATIC = ("-static", "-fno-stack-protector")
@@ -92,7 +92,7 @@ def test_ctrl_z_lets_the_program_tidy_up(tmp_path):
               'while :; do :; done')
     with subprocess.Popen([BACKTRAIL, "record", "--on-crash", "sh", "-c", script], cwd=tmp_path,
                           stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          preexec_fn=os.setpgrp) as recorder:
+                          preexec_fn=start_job) as recorder:
         assert recorder.stdout.readline() == b"ready\n"
         os.killpg(recorder.pid, signal.SIGTSTP)
         assert os.WIFSTOPPED(os.waitpid(recorder.pid, os.WUNTRACED)[1])

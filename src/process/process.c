@@ -295,30 +295,49 @@ bool process_has_thread(const struct process *process, pid_t tid)
 	return access(path, F_OK) == 0;
 }
 
+static struct task *find_task(const process_vector *processes, pid_t tid)
+{
+	vector_for_each(process, processes) {
+		struct task *task = process_find_task(*process, tid);
+
+		if (task)
+			return task;
+	}
+	return NULL;
+}
+
 static bool owns_status(void *context, struct wait_status status)
 {
-	struct process *process = context;
-	struct task *task = process_find_task(process, status.tid);
+	const process_vector *processes = context;
+	struct task *task = find_task(processes, status.tid);
 
+	if (task || wait_event(status.status) != PTRACE_EVENT_EXIT)
+		return task;
 	/* A thread whose creator was killed before reporting it must still be seen out. */
-	if (!task && wait_event(status.status) == PTRACE_EVENT_EXIT &&
-	    process_has_thread(process, status.tid))
-		error_free(process_add_task(process, status.tid, &task));
+	vector_for_each(process, processes) {
+		if (!task && process_has_thread(*process, status.tid))
+			error_free(process_add_task(*process, status.tid, &task));
+	}
 	return task;
 }
 
-struct task *process_wait(struct process *process, bool block)
+struct task *process_wait_any(const process_vector *processes, bool block)
 {
 	struct wait_status found;
 
-	while (waiter_take(owns_status, process, block, &found)) {
-		struct task *task = process_find_task(process, found.tid);
+	while (waiter_take(owns_status, (void *)processes, block, &found)) {
+		struct task *task = find_task(processes, found.tid);
 
 		note_status(task, found.status);
 		if (!obey_stop_signal(task))
 			return task;
 	}
 	return NULL;
+}
+
+struct task *process_wait(struct process *process, bool block)
+{
+	return process_wait_any(&(process_vector){ &process, 1 }, block);
 }
 
 static bool await_status(struct task *task)

@@ -19,6 +19,8 @@ struct process {
 	struct seccomp_filters seccomp; /* Those that we know of, beyond the ones we run under. */
 };
 
+typedef VECTOR(struct process *) process_vector;
+
 enum stop_kind {
 	STOP_NONE,      /* Running. */
 	STOP_INTERRUPT, /* We asked for it, now or earlier. */
@@ -103,6 +105,7 @@ pid_t process_live_tid(const struct process *process);
 
 /* The next task to have stopped, or NULL. */
 struct task *process_wait(struct process *process, bool block);
+struct task *process_wait_any(const process_vector *processes, bool block);
 
 /* Whether a task has been killed since the stop that it has just reported. */
 bool task_is_dying(struct task *task);

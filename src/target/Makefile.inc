@@ -11,14 +11,16 @@ libprogram_a_SOURCES += \
 	src/target/execution/live_execution.c \
 	src/target/live/live.c \
 	src/target/live/live.h \
-	src/target/live/live_breakpoint.c \
+	src/target/live/address_space.c \
+	src/target/live/emergency.c \
 	src/target/live/live_exclusive.c \
 	src/target/live/live_family.c \
 	src/target/live/live_private.h \
 	src/target/live/live_record.c \
 	src/target/live/live_run.c \
 	src/target/live/live_stop.c \
-	src/target/live/live_wait.c \
+	src/target/live/live_schedule.c \
+	src/target/live/tracer.c \
 	src/target/live/throttle.c \
 	src/target/live/throttle.h \
 	src/target/move/motion.h \

@@ -1,8 +1,8 @@
 if HOST_X86_64
 libprogram_a_SOURCES += \
 	src/translate/cache/ahead.c \
-	src/translate/cache/arena.c \
-	src/translate/cache/block.h \
+	src/translate/codegen/arena.c \
+	src/translate/codegen/block.h \
 	src/translate/codegen/builder.c \
 	src/translate/codegen/builder.h \
 	src/translate/cache/cache.c \
@@ -18,14 +18,14 @@ libprogram_a_SOURCES += \
 	src/translate/codegen/indirect.c \
 	src/translate/enter_exit.c \
 	src/translate/enter_exit.h \
-	src/translate/cache/pool.c \
-	src/translate/cache/pool.h \
+	src/translate/codegen/pool.c \
+	src/translate/codegen/pool.h \
 	src/translate/cache/profile.c \
 	src/translate/cache/profile.h \
 	src/translate/codegen/ring_check.c \
-	src/translate/runtime.S \
-	src/translate/runtime.h \
-	src/translate/codegen/scan.c \
+	src/translate/x86/runtime.S \
+	src/translate/x86/runtime.h \
+	src/translate/cache/scan.c \
 	src/translate/dispatch.c \
 	src/translate/x86/shapes.c \
 	src/translate/x86/shapes.h \

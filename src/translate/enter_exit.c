@@ -1,6 +1,6 @@
 #include "src/translate/enter_exit.h"
 
-#include <inttypes.h>
+#include <assert.h>
 
 enum {
 	/* The longest way is through a check, its stub, the runtime's entry, and one instruction.
@@ -34,6 +34,7 @@ void cache_enter(struct thread_context *context, const struct block *block, uint
 {
 	struct user_regs_struct *regs = task_edit_registers(context->task);
 
+	assert(!context->running && !block->dead);
 	context->own_gs_base = regs->gs_base;
 	context->local->r11 = regs->r11;
 	context->complete = head;
@@ -241,6 +242,7 @@ struct bkt_error *cache_leave(struct cache *cache, struct thread_context *contex
 	struct recovery work = { cache, context, context->local, .state = ret };
 	struct task *task = context->task;
 
+	assert(context->running);
 	*ret = (struct exit_state){ 0 };
 	bool is_native = make_native(&work);
 	bool is_ending = task->was_killed || task->stop == STOP_EXITING || task->stop == STOP_GONE;

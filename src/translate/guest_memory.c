@@ -7,7 +7,7 @@
 
 #include "src/process/inject.h"
 #include "src/process/procfs.h"
-#include "src/translate/runtime.h"
+#include "src/translate/x86/runtime.h"
 
 /*
  * Below where position-independent programs are loaded. The kernel puts nothing here unasked, and

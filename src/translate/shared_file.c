@@ -12,7 +12,7 @@
 #include "src/process/code_map.h"
 #include "src/process/inject.h"
 #include "src/process/procfs.h"
-#include "src/translate/runtime.h"
+#include "src/translate/x86/runtime.h"
 
 /* A segment cannot grow, but its untouched pages cost nothing. */
 #define SEGMENT_SIZE (64 * GIB)

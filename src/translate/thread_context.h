@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_TRANSLATE_THREAD_CONTEXT_H
 #define BACKTRAIL_TRANSLATE_THREAD_CONTEXT_H
 
-#include "src/translate/cache/block.h"
+#include "src/translate/codegen/block.h"
 
 /* Positions count the words ever written to the ring. The translator's lock guards them. */
 struct thread_context {

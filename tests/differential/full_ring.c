@@ -4,7 +4,7 @@
 #include <sys/ptrace.h>
 #include <unistd.h>
 
-#include "src/translate/runtime.h"
+#include "src/translate/x86/runtime.h"
 #include "tests/differential/native_run.h"
 
 long __real_ptrace(int request, pid_t tid, void *address, void *data);

@@ -218,7 +218,10 @@ static bool hide(struct thread *thread, int status)
 		return true;
 	if (is_stop && thread->activity == ENTERING_SYSCALL && hide_entry(thread, status))
 		return true;
-	if (thread->activity == IN_SYSCALL && status == W_STOPCODE(SYSCALL_STOP)) {
+
+	bool is_call_stop = status == W_STOPCODE(SYSCALL_STOP);
+	bool is_entry = is_call_stop && thread->activity == ENTERING_SYSCALL;
+	if (thread->activity == IN_SYSCALL && is_call_stop && thread->request != PTRACE_SYSCALL) {
 		hide_exit(thread);
 		return true;
 	}
@@ -226,7 +229,9 @@ static bool hide(struct thread *thread, int status)
 	/* Such as that of a clone, which comes in the middle of the call. */
 	bool is_event =
 		is_stop && status >> EVENT_SHIFT && status >> EVENT_SHIFT != PTRACE_EVENT_STOP;
-	if (thread->activity != IN_SYSCALL || !is_event)
+	if (is_entry)
+		thread->activity = IN_SYSCALL;
+	else if (thread->activity != IN_SYSCALL || !is_event)
 		thread->activity = STOPPED;
 	thread->is_interrupted = false;
 	if (sim_pace.flushes_early || !is_stop)

@@ -35,6 +35,9 @@ static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, S
 /* Sent to us by a process, these are meant for the program. */
 static const int forwarded_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR2 };
 
+/* These go to a whole job. We stop only when the program has. */
+static const int stop_signals[] = { SIGTSTP, SIGTTIN, SIGTTOU };
+
 struct request {
 	const char *path;
 	const char *source;
@@ -56,9 +59,11 @@ struct recorder {
 	time_t flushed_at;
 	void *reserve; /* Given back when recording fails, so that there is memory to save it. */
 	bool is_cut_short;
+	bool has_failed;
+	bool has_tried_to_save;
+	bool is_saved;
 	unsigned copies;
 	struct crash crash;
-	bool was_told_to_suspend;
 	struct live_event end; /* LIVE_NOTHING if we left first. */
 };
 
@@ -118,6 +123,7 @@ static struct bkt_error *start(struct recorder *recorder)
 	struct target *target = &recorder->target;
 
 	target->settings.announce_overflow = false;
+	target->settings.never_steps_all = true;
 	target->settings.insn_number_max = request->last;
 	if (request->keeps_all || request->last)
 		target->settings.on_overflow = OVERFLOW_DRAIN;
@@ -133,7 +139,14 @@ static struct bkt_error *start(struct recorder *recorder)
 	for (size_t i = 0; i < ARRAY_SIZE(crash_signals); i++)
 		live_pass_signal(target->live, crash_signals[i], false);
 	live_set_job_control(target->live, true);
-	TRY(target_record_start(target, request->source));
+	return NULL;
+}
+
+static struct bkt_error *start_recording(struct recorder *recorder)
+{
+	const struct request *request = recorder->request;
+
+	TRY(target_record_start(&recorder->target, request->source));
 	if (request->keeps_all)
 		TRY(start_stream(recorder));
 	if (request->pid)
@@ -202,11 +215,8 @@ static void flush_each_second(struct recorder *recorder)
 /* After Ctrl-Z the program may have to tidy up, which it cannot do once we have stopped. */
 static void suspend_with_program(struct recorder *recorder)
 {
-	recorder->was_told_to_suspend |= signals_take(SIGTSTP, NULL);
-	if (recorder->was_told_to_suspend && live_suspending_signal(recorder->target.live)) {
-		recorder->was_told_to_suspend = false;
-		signals_raise_uncaught(SIGTSTP);
-	}
+	if (!recorder->request->pid)
+		live_suspend_with(recorder->target.live);
 }
 
 static void deliver_signal(struct recorder *recorder, const struct live_event *event)
@@ -252,26 +262,12 @@ static void abandon(struct recorder *recorder, struct bkt_error *cause)
 {
 	free(TAKE(recorder->reserve));
 	recorder->is_cut_short = true;
+	/* That a program cannot be translated is no failure of ours. */
+	recorder->has_failed |= cause->code != BKT_ERROR_UNSUPPORTED;
 
 	struct bkt_error *error = live_record_abandon(recorder->target.live, cause);
 	warn(recorder, error_wrap(cause, "recording has stopped"));
 	warn(recorder, error);
-}
-
-/* Neither the program nor what has been recorded must suffer for what goes wrong later. */
-static void follow_to_end(struct recorder *recorder)
-{
-	struct target *target = &recorder->target;
-	struct bkt_error *error = follow(recorder);
-
-	if (error) {
-		abandon(recorder, error);
-		if (!recorder->request->pid)
-			warn(recorder, follow(recorder));
-	}
-	error = target_has_process(target) ? target_detach(target) : NULL;
-	if (error)
-		abandon(recorder, error);
 }
 
 static void replace_path(struct recorder *recorder, char *path)
@@ -327,6 +323,42 @@ static bool save_elsewhere(struct recorder *recorder, struct bkt_error *failure)
 	return true;
 }
 
+static void save_somehow(struct recorder *recorder)
+{
+	if (recorder->has_tried_to_save)
+		return;
+	recorder->has_tried_to_save = true;
+
+	struct bkt_error *error = save(recorder);
+	recorder->has_failed |= error != NULL;
+	recorder->is_saved = !error || save_elsewhere(recorder, error);
+}
+
+/* Neither the program nor what has been recorded must suffer for what goes wrong later. */
+static struct bkt_error *record_to_end(struct recorder *recorder)
+{
+	const struct request *request = recorder->request;
+	struct target *target = &recorder->target;
+	struct bkt_error *error = start_recording(recorder);
+
+	/* A program that we launch runs even if it cannot be translated, unless that was asked. */
+	if (error && (request->pid || request->source || error->code != BKT_ERROR_UNSUPPORTED))
+		return error;
+	error = error ?: follow(recorder);
+	if (error) {
+		abandon(recorder, error);
+		/* The program may go on for weeks. */
+		if (!request->only_on_crash && !request->pid)
+			save_somehow(recorder);
+		if (!request->pid)
+			warn(recorder, follow(recorder));
+	}
+	error = target_has_process(target) ? target_detach(target) : NULL;
+	if (error)
+		abandon(recorder, error);
+	return NULL;
+}
+
 /* Ctrl-C and a closed pipe are how programs are ended on purpose. */
 static bool is_worth_a_report(int signal)
 {
@@ -345,18 +377,18 @@ static int conclude(struct recorder *recorder)
 	if (recorder->request->only_on_crash && !was_killed)
 		return status;
 
-	struct bkt_error *error = save(recorder);
-	bool is_as_asked = !error && !recorder->is_cut_short;
-	bool is_saved = !error || save_elsewhere(recorder, error);
+	save_somehow(recorder);
 
+	bool is_as_asked = !recorder->has_failed && !recorder->is_cut_short;
 	recorder->crash.program = recorder->name;
 	recorder->crash.signal = end->value;
-	recorder->crash.path = is_saved && !recorder->is_cut_short ? recorder->path : NULL;
+	recorder->crash.path =
+		recorder->is_saved && !recorder->is_cut_short ? recorder->path : NULL;
 	if (has_crashed)
 		warn(recorder, crash_report(&recorder->crash, &recorder->target));
 	else if (is_as_asked && (!recorder->request->path || recorder->request->pid))
 		announce_saved(recorder, recorder->path);
-	return status || is_as_asked ? status : EXIT_FAILURE;
+	return status || !recorder->has_failed ? status : EXIT_FAILURE;
 }
 
 static int record(const struct request *request, struct output *output)
@@ -365,8 +397,8 @@ static int record(const struct request *request, struct output *output)
 
 	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
 		signals_catch(forwarded_signals[i]);
-	if (!request->pid)
-		signals_catch(SIGTSTP);
+	for (size_t i = 0; i < ARRAY_SIZE(stop_signals); i++)
+		signals_catch(stop_signals[i]);
 	signals_catch(SIGUSR1);
 	signals_catch(SIGPIPE);
 	signals_catch(SIGXFSZ);
@@ -374,7 +406,7 @@ static int record(const struct request *request, struct output *output)
 
 	struct bkt_error *error = start(&recorder);
 	if (!error)
-		follow_to_end(&recorder);
+		error = record_to_end(&recorder);
 	free(TAKE(recorder.reserve));
 
 	int status = error ? subcommand_finish(output, error) : conclude(&recorder);

@@ -1,6 +1,7 @@
 /* The `soft` source: the program runs from a translated copy of its code that logs its branches. */
 #include "src/source/soft/soft.h"
 
+#include <errno.h>
 #include <sys/eventfd.h>
 
 #include "src/process/procfs.h"
@@ -60,16 +61,22 @@ static struct bkt_error *uninstall(struct soft *soft, struct task *task)
 	return error;
 }
 
-struct bkt_error *soft_fall_back(struct soft *soft, const char *cause)
+struct bkt_error *soft_fall_back(struct soft *soft, struct bkt_error *cause)
 {
-	if (soft->base.settings->never_steps_all)
-		return error_new(
-			BKT_ERROR_UNSUPPORTED,
+	struct bkt_error *error = NULL;
+
+	if (soft->base.settings->never_steps_all && cause->errnum == ENOMEM)
+		error = error_no_memory();
+	else if (soft->base.settings->never_steps_all)
+		error = error_new(
+			cause->code,
 			"%s. Only single-stepping could go on, which \"--source step\" asks for",
-			cause);
-	observer_notice(soft->base.trace->observer,
-			"%s. Recording goes on as with \"step\", slowly.", cause);
-	return NULL;
+			cause->message);
+	else
+		observer_notice(soft->base.trace->observer,
+				"%s. Recording goes on as with \"step\", slowly.", cause->message);
+	error_free(cause);
+	return error;
 }
 
 /* From here on we see each new filter being installed. */
@@ -101,8 +108,8 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 
 	struct bkt_error *refusal = error_new(
 		BKT_ERROR_UNSUPPORTED,
-		"The program cannot be translated: %s. \"record btrace step\" works, slowly.",
-		cause->message);
+		"The program cannot be translated: %s. \"%s step\" works, slowly.", cause->message,
+		source->settings->never_steps_all ? "--source" : "record btrace");
 	error_free(cause);
 	translator_deinit(&soft->translator);
 	return refusal;

@@ -43,8 +43,8 @@ static inline struct soft_thread *soft_thread_of(struct source_thread *thread)
 MUST_CHECK struct bkt_error *soft_install(struct soft *soft, struct task *task);
 MUST_CHECK struct bkt_error *soft_refresh_space(struct soft *soft);
 
-/* Everything is single-stepped from here on, because of CAUSE; an error if that is not wanted. */
-MUST_CHECK struct bkt_error *soft_fall_back(struct soft *soft, const char *cause);
+/* Says that CAUSE, which it takes over, leaves only single-stepping. Fails if that is unwanted. */
+MUST_CHECK struct bkt_error *soft_fall_back(struct soft *soft, struct bkt_error *cause);
 
 /* Stops every thread at the next pause, and takes our memory out of the program. */
 void soft_request_uninstall(struct soft *soft);

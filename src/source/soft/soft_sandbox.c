@@ -92,7 +92,8 @@ struct bkt_error *soft_after_sandbox(struct soft_thread *thread,
 		if (!succeeded || soft->has_given_up)
 			return NULL;
 		soft->has_given_up = true;
-		return soft_fall_back(soft, hopeless[effect->sandbox]);
+		return soft_fall_back(
+			soft, error_new(BKT_ERROR_UNSUPPORTED, "%s", hopeless[effect->sandbox]));
 	}
 
 	thread->has_announced_filter = false;

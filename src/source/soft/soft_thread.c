@@ -3,7 +3,6 @@
 
 #include <inttypes.h>
 
-#include "replay/base/text.h"
 #include "src/translate/enter_exit.h"
 
 enum {
@@ -113,13 +112,12 @@ static struct bkt_error *take_context(struct soft_thread *thread)
 		return NULL;
 	}
 
-	AUTO_FREE char *message = text_format("Thread %u cannot be translated: %s",
-					      thread->base.record->id, cause->message);
-	error_free(cause);
 	thread->is_stepped = true;
-	if (!message)
-		return error_no_memory();
-	return task->was_killed ? NULL : soft_fall_back(soft, message);
+	if (!task->was_killed)
+		return soft_fall_back(soft, error_wrap(cause, "Thread %u cannot be translated",
+						       thread->base.record->id));
+	error_free(cause);
+	return NULL;
 }
 
 static void announce(struct soft *soft, enum step_reason step_reason, uint64_t pc)
@@ -232,7 +230,9 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 	if (host_current_isa(base->task) != ISA_X86_64) {
 		/* Not a visit by a far jump, but a new program that has nothing else. */
 		if (!thread->context && base->source->settings->never_steps_all)
-			return soft_fall_back(soft_of(base->source), "The program is a 32-bit one");
+			return soft_fall_back(
+				soft_of(base->source),
+				error_new(BKT_ERROR_UNSUPPORTED, "The program is a 32-bit one"));
 		announce(soft_of(base->source), STEP_32_BIT, host_pc(base->task));
 	}
 	if (must_step(thread, budget))

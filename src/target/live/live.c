@@ -1,11 +1,7 @@
 /* Starting and leaving a live process, and the state of its threads. */
 #include "src/target/live/live_private.h"
 
-#include <errno.h>
-#include <sys/epoll.h>
-
 #include "src/process/procfs.h"
-#include "src/process/waiter.h"
 
 struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **ret)
 {
@@ -18,7 +14,7 @@ struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **
 	thread->task->owner = thread;
 	thread->shown = (struct live_thread){ .id = ++live->last_thread_id, .tid = tid };
 	thread->activity = ACTIVITY_RUNNING;
-	thread->watchpoints_changed = live->watchpoints.count > 0;
+	thread->watchpoints_changed = live->space.watchpoints.count > 0;
 	*ret = thread;
 	live->threads.items[live->threads.count++] = TAKE(thread);
 	return NULL;
@@ -37,16 +33,9 @@ void live_remove_thread(struct live *live, struct thread *thread)
 
 static struct bkt_error *live_init(struct live *live, pid_t pid)
 {
-	struct epoll_event readable = { .events = EPOLLIN };
-
-	live->poll_fd = -1;
-	code_map_init(&live->code, &live->process, live->trace);
+	code_map_init(&live->space.code, &live->process, live->trace);
 	TRY(process_init(&live->process, pid));
-	live->poll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (live->poll_fd < 0 ||
-	    epoll_ctl(live->poll_fd, EPOLL_CTL_ADD, waiter_fd(), &readable) < 0)
-		return error_system(errno, "cannot watch process %d", pid);
-	return NULL;
+	return tracer_add(live);
 }
 
 static struct bkt_error *take_launched(struct live *live, pid_t pid)
@@ -110,7 +99,7 @@ static struct bkt_error *take_attached(struct live *live, pid_t pid)
 	TRY(live_stop_all(live));
 	if (!live->alive)
 		return error_new(BKT_ERROR_SYSTEM, "process %d ended as we attached to it", pid);
-	return code_map_new_program(&live->code);
+	return code_map_new_program(&live->space.code);
 }
 
 static struct bkt_error *live_create(struct bkt_error *(*take)(struct live *, pid_t), pid_t pid,
@@ -157,12 +146,9 @@ void live_destroy(struct live *live)
 		free(*thread);
 	vector_deinit(&live->threads);
 	vector_deinit(&live->endings);
-	vector_deinit(&live->breakpoints);
-	vector_deinit(&live->watchpoints);
-	rseq_sections_deinit(&live->rseq);
-	code_map_deinit(&live->code);
+	address_space_deinit(&live->space);
 	process_deinit(&live->process);
-	close_at_exit(&live->poll_fd);
+	tracer_remove(live);
 	free(live);
 }
 
@@ -180,15 +166,21 @@ struct bkt_error *live_kill(struct live *live)
 	return error;
 }
 
+const siginfo_t *thread_owed_signal(const struct thread *thread)
+{
+	bool is_owed = thread->event.kind == LIVE_SIGNAL ||
+		       (thread->signal && thread->signal == thread->siginfo.si_signo);
+
+	return is_owed ? &thread->siginfo : NULL;
+}
+
 static void detach_thread(struct live *live, struct thread *thread)
 {
 	struct task *task = thread->task;
-	bool owes_signal = thread->event.kind == LIVE_SIGNAL ||
-			   (thread->signal && thread->signal == thread->siginfo.si_signo);
 
-	if (live->watchpoints.count || thread->watchpoints_changed)
+	if (live->space.watchpoints.count || thread->watchpoints_changed)
 		error_free(host_set_watchpoints(task, NULL, 0));
-	task_detach(task, owes_signal ? &thread->siginfo : NULL);
+	task_detach(task, thread_owed_signal(thread));
 	live_remove_thread(live, thread);
 	process_remove_task(task);
 }
@@ -200,9 +192,9 @@ struct bkt_error *live_detach(struct live *live)
 
 	struct bkt_error *error = live_stop_all(live);
 	error = error_first(error, recording_finish(live));
-	vector_for_each(breakpoint, &live->breakpoints)
+	vector_for_each(breakpoint, &live->space.breakpoints)
 		live_remove_trap(live, breakpoint);
-	live->breakpoints.count = 0;
+	live->space.breakpoints.count = 0;
 	while (live->threads.count)
 		detach_thread(live, *vector_last(&live->threads));
 	live->alive = false;
@@ -284,9 +276,9 @@ struct bkt_error *live_update_space(struct live *live)
 	if (!live->alive)
 		return NULL;
 
-	live->code.stale |= live->has_run;
-	live->has_run = false;
+	live->space.code.stale |= live->space.has_run;
+	live->space.has_run = false;
 	vector_for_each(thread, &live->threads)
-		live->has_run |= !thread_is_stopped(*thread);
-	return code_map_update(&live->code);
+		live->space.has_run |= !thread_is_stopped(*thread);
+	return code_map_update(&live->space.code);
 }

@@ -1,6 +1,6 @@
 /*
  * A live process, recorded or not. Threads run and stop one by one; a stopped thread always has
- * the registers and memory that it would have untraced. One program may control several.
+ * the registers and memory that it would have untraced. One tracer serves all such processes.
  */
 #ifndef BACKTRAIL_TARGET_LIVE_LIVE_H
 #define BACKTRAIL_TARGET_LIVE_LIVE_H
@@ -43,6 +43,7 @@ struct live_event {
 	int value;
 	uint64_t address;
 	bool core_dumped;
+	struct live *live;
 };
 
 enum resume_mode {
@@ -99,9 +100,9 @@ void live_interrupt(struct live *live, struct live_thread *thread);
 MUST_CHECK struct bkt_error *live_stop_all(struct live *live);
 
 /*
- * Serves the process until there is an event, one of FDS is ready, a signal handler of ours has
- * run, or TIMEOUT_MS (at most 100; -1 for that) has passed. Only the thread named in the event is
- * stopped.
+ * Serves every process until LIVE, or with NULL any of them, has an event, one of FDS is ready, a
+ * signal handler of ours has run, or TIMEOUT_MS (at most 100; -1 for that) has passed. Only the
+ * thread named in the event is stopped.
  */
 MUST_CHECK struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count,
 				       int timeout_ms, struct live_event *ret);
@@ -113,8 +114,7 @@ void live_pass_signal(struct live *live, int signal, bool pass);
 void live_set_job_control(struct live *live, bool on);
 
 /* If such a signal holds all threads now, stops us too, until either is continued. */
-void live_suspend_with(const struct live *live); else 0. */
-int live_suspending_signal(const struct live *live);
+void live_suspend_with(const struct live *live);
 
 /* Breakpoints are counted: each insertion needs its own removal. Reads never show them. */
 MUST_CHECK struct bkt_error *live_insert_breakpoint(struct live *live, uint64_t address);

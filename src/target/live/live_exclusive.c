@@ -111,9 +111,9 @@ struct bkt_error *thread_run_exclusive(struct live *live, struct thread *thread,
 		return NULL;
 
 	/* A watchpoint would break into the sequence each time, as a step does. */
-	if (live->watchpoints.count)
+	if (live->space.watchpoints.count)
 		error_free(host_set_watchpoints(task, NULL, 0));
-	thread->watchpoints_changed |= live->watchpoints.count > 0;
+	thread->watchpoints_changed |= live->space.watchpoints.count > 0;
 	if (!task_run_now(task))
 		return NULL;
 	host_set_stops(task, NULL, 0);

@@ -62,9 +62,9 @@ struct bkt_error *live_handle_child(struct live *live, struct thread *thread)
 	struct bkt_error *error = NULL;
 
 	if (task->stop == STOP_VFORK)
-		live->vfork_children++;
-	if (task->stop == STOP_VFORK_DONE && live->vfork_children)
-		live->vfork_children--;
+		live->space.vfork_children++;
+	if (task->stop == STOP_VFORK_DONE && live->space.vfork_children)
+		live->space.vfork_children--;
 	live_update_traps(live);
 	if (task->stop != STOP_VFORK_DONE)
 		error = take_child(live, task);
@@ -120,10 +120,7 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 	struct thread *thread;
 
 	TRY(find_exec_thread(live, task, &thread));
-	live->breakpoints.count = 0;
-	live->watchpoints.count = 0;
-	live->vfork_children = 0;
-	rseq_sections_forget(&live->rseq, 0, UINT64_MAX);
+	address_space_reset(&live->space);
 	thread->step_resume.valid = false;
 	thread->skip.valid = false;
 	thread->interrupt_sent = false;
@@ -137,7 +134,7 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 	if (live->source && live->source->ops->exec)
 		error = live->source->ops->exec(live->source);
 	error = error_first(error, process_reopen_memory(&live->process));
-	error = error_first(error, code_map_new_program(&live->code));
+	error = error_first(error, code_map_new_program(&live->space.code));
 	error = error_first(error, recording_watch_loader(live));
 	error = error_first(
 		error, recording_log_mark(live, thread, (struct mark){ MARK_EXEC, .text = path }));

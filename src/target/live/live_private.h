@@ -1,12 +1,15 @@
 /*
  * Shared by the files behind live.h.
  *
- * A thread that the user has let run stops often for reasons of our own. Each stop is handled
- * (live_stop.c) and leaves the thread READY, or with an event for the user. The main loop
- * (live_wait.c) then decides how each ready thread goes on (live_run.c).
+ * A thread that the user has let run stops often for reasons of our own. The tracer's loop
+ * (tracer.c) collects each stop. Handling it (live_stop.c) leaves the thread READY, or with an
+ * event for the user. The process's scheduler (live_schedule.c) then picks the ready threads, and
+ * live_run.c decides how each goes on.
  */
 #ifndef BACKTRAIL_TARGET_LIVE_LIVE_PRIVATE_H
 #define BACKTRAIL_TARGET_LIVE_LIVE_PRIVATE_H
+
+#include <assert.h>
 
 #include "src/process/rseq.h"
 #include "src/source/source.h"
@@ -76,34 +79,43 @@ struct live_breakpoint {
 	uint8_t saved[MAX_HOST_INSN_SIZE];
 };
 
-struct live {
-	struct process process;
+/* What the threads of a process share, and exec replaces. */
+struct address_space {
 	struct code_map code;
 	struct rseq_sections rseq;
+	bool has_run; /* Since the code map was last brought up to date for the user. */
+
+	VECTOR(struct live_breakpoint) breakpoints;
+	VECTOR(struct watchpoint) watchpoints;
+	unsigned vfork_children; /* They share the memory, which therefore holds no traps. */
+	uint64_t loader_hook;    /* Where the source has a breakpoint, or 0. */
+};
+
+/* One process of the tracer's. */
+struct live {
+	struct process process; /* First, so that a task leads to its struct live. */
+	struct address_space space;
 	struct trace *trace;
 	const struct record_settings *settings;
-	int poll_fd;
 
 	bool attached;
 	bool alive;
-	bool has_run; /* Since the space was last brought up to date for the user. */
 	uint64_t passed_signals;
 
 	VECTOR(struct thread *) threads;
 	uint32_t last_thread_id;
 	uint32_t last_reported_id;
 	VECTOR(struct live_event) endings; /* Of threads, and of the process. */
-	unsigned stops_since_poll;
-
-	VECTOR(struct live_breakpoint) breakpoints;
-	VECTOR(struct watchpoint) watchpoints;
-	unsigned vfork_children; /* They share our memory, which therefore holds no traps. */
 
 	struct source *source;
 	const struct source_info *source_info;
 	uint64_t buffer_size;
-	uint64_t loader_hook; /* Where the source has a breakpoint, or 0. */
 };
+
+static inline struct live *live_of(struct process *process)
+{
+	return (struct live *)process;
+}
 
 static inline struct thread *thread_of(struct live_thread *shown)
 {
@@ -129,7 +141,29 @@ static inline bool thread_is_at(struct thread *thread, struct frame_pc at)
 MUST_CHECK struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **ret);
 void live_remove_thread(struct live *live, struct thread *thread);
 
-/* live_wait.c */
+/* A signal that we have taken from THREAD and must give back if we leave, or NULL. */
+const siginfo_t *thread_owed_signal(const struct thread *thread);
+
+/* tracer.c */
+MUST_CHECK struct bkt_error *tracer_add(struct live *live);
+void tracer_remove(struct live *live);
+
+/* Makes the loop call the sources' service() whenever FD is readable. */
+MUST_CHECK struct bkt_error *tracer_watch_fd(int fd);
+void tracer_forget_fd(int fd);
+
+/* emergency.c: if we crash or an assertion fails, PROCESSES are let go first. */
+void emergency_protect(const process_vector *processes);
+
+/* live_schedule.c */
+MUST_CHECK struct bkt_error *live_run_ready_threads(struct live *live);
+bool live_take_event(struct live *live, struct live_event *ret);
+
+/* Whether some thread is about to stop anyway, so that it pays to block for that. */
+bool live_stops_soon(const struct live *live);
+
+/* Stops the threads whose signals have waited long enough. Returns when the next one's have. */
+int64_t live_end_slices(struct live *live, int64_t now_ns);
 
 /* Waits for one stop, and handles it. */
 MUST_CHECK struct bkt_error *live_await_stop(struct live *live);
@@ -158,11 +192,14 @@ MUST_CHECK struct bkt_error *thread_run_exclusive(struct live *live, struct thre
 /* live_stop.c and live_family.c */
 MUST_CHECK struct bkt_error *live_handle_stop(struct live *live, struct task *task);
 void thread_take_signal(struct live *live, struct thread *thread, const siginfo_t *info);
+bool thread_rewind_our_trap(struct live *live, struct thread *thread, const siginfo_t *info);
 MUST_CHECK struct bkt_error *live_handle_child(struct live *live, struct thread *thread);
 MUST_CHECK struct bkt_error *live_handle_exec(struct live *live, struct task *task);
 MUST_CHECK struct bkt_error *live_handle_end(struct live *live, struct task *task);
 
-/* live_breakpoint.c */
+/* address_space.c */
+void address_space_reset(struct address_space *space);
+void address_space_deinit(struct address_space *space);
 struct live_breakpoint *live_find_breakpoint(const struct live *live, uint64_t address);
 MUST_CHECK struct bkt_error *live_hold_breakpoint(struct live *live, uint64_t address,
 						  bool is_internal);

@@ -2,7 +2,6 @@
 #include "src/target/live/live_private.h"
 
 #include <errno.h>
-#include <sys/epoll.h>
 #include <sys/wait.h>
 
 #include "replay/base/text.h"
@@ -76,7 +75,7 @@ struct bkt_error *recording_log_mark(struct live *live, struct thread *thread, s
 	if (!thread->recording)
 		return NULL;
 
-	TRY(code_map_update(&live->code));
+	TRY(code_map_update(&live->space.code));
 	mark.mapping = space_mapping_at(&live->trace->space, mark.address);
 	return live->source->ops->mark(thread->recording, &mark);
 }
@@ -110,12 +109,12 @@ struct bkt_error *recording_watch_loader(struct live *live)
 {
 	uint64_t hook = 0;
 
-	live->loader_hook = 0;
+	live->space.loader_hook = 0;
 	if (live->source && live->source->ops->pmu)
-		TRY(code_map_loader_hook(&live->code, &hook));
+		TRY(code_map_loader_hook(&live->space.code, &hook));
 	if (hook)
 		TRY(live_hold_breakpoint(live, hook, true));
-	live->loader_hook = hook;
+	live->space.loader_hook = hook;
 	return NULL;
 }
 
@@ -249,11 +248,11 @@ static void close_source(struct live *live)
 
 	vector_for_each(thread, &live->threads)
 		drop_recording(*thread);
-	if (live->loader_hook)
-		live_release_breakpoint(live, live->loader_hook, true);
-	live->loader_hook = 0;
+	if (live->space.loader_hook)
+		live_release_breakpoint(live, live->space.loader_hook, true);
+	live->space.loader_hook = 0;
 	if (source->fd >= 0)
-		epoll_ctl(live->poll_fd, EPOLL_CTL_DEL, source->fd, NULL);
+		tracer_forget_fd(source->fd);
 	if (source->ops->close)
 		source->ops->close(source, live->alive ? live_usable_task(live) : NULL);
 	free(TAKE(live->source));
@@ -273,12 +272,11 @@ struct bkt_error *recording_finish(struct live *live)
 static struct bkt_error *connect_source(struct live *live)
 {
 	struct source *source = live->source;
-	struct epoll_event readable = { .events = EPOLLIN };
 
-	if (source->fd >= 0 && epoll_ctl(live->poll_fd, EPOLL_CTL_ADD, source->fd, &readable) < 0)
-		return error_system(errno, "cannot watch the trace buffers");
+	if (source->fd >= 0)
+		TRY(tracer_watch_fd(source->fd));
 	live_update_traps(live);
-	vector_for_each(breakpoint, &live->breakpoints) {
+	vector_for_each(breakpoint, &live->space.breakpoints) {
 		if (source->ops->breakpoint)
 			TRY(source->ops->breakpoint(source, breakpoint->address, true));
 	}
@@ -301,8 +299,8 @@ static struct bkt_error *create_source(struct live *live, size_t index, struct s
 	*source = (struct source){
 		.ops = ops,
 		.process = &live->process,
-		.code = &live->code,
-		.rseq = &live->rseq,
+		.code = &live->space.code,
+		.rseq = &live->space.rseq,
 		.trace = live->trace,
 		.settings = live->settings,
 		.buffer_size = live->settings->buffer_sizes[index],
@@ -346,6 +344,11 @@ static struct bkt_error *open_best_source(struct live *live)
 	struct bkt_error *refusal = NULL;
 
 	for (size_t i = 0; i < source_count(); i++) {
+		/* Where there is no translator at all, stepping is what people expect. */
+		if (source_ops_at(i) == &step_source && live->settings->never_steps_all &&
+		    source_index("soft") >= 0)
+			break;
+
 		struct bkt_error *error = as_sentence(open_source(live, i), i);
 
 		if (!error && refusal && source_ops_at(i) == &step_source)

@@ -45,8 +45,8 @@ struct bkt_error *thread_fetch_insn(struct live *live, struct thread *thread,
 	if (!thread->recording)
 		return NULL;
 
-	live->code.stale |= !space_find(&live->trace->space, pc);
-	TRY(code_map_update(&live->code));
+	live->space.code.stale |= !space_find(&live->trace->space, pc);
+	TRY(code_map_update(&live->space.code));
 	ret->mapping = space_mapping_at(&live->trace->space, pc);
 	return NULL;
 }
@@ -77,7 +77,7 @@ static bool logs_steps(const struct thread *thread)
 /* A thread that is to repeat a system call has not come to its PC yet. */
 static struct live_breakpoint *breakpoint_at_pc(struct live *live, struct thread *thread)
 {
-	if (!live->breakpoints.count || host_will_restart(thread->task))
+	if (!live->space.breakpoints.count || host_will_restart(thread->task))
 		return NULL;
 	return live_find_breakpoint(live, host_pc(thread->task));
 }
@@ -188,9 +188,9 @@ static struct bkt_error *step_insn(struct live *live, struct thread *thread)
 			return NULL;
 	}
 	if (logs_steps(thread)) {
-		if (rseq_find(&live->rseq, insn->address, &section))
+		if (rseq_find(&live->space.rseq, insn->address, &section))
 			return step_sequence(live, thread, section);
-		TRY(rseq_learn(&live->rseq, &live->process,
+		TRY(rseq_learn(&live->space.rseq, &live->process,
 			       host_address_loaded(insn->address, insn->code, insn->decoded.size),
 			       insn->address));
 	}
@@ -218,7 +218,7 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 	if (plan == PLAN_STEP)
 		return step_insn(live, thread);
 	if (plan == PLAN_RUN || plan == PLAN_RUN_TO_SYSCALL) {
-		live->code.stale |= !logs_steps(thread);
+		live->space.code.stale |= !logs_steps(thread);
 		thread->skip.valid = false;
 		thread->activity = ACTIVITY_RUNNING;
 		thread->throttle.watches_syscalls = plan == PLAN_RUN && thread->throttle.signals;
@@ -242,6 +242,7 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 {
 	struct task *task = thread->task;
 
+	assert(thread->activity == ACTIVITY_READY && thread->event.kind == LIVE_NOTHING);
 	if (task->was_killed) {
 		thread->activity = ACTIVITY_SUSPENDED;
 		return NULL;
@@ -249,11 +250,11 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 	if (thread->stop_requested)
 		return report(live, thread, LIVE_INTERRUPTED);
 
-	live->has_run = true;
+	live->space.has_run = true;
 	if (thread->watchpoints_changed) {
 		thread->watchpoints_changed = false;
-		error_free(host_set_watchpoints(task, live->watchpoints.items,
-						live->watchpoints.count));
+		error_free(host_set_watchpoints(task, live->space.watchpoints.items,
+						live->space.watchpoints.count));
 	}
 	if (stays_suspended(live, thread)) {
 		thread->activity = ACTIVITY_SUSPENDED;

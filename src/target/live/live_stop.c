@@ -22,7 +22,7 @@ static bool take_watchpoint(struct live *live, struct thread *thread, const sigi
 {
 	uint64_t address;
 
-	if (info->si_code != TRAP_HWBKPT && !live->watchpoints.count)
+	if (info->si_code != TRAP_HWBKPT && !live->space.watchpoints.count)
 		return false;
 	if (!host_watchpoint_hit(thread->task, info, &address))
 		return false;
@@ -31,7 +31,7 @@ static bool take_watchpoint(struct live *live, struct thread *thread, const sigi
 }
 
 /* The breakpoint may have been removed since: any trap that the program does not hold is ours. */
-static bool rewind_our_trap(struct live *live, struct thread *thread, const siginfo_t *info)
+bool thread_rewind_our_trap(struct live *live, struct thread *thread, const siginfo_t *info)
 {
 	uint8_t code[MAX_HOST_INSN_SIZE];
 	uint64_t address;
@@ -50,7 +50,7 @@ static bool rewind_our_trap(struct live *live, struct thread *thread, const sigi
 static void handle_signal(struct live *live, struct thread *thread, const siginfo_t *info)
 {
 	if (info->si_signo == SIGTRAP &&
-	    (take_watchpoint(live, thread, info) || rewind_our_trap(live, thread, info)))
+	    (take_watchpoint(live, thread, info) || thread_rewind_our_trap(live, thread, info)))
 		return;
 	thread_take_signal(live, thread, info);
 }
@@ -103,7 +103,7 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 {
 	struct task *task = thread->task;
 
-	live->code.stale |= syscall_has(thread->call.number, SYSCALL_CHANGES_MAPPINGS);
+	live->space.code.stale |= syscall_has(thread->call.number, SYSCALL_CHANGES_MAPPINGS);
 	if (thread->recording && live->source->ops->after_syscall)
 		TRY(live->source->ops->after_syscall(thread->recording, &thread->call));
 	if (syscall_has(thread->call.number, SYSCALL_RETURNS_FROM_SIGNAL))
@@ -193,7 +193,8 @@ static void complete_access(const struct live *live, struct thread *thread)
 
 	error_free(host_set_watchpoints(task, NULL, 0));
 	task_step_now(task);
-	error_free(host_set_watchpoints(task, live->watchpoints.items, live->watchpoints.count));
+	error_free(host_set_watchpoints(task, live->space.watchpoints.items,
+					live->space.watchpoints.count));
 	task->siginfo = info;
 }
 
@@ -247,6 +248,7 @@ struct bkt_error *live_handle_stop(struct live *live, struct task *task)
 		return NULL;
 	}
 
+	assert(!thread_is_stopped(thread));
 	enum activity was = thread->activity;
 	thread->interrupt_sent = false;
 	switch (task->stop) {

@@ -4,6 +4,7 @@
 
 #define STORM_INTERVAL_NS (400 * NS_PER_US)
 #define SLICE_NS (800 * NS_PER_US)
+#define LONGEST_SLICE_NS (20 * NS_PER_MS)
 /* A handler that has not returned by then is taken to have jumped away. */
 #define LONGEST_HANDLER_NS NS_PER_SECOND
 
@@ -35,14 +36,17 @@ void throttle_note_signal(struct throttle *throttle, struct task *task, const si
 		expected = MAX(expected, throttle->slice_end_ns + STORM_INTERVAL_NS);
 	if (now < expected || has_not_moved)
 		throttle->streak = MIN(throttle->streak + 1, STORM_STREAK);
-	else
-		throttle->streak = 0;
+	else if (throttle->streak)
+		throttle->streak--;
 	throttle->delivered_ns = now;
 	throttle->interrupted_pc = pc;
 	throttle->is_lifted = false;
 	throttle->slice_end_ns = now + SLICE_NS;
+	if (!throttle->streak)
+		throttle->streak_signals = 0;
+	throttle->streak_signals |= signal_bit(info->si_signo);
 	if (throttle->streak == STORM_STREAK)
-		throttle->signals |= signal_bit(info->si_signo);
+		throttle->signals = throttle->streak_signals;
 }
 
 int64_t throttle_deadline_ns(const struct throttle *throttle, const struct task *task)
@@ -73,7 +77,11 @@ void throttle_note_syscall(struct throttle *throttle, struct task *task)
 		if (throttle->is_lifted)
 			task_release_signals(task);
 	} else if (syscall_has(throttle->syscall, SYSCALL_RETURNS_FROM_SIGNAL)) {
+		int64_t now = monotonic_ns();
+		int64_t handler_ns = MIN(now - throttle->delivered_ns, LONGEST_SLICE_NS);
+
+		/* Where the handler was slow, as when it is single-stepped, the rest is too. */
 		throttle->is_lifted = false;
-		throttle->slice_end_ns = monotonic_ns() + SLICE_NS;
+		throttle->slice_end_ns = now + MAX(SLICE_NS, handler_ns);
 	}
 }

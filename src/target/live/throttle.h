@@ -14,8 +14,9 @@ struct throttle {
 	int64_t delivered_ns;
 	uint64_t interrupted_pc;
 	unsigned streak; /* Signals in a row that have left it no time. */
+	uint64_t streak_signals;
 
-	uint64_t signals; /* Those of the storm; 0 if there is none. */
+	uint64_t signals; /* To be held back in this slice; 0 outside a slice. */
 	int64_t slice_end_ns;
 	bool is_lifted;        /* Its last call has a right to the signals that are pending. */
 	bool watches_syscalls; /* It runs freely, but for the stops that the throttle needs. */

@@ -4,7 +4,7 @@
 
 #include "replay/image/space.h"
 #include "src/process/rseq.h"
-#include "src/translate/cache/block.h"
+#include "src/translate/codegen/block.h"
 #include "src/translate/x86/shapes.h"
 
 /* A page of the program's code. */

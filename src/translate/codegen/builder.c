@@ -1,11 +1,14 @@
 #include "src/translate/codegen/builder.h"
 
+#include <assert.h>
+
 void builder_mark(struct builder *builder)
 {
 	uint16_t offset = builder->out.part->used - builder->start;
 
 	if (builder->state_count && builder->state_map[builder->state_count - 1].offset == offset)
 		builder->state_count--;
+	assert(builder->state_count < MAX_STATES);
 	builder->state_map[builder->state_count++] =
 		(struct state_map_entry){ offset, builder->now.done, builder->now.state,
 					  builder->now.spilled };

@@ -3,7 +3,7 @@
 #ifndef BACKTRAIL_TRANSLATE_CODEGEN_EMIT_H
 #define BACKTRAIL_TRANSLATE_CODEGEN_EMIT_H
 
-#include "src/translate/cache/block.h"
+#include "src/translate/codegen/block.h"
 
 enum {
 	MAX_TRANSLATION_SIZE = 24 * 1024,

@@ -1,6 +1,8 @@
 /* Turns the instructions of a plan into a block. Nothing here touches the red zone. */
 #include "src/translate/codegen/translation.h"
 
+#include <assert.h>
+
 enum {
 	BYTE_BITS = 8,
 	LOOP_ALIGNMENT = 32,
@@ -298,6 +300,8 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 	work.syscall = 0;
 	work.full_jump = 0;
 	emit_block(&work);
+	assert(arena->code.used <= arena->code.end && arena->stubs.used <= arena->stubs.end &&
+	       arena->literals.used <= arena->literals.end);
 
 	*ret = describe(&work, pool);
 	if (!*ret) {

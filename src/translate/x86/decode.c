@@ -2,7 +2,7 @@
 
 #include <Zydis/Zydis.h>
 
-#include "src/translate/runtime.h"
+#include "src/translate/x86/runtime.h"
 #include "src/translate/x86/x86.h"
 
 enum {

@@ -1,4 +1,5 @@
-/* fast_timer MICROSECONDS TURNS [KIND]: work goes on under a timer, and sees its own signal mask. */
+/* fast_timer MICROSECONDS TURNS [KIND]: work goes on under a timer, and sees its own signal mask.
+ */
 #include "check.h"
 
 #include <pthread.h>
@@ -47,18 +48,20 @@ static void start_timers(long microseconds, int both)
 	CHECK(setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL) == 0);
 	CHECK(timer_create(CLOCK_MONOTONIC, &event, &timer) == 0);
 	if (both)
-		CHECK(!timer_settime(timer, 0, &(struct itimerspec){ nanoseconds, nanoseconds }, 0));
+		CHECK(!timer_settime(timer, 0, &(struct itimerspec){ nanoseconds, nanoseconds },
+				     0));
 }
 
 int main(int argc, char **argv)
 {
 	const char *kind = argc > 3 ? argv[3] : "";
+	int rounds = atol(argv[2]) > 1000 ? 20 : 2;
 
 	handle(SIGALRM, on_tick, SA_RESTART);
 	handle(SIGRTMIN, on_tick, SA_RESTART);
 	start_timers(atol(argv[1]), strcmp(kind, "two") == 0);
-	for (int round = 0; round < 20; round++) {
-		for (volatile long turns = atol(argv[2]) / 20; turns > 0; turns--)
+	for (int round = 0; round < rounds; round++) {
+		for (volatile long turns = atol(argv[2]) / rounds; turns > 0; turns--)
 			continue;
 		for (long seen = ticks; ticks == seen;)
 			continue;

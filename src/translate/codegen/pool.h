@@ -2,8 +2,8 @@
  * Memory for records that are all freed together. It comes in huge pages: with malloc, page faults
  * take a fifth of the time that a translation does.
  */
-#ifndef BACKTRAIL_TRANSLATE_CACHE_POOL_H
-#define BACKTRAIL_TRANSLATE_CACHE_POOL_H
+#ifndef BACKTRAIL_TRANSLATE_CODEGEN_POOL_H
+#define BACKTRAIL_TRANSLATE_CODEGEN_POOL_H
 
 #include "replay/base/vector.h"
 

@@ -4,7 +4,7 @@
  */
 #include <asm/unistd.h>
 
-#include "src/translate/runtime.h"
+#include "src/translate/x86/runtime.h"
 
 #define FUTEX_WAIT 0
 #define FUTEX_WAKE 1

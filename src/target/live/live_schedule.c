@@ -1,17 +1,10 @@
-/* The main loop: keeps threads going until there is something to report. */
+/* Which threads of a process run, and which of their events the user hears of next. */
 #include "src/target/live/live_private.h"
 
 #include <errno.h>
 
-#include "replay/base/clock.h"
 #include "src/process/job_control.h"
 #include "src/process/procfs.h"
-
-enum {
-	/* A caller's signal handler may run just before we sleep; it is noticed this soon. */
-	LONGEST_WAIT_MS = 100,
-	STOPS_BETWEEN_POLLS = 32,
-};
 
 void live_resume(struct live *live, struct live_thread *shown, enum resume_mode mode, int signal)
 {
@@ -194,7 +187,7 @@ static bool dumps_core(const struct thread *thread)
 static bool must_stop_others_first(const struct live *live, const struct thread *thread)
 {
 	return live->source && live->source->ops->stopped && live->threads.count > 1 &&
-	       !live->vfork_children && !thread->stop_requested && dumps_core(thread);
+	       !live->space.vfork_children && !thread->stop_requested && dumps_core(thread);
 }
 
 /* The other threads are kept stopped, so that the core dump has their own registers. */
@@ -240,7 +233,7 @@ static struct thread *next_ready(struct live *live)
 	return first;
 }
 
-static struct bkt_error *run_ready_threads(struct live *live)
+struct bkt_error *live_run_ready_threads(struct live *live)
 {
 	TRY(recording_limit_memory(live));
 	for (;;) {
@@ -279,7 +272,7 @@ static struct thread *next_to_report(const struct live *live)
 	return first;
 }
 
-static bool take_event(struct live *live, struct live_event *ret)
+bool live_take_event(struct live *live, struct live_event *ret)
 {
 	if (live->endings.count) {
 		*ret = live->endings.items[0];
@@ -301,7 +294,7 @@ static bool take_event(struct live *live, struct live_event *ret)
 	return true;
 }
 
-static bool any_stops_soon(const struct live *live)
+bool live_stops_soon(const struct live *live)
 {
 	vector_for_each(thread, &live->threads) {
 		if (stops_soon(*thread))
@@ -310,71 +303,17 @@ static bool any_stops_soon(const struct live *live)
 	return false;
 }
 
-/* Stops the threads whose signals have waited long enough. Returns when the next one's have. */
-static int64_t end_slices(struct live *live, int64_t now)
+int64_t live_end_slices(struct live *live, int64_t now_ns)
 {
 	int64_t next = INT64_MAX;
 
 	vector_for_each(thread, &live->threads) {
 		int64_t deadline = throttle_deadline_ns(&(*thread)->throttle, (*thread)->task);
 
-		if (deadline > now)
+		if (deadline > now_ns)
 			next = MIN(next, deadline);
 		else if ((*thread)->activity != ACTIVITY_SUSPENDED)
 			make_stop(*thread);
 	}
 	return next;
-}
-
-/* Sets *WAKE if one of the caller's FDS is ready, or a signal handler has run. */
-static struct bkt_error *poll_and_serve(struct live *live, struct pollfd *fds, size_t fd_count,
-					int64_t timeout_ns, bool *wake)
-{
-	struct timespec timeout = { .tv_nsec = MAX(timeout_ns, 0) };
-	AUTO_VECTOR VECTOR(struct pollfd) all = { 0 };
-
-	TRY(vector_append(&all, fds, fd_count));
-	TRY(vector_push(&all, (struct pollfd){ .fd = live->poll_fd, .events = POLLIN }));
-	*wake = ppoll(all.items, all.count, &timeout, NULL) < 0;
-	for (size_t i = 0; i < fd_count; i++) {
-		fds[i].revents = all.items[i].revents;
-		*wake |= fds[i].revents != 0;
-	}
-	live->stops_since_poll = 0;
-	if (live->source && live->source->ops->service)
-		return live->source->ops->service(live->source);
-	return NULL;
-}
-
-struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count, int timeout_ms,
-			    struct live_event *ret)
-{
-	int longest_ms = timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS);
-	int64_t deadline = monotonic_ns() + longest_ms * NS_PER_MS;
-	bool wake = false;
-
-	*ret = (struct live_event){ LIVE_NOTHING };
-	for (size_t i = 0; i < fd_count; i++)
-		fds[i].revents = 0;
-
-	while (!take_event(live, ret)) {
-		TRY(run_ready_threads(live));
-		if (take_event(live, ret) || wake)
-			break;
-
-		bool busy = live->stops_since_poll >= STOPS_BETWEEN_POLLS;
-		struct task *task =
-			busy ? NULL : process_wait(&live->process, any_stops_soon(live));
-		if (task) {
-			live->stops_since_poll++;
-			TRY(live_handle_stop(live, task));
-			continue;
-		}
-
-		int64_t now = monotonic_ns();
-		int64_t until = MIN(deadline, end_slices(live, now));
-		TRY(poll_and_serve(live, fds, fd_count, busy ? 0 : until - now, &wake));
-		wake |= now >= deadline;
-	}
-	return NULL;
 }

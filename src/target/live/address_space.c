@@ -3,9 +3,25 @@
 
 #include <inttypes.h>
 
+void address_space_reset(struct address_space *space)
+{
+	space->breakpoints.count = 0;
+	space->watchpoints.count = 0;
+	space->vfork_children = 0;
+	rseq_sections_forget(&space->rseq, 0, UINT64_MAX);
+}
+
+void address_space_deinit(struct address_space *space)
+{
+	vector_deinit(&space->breakpoints);
+	vector_deinit(&space->watchpoints);
+	rseq_sections_deinit(&space->rseq);
+	code_map_deinit(&space->code);
+}
+
 struct live_breakpoint *live_find_breakpoint(const struct live *live, uint64_t address)
 {
-	vector_for_each(breakpoint, &live->breakpoints) {
+	vector_for_each(breakpoint, &live->space.breakpoints) {
 		if (breakpoint->address == address)
 			return breakpoint;
 	}
@@ -19,7 +35,7 @@ static bool source_sees_breakpoints(const struct live *live)
 
 static bool wants_traps(const struct live *live)
 {
-	return live->alive && !source_sees_breakpoints(live) && !live->vfork_children;
+	return live->alive && !source_sees_breakpoints(live) && !live->space.vfork_children;
 }
 
 static struct bkt_error *insert_trap(struct live *live, struct live_breakpoint *breakpoint)
@@ -52,7 +68,7 @@ void live_remove_trap(struct live *live, struct live_breakpoint *breakpoint)
 
 void live_update_traps(struct live *live)
 {
-	vector_for_each(breakpoint, &live->breakpoints) {
+	vector_for_each(breakpoint, &live->space.breakpoints) {
 		if (wants_traps(live))
 			error_free(insert_trap(live, breakpoint));
 		else
@@ -62,11 +78,11 @@ void live_update_traps(struct live *live)
 
 void live_clean_child(struct live *live, struct process *child)
 {
-	if (!live->breakpoints.count || !wants_traps(live))
+	if (!live->space.breakpoints.count || !wants_traps(live))
 		return;
 
 	error_free(process_reopen_memory(child));
-	vector_for_each(breakpoint, &live->breakpoints)
+	vector_for_each(breakpoint, &live->space.breakpoints)
 		restore_code(child, breakpoint);
 }
 
@@ -78,12 +94,12 @@ static struct bkt_error *add_breakpoint(struct live *live, uint64_t address)
 	    host.trap.size)
 		return error_new(BKT_ERROR_INVALID, "Cannot access memory at address 0x%" PRIx64,
 				 address);
-	TRY(vector_reserve(&live->breakpoints, live->breakpoints.count + 1));
+	TRY(vector_reserve(&live->space.breakpoints, live->space.breakpoints.count + 1));
 	if (source_sees_breakpoints(live))
 		TRY(live->source->ops->breakpoint(live->source, address, true));
 	else if (wants_traps(live))
 		TRY(insert_trap(live, &breakpoint));
-	return vector_push(&live->breakpoints, breakpoint);
+	return vector_push(&live->space.breakpoints, breakpoint);
 }
 
 struct bkt_error *live_hold_breakpoint(struct live *live, uint64_t address, bool is_internal)
@@ -114,7 +130,7 @@ void live_release_breakpoint(struct live *live, uint64_t address, bool is_intern
 	live_remove_trap(live, breakpoint);
 	if (source_sees_breakpoints(live))
 		error_free(live->source->ops->breakpoint(live->source, address, false));
-	vector_remove(&live->breakpoints, breakpoint - live->breakpoints.items, 1);
+	vector_remove(&live->space.breakpoints, breakpoint - live->space.breakpoints.items, 1);
 }
 
 struct bkt_error *live_insert_breakpoint(struct live *live, uint64_t address)
@@ -139,23 +155,24 @@ static struct bkt_error *publish_watchpoints(struct live *live)
 struct bkt_error *live_insert_watchpoint(struct live *live, struct watchpoint watch)
 {
 	TRY(live_pause(live));
-	TRY(vector_push(&live->watchpoints, watch));
+	TRY(vector_push(&live->space.watchpoints, watch));
 
-	struct bkt_error *error = host_set_watchpoints(
-		live_usable_task(live), live->watchpoints.items, live->watchpoints.count);
+	struct bkt_error *error =
+		host_set_watchpoints(live_usable_task(live), live->space.watchpoints.items,
+				     live->space.watchpoints.count);
 	if (error)
-		live->watchpoints.count--;
+		live->space.watchpoints.count--;
 	return error_first(error, publish_watchpoints(live));
 }
 
 struct bkt_error *live_remove_watchpoint(struct live *live, struct watchpoint watch)
 {
-	for (size_t i = 0; i < live->watchpoints.count; i++) {
-		const struct watchpoint *set = &live->watchpoints.items[i];
+	for (size_t i = 0; i < live->space.watchpoints.count; i++) {
+		const struct watchpoint *set = &live->space.watchpoints.items[i];
 
 		if (set->kind == watch.kind && set->address == watch.address &&
 		    set->size == watch.size) {
-			vector_remove(&live->watchpoints, i, 1);
+			vector_remove(&live->space.watchpoints, i, 1);
 			return publish_watchpoints(live);
 		}
 	}
@@ -165,7 +182,7 @@ struct bkt_error *live_remove_watchpoint(struct live *live, struct watchpoint wa
 size_t live_read_memory(struct live *live, uint64_t address, void *buffer, size_t size)
 {
 	size = process_read(&live->process, address, buffer, size);
-	vector_for_each(breakpoint, &live->breakpoints) {
+	vector_for_each(breakpoint, &live->space.breakpoints) {
 		for (size_t i = 0; breakpoint->in_memory && i < host.trap.size; i++) {
 			uint64_t offset = breakpoint->address + i - address;
 
@@ -179,7 +196,7 @@ size_t live_read_memory(struct live *live, uint64_t address, void *buffer, size_
 struct bkt_error *live_write_memory(struct live *live, uint64_t address, const void *buffer,
 				    size_t size)
 {
-	vector_for_each(breakpoint, &live->breakpoints) {
+	vector_for_each(breakpoint, &live->space.breakpoints) {
 		if (breakpoint->address + host.trap.size > address &&
 		    breakpoint->address < address + size)
 			live_remove_trap(live, breakpoint);

@@ -4,14 +4,14 @@
  * there the id of the exit that ends the stretch. So an exit needs no stub, and the word that is
  * left behind says which instructions ran.
  */
-#ifndef BACKTRAIL_TRANSLATE_CACHE_BLOCK_H
-#define BACKTRAIL_TRANSLATE_CACHE_BLOCK_H
+#ifndef BACKTRAIL_TRANSLATE_CODEGEN_BLOCK_H
+#define BACKTRAIL_TRANSLATE_CODEGEN_BLOCK_H
 
 #include "replay/base/vector.h"
 #include "replay/image/image.h"
-#include "src/translate/cache/pool.h"
-#include "src/translate/runtime.h"
+#include "src/translate/codegen/pool.h"
 #include "src/translate/x86/decode.h"
+#include "src/translate/x86/runtime.h"
 #include "src/translate/x86/x86.h"
 
 enum {

@@ -6,8 +6,8 @@
  *	[ shared section, the same in each thread ] [ unused page ] [ local state ] [ ring ] [ slack
  *]
  */
-#ifndef BACKTRAIL_TRANSLATE_RUNTIME_H
-#define BACKTRAIL_TRANSLATE_RUNTIME_H
+#ifndef BACKTRAIL_TRANSLATE_X86_RUNTIME_H
+#define BACKTRAIL_TRANSLATE_X86_RUNTIME_H
 
 #define GUEST_PAGE_SIZE 4096
 

@@ -1,4 +1,4 @@
-#include "src/translate/cache/pool.h"
+#include "src/translate/codegen/pool.h"
 
 #include <sys/mman.h>
 

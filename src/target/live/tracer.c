@@ -1,0 +1,157 @@
+/*
+ * The tracer: the loop that keeps every live process going until there is something to report.
+ * The kernel gives a program one stream of wait statuses, so there is one tracer.
+ */
+#include "src/target/live/live_private.h"
+
+#include <errno.h>
+#include <sys/epoll.h>
+
+#include "replay/base/clock.h"
+#include "src/process/waiter.h"
+
+enum {
+	/* A caller's signal handler may run just before we sleep; it is noticed this soon. */
+	LONGEST_WAIT_MS = 100,
+	STOPS_BETWEEN_POLLS = 32,
+};
+
+static struct {
+	process_vector processes;
+	size_t next_to_report;
+	int poll_fd; /* Readable when a thread has stopped, or a source has work. */
+	unsigned stops_since_poll;
+} tracer = { .poll_fd = -1 };
+
+struct bkt_error *tracer_watch_fd(int fd)
+{
+	if (epoll_ctl(tracer.poll_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){ EPOLLIN }) < 0)
+		return error_system(errno, "cannot watch the program");
+	return NULL;
+}
+
+void tracer_forget_fd(int fd)
+{
+	epoll_ctl(tracer.poll_fd, EPOLL_CTL_DEL, fd, NULL);
+}
+
+struct bkt_error *tracer_add(struct live *live)
+{
+	if (tracer.poll_fd < 0) {
+		tracer.poll_fd = epoll_create1(EPOLL_CLOEXEC);
+		if (tracer.poll_fd < 0)
+			return error_system(errno, "cannot watch the program");
+		TRY(tracer_watch_fd(waiter_fd()));
+		emergency_protect(&tracer.processes);
+	}
+	return vector_push(&tracer.processes, &live->process);
+}
+
+void tracer_remove(struct live *live)
+{
+	for (size_t i = tracer.processes.count; i-- > 0;) {
+		if (tracer.processes.items[i] == &live->process)
+			vector_remove(&tracer.processes, i, 1);
+	}
+}
+
+/* Processes take turns, so that a busy one starves none of the others. */
+static bool take_event(struct live *only, struct live_event *ret)
+{
+	for (size_t i = 0; i < tracer.processes.count; i++) {
+		size_t index = (tracer.next_to_report + i) % tracer.processes.count;
+		struct live *live = live_of(tracer.processes.items[index]);
+
+		if ((!only || live == only) && live_take_event(live, ret)) {
+			ret->live = live;
+			tracer.next_to_report = index + 1;
+			return true;
+		}
+	}
+	return false;
+}
+
+static struct bkt_error *run_ready_threads(bool *stops_soon)
+{
+	*stops_soon = false;
+	for (size_t i = 0; i < tracer.processes.count; i++) {
+		struct live *live = live_of(tracer.processes.items[i]);
+
+		TRY(live_run_ready_threads(live));
+		*stops_soon |= live_stops_soon(live);
+	}
+	return NULL;
+}
+
+static int64_t end_slices(int64_t now_ns)
+{
+	int64_t next = INT64_MAX;
+
+	vector_for_each(process, &tracer.processes) {
+		int64_t deadline = live_end_slices(live_of(*process), now_ns);
+
+		next = MIN(next, deadline);
+	}
+	return next;
+}
+
+/* Sets *WAKE if one of the caller's FDS is ready, or a signal handler has run. */
+static struct bkt_error *poll_and_serve(struct pollfd *fds, size_t fd_count, int64_t timeout_ns,
+					bool *wake)
+{
+	struct timespec timeout = { .tv_nsec = MAX(timeout_ns, 0) };
+	AUTO_VECTOR VECTOR(struct pollfd) all = { 0 };
+
+	TRY(vector_append(&all, fds, fd_count));
+	TRY(vector_push(&all, (struct pollfd){ .fd = tracer.poll_fd, .events = POLLIN }));
+	*wake = ppoll(all.items, all.count, &timeout, NULL) < 0;
+	for (size_t i = 0; i < fd_count; i++) {
+		fds[i].revents = all.items[i].revents;
+		*wake |= fds[i].revents != 0;
+	}
+	tracer.stops_since_poll = 0;
+	vector_for_each(process, &tracer.processes) {
+		struct source *source = live_of(*process)->source;
+
+		if (source && source->ops->service)
+			TRY(source->ops->service(source));
+	}
+	return NULL;
+}
+
+struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count, int timeout_ms,
+			    struct live_event *ret)
+{
+	int longest_ms = timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS);
+	int64_t deadline = monotonic_ns() + longest_ms * NS_PER_MS;
+	bool wake = false;
+
+	*ret = (struct live_event){ LIVE_NOTHING };
+	for (size_t i = 0; i < fd_count; i++)
+		fds[i].revents = 0;
+
+	while (!take_event(live, ret)) {
+		bool stops_soon;
+
+		TRY(run_ready_threads(&stops_soon));
+		if (take_event(live, ret) || wake)
+			break;
+
+		bool busy = tracer.stops_since_poll >= STOPS_BETWEEN_POLLS;
+		struct task *task = busy ? NULL : process_wait_any(&tracer.processes, stops_soon);
+		if (task) {
+			tracer.stops_since_poll++;
+			/* The caller may want to stop along with the process. */
+			wake |= task->stop == STOP_GROUP;
+			TRY(live_handle_stop(live_of(task->process), task));
+			continue;
+		}
+
+		int64_t now = monotonic_ns();
+		int64_t slice_end = end_slices(now);
+		TRY(poll_and_serve(fds, fd_count, busy ? 0 : MIN(deadline, slice_end) - now,
+				   &wake));
+		wake |= now >= deadline;
+	}
+	return NULL;
+}
