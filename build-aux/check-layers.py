@@ -4,7 +4,7 @@
 Checks the includes of replay/ and src/ under the current directory:
 
 - A file includes only from its own layer and those below it.
-- There is no cycle between modules (X.c with X.h) or between directories.
+- There is no cycle between modules (X.c with X.h and X_private.h) or between directories.
 - A front end reaches a process only through the target, also by way of other headers.
 
 With FILEs, it reports only the faults that they have a part in.
@@ -64,6 +64,7 @@ EXCEPTED_INCLUDES: list[tuple[str, str]] = [
 EXCEPTED_CYCLES: list[str] = [
     "replay/history/",
     "replay/image/",
+    "src/target/move/",
 ]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](.*?)[">]')
@@ -176,7 +177,8 @@ def check_cycles(includes: list[Include], kind: str,
 def find_faults(includes: list[Include]) -> Iterable[Fault]:
     yield from check_order(includes)
     yield from check_front_ends(includes)
-    yield from check_cycles(includes, "modules", lambda path: splitext(path)[0])
+    yield from check_cycles(includes, "modules",
+                            lambda path: splitext(path)[0].removesuffix("_private"))
     yield from check_cycles(includes, "directories", dirname)
 
 

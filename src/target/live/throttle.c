@@ -1,6 +1,9 @@
 #include "src/target/live/throttle.h"
 
+#include <inttypes.h>
+
 #include "replay/base/clock.h"
+#include "replay/base/log.h"
 
 #define STORM_INTERVAL_NS (400 * NS_PER_US)
 #define SLICE_NS (800 * NS_PER_US)
@@ -47,6 +50,8 @@ void throttle_note_signal(struct throttle *throttle, struct task *task, const si
 	throttle->streak_signals |= signal_bit(info->si_signo);
 	if (throttle->streak == STORM_STREAK)
 		throttle->signals = throttle->streak_signals;
+	LOG(LOG_PTRACE, "%d gets signal %d at %#" PRIx64 ", %u in a row", task->tid, info->si_signo,
+	    pc, throttle->streak);
 }
 
 int64_t throttle_deadline_ns(const struct throttle *throttle, const struct task *task)
@@ -61,9 +66,14 @@ void throttle_apply(struct throttle *throttle, struct task *task)
 {
 	if (throttle->signals && !throttle->is_lifted)
 		task_hold_signals(task, throttle->signals);
-	if (throttle->signals && monotonic_ns() >= throttle_deadline_ns(throttle, task))
-		throttle->signals = 0;
-	if (!throttle->signals)
+	if (throttle->signals && monotonic_ns() >= throttle_deadline_ns(throttle, task)) {
+		/* If the program blocks some itself, a handler has yet to return to a new slice. */
+		if (task->held_signals && task->held_signals != throttle->signals)
+			throttle->is_lifted = true;
+		else
+			throttle->signals = 0;
+	}
+	if (!throttle->signals || throttle->is_lifted)
 		task_release_signals(task);
 }
 
