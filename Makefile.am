@@ -27,9 +27,13 @@ include replay/decode/Makefile.inc
 include replay/format/Makefile.inc
 include replay/history/Makefile.inc
 include replay/image/Makefile.inc
+include replay/values/Makefile.inc
 include src/cli/Makefile.inc
 include src/process/Makefile.inc
+include src/recorder/Makefile.inc
+include src/recorder/memory/Makefile.inc
 include src/remote/Makefile.inc
+include src/replayer/Makefile.inc
 include src/source/Makefile.inc
 include src/syscall/Makefile.inc
 include src/target/Makefile.inc

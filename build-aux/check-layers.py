@@ -23,6 +23,7 @@ LAYERS = [
     ["replay/base"],
     ["replay/image"],
     ["replay/history"],
+    ["replay/values"],
     ["replay"],
     ["replay/decode"],
     ["replay/decode/pt", "replay/decode/coresight"],
@@ -33,6 +34,7 @@ LAYERS = [
     ["src/syscall"],
     ["src/process"],
     ["src/translate"],
+    ["src/recorder", "src/replayer"],
     ["src/source"],
     ["src/source/soft", "src/source/hardware"],
     ["src/target"],
@@ -48,7 +50,7 @@ LAYERS = [
 
 FRONT_ENDS = ("src/cli/", "src/remote/")
 BEHIND_TARGET = ("src/target/live/", "src/source/", "src/translate/", "src/process/",
-                 "src/syscall/")
+                 "src/syscall/", "src/recorder/", "src/replayer/")
 # The plain types and settings that the target's own interface is written in.
 OPEN_TO_FRONT_ENDS = ("src/source/settings.h", "src/process/launch.h", "src/process/watchpoint.h",
                       "src/translate/tuning.h")

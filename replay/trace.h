@@ -41,7 +41,8 @@ struct trace {
 	struct image *image;
 	struct run_table *runs;
 	struct history_store *store;
-	struct space space; /* At the end of the trace. */
+	struct values *values; /* NULL unless it is a full recording. The trace owns it. */
+	struct space space;    /* At the end of the trace. */
 	enum isa isa;
 	mapping_id program;                    /* The main executable, or 0. */
 	byte_vector auxv;                      /* Empty where unknown. */

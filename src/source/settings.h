@@ -37,6 +37,7 @@ struct record_settings {
 	enum overflow_mode on_overflow;
 	bool announce_overflow;
 	uint64_t insn_number_max; /* 0 for no limit. */
+	bool records_values;      /* For the next recording: `record full`. Only `soft` can. */
 	bool stop_at_limit;
 	bool never_steps_all;     /* Ends the recording rather than fall back on single-stepping. */
 	uint64_t memory_limit;    /* 0 for no limit. */

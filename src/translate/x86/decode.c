@@ -41,6 +41,78 @@ static void read_operand(const ZydisDecodedOperand *operand, struct guest_insn *
 				     operand->mem.base != ZYDIS_REGISTER_RSP;
 }
 
+static void classify_for_values(const ZydisDecodedInstruction *insn,
+				const ZydisDecodedOperand *operands, struct guest_insn *ret)
+{
+	bool loads = false;
+	bool writes_other = false;
+
+	for (const ZydisDecodedOperand *each = operands; each < operands + insn->operand_count;
+	     each++) {
+		bool is_written = each->actions & ZYDIS_OPERAND_ACTION_MASK_WRITE;
+
+		if (each->type == ZYDIS_OPERAND_TYPE_MEMORY) {
+			loads |= each->mem.type == ZYDIS_MEMOP_TYPE_MEM &&
+				 each->mem.base != ZYDIS_REGISTER_RSP &&
+				 each->visibility == ZYDIS_OPERAND_VISIBILITY_EXPLICIT;
+			writes_other |= is_written;
+		} else if (each->type == ZYDIS_OPERAND_TYPE_REGISTER && is_written) {
+			bool is_flags =
+				ZydisRegisterGetClass(each->reg.value) == ZYDIS_REGCLASS_FLAGS;
+
+			ret->written_registers |= register_bit(each->reg.value);
+			ret->writes_flags |= is_flags;
+			writes_other |= !is_flags && !register_bit(each->reg.value);
+		}
+	}
+	ret->loads_off_stack =
+		loads && !writes_other && (ret->written_registers || ret->writes_flags);
+
+	switch (insn->mnemonic) {
+	case ZYDIS_MNEMONIC_CPUID:
+	case ZYDIS_MNEMONIC_LAR:
+	case ZYDIS_MNEMONIC_LSL:
+	case ZYDIS_MNEMONIC_RDPID:
+	case ZYDIS_MNEMONIC_RDPKRU:
+	case ZYDIS_MNEMONIC_RDPMC:
+	case ZYDIS_MNEMONIC_RDPRU:
+	case ZYDIS_MNEMONIC_RDRAND:
+	case ZYDIS_MNEMONIC_RDSEED:
+	case ZYDIS_MNEMONIC_RDTSC:
+	case ZYDIS_MNEMONIC_RDTSCP:
+	case ZYDIS_MNEMONIC_SLDT:
+	case ZYDIS_MNEMONIC_SMSW:
+	case ZYDIS_MNEMONIC_STR:
+	case ZYDIS_MNEMONIC_TPAUSE:
+	case ZYDIS_MNEMONIC_UMWAIT:
+	case ZYDIS_MNEMONIC_VERR:
+	case ZYDIS_MNEMONIC_VERW:
+	case ZYDIS_MNEMONIC_XGETBV:
+	case ZYDIS_MNEMONIC_XTEST:
+		ret->reads_machine = !writes_other;
+		ret->is_unrepeatable = writes_other;
+		break;
+	case ZYDIS_MNEMONIC_FNSAVE:
+	case ZYDIS_MNEMONIC_FNSTENV:
+	case ZYDIS_MNEMONIC_FXSAVE:
+	case ZYDIS_MNEMONIC_FXSAVE64:
+	case ZYDIS_MNEMONIC_SGDT:
+	case ZYDIS_MNEMONIC_SIDT:
+	case ZYDIS_MNEMONIC_WRFSBASE:
+	case ZYDIS_MNEMONIC_WRPKRU:
+	case ZYDIS_MNEMONIC_XSAVE:
+	case ZYDIS_MNEMONIC_XSAVE64:
+	case ZYDIS_MNEMONIC_XSAVEC:
+	case ZYDIS_MNEMONIC_XSAVEC64:
+	case ZYDIS_MNEMONIC_XSAVEOPT:
+	case ZYDIS_MNEMONIC_XSAVEOPT64:
+		ret->is_unrepeatable = true;
+		break;
+	default:
+		break;
+	}
+}
+
 static struct extensions extensions_of(const ZydisDecodedInstruction *insn)
 {
 	switch (insn->encoding) {
@@ -215,6 +287,7 @@ enum step_reason guest_decode(const uint8_t *code, size_t size, struct insn_shap
 	}
 	for (size_t i = 0; i < insn.operand_count; i++)
 		read_operand(&operands[i], ret);
+	classify_for_values(&insn, operands, ret);
 	ret->uses_r11 = ret->registers >> R11 & 1;
 	return classify(&insn, ret) ?: read_prefixes(&insn, ret);
 }

@@ -14,6 +14,7 @@ enum step_reason {
 	STEP_TRANSACTION,
 	STEP_RSEQ,
 	STEP_UNKNOWN,
+	STEP_UNREPEATABLE, /* Only where values are recorded: see is_unrepeatable. */
 };
 
 struct guest_insn {
@@ -38,7 +39,23 @@ struct guest_insn {
 	bool is_followed; /* Its block goes on where it is expected to branch to. */
 	bool stores_outside_stack;
 	uint16_t registers; /* A bit for each general register that it uses. */
+
+	/* For recording values. */
+	uint16_t written_registers;
+	bool writes_flags;
+	bool reads_machine;   /* Its results come from the processor, as with rdtsc. */
+	bool loads_off_stack; /* It only reads memory, not through rsp, into registers and flags. */
+	bool is_unrepeatable; /* A replay would store other bytes, as with xsave. */
 };
+
+/*
+ * Whether a replay takes INSN's outputs from the logged results, without executing it. They are its
+ * written registers from rax up, and then any flags: ax as after lahf and `seto al`.
+ */
+static inline bool insn_is_logged(const struct guest_insn *insn, bool is_in_vdso)
+{
+	return insn->reads_machine || (is_in_vdso && insn->loads_off_stack);
+}
 
 /* What holds for every instruction that begins with the same LENGTH bytes. */
 struct insn_shape {

@@ -1,0 +1,62 @@
+/*
+ * The memory side of a full recording: mappings, mapped files and checkpoints. Unless a function
+ * says otherwise, it is called on the main thread while no thread of the program runs its own code.
+ * Threads may be blocked in system calls, which then write only to memory of ours.
+ */
+#ifndef BACKTRAIL_RECORDER_MEMORY_MEMORY_RECORDER_H
+#define BACKTRAIL_RECORDER_MEMORY_MEMORY_RECORDER_H
+
+#include "replay/trace.h"
+#include "replay/values/values.h"
+#include "src/process/process.h"
+
+struct memory_recorder;
+
+enum checkpoint_reason {
+	CHECKPOINT_BASE,   /* The first of this address space. */
+	CHECKPOINT_DUE,    /* It may be thinned out later. */
+	CHECKPOINT_NEEDED, /* At an end, or for the debugger: it and the recent ones are stored now.
+			    */
+};
+
+/* For one address space. TASK is stopped, and can make system calls for us. */
+MUST_CHECK struct bkt_error *memory_recorder_create(struct task *task, struct trace *trace,
+						    struct memory_recorder **ret);
+
+/* Stores the checkpoints that still wait, and leaves the process as it was, if it is still there.
+ */
+MUST_CHECK struct bkt_error *memory_recorder_destroy(struct memory_recorder *memory);
+
+/*
+ * Whether the thread must be stopped for CALL, as when it maps a file or unmaps one. Any thread may
+ * ask, at any time. It is asked only about calls that have a `predict` function in the table.
+ */
+bool memory_recorder_needs_stop(struct memory_recorder *memory, const struct syscall *call);
+
+/* Before each call that TASK is stopped for. */
+MUST_CHECK struct bkt_error *memory_recorder_before_syscall(struct memory_recorder *memory,
+							    struct task *task,
+							    const struct syscall *call);
+
+/*
+ * After the event of every call, in the log's order: adds the events for what it did to the
+ * mappings. For a call that needed no stop, TASK is NULL and the program may have run on since.
+ */
+MUST_CHECK struct bkt_error *memory_recorder_after_syscall(struct memory_recorder *memory,
+							   struct task *task, uint32_t thread,
+							   const struct syscall *call, long result);
+
+/* Around something whose effects we do not know: logs the pages and mappings that it changed. */
+MUST_CHECK struct bkt_error *memory_recorder_begin_comparing(struct memory_recorder *memory);
+MUST_CHECK struct bkt_error *memory_recorder_log_changes(struct memory_recorder *memory,
+							 uint32_t thread);
+
+/* Cheap, and may be asked while the program runs. It may do a little work that has been put off. */
+bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory);
+
+/* At the end of the log as it is now. */
+MUST_CHECK struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,
+							enum checkpoint_reason reason,
+							const checkpoint_thread_vector *threads);
+
+#endif
