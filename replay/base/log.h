@@ -12,6 +12,7 @@ enum log_topic {
 	LOG_TRANSLATE,
 	LOG_REMOTE,
 	LOG_DECODE,
+	LOG_REPLAY,
 	LOG_TOPIC_COUNT,
 };
 

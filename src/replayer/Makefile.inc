@@ -1,1 +1,1 @@
-libprogram_a_SOURCES += src/replayer/replayer.h
+libprogram_a_SOURCES += src/replayer/replayer.h src/replayer/replayer_absent.c

@@ -14,6 +14,7 @@ static const char *const topic_names[LOG_TOPIC_COUNT] = {
 	[LOG_TRANSLATE] = "translate",
 	[LOG_REMOTE] = "remote",
 	[LOG_DECODE] = "decode",
+	[LOG_REPLAY] = "replay",
 };
 
 unsigned log_topics;
@@ -28,8 +29,8 @@ static struct bkt_error *turn_on(const char *name)
 		}
 	}
 	return error_new(BKT_ERROR_INVALID,
-			 "BACKTRAIL_LOG has no topic '%s'; it has ptrace, translate, remote and "
-			 "decode",
+			 "BACKTRAIL_LOG has no topic '%s'; it has ptrace, translate, remote, "
+			 "decode and replay",
 			 name);
 }
 
