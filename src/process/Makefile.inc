@@ -8,6 +8,10 @@ libprogram_a_SOURCES += \
 	src/process/job_control.h \
 	src/process/launch.c \
 	src/process/launch.h \
+	src/process/pages/page_tracker.c \
+	src/process/pages/page_tracker.h \
+	src/process/pages/pagemap.c \
+	src/process/pages/pagemap.h \
 	src/process/process.c \
 	src/process/process.h \
 	src/process/procfs.c \
