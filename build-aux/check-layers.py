@@ -21,8 +21,15 @@ from posixpath import dirname, splitext
 # listed is in the layer of its parent.
 LAYERS = [
     ["replay/base"],
+    ["replay/image/isa"],
+    ["replay/image/common"],
+    ["replay/image/elf"],
+    ["replay/image/dwarf"],
     ["replay/image"],
     ["replay/history"],
+    ["replay/history/calls"],
+    ["replay/history/store"],
+    ["replay/history/query"],
     ["replay/values"],
     ["replay"],
     ["replay/decode"],
@@ -64,8 +71,6 @@ EXCEPTED_INCLUDES: list[tuple[str, str]] = [
 ]
 # Directories within which there still are cycles. Add none.
 EXCEPTED_CYCLES: list[str] = [
-    "replay/history/",
-    "replay/image/",
     "src/target/move/",
 ]
 

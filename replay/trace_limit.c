@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "replay/history/reclaim.h"
+#include "replay/history/store/reclaim.h"
 #include "replay/history/store/store.h"
 #include "replay/image/unused.h"
 

@@ -9,6 +9,7 @@
 #include <inttypes.h>
 
 #include "replay/base/text.h"
+#include "replay/image/lookup.h"
 #include "replay/image/saved.h"
 #include "replay/image/unwind.h"
 
@@ -88,9 +89,9 @@ static struct bkt_error *show_places(struct image *image, char *argument)
 	struct line_search search;
 
 	TRY(image_find_line(image, mapping, text_trim(argument), line, &search));
-	vector_for_each(place, &search.places)
-		printf("%" PRIx64 "\t", place->start - bias);
-	vector_deinit(&search.places);
+	vector_for_each(location, &search.locations)
+		printf("%" PRIx64 "\t", location->start - bias);
+	vector_deinit(&search.locations);
 	return NULL;
 }
 

@@ -8,7 +8,8 @@
 #include <sys/uio.h>
 #include <ucontext.h>
 
-#include "replay/image/names.h"
+#include "replay/image/common/names.h"
+#include "replay/image/lookup.h"
 #include "replay/image/saved.h"
 #include "replay/image/unwind.h"
 

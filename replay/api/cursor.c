@@ -219,7 +219,7 @@ struct bkt_error *bkt_cursor_frame(struct bkt_cursor *cursor, size_t index,
 
 	const struct frame *frame = &cursor->stack.frames.items[index];
 	const struct module *module = image_mapping(cursor->image, frame->mapping).module;
-	bool follows_call = frame->kind == FRAME_CALL || frame->kind == FRAME_TAIL_CALL;
+	uint64_t line_address = frame->address - frame_follows_call(frame);
 	struct source_line line;
 
 	cursor->frame = (struct bkt_frame){
@@ -227,7 +227,7 @@ struct bkt_error *bkt_cursor_frame(struct bkt_cursor *cursor, size_t index,
 		.function = image_function_name(cursor->image, frame->function),
 		.module = module ? module_path(module) : NULL,
 	};
-	if (image_line_at(cursor->image, frame->mapping, frame->address - follows_call, &line)) {
+	if (image_line_at(cursor->image, frame->mapping, line_address, &line)) {
 		cursor->frame.file = line.file;
 		cursor->frame.line = line.line;
 	}

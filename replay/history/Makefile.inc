@@ -1,44 +1,46 @@
 libreplay_la_SOURCES += \
-	replay/history/store/append.c \
-	replay/history/query/addresses.c \
-	replay/history/query/addresses.h \
-	replay/history/query/call_stack.c \
-	replay/history/store/chunk.c \
-	replay/history/store/chunk.h \
-	replay/history/query/cursor.c \
-	replay/history/query/cursor.h \
 	replay/history/calls/decide.c \
 	replay/history/calls/follow.c \
 	replay/history/calls/follow.h \
-	replay/history/history.c \
-	replay/history/history.h \
-	replay/history/id_strings.h \
-	replay/history/query/invocations.c \
-	replay/history/query/invocations.h \
-	replay/history/store/lookup.c \
-	replay/history/store/packer.c \
-	replay/history/store/packer.h \
 	replay/history/calls/phrase.c \
 	replay/history/calls/phrase.h \
-	replay/history/query/query.c \
-	replay/history/query/query.h \
-	replay/history/store/repeats.c \
-	replay/history/store/repeats.h \
 	replay/history/calls/resolver.c \
 	replay/history/calls/resolver.h \
 	replay/history/calls/rules.h \
-	replay/history/reclaim.c \
-	replay/history/reclaim.h \
+	replay/history/history.h \
+	replay/history/id_strings.h \
+	replay/history/query/addresses.c \
+	replay/history/query/addresses.h \
+	replay/history/query/call_stack.c \
+	replay/history/query/cursor.c \
+	replay/history/query/cursor.h \
+	replay/history/query/cursor_private.h \
+	replay/history/query/invocations.c \
+	replay/history/query/invocations.h \
+	replay/history/query/query.c \
+	replay/history/query/query.h \
+	replay/history/query/search.c \
+	replay/history/query/visit.c \
+	replay/history/query/walk.c \
+	replay/history/query/walk.h \
 	replay/history/run.c \
 	replay/history/run.h \
-	replay/history/run_table.h \
+	replay/history/run_private.h \
+	replay/history/segment.h \
+	replay/history/store/append.c \
+	replay/history/store/chunk.c \
+	replay/history/store/chunk.h \
+	replay/history/store/history.c \
+	replay/history/store/lookup.c \
+	replay/history/store/packer.c \
+	replay/history/store/packer.h \
+	replay/history/store/reclaim.c \
+	replay/history/store/reclaim.h \
+	replay/history/store/repeats.c \
+	replay/history/store/repeats.h \
 	replay/history/store/saved.c \
 	replay/history/store/saved.h \
-	replay/history/query/search.c \
 	replay/history/store/store.c \
 	replay/history/store/store.h \
 	replay/history/store/view.c \
-	replay/history/store/view.h \
-	replay/history/query/visit.c \
-	replay/history/query/walk.c \
-	replay/history/query/walk.h
+	replay/history/store/view.h

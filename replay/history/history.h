@@ -36,11 +36,11 @@ struct history_stats {
 MUST_CHECK struct bkt_error *history_create(struct history_store *store, struct history **ret);
 void history_destroy(struct history *history);
 
-/* Stitches IDS on. It forgets the instruction at the end position. */
+/* Adds IDS to the end, and forgets what history_set_next() said. */
 MUST_CHECK struct bkt_error *history_append(struct history *history, const run_id *ids,
 					    size_t count);
 
-/* TEXT says why. */
+/* TEXT tells the user why trace is missing. */
 MUST_CHECK struct bkt_error *history_append_gap(struct history *history, enum gap_reason reason,
 						const char *text);
 

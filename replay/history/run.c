@@ -1,4 +1,4 @@
-#include "replay/history/run_table.h"
+#include "replay/history/run_private.h"
 
 static const struct {
 	const char *name;
@@ -52,14 +52,14 @@ static bool is_moved_part(const char *symbol)
 	return found && (found[strlen(suffix)] == '\0' || found[strlen(suffix)] == '.');
 }
 
-static struct bkt_error *find_place(struct run_table *table, mapping_id mapping, uint64_t address,
-				    struct run_place *ret, uint64_t *limit)
+static struct bkt_error *find_traits(struct run_table *table, mapping_id mapping, uint64_t address,
+				     struct run_traits *ret, uint64_t *limit)
 {
 	function_id id;
 	TRY(image_function_at(table->image, mapping, address, &id, limit));
 
 	struct function function = image_function(table->image, id);
-	*ret = (struct run_place){
+	*ret = (struct run_traits){
 		.function = id,
 		.role = role_of(function.symbol),
 	};
@@ -124,14 +124,14 @@ static size_t code_size(const struct run *run)
 	return size;
 }
 
-static uint8_t step_flags(const struct run *run, struct run_place place)
+static uint8_t step_flags(const struct run *run, struct run_traits traits)
 {
 	bool leaves = run->last == INSN_RETURN || run->last == INSN_JUMP_INDIRECT;
 	uint8_t flags = 0;
 
-	if (place.role == ROLE_SETJMP && (place.flags & RUN_STARTS_FUNCTION))
+	if (traits.role == ROLE_SETJMP && (traits.flags & RUN_STARTS_FUNCTION))
 		flags |= RUN_WATCH_ENTRY;
-	if (run->last == INSN_FAR || (leaves && place.role >= ROLE_SWAP_CONTEXT))
+	if (run->last == INSN_FAR || (leaves && traits.role >= ROLE_SWAP_CONTEXT))
 		flags |= RUN_WATCH_EXIT;
 	else if (run->last == INSN_CALL || run->last == INSN_CALL_INDIRECT)
 		flags |= RUN_CALLS;
@@ -141,17 +141,17 @@ static uint8_t step_flags(const struct run *run, struct run_place place)
 }
 
 struct bkt_error *run_table_push_run(struct run_table *table, const struct run *run,
-				     struct run_place place)
+				     struct run_traits traits)
 {
 	size_t size = code_size(run);
 	struct run_summary summary = {
-		.function = place.function,
+		.function = traits.function,
 		.start = (uint32_t)run->address,
 		.end = (uint32_t)(run->address + size),
 		.count = (uint8_t)run->count,
 		.last = run->last,
-		.flags = place.flags | step_flags(run, place),
-		.role = place.role,
+		.flags = traits.flags | step_flags(run, traits),
+		.role = traits.role,
 	};
 	struct run_detail detail = {
 		.address = run->address,
@@ -167,14 +167,14 @@ struct bkt_error *run_table_push_run(struct run_table *table, const struct run *
 }
 
 struct bkt_error *run_table_push_mark(struct run_table *table, const struct mark *mark,
-				      struct run_place place)
+				      struct run_traits traits)
 {
 	struct run_summary summary = {
-		.function = place.function,
+		.function = traits.function,
 		.start = (uint32_t)mark->address,
 		.end = (uint32_t)mark->address,
 		.count = mark->kind == MARK_GAP,
-		.flags = place.flags | RUN_MARK | RUN_WATCH_ENTRY | RUN_WATCH_EXIT,
+		.flags = traits.flags | RUN_MARK | RUN_WATCH_ENTRY | RUN_WATCH_EXIT,
 	};
 	struct run_detail detail = {
 		.address = mark->address,
@@ -198,7 +198,7 @@ struct bkt_error *run_table_create(struct image *image, struct run_table **ret)
 	table->image = image;
 
 	struct mark nothing = { .kind = MARK_NOTE };
-	struct bkt_error *error = run_table_push_mark(table, &nothing, (struct run_place){ 0 });
+	struct bkt_error *error = run_table_push_mark(table, &nothing, (struct run_traits){ 0 });
 	if (error) {
 		run_table_destroy(table);
 		return error;
@@ -305,20 +305,20 @@ static bool is_same_run(const struct run_table *table, run_id id, const struct r
 }
 
 static struct bkt_error *intern_run(struct run_table *table, const struct run *run, size_t size,
-				    struct run_place place, run_id *ret)
+				    struct run_traits traits, run_id *ret)
 {
-	uint64_t identity[] = { run->address, run->mapping, place.function };
+	uint64_t identity[] = { run->address, run->mapping, traits.function };
 	uint64_t key = hash_bytes(identity, sizeof(identity), run->last);
 
 	if (size)
 		key = hash_bytes(run->code, size, key);
 	for (; (*ret = (run_id)hash_map_get(&table->ids, key)); key++) {
 		if (is_same_run(table, *ret, run, size) &&
-		    run_table_function(table, *ret) == place.function)
+		    run_table_function(table, *ret) == traits.function)
 			return NULL;
 	}
 	*ret = next_id(table);
-	TRY(run_table_push_run(table, run, place));
+	TRY(run_table_push_run(table, run, traits));
 	return hash_map_put(&table->ids, key, *ret);
 }
 
@@ -348,14 +348,14 @@ struct bkt_error *run_table_add_run(struct run_table *table, const struct run *r
 	struct run rest = *run;
 
 	while (rest.count) {
-		struct run_place place;
+		struct run_traits traits;
 		uint64_t limit;
 		size_t size;
 		run_id id;
 
-		TRY(find_place(table, rest.mapping, rest.address, &place, &limit));
+		TRY(find_traits(table, rest.mapping, rest.address, &traits, &limit));
 		struct run piece = take_piece(&rest, limit, &size);
-		TRY(intern_run(table, &piece, size, place, &id));
+		TRY(intern_run(table, &piece, size, traits, &id));
 		TRY(vector_push(ids, id));
 	}
 	return NULL;
@@ -385,11 +385,11 @@ struct bkt_error *run_table_add_mark(struct run_table *table, const struct mark 
 			return NULL;
 	}
 
-	struct run_place place;
+	struct run_traits traits;
 	uint64_t limit;
-	TRY(find_place(table, mark->mapping, mark->address, &place, &limit));
+	TRY(find_traits(table, mark->mapping, mark->address, &traits, &limit));
 	*ret = next_id(table);
-	TRY(run_table_push_mark(table, mark, place));
+	TRY(run_table_push_mark(table, mark, traits));
 	return hash_map_put(&table->ids, key, *ret);
 }
 

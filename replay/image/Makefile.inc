@@ -1,49 +1,53 @@
 libreplay_la_SOURCES += \
-	replay/image/isa/arch.c \
-	replay/image/isa/arch.h \
-	replay/image/elf/debug_file.c \
-	replay/image/elf/debug_file.h \
+	replay/image/common/module_header.h \
+	replay/image/common/names.c \
+	replay/image/common/names.h \
+	replay/image/common/range.h \
+	replay/image/common/symbol.h \
 	replay/image/dwarf/debug_functions.c \
 	replay/image/dwarf/debug_info.c \
 	replay/image/dwarf/debug_info.h \
 	replay/image/dwarf/debug_lines.c \
 	replay/image/dwarf/debug_signature.c \
-	replay/image/isa/disassemble.c \
-	replay/image/isa/disassemble.h \
+	replay/image/elf/debug_file.c \
+	replay/image/elf/debug_file.h \
 	replay/image/elf/eh_frame.c \
 	replay/image/elf/eh_frame.h \
 	replay/image/elf/elf_file.c \
 	replay/image/elf/elf_file.h \
+	replay/image/elf/elf_symbol.h \
+	replay/image/elf/plt.c \
+	replay/image/elf/plt.h \
+	replay/image/elf/symtab.c \
+	replay/image/elf/symtab.h \
 	replay/image/function.c \
 	replay/image/ifunc.c \
 	replay/image/image.c \
 	replay/image/image.h \
 	replay/image/image_private.h \
+	replay/image/isa/arch.c \
+	replay/image/isa/arch.h \
+	replay/image/isa/disassemble.c \
+	replay/image/isa/disassemble.h \
 	replay/image/isa/insn.c \
 	replay/image/isa/insn.h \
 	replay/image/isa/insn_arm.c \
-	replay/image/isa/insn_arm.h \
+	replay/image/isa/insn_private.h \
 	replay/image/lookup.c \
 	replay/image/lookup.h \
 	replay/image/lookup_line.c \
 	replay/image/module.c \
 	replay/image/module.h \
-	replay/image/names.c \
-	replay/image/names.h \
+	replay/image/module_private.h \
 	replay/image/perf_map.c \
 	replay/image/perf_map.h \
-	replay/image/elf/plt.c \
-	replay/image/elf/plt.h \
 	replay/image/prologue.c \
-	replay/image/range.h \
 	replay/image/restored.c \
 	replay/image/restored.h \
 	replay/image/saved.c \
 	replay/image/saved.h \
 	replay/image/space.c \
 	replay/image/space.h \
-	replay/image/elf/symtab.c \
-	replay/image/elf/symtab.h \
 	replay/image/unused.c \
 	replay/image/unused.h \
 	replay/image/unwind.c \

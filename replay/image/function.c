@@ -3,6 +3,8 @@
  * names, for which GDB prefers debug information, are found when somebody asks.
  */
 #include "replay/image/image_private.h"
+#include "replay/image/lookup.h"
+#include "replay/image/saved.h"
 
 static const char unknown_name[] = "??";
 
@@ -13,7 +15,7 @@ static bool is_same_function(const struct function *a, const struct function *b)
 	return a->symbol && b->symbol ? strcmp(a->symbol, b->symbol) == 0 : a->symbol == b->symbol;
 }
 
-/* The id of FUNCTION; or 0, and then *KEY is the place for it. */
+/* The id of FUNCTION; or 0, and then *KEY is the free key to store it under. */
 static function_id find_id(const struct image *image, const struct function *function,
 			   uint64_t *key)
 {

@@ -5,6 +5,7 @@
 #include "replay/base/reader.h"
 #include "replay/image/image_private.h"
 #include "replay/image/isa/insn.h"
+#include "replay/image/lookup.h"
 
 enum {
 	MAX_RESOLVER_SIZE = 4 * KIB,

@@ -9,42 +9,14 @@
 #include <sys/types.h>
 
 #include "replay/base/observer.h"
-#include "replay/image/isa/arch.h"
-
-enum {
-	MAX_BUILD_ID_SIZE = 64,
-};
+#include "replay/image/common/symbol.h"
+#include "replay/image/module.h"
 
 struct image;
-
-/* One file, or other source of code, with its symbols and lines. The image owns it. */
-struct module;
-
-/* Names a module at one load address. 0 is memory of which nothing is known. */
-typedef uint32_t mapping_id;
 
 struct mapping {
 	struct module *module; /* NULL for mapping 0. */
 	uint64_t bias;         /* Run-time address less the module's own. */
-};
-
-/* Names a function in one mapping. Each mapping has one more for the code outside all others. */
-typedef uint32_t function_id;
-
-struct function {
-	const char *symbol; /* As linked; NULL where only unwind tables, or nothing, tell of it. */
-	uint64_t start;     /* Run-time addresses; both 0 for the code outside all functions. */
-	uint64_t end;
-	mapping_id mapping;
-};
-
-struct source_line {
-	const char *file; /* As the compiler was given it: what GDB prints. */
-	const char *path; /* Where to look for the text. */
-	uint32_t line;
-	uint64_t start; /* The run-time addresses of this line-table entry. */
-	uint64_t end;
-	bool is_statement;
 };
 
 MUST_CHECK struct bkt_error *image_create(const struct observer *observer, struct image **ret);
@@ -83,43 +55,6 @@ MUST_CHECK struct bkt_error *image_map_with_bias(struct image *image, struct mod
 
 struct mapping image_mapping(const struct image *image, mapping_id id);
 size_t image_mapping_count(const struct image *image);
-
-/* These values are saved in .trail files. */
-enum module_kind {
-	MODULE_FILE,
-	MODULE_MEMORY,
-	MODULE_MISSING,
-	MODULE_GENERATED,
-};
-
-struct build_id {
-	uint8_t size; /* 0 if there is none. */
-	uint8_t bytes[MAX_BUILD_ID_SIZE];
-};
-
-/* What a module's ELF headers say. All zeros if it has none. */
-struct module_header {
-	bool is_elf;
-	bool has_isa; /* False for a machine that we do not know. */
-	enum isa isa;
-	bool is_relocatable;     /* A shared library, or a position-independent program. */
-	uint64_t entry;          /* The module's own address: add a bias. */
-	uint64_t dynamic;        /* The address of PT_DYNAMIC, or 0. */
-	const char *interpreter; /* PT_INTERP, or NULL. */
-	uint64_t start;          /* The module's own addresses, over all loaded segments. */
-	uint64_t end;
-};
-
-const char *module_path(const struct module *module);
-enum module_kind module_kind(const struct module *module);
-struct build_id module_build_id(const struct module *module);
-struct module_header module_header(const struct module *module);
-
-/* Where the ELF file behind MODULE is on this machine, or NULL. */
-const char *module_elf_path(struct module *module);
-
-/* Says why the file whose code ran is not at hand, if it is not. */
-MUST_CHECK struct bkt_error *module_check_file(const struct module *module);
 
 /* Whether ADDRESS is in a part of the file that a program cannot write. */
 bool image_is_read_only(struct image *image, mapping_id mapping, uint64_t address);

@@ -2,9 +2,9 @@
 #ifndef BACKTRAIL_IMAGE_IMAGE_PRIVATE_H
 #define BACKTRAIL_IMAGE_IMAGE_PRIVATE_H
 
-#include "replay/image/module.h"
+#include "replay/image/image.h"
+#include "replay/image/module_private.h"
 #include "replay/image/restored.h"
-#include "replay/image/saved.h"
 
 struct mapping_entry {
 	struct module *module;

@@ -1,6 +1,9 @@
 /* From names to addresses and back. What a recording has kept comes before what its files say. */
+#include "replay/image/lookup.h"
 #include "replay/base/text.h"
+
 #include "replay/image/image_private.h"
+#include "replay/image/saved.h"
 
 struct name_search {
 	struct image *image;

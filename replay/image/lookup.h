@@ -8,25 +8,6 @@
 #include "replay/base/vector.h"
 #include "replay/image/image.h"
 
-enum symbol_kind {
-	SYMBOL_FUNCTION,
-	SYMBOL_IFUNC,   /* The address is that of a resolver, which returns the real function's. */
-	SYMBOL_PLT,     /* Found as "NAME@plt"; also as NAME, for use when nothing defines it. */
-	SYMBOL_INLINED, /* A copy within another function; it has no prologue. */
-	SYMBOL_DATA,
-};
-
-struct symbol {
-	const char *name; /* Demangled. */
-	enum symbol_kind kind;
-	uint64_t address;
-	uint64_t size;
-};
-
-typedef VECTOR(struct symbol) symbol_vector;
-typedef VECTOR(struct source_line) source_line_vector;
-typedef VECTOR(const char *) name_vector;
-
 /* Those called NAME, one for each address. Parameters and outer scopes may be left out. */
 MUST_CHECK struct bkt_error *image_find_symbols(struct image *image, mapping_id mapping,
 						const char *name, symbol_vector *symbols);
@@ -49,11 +30,12 @@ bool image_symbol_at(struct image *image, mapping_id mapping, uint64_t address, 
 struct line_search {
 	bool has_file; /* Some code here comes from such a file. */
 	uint32_t line; /* The first line with code, from the one asked for on; 0 if none. */
-	source_line_vector places; /* Each START is where a breakpoint goes. The caller frees it. */
+	source_line_vector
+		locations; /* Each START is where a breakpoint goes. The caller frees it. */
 };
 
 /*
- * FILE is a whole path or its last components. There is one place for each function or inlined
+ * FILE is a whole path or its last components. There is one location for each function or inlined
  * copy, past any prologue. Over several mappings, keep those with the lowest line.
  */
 MUST_CHECK struct bkt_error *image_find_line(struct image *image, mapping_id mapping,
@@ -68,20 +50,6 @@ bool image_function_source(struct image *image, function_id id, struct source_li
 
 /* The name as GDB's frames print it: without parameters if there is debug information. */
 const char *image_function_frame_name(struct image *image, function_id id);
-
-/* One address range of a function that the compiler expanded within another. */
-struct inlined_call {
-	const char *name;
-	const char *call_file; /* Where the call is; NULL if that is not known. */
-	const char *call_path;
-	uint32_t call_line;
-	uint32_t depth; /* 1 if the caller is a real function. */
-	uint64_t entry; /* The first address of the whole copy. */
-	uint64_t start;
-	uint64_t end;
-};
-
-typedef VECTOR(struct inlined_call) inlined_call_vector;
 
 /* The inlined calls that hold ADDRESS, innermost first. */
 MUST_CHECK struct bkt_error *image_inlined_at(struct image *image, mapping_id mapping,

@@ -1,6 +1,7 @@
-/* From FILE:LINE to the places where a breakpoint goes. */
+/* From FILE:LINE to the locations where a breakpoint goes. */
 #include "replay/base/text.h"
 #include "replay/image/image_private.h"
+#include "replay/image/lookup.h"
 
 struct line_query {
 	const char *file;
@@ -31,7 +32,7 @@ static bool is_wanted_file(const struct line_query *query, const char *file, con
 	if (strcmp(text_base_name(path), text_base_name(query->file)) != 0)
 		return false;
 
-	/* One of them may have gone through "..", or a link. */
+	/* One of them may have gone through "..", or a symlink. */
 	AUTO_FREE char *real = realpath(path, NULL);
 	AUTO_FREE char *real_wanted = realpath(query->file, NULL);
 
@@ -114,18 +115,18 @@ static int compare_starts(const void *left, const void *right)
 	return compare_numbers(a->start, b->start);
 }
 
-/* Adds PLACE unless SCOPES shows that its function or inlined copy already has one. */
-static struct bkt_error *add_place(struct image *image, mapping_id mapping,
-				   struct source_line place, struct hash_map *scopes,
-				   source_line_vector *places)
+/* Adds LOCATION unless SCOPES shows that its function or inlined copy already has one. */
+static struct bkt_error *add_location(struct image *image, mapping_id mapping,
+				      struct source_line location, struct hash_map *scopes,
+				      source_line_vector *locations)
 {
 	AUTO_VECTOR inlined_call_vector calls = { 0 };
 	struct function_record function;
 	struct source_line line;
-	bool has_function = image_find_function(image, mapping, place.start, &function);
-	uint64_t scope = has_function ? function.entry : place.start;
+	bool has_function = image_find_function(image, mapping, location.start, &function);
+	uint64_t scope = has_function ? function.entry : location.start;
 
-	TRY(image_inlined_at(image, mapping, place.start, &calls));
+	TRY(image_inlined_at(image, mapping, location.start, &calls));
 	if (calls.count)
 		scope = hash_bytes(&calls.items->entry, sizeof(uint64_t), calls.items->depth);
 	if (hash_map_get(scopes, scope))
@@ -133,20 +134,20 @@ static struct bkt_error *add_place(struct image *image, mapping_id mapping,
 	TRY(hash_map_put(scopes, scope, true));
 
 	uint64_t body = has_function ? image_skip_prologue(image, mapping, function.function.start)
-				     : place.start;
-	bool is_in_prologue = place.start < body;
+				     : location.start;
+	bool is_in_prologue = location.start < body;
 
-	place.start = MAX(place.start, body);
-	place.end = place.start + 1;
-	if (image_line_at(image, mapping, place.start, &line)) {
-		line.start = place.start;
-		place.end = line.end;
+	location.start = MAX(location.start, body);
+	location.end = location.start + 1;
+	if (image_line_at(image, mapping, location.start, &line)) {
+		line.start = location.start;
+		location.end = line.end;
 		if (is_in_prologue)
-			place = line;
+			location = line;
 	}
-	if (places->count && vector_last(places)->start == place.start)
+	if (locations->count && vector_last(locations)->start == location.start)
 		return NULL;
-	return vector_push(places, place);
+	return vector_push(locations, location);
 }
 
 struct bkt_error *image_find_line(struct image *image, mapping_id mapping, const char *file,
@@ -154,19 +155,19 @@ struct bkt_error *image_find_line(struct image *image, mapping_id mapping, const
 {
 	CLEANUP(line_query_deinit) struct line_query query = { .file = file, .line = line };
 	CLEANUP(hash_map_deinit) struct hash_map scopes = { 0 };
-	AUTO_VECTOR source_line_vector places = { 0 };
+	AUTO_VECTOR source_line_vector locations = { 0 };
 
 	*ret = (struct line_search){ 0 };
 	if (!*file)
 		return NULL;
 	TRY(search_mapping(&query, image_entry(image, mapping)));
 	vector_sort(&query.best, compare_starts);
-	vector_for_each(place, &query.best)
-		TRY(add_place(image, mapping, *place, &scopes, &places));
+	vector_for_each(location, &query.best)
+		TRY(add_location(image, mapping, *location, &scopes, &locations));
 
 	ret->has_file = query.has_file;
 	ret->line = query.best.count ? query.best.items[0].line : 0;
-	ret->places = places;
-	places.items = NULL;
+	ret->locations = locations;
+	locations.items = NULL;
 	return NULL;
 }

@@ -1,4 +1,4 @@
-#include "replay/image/module.h"
+#include "replay/image/module_private.h"
 
 #include "replay/image/elf/debug_file.h"
 #include "replay/image/elf/eh_frame.h"
@@ -248,7 +248,7 @@ bool module_may_have_file(struct module *module, const char *base_name)
 	       module_may_have_name(module, base_name, strlen(base_name));
 }
 
-/* The function that unwind tables place at ADDRESS, within the HOLE between symbols. */
+/* The function that unwind tables show at ADDRESS, within the HOLE between symbols. */
 static struct bkt_error *find_unnamed(struct module *module, uint64_t address, struct range hole,
 				      struct function *ret, uint64_t *limit)
 {

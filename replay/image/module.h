@@ -1,70 +1,30 @@
-/* One source of code, and what has been read of it so far. Private to replay/image. */
+/* What may be asked of a module without a mapping. */
 #ifndef BACKTRAIL_IMAGE_MODULE_H
 #define BACKTRAIL_IMAGE_MODULE_H
 
-#include "replay/image/dwarf/debug_info.h"
-#include "replay/image/elf/symtab.h"
-#include "replay/image/perf_map.h"
+#include "replay/base/error.h"
+#include "replay/image/common/module_header.h"
 
-/* What the modules of one image share. */
-struct module_context {
-	const struct observer *observer;
-	const char *debug_directory;
-	struct names names;
+/* One file, or other source of code, with its symbols and lines. The image owns it. */
+struct module;
+
+/* These values are saved in .trail files. */
+enum module_kind {
+	MODULE_FILE,
+	MODULE_MEMORY,
+	MODULE_MISSING,
+	MODULE_GENERATED,
 };
 
-/* The parts that are read when first needed. */
-enum module_part {
-	PART_FILE = 1 << 0,
-	PART_DEBUG_FILE = 1 << 1,
-	PART_SYMBOLS = 1 << 2,
-	PART_FRAME_BOUNDS = 1 << 3,
-	PART_DEBUG_INFO = 1 << 4,
-	PART_CFI = 1 << 5,
-};
+const char *module_path(const struct module *module);
+enum module_kind module_kind(const struct module *module);
+struct build_id module_build_id(const struct module *module);
+struct module_header module_header(const struct module *module);
 
-struct module {
-	struct module_context *context;
-	const char *path;
-	enum module_kind kind;
-	struct build_id build_id;
-	bool is_restored;
-	bool has_reported_change;
-	bool is_used; /* For unused.c to work with. */
-	unsigned tried_parts;
+/* Where the ELF file behind MODULE is on this machine, or NULL. */
+const char *module_elf_path(struct module *module);
 
-	struct elf_file *file;
-	struct elf_file *debug_file;
-	elf_symbol_vector symbols;
-	range_vector frame_bounds;
-	struct debug_info debug_info;
-	Dwarf_CFI *cfi;
-	struct perf_map perf_map;
-};
-
-/* NULL if memory ran out. */
-struct module *module_create(struct module_context *context, const char *path,
-			     enum module_kind kind);
-void module_destroy(struct module *module);
-
-/* Leaves only its path and build ID. */
-void module_release(struct module *module);
-
-/* Each of these gives NULL for a NULL module, and for one without that part. */
-struct elf_file *module_file(struct module *module);
-const elf_symbol_vector *module_symbols(struct module *module);
-struct debug_info *module_debug_info(struct module *module);
-Dwarf_CFI *module_cfi(struct module *module);
-
-/*
- * False if its strings show that the debug information has no such identifier or source file.
- * Expanding all of the C library's would take longer than the rest of start-up.
- */
-bool module_may_have_name(struct module *module, const char *identifier, size_t length);
-bool module_may_have_file(struct module *module, const char *base_name);
-
-/* The function at the module's own ADDRESS, all zeros if there is none; the same up to *LIMIT. */
-MUST_CHECK struct bkt_error *module_function_at(struct module *module, uint64_t address,
-						struct function *ret, uint64_t *limit);
+/* Says why the file whose code ran is not at hand, if it is not. */
+MUST_CHECK struct bkt_error *module_check_file(const struct module *module);
 
 #endif

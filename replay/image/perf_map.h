@@ -2,8 +2,8 @@
 #ifndef BACKTRAIL_IMAGE_PERF_MAP_H
 #define BACKTRAIL_IMAGE_PERF_MAP_H
 
-#include "replay/image/names.h"
-#include "replay/image/range.h"
+#include "replay/image/common/names.h"
+#include "replay/image/common/range.h"
 #include "replay/image/space.h"
 
 struct perf_map_entry {

@@ -3,6 +3,7 @@
 
 #include "replay/base/text.h"
 #include "replay/image/image_private.h"
+#include "replay/image/lookup.h"
 
 static bool skip_code(struct image *image, mapping_id mapping, uint64_t *address, const char *code)
 {

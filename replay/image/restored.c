@@ -1,6 +1,6 @@
 #include "replay/image/restored.h"
 
-#include "replay/image/range.h"
+#include "replay/image/common/range.h"
 
 void restored_deinit(struct restored *restored)
 {

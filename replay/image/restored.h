@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_IMAGE_RESTORED_H
 #define BACKTRAIL_IMAGE_RESTORED_H
 
-#include "replay/image/lookup.h"
+#include "replay/image/common/symbol.h"
 
 struct restored_function {
 	uint64_t start;

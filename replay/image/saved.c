@@ -1,3 +1,5 @@
+#include "replay/image/saved.h"
+
 #include "replay/image/image_private.h"
 
 struct bkt_error *image_lines_in(struct image *image, mapping_id mapping, uint64_t start,

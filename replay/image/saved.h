@@ -10,19 +10,7 @@
 #ifndef BACKTRAIL_IMAGE_SAVED_H
 #define BACKTRAIL_IMAGE_SAVED_H
 
-#include "replay/image/lookup.h"
-
-/* Any of the strings may be NULL. */
-struct function_record {
-	struct function function;
-	const char *name;       /* From image_function_name(). */
-	const char *frame_name; /* From image_function_frame_name(). */
-	uint64_t entry;         /* START, except in a part moved out of a function. */
-	uint64_t body;          /* From image_skip_prologue(). */
-	const char *file;       /* From image_function_source(). */
-	const char *path;
-	uint32_t line;
-};
+#include "replay/image/image.h"
 
 struct function_record image_function_record(struct image *image, function_id id);
 

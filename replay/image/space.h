@@ -3,7 +3,7 @@
 #define BACKTRAIL_IMAGE_SPACE_H
 
 #include "replay/base/vector.h"
-#include "replay/image/image.h"
+#include "replay/image/common/symbol.h"
 
 struct space_range {
 	uint64_t start;

@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_IMAGE_UNUSED_H
 #define BACKTRAIL_IMAGE_UNUSED_H
 
+#include "replay/image/image.h"
 #include "replay/image/space.h"
 
 /* In bytes: the lists of modules, mappings, functions and names, which never shrink. */

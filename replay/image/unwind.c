@@ -241,7 +241,7 @@ static Dwarf_Frame *find_rules(struct image *image, mapping_id mapping, uint64_t
 	return NULL;
 }
 
-/* For a function that has done nothing yet, or a call that went astray. */
+/* For a function that has done nothing yet, or a call to a bad address. */
 static enum unwind_status undo_call(const struct unwinder *unwinder)
 {
 	struct unwind_step *step = unwinder->step;

@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_IMAGE_UNWIND_H
 #define BACKTRAIL_IMAGE_UNWIND_H
 
+#include "replay/image/image.h"
 #include "replay/image/space.h"
 
 struct unwind_memory {

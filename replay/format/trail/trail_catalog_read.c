@@ -146,25 +146,25 @@ static struct bkt_error *read_inlined(struct catalog_reader *catalog, struct rea
 }
 
 /* Fills in what runs and marks both begin with. */
-static struct run_place get_place(struct catalog_reader *catalog, struct reader *item,
-				  struct run *ret)
+static struct run_traits get_traits(struct catalog_reader *catalog, struct reader *item,
+				    struct run *ret)
 {
-	struct run_place place = { 0 };
+	struct run_traits traits = { 0 };
 
 	ret->address = trail_get_difference(item, &catalog->run_address);
 	ret->mapping = get_mapping(catalog, item);
-	place.function = (function_id)get_below(item, image_function_count(catalog->trace->image));
+	traits.function = (function_id)get_below(item, image_function_count(catalog->trace->image));
 
 	uint8_t flags = reader_u8(item);
-	place.flags = flags & (RUN_STARTS_FUNCTION | RUN_UNNAMED);
+	traits.flags = flags & (RUN_STARTS_FUNCTION | RUN_UNNAMED);
 	ret->speculative = flags & TRAIL_RUN_SPECULATIVE;
-	return place;
+	return traits;
 }
 
 static struct bkt_error *read_run(struct catalog_reader *catalog, struct reader *item)
 {
 	struct run run = { 0 };
-	struct run_place place = get_place(catalog, item, &run);
+	struct run_traits traits = get_traits(catalog, item, &run);
 	size_t size = 0;
 
 	run.isa = get_byte_up_to(item, ISA_T32);
@@ -177,19 +177,19 @@ static struct bkt_error *read_run(struct catalog_reader *catalog, struct reader 
 		size += run.sizes[i];
 	}
 	run.code = reader_bytes(item, size);
-	return item->failed ? NULL : run_table_push_run(catalog->trace->runs, &run, place);
+	return item->failed ? NULL : run_table_push_run(catalog->trace->runs, &run, traits);
 }
 
 static struct bkt_error *read_mark(struct catalog_reader *catalog, struct reader *item)
 {
 	struct run where = { 0 };
-	struct run_place place = get_place(catalog, item, &where);
+	struct run_traits traits = get_traits(catalog, item, &where);
 	struct mark mark = { .address = where.address, .mapping = where.mapping };
 
 	mark.kind = get_byte_up_to(item, MARK_NOTE);
 	mark.value = (int32_t)reader_u32(item);
 	mark.text = trail_get_string(item);
-	return item->failed ? NULL : run_table_push_mark(catalog->trace->runs, &mark, place);
+	return item->failed ? NULL : run_table_push_mark(catalog->trace->runs, &mark, traits);
 }
 
 static struct bkt_error *read_space(struct catalog_reader *catalog, struct reader *item)
@@ -243,15 +243,16 @@ static struct bkt_error *read_program(struct catalog_reader *catalog, struct rea
 
 static struct bkt_error *read_callers(struct reader *item, run_id id_limit, struct history *history)
 {
-	size_t link_count = get_count(item);
-	const uint8_t *links = reader_bytes(item, link_count * sizeof(struct link));
+	size_t activation_count = get_count(item);
+	const uint8_t *activations =
+		reader_bytes(item, activation_count * sizeof(struct activation));
 
 	if (item->failed)
 		return NULL;
 	history->base.count = 0;
-	TRY(vector_append(&history->base, links, link_count));
-	vector_for_each(link, &history->base)
-		require(item, link_is_valid(link, id_limit));
+	TRY(vector_append(&history->base, activations, activation_count));
+	vector_for_each(activation, &history->base)
+		require(item, activation_is_valid(activation, id_limit));
 
 	history->late_callers.count = 0;
 	for (size_t count = get_count(item); count && !item->failed; count--) {

@@ -160,7 +160,7 @@ static struct bkt_error *add_function(struct catalog_writer *catalog, function_i
 }
 
 /* What runs and marks both begin with. */
-static void put_place(struct catalog_writer *catalog, run_id id)
+static void put_traits(struct catalog_writer *catalog, run_id id)
 {
 	const struct run_table *runs = catalog->trace->runs;
 	const struct run_detail *detail = &runs->details.items[id];
@@ -176,7 +176,7 @@ static struct bkt_error *add_mark(struct catalog_writer *catalog, run_id id)
 {
 	struct mark mark = run_table_mark(catalog->trace->runs, id);
 
-	put_place(catalog, id);
+	put_traits(catalog, id);
 	writer_u8(&catalog->item, mark.kind);
 	writer_u32(&catalog->item, (uint32_t)mark.value);
 	trail_put_string(&catalog->item, mark.text);
@@ -189,7 +189,7 @@ static struct bkt_error *add_run(struct catalog_writer *catalog, run_id id)
 	struct run run = run_table_run(runs, id);
 	uint32_t size = run_summary_size(&runs->summaries.items[id]);
 
-	put_place(catalog, id);
+	put_traits(catalog, id);
 	writer_u8(&catalog->item, run.isa);
 	writer_u8(&catalog->item, run.last);
 	writer_u8(&catalog->item, (uint8_t)run.count);
@@ -261,7 +261,7 @@ static struct bkt_error *add_thread(struct catalog_writer *catalog,
 	writer_uleb128(item, history->first);
 	writer_u8(item, history->loss);
 	writer_uleb128(item, history->base.count);
-	writer_bytes(item, history->base.items, history->base.count * sizeof(struct link));
+	writer_bytes(item, history->base.items, history->base.count * sizeof(struct activation));
 	writer_uleb128(item, history->late_callers.count);
 	vector_for_each(caller, &history->late_callers) {
 		writer_uleb128(item, caller->number);
@@ -277,7 +277,7 @@ static struct bkt_error *add_thread_end(struct catalog_writer *catalog,
 	struct writer *item = &catalog->item;
 	const struct registers *registers = &thread->registers;
 
-	TRY(history_place_end(thread->history));
+	TRY(history_resolve_end(thread->history));
 	writer_uleb128(item, thread->id);
 	writer_u8(item,
 		  (thread->ended ? TRAIL_END_THREAD_ENDED : 0) |

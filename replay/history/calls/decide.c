@@ -2,17 +2,17 @@
 #include "replay/history/calls/resolver.h"
 
 enum {
-	/* Any search may go this deep. Going deeper is paid for by the instructions recorded. */
+	/* Any search may go this deep. Deeper ones share a budget, to keep the time linear. */
 	FREE_SEARCH_DEPTH = 256,
 	SEARCH_CREDIT_PER_INSN = 2,
-	NOT_ON_STACK = 0, /* Depth 0 is the bottom, which no search is after. */
+	NOT_ON_STACK = 0, /* Depth 0 is the bottom, which no search looks for. */
 };
 
 /* One step to be decided. */
 struct step {
 	const struct resolver *resolver;
 	const struct run_summary *summaries;
-	const struct link *stack;
+	const struct activation *stack;
 	size_t depth;
 	const struct run_summary *from;
 	const struct run_summary *to;
@@ -20,7 +20,7 @@ struct step {
 	uint64_t searched;
 };
 
-typedef bool link_test(const struct step *step, size_t depth);
+typedef bool activation_test(const struct step *step, size_t depth);
 
 static struct step step_to(const struct resolver *resolver, run_id id, uint64_t number)
 {
@@ -45,13 +45,13 @@ static enum mark_kind mark_kind_of(const struct step *step, run_id id)
 	return step->resolver->runs->details.items[id].mark_kind;
 }
 
-/* The nearest link below depth END that is not a tail call. */
-static size_t real_link_below(const struct step *step, size_t end)
+/* The nearest activation below depth END that is not a tail call. */
+static size_t real_activation_below(const struct step *step, size_t end)
 {
 	return end - 1 - step->stack[end - 1].tail_calls;
 }
 
-static size_t search(struct step *step, link_test *test)
+static size_t search(struct step *step, activation_test *test)
 {
 	for (size_t depth = step->depth - 1; depth >= step->search_floor; depth--) {
 		step->searched++;
@@ -63,21 +63,23 @@ static size_t search(struct step *step, link_test *test)
 
 static bool returns_to_target(const struct step *step, size_t depth)
 {
-	return link_returns_to(step->summaries, &step->stack[depth], step->to);
+	return activation_returns_to(step->summaries, &step->stack[depth], step->to);
 }
 
 static bool interrupted_target(const struct step *step, size_t depth)
 {
-	const struct link *link = &step->stack[depth];
+	const struct activation *activation = &step->stack[depth];
 
-	return link->kind == LINK_INTERRUPT && step->summaries[link->id].start == step->to->start;
+	return activation->kind == ACTIVATION_INTERRUPT &&
+	       step->summaries[activation->id].start == step->to->start;
 }
 
 static bool is_debugger_call(const struct step *step, size_t depth)
 {
-	const struct link *link = &step->stack[depth];
+	const struct activation *activation = &step->stack[depth];
 
-	return link->kind == LINK_INTERRUPT && mark_kind_of(step, link->id) == MARK_JUMP;
+	return activation->kind == ACTIVATION_INTERRUPT &&
+	       mark_kind_of(step, activation->id) == MARK_JUMP;
 }
 
 static bool is_debugger_call_from_target(const struct step *step, size_t depth)
@@ -87,20 +89,20 @@ static bool is_debugger_call_from_target(const struct step *step, size_t depth)
 
 static bool is_handler(const struct step *step, size_t depth)
 {
-	return step->stack[depth].kind == LINK_INTERRUPT && !is_debugger_call(step, depth);
+	return step->stack[depth].kind == ACTIVATION_INTERRUPT && !is_debugger_call(step, depth);
 }
 
 static bool is_gap(const struct step *step, size_t depth)
 {
-	return step->stack[depth].kind == LINK_GAP;
+	return step->stack[depth].kind == ACTIVATION_GAP;
 }
 
 static bool is_in_target_function(const struct step *step, size_t depth)
 {
-	const struct link *link = &step->stack[depth];
+	const struct activation *activation = &step->stack[depth];
 
-	return (link->kind == LINK_CALL || link->kind == LINK_INTERRUPT) &&
-	       step->summaries[link->id].function == step->to->function;
+	return (activation->kind == ACTIVATION_CALL || activation->kind == ACTIVATION_INTERRUPT) &&
+	       step->summaries[activation->id].function == step->to->function;
 }
 
 static bool called_setjmp_in_target_function(const struct step *step, size_t depth)
@@ -108,7 +110,7 @@ static bool called_setjmp_in_target_function(const struct step *step, size_t dep
 	return step->stack[depth - 1].called_setjmp && is_in_target_function(step, depth);
 }
 
-/* The link that the invocation which the target continues has made. */
+/* If the target continues an invocation on the stack, the depth of the call which that made. */
 static size_t find_invocation(struct step *step)
 {
 	if (step->to->flags & RUN_STARTS_FUNCTION)
@@ -121,12 +123,12 @@ static size_t find_invocation(struct step *step)
 	return search(step, is_in_target_function);
 }
 
-static struct decision stay(uint8_t entry)
+static struct decision keep_stack(uint8_t entry)
 {
 	return (struct decision){ .entry = entry };
 }
 
-/* Leaves DEPTH links on the stack. */
+/* Leaves DEPTH activations on the stack. */
 static struct decision pop_to(const struct step *step, size_t depth, uint8_t entry)
 {
 	uint32_t before = (uint32_t)step->resolver->level;
@@ -141,11 +143,11 @@ static struct decision pop_to(const struct step *step, size_t depth, uint8_t ent
 	};
 }
 
-static struct decision and_push(struct decision decision, enum link_kind kind, run_id id)
+static struct decision and_push(struct decision decision, enum activation_kind kind, run_id id)
 {
 	decision.pushes = true;
-	decision.link = (struct link){ .id = id, .kind = kind };
-	decision.level_change += kind != LINK_GAP;
+	decision.activation = (struct activation){ .id = id, .kind = kind };
+	decision.level_change += kind != ACTIVATION_GAP;
 	return decision;
 }
 
@@ -153,7 +155,7 @@ static struct decision tail_call(const struct step *step, uint8_t entry)
 {
 	bool full = step->stack[step->depth - 1].tail_calls >= MAX_TAIL_CALLS;
 
-	return and_push(pop_to(step, step->depth - full, entry), LINK_TAIL_CALL,
+	return and_push(pop_to(step, step->depth - full, entry), ACTIVATION_TAIL_CALL,
 			step->resolver->origin);
 }
 
@@ -180,33 +182,33 @@ static struct decision by_default_rule(const struct step *step)
 {
 	switch (default_rule(step->from, step->to)) {
 	case RULE_CONTINUE:
-		return stay(NO_SEGMENT);
+		return keep_stack(NO_SEGMENT);
 	case RULE_SWITCH:
-		return stay(SEGMENT_SWITCH);
+		return keep_stack(SEGMENT_SWITCH);
 	case RULE_CALL:
-		return and_push(stay(SEGMENT_CALL), LINK_CALL, step->resolver->origin);
+		return and_push(keep_stack(SEGMENT_CALL), ACTIVATION_CALL, step->resolver->origin);
 	case RULE_TAIL_CALL:
 		return tail_call(step, SEGMENT_TAIL_CALL);
 	case RULE_RETURN:
 		break;
 	}
-	return pop_to(step, real_link_below(step, step->depth), SEGMENT_RETURN);
+	return pop_to(step, real_activation_below(step, step->depth), SEGMENT_RETURN);
 }
 
 /* The code that jumps is often a nameless helper of the function that was called. */
 static bool is_unwinding(const struct step *step)
 {
-	const struct link *caller = &step->stack[real_link_below(step, step->depth)];
+	const struct activation *caller = &step->stack[real_activation_below(step, step->depth)];
 
 	if (step->to->flags & RUN_STARTS_FUNCTION)
 		return false;
 	if (step->from->role == ROLE_UNWINDER)
 		return true;
-	return (step->from->flags & RUN_UNNAMED) && caller->kind == LINK_CALL &&
+	return (step->from->flags & RUN_UNNAMED) && caller->kind == ACTIVATION_CALL &&
 	       step->summaries[caller->id].role == ROLE_UNWINDER;
 }
 
-/* It pops whatever it searches, so it needs no limit. */
+/* Everything that this searches is popped, so the time stays linear without a budget. */
 static struct decision unwind(struct step *step)
 {
 	step->search_floor = 1;
@@ -219,8 +221,8 @@ static struct decision unwind(struct step *step)
 
 static struct decision decide_return(struct step *step)
 {
-	size_t real = real_link_below(step, step->depth);
-	enum link_kind kind = step->stack[real].kind;
+	size_t real = real_activation_below(step, step->depth);
+	enum activation_kind kind = step->stack[real].kind;
 
 	if (step->from->role == ROLE_RETURNS_INTO_CALLEE)
 		return tail_call(step, SEGMENT_TAIL_CALL);
@@ -235,10 +237,11 @@ static struct decision decide_return(struct step *step)
 
 	size_t depth = search(step, returns_to_target);
 	if (depth)
-		return pop_to(step, depth, kind == LINK_GAP ? SEGMENT_RETURN : SEGMENT_UNWIND);
-	if (kind == LINK_BOTTOM || kind == LINK_GAP)
+		return pop_to(step, depth,
+			      kind == ACTIVATION_GAP ? SEGMENT_RETURN : SEGMENT_UNWIND);
+	if (kind == ACTIVATION_BOTTOM || kind == ACTIVATION_GAP)
 		return leave_outermost(step, real, SEGMENT_RETURN);
-	if (kind != LINK_CALL)
+	if (kind != ACTIVATION_CALL)
 		return pop_to(step, real + 1, SEGMENT_RETURN);
 
 	depth = find_invocation(step);
@@ -270,9 +273,9 @@ static struct decision decide_indirect_jump(struct step *step)
 /* Where a function's cold part has lost its name, the jump to it was taken for a tail call. */
 static struct decision decide_direct_jump(const struct step *step)
 {
-	const struct link *top = &step->stack[step->depth - 1];
+	const struct activation *top = &step->stack[step->depth - 1];
 
-	if (may_leave_moved_part(step->from, step->to) && top->kind == LINK_TAIL_CALL &&
+	if (may_leave_moved_part(step->from, step->to) && top->kind == ACTIVATION_TAIL_CALL &&
 	    step->summaries[top->id].function == step->to->function)
 		return pop_to(step, step->depth - 1, SEGMENT_RETURN);
 	return by_default_rule(step);
@@ -288,28 +291,28 @@ static struct decision decide_kernel_exit(struct step *step)
 	return depth ? resume_interrupted(step, depth) : by_default_rule(step);
 }
 
-static bool coroutine_returns_to_target(const struct step *step, const link_vector *coroutine)
+static bool coroutine_returns_to_target(const struct step *step, const activation_vector *coroutine)
 {
-	const struct link *top = vector_last(coroutine);
+	const struct activation *top = vector_last(coroutine);
 
 	return top->tail_calls < coroutine->count &&
-	       link_returns_to(step->summaries, top - top->tail_calls, step->to);
+	       activation_returns_to(step->summaries, top - top->tail_calls, step->to);
 }
 
-static bool is_same_coroutine_stack(const link_vector *a, const link_vector *b)
+static bool is_same_coroutine_stack(const activation_vector *a, const activation_vector *b)
 {
 	if (a->count != b->count)
 		return false;
 	for (size_t i = 0; i < a->count; i++) {
-		if (a->items[i].id != b->items[i].id && a->items[i].kind != LINK_TAIL_CALL)
+		if (a->items[i].id != b->items[i].id && a->items[i].kind != ACTIVATION_TAIL_CALL)
 			return false;
 	}
 	return true;
 }
 
-static const link_vector *find_suspended(const struct step *step, bool *ambiguous)
+static const activation_vector *find_suspended(const struct step *step, bool *ambiguous)
 {
-	const link_vector *found = NULL;
+	const activation_vector *found = NULL;
 
 	*ambiguous = false;
 	vector_for_each(coroutine, &step->resolver->suspended) {
@@ -325,22 +328,22 @@ static const link_vector *find_suspended(const struct step *step, bool *ambiguou
 	return found;
 }
 
-/* How many links belong to the thread's own stack, below any coroutine. */
+/* How many activations belong to the thread's own stack, below any coroutine. */
 static size_t root_depth(const struct step *step)
 {
 	size_t depth = step->resolver->context_depth;
 
-	if (depth < step->depth && step->stack[depth].kind >= LINK_CONTEXT)
+	if (depth < step->depth && step->stack[depth].kind >= ACTIVATION_CONTEXT)
 		return depth;
 	return step->depth;
 }
 
-static struct decision enter_coroutine(const struct step *step, const link_vector *coroutine,
+static struct decision enter_coroutine(const struct step *step, const activation_vector *coroutine,
 				       bool ambiguous)
 {
 	struct decision decision = pop_to(step, root_depth(step), SEGMENT_CONTEXT);
 
-	decision = and_push(decision, ambiguous ? LINK_AMBIGUOUS_CONTEXT : LINK_CONTEXT,
+	decision = and_push(decision, ambiguous ? ACTIVATION_AMBIGUOUS_CONTEXT : ACTIVATION_CONTEXT,
 			    step->resolver->origin);
 	decision.resumed = coroutine;
 	decision.level_change += (int32_t)decision_resumed_count(&decision);
@@ -350,18 +353,18 @@ static struct decision enter_coroutine(const struct step *step, const link_vecto
 static struct decision decide_context_target(struct step *step)
 {
 	size_t root = root_depth(step);
-	size_t root_call = real_link_below(step, root);
+	size_t root_call = real_activation_below(step, root);
 	bool in_coroutine = root < step->depth;
 	bool ambiguous;
 
 	if (in_coroutine && returns_to_target(step, root_call))
 		return pop_to(step, root_call, SEGMENT_CONTEXT);
 
-	const link_vector *coroutine = find_suspended(step, &ambiguous);
+	const activation_vector *coroutine = find_suspended(step, &ambiguous);
 	if (coroutine)
 		return enter_coroutine(step, coroutine, ambiguous);
 
-	size_t own_call = real_link_below(step, step->depth);
+	size_t own_call = real_activation_below(step, step->depth);
 	if (returns_to_target(step, own_call))
 		return pop_to(step, own_call, SEGMENT_RETURN);
 
@@ -411,21 +414,22 @@ static struct decision decide_after_jump(struct step *step)
 	const struct run_summary *left = &step->summaries[resolver->jump];
 
 	if (left->start == step->to->start)
-		return stay(resolver->pending);
+		return keep_stack(resolver->pending);
 
 	size_t depth = search(step, is_debugger_call_from_target);
 	if (depth)
 		return resume_interrupted(step, depth);
 	if (step->to->flags & RUN_STARTS_FUNCTION) {
-		struct decision call = and_push(stay(SEGMENT_CALL), LINK_INTERRUPT, resolver->jump);
-		call.link.deferred_entry = resolver->pending;
+		struct decision call =
+			and_push(keep_stack(SEGMENT_CALL), ACTIVATION_INTERRUPT, resolver->jump);
+		call.activation.deferred_entry = resolver->pending;
 		return call;
 	}
 	if (left->function == step->to->function)
-		return stay(resolver->pending);
+		return keep_stack(resolver->pending);
 
 	depth = find_invocation(step);
-	return depth ? pop_to(step, depth, SEGMENT_UNWIND) : stay(SEGMENT_SWITCH);
+	return depth ? pop_to(step, depth, SEGMENT_UNWIND) : keep_stack(SEGMENT_SWITCH);
 }
 
 /* As in GDB, a function that was a caller before the gap goes on at its old level. */
@@ -438,13 +442,14 @@ static struct decision decide_after_gap(struct step *step)
 	    is_in_known_function(step))
 		depth = search(step, is_in_target_function);
 	if (!depth || (step->to->flags & RUN_STARTS_FUNCTION))
-		return stay(SEGMENT_SWITCH);
+		return keep_stack(SEGMENT_SWITCH);
 
-	/* That is only likely, so a backtrace still ends here. */
+	/* The match is only a guess, so a backtrace still ends at the gap. */
 	struct decision decision = pop_to(step, depth, SEGMENT_SWITCH);
 	if (is_gap(step, depth - 1))
 		return decision;
-	return and_push(decision, LINK_GAP, (uint32_t)(resolver->level + decision.level_change));
+	return and_push(decision, ACTIVATION_GAP,
+			(uint32_t)(resolver->level + decision.level_change));
 }
 
 static struct decision decide_after_mark(struct step *step)
@@ -458,7 +463,7 @@ static struct decision decide_after_mark(struct step *step)
 	if (step->resolver->pending == SEGMENT_HANDLER && interrupted_target(step, top) &&
 	    mark_kind_of(step, step->stack[top].id) == MARK_EXCEPTION)
 		return pop_to(step, top, step->stack[top].deferred_entry);
-	return stay(step->resolver->pending);
+	return keep_stack(step->resolver->pending);
 }
 
 struct decision resolver_decide_arrival(const struct resolver *resolver, run_id id, uint64_t number)
@@ -479,7 +484,7 @@ struct decision resolver_decide_arrival(const struct resolver *resolver, run_id 
 static struct decision decide_signal_return(struct step *step)
 {
 	size_t depth = search(step, is_handler);
-	size_t real = real_link_below(step, step->depth);
+	size_t real = real_activation_below(step, step->depth);
 
 	if (depth)
 		return resume_interrupted(step, depth);
@@ -488,24 +493,24 @@ static struct decision decide_signal_return(struct step *step)
 		decision.leaves_bottom = false;
 		return decision;
 	}
-	return stay(SEGMENT_SWITCH);
+	return keep_stack(SEGMENT_SWITCH);
 }
 
 struct decision resolver_decide_mark(const struct resolver *resolver, run_id id, uint64_t number)
 {
 	struct step step = step_to(resolver, id, number);
-	struct decision decision = stay(NO_SEGMENT);
+	struct decision decision = keep_stack(NO_SEGMENT);
 
 	switch (mark_kind_of(&step, id)) {
 	case MARK_GAP:
-		decision = stay(SEGMENT_GAP);
+		decision = keep_stack(SEGMENT_GAP);
 		if (!is_gap(&step, step.depth - 1))
-			decision = and_push(decision, LINK_GAP, (uint32_t)resolver->level);
+			decision = and_push(decision, ACTIVATION_GAP, (uint32_t)resolver->level);
 		break;
 	case MARK_SIGNAL:
 	case MARK_EXCEPTION:
-		decision = and_push(stay(SEGMENT_HANDLER), LINK_INTERRUPT, id);
-		decision.link.deferred_entry = resolver->pending;
+		decision = and_push(keep_stack(SEGMENT_HANDLER), ACTIVATION_INTERRUPT, id);
+		decision.activation.deferred_entry = resolver->pending;
 		break;
 	case MARK_SIGNAL_RETURN:
 		decision = decide_signal_return(&step);
@@ -524,15 +529,15 @@ bool resolver_is_default(const struct resolver *resolver, run_id from, run_id to
 			 const struct decision *decision)
 {
 	struct step step = step_to(resolver, to, 0);
-	struct decision plain = stay(NO_SEGMENT);
+	struct decision plain = keep_stack(NO_SEGMENT);
 
 	if (!((step.summaries[from].flags | step.to->flags) & RUN_MARK)) {
 		if (step.from->last == INSN_RETURN &&
-		    !returns_to_target(&step, real_link_below(&step, step.depth)))
+		    !returns_to_target(&step, real_activation_below(&step, step.depth)))
 			return false;
 		plain = by_default_rule(&step);
 	}
 	return decision->popped == plain.popped && decision->entry == plain.entry &&
 	       decision->level_change == plain.level_change && decision->pushes == plain.pushes &&
-	       decision->link.kind == plain.link.kind && !decision->resumed;
+	       decision->activation.kind == plain.activation.kind && !decision->resumed;
 }

@@ -5,17 +5,18 @@
  */
 #include "replay/history/calls/follow.h"
 
+#include <assert.h>
+
 #include "replay/history/calls/phrase.h"
 
 enum {
 	STRIDE_IDS_MASK = (1 << STRIDE_INSNS_SHIFT) - 1,
 	MAX_SKIM = 1024,
-	/* The rest are in ids too. */
 	SKIM_AFTER_MISS = 24,
-	/* Each takes about as long as skimming this many. */
-	SEGMENT_PRICE = 3,
-	PHRASE_PRICE = 32,
-	MISS_PRICE = 12,
+	/* Costs, as the number of ids that could be skimmed in the same time. */
+	SEGMENT_COST = 3,
+	PHRASE_COST = 32,
+	MISS_COST = 12,
 };
 
 _Static_assert((int)MAX_SKIM <= (int)STRIDE_IDS_MASK, "a position holds an index");
@@ -24,8 +25,8 @@ struct follower {
 	const struct run_table *runs;
 	const struct run_summary *summaries;
 	const run_id *next;
-	struct link *top;
-	struct link *lowest;
+	struct activation *top;
+	struct activation *lowest;
 	uint32_t insns;
 	uint32_t segments;
 };
@@ -36,7 +37,7 @@ enum outcome {
 	STEP_BEGINS_SEGMENT,
 };
 
-static inline void pop_to(struct follower *follower, struct link *top)
+static inline void pop_to(struct follower *follower, struct activation *top)
 {
 	follower->top = top;
 	follower->lowest = MIN(follower->lowest, top);
@@ -46,7 +47,7 @@ static inline enum outcome follow_rare_step(struct follower *follower, run_id fr
 					    const struct run_summary *to)
 {
 	const struct run_summary *from = &follower->summaries[from_id];
-	struct link *top = follower->top;
+	struct activation *top = follower->top;
 
 	if (step_needs_resolver(from, to))
 		return STEP_REFUSED;
@@ -54,18 +55,19 @@ static inline enum outcome follow_rare_step(struct follower *follower, run_id fr
 	enum rule rule = default_rule(from, to);
 	if (rule == RULE_RETURN) {
 		top -= top->tail_calls;
-		if (!link_returns_to(follower->summaries, top, to))
+		if (!activation_returns_to(follower->summaries, top, to))
 			return STEP_REFUSED;
 		pop_to(follower, top - 1);
 	} else if (rule == RULE_TAIL_CALL) {
 		top -= top->tail_calls >= MAX_TAIL_CALLS;
-		top[1] = link_above(top, (struct link){ .id = from_id, .kind = LINK_TAIL_CALL });
+		top[1] = activation_above(
+			top, (struct activation){ .id = from_id, .kind = ACTIVATION_TAIL_CALL });
 		follower->top = top + 1;
 	}
 	return rule == RULE_CONTINUE ? STEP_CONTINUES : STEP_BEGINS_SEGMENT;
 }
 
-/* From the id before AT. */
+/* Follows the step from AT[-1] to AT[0]. */
 __attribute__((always_inline)) static inline enum outcome follow_step(struct follower *follower,
 								      const run_id *at)
 {
@@ -74,8 +76,9 @@ __attribute__((always_inline)) static inline enum outcome follow_step(struct fol
 	uint8_t kind = (from->flags & (RUN_CALLS | RUN_RETURNS)) | (to->flags & RUN_WATCH_ENTRY);
 
 	if (kind == RUN_CALLS && from->end != to->start)
-		*++follower->top = (struct link){ .id = at[-1], .kind = LINK_CALL };
-	else if (kind == RUN_RETURNS && link_returns_to(follower->summaries, follower->top, to))
+		*++follower->top = (struct activation){ .id = at[-1], .kind = ACTIVATION_CALL };
+	else if (kind == RUN_RETURNS &&
+		 activation_returns_to(follower->summaries, follower->top, to))
 		pop_to(follower, follower->top - 1);
 	else
 		return follow_rare_step(follower, at[-1], to);
@@ -166,8 +169,9 @@ static inline void skim_to(struct follower *follower, const run_id *end)
 		goes_on = follow_skimmed(follower, MIN(end - follower->next, MAX_SKIM));
 }
 
-/* Returns whether that was faster than skimming. */
-static inline bool recite_to(struct follower *follower, struct phrase_book *book, const run_id *end)
+/* Uses phrases where it can. Returns whether that was faster than skimming. */
+static inline bool follow_phrases_to(struct follower *follower, struct phrase_cache *cache,
+				     const run_id *end)
 {
 	int64_t gain = 0;
 
@@ -178,65 +182,63 @@ static inline bool recite_to(struct follower *follower, struct phrase_book *book
 		size_t length = 0;
 
 		if (left >= COMPARED_IDS)
-			phrase = phrase_find(book, last, left, &length);
+			phrase = phrase_find(cache, last, left, &length);
 		if (phrase) {
 			goes_on = follow_phrase(follower, phrase, length);
 			gain += (int64_t)length +
-				(int64_t)SEGMENT_PRICE * phrase->prefixes[length - 1].segments -
-				PHRASE_PRICE;
+				(int64_t)SEGMENT_COST * phrase->prefixes[length - 1].segments -
+				PHRASE_COST;
 			continue;
 		}
-		gain -= MISS_PRICE;
+		gain -= MISS_COST;
 		if (left >= PHRASE_IDS)
-			phrase_offer(book, follower->runs, last);
+			phrase_offer(cache, follower->runs, last);
 		goes_on = follow_skimmed(follower, MIN(left, SKIM_AFTER_MISS));
 	}
 	return gain > 0;
 }
 
-static inline void follow_to(struct follower *follower, struct phrase_book *book, const run_id *end)
+static inline void follow_to(struct follower *follower, struct phrase_cache *cache,
+			     const run_id *end)
 {
 	const run_id *start = follower->next;
-	bool has_paid = false;
+	bool was_faster = false;
 
-	if (book && !book->rest)
-		has_paid = recite_to(follower, book, end);
+	if (cache && !cache->backoff)
+		was_faster = follow_phrases_to(follower, cache, end);
 	else
 		skim_to(follower, end);
-	if (book)
-		phrase_book_account(book, follower->next - start, has_paid);
+	if (cache)
+		phrase_cache_account(cache, follower->next - start, was_faster);
 }
 
-size_t follow_default_rules(struct history *history, const run_id *ids, size_t count)
+struct followed follow_default_rules(struct resolver *resolver, struct phrase_cache *cache,
+				     const run_id *ids, size_t count)
 {
-	struct history_store *store = history->store;
-	struct resolver *resolver = &history->resolver;
-	struct link *const old_top = vector_last(&resolver->stack);
+	struct activation *const old_top = vector_last(&resolver->stack);
 	struct follower follower = {
-		.runs = store->runs,
-		.summaries = store->runs->summaries.items,
+		.runs = resolver->runs,
+		.summaries = resolver->runs->summaries.items,
 		.next = ids,
 		.top = old_top,
 		.lowest = old_top,
 	};
 
-	/* If there is no memory for it, we are only slower. */
-	if (!store->phrases && history->chunks.count && count > PHRASE_IDS)
-		store->phrases = calloc(1, sizeof(*store->phrases));
-	follow_to(&follower, store->phrases, ids + count);
-	if (follower.next == ids)
-		return 0;
+	assert(ids[-1] == resolver->origin);
+	assert(resolver->stack.count + count <= resolver->stack.capacity);
+	follow_to(&follower, cache, ids + count);
 
-	/* One link more than was popped, in case a tail call replaced it. */
-	history->lowest_depth = MIN(history->lowest_depth,
-				    (uint32_t)MAX(follower.lowest - resolver->stack.items, 1));
-	history->open.lowest_level =
-		MIN(history->open.lowest_level, resolver->level + (follower.lowest - old_top));
-	history->open.insns += follower.insns;
-	history->open.segments += follower.segments;
-	history->open.trailing_events = 0;
+	struct followed followed = {
+		.ids = follower.next - ids,
+		.insns = follower.insns,
+		.segments = follower.segments,
+		/* One activation more than was popped, in case a tail call replaced it. */
+		.lowest_depth = (uint32_t)MAX(follower.lowest - resolver->stack.items, 1),
+		.lowest_level = resolver->level + (follower.lowest - old_top),
+	};
+
 	resolver->level += follower.top - old_top;
 	resolver->stack.count += follower.top - old_top;
 	resolver->origin = follower.next[-1];
-	return follower.next - ids;
+	return followed;
 }

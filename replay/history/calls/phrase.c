@@ -2,13 +2,13 @@
 
 /*
  * Where a program's branches depend on its data, phrases are too short or too many to pay. These
- * bound what such a program loses by our trying. Prices are in ids followed.
+ * bound what such a program loses by our trying. Costs are in ids followed.
  */
 enum {
-	MIN_LEARNING_PRICE = 1024,
-	MAX_LEARNING_PRICE = 16 * 1024,
-	MAX_CREDIT = 8 * MAX_LEARNING_PRICE,
-	REST_PER_LOSS = 2, /* In batches. */
+	MIN_LEARNING_COST = 1024,
+	MAX_LEARNING_COST = 16 * 1024,
+	MAX_CREDIT = 8 * MAX_LEARNING_COST,
+	BACKOFF_PER_LOSS = 2, /* In batches. */
 	MAX_LOSSES = 32,
 };
 
@@ -38,18 +38,18 @@ static uint8_t open_after_return(const struct phrase *phrase, const struct run_s
 	return (uint8_t)step;
 }
 
-static void learn(struct phrase_book *book, const struct run_table *runs, const run_id *ids)
+static void learn(struct phrase_cache *cache, const struct run_table *runs, const run_id *ids)
 {
 	const struct run_summary *summaries = runs->summaries.items;
 	size_t hash = phrase_hash(ids);
-	struct phrase *phrase = &book->phrases[hash >> PHRASE_TAG_BITS];
+	struct phrase *phrase = &cache->phrases[hash >> PHRASE_TAG_BITS];
 	struct phrase_prefix prefix = { 0 };
 
 	for (size_t i = 0; i < PHRASE_IDS; i++) {
 		if (ids[i] >= runs->summaries.count)
 			return;
 	}
-	book->tags[hash >> PHRASE_TAG_BITS] = (uint16_t)hash;
+	cache->tags[hash >> PHRASE_TAG_BITS] = (uint16_t)hash;
 	memcpy(phrase->ids, ids, sizeof(phrase->ids));
 	for (size_t step = 1; step < PHRASE_IDS; step++) {
 		const struct run_summary *from = &summaries[ids[step - 1]];
@@ -66,25 +66,25 @@ static void learn(struct phrase_book *book, const struct run_table *runs, const 
 	}
 }
 
-void phrase_offer(struct phrase_book *book, const struct run_table *runs, const run_id *ids)
+void phrase_offer(struct phrase_cache *cache, const struct run_table *runs, const run_id *ids)
 {
-	size_t price = MIN(MIN_LEARNING_PRICE + book->learned, MAX_LEARNING_PRICE);
+	size_t cost = MIN(MIN_LEARNING_COST + cache->learned, MAX_LEARNING_COST);
 
-	if (book->credit < price)
+	if (cache->credit < cost)
 		return;
-	book->credit -= price;
-	book->learned++;
-	learn(book, runs, ids);
+	cache->credit -= cost;
+	cache->learned++;
+	learn(cache, runs, ids);
 }
 
-void phrase_book_account(struct phrase_book *book, size_t count, bool has_paid)
+void phrase_cache_account(struct phrase_cache *cache, size_t count, bool was_faster)
 {
-	book->credit = MIN(book->credit + count, MAX_CREDIT);
-	if (book->rest) {
-		book->rest -= MIN(book->rest, count);
+	cache->credit = MIN(cache->credit + count, MAX_CREDIT);
+	if (cache->backoff) {
+		cache->backoff -= MIN(cache->backoff, count);
 		return;
 	}
-	book->losses = has_paid ? book->losses / 2 : MIN(book->losses + 1, MAX_LOSSES);
-	if (!has_paid)
-		book->rest = count * book->losses * REST_PER_LOSS;
+	cache->losses = was_faster ? cache->losses / 2 : MIN(cache->losses + 1, MAX_LOSSES);
+	if (!was_faster)
+		cache->backoff = count * cache->losses * BACKOFF_PER_LOSS;
 }

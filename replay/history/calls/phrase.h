@@ -20,7 +20,9 @@ enum {
 struct phrase_prefix {
 	uint16_t insns;
 	uint8_t segments;
-	/* The last step that is still to be followed, or 0. The one before is in prefix STEP - 1.
+	/*
+	 * The last step whose effect on the stack is not undone within the prefix, or 0. Prefix
+	 * OPEN_STEP - 1 names the one before it.
 	 */
 	uint8_t open_step;
 };
@@ -31,20 +33,20 @@ struct phrase {
 };
 
 /* All zeros is empty. Phrases are found by their first ids, and a new one replaces an old one. */
-struct phrase_book {
-	uint16_t tags[1 << PHRASE_SLOT_BITS]; /* They spare most misses a look at the phrase. */
+struct phrase_cache {
+	uint16_t tags[1 << PHRASE_SLOT_BITS]; /* More bits of the hash, so that a miss is cheap. */
 	struct phrase phrases[1 << PHRASE_SLOT_BITS];
 	size_t learned;
-	size_t credit; /* Earned by following ids, and spent on learning. */
-	size_t rest;   /* How many ids to follow without phrases. */
-	size_t losses; /* Batches in a row on which phrases did not pay. */
+	size_t credit;  /* Earned by following ids, and spent on learning. */
+	size_t backoff; /* How many ids to follow without phrases. */
+	size_t losses;  /* Recent batches on which phrases were slower than skimming. */
 };
 
-/* Remembers the phrase at IDS, which has PHRASE_IDS, if we can afford to. */
-void phrase_offer(struct phrase_book *book, const struct run_table *runs, const run_id *ids);
+/* Remembers the phrase at IDS, which has PHRASE_IDS, if there is enough credit. */
+void phrase_offer(struct phrase_cache *cache, const struct run_table *runs, const run_id *ids);
 
 /* After each batch of COUNT ids. */
-void phrase_book_account(struct phrase_book *book, size_t count, bool has_paid);
+void phrase_cache_account(struct phrase_cache *cache, size_t count, bool was_faster);
 
 static inline size_t phrase_hash(const run_id *ids)
 {
@@ -52,13 +54,13 @@ static inline size_t phrase_hash(const run_id *ids)
 }
 
 /* The phrase that IDS begin with, or NULL. COUNT is at least COMPARED_IDS. */
-static inline const struct phrase *phrase_find(const struct phrase_book *book, const run_id *ids,
+static inline const struct phrase *phrase_find(const struct phrase_cache *cache, const run_id *ids,
 					       size_t count, size_t *length)
 {
 	size_t hash = phrase_hash(ids);
-	const struct phrase *phrase = &book->phrases[hash >> PHRASE_TAG_BITS];
+	const struct phrase *phrase = &cache->phrases[hash >> PHRASE_TAG_BITS];
 
-	if (book->tags[hash >> PHRASE_TAG_BITS] != (uint16_t)hash)
+	if (cache->tags[hash >> PHRASE_TAG_BITS] != (uint16_t)hash)
 		return NULL;
 	*length = common_length(phrase->ids, ids, MIN(count, PHRASE_IDS));
 	return *length >= MIN_PHRASE_MATCH ? phrase : NULL;

@@ -1,15 +1,17 @@
 /* Carries out what decide.c has decided. */
 #include "replay/history/calls/resolver.h"
 
+#include <assert.h>
+
 enum {
 	MAX_SUSPENDED = 1024,
-	MAX_SUSPENDED_LINKS = 1024, /* Of a deeper coroutine, the innermost are kept. */
+	MAX_SUSPENDED_ACTIVATIONS = 1024, /* Of a deeper coroutine, the innermost are kept. */
 };
 
 struct bkt_error *resolver_init(struct resolver *resolver, const struct run_table *runs)
 {
 	*resolver = (struct resolver){ .runs = runs, .pending = SEGMENT_SWITCH };
-	return vector_push(&resolver->stack, (struct link){ .kind = LINK_BOTTOM });
+	return vector_push(&resolver->stack, (struct activation){ .kind = ACTIVATION_BOTTOM });
 }
 
 static void forget_program(struct resolver *resolver)
@@ -28,7 +30,7 @@ void resolver_reset(struct resolver *resolver)
 		.stack = resolver->stack,
 		.pending = SEGMENT_SWITCH,
 	};
-	resolver->stack.items[0] = (struct link){ .kind = LINK_BOTTOM };
+	resolver->stack.items[0] = (struct activation){ .kind = ACTIVATION_BOTTOM };
 	resolver->stack.count = 1;
 }
 
@@ -45,20 +47,22 @@ bool resolver_mark_has_arrival(const struct resolver *resolver, run_id id)
 	return kind == MARK_SIGNAL || kind == MARK_EXCEPTION || kind == MARK_JUMP;
 }
 
-static struct bkt_error *push_link(struct resolver *resolver, struct link link)
+static struct bkt_error *push_activation(struct resolver *resolver, struct activation activation)
 {
-	link = link_above(vector_last(&resolver->stack), link);
-	return vector_push(&resolver->stack, link);
+	activation = activation_above(vector_last(&resolver->stack), activation);
+	return vector_push(&resolver->stack, activation);
 }
 
-static struct bkt_error *copy_running_coroutine(const struct resolver *resolver, link_vector *ret)
+static struct bkt_error *copy_running_coroutine(const struct resolver *resolver,
+						activation_vector *ret)
 {
-	const link_vector *stack = &resolver->stack;
+	const activation_vector *stack = &resolver->stack;
 	size_t first = stack->count;
 
 	/* Levels are not known across a gap. */
-	while (first > resolver->context_depth + 1 && stack->count - first < MAX_SUSPENDED_LINKS &&
-	       stack->items[first - 1].kind != LINK_GAP)
+	while (first > resolver->context_depth + 1 &&
+	       stack->count - first < MAX_SUSPENDED_ACTIVATIONS &&
+	       stack->items[first - 1].kind != ACTIVATION_GAP)
 		first--;
 	return vector_append(ret, stack->items + first, stack->count - first);
 }
@@ -71,6 +75,7 @@ static void remove_suspended(struct resolver *resolver, size_t index)
 
 static struct bkt_error *change_stack(struct resolver *resolver, const struct decision *decision)
 {
+	assert(decision->popped < resolver->stack.count); /* The bottom is never popped. */
 	resolver->stack.count -= decision->popped;
 	resolver->level += decision->level_change;
 	resolver->wasted += decision->searched - MIN(decision->searched, decision->popped);
@@ -79,11 +84,11 @@ static struct bkt_error *change_stack(struct resolver *resolver, const struct de
 	if (!decision->pushes)
 		return NULL;
 
-	if (decision->link.kind >= LINK_CONTEXT)
+	if (decision->activation.kind >= ACTIVATION_CONTEXT)
 		resolver->context_depth = resolver->stack.count;
-	TRY(push_link(resolver, decision->link));
+	TRY(push_activation(resolver, decision->activation));
 	for (size_t i = 0; i < decision_resumed_count(decision); i++)
-		TRY(push_link(resolver, decision->resumed->items[i]));
+		TRY(push_activation(resolver, decision->resumed->items[i]));
 	if (decision->resumed)
 		remove_suspended(resolver, decision->resumed - resolver->suspended.items);
 	return NULL;
@@ -91,7 +96,7 @@ static struct bkt_error *change_stack(struct resolver *resolver, const struct de
 
 static struct bkt_error *apply(struct resolver *resolver, const struct decision *decision)
 {
-	AUTO_VECTOR link_vector left = { 0 };
+	AUTO_VECTOR activation_vector left = { 0 };
 
 	if (decision->suspends)
 		TRY(copy_running_coroutine(resolver, &left));
@@ -108,10 +113,10 @@ static struct bkt_error *apply(struct resolver *resolver, const struct decision 
 
 static struct bkt_error *note_setjmp(struct resolver *resolver)
 {
-	struct link *top = vector_last(&resolver->stack);
-	struct link *call = top - top->tail_calls;
+	struct activation *top = vector_last(&resolver->stack);
+	struct activation *call = top - top->tail_calls;
 
-	if (call->kind != LINK_CALL)
+	if (call->kind != ACTIVATION_CALL)
 		return NULL;
 	call[-1].called_setjmp = true;
 	return hash_map_put(&resolver->setjmp_sites, resolver->runs->summaries.items[call->id].end,

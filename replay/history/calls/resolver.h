@@ -1,7 +1,7 @@
 /*
  * Works out what a step from one run to the next does to the call stack, where the default rules
  * may not be enough: longjmp, exceptions, signals, coroutines, gaps. Deciding changes nothing, so
- * an instruction that has not run yet can be placed too.
+ * an instruction that has not run yet can be given its call level too.
  */
 #ifndef BACKTRAIL_HISTORY_CALLS_RESOLVER_H
 #define BACKTRAIL_HISTORY_CALLS_RESOLVER_H
@@ -10,26 +10,26 @@
 
 struct resolver {
 	const struct run_table *runs;
-	link_vector stack;
+	activation_vector stack;
 	int64_t level;
-	run_id origin;     /* The last run, unless a mark has since dealt with where it led. */
+	run_id origin;     /* The last run, or 0 if a mark after it has been resolved. */
 	run_id jump;       /* The debugger's jump whose target comes next, or 0. */
 	run_id before_gap; /* The last run before the newest gap, or 0. */
 	uint8_t pending;   /* How the segment that has no instruction yet was entered. */
-	uint64_t wasted;   /* Links searched and not popped. */
+	uint64_t wasted;   /* Activations searched and not popped. */
 	struct hash_map setjmp_sites;
-	size_t context_depth;          /* Of the last LINK_CONTEXT pushed. */
-	VECTOR(link_vector) suspended; /* Coroutines, longest suspended first. */
+	size_t context_depth;                /* Of the last ACTIVATION_CONTEXT pushed. */
+	VECTOR(activation_vector) suspended; /* Coroutines, longest suspended first. */
 };
 
-/* Pop, then push LINK, then push RESUMED. */
+/* Pop, then push ACTIVATION, then push RESUMED. */
 struct decision {
 	uint32_t popped;
 	int32_t level_change;
 	uint8_t entry; /* enum segment_entry, or NO_SEGMENT. */
 	bool pushes;
-	struct link link;
-	const link_vector *resumed;
+	struct activation activation;
+	const activation_vector *resumed;
 	bool suspends;      /* What is popped is a coroutine that may be resumed. */
 	bool leaves_bottom; /* The target is a caller from before the history began. */
 	uint64_t searched;
@@ -38,9 +38,9 @@ struct decision {
 /* A coroutine resumes by returning from the call that suspended it, which is not pushed again. */
 static inline size_t decision_resumed_count(const struct decision *decision)
 {
-	const link_vector *links = decision->resumed;
+	const activation_vector *activations = decision->resumed;
 
-	return links ? links->count - 1 - vector_last(links)->tail_calls : 0;
+	return activations ? activations->count - 1 - vector_last(activations)->tail_calls : 0;
 }
 
 MUST_CHECK struct bkt_error *resolver_init(struct resolver *resolver, const struct run_table *runs);
@@ -50,7 +50,7 @@ void resolver_reset(struct resolver *resolver);
 /* Whether mark ID tells where the run before it led: then decide its arrival first. */
 bool resolver_mark_has_arrival(const struct resolver *resolver, run_id id);
 
-/* What reaching ID does. NUMBER is its instruction number, which pays for searching. */
+/* What reaching ID does. NUMBER is its instruction number, which bounds the total of searches. */
 struct decision resolver_decide_arrival(const struct resolver *resolver, run_id id,
 					uint64_t number);
 MUST_CHECK struct bkt_error *resolver_apply_arrival(struct resolver *resolver, run_id id,

@@ -5,8 +5,8 @@
 #ifndef BACKTRAIL_HISTORY_CALLS_RULES_H
 #define BACKTRAIL_HISTORY_CALLS_RULES_H
 
-#include "replay/history/query/cursor.h"
-#include "replay/history/run_table.h"
+#include "replay/history/run_private.h"
+#include "replay/history/segment.h"
 
 enum {
 	MAX_TAIL_CALLS = 32, /* In a row on the stack. One more replaces the newest. */
@@ -14,19 +14,19 @@ enum {
 };
 
 /* These values are saved in .trail files. */
-enum link_kind {
-	LINK_BOTTOM, /* Always, and only, at depth 0. */
-	LINK_CALL,
-	LINK_TAIL_CALL,
-	LINK_INTERRUPT, /* ID is the mark of a signal, an exception or a debugger's call. */
-	LINK_GAP,       /* Takes no level. ID is the low half of the level before the gap. */
-	LINK_CONTEXT,   /* What lies above is a coroutine. */
-	LINK_AMBIGUOUS_CONTEXT,
-	LINK_KIND_COUNT,
+enum activation_kind {
+	ACTIVATION_BOTTOM, /* Always, and only, at depth 0. */
+	ACTIVATION_CALL,
+	ACTIVATION_TAIL_CALL,
+	ACTIVATION_INTERRUPT, /* ID is the mark of a signal, an exception or a debugger's call. */
+	ACTIVATION_GAP,       /* Takes no level. ID is the low half of the level before the gap. */
+	ACTIVATION_CONTEXT,   /* What lies above is a coroutine. */
+	ACTIVATION_AMBIGUOUS_CONTEXT,
+	ACTIVATION_KIND_COUNT,
 };
 
-/* One item of a call stack: how the invocation above it was entered. */
-struct link {
+/* One item of the call stack that is rebuilt from a history: how an invocation was entered. */
+struct activation {
 	run_id id; /* The run that made the call. */
 	uint8_t kind;
 	uint8_t tail_calls; /* How many tail calls in a row end here. */
@@ -35,7 +35,7 @@ struct link {
 	uint8_t called_setjmp;  /* The invocation above did. */
 };
 
-typedef VECTOR(struct link) link_vector;
+typedef VECTOR(struct activation) activation_vector;
 
 enum rule {
 	RULE_CONTINUE,
@@ -73,18 +73,20 @@ static inline bool may_leave_moved_part(const struct run_summary *from,
 	return (from->flags & RUN_UNNAMED) && !(to->flags & (RUN_UNNAMED | RUN_STARTS_FUNCTION));
 }
 
-/* Whether LINK is a call that returns to TO. */
-static inline bool link_returns_to(const struct run_summary *summaries, const struct link *link,
-				   const struct run_summary *to)
+/* Whether ACTIVATION is a call that returns to TO. */
+static inline bool activation_returns_to(const struct run_summary *summaries,
+					 const struct activation *activation,
+					 const struct run_summary *to)
 {
-	return link->kind == LINK_CALL && summaries[link->id].end == to->start;
+	return activation->kind == ACTIVATION_CALL && summaries[activation->id].end == to->start;
 }
 
-/* LINK as it is once pushed on top of BELOW. */
-static inline struct link link_above(const struct link *below, struct link link)
+/* ACTIVATION as it is once pushed on top of BELOW. */
+static inline struct activation activation_above(const struct activation *below,
+						 struct activation activation)
 {
-	link.tail_calls = link.kind == LINK_TAIL_CALL ? below->tail_calls + 1 : 0;
-	return link;
+	activation.tail_calls = activation.kind == ACTIVATION_TAIL_CALL ? below->tail_calls + 1 : 0;
+	return activation;
 }
 
 #endif

@@ -1,21 +1,21 @@
 /* Backtraces from the call history. */
-#include "replay/history/store/store.h"
+#include "replay/history/query/cursor_private.h"
 
 /* Walks down the stack at one position. */
-struct link_walk {
+struct stack_walk {
 	struct history *history;
 	size_t chunk;
 	struct view *view; /* NULL once the walk has gone on to the base stack. */
-	link_ref ref;
+	activation_ref ref;
 };
 
-/* *RET is NULL if the link was lost with a damaged chunk. */
-static struct bkt_error *current_link(struct link_walk *walk, const struct link **ret)
+/* *RET is NULL if the activation was lost with a damaged chunk. */
+static struct bkt_error *current_activation(struct stack_walk *walk, const struct activation **ret)
 {
 	struct history *history = walk->history;
 
 	*ret = NULL;
-	if (walk->view && !view_link(walk->view, walk->ref)) {
+	if (walk->view && !view_activation(walk->view, walk->ref)) {
 		walk->view = NULL;
 		while (!walk->view && walk->chunk > 0) {
 			const struct chunk_header *header = history_header(history, --walk->chunk);
@@ -26,7 +26,7 @@ static struct bkt_error *current_link(struct link_walk *walk, const struct link 
 			return NULL;
 	}
 	if (walk->view)
-		*ret = view_link(walk->view, walk->ref);
+		*ret = view_activation(walk->view, walk->ref);
 	else if (walk->ref < history->base.count)
 		*ret = &history->base.items[walk->ref];
 	return NULL;
@@ -44,16 +44,17 @@ static struct frame frame_at_start(const struct run_table *runs, run_id id, enum
 	};
 }
 
-static struct frame frame_of_link(const struct run_table *runs, const struct link *link)
+static struct frame frame_of_activation(const struct run_table *runs,
+					const struct activation *activation)
 {
-	struct frame frame = frame_at_start(runs, link->id, FRAME_CALL);
-	const struct run_detail *detail = &runs->details.items[link->id];
+	struct frame frame = frame_at_start(runs, activation->id, FRAME_CALL);
+	const struct run_detail *detail = &runs->details.items[activation->id];
 
-	frame.address += run_summary_size(&runs->summaries.items[link->id]);
-	if (link->kind == LINK_INTERRUPT) {
+	frame.address += run_summary_size(&runs->summaries.items[activation->id]);
+	if (activation->kind == ACTIVATION_INTERRUPT) {
 		frame.kind = FRAME_INTERRUPTED;
 		frame.signal = detail->mark_kind == MARK_SIGNAL ? detail->value : 0;
-	} else if (link->kind != LINK_CALL) {
+	} else if (activation->kind != ACTIVATION_CALL) {
 		frame.kind = FRAME_TAIL_CALL;
 	}
 	return frame;
@@ -85,34 +86,36 @@ static struct bkt_error *add_late_callers(struct cursor cursor, size_t max_frame
 			return NULL;
 		TRY(add_frame(stack, max_frames, frame_at_start(runs, id, FRAME_CALL)));
 	}
-	TRY(history_place_end(history));
+	TRY(history_resolve_end(history));
 	if (history->next_is_late_caller && cursor.number < history_end(history))
 		TRY(add_frame(stack, max_frames, frame_at_start(runs, history->next, FRAME_CALL)));
 	return NULL;
 }
 
-static struct bkt_error *add_callers(struct cursor cursor, struct link_walk *walk,
+static struct bkt_error *add_callers(struct cursor cursor, struct stack_walk *walk,
 				     size_t max_frames, struct call_stack *stack)
 {
 	bool ambiguous = false;
 
 	while (stack->end != STACK_END_LIMIT) {
-		const struct link *link;
+		const struct activation *activation;
 
 		if (walk->ref == 0)
 			return add_late_callers(cursor, max_frames, stack);
-		TRY(current_link(walk, &link));
-		if (!link || link->kind == LINK_GAP) {
+		TRY(current_activation(walk, &activation));
+		if (!activation || activation->kind == ACTIVATION_GAP) {
 			stack->end = STACK_END_GAP;
 			break;
 		}
 		/* A coroutine is nested under whatever resumed it, but was not called by it. */
-		if (link->kind >= LINK_CONTEXT) {
-			ambiguous = link->kind == LINK_AMBIGUOUS_CONTEXT;
+		if (activation->kind >= ACTIVATION_CONTEXT) {
+			ambiguous = activation->kind == ACTIVATION_AMBIGUOUS_CONTEXT;
 			break;
 		}
-		TRY(add_frame(stack, max_frames, frame_of_link(walk->history->store->runs, link)));
-		walk->ref = walk->view ? view_link_below(walk->view, walk->ref) : walk->ref - 1;
+		TRY(add_frame(stack, max_frames,
+			      frame_of_activation(walk->history->store->runs, activation)));
+		walk->ref =
+			walk->view ? view_activation_below(walk->view, walk->ref) : walk->ref - 1;
 	}
 	if (ambiguous)
 		stack->end = STACK_END_AMBIGUOUS;
@@ -121,7 +124,7 @@ static struct bkt_error *add_callers(struct cursor cursor, struct link_walk *wal
 
 struct bkt_error *cursor_call_stack(struct cursor cursor, size_t max_frames, struct call_stack *ret)
 {
-	struct link_walk walk = { .history = cursor.history };
+	struct stack_walk walk = { .history = cursor.history };
 	struct entry entry;
 
 	ret->frames.count = 0;

@@ -1,7 +1,18 @@
 /* Reading instructions, events and segments. */
-#include "replay/history/store/store.h"
+#include "replay/history/query/cursor_private.h"
 
 #include <inttypes.h>
+
+struct bkt_error *cursor_locate(struct cursor cursor, size_t *index, struct view **ret)
+{
+	struct history *history = cursor.history;
+
+	if (cursor.number < history->first || cursor.number > history_end(history))
+		return error_new(BKT_ERROR_INVALID, "instruction %" PRIu64 " is not in the history",
+				 cursor.number);
+	*index = history_find_chunk(history, cursor.number);
+	return history_view(history, *index, ret);
+}
 
 /* The events before id INDEX of the chunk in VIEW that lie in that chunk too. */
 static uint32_t own_events_before(const struct view *view, uint32_t index)
@@ -151,7 +162,7 @@ void view_describe_segment(const struct view *view, const struct run_table *runs
 	}
 
 	const struct view_segment *segment = &view->segments.items[item];
-	const struct link *top = view_link(view, segment->top);
+	const struct activation *top = view_activation(view, segment->top);
 	uint32_t index = segment->index;
 
 	ret->first = view->header.first + segment->offset;
@@ -164,7 +175,7 @@ void view_describe_segment(const struct view *view, const struct run_table *runs
 	ret->function = run_table_function(runs, id);
 	if (ret->entry == SEGMENT_GAP && run_table_is_mark(runs, id))
 		ret->mark = run_table_mark(runs, id);
-	else if (ret->entry == SEGMENT_HANDLER && top->kind == LINK_INTERRUPT)
+	else if (ret->entry == SEGMENT_HANDLER && top->kind == ACTIVATION_INTERRUPT)
 		ret->mark = run_table_mark(runs, top->id);
 }
 
@@ -183,7 +194,7 @@ static struct bkt_error *read_segment_start(struct history *history, uint64_t nu
 
 struct bkt_error *history_segment(struct history *history, uint64_t number, struct segment *ret)
 {
-	TRY(history_place_end(history));
+	TRY(history_resolve_end(history));
 
 	const struct chunk_header *end = history_header(history, history_end_index(history));
 	uint64_t last_segment = end->segments_before + end->segments;

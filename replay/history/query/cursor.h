@@ -7,6 +7,7 @@
 #define BACKTRAIL_HISTORY_QUERY_CURSOR_H
 
 #include "replay/history/history.h"
+#include "replay/history/segment.h"
 
 /* Any number from the history's first to its end. To move by instruction, change NUMBER. */
 struct cursor {
@@ -41,36 +42,6 @@ struct entry {
 	size_t event_count; /* Events between the previous number and this one. */
 };
 
-/* How a segment was entered. */
-enum segment_entry {
-	SEGMENT_SWITCH, /* The first one, or another function at the same level. */
-	SEGMENT_CALL,
-	SEGMENT_TAIL_CALL,
-	SEGMENT_RETURN,
-	SEGMENT_STRAY_RETURN, /* A return to somewhere that no call on the stack explains. */
-	SEGMENT_UNWIND,       /* longjmp, or a caught exception. */
-	SEGMENT_CONTEXT,      /* swapcontext and its kin. */
-	SEGMENT_HANDLER,      /* Of a signal or an exception. */
-	SEGMENT_GAP,
-};
-
-struct segment {
-	uint64_t number;
-	uint64_t first; /* Instruction numbers, inclusive. LAST may be the end position. */
-	uint64_t last;
-	int64_t level; /* Indent by this less the history's lowest level. */
-	function_id function;
-	enum segment_entry entry;
-	struct mark mark; /* For SEGMENT_HANDLER and SEGMENT_GAP. */
-};
-
-/* Whether SEGMENT begins an invocation. */
-static inline bool segment_is_call(const struct segment *segment)
-{
-	return segment->entry == SEGMENT_CALL || segment->entry == SEGMENT_TAIL_CALL ||
-	       segment->entry == SEGMENT_HANDLER;
-}
-
 enum frame_kind {
 	FRAME_CURRENT,     /* Frame 0: ADDRESS is the cursor's. */
 	FRAME_CALL,        /* ADDRESS is the return address. */
@@ -85,6 +56,12 @@ struct frame {
 	function_id function;
 	int signal;
 };
+
+/* Whether ADDRESS lies just after the call, so that the frame's line is that of ADDRESS - 1. */
+static inline bool frame_follows_call(const struct frame *frame)
+{
+	return frame->kind == FRAME_CALL || frame->kind == FRAME_TAIL_CALL;
+}
 
 enum stack_end {
 	STACK_END_LIMIT,     /* There are more frames than were asked for. */
@@ -134,9 +111,9 @@ MUST_CHECK struct bkt_error *cursor_find_level(struct cursor *cursor, enum direc
 					       uint64_t limit, int64_t level,
 					       const struct observer *observer, bool *found);
 
-/* For reading a long stretch quickly. Either function may be NULL; an error ends the walk. */
+/* For reading a long range quickly. Either function may be NULL; an error ends the walk. */
 struct history_visitor {
-	/* RUN is cut to the stretch asked for; NUMBER is that of its first instruction. */
+	/* RUN is cut to the range asked for; NUMBER is that of its first instruction. */
 	struct bkt_error *(*run)(void *context, uint64_t number, const struct run *run);
 	/* NUMBER is a gap's own, or that of the instruction after an event. */
 	struct bkt_error *(*mark)(void *context, uint64_t number, const struct mark *mark);

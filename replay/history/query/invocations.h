@@ -6,7 +6,7 @@
 
 /* An error ends the walk. */
 struct invocation_visitor {
-	/* NUMBER is the invocation's first instruction within the stretch asked for. */
+	/* NUMBER is the invocation's first instruction within the range asked for. */
 	struct bkt_error *(*enter)(void *context, uint64_t number, function_id function);
 	/* Of the innermost invocation. NUMBER follows its last instruction. */
 	struct bkt_error *(*leave)(void *context, uint64_t number);
@@ -18,8 +18,9 @@ struct invocation_visitor {
 };
 
 /*
- * Visits recorded numbers FIRST to LAST. The callers at FIRST are entered there, and all is left
- * at the end. So it is at a gap and a switch of coroutines: nesting always equals the backtrace.
+ * Visits recorded numbers FIRST to LAST. The callers at FIRST are entered there, and every
+ * invocation is left at the end. The same happens at a gap and at a switch of coroutines, so that
+ * the nesting always equals the backtrace.
  */
 MUST_CHECK struct bkt_error *history_walk_invocations(struct history *history, uint64_t first,
 						      uint64_t last,

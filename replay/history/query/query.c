@@ -1,7 +1,7 @@
 #include "replay/history/query/query.h"
 
+#include "replay/history/query/cursor_private.h"
 #include "replay/history/query/walk.h"
-#include "replay/history/store/store.h"
 
 struct count {
 	struct history *history;
@@ -273,7 +273,7 @@ struct bkt_error *history_find_segment(struct history *history, uint64_t number,
 	*ret = 0;
 	if (search.low > search.high)
 		return NULL;
-	TRY(history_place_end(history));
+	TRY(history_resolve_end(history));
 
 	struct bkt_error *error = run_segment_search(
 		&search, direction == FORWARD ? search.low : search.high, observer, ret);

@@ -1,5 +1,5 @@
-/* Searches, which skip the chunks that cannot hold what they are after. */
-#include "replay/history/store/store.h"
+/* Searches, which skip the chunks that cannot hold a match. */
+#include "replay/history/query/cursor_private.h"
 
 struct search {
 	struct history *history;
@@ -50,7 +50,7 @@ static struct bkt_error *run_search(struct search *search, struct cursor *cursor
 	search->history = history;
 	search->low = forward ? start + 1 : limit;
 	search->high = forward ? limit : start - 1;
-	TRY(history_place_end(history));
+	TRY(history_resolve_end(history));
 
 	size_t last = history_find_chunk(history, limit);
 	size_t chunk = history_find_chunk(history, forward ? search->low : search->high);

@@ -1,5 +1,5 @@
-/* Reading long stretches in order. A visitor may read the history too, so views are not held. */
-#include "replay/history/store/store.h"
+/* Reading long ranges in order. A visitor may read the history too, so views are not held. */
+#include "replay/history/query/cursor_private.h"
 
 struct visit {
 	struct history *history;

@@ -1,6 +1,6 @@
 #include "replay/history/query/walk.h"
 
-#include "replay/history/store/store.h"
+#include "replay/history/query/cursor_private.h"
 
 struct held_event {
 	uint64_t number;

@@ -1,4 +1,4 @@
-/* Reading a long stretch of the call history quickly. */
+/* Reading a long range of the call history quickly. */
 #ifndef BACKTRAIL_HISTORY_QUERY_WALK_H
 #define BACKTRAIL_HISTORY_QUERY_WALK_H
 
@@ -7,7 +7,7 @@
 /* An error ends the walk. Both functions may read the history. */
 struct segment_visitor {
 	/*
-	 * SEGMENT is cut to the stretch asked for; if that takes its start, its entry is
+	 * SEGMENT is cut to the range asked for; if that cuts off its start, its entry is
 	 * SEGMENT_SWITCH. A damaged part of a file is one gap.
 	 */
 	struct bkt_error *(*segment)(void *context, const struct segment *segment);

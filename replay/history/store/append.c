@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "replay/history/calls/follow.h"
+#include "replay/history/calls/phrase.h"
 
 enum {
 	MIN_BATCH = 8
@@ -12,24 +13,24 @@ enum {
 static struct bkt_error *write_correction(u32_vector *words, uint32_t distance,
 					  const struct decision *decision)
 {
-	const size_t link_words = sizeof(struct link) / sizeof(uint32_t);
+	const size_t activation_words = sizeof(struct activation) / sizeof(uint32_t);
 	size_t resumed = decision_resumed_count(decision);
 	struct correction correction = {
 		.distance = distance,
 		.popped = decision->popped,
 		.level_change = decision->level_change,
-		.links = (uint16_t)(decision->pushes + resumed),
+		.activations = (uint16_t)(decision->pushes + resumed),
 		.entry = decision->entry,
 	};
 
 	/* Half a correction would spoil the whole chunk. */
 	TRY(vector_reserve(words, words->count + sizeof(correction) / sizeof(uint32_t) +
-					  correction.links * link_words));
+					  correction.activations * activation_words));
 	TRY(vector_append(words, &correction, sizeof(correction) / sizeof(uint32_t)));
 	if (decision->pushes)
-		TRY(vector_append(words, &decision->link, link_words));
+		TRY(vector_append(words, &decision->activation, activation_words));
 	if (resumed)
-		TRY(vector_append(words, decision->resumed->items, resumed * link_words));
+		TRY(vector_append(words, decision->resumed->items, resumed * activation_words));
 	return NULL;
 }
 
@@ -107,11 +108,37 @@ static struct bkt_error *append_resolved(struct history *history, run_id id)
 	return vector_push(&history->ids, id);
 }
 
+/* Takes ids for as long as the default rules hold, and returns how many. The chunk has room. */
+static size_t append_followed(struct history *history, const run_id *ids, size_t count)
+{
+	struct history_store *store = history->store;
+	struct chunk_header *open = &history->open;
+	run_id *copy = history->ids.items + history->ids.count;
+
+	/* If there is no memory for it, we are only slower. */
+	if (!store->phrases && history->chunks.count && count > PHRASE_IDS)
+		store->phrases = calloc(1, sizeof(*store->phrases));
+	memcpy(copy, ids, count * sizeof(*ids));
+
+	struct followed followed =
+		follow_default_rules(&history->resolver, store->phrases, copy, count);
+	if (!followed.ids)
+		return 0;
+	history->ids.count += followed.ids;
+	history->lowest_depth = MIN(history->lowest_depth, followed.lowest_depth);
+	open->ids += (uint32_t)followed.ids;
+	open->insns += followed.insns;
+	open->segments += followed.segments;
+	open->lowest_level = MIN(open->lowest_level, followed.lowest_level);
+	open->trailing_events = 0;
+	return followed.ids;
+}
+
 /* Takes at least one id, and no more than fit in the open chunk. */
 static struct bkt_error *append_some(struct history *history, const run_id *ids, size_t count,
 				     size_t *taken)
 {
-	link_vector *stack = &history->resolver.stack;
+	activation_vector *stack = &history->resolver.stack;
 	size_t batch = MAX(history->batch, MIN_BATCH);
 
 	if (stack->count > MAX_STACK_DEPTH / 2)
@@ -122,15 +149,9 @@ static struct bkt_error *append_some(struct history *history, const run_id *ids,
 	TRY(vector_reserve(stack, stack->count + count));
 
 	*taken = 0;
-	if (history->ids.count && last_id(history) == history->resolver.origin) {
-		run_id *copy = history->ids.items + history->ids.count;
-
-		memcpy(copy, ids, count * sizeof(*ids));
-		*taken = follow_default_rules(history, copy, count);
-	}
-	history->ids.count += *taken;
-	history->open.ids += (uint32_t)*taken;
-	/* What a batch holds past the id that stops it has been skimmed in vain. */
+	if (history->ids.count && last_id(history) == history->resolver.origin)
+		*taken = append_followed(history, ids, count);
+	/* Work on the ids after the one that stops a batch is wasted, so the size adapts. */
 	history->batch =
 		MIN(2 * (*taken == count ? MAX(count, batch / 2) : *taken), MAX_FOLLOWED_IDS);
 	if (*taken == count)
@@ -143,7 +164,7 @@ static struct bkt_error *forget_end(struct history *history)
 	if (history->read_only)
 		return error_new(BKT_ERROR_INVALID, "a saved history cannot be added to");
 	history->next = 0;
-	history->end_is_placed = false;
+	history->end_is_resolved = false;
 	return NULL;
 }
 
@@ -191,11 +212,11 @@ struct bkt_error *history_set_next(struct history *history, const struct run *ne
 	return NULL;
 }
 
-struct bkt_error *history_place_end(struct history *history)
+struct bkt_error *history_resolve_end(struct history *history)
 {
 	const struct resolver *resolver = &history->resolver;
 
-	if (history->end_is_placed)
+	if (history->end_is_resolved)
 		return NULL;
 	store_forget_view(history->store, &history->end);
 	history->end_corrections.count = 0;
@@ -219,6 +240,6 @@ struct bkt_error *history_place_end(struct history *history)
 		history->end.lowest_level += decision.level_change;
 		history->end.correction_words = (uint32_t)history->end_corrections.count;
 	}
-	history->end_is_placed = true;
+	history->end_is_resolved = true;
 	return NULL;
 }

@@ -29,7 +29,7 @@ void chunk_buffer_deinit(struct chunk_buffer *buffer)
 {
 	vector_deinit(&buffer->ids);
 	vector_deinit(&buffer->corrections);
-	vector_deinit(&buffer->links);
+	vector_deinit(&buffer->activations);
 }
 
 struct chunk_content chunk_buffer_content(const struct chunk_buffer *buffer)
@@ -37,7 +37,7 @@ struct chunk_content chunk_buffer_content(const struct chunk_buffer *buffer)
 	return (struct chunk_content){
 		.ids = buffer->ids.items,
 		.corrections = buffer->corrections.items,
-		.links = buffer->links.items,
+		.activations = buffer->activations.items,
 	};
 }
 
@@ -46,14 +46,15 @@ struct bkt_error *chunk_damaged(void)
 	return error_new(BKT_ERROR_BAD_DATA, "a chunk of the history is damaged");
 }
 
-bool link_is_valid(const struct link *link, run_id id_limit)
+bool activation_is_valid(const struct activation *activation, run_id id_limit)
 {
-	return link->kind < LINK_KIND_COUNT && (link->kind == LINK_GAP || link->id < id_limit);
+	return activation->kind < ACTIVATION_KIND_COUNT &&
+	       (activation->kind == ACTIVATION_GAP || activation->id < id_limit);
 }
 
-static size_t link_bytes(const struct chunk_header *header)
+static size_t activation_bytes(const struct chunk_header *header)
 {
-	return (size_t)(header->depth - header->kept_from) * sizeof(struct link);
+	return (size_t)(header->depth - header->kept_from) * sizeof(struct activation);
 }
 
 static size_t correction_bytes(const struct chunk_header *header)
@@ -63,7 +64,7 @@ static size_t correction_bytes(const struct chunk_header *header)
 
 static size_t max_plain_size(const struct chunk_header *header)
 {
-	return link_bytes(header) + correction_bytes(header) + sizeof(uint32_t) +
+	return activation_bytes(header) + correction_bytes(header) + sizeof(uint32_t) +
 	       header->ids * sizeof(uint16_t);
 }
 
@@ -142,7 +143,7 @@ static struct bkt_error *lay_out(struct chunk_codec *codec, const struct chunk_h
 
 	plain->count = 0;
 	TRY(vector_reserve(plain, max_plain_size(header)));
-	TRY(vector_append(plain, content.links, link_bytes(header)));
+	TRY(vector_append(plain, content.activations, activation_bytes(header)));
 	TRY(vector_append(plain, content.corrections, correction_bytes(header)));
 	TRY(vector_append(plain, &repeat_count, sizeof(repeat_count)));
 	transpose(plain->items + plain->count, (const uint8_t *)repeats->list.items, repeat_count,
@@ -256,13 +257,13 @@ static struct bkt_error *take_apart(struct chunk_codec *codec, const struct chun
 				    struct chunk_buffer *ret)
 {
 	struct reader plain = reader_make(codec->plain.items, codec->plain.count, "", 0);
-	const uint8_t *links = reader_bytes(&plain, link_bytes(header));
+	const uint8_t *activations = reader_bytes(&plain, activation_bytes(header));
 	const uint8_t *corrections = reader_bytes(&plain, correction_bytes(header));
 
 	TRY(read_ids(codec, &plain, header->ids, &ret->ids));
-	ret->links.count = 0;
+	ret->activations.count = 0;
 	ret->corrections.count = 0;
-	TRY(vector_append(&ret->links, links, header->depth - header->kept_from));
+	TRY(vector_append(&ret->activations, activations, header->depth - header->kept_from));
 	return vector_append(&ret->corrections, corrections, header->correction_words);
 }
 
@@ -283,8 +284,8 @@ struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_hea
 	TRY(read_frame(codec, frame, frame_size, codec->plain.items, size));
 	codec->plain.count = size;
 	TRY(take_apart(codec, header, ret));
-	vector_for_each(link, &ret->links) {
-		if (!link_is_valid(link, id_limit))
+	vector_for_each(activation, &ret->activations) {
+		if (!activation_is_valid(activation, id_limit))
 			return chunk_damaged();
 	}
 	return NULL;

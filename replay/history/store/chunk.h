@@ -1,4 +1,4 @@
-/* A stretch of a history: a header that is always at hand, and content that is compressed. */
+/* A part of a history: a header that is always in memory, and content that is compressed. */
 #ifndef BACKTRAIL_HISTORY_STORE_CHUNK_H
 #define BACKTRAIL_HISTORY_STORE_CHUNK_H
 
@@ -30,15 +30,15 @@ struct chunk_header {
 	uint32_t trailing_events; /* After the last instruction. */
 	run_id previous;          /* The id before the first one, or 0. */
 	uint32_t depth;           /* Of the stack on entry. */
-	uint32_t kept_from;       /* Links below this depth are as in the chunk before. */
+	uint32_t kept_from;       /* Activations below this depth are as in the chunk before. */
 };
 
-/* What the resolver decided before one id, in place of the default rule. LINKS follow it. */
+/* What the resolver decided before one id, in place of the default rule. ACTIVATIONS follow it. */
 struct correction {
 	uint32_t distance; /* In ids, from the correction before or the start of the chunk. */
 	uint32_t popped;
 	int32_t level_change;
-	uint16_t links;
+	uint16_t activations;
 	uint8_t entry;
 	uint8_t unused;
 };
@@ -47,7 +47,7 @@ struct correction {
 struct chunk_content {
 	const run_id *ids;
 	const uint32_t *corrections;
-	const struct link *links; /* The stack on entry, from depth kept_from up. */
+	const struct activation *activations; /* The stack on entry, from depth kept_from up. */
 };
 
 /* Two zstd frames: a bitmap of the ids inside, then the content. Zeros may follow. */
@@ -72,7 +72,7 @@ struct chunk_codec {
 struct chunk_buffer {
 	u32_vector ids;
 	u32_vector corrections;
-	link_vector links;
+	activation_vector activations;
 };
 
 void chunk_codec_deinit(struct chunk_codec *codec);
@@ -97,7 +97,7 @@ MUST_CHECK struct bkt_error *chunk_unpack_filter(struct chunk_codec *codec,
 
 bool chunk_filter_has(const struct chunk_codec *codec, run_id id);
 
-bool link_is_valid(const struct link *link, run_id id_limit);
+bool activation_is_valid(const struct activation *activation, run_id id_limit);
 
 __attribute__((returns_nonnull)) struct bkt_error *chunk_damaged(void);
 

@@ -1,7 +1,7 @@
 /* Finding a history's chunks, and expanding them. */
 #include "replay/history/store/store.h"
 
-#include <inttypes.h>
+#include <assert.h>
 
 struct mark damaged_chunk_mark(void)
 {
@@ -81,36 +81,37 @@ size_t history_find_segment_chunk(const struct history *history, uint64_t number
 	return low;
 }
 
-static struct bkt_error *expand_finished(struct chunk *chunk, struct cached_view *slot)
+static struct bkt_error *expand_finished(struct chunk *chunk, struct cached_view *cached)
 {
 	struct history_store *store = chunk->history->store;
 
-	if (slot->view.offsets.count || slot->view.damaged)
+	if (cached->view.offsets.count || cached->view.damaged)
 		return NULL;
 
-	struct bkt_error *error = store_unpack(store, chunk, &slot->buffer);
+	struct bkt_error *error = store_unpack(store, chunk, &cached->buffer);
 	if (!error)
-		error = view_extend(&slot->view, store->runs, &chunk->header,
-				    chunk_buffer_content(&slot->buffer));
+		error = view_extend(&cached->view, store->runs, &chunk->header,
+				    chunk_buffer_content(&cached->buffer));
 	if (error) {
-		slot->view.header = chunk->header;
-		slot->view.damaged = true;
+		cached->view.header = chunk->header;
+		cached->view.damaged = true;
 	}
 	return store_note_damage(store, chunk, error);
 }
 
 struct chunk_content history_live_content(const struct history *history, size_t index)
 {
+	assert(index >= history_open_index(history));
 	if (index == history_open_index(history))
 		return (struct chunk_content){
 			.ids = history->ids.items,
 			.corrections = history->corrections.items,
-			.links = history->entry_stack.items,
+			.activations = history->entry_stack.items,
 		};
 	return (struct chunk_content){
 		.ids = &history->next,
 		.corrections = history->end_corrections.items,
-		.links = history->resolver.stack.items,
+		.activations = history->resolver.stack.items,
 	};
 }
 
@@ -121,25 +122,14 @@ struct bkt_error *history_view(struct history *history, size_t index, struct vie
 	const struct chunk_header *header = history_header(history, index);
 
 	if (header == &history->end)
-		TRY(history_place_end(history));
+		TRY(history_resolve_end(history));
 
-	struct cached_view *slot = store_view_slot(store, header);
-	struct bkt_error *error = chunk ? expand_finished(chunk, slot)
-					: view_extend(&slot->view, store->runs, header,
+	struct cached_view *cached = store_cached_view(store, header);
+	struct bkt_error *error = chunk ? expand_finished(chunk, cached)
+					: view_extend(&cached->view, store->runs, header,
 						      history_live_content(history, index));
 	if (error)
 		store_forget_view(store, header);
-	*ret = &slot->view;
+	*ret = &cached->view;
 	return error;
-}
-
-struct bkt_error *cursor_locate(struct cursor cursor, size_t *index, struct view **ret)
-{
-	struct history *history = cursor.history;
-
-	if (cursor.number < history->first || cursor.number > history_end(history))
-		return error_new(BKT_ERROR_INVALID, "instruction %" PRIu64 " is not in the history",
-				 cursor.number);
-	*index = history_find_chunk(history, cursor.number);
-	return history_view(history, *index, ret);
 }

@@ -21,7 +21,7 @@ struct pack_job {
 
 struct packer {
 	struct pack_job jobs[PACKER_QUEUE_SIZE];
-	/* Counts of jobs, in the order in which they pass these points. */
+	/* Counts of jobs, in the order of a job's stages. */
 	uint64_t submitted;
 	uint64_t started;
 	uint64_t collected;

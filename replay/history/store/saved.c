@@ -15,7 +15,7 @@ static struct bkt_error *copy_saved_end(struct history *history, struct chunk *r
 	return NULL;
 }
 
-/* How many links placing the next instruction takes off the stack. */
+/* How many activations are popped on the way to the next instruction. */
 static uint32_t popped_at_end(const struct history *history)
 {
 	struct correction correction = { 0 };
@@ -30,7 +30,7 @@ struct bkt_error *history_pack_end(struct history *history, struct chunk *ret)
 	*ret = (struct chunk){ .history = history };
 	if (history->saved_end)
 		return copy_saved_end(history, ret);
-	TRY(history_place_end(history));
+	TRY(history_resolve_end(history));
 
 	struct chunk_content content = history_live_content(history, history_end_index(history));
 	ret->header = history->end;
@@ -42,7 +42,7 @@ struct bkt_error *history_pack_end(struct history *history, struct chunk *ret)
 		/* With no chunk before it, there is nowhere else to find the rest. */
 		if (!history_open_index(history))
 			ret->header.kept_from = 0;
-		content.links += ret->header.kept_from;
+		content.activations += ret->header.kept_from;
 	}
 	return chunk_pack(&history->store->codec, &ret->header, content, &ret->packed);
 }
@@ -142,17 +142,17 @@ struct bkt_error *history_restore_chunk(struct history *history, const struct ch
 /* The stack at the end of VIEW, as far down as VIEW has it, becomes that of the end position. */
 static struct bkt_error *take_final_stack(struct history *history, const struct view *view)
 {
-	link_vector *stack = &history->resolver.stack;
+	activation_vector *stack = &history->resolver.stack;
 	size_t count = 0;
 
-	for (link_ref ref = view->top; ref != view->header.kept_from; count++)
-		ref = view_link_below(view, ref);
+	for (activation_ref ref = view->top; ref != view->header.kept_from; count++)
+		ref = view_activation_below(view, ref);
 	TRY(vector_reserve(stack, count + 1));
 	stack->count = count + 1;
 
-	link_ref ref = view->top;
-	for (size_t i = stack->count; i-- > 0; ref = view_link_below(view, ref))
-		stack->items[i] = *view_link(view, ref);
+	activation_ref ref = view->top;
+	for (size_t i = stack->count; i-- > 0; ref = view_activation_below(view, ref))
+		stack->items[i] = *view_activation(view, ref);
 
 	history->end.level = view->header.level + view->level;
 	history->end.lowest_level = history->end.level;
@@ -172,7 +172,7 @@ struct bkt_error *history_finish_restoring(struct history *history)
 	history->first = MIN(history->first, history_end(history));
 	history->read_only = true;
 	history->end = history->open;
-	history->end_is_placed = true;
+	history->end_is_resolved = true;
 	if (history->saved_end) {
 		history->resolver.level = history->saved_end->header.level;
 		return NULL;

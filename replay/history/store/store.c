@@ -1,5 +1,6 @@
 #include "replay/history/store/store.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <zlib.h>
@@ -47,6 +48,7 @@ static void release_bytes(struct history_store *store, struct chunk *chunk)
 {
 	if (!chunk->packed.bytes)
 		return;
+	assert(store->memory_used >= memory_cost(chunk));
 	TAILQ_REMOVE(&store->in_memory, chunk, by_age);
 	store->memory_used -= memory_cost(chunk);
 	free(TAKE(chunk->packed.bytes));
@@ -70,6 +72,7 @@ static struct bkt_error *accept_job(struct history_store *store, struct pack_job
 		free(packed.bytes);
 		return TAKE(job->error);
 	}
+	assert(chunk->packing);
 	chunk->packing = false;
 	if (job->error) {
 		chunk->damaged = true;
@@ -117,8 +120,9 @@ struct bkt_error *store_submit(struct history_store *store, struct chunk *chunk)
 		TRY(accept_job(store, packer_collect(&store->packer, true)));
 
 	struct pack_job *job = packer_next_job(&store->packer);
-	job->input.links.count = 0;
-	TRY(vector_append(&job->input.links, history->entry_stack.items + header->kept_from,
+	assert(header->kept_from < header->depth && header->depth == history->entry_stack.count);
+	job->input.activations.count = 0;
+	TRY(vector_append(&job->input.activations, history->entry_stack.items + header->kept_from,
 			  header->depth - header->kept_from));
 	swap_words(&history->ids, &job->input.ids);
 	swap_words(&history->corrections, &job->input.corrections);
@@ -214,20 +218,20 @@ struct bkt_error *store_note_damage(struct history_store *store, struct chunk *c
 	return NULL;
 }
 
-struct cached_view *store_view_slot(struct history_store *store, const struct chunk_header *key)
+struct cached_view *store_cached_view(struct history_store *store, const struct chunk_header *key)
 {
-	struct cached_view *slot = &store->views[0];
+	struct cached_view *cached = &store->views[0];
 
-	for (size_t i = 1; i < CACHED_VIEWS && slot->key != key; i++) {
-		if (store->views[i].key == key || store->views[i].last_use < slot->last_use)
-			slot = &store->views[i];
+	for (size_t i = 1; i < CACHED_VIEWS && cached->key != key; i++) {
+		if (store->views[i].key == key || store->views[i].last_use < cached->last_use)
+			cached = &store->views[i];
 	}
-	if (slot->key != key) {
-		slot->key = key;
-		view_reset(&slot->view);
+	if (cached->key != key) {
+		cached->key = key;
+		view_reset(&cached->view);
 	}
-	slot->last_use = ++store->clock;
-	return slot;
+	cached->last_use = ++store->clock;
+	return cached;
 }
 
 bool store_has_view(const struct history_store *store, const struct chunk_header *key)

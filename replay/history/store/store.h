@@ -5,6 +5,7 @@
 #include <sys/queue.h>
 
 #include "replay/history/calls/resolver.h"
+#include "replay/history/history.h"
 #include "replay/history/store/packer.h"
 #include "replay/history/store/view.h"
 
@@ -42,8 +43,8 @@ struct chunk_sink {
 	void (*take)(void *context, struct chunk *chunk);
 	/* Takes the end of a HISTORY that is about to be freed. False if it could not. */
 	bool (*take_rest)(void *context, struct history *history);
-	uint64_t (*size)(void *context); /* Of its own memory, */
-	uint64_t records;                /* which grows with each of these. */
+	uint64_t (*size)(void *context); /* The memory that the sink holds. */
+	uint64_t records;                /* How many it has written. SIZE grows with them. */
 	void *context;
 };
 
@@ -63,7 +64,7 @@ struct history_store {
 	byte_vector file_bytes;
 	struct chunk_sink sink;
 	u32_vector scratch_ids;
-	struct phrase_book *phrases; /* NULL until a history has grown long. */
+	struct phrase_cache *phrases; /* NULL until a history has grown long. */
 };
 
 /*
@@ -74,22 +75,22 @@ struct history {
 	struct history_store *store;
 	uint32_t thread_id;
 	VECTOR(struct chunk *) chunks;
-	size_t dropped_chunks; /* Items at the front of CHUNKS that are gone. */
-	link_vector base;      /* The links that only dropped chunks had. */
+	size_t dropped_chunks;  /* Items at the front of CHUNKS that are gone. */
+	activation_vector base; /* The activations that only dropped chunks had. */
 	VECTOR(struct late_caller) late_callers;
 
 	struct chunk_header open;
 	u32_vector ids;
 	u32_vector corrections;
 	uint32_t corrected_index;
-	size_t batch;                 /* How many ids to try to follow at once. */
-	link_vector entry_stack;      /* The whole stack on entry to the open chunk. */
-	uint32_t lowest_depth;        /* In the open chunk, */
-	uint32_t lowest_depth_before; /* and in the one before it. */
+	size_t batch;                  /* How many ids to try to follow at once. */
+	activation_vector entry_stack; /* The whole stack on entry to the open chunk. */
+	uint32_t lowest_depth;         /* Of the stack, in the open chunk. */
+	uint32_t lowest_depth_before;  /* The same for the chunk before it. */
 	struct resolver resolver;
 
 	run_id next; /* At the end position, or 0. */
-	bool end_is_placed;
+	bool end_is_resolved;
 	bool next_is_late_caller;
 	struct chunk_header end;
 	u32_vector end_corrections;
@@ -110,13 +111,13 @@ MUST_CHECK struct bkt_error *store_create(struct run_table *runs, const struct o
 					  struct history_store **ret);
 void store_destroy(struct history_store *store);
 
-/* Has CHUNK packed. It takes the ids and corrections of its history's open chunk. */
+/* Queues CHUNK for packing. It takes the ids and corrections of its history's open chunk. */
 MUST_CHECK struct bkt_error *store_submit(struct history_store *store, struct chunk *chunk);
 
 /* Waits until no chunk is with the packer. */
 MUST_CHECK struct bkt_error *store_finish_packing(struct history_store *store);
 
-/* Drops the oldest chunks while there are too many. */
+/* Drops the oldest chunks until the store is within its memory limit. */
 MUST_CHECK struct bkt_error *store_enforce_limit(struct history_store *store);
 
 /* Drops the oldest chunks, with a notice, until they take no more than BYTES. */
@@ -134,12 +135,12 @@ MUST_CHECK struct bkt_error *store_read_packed(struct history_store *store, stru
 MUST_CHECK struct bkt_error *store_unpack(struct history_store *store, struct chunk *chunk,
 					  struct chunk_buffer *ret);
 
-/* Takes ERROR over, unless it is about something other than damage to CHUNK. */
+/* If ERROR means that CHUNK is damaged, marks it so and frees ERROR. Returns any other error. */
 MUST_CHECK struct bkt_error *store_note_damage(struct history_store *store, struct chunk *chunk,
 					       struct bkt_error *error);
 
 /* The cache entry for KEY. It lasts until CACHED_VIEWS - 1 others have been asked for. */
-struct cached_view *store_view_slot(struct history_store *store, const struct chunk_header *key);
+struct cached_view *store_cached_view(struct history_store *store, const struct chunk_header *key);
 bool store_has_view(const struct history_store *store, const struct chunk_header *key);
 void store_forget_view(struct history_store *store, const struct chunk_header *key);
 
@@ -152,7 +153,7 @@ MUST_CHECK struct bkt_error *history_enforce_insn_limit(struct history *history)
 uint32_t history_kept_from(uint32_t depth, uint32_t lowest_depth);
 
 /* In append.c. Makes the last chunk's header and corrections valid. */
-MUST_CHECK struct bkt_error *history_place_end(struct history *history);
+MUST_CHECK struct bkt_error *history_resolve_end(struct history *history);
 
 /* In lookup.c. */
 static inline size_t history_open_index(const struct history *history)
@@ -187,26 +188,6 @@ size_t history_first_chunk_for(struct history *history, uint64_t number);
 size_t history_find_segment_chunk(const struct history *history, uint64_t number);
 
 MUST_CHECK struct bkt_error *history_view(struct history *history, size_t index, struct view **ret);
-
-/* BKT_ERROR_INVALID unless the cursor's number is kept. */
-MUST_CHECK struct bkt_error *cursor_locate(struct cursor cursor, size_t *index, struct view **ret);
-
-/* In cursor.c. Item ITEM of the segments in VIEW, but for its last number. */
-void view_describe_segment(const struct view *view, const struct run_table *runs, uint32_t item,
-			   struct segment *ret);
-
-/* In search.c. Whether the chunk at INDEX can hold one of IDS, going by its filter. */
-MUST_CHECK struct bkt_error *history_chunk_may_hold(struct history *history, size_t index,
-						    const u32_vector *ids, bool *ret);
-
-bool code_ranges_overlap(const struct code_range *ranges, size_t count, mapping_id mapping,
-			 uint64_t start, uint64_t size);
-bool run_may_overlap(const struct run_table *runs, run_id id, const struct code_range *ranges,
-		     size_t count);
-
-/* In visit.c. The ids of the chunk at INDEX, which may be put in BUFFER; NULL if it is damaged. */
-MUST_CHECK struct bkt_error *history_chunk_ids(struct history *history, size_t index,
-					       struct chunk_buffer *buffer, const run_id **ret);
 
 /* What every number of a damaged chunk reads as. */
 struct mark damaged_chunk_mark(void);

@@ -25,61 +25,61 @@ void view_reset(struct view *view)
 	*view = empty;
 }
 
-const struct link *view_link(const struct view *view, link_ref ref)
+const struct activation *view_activation(const struct view *view, activation_ref ref)
 {
 	if (ref >= view->header.depth)
-		return &view->pushed.items[ref - view->header.depth].link;
+		return &view->pushed.items[ref - view->header.depth].activation;
 	if (ref < view->header.kept_from)
 		return NULL;
-	return &view->content.links[ref - view->header.kept_from];
+	return &view->content.activations[ref - view->header.kept_from];
 }
 
-link_ref view_link_below(const struct view *view, link_ref ref)
+activation_ref view_activation_below(const struct view *view, activation_ref ref)
 {
 	if (ref >= view->header.depth)
 		return view->pushed.items[ref - view->header.depth].below;
 	return ref - 1;
 }
 
-/* The top of the stack is always a link that the chunk has. */
+/* The top of the stack is always an activation that the chunk has. */
 static struct bkt_error *pop(struct view *view, uint32_t count)
 {
 	for (; count && view->top >= view->header.depth; count--)
-		view->top = view_link_below(view, view->top);
+		view->top = view_activation_below(view, view->top);
 	if (count > view->top - view->header.kept_from)
 		return chunk_damaged();
 	view->top -= count;
 	return NULL;
 }
 
-static struct bkt_error *push(struct view *view, struct link link)
+static struct bkt_error *push(struct view *view, struct activation activation)
 {
-	struct pushed_link pushed = {
-		.link = link_above(view_link(view, view->top), link),
+	struct pushed_activation pushed = {
+		.activation = activation_above(view_activation(view, view->top), activation),
 		.below = view->top,
 	};
 
-	view->top = view->header.depth + (link_ref)view->pushed.count;
+	view->top = view->header.depth + (activation_ref)view->pushed.count;
 	return vector_push(&view->pushed, pushed);
 }
 
 static struct bkt_error *change_by_rule(struct view *view, enum rule rule, run_id from,
 					uint8_t *entry)
 {
-	uint32_t tail_calls = view_link(view, view->top)->tail_calls;
+	uint32_t tail_calls = view_activation(view, view->top)->tail_calls;
 
 	switch (rule) {
 	case RULE_CALL:
 		*entry = SEGMENT_CALL;
 		view->level++;
-		return push(view, (struct link){ .id = from, .kind = LINK_CALL });
+		return push(view, (struct activation){ .id = from, .kind = ACTIVATION_CALL });
 	case RULE_TAIL_CALL:
 		*entry = SEGMENT_TAIL_CALL;
 		if (tail_calls >= MAX_TAIL_CALLS)
 			TRY(pop(view, 1));
 		else
 			view->level++;
-		return push(view, (struct link){ .id = from, .kind = LINK_TAIL_CALL });
+		return push(view, (struct activation){ .id = from, .kind = ACTIVATION_TAIL_CALL });
 	case RULE_RETURN:
 		*entry = SEGMENT_RETURN;
 		view->level -= (int32_t)tail_calls + 1;
@@ -125,12 +125,12 @@ static struct bkt_error *change_by_correction(struct view *view, run_id id_limit
 	*entry = correction.entry;
 
 	TRY(pop(view, correction.popped));
-	for (uint32_t i = 0; i < correction.links; i++) {
-		struct link link;
-		if (!take_correction_words(view, &link, sizeof(link)) ||
-		    !link_is_valid(&link, id_limit))
+	for (uint32_t i = 0; i < correction.activations; i++) {
+		struct activation activation;
+		if (!take_correction_words(view, &activation, sizeof(activation)) ||
+		    !activation_is_valid(&activation, id_limit))
 			return chunk_damaged();
-		TRY(push(view, link));
+		TRY(push(view, activation));
 	}
 	return NULL;
 }

@@ -5,21 +5,22 @@
 #include "replay/history/store/chunk.h"
 
 /*
- * Names a link, and with it the stack that it is the top of. Below the chunk's entry depth it is a
- * depth in the stack on entry; from there on it counts the links that the chunk pushed.
+ * Names an activation, and with it the stack that it is the top of. Below the chunk's entry depth
+ * it is a depth in the stack on entry; from there on it counts the activations that the chunk
+ * pushed.
  */
-typedef uint32_t link_ref;
+typedef uint32_t activation_ref;
 
-struct pushed_link {
-	struct link link;
-	link_ref below;
+struct pushed_activation {
+	struct activation activation;
+	activation_ref below;
 };
 
 struct view_segment {
 	uint32_t index;  /* Of its first id. */
 	uint32_t offset; /* Of its first instruction, from the chunk's. */
 	int32_t level;   /* Less the chunk's level on entry. */
-	link_ref top;
+	activation_ref top;
 	uint8_t entry;
 };
 
@@ -30,10 +31,10 @@ struct view {
 	u32_vector offsets; /* Of each id's first instruction, and one past the last. */
 	/* Item N is segment segments_before + N, so item 0 began in an earlier chunk. */
 	VECTOR(struct view_segment) segments;
-	VECTOR(struct pushed_link) pushed;
+	VECTOR(struct pushed_activation) pushed;
 
 	/* Where expansion has got to. */
-	link_ref top;
+	activation_ref top;
 	int32_t level;
 	uint32_t correction_word;
 	uint32_t corrected_index;
@@ -60,8 +61,8 @@ uint32_t view_find_segment(struct view *view, uint64_t number);
 /* The number after the last one that item ITEM of SEGMENTS has in this chunk. */
 uint64_t view_segment_end(const struct view *view, uint32_t item);
 
-/* NULL if the link lies too deep in the stack on entry for this chunk to have it. */
-const struct link *view_link(const struct view *view, link_ref ref);
-link_ref view_link_below(const struct view *view, link_ref ref);
+/* NULL if the activation lies too deep in the stack on entry for this chunk to have it. */
+const struct activation *view_activation(const struct view *view, activation_ref ref);
+activation_ref view_activation_below(const struct view *view, activation_ref ref);
 
 #endif

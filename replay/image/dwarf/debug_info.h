@@ -7,10 +7,10 @@
 
 #include <elfutils/libdw.h>
 
+#include "replay/image/common/names.h"
+#include "replay/image/common/range.h"
+#include "replay/image/common/symbol.h"
 #include "replay/image/elf/elf_file.h"
-#include "replay/image/lookup.h"
-#include "replay/image/names.h"
-#include "replay/image/range.h"
 
 struct source_file {
 	const char *file;
@@ -33,7 +33,7 @@ struct debug_function {
 	inlined_call_vector calls; /* Callers come before their callees. */
 };
 
-/* A stretch of code, and the index of the unit or function that it belongs to. */
+/* A range of code, and the index of the unit or function that it belongs to. */
 struct owned_range {
 	uint64_t start;
 	uint64_t end;

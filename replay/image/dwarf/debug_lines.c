@@ -1,4 +1,4 @@
-/* Line tables, thinned as GDB thins them so that stepping stops in the same places. */
+/* Line tables, thinned as GDB thins them so that stepping stops at the same addresses. */
 #include <dwarf.h>
 
 #include "replay/base/text.h"
@@ -81,7 +81,7 @@ struct row_filter {
 	uint32_t previous_line; /* Of the row before, kept or not. */
 	uint64_t previous_address;
 	bool has_statement_here;
-	bool line_has_blocks; /* A row of this line had a discriminator. */
+	bool has_discriminator; /* A row of this line had a discriminator. */
 };
 
 static void drop_rows_at(struct debug_unit *unit, uint64_t address)
@@ -107,15 +107,15 @@ static struct bkt_error *add_row(struct row_filter *filter, struct line_row row,
 	bool file_changed = !filter->last_path || strcmp(path, filter->last_path) != 0;
 
 	if (row.line != filter->previous_line)
-		filter->line_has_blocks = false;
+		filter->has_discriminator = false;
 	if (row.address != filter->previous_address)
 		filter->has_statement_here = false;
-	filter->line_has_blocks |= discriminator != 0;
+	filter->has_discriminator |= discriminator != 0;
 	filter->previous_line = row.line;
 	filter->previous_address = row.address;
 
 	bool hides_statement = file_changed && filter->has_statement_here && !row.is_statement;
-	bool repeats = !file_changed && row.line == filter->last_line && filter->line_has_blocks;
+	bool repeats = !file_changed && row.line == filter->last_line && filter->has_discriminator;
 
 	filter->has_statement_here |= row.is_statement;
 	if (row.line == 0 || hides_statement || repeats)

@@ -12,7 +12,7 @@ static struct elf_file *open_elf(const char *path, const struct observer *observ
 	struct elf_file *file = NULL;
 	struct bkt_error *error = path ? elf_file_open(path, &file) : NULL;
 
-	/* Most places that are tried hold no such file. Any other failure costs symbols. */
+	/* Most paths that are tried do not exist. Any other failure is reported. */
 	if (error && error->code != BKT_ERROR_INVALID && error->errnum != EISDIR &&
 	    !error_is_absence(error))
 		observer_notice(observer, "Cannot read symbols: %s.", error->message);

@@ -6,7 +6,7 @@
 #include "replay/base/file.h"
 
 enum {
-	BLOCK_SIZE = 16 * KIB,
+	CACHED_PAGE_SIZE = 16 * KIB,
 	MAX_NOTES_SIZE = MIB,
 	FEW_DESCRIPTORS = 64,
 	SMALL_FILE_SIZE = 256 * KIB,
@@ -203,9 +203,9 @@ void elf_file_close(struct elf_file *file)
 	elf_end(file->elf);
 	if (file->fd >= 0)
 		close(file->fd);
-	hash_map_for_each(entry, &file->blocks)
+	hash_map_for_each(entry, &file->pages)
 		free((void *)(uintptr_t)entry->value);
-	hash_map_deinit(&file->blocks);
+	hash_map_deinit(&file->pages);
 	vector_deinit(&file->segments);
 	free(file->bytes);
 	free(file->path);
@@ -290,26 +290,27 @@ uint64_t elf_file_address_of(const struct elf_file *file, uint64_t offset)
 	return segment ? segment->p_vaddr - segment->p_offset + offset : offset;
 }
 
-static const uint8_t *block_at(struct elf_file *file, uint64_t start)
+static const uint8_t *page_at(struct elf_file *file, uint64_t start)
 {
 	if (file->bytes)
 		return file->bytes + start;
 
-	uint64_t known = hash_map_get(&file->blocks, start / BLOCK_SIZE);
+	uint64_t known = hash_map_get(&file->pages, start / CACHED_PAGE_SIZE);
 
 	if (known)
 		return (const uint8_t *)(uintptr_t)known;
 
-	AUTO_FREE uint8_t *block = malloc(BLOCK_SIZE);
+	AUTO_FREE uint8_t *page = malloc(CACHED_PAGE_SIZE);
 
-	if (!block || !read_exactly(file, block, MIN(BLOCK_SIZE, file->size - start), start) ||
+	if (!page || !read_exactly(file, page, MIN(CACHED_PAGE_SIZE, file->size - start), start) ||
 	    elf_file_has_changed(file))
 		return NULL;
 
-	struct bkt_error *error = hash_map_put(&file->blocks, start / BLOCK_SIZE, (uintptr_t)block);
+	struct bkt_error *error =
+		hash_map_put(&file->pages, start / CACHED_PAGE_SIZE, (uintptr_t)page);
 
 	if (!error)
-		return TAKE(block);
+		return TAKE(page);
 	error_free(error);
 	return NULL;
 }
@@ -338,15 +339,15 @@ size_t elf_file_read(struct elf_file *file, uint64_t address, void *buffer, size
 	while (done < size) {
 		uint64_t offset;
 		uint64_t available = locate(file, address + done, &offset);
-		uint64_t within = offset % BLOCK_SIZE;
-		const uint8_t *block = available ? block_at(file, offset - within) : NULL;
+		uint64_t within = offset % CACHED_PAGE_SIZE;
+		const uint8_t *page = available ? page_at(file, offset - within) : NULL;
 
-		if (!block)
+		if (!page)
 			break;
 
-		size_t count = MIN(MIN(available, BLOCK_SIZE - within), size - done);
+		size_t count = MIN(MIN(available, CACHED_PAGE_SIZE - within), size - done);
 
-		memcpy((uint8_t *)buffer + done, block + within, count);
+		memcpy((uint8_t *)buffer + done, page + within, count);
 		done += count;
 	}
 	return done;

@@ -9,8 +9,9 @@
 #include <sys/stat.h>
 
 #include "replay/base/hash_map.h"
+#include "replay/base/observer.h"
 #include "replay/base/vector.h"
-#include "replay/image/image.h"
+#include "replay/image/common/module_header.h"
 
 struct elf_file {
 	char *path;
@@ -18,7 +19,7 @@ struct elf_file {
 	struct stat status;
 	uint8_t *bytes;
 	uint64_t size;
-	struct hash_map blocks; /* What has been read, by block number. */
+	struct hash_map pages; /* What has been read, by page number. */
 	bool has_changed;
 
 	Elf *elf; /* NULL if it is not ELF; its addresses are then file offsets. */

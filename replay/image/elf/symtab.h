@@ -2,23 +2,10 @@
 #ifndef BACKTRAIL_IMAGE_ELF_SYMTAB_H
 #define BACKTRAIL_IMAGE_ELF_SYMTAB_H
 
+#include "replay/image/common/names.h"
+#include "replay/image/common/range.h"
 #include "replay/image/elf/elf_file.h"
-#include "replay/image/lookup.h"
-#include "replay/image/names.h"
-#include "replay/image/range.h"
-
-struct elf_symbol {
-	uint64_t address;
-	uint64_t end; /* For one without a size: the next symbol, or the end of its section. */
-	const char *name;
-	uint32_t last_sized; /* One more than the index of the nearest with a size, up to here. */
-	enum symbol_kind kind;
-	bool has_size;
-	bool is_global;
-	bool is_from_debug_file;
-};
-
-typedef VECTOR(struct elf_symbol) elf_symbol_vector;
+#include "replay/image/elf/elf_symbol.h"
 
 /* DEBUG_FILE may be NULL. The names last as long as the files and NAMES do. */
 MUST_CHECK struct bkt_error *symtab_read(const struct elf_file *file,

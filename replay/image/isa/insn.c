@@ -2,7 +2,7 @@
 
 #include <Zydis/Zydis.h>
 
-#include "replay/image/isa/insn_arm.h"
+#include "replay/image/isa/insn_private.h"
 
 enum {
 	PREFIX_REPNE = 0xf2,

@@ -2,7 +2,7 @@
  * Only branches matter here, and they are few, so tables of encodings serve where capstone would
  * need a handle for each thread. The first row that matches decides.
  */
-#include "replay/image/isa/insn_arm.h"
+#include "replay/image/isa/insn_private.h"
 
 #include "replay/base/reader.h"
 #include "replay/base/util.h"

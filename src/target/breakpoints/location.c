@@ -96,11 +96,12 @@ static struct bkt_error *search_lines(struct image *image, mapping_id mapping,
 	struct bkt_error *error = image_find_line(image, mapping, spec->file, spec->line, &lines);
 
 	search->has_file |= lines.has_file;
-	for (size_t i = 0; !error && i < lines.places.count; i++) {
-		struct site site = { { lines.places.items[i].start, mapping }, .line = lines.line };
+	for (size_t i = 0; !error && i < lines.locations.count; i++) {
+		struct site site = { { lines.locations.items[i].start, mapping },
+				     .line = lines.line };
 		error = vector_push(&search->candidates, site);
 	}
-	vector_deinit(&lines.places);
+	vector_deinit(&lines.locations);
 	return error;
 }
 

@@ -154,7 +154,7 @@ static struct bkt_error *add_recorded_frame(struct builder *builder, const struc
 {
 	struct stack_frame frame = {
 		.location = { recorded->address, recorded->mapping },
-		.after_call = recorded->kind == FRAME_CALL || recorded->kind == FRAME_TAIL_CALL,
+		.after_call = frame_follows_call(recorded),
 	};
 
 	if (recorded->kind == FRAME_INTERRUPTED) {

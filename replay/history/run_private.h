@@ -1,6 +1,6 @@
 /* The inside of the run table, for the history's inner loops and for .trail files. */
-#ifndef BACKTRAIL_HISTORY_RUN_TABLE_H
-#define BACKTRAIL_HISTORY_RUN_TABLE_H
+#ifndef BACKTRAIL_HISTORY_RUN_PRIVATE_H
+#define BACKTRAIL_HISTORY_RUN_PRIVATE_H
 
 #include "replay/base/hash_map.h"
 #include "replay/history/run.h"
@@ -14,9 +14,9 @@ enum run_flag {
 	RUN_STARTS_FUNCTION = 1 << 0,
 	RUN_UNNAMED = 1 << 1,
 	RUN_MARK = 1 << 2,
-	RUN_WATCH_ENTRY = 1 << 3, /* The resolver must see how this is reached, */
-	RUN_WATCH_EXIT = 1 << 4,  /* or where it leads. */
-	RUN_CALLS = 1 << 5,       /* Neither of these goes with RUN_WATCH_EXIT. */
+	RUN_WATCH_ENTRY = 1 << 3, /* The resolver must see how this run is reached. */
+	RUN_WATCH_EXIT = 1 << 4,  /* The resolver must see where it leads. */
+	RUN_CALLS = 1 << 5,       /* This and the next are never set with RUN_WATCH_EXIT. */
 	RUN_RETURNS = 1 << 6,
 };
 
@@ -48,7 +48,7 @@ struct run_summary {
 struct run_keys {
 	uint16_t entry_key;
 	uint16_t exit_key;
-	uint32_t stride; /* Adding it counts one id and its instructions at once. */
+	uint32_t stride; /* 1 + (instructions << STRIDE_INSNS_SHIFT): one sum counts both. */
 };
 
 enum {
@@ -73,23 +73,22 @@ struct run_table {
 	VECTOR(struct run_detail) details;
 	byte_vector pool;
 	struct hash_map ids; /* By content. */
-	u32_vector free_ids; /* They are like id 0 until they are used again, the last first. */
+	u32_vector free_ids; /* Reused from the end. Until then each reads as id 0 does. */
 	uint64_t added;      /* How many ids have been given out. */
 };
 
-/* Where a run or mark lies. */
-struct run_place {
+/* What a run or mark takes from the function that it lies in. */
+struct run_traits {
 	function_id function;
 	uint8_t flags; /* RUN_STARTS_FUNCTION and RUN_UNNAMED. */
 	uint8_t role;
 };
 
-/* Each gives a free id, or else the next, to what it is handed, without looking for an equal one.
- */
+/* Each stores its argument under a free or new id, without looking for an equal one. */
 MUST_CHECK struct bkt_error *run_table_push_run(struct run_table *table, const struct run *run,
-						struct run_place place);
+						struct run_traits traits);
 MUST_CHECK struct bkt_error *run_table_push_mark(struct run_table *table, const struct mark *mark,
-						 struct run_place place);
+						 struct run_traits traits);
 
 /* Frees each id for which KEPT is false. */
 MUST_CHECK struct bkt_error *run_table_sweep(struct run_table *table, const bool *kept);

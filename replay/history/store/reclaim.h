@@ -1,6 +1,6 @@
 /* Frees the runs and marks that no history refers to any more, so that their ids are used again. */
-#ifndef BACKTRAIL_HISTORY_RECLAIM_H
-#define BACKTRAIL_HISTORY_RECLAIM_H
+#ifndef BACKTRAIL_HISTORY_STORE_RECLAIM_H
+#define BACKTRAIL_HISTORY_STORE_RECLAIM_H
 
 #include "replay/history/history.h"
 

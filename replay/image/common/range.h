@@ -1,6 +1,6 @@
 /* Sorted arrays whose items each begin with a 64-bit address. */
-#ifndef BACKTRAIL_IMAGE_RANGE_H
-#define BACKTRAIL_IMAGE_RANGE_H
+#ifndef BACKTRAIL_IMAGE_COMMON_RANGE_H
+#define BACKTRAIL_IMAGE_COMMON_RANGE_H
 
 #include "replay/base/vector.h"
 

@@ -1,9 +1,9 @@
-#include "replay/image/names.h"
+#include "replay/image/common/names.h"
 
 #include <ctype.h>
 #include <string.h>
 
-/* Or libiberty.h declares a basename() that clashes with glibc's. */
+/* Without this, libiberty.h declares a basename() that clashes with glibc's. */
 #define HAVE_DECL_BASENAME 1
 #include <libiberty/demangle.h>
 #undef ARRAY_SIZE

@@ -1,6 +1,6 @@
 /* Strings that live as long as an image, and the names that people know symbols by. */
-#ifndef BACKTRAIL_IMAGE_NAMES_H
-#define BACKTRAIL_IMAGE_NAMES_H
+#ifndef BACKTRAIL_IMAGE_COMMON_NAMES_H
+#define BACKTRAIL_IMAGE_COMMON_NAMES_H
 
 #include "replay/base/hash_map.h"
 

@@ -1,12 +1,12 @@
-#include "replay/history/reclaim.h"
+#include "replay/history/store/reclaim.h"
 
 #include "replay/history/store/store.h"
 
-static void mark_links(const struct link *links, size_t count, bool *kept)
+static void mark_links(const struct activation *activations, size_t count, bool *kept)
 {
 	for (size_t i = 0; i < count; i++) {
-		if (links[i].kind != LINK_GAP)
-			kept[links[i].id] = true;
+		if (activations[i].kind != ACTIVATION_GAP)
+			kept[activations[i].id] = true;
 	}
 }
 
@@ -16,16 +16,16 @@ static void mark_content(const struct chunk_header *header, struct chunk_content
 	kept[header->previous] = true;
 	for (uint32_t i = 0; i < header->ids; i++)
 		kept[content.ids[i]] = true;
-	mark_links(content.links, header->depth - header->kept_from, kept);
+	mark_links(content.activations, header->depth - header->kept_from, kept);
 
 	for (size_t word = 0; word < header->correction_words;) {
 		struct correction correction;
 
 		memcpy(&correction, content.corrections + word, sizeof(correction));
 		word += sizeof(correction) / sizeof(uint32_t);
-		mark_links((const struct link *)(content.corrections + word), correction.links,
-			   kept);
-		word += correction.links * sizeof(struct link) / sizeof(uint32_t);
+		mark_links((const struct activation *)(content.corrections + word),
+			   correction.activations, kept);
+		word += correction.activations * sizeof(struct activation) / sizeof(uint32_t);
 	}
 }
 

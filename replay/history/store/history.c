@@ -1,9 +1,11 @@
-/* A history's life: its chunks are opened, sealed and dropped. */
+/* Creating a history; opening, sealing and dropping its chunks; its statistics. */
 #include "replay/history/store/store.h"
 
+#include <assert.h>
+
 enum {
-	/* Enough links below those a chunk touches that most backtraces need no other chunk. */
-	SPARE_LINKS = 64
+	/* Kept below those that a chunk touches, so that most backtraces need no other chunk. */
+	SPARE_ACTIVATIONS = 64
 };
 
 static void free_chunks(struct history *history)
@@ -32,7 +34,7 @@ static void start_numbering(struct history *history)
 	history->lowest_depth_before = 1;
 	history->first = 1;
 	history->next = 0;
-	history->end_is_placed = false;
+	history->end_is_resolved = false;
 	history->stats_are_fresh = false;
 }
 
@@ -80,7 +82,7 @@ uint32_t history_kept_from(uint32_t depth, uint32_t lowest_depth)
 {
 	uint32_t lowest = MIN(depth, lowest_depth);
 
-	return lowest - MIN(lowest, SPARE_LINKS);
+	return lowest - MIN(lowest, SPARE_ACTIVATIONS);
 }
 
 /* The entry stack has room. */
@@ -90,8 +92,9 @@ static void open_next_chunk(struct history *history, run_id previous)
 	uint32_t depth = (uint32_t)resolver->stack.count;
 	uint32_t unchanged = history->lowest_depth;
 
+	assert(unchanged <= depth && unchanged <= history->entry_stack.count);
 	memcpy(history->entry_stack.items + unchanged, resolver->stack.items + unchanged,
-	       (depth - unchanged) * sizeof(struct link));
+	       (depth - unchanged) * sizeof(struct activation));
 	history->entry_stack.count = depth;
 	history->open = (struct chunk_header){
 		.first = history_end(history),
@@ -112,6 +115,7 @@ struct bkt_error *history_seal(struct history *history)
 {
 	if (!history->ids.count)
 		return NULL;
+	assert(history->open.ids == history->ids.count && history->ids.count <= CHUNK_IDS);
 	TRY(vector_reserve(&history->chunks, history->chunks.count + 1));
 	TRY(vector_reserve(&history->entry_stack, history->resolver.stack.count));
 
@@ -145,7 +149,7 @@ struct bkt_error *history_compact(struct history *history)
 	return NULL;
 }
 
-/* Keeps the links of the oldest chunk that later chunks rely on. */
+/* Keeps the activations of the oldest chunk that later chunks rely on. */
 static struct bkt_error *fold_into_base(struct history *history)
 {
 	struct chunk *oldest = history_chunk(history, 0);
@@ -162,7 +166,7 @@ static struct bkt_error *fold_into_base(struct history *history)
 	struct bkt_error *error = store_unpack(history->store, oldest, &buffer);
 	if (error)
 		return store_note_damage(history->store, oldest, error);
-	return vector_append(&history->base, buffer.links.items, needed - header->kept_from);
+	return vector_append(&history->base, buffer.activations.items, needed - header->kept_from);
 }
 
 static void drop_late_callers(struct history *history)
@@ -178,6 +182,7 @@ static void drop_late_callers(struct history *history)
 
 struct bkt_error *history_drop_oldest(struct history *history, enum history_loss why)
 {
+	assert(history_open_index(history) > 0);
 	TRY(fold_into_base(history));
 	store_free_chunk(history->store, history_chunk(history, 0));
 	history->dropped_chunks++;

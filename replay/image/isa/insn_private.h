@@ -1,6 +1,6 @@
 /* Private to insn.c: the three Arm instruction sets. */
-#ifndef BACKTRAIL_IMAGE_ISA_INSN_ARM_H
-#define BACKTRAIL_IMAGE_ISA_INSN_ARM_H
+#ifndef BACKTRAIL_IMAGE_ISA_INSN_PRIVATE_H
+#define BACKTRAIL_IMAGE_ISA_INSN_PRIVATE_H
 
 #include "replay/image/isa/insn.h"
 
