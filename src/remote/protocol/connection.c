@@ -4,6 +4,8 @@
 #include <errno.h>
 #include <poll.h>
 
+#include "replay/base/log.h"
+
 enum {
 	CONTROL_C = 3,
 	DIGIT_BITS = 4,
@@ -79,6 +81,7 @@ static void send_frame(struct connection *connection, byte_vector *frame, char l
 {
 	struct bkt_error *error = build_frame(frame, lead, payload, size);
 
+	LOG(LOG_REMOTE, "-> %c%.*s", lead, (int)size, payload);
 	connection->is_open &= !error;
 	error_free(error);
 	write_all(connection, frame->items, frame->count);
@@ -101,6 +104,7 @@ static enum connection_input finish_frame(struct connection *connection, int sec
 	bool is_intact = connection->first_digit >= 0 && second_digit >= 0 &&
 			 (connection->first_digit << DIGIT_BITS | second_digit) == connection->sum;
 
+	LOG(LOG_REMOTE, "<- $%.*s", (int)connection->payload_size, connection->payload);
 	connection->state = BETWEEN_FRAMES;
 	if (connection->acknowledges)
 		write_all(connection, is_intact ? "+" : "-", 1);
