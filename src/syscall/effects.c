@@ -22,6 +22,7 @@ enum {
 	MREMAP_FLAGS = 3,
 	MREMAP_NEW_ADDRESS = 4,
 	ADVICE = 2,
+	PROCESS_ADVICE = 3,
 };
 
 static struct extent pages_of(uint64_t address, uint64_t size)
@@ -60,14 +61,26 @@ void predict_mprotect(const uint64_t *args, struct syscall_effect *effect)
 	effect->touched[0] = pages_of(args[0], args[1]);
 }
 
+static bool changes_content(uint32_t advice)
+{
+	return advice == MADV_DONTNEED || advice == DONTNEED_LOCKED || advice == GUARD_INSTALL ||
+	       advice == MADV_FREE || advice == MADV_REMOVE;
+}
+
 void predict_madvise(const uint64_t *args, struct syscall_effect *effect)
 {
-	uint64_t advice = args[ADVICE];
-
-	/* Only these can change what a page holds. */
-	if (advice == MADV_DONTNEED || advice == DONTNEED_LOCKED || advice == GUARD_INSTALL ||
-	    advice == MADV_FREE || advice == MADV_REMOVE)
+	if (changes_content(args[ADVICE]))
 		effect->touched[0] = pages_of(args[0], args[1]);
+}
+
+void predict_process_madvise(const uint64_t *args, struct syscall_effect *effect)
+{
+	effect->has_unknown_extent = changes_content(args[PROCESS_ADVICE]);
+}
+
+void predict_map_shadow_stack(const uint64_t *args, struct syscall_effect *effect)
+{
+	effect->mapped_size = args[1];
 }
 
 void predict_remap_file_pages(const uint64_t *args, struct syscall_effect *effect)
@@ -75,7 +88,7 @@ void predict_remap_file_pages(const uint64_t *args, struct syscall_effect *effec
 	effect->touched[0] = pages_of(args[0], args[1]);
 }
 
-void predict_shm(const uint64_t *args, struct syscall_effect *effect)
+void predict_unknown_extent(const uint64_t *args, struct syscall_effect *effect)
 {
 	effect->has_unknown_extent = true;
 }

@@ -49,7 +49,8 @@ struct syscall_plan {
 /*
  * Fills in PLAN from its CALL, and changes nothing but PLAN and SCRATCH. With an empty SCRATCH no
  * argument is replaced, and HANDLING_IN_PLACE is never the result of a buffer's size. The same call
- * gets the same addresses each time, as a restart needs.
+ * gets the same addresses each time, as a restart needs: before restart_syscall(), prepare the
+ * interrupted call again.
  */
 enum syscall_handling syscall_prepare(struct syscall_plan *plan, struct program_memory *memory,
 				      struct extent scratch);

@@ -1,4 +1,4 @@
-/* What we know about the host's system calls. table.c has a row for each that concerns us. */
+/* What we know about the host's system calls. The table in rows/ has a row for each. */
 #ifndef BACKTRAIL_SYSCALL_SYSCALL_H
 #define BACKTRAIL_SYSCALL_SYSCALL_H
 
@@ -38,6 +38,8 @@ enum syscall_flag {
 	/* Any ptrace stop makes it fail with EINTR. It has then done nothing, and can be repeated.
 	 */
 	SYSCALL_FAILS_AFTER_STOP = 1 << 5,
+	/* It may change the caller's registers, beyond those that every call changes. */
+	SYSCALL_WRITES_REGISTERS = 1 << 6,
 };
 
 /* What a call can set up that forbids later calls. */
@@ -55,7 +57,7 @@ struct syscall_effect {
 		touched[2];   /* Memory whose content or rights may change. Either may be empty. */
 	uint64_t mapped_size; /* It maps this much at the address that it returns. */
 	bool may_add_code;
-	bool has_unknown_extent; /* The size of a System V segment is not among the arguments. */
+	bool has_unknown_extent; /* As for a System V segment, the arguments do not give it. */
 	bool unmaps;
 	enum sandbox_kind sandbox;
 	uint64_t filter_address; /* Of the struct sock_fprog, for SANDBOX_SECCOMP_FILTER. */

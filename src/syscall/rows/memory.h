@@ -1,0 +1,52 @@
+/* Rows for the calls on memory. What a change of mappings does to it is not an output. */
+/* clang-format off */
+
+/* The heap holds no code, so those who follow MAPS need not hear of it. */
+ROW(brk, 0, QUICK)
+PREDICTED_ROW(madvise, 0, predict_madvise, QUICK)
+PREDICTED_ROW(mmap, MAPS, predict_mmap, QUICK)
+PREDICTED_ROW(mprotect, MAPS, predict_mprotect, QUICK)
+PREDICTED_ROW(mremap, MAPS, predict_mremap, QUICK)
+PREDICTED_ROW(munmap, MAPS, predict_munmap, QUICK)
+PREDICTED_ROW(pkey_mprotect, MAPS, predict_mprotect, QUICK)
+PREDICTED_ROW(process_madvise, 0, predict_process_madvise, QUICK)
+PREDICTED_ROW(remap_file_pages, MAPS, predict_remap_file_pages, QUICK)
+PREDICTED_ROW(shmat, MAPS, predict_unknown_extent, QUICK)
+PREDICTED_ROW(shmdt, MAPS, predict_unknown_extent, QUICK)
+SYSCALL_ROW(453, "map_shadow_stack", MAPS, predict_map_shadow_stack, QUICK)
+
+ROW(membarrier, 0, QUICK)
+ROW(mlock, 0, QUICK)
+ROW(mlock2, 0, QUICK)
+ROW(mlockall, 0, QUICK)
+ROW(munlock, 0, QUICK)
+ROW(munlockall, 0, QUICK)
+ROW(pkey_free, 0, QUICK)
+ROW(shmget, 0, QUICK)
+ROW(userfaultfd, 0, QUICK)
+ROW(mincore, 0, QUICK, MAY_WRITE_ARRAY(2, char, PAGES_IN_ARG(1)))
+ROW(msync, 0, BLOCKING)
+ROW(pkey_alloc, REGISTERS, QUICK)
+ROW(process_vm_readv, 0, QUICK, SCATTERS(1, 2))
+ROW(process_vm_writev, 0, UNKNOWN)
+ROW(shmctl, 0, DEPENDS(ON_SHMCTL_COMMAND))
+NUMBERED_ROW(447, memfd_secret, 0, QUICK)
+NUMBERED_ROW(448, process_mrelease, 0, QUICK)
+NUMBERED_ROW(462, mseal, 0, QUICK)
+
+/* NUMA. */
+ROW(mbind, 0, QUICK)
+ROW(migrate_pages, 0, QUICK)
+ROW(set_mempolicy, 0, QUICK)
+ROW(get_mempolicy, 0, QUICK, MAY_WRITE(0, int), UPDATES_ARRAY(1, long, WORDS_FOR_BITS(2)))
+ROW(move_pages, 0, QUICK, MAY_WRITE_ARRAY(4, int, LONG_ARG(1)))
+NUMBERED_ROW(450, set_mempolicy_home_node, 0, QUICK)
+
+/* Futexes. */
+ROW(futex, 0, DEPENDS(ON_FUTEX_OPERATION))
+ROW(get_robust_list, 0, QUICK, FILLS(1, void *), FILLS(2, size_t))
+ROW(set_robust_list, 0, QUICK)
+NUMBERED_ROW(449, futex_waitv, 0, BLOCKING)
+NUMBERED_ROW(454, futex_wake, 0, QUICK)
+NUMBERED_ROW(455, futex_wait, 0, BLOCKING)
+NUMBERED_ROW(456, futex_requeue, 0, QUICK)
