@@ -368,6 +368,19 @@ bool task_await(struct task *task)
 	return false;
 }
 
+bool task_probe_stop(struct task *task)
+{
+	siginfo_t info;
+
+	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, &info) < 0)
+		return false;
+
+	/* For an event or a system call, si_code holds what the wait status would. */
+	bool is_event = info.si_code > SI_KERNEL && WTERMSIG(info.si_code) == info.si_signo;
+	note_status(task, W_STOPCODE(is_event ? info.si_code : info.si_signo));
+	return true;
+}
+
 bool task_is_dying(struct task *task)
 {
 	task_registers(task);
@@ -450,18 +463,22 @@ struct bkt_error *task_set_regset(struct task *task, unsigned note_type, const v
 
 void task_continue(struct task *task, int request, int signal)
 {
+	bool is_exiting = task->stop == STOP_EXITING;
+	bool is_there = !task->was_killed || is_exiting;
+
 	LOG(LOG_PTRACE, "%d resumed: request %#x, signal %d", task->tid, request, signal);
-	if (!task->was_killed || task->stop == STOP_EXITING) {
+	if (is_there)
 		error_free(task_flush_registers(task));
+	/* Set first, so that a handler of our own fatal signals never takes it to be stopped. */
+	task->stop = STOP_NONE;
+	if (is_there)
 		ptrace(request, task->tid, 0, (uintptr_t)signal);
-	}
 	if (request != PTRACE_SYSCALL)
 		task->in_syscall = false;
-	if (task->stop == STOP_EXITING) {
+	if (is_exiting) {
 		task->ending = true;
 		task->was_killed = false;
 	}
-	task->stop = STOP_NONE;
 }
 
 void task_interrupt(struct task *task)

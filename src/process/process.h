@@ -107,6 +107,9 @@ pid_t process_live_tid(const struct process *process);
 struct task *process_wait(struct process *process, bool block);
 struct task *process_wait_any(const process_vector *processes, bool block);
 
+/* Asks the kernel whether a task is stopped, for when its wait status may have been lost. */
+bool task_probe_stop(struct task *task);
+
 /* Whether a task has been killed since the stop that it has just reported. */
 bool task_is_dying(struct task *task);
 

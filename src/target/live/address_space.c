@@ -44,9 +44,13 @@ static struct bkt_error *insert_trap(struct live *live, struct live_breakpoint *
 		return NULL;
 
 	process_read(&live->process, breakpoint->address, breakpoint->saved, host.trap.size);
-	TRY(process_write(&live->process, breakpoint->address, host.trap.bytes, host.trap.size));
+	/* Set first, so that emergency.c misses no trap. */
 	breakpoint->in_memory = true;
-	return NULL;
+
+	struct bkt_error *error =
+		process_write(&live->process, breakpoint->address, host.trap.bytes, host.trap.size);
+	breakpoint->in_memory = !error;
+	return error;
 }
 
 /* The code may have been unmapped or replaced since the trap was put there. */

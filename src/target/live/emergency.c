@@ -15,30 +15,50 @@ static const process_vector *protected;
 static pthread_t tracer_thread;
 static pid_t tracer_pid;
 
-/* An interrupt overtakes a trap of ours, which would then kill the program. */
+/* We may have been interrupted between collecting a wait status and noting it. */
 static bool stop_task(struct task *task)
 {
-	task_interrupt(task);
-	while (task_await(task)) {
-		if (task->stop == STOP_SIGNAL || !task_has_pending_fault(task))
-			return true;
-		task_resume(task, RUN_FREELY);
+	if (task->stop == STOP_NONE && !task_probe_stop(task)) {
+		task_interrupt(task);
+		if (!task_await(task))
+			return false;
 	}
-	return false;
+	/* A trap of ours that is still pending would kill the program once we have gone. */
+	while (task->stop != STOP_SIGNAL && task_has_pending_fault(task)) {
+		task_resume(task, RUN_FREELY);
+		if (!task_await(task))
+			return false;
+	}
+	return true;
+}
+
+/* For a stop that we had begun to handle, so that the PC may have been wound back already. */
+static void finish_rewinding(struct live *live, struct task *task)
+{
+	uint64_t address;
+
+	if (host_trap_address(task, &task->siginfo, &address) &&
+	    live_find_breakpoint(live, address))
+		host_set_pc(task, address);
 }
 
 static void release_thread(struct live *live, struct thread *thread)
 {
 	struct task *task = thread->task;
 	const siginfo_t *owed = thread_owed_signal(thread);
+	bool is_new_stop = task->stop != STOP_SIGNAL;
 
-	if (task->stop == STOP_NONE) {
-		if (!stop_task(task))
-			return;
-		if (task->stop == STOP_SIGNAL && task->siginfo.si_signo == SIGTRAP)
+	if (!stop_task(task))
+		return;
+	if (task->stop == STOP_SIGNAL) {
+		if (task->siginfo.si_signo != SIGTRAP) {
+			if (is_new_stop || !thread_is_stopped(thread))
+				owed = &task->siginfo;
+		} else if (is_new_stop) {
 			thread_rewind_our_trap(live, thread, &task->siginfo);
-		else if (task->stop == STOP_SIGNAL)
-			owed = &task->siginfo;
+		} else {
+			finish_rewinding(live, task);
+		}
 	}
 	error_free(host_set_watchpoints(task, NULL, 0));
 	task_detach(task, owed);
