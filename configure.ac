@@ -45,6 +45,7 @@ BKT_REQUIRE([REPLAY_LIBS], [Zydis], [ZydisDecoderDecodeInstruction], [Zydis/Zydi
 	    [libzydis-dev])
 BKT_REQUIRE([REPLAY_LIBS], [iberty], [cplus_demangle], [libiberty/demangle.h], [libiberty-dev])
 BKT_REQUIRE([REPLAY_LIBS], [zstd], [ZSTD_compress2], [zstd.h], [libzstd-dev])
+BKT_REQUIRE([REPLAY_LIBS], [xxhash], [XXH3_64bits], [xxhash.h], [libxxhash-dev])
 BKT_REQUIRE([REPLAY_LIBS], [z], [crc32], [zlib.h], [zlib1g-dev])
 BKT_REQUIRE([REPLAY_LIBS], [inih], [ini_parse_stream], [ini.h], [libinih-dev])
 BKT_OPTIONAL([libipt], [HAVE_LIBIPT], [ipt], [pt_blk_alloc_decoder], [intel-pt.h], [libipt-dev],

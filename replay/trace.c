@@ -5,6 +5,7 @@
 
 #include "replay/base/text.h"
 #include "replay/history/store/saved.h"
+#include "replay/values/values.h"
 
 /* These are kept as facts, which every release saves and shows. */
 static const char condition_fact[] = "condition";
@@ -37,6 +38,7 @@ void trace_destroy(struct trace *trace)
 	if (!trace)
 		return;
 	trace_clear_threads(trace);
+	values_destroy(trace->values);
 	store_destroy(trace->store);
 	run_table_destroy(trace->runs);
 	if (trace->image)

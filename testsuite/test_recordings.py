@@ -209,7 +209,7 @@ def test_an_export_never_replaces_its_trace(copy, many_chunks):
     (b"hello\n", "is not a .trail file"),
     (trail_reader.MAGIC, "cut short"),
     (trail_reader.MAGIC + struct.pack("<I", 1) + bytes(100), "nothing in it can be read"),
-    (trail_reader.MAGIC + struct.pack("<I", 2), "version 2 recording, from a newer backtrail"),
+    (trail_reader.MAGIC + struct.pack("<I", 3), "version 3 recording, from a newer backtrail"),
 ])
 def test_files_that_cannot_be_read(tmp_path, content, message):
     (tmp_path / "t.trail").write_bytes(content)

@@ -19,6 +19,8 @@ libreplay_la_SOURCES += \
 	replay/format/trail/trail_catalog_read.c \
 	replay/format/trail/trail_catalog_write.c \
 	replay/format/trail/trail_read.c \
+	replay/format/trail/trail_values.c \
+	replay/format/trail/trail_values.h \
 	replay/format/trail/trail_write.c \
 	replay/format/trail/trail_write.h
 

@@ -5,6 +5,8 @@
  * A *time* counts the instructions that all threads have run since values began. The state at time
  * T is that just before the next instruction: every event that comes before it has been applied.
  * Interval I leads from checkpoint I to the next, or from the last one to the end of the log.
+ *
+ * Only one thread at a time may use a struct values, even to read it.
  */
 #ifndef BACKTRAIL_VALUES_VALUES_H
 #define BACKTRAIL_VALUES_VALUES_H
@@ -58,7 +60,7 @@ struct checkpoint {
 	checkpoint_thread_vector threads;
 	VECTOR(struct memory_region) regions;
 	VECTOR(struct page_range)
-		cleared; /* Unmapped, replaced or discarded; before PAGES apply. */
+	cleared; /* Unmapped, replaced or discarded; before PAGES apply. */
 	checkpoint_page_vector pages;
 	struct byte_span auxv; /* Only in a base. */
 };
@@ -79,6 +81,7 @@ page_id page_id_of(const uint8_t bytes[RECORDED_PAGE_SIZE]);
 
 /* Adding. Each of these copies what it is given. */
 
+/* A long EVENT_WRITE is read back as several. */
 MUST_CHECK struct bkt_error *values_add_event(struct values *values,
 					      const struct replay_event *event);
 
@@ -94,7 +97,10 @@ MUST_CHECK struct bkt_error *values_add_page(struct values *values, page_id id,
 					     const uint8_t bytes[RECORDED_PAGE_SIZE]);
 bool values_has_page(struct values *values, page_id id);
 
-/* Its pages have been added. Its position is not before the last one's, and may lie in the past. */
+/*
+ * Its pages have been added. Its position is not before the last one's, and may lie in the past
+ * unless it is a base.
+ */
 MUST_CHECK struct bkt_error *values_add_checkpoint(struct values *values,
 						   const struct checkpoint *checkpoint);
 
@@ -144,6 +150,19 @@ struct recorded_file values_file(const struct values *values, uint32_t file);
 
 /* 0 if the program never touched that page. */
 page_id values_file_page(const struct values *values, uint32_t file, uint64_t offset);
+
+/* The log's first EVENT_LOSS events, up to MAX_LISTED_LOSSES, without reading it. */
+struct logged_loss {
+	uint64_t time;
+	const char *reason;
+};
+
+enum {
+	MAX_LISTED_LOSSES = 1000
+};
+
+size_t values_loss_count(const struct values *values);
+struct logged_loss values_loss(const struct values *values, size_t index);
 
 /* Reads the log from a position on. */
 struct event_reader;

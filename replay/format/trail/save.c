@@ -6,7 +6,7 @@
 
 #include "replay/base/new_file.h"
 #include "replay/base/text.h"
-#include "replay/format/trail/trail_write.h"
+#include "replay/format/trail/trail_values.h"
 
 /* A recording shows what a program did with its input. */
 #define PRIVATE_MODE (S_IRUSR | S_IWUSR)
@@ -15,6 +15,7 @@ struct trace_stream {
 	struct trace *trace;
 	struct new_file file;
 	struct trail_writer writer;
+	bool has_values;
 	struct bkt_error *failure; /* Nothing is written after it. */
 };
 
@@ -33,6 +34,12 @@ static struct bkt_error *seal_histories(struct trace *trace)
 	return store_finish_packing(trace->store);
 }
 
+/* NULL unless the file has them. */
+static struct values *values_of(const struct trace_stream *stream)
+{
+	return stream->has_values ? stream->trace->values : NULL;
+}
+
 static struct bkt_error *write_changes(struct trail_writer *writer)
 {
 	TRY(catalog_add_changes(&writer->catalog));
@@ -47,7 +54,9 @@ static struct bkt_error *stream_init(struct trace_stream *stream, struct trace *
 	stream->writer.fd = stream->file.fd;
 	stream->writer.name = stream->file.name;
 	TRY(seal_histories(trace));
-	TRY(trail_write_header(&stream->writer));
+	stream->has_values = trace->values;
+	TRY(trail_write_header(&stream->writer,
+			       trace->values ? TRAIL_VERSION : TRAIL_VERSION_WITHOUT_VALUES));
 	return write_changes(&stream->writer);
 }
 
@@ -80,6 +89,11 @@ struct bkt_error *trace_save(struct trace *trace, const char *path, const struct
 			TRY(observer_progress(observer, "Saving", MIN(stream.writer.offset, total),
 					      total));
 		}
+	}
+	if (trace->values) {
+		TRY(values_flush(trace->values));
+		TRY(trail_copy_blocks(&stream.writer, trace->values, observer));
+		TRY(trail_finish_values(&stream.writer, trace->values));
 	}
 	TRY(trail_write_end(&stream.writer));
 	return new_file_commit(&stream.file);
@@ -176,6 +190,25 @@ static bool take_rest(void *context, struct history *history)
 	return !stream->failure;
 }
 
+static uint64_t take_block(void *context, const struct block *block, const uint8_t *body)
+{
+	struct trace_stream *stream = context;
+	uint64_t offset = 0;
+
+	if (!stream->failure)
+		note_failure(stream, trail_write_block(&stream->writer, block, body, &offset));
+	/* What went into a pipe cannot be read back. */
+	return stream->file.temporary ? offset : 0;
+}
+
+static struct bkt_error *connect_values(struct trace_stream *stream)
+{
+	struct block_store *blocks = values_blocks(stream->trace->values);
+
+	TRY(blocks_set_file(blocks, stream->file.fd, stream->file.name));
+	return blocks_connect(blocks, (struct block_sink){ take_block, stream });
+}
+
 static uint64_t stream_size(void *context)
 {
 	const struct trace_stream *stream = context;
@@ -202,7 +235,7 @@ static struct bkt_error *connect_stream(struct trace_stream *stream)
 		for (size_t i = 0; i < history_open_index((*thread)->history); i++)
 			store_offer_to_sink(store, history_chunk((*thread)->history, i));
 	}
-	return NULL;
+	return values_of(stream) ? connect_values(stream) : NULL;
 }
 
 struct bkt_error *trace_stream_start(struct trace *trace, const char *path,
@@ -231,13 +264,22 @@ struct bkt_error *trace_stream_flush(struct trace_stream *stream)
 	TRY(seal_histories(stream->trace));
 	if (!stream->failure)
 		note_failure(stream, write_changes(&stream->writer));
+	if (!values_of(stream))
+		return NULL;
+	TRY(values_flush(values_of(stream)));
+	if (!stream->failure)
+		note_failure(stream, trail_write_log_end(&stream->writer, values_of(stream)));
 	return NULL;
 }
 
 static struct bkt_error *complete_stream(struct trace_stream *stream)
 {
 	TRY(seal_histories(stream->trace));
+	if (values_of(stream))
+		TRY(values_flush(values_of(stream)));
 	TRY(TAKE(stream->failure));
+	if (values_of(stream))
+		TRY(trail_finish_values(&stream->writer, values_of(stream)));
 	return trail_write_end(&stream->writer);
 }
 
@@ -270,6 +312,8 @@ void trace_stream_discard(struct trace_stream *stream)
 	if (!stream)
 		return;
 	stream->trace->store->sink = (struct chunk_sink){ 0 };
+	if (values_of(stream))
+		values_blocks(values_of(stream))->sink = (struct block_sink){ 0 };
 	stream_deinit(stream);
 	free(stream);
 }

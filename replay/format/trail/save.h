@@ -19,6 +19,7 @@ struct trace_stream;
  * The file appears at PATH at once, and can be opened whatever happens to us later. The trace must
  * have no instruction limit, and its histories must not restart. If a write fails there is a
  * notice, chunks stay in memory from then on, and finishing fails. trace_save() works meanwhile.
+ * Values go to the file too, if the trace has them by now.
  */
 MUST_CHECK struct bkt_error *trace_stream_start(struct trace *trace, const char *path,
 						struct trace_stream **ret);

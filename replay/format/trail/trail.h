@@ -11,7 +11,8 @@
 #define TRAIL_MARKER "\xb7REC"
 
 enum {
-	TRAIL_VERSION = 1,
+	TRAIL_VERSION_WITHOUT_VALUES = 1,
+	TRAIL_VERSION = 2,
 	TRAIL_MAGIC_SIZE = sizeof(TRAIL_MAGIC) - 1,
 	TRAIL_HEADER_SIZE = TRAIL_MAGIC_SIZE + sizeof(uint32_t),
 	TRAIL_MARKER_SIZE = sizeof(TRAIL_MARKER) - 1,
@@ -30,6 +31,8 @@ enum trail_record_kind {
 	TRAIL_END_CHUNK,
 	TRAIL_INDEX,
 	TRAIL_TRAILER,
+	/* Those of enum block_kind lie between. */
+	TRAIL_LOG_END = 11,
 };
 
 enum trail_item_kind {

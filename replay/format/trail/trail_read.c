@@ -8,8 +8,7 @@
 #include <zlib.h>
 
 #include "replay/base/file.h"
-#include "replay/format/format.h"
-#include "replay/format/trail/trail_catalog.h"
+#include "replay/format/trail/trail_values.h"
 
 enum {
 	SCAN_BLOCK_SIZE = 4096,
@@ -23,6 +22,7 @@ struct trail_file {
 	struct catalog_reader catalog;
 	uint32_t catalogs_read;
 	bool lacks_end;
+	struct log_position log_end;
 	uint8_t record_start[MAX_RECORD_START_SIZE];
 };
 
@@ -38,7 +38,7 @@ static bool is_trail(const struct input *input)
 	       memcmp(input->head, TRAIL_MAGIC, TRAIL_MAGIC_SIZE) == 0;
 }
 
-static struct bkt_error *check_version(const struct input *input)
+static struct bkt_error *read_version(const struct input *input, uint32_t *ret)
 {
 	struct reader header = reader_make(input->head, input->head_size, input->path, 0);
 
@@ -51,6 +51,7 @@ static struct bkt_error *check_version(const struct input *input)
 				 "%s is a version %" PRIu32 " recording, from a newer backtrail; "
 				 "this one reads up to version %d",
 				 input->path, version, TRAIL_VERSION);
+	*ret = version;
 	return version ? NULL : reader_error(&header, "there is no version 0 of the format");
 }
 
@@ -273,12 +274,25 @@ static struct bkt_error *finish_thread(struct trace_thread *thread)
 	return history_finish_restoring(thread->history);
 }
 
+static struct bkt_error *load_values(struct trail_file *file, const struct trail_record *record)
+{
+	return trail_load_values(file->input, file->trace->values, record, &file->log_end);
+}
+
+static struct bkt_error *read_values(struct trail_file *file)
+{
+	TRY(values_create_over_file(file->input->fd, file->input->path, &file->trace->values));
+	TRY(for_each_record(file, load_values));
+	return trail_finish_loading_values(file->trace, file->log_end, file->lacks_end);
+}
+
 static struct bkt_error *read_trail(const struct input *input, struct trace **ret)
 {
 	CLEANUP(trail_file_deinit) struct trail_file file = { .input = input };
+	uint32_t version = 0;
 	bool has_index = false;
 
-	TRY(check_version(input));
+	TRY(read_version(input, &version));
 	/* The catalog tells the real architecture. */
 	TRY(trace_create(ISA_X86_64, input->observer, ret));
 	file.trace = file.catalog.trace = *ret;
@@ -297,6 +311,8 @@ static struct bkt_error *read_trail(const struct input *input, struct trace **re
 	TRY(for_each_record(&file, load_chunk));
 	vector_for_each(thread, &file.trace->threads)
 		TRY(finish_thread(*thread));
+	if (version > TRAIL_VERSION_WITHOUT_VALUES)
+		TRY(read_values(&file));
 	if (trace_why_cut_short(file.trace))
 		observer_notice(input->observer, "warning: the recording in %s was cut short: %s.",
 				input->path, trace_why_cut_short(file.trace));

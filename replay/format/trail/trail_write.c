@@ -5,7 +5,9 @@
 #include "replay/base/file.h"
 
 enum {
-	CATALOG_COMPRESSION_LEVEL = 3
+	CATALOG_COMPRESSION_LEVEL = 3,
+	/* Beyond this, a second write costs less than a copy. */
+	MAX_COPIED_BODY_SIZE = 32 * KIB,
 };
 
 void trail_writer_deinit(struct trail_writer *writer)
@@ -30,11 +32,26 @@ static struct bkt_error *flush_record(struct trail_writer *writer)
 	return NULL;
 }
 
-struct bkt_error *trail_write_header(struct trail_writer *writer)
+struct bkt_error *trail_write_header(struct trail_writer *writer, uint32_t version)
 {
 	writer_bytes(&writer->record, TRAIL_MAGIC, TRAIL_MAGIC_SIZE);
-	writer_u32(&writer->record, TRAIL_VERSION);
+	writer_u32(&writer->record, version);
 	return flush_record(writer);
+}
+
+struct bkt_error *trail_write_record(struct trail_writer *writer, struct trail_record *record,
+				     const uint8_t *body)
+{
+	record->offset = writer->offset;
+	trail_put_index_entry(&writer->index, record);
+	trail_put_record(&writer->record, record);
+	if (record->body_size <= MAX_COPIED_BODY_SIZE) {
+		writer_bytes(&writer->record, body, record->body_size);
+		return flush_record(writer);
+	}
+	TRY(flush_record(writer));
+	writer->offset += record->body_size;
+	return file_write(writer->fd, writer->name, body, record->body_size);
 }
 
 /* Its head is what has been written to WRITER->head. */
@@ -44,18 +61,14 @@ static struct bkt_error *write_record(struct trail_writer *writer, enum trail_re
 {
 	TRY(writer_check(&writer->head));
 	*ret = (struct trail_record){
-		.offset = writer->offset,
 		.kind = kind,
 		.head_size = (uint16_t)writer->head.bytes.count,
 		.body_size = (uint32_t)body_size,
 		.body_checksum = (uint32_t)crc32_z(0, body, body_size),
 		.head = writer->head.bytes.items,
 	};
-	trail_put_index_entry(&writer->index, ret);
-	trail_put_record(&writer->record, ret);
-	writer_bytes(&writer->record, body, body_size);
 	writer->head.bytes.count = 0;
-	return flush_record(writer);
+	return trail_write_record(writer, ret, body);
 }
 
 static struct bkt_error *compress_body(const struct writer *plain, struct trail_body *ret)

@@ -3,6 +3,7 @@
 #define BACKTRAIL_FORMAT_TRAIL_TRAIL_WRITE_H
 
 #include "replay/format/trail/trail_catalog.h"
+#include "replay/values/values.h"
 
 /* The body of a catalog or an index. */
 struct trail_body {
@@ -21,11 +22,16 @@ struct trail_writer {
 	struct writer index;
 	VECTOR(struct trail_body) catalogs; /* They are written again at the end. */
 	uint64_t catalogs_size;
+	struct log_position log_end; /* As the file has it. */
 };
 
 void trail_writer_deinit(struct trail_writer *writer);
 
-MUST_CHECK struct bkt_error *trail_write_header(struct trail_writer *writer);
+MUST_CHECK struct bkt_error *trail_write_header(struct trail_writer *writer, uint32_t version);
+
+/* Sets the offset of RECORD. */
+MUST_CHECK struct bkt_error *trail_write_record(struct trail_writer *writer,
+						struct trail_record *record, const uint8_t *body);
 
 /* Writes the items that have been added to the catalog since the last call. */
 MUST_CHECK struct bkt_error *trail_write_catalog(struct trail_writer *writer);
