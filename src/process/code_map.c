@@ -145,7 +145,7 @@ static mapping_id mapping_of_data(const struct regions *regions, const mapping_i
 	return 0;
 }
 
-static bool is_ours(const struct region *region)
+bool region_is_ours(const struct region *region)
 {
 	return strcmp(region->path, "/memfd:" OWN_MEMORY_NAME) == 0 ||
 	       text_starts_with(region->path, OWN_MEMORY_KEY_PATH);
@@ -161,7 +161,7 @@ static struct bkt_error *build_space(struct code_map *map, const struct regions 
 	for (size_t i = 0; i < regions->list.count; i++) {
 		const struct region *region = &regions->list.items[i];
 
-		if (region->executable && !is_ours(region))
+		if (region->executable && !region_is_ours(region))
 			TRY(map_code(map, region, modules, &ids[i]));
 	}
 	for (size_t i = 0; i < regions->list.count; i++) {

@@ -13,6 +13,8 @@
 #define OWN_MEMORY_KEY 0x626b7400
 #define OWN_MEMORY_KEY_PATH "/SYSV626b74"
 
+bool region_is_ours(const struct region *region);
+
 struct code_map {
 	struct process *process;
 	struct trace *trace;

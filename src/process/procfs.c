@@ -160,7 +160,7 @@ static struct region parse_region(char *line)
 
 	region.start = take_number(&line, HEXADECIMAL);
 	region.end = take_number(&line, HEXADECIMAL);
-	take_flag(&line, 'r');
+	region.readable = take_flag(&line, 'r');
 	region.writable = take_flag(&line, 'w');
 	region.executable = take_flag(&line, 'x');
 	region.shared = take_flag(&line, 's');

@@ -24,6 +24,7 @@ struct region {
 	uint64_t offset;
 	uint64_t device;
 	uint64_t inode;
+	bool readable;
 	bool writable;
 	bool executable;
 	bool shared;

@@ -1,0 +1,54 @@
+/*
+ * Checkpoints that have been taken and not yet stored. All but the newest are to be kept. Unless
+ * that one is too, the next takes its place and its pages.
+ */
+#ifndef BACKTRAIL_RECORDER_MEMORY_CHECKPOINT_QUEUE_H
+#define BACKTRAIL_RECORDER_MEMORY_CHECKPOINT_QUEUE_H
+
+#include "src/recorder/memory/range_set.h"
+#include "src/recorder/memory/scratch_pages.h"
+
+struct waiting_page {
+	uint64_t address;
+	uint32_t slot;
+};
+
+/* All zeros is an empty one. */
+struct waiting_checkpoint {
+	/* Its `cleared` is not used, and its `pages` are those that have been stored. */
+	struct checkpoint checkpoint;
+	page_range_vector cleared;
+	VECTOR(struct waiting_page) pages;
+	byte_vector spans; /* What the checkpoint's spans point into. */
+	bool is_kept;
+};
+
+struct checkpoint_queue {
+	struct values *values;
+	struct scratch_pages *scratch;
+	VECTOR(struct waiting_checkpoint) waiting;
+};
+
+void waiting_checkpoint_deinit(struct waiting_checkpoint *waiting);
+
+/* Gives it copies of these. */
+MUST_CHECK struct bkt_error *waiting_checkpoint_set_state(struct waiting_checkpoint *waiting,
+							  const checkpoint_thread_vector *threads,
+							  struct byte_span auxv);
+
+MUST_CHECK struct bkt_error *checkpoint_queue_init(struct checkpoint_queue *queue,
+						   struct values *values);
+void checkpoint_queue_deinit(struct checkpoint_queue *queue);
+
+/* Takes what *WAITING holds. */
+MUST_CHECK struct bkt_error *checkpoint_queue_add(struct checkpoint_queue *queue,
+						  struct waiting_checkpoint *waiting);
+
+/* The newest checkpoint, unless it is to be kept; or NULL. */
+struct waiting_checkpoint *checkpoint_queue_undecided(struct checkpoint_queue *queue);
+
+/* Stores those that are to be kept, up to DEADLINE on the monotonic clock. */
+MUST_CHECK struct bkt_error *checkpoint_queue_store(struct checkpoint_queue *queue,
+						    int64_t deadline);
+
+#endif

@@ -1,0 +1,294 @@
+#include "src/recorder/memory/mirror.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdarg.h>
+
+#include "replay/base/text.h"
+
+static struct bkt_error *log_event(struct mirror *mirror, struct replay_event event)
+{
+	event.thread = mirror->thread;
+	return mirror->is_logging ? values_add_event(mirror->values, &event) : NULL;
+}
+
+static struct bkt_error *log_range(struct mirror *mirror, enum event_kind kind,
+				   struct page_range range, uint32_t rights)
+{
+	struct memory_region region = { .start = range.start, .end = range.end, .flags = rights };
+
+	return log_event(mirror, (struct replay_event){ .kind = kind, .region = region });
+}
+
+static struct bkt_error *clear(struct mirror *mirror, struct page_range range)
+{
+	page_tracker_forget(mirror->tracker, range);
+	TRY(range_set_remove(&mirror->written, range));
+	return range_set_add(&mirror->cleared, range);
+}
+
+struct bkt_error *mirror_map(struct mirror *mirror, struct memory_mapping mapping)
+{
+	if (mapping.backing == BACKING_FOREIGN && !mirror_is_shared(mirror))
+		mirror->shared_since = values_end(mirror->values).time;
+	TRY(clear(mirror, mapping_range(&mapping)));
+	TRY(mapping_list_put(&mirror->list, mapping));
+	return log_event(mirror,
+			 (struct replay_event){ .kind = EVENT_MAP, .region = mapping.region });
+}
+
+struct bkt_error *mirror_unmap(struct mirror *mirror, struct page_range range)
+{
+	TRY(clear(mirror, range));
+	TRY(mapping_list_remove(&mirror->list, range));
+	return log_range(mirror, EVENT_UNMAP, range, 0);
+}
+
+struct bkt_error *mirror_protect(struct mirror *mirror, struct page_range range, uint32_t rights)
+{
+	struct memory_mapping mapping;
+
+	mapping_list_for_each(mapping, &mirror->list, range)
+	{
+		mapping.region.flags = (mapping.region.flags & ~REGION_RIGHTS) | rights;
+		if (mapping.file && mapping.region.flags & REGION_SHARED &&
+		    rights & REGION_WRITABLE) {
+			TRY(mirror_map(mirror, mapping_as_foreign(mapping, SHARED_FILE)));
+			continue;
+		}
+		TRY(mapping_list_put(&mirror->list, mapping));
+		TRY(log_range(mirror, EVENT_PROTECT, mapping_range(&mapping), rights));
+	}
+	return NULL;
+}
+
+struct bkt_error *mirror_discard(struct mirror *mirror, struct page_range range)
+{
+	TRY(clear(mirror, range));
+	return log_range(mirror, EVENT_DISCARD, range, 0);
+}
+
+struct bkt_error *mirror_move(struct mirror *mirror, struct page_range range, uint64_t to)
+{
+	struct page_range target = { to, to + (range.end - range.start) };
+	struct memory_mapping mapping;
+
+	TRY(clear(mirror, range));
+	TRY(clear(mirror, target));
+	TRY(mapping_list_remove(&mirror->list, target));
+	mapping_list_for_each(mapping, &mirror->list, range)
+	{
+		mapping.region.start += to - range.start;
+		mapping.region.end += to - range.start;
+		TRY(mapping_list_put(&mirror->list, mapping));
+	}
+	TRY(mapping_list_remove(&mirror->list, range));
+	return log_event(mirror, (struct replay_event){ .kind = EVENT_MOVE,
+							.move = { range.start, range.end, to } });
+}
+
+struct memory_mapping mapping_as_foreign(struct memory_mapping mapping, const char *description)
+{
+	return (struct memory_mapping){
+		.region = { .start = mapping.region.start,
+			    .end = mapping.region.end,
+			    .flags = mapping.region.flags | REGION_UNKNOWN },
+		.backing = BACKING_FOREIGN,
+		.description = description,
+	};
+}
+
+/* What kind of memory that others write this is, or NULL if it is just a file. */
+static const char *describe_sharing(uint32_t flags, const char *path)
+{
+	if (strstr(path, "[io_uring]"))
+		return "an io_uring ring";
+	if (strcmp(path, "/[aio]") == 0)
+		return "an AIO ring";
+	if (path[0] != '/')
+		return "memory of the kernel's";
+	if (!(flags & REGION_SHARED))
+		return NULL;
+	if (text_starts_with(path, "/SYSV"))
+		return "a System V segment";
+	if (text_starts_with(path, "/memfd:") || text_starts_with(path, "/dev/shm/") ||
+	    strcmp(path, "/dev/zero") == 0)
+		return SHARED_MEMORY;
+	return flags & REGION_WRITABLE ? SHARED_FILE : NULL;
+}
+
+static struct memory_mapping mapping_of_file(struct memory_mapping mapping,
+					     struct mapped_file *file)
+{
+	if (!file)
+		return mapping_as_foreign(mapping, "a device, or a file that we cannot read");
+	mapping.backing = BACKING_FILE;
+	mapping.file = file;
+	mapping.region.file = file->id;
+	return mapping;
+}
+
+struct bkt_error *mirror_map_file(struct mirror *mirror, struct memory_region region,
+				  const char *path, const char *source)
+{
+	struct memory_mapping mapping = { .region = region };
+	const char *sharing = describe_sharing(region.flags, path);
+	struct mapped_file *file;
+
+	if (sharing)
+		return mirror_map(mirror, mapping_as_foreign(mapping, sharing));
+	TRY(mapped_files_add(&mirror->files, path, source, &file));
+	if (file && region.flags & REGION_EXECUTABLE && !file->is_system)
+		TRY(mapped_files_want_whole(&mirror->files, file));
+	return mirror_map(mirror, mapping_of_file(mapping, file));
+}
+
+struct bkt_error *mirror_lose(struct mirror *mirror, const char *format, ...)
+{
+	char reason[PATH_MAX];
+	va_list arguments;
+
+	if (mirror->has_loss || !mirror->is_logging)
+		return NULL;
+	mirror->has_loss = true;
+	va_start(arguments, format);
+	vsnprintf(reason, sizeof(reason), format, arguments);
+	va_end(arguments);
+	return log_event(mirror, (struct replay_event){ .kind = EVENT_LOSS, .reason = reason });
+}
+
+struct bkt_error *mirror_start_afresh(struct mirror *mirror, struct page_range range)
+{
+	page_tracker_release(mirror->tracker, range);
+	return clear(mirror, range);
+}
+
+bool mirror_is_shared(const struct mirror *mirror)
+{
+	return mirror->list.foreign_count || mirror->sharers.count || mirror->has_unmapped_ring;
+}
+
+struct bkt_error *mirror_note_sharing(struct mirror *mirror)
+{
+	if (mirror->has_loss || !mirror_is_shared(mirror) ||
+	    values_end(mirror->values).time == mirror->shared_since)
+		return NULL;
+	if (mirror->sharers.count)
+		return mirror_lose(mirror, "process %" PRIu32 " shares all of the program's memory",
+				   mirror->sharers.items[0]);
+	vector_for_each(mapping, &mirror->list.mappings) {
+		if (mapping->backing == BACKING_FOREIGN)
+			return mirror_lose(
+				mirror, "others can write the memory at %#" PRIx64 ", which is %s",
+				mapping->region.start, mapping->description);
+	}
+	return mirror_lose(mirror, "the kernel writes the program's memory for an io_uring ring");
+}
+
+static struct bkt_error *store_touched(struct mirror *mirror, const struct memory_mapping *mapping)
+{
+	AUTO_VECTOR page_range_vector touched = { 0 };
+	bool may_be_written = mapping->region.flags & REGION_SHARED || mirror->has_loss;
+
+	TRY(page_tracker_find(mirror->tracker, mapping_range(mapping), PAGES_TOUCHED, &touched));
+	vector_for_each(range, &touched) {
+		range->start += mapping->region.offset - mapping->region.start;
+		range->end += mapping->region.offset - mapping->region.start;
+	}
+	return mapped_files_store(&mirror->files, mapping->file, &touched,
+				  may_be_written && !mapping->file->is_system);
+}
+
+/* We do not know when it changed. From here on, its mappings are of the new version. */
+static struct bkt_error *renew_file(struct mirror *mirror, struct mapped_file *file)
+{
+	struct mapped_file *renewed;
+	struct memory_mapping mapping;
+
+	TRY(mapped_files_renew(&mirror->files, file, &renewed));
+	TRY(mirror_lose(mirror, "%s was %s while it was mapped", file->path,
+			renewed ? "changed" : "removed"));
+	mapping_list_for_each(mapping, &mirror->list, ALL_PAGES)
+	{
+		if (mapping.file != file)
+			continue;
+		mapping = mapping_of_file(mapping, renewed);
+		TRY(mirror_map(mirror, mapping));
+		TRY(mirror_start_afresh(mirror, mapping_range(&mapping)));
+		if (renewed)
+			TRY(store_touched(mirror, &mapping));
+	}
+	return NULL;
+}
+
+struct bkt_error *mirror_store_file_pages(struct mirror *mirror, struct page_range range)
+{
+	struct memory_mapping mapping;
+
+	mapping_list_for_each(mapping, &mirror->list, range)
+	{
+		if (!mapping.file)
+			continue;
+		TRY(store_touched(mirror, &mapping));
+		if (mapping.file->has_changed)
+			TRY(renew_file(mirror, mapping.file));
+	}
+	return NULL;
+}
+
+void mirror_close_unused_files(struct mirror *mirror)
+{
+	vector_for_each(file, &mirror->files.in_use)
+		(*file)->is_mapped = false;
+	vector_for_each(mapping, &mirror->list.mappings) {
+		if (mapping->file)
+			mapping->file->is_mapped = true;
+	}
+	mapped_files_close_unused(&mirror->files);
+}
+
+static bool can_have_own_pages(const struct mirror *mirror, const struct memory_mapping *mapping)
+{
+	if (mapping->region.flags & (REGION_UNKNOWN | REGION_VDSO))
+		return false;
+	if (mapping->file && mapping->region.flags & REGION_SHARED)
+		return false;
+	/* An old kernel is slow over a reservation; a new one merges only what is tracked alike. */
+	return mapping->was_accessible || page_tracker_sees_all_writes(mirror->tracker);
+}
+
+typedef struct bkt_error *page_search(struct page_tracker *tracker, struct page_range range,
+				      enum page_set set, page_range_vector *ret);
+
+static struct bkt_error *search_own_pages(struct mirror *mirror, page_search *search,
+					  page_range_vector *ret)
+{
+	const struct memory_mapping *mappings = mirror->list.mappings.items;
+	size_t count = mirror->list.mappings.count;
+
+	for (size_t i = 0; i < count; i++) {
+		struct page_range range = mapping_range(&mappings[i]);
+
+		if (!can_have_own_pages(mirror, &mappings[i]))
+			continue;
+		/* There may be tens of thousands that differ only in their rights. */
+		while (i + 1 < count && mappings[i + 1].region.start == range.end &&
+		       mappings[i].backing == BACKING_ZEROS &&
+		       mappings[i + 1].backing == BACKING_ZEROS &&
+		       can_have_own_pages(mirror, &mappings[i + 1]))
+			range.end = mappings[++i].region.end;
+		TRY(search(mirror->tracker, range, mappings[i].file ? PAGES_COPIED : PAGES_TOUCHED,
+			   ret));
+	}
+	return NULL;
+}
+
+struct bkt_error *mirror_scan(struct mirror *mirror, page_range_vector *ret)
+{
+	return search_own_pages(mirror, page_tracker_scan, ret);
+}
+
+struct bkt_error *mirror_find_own_pages(struct mirror *mirror, page_range_vector *ret)
+{
+	return search_own_pages(mirror, page_tracker_find, ret);
+}

@@ -1,0 +1,86 @@
+/*
+ * The program's mappings as the event log has them. Each change to the mirror adds its event, so a
+ * checkpoint's regions are what a replay of the log arrives at.
+ */
+#ifndef BACKTRAIL_RECORDER_MEMORY_MIRROR_H
+#define BACKTRAIL_RECORDER_MEMORY_MIRROR_H
+
+#include "src/process/pages/page_tracker.h"
+#include "src/recorder/memory/mapped_files.h"
+#include "src/recorder/memory/mapping_list.h"
+
+/* Descriptions of foreign memory. */
+#define SHARED_FILE "a file that is mapped shared and writable"
+#define SHARED_MEMORY "shared memory"
+
+struct mirror {
+	struct process *process;
+	struct values *values;
+	struct page_tracker *tracker;
+	struct mapping_list list;
+	struct mapped_files files;
+	bool is_logging; /* From the base checkpoint on. */
+	uint32_t thread; /* To which events are put down. */
+	uint64_t heap_end;
+	u32_vector sharers;     /* Other processes that have this address space. */
+	bool has_unmapped_ring; /* An io_uring ring in ordinary memory, whose end we cannot see. */
+
+	/* Since the last checkpoint. */
+	page_range_vector cleared;
+	page_range_vector written; /* As far as scans have found. */
+	bool has_loss;
+
+	uint64_t shared_since; /* The time from which others may have written. */
+};
+
+MUST_CHECK struct bkt_error *mirror_map(struct mirror *mirror, struct memory_mapping mapping);
+MUST_CHECK struct bkt_error *mirror_unmap(struct mirror *mirror, struct page_range range);
+MUST_CHECK struct bkt_error *mirror_protect(struct mirror *mirror, struct page_range range,
+					    uint32_t rights);
+MUST_CHECK struct bkt_error *mirror_discard(struct mirror *mirror, struct page_range range);
+MUST_CHECK struct bkt_error *mirror_move(struct mirror *mirror, struct page_range range,
+					 uint64_t to);
+
+/* The same place and rights, as memory that changes unseen. DESCRIPTION is a constant. */
+struct memory_mapping mapping_as_foreign(struct memory_mapping mapping, const char *description);
+
+/* REGION as a mapping of the file called PATH, which opens as SOURCE. */
+MUST_CHECK struct bkt_error *mirror_map_file(struct mirror *mirror, struct memory_region region,
+					     const char *path, const char *source);
+
+/* Only the first reason in an interval is logged. */
+MUST_CHECK PRINTF_LIKE(2) struct bkt_error *mirror_lose(struct mirror *mirror, const char *format,
+							...);
+
+/* After a loss: the next checkpoint takes all that RANGE holds from the process. */
+MUST_CHECK struct bkt_error *mirror_start_afresh(struct mirror *mirror, struct page_range range);
+
+/* Whether others can write the program's memory. */
+bool mirror_is_shared(const struct mirror *mirror);
+
+/* Logs the loss, if the program has run while they could. */
+MUST_CHECK struct bkt_error *mirror_note_sharing(struct mirror *mirror);
+
+/* Stores the pages of files that have been touched in RANGE, and deals with files that changed. */
+MUST_CHECK struct bkt_error *mirror_store_file_pages(struct mirror *mirror,
+						     struct page_range range);
+
+void mirror_close_unused_files(struct mirror *mirror);
+
+/* Appends the pages that were written since the last scan. */
+MUST_CHECK struct bkt_error *mirror_scan(struct mirror *mirror, page_range_vector *ret);
+
+/* Appends all the pages that the program may ever have written. */
+MUST_CHECK struct bkt_error *mirror_find_own_pages(struct mirror *mirror, page_range_vector *ret);
+
+/* In mirror_kernel.c. Takes over what /proc shows otherwise. */
+MUST_CHECK struct bkt_error *mirror_follow_kernel(struct mirror *mirror);
+
+/* In mirror_calls.c, for the functions of memory_recorder.h. */
+bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call);
+MUST_CHECK struct bkt_error *mirror_before_syscall(struct mirror *mirror, struct task *task,
+						   const struct syscall *call);
+MUST_CHECK struct bkt_error *mirror_after_syscall(struct mirror *mirror, struct task *task,
+						  const struct syscall *call, long result);
+
+#endif

@@ -1,0 +1,15 @@
+/* Sets of pages, as sorted ranges that neither overlap nor touch. */
+#ifndef BACKTRAIL_RECORDER_MEMORY_RANGE_SET_H
+#define BACKTRAIL_RECORDER_MEMORY_RANGE_SET_H
+
+#include "src/process/pages/pagemap.h"
+
+#define ALL_PAGES ((struct page_range){ 0, UINT64_MAX })
+
+MUST_CHECK struct bkt_error *range_set_add(page_range_vector *set, struct page_range range);
+MUST_CHECK struct bkt_error *range_set_add_all(page_range_vector *set,
+					       const page_range_vector *other);
+MUST_CHECK struct bkt_error *range_set_remove(page_range_vector *set, struct page_range range);
+bool range_set_overlaps(const page_range_vector *set, struct page_range range);
+
+#endif
