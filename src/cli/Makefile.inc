@@ -77,6 +77,7 @@ libprogram_a_SOURCES += \
 	src/cli/subcommands/cmd_info.c \
 	src/cli/subcommands/cmd_record.c \
 	src/cli/subcommands/cmd_serve.c \
+	src/cli/subcommands/cmd_verify.c \
 	src/cli/subcommands/crash_report.c \
 	src/cli/subcommands/crash_report.h \
 	src/cli/subcommands/input.c \

@@ -52,5 +52,9 @@ libprogram_a_SOURCES += \
 	src/target/target.h \
 	src/target/target_private.h \
 	src/target/threads.c \
+	src/target/values/loss.c \
+	src/target/values/loss.h \
+	src/target/values/verify.c \
+	src/target/values/verify.h \
 	src/target/watchdog.c \
 	src/target/watchdog.h
