@@ -32,6 +32,9 @@ tests_test_image_LDADD = $(LDADD_UNIT)
 if HOST_X86_64
 UNIT_TESTS += tests/test_x86_decode
 tests_test_x86_decode_LDADD = $(LDADD_UNIT)
+
+UNIT_TESTS += tests/test_memory_recorder
+tests_test_memory_recorder_LDADD = $(LDADD_UNIT)
 endif
 endif
 

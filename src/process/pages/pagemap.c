@@ -37,7 +37,6 @@ enum {
 	CATEGORY_FILE = 1 << 2,
 	CATEGORY_PRESENT = 1 << 3,
 	CATEGORY_SWAPPED = 1 << 4,
-	CATEGORY_ZERO_PAGE = 1 << 5,
 
 	RESULTS_AT_ONCE = 256,
 	ENTRIES_AT_ONCE = 2048,
@@ -77,7 +76,7 @@ static struct bkt_error *scan(const struct pagemap *pagemap, struct page_range r
 			      enum page_set set, bool protects, page_range_vector *ret)
 {
 	struct scan_result results[RESULTS_AT_ONCE];
-	uint64_t unwanted = CATEGORY_ZERO_PAGE | (set == PAGES_COPIED ? CATEGORY_FILE : 0);
+	uint64_t unwanted = set == PAGES_COPIED ? CATEGORY_FILE : 0;
 	struct scan_request request = {
 		.size = sizeof(request),
 		.flags = protects ? SCAN_PROTECTS : 0,

@@ -10,7 +10,7 @@ typedef VECTOR(struct page_range) page_range_vector;
 
 /* Each has only pages that exist, in memory or in swap. */
 enum page_set {
-	PAGES_TOUCHED, /* It may leave out the kernel's page of zeros, which has only been read. */
+	PAGES_TOUCHED,
 	PAGES_COPIED,  /* Those that are not a file's own. */
 };
 

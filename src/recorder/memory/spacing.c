@@ -2,6 +2,7 @@
 
 #include "replay/base/clock.h"
 #include "replay/values/values.h"
+#include "src/process/procfs.h"
 
 /* The last interval is replayed twice before the first backward step shows anything. */
 #define USUAL_INTERVAL (500 * NS_PER_MS)
@@ -28,12 +29,16 @@ enum {
 
 void spacing_init(struct spacing *spacing, int64_t now)
 {
+	const char *fixed = getenv("BACKTRAIL_CHECKPOINT_MS");
+
 	*spacing = (struct spacing){ .started = now, .last_taken = now, .last_kept = now };
+	if (fixed)
+		spacing->fixed_interval = (uint16_t)strtoul(fixed, NULL, DECIMAL) * NS_PER_MS;
 }
 
 static int64_t next_interval(const struct spacing *spacing)
 {
-	return MAX(USUAL_INTERVAL, spacing->cost * COST_RATIO);
+	return spacing->fixed_interval ?: MAX(USUAL_INTERVAL, spacing->cost * COST_RATIO);
 }
 
 bool spacing_is_due(const struct spacing *spacing, int64_t now, bool is_wanted)

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 struct spacing {
+	int64_t fixed_interval; /* Or 0. */
 	int64_t started;
 	int64_t last_taken;
 	int64_t last_kept;
@@ -14,6 +15,7 @@ struct spacing {
 	int64_t debt; /* The time by which the cost of those that came early is made up for. */
 };
 
+/* For tests, BACKTRAIL_CHECKPOINT_MS sets the interval, whatever it costs. */
 void spacing_init(struct spacing *spacing, int64_t now);
 
 /* With IS_WANTED, one is due as early as their cost allows. */
