@@ -44,6 +44,7 @@ LAYERS = [
     ["src/recorder", "src/replayer"],
     ["src/source"],
     ["src/source/soft", "src/source/hardware"],
+    ["src/source/full"],
     ["src/target"],
     ["src/remote"],
     ["src/cli/base"],

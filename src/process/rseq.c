@@ -1,18 +1,14 @@
 #include "src/process/rseq.h"
 
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
+
+#include "src/process/inject.h"
 
 enum {
 	GET_RSEQ_CONFIGURATION = 0x420f, /* From Linux 5.13 on. */
 	/* A program takes a descriptor's address shortly before the sequence starts. */
 	MAX_DISTANCE = 4096,
-};
-
-struct rseq_configuration {
-	uint64_t address;
-	uint32_t size;
-	uint32_t signature;
-	uint64_t flags;
 };
 
 void rseq_sections_deinit(struct rseq_sections *sections)
@@ -86,13 +82,27 @@ struct bkt_error *rseq_note(struct rseq_sections *sections, const void *bytes, u
 	return error;
 }
 
-uint64_t rseq_pointer_address(struct task *task)
+struct rseq_configuration rseq_configuration_of(struct task *task)
 {
 	struct rseq_configuration configuration = { 0 };
 
 	ptrace((enum __ptrace_request)GET_RSEQ_CONFIGURATION, task->tid, sizeof(configuration),
 	       &configuration);
-	return configuration.address ? configuration.address + offsetof(struct rseq, rseq_cs) : 0;
+	return configuration;
+}
+
+struct bkt_error *rseq_set_registered(struct task *task, struct rseq_configuration configuration,
+				      bool is_registered)
+{
+	return INJECT(task, NULL, SYS_rseq, configuration.address, configuration.size,
+		      is_registered ? 0 : RSEQ_FLAG_UNREGISTER, configuration.signature);
+}
+
+uint64_t rseq_pointer_address(struct task *task)
+{
+	uint64_t address = rseq_configuration_of(task).address;
+
+	return address ? address + offsetof(struct rseq, rseq_cs) : 0;
 }
 
 void rseq_disarm(struct task *task)

@@ -48,6 +48,18 @@ static inline bool rseq_section_holds(struct rseq_section section, uint64_t addr
 	return address >= section.start && address < section.end;
 }
 
+/* As ptrace gives it. The address is 0 if the task has registered nothing. */
+struct rseq_configuration {
+	uint64_t address;
+	uint32_t size;
+	uint32_t signature;
+	uint64_t flags;
+};
+
+struct rseq_configuration rseq_configuration_of(struct task *task);
+MUST_CHECK struct bkt_error *
+rseq_set_registered(struct task *task, struct rseq_configuration configuration, bool is_registered);
+
 /* Where TASK tells the kernel of its present sequence, or 0. */
 uint64_t rseq_pointer_address(struct task *task);
 

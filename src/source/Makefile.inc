@@ -27,6 +27,15 @@ if HOST_X86_64
 libprogram_a_SOURCES += \
 	src/source/hardware/bts.c \
 	src/source/hardware/pt.c \
+	src/source/full/checkpoint.c \
+	src/source/full/full.c \
+	src/source/full/full.h \
+	src/source/full/log.c \
+	src/source/full/runtime_state.c \
+	src/source/full/step.c \
+	src/source/full/syscall.c \
+	src/source/full/thread_exit.c \
+	src/source/full/turn.c \
 	src/source/soft/soft.c \
 	src/source/soft/soft.h \
 	src/source/soft/soft_sandbox.c \

@@ -27,6 +27,15 @@ const struct source_ops *source_ops_at(size_t index)
 	return sources[index];
 }
 
+const struct source_ops *source_for_values(void)
+{
+#ifdef __x86_64__
+	return &full_source;
+#else
+	return NULL;
+#endif
+}
+
 const struct source_info *source_info_at(size_t index)
 {
 	return &sources[index]->info;
@@ -57,7 +66,7 @@ bool source_must_keep_all(const struct source *source)
 {
 	const struct record_settings *settings = source->settings;
 
-	return settings->on_overflow == OVERFLOW_DRAIN ||
+	return settings->on_overflow == OVERFLOW_DRAIN || source->ops->values ||
 	       (settings->stop_at_limit && settings->insn_number_max);
 }
 

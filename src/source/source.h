@@ -37,12 +37,32 @@ enum source_plan {
 	PLAN_WAIT,           /* Ask again after the pause. */
 };
 
+/* What a source that records values must also hear of. THREAD is stopped. */
+struct value_ops {
+	/* One thread runs at a time. If it is not THREAD's turn, service() runs when it may be. */
+	struct bkt_error *(*may_proceed)(struct source_thread *thread, bool *ret);
+	/* Around a single step of anything but a system call, whether or not INSN then runs. */
+	struct bkt_error *(*before_step)(struct source_thread *thread, const struct run *insn);
+	struct bkt_error *(*after_step)(struct source_thread *thread);
+	/* At the entry to a call that the target steps. It may be one that is restarted. */
+	struct bkt_error *(*entered_syscall)(struct source_thread *thread, bool is_restarted);
+	struct bkt_error *(*before_signal)(struct source_thread *thread, const siginfo_t *info);
+	/* We have changed them. */
+	struct bkt_error *(*registers_changed)(struct source_thread *thread);
+	/* A thread that has been removed is on its way out of the kernel. */
+	struct bkt_error *(*thread_exited)(struct source *source, pid_t tid);
+	/* All threads are stopped, for both. The first checkpoint starts the values. */
+	struct bkt_error *(*all_stopped)(struct source *source);
+	struct bkt_error *(*checkpoint)(struct source *source);
+};
+
 /* Functions marked optional may be NULL. A TASK or THREAD is stopped unless it says otherwise. */
 struct source_ops {
 	struct source_info info;
 	size_t source_size; /* The structures come zeroed, with their first member filled in. */
 	size_t thread_size;
-	const struct pmu *pmu; /* The trace hardware that it uses, or NULL. */
+	const struct pmu *pmu;          /* The trace hardware that it uses, or NULL. */
+	const struct value_ops *values; /* NULL unless it records values. */
 
 	/* All threads are stopped. An error says why the source cannot be used. Optional. */
 	struct bkt_error *(*open)(struct source *source, struct task *task);
@@ -92,6 +112,9 @@ struct source_ops {
 
 const struct source_ops *source_ops_at(size_t index);
 
+/* The source that records values; NULL on a host that has none. */
+const struct source_ops *source_for_values(void);
+
 /* Starts THREAD's history afresh because its ring has overflowed, and says so. */
 void source_restart_history(struct source_thread *thread);
 
@@ -100,6 +123,7 @@ bool source_must_keep_all(const struct source *source);
 
 extern const struct source_ops bts_source;
 extern const struct source_ops etm_source;
+extern const struct source_ops full_source; /* `soft`, with values. It is not in the table. */
 extern const struct source_ops pt_source;
 extern const struct source_ops soft_source;
 extern const struct source_ops step_source;

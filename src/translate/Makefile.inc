@@ -35,6 +35,7 @@ libprogram_a_SOURCES += \
 	src/translate/shared_file.h \
 	src/translate/codegen/translate.c \
 	src/translate/codegen/translation.h \
+	src/translate/codegen/values.c \
 	src/translate/translator.c \
 	src/translate/translator.h \
 	src/translate/tune.c \

@@ -94,6 +94,8 @@ static enum verdict serve_syscall(struct translator *translator, struct thread_c
 	if (!exit || !exit->syscall || translator->makes_calls_natively ||
 	    syscall_has(call.number, SYSCALL_NEEDS_NATIVE_STATE) || effect.may_add_code ||
 	    effect.has_unknown_extent || effect.sandbox ||
+	    (translator->needs_stop &&
+	     translator->needs_stop(translator->needs_stop_argument, &call)) ||
 	    concerns_us(translator, effect.touched[0]) ||
 	    concerns_us(translator, effect.touched[1]))
 		return VERDICT_ESCALATE;
@@ -168,6 +170,8 @@ static bool serve_all(struct translator *translator)
 	LOCK_TRANSLATOR(translator);
 	bool in_time = false;
 
+	if (atomic_exchange(&translator->cache.shared->wakes_tracer, 0))
+		eventfd_write(translator->event_fd, 1);
 	vector_for_each(context, &translator->contexts)
 		in_time |= dispatch_request(translator, *context);
 	return in_time;

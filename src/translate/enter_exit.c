@@ -112,6 +112,11 @@ static enum progress leave_block(struct recovery *work, const struct block *bloc
 	}
 	if (entry->state & STATE_AFTER_SYSCALL)
 		regs->rcx = regs->rip;
+	/* A system call ends its block, and the recorder may have read the block's word already. */
+	if (entry->done && block->insns[entry->done - 1].kind == INSN_SYSCALL) {
+		work->newest_is_final = true;
+		work->state->done = 0;
+	}
 	return PROGRESS_NATIVE;
 }
 

@@ -10,6 +10,7 @@ void exit_runs_deinit(struct exit_runs *known)
 {
 	vector_deinit(&known->entries);
 	vector_deinit(&known->ids);
+	vector_deinit(&known->results);
 }
 
 struct run block_insn_run(const struct block *block, size_t index, const uint8_t *code)
@@ -91,11 +92,29 @@ static struct bkt_error *add_damage(struct run_table *runs, u32_vector *ids)
 	return ids->count && *vector_last(ids) == id ? NULL : vector_push(ids, id);
 }
 
+/* The low half comes first. */
+static struct bkt_error *add_to_result(struct exit_runs *known, uint32_t word)
+{
+	const unsigned word_bits = 32;
+
+	if (!known->words_owed) {
+		known->words_owed = RESULT_WORDS - 1;
+		return vector_push(&known->results, 0);
+	}
+	known->words_owed--;
+	if (known->results.count)
+		*vector_last(&known->results) |= (uint64_t)word
+						 << (known->words_owed ? 0 : word_bits);
+	return NULL;
+}
+
 static struct bkt_error *decode_slowly(struct exit_runs *known, struct translator *translator,
 				       struct run_table *runs, uint32_t word, u32_vector *ids)
 {
 	struct exit exit;
 
+	if (known->words_owed || (word == RESULT_TAG && translator->cache.records_values))
+		return add_to_result(known, word);
 	if (word > RUN_ID_LIMIT && word - RUN_ID_LIMIT < run_table_end(runs))
 		return vector_push(ids, word - RUN_ID_LIMIT);
 	if (word >= known->entries.count || !known->entries.items[word].count) {
@@ -109,7 +128,7 @@ static struct bkt_error *decode_slowly(struct exit_runs *known, struct translato
 }
 
 /* Stops at the first word that needs more. It copies too much, which is faster than counting. */
-static size_t decode_quickly(const struct exit_runs *known, const uint32_t *words, size_t count,
+static size_t decode_quickly(struct exit_runs *known, const uint32_t *words, size_t count,
 			     u32_vector *ids)
 {
 	const struct exit_entry *entries = known->entries.items;
@@ -119,8 +138,17 @@ static size_t decode_quickly(const struct exit_runs *known, const uint32_t *word
 	size_t done = 0;
 
 	for (; done < count; done++) {
-		if (words[done] >= entry_count)
-			break;
+		if (words[done] >= entry_count) {
+			u64_vector *results = &known->results;
+
+			if (words[done] != RESULT_TAG || count - done < RESULT_WORDS ||
+			    results->count == results->capacity)
+				break;
+			memcpy(&results->items[results->count++], words + done + 1,
+			       sizeof(uint64_t));
+			done += RESULT_WORDS - 1;
+			continue;
+		}
 
 		struct exit_entry entry = entries[words[done]];
 		if (entry.count - 1 >= MOST_QUICK_RUNS)
@@ -144,7 +172,8 @@ struct bkt_error *exit_runs_decode(struct exit_runs *known, struct translator *t
 {
 	for (size_t done = 0; done < count;) {
 		TRY(vector_reserve(ids, ids->count + (count - done) * MOST_QUICK_RUNS));
-		done += decode_quickly(known, words + done, count - done, ids);
+		if (!known->words_owed)
+			done += decode_quickly(known, words + done, count - done, ids);
 		if (done < count)
 			TRY(decode_slowly(known, translator, runs, words[done++], ids));
 	}

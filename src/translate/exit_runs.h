@@ -14,6 +14,9 @@ struct exit_entry {
 struct exit_runs {
 	VECTOR(struct exit_entry) entries; /* By exit id. */
 	u32_vector ids;
+
+	u64_vector results; /* The logged ones that were among the words, for the caller to take. */
+	unsigned words_owed; /* Of the last result, which the end of a batch has cut. */
 };
 
 void exit_runs_deinit(struct exit_runs *known);

@@ -22,9 +22,9 @@ void context_init(struct thread_context *context, uint64_t address, void *bytes,
 	};
 }
 
-void context_discard_ring(struct thread_context *context)
+void context_discard_ring(struct thread_context *context, size_t extra)
 {
-	madvise(context->ring, (context->size + SLACK_WORDS) * RING_WORD_SIZE, MADV_REMOVE);
+	madvise(context->ring, (context->size + SLACK_WORDS) * RING_WORD_SIZE + extra, MADV_REMOVE);
 }
 
 static uint64_t word_address(const struct thread_context *context, uint64_t index)

@@ -36,8 +36,8 @@ enum {
 size_t context_bytes_needed(size_t ring_words);
 void context_init(struct thread_context *context, uint64_t address, void *bytes, size_t ring_words);
 
-/* Gives the ring's pages back to the system. */
-void context_discard_ring(struct thread_context *context);
+/* Gives the pages of the ring, and the EXTRA bytes after it, back to the system. */
+void context_discard_ring(struct thread_context *context, size_t extra);
 
 /* Sets the local state up to write word HEAD next. Returns the value for r11. */
 uint64_t context_prepare(struct thread_context *context, uint64_t head);

@@ -130,7 +130,8 @@ static struct bkt_error *add_context(struct translator *translator, struct task 
 
 	if (!context)
 		return error_no_memory();
-	TRY(guest_memory_add_context(&translator->memory, task, context_bytes_needed(ring_words),
+	TRY(guest_memory_add_context(&translator->memory, task,
+				     context_bytes_needed(ring_words) + translator->context_extra,
 				     &mapping));
 	context_init(context, mapping.address, mapping.bytes, ring_words);
 	TRY(vector_push(&translator->contexts, context));
@@ -171,6 +172,15 @@ void translator_free_context(struct translator *translator, struct thread_contex
 {
 	LOCK_TRANSLATOR(translator);
 
-	context_discard_ring(context);
+	context_discard_ring(context, translator->context_extra);
 	context_init(context, context->address, context->local, context->size);
+}
+
+void translator_request_exit(struct translator *translator, struct thread_context *context)
+{
+	LOCK_TRANSLATOR(translator);
+
+	context->stop_at = 0;
+	context->local->limit = context->address;
+	context->local->negated_limit = -context->address;
 }

@@ -18,6 +18,12 @@ struct translator {
 	VECTOR(struct thread_context *) contexts;
 
 	enum soft_tuning tuning;
+
+	/* For recording values: room after each ring, and which other calls need a stop. */
+	size_t context_extra;
+	bool (*needs_stop)(void *argument, const struct syscall *call);
+	void *needs_stop_argument;
+
 	bool makes_calls_natively; /* Because a filter checks where each comes from. */
 
 	int event_fd; /* Readable when a context is escalated, or has words to drain. */
@@ -76,6 +82,9 @@ MUST_CHECK struct bkt_error *translator_take_context(struct translator *translat
 						     struct task *task, size_t ring_words,
 						     struct thread_context **ret);
 void translator_free_context(struct translator *translator, struct thread_context *context);
+
+/* Asks a running thread to leave the cache by itself, so that no system call is interrupted. */
+void translator_request_exit(struct translator *translator, struct thread_context *context);
 
 /* tune.c */
 

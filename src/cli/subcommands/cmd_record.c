@@ -17,6 +17,7 @@
 enum {
 	OPTION_SOURCE = 0x100,
 	OPTION_ALL,
+	OPTION_FULL,
 	OPTION_LAST,
 	OPTION_ON_CRASH,
 };
@@ -42,6 +43,7 @@ struct request {
 	const char *path;
 	const char *source;
 	bool keeps_all;
+	bool records_values;
 	uint64_t last;
 	bool only_on_crash;
 	pid_t pid;
@@ -123,6 +125,7 @@ static struct bkt_error *start(struct recorder *recorder)
 	struct target *target = &recorder->target;
 
 	target->settings.announce_overflow = false;
+	target->settings.records_values = request->records_values;
 	target->settings.never_steps_all = true;
 	target->settings.insn_number_max = request->last;
 	if (request->keeps_all || request->last)
@@ -174,6 +177,7 @@ static struct bkt_error *save_copy(struct recorder *recorder)
 		return error_no_memory();
 	TRY(live_stop_all(target->live));
 	TRY(live_record_fetch(target->live, NULL));
+	TRY(live_record_checkpoint(target->live));
 	TRY(trace_save(target->trace, path, NULL));
 	announce_saved(recorder, path);
 	return NULL;
@@ -422,7 +426,8 @@ static int record(const struct request *request, struct output *output)
 
 static struct bkt_error *take_option(int option, struct request *request)
 {
-	request->keeps_all |= option == OPTION_ALL;
+	request->keeps_all |= option == OPTION_ALL || option == OPTION_FULL;
+	request->records_values |= option == OPTION_FULL;
 	request->only_on_crash |= option == OPTION_ON_CRASH;
 	if (option == 'o')
 		request->path = optarg;
@@ -448,6 +453,7 @@ static int run_record(int argc, char **argv, struct output *output)
 		{ "output", required_argument, NULL, 'o' },
 		{ "source", required_argument, NULL, OPTION_SOURCE },
 		{ "all", no_argument, NULL, OPTION_ALL },
+		{ "full", no_argument, NULL, OPTION_FULL },
 		{ "last", required_argument, NULL, OPTION_LAST },
 		{ "on-crash", no_argument, NULL, OPTION_ON_CRASH },
 		{ "pid", required_argument, NULL, 'p' },
@@ -471,7 +477,8 @@ static int run_record(int argc, char **argv, struct output *output)
 	if ((optind < argc) == (request.pid != 0))
 		return subcommand_usage_error(self, "give either a program or -p PID");
 	if (request.keeps_all && request.last)
-		return subcommand_usage_error(self, "--all and --last exclude each other");
+		return subcommand_usage_error(self, "%s and --last exclude each other",
+					      request.records_values ? "--full" : "--all");
 	request.program = argv + optind;
 
 	struct bkt_error *error = request.pid ? watchdog_start() : NULL;
@@ -485,11 +492,12 @@ const struct subcommand record_subcommand = {
 	.help = "  -o, --output FILE  write FILE, not PROG.PID.trail\n"
 		"  --source NAME      soft, step, pt, bts or etm; by default the best that works\n"
 		"  --all              keep everything, streamed to disk\n"
+		"  --full             keep everything, and the values of all variables too\n"
 		"  --last N           keep each thread's newest N instructions\n"
 		"  --on-crash         write the file only after a fatal signal\n"
 		"  -p, --pid PID      record a running process until Ctrl-C\n"
 		"\n"
-		"Without --all or --last, what the trace buffer holds at the end is kept.\n"
+		"Without --all, --full or --last, what the trace buffer holds at the end is kept.\n"
 		"SIGUSR1 to backtrail saves a numbered copy. The exit status is the program's,\n"
 		"or 128 + N after signal N.\n"
 		"\n"

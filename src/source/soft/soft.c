@@ -92,6 +92,12 @@ static struct bkt_error *read_filters(struct process *process)
 	return NULL;
 }
 
+static struct bkt_error *read_running(struct soft_thread *thread, uint64_t position)
+{
+	thread->ring.head = position;
+	return software_ring_read(&thread->ring);
+}
+
 static struct bkt_error *soft_open(struct source *source, struct task *task)
 {
 	struct soft *soft = soft_of(source);
@@ -100,6 +106,7 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 	TRY(read_filters(source->process));
 	TRY(translator_init(&soft->translator, source->process, source->rseq));
 	soft->translator.tuning = source->settings->soft_tuning;
+	soft->read_running = read_running;
 	source->fd = soft->translator.event_fd;
 
 	struct bkt_error *cause = task ? soft_install(soft, task) : NULL;
@@ -224,7 +231,7 @@ static void soft_memory_changed(struct source *source, uint64_t address, uint64_
 }
 
 /* No block holds an instruction that has a breakpoint, so a thread that comes there asks us. */
-static struct bkt_error *soft_breakpoint(struct source *source, uint64_t address, bool set)
+struct bkt_error *soft_breakpoint(struct source *source, uint64_t address, bool set)
 {
 	struct translator *translator = &soft_of(source)->translator;
 	LOCK_TRANSLATOR(translator);
@@ -241,14 +248,14 @@ static struct bkt_error *soft_service(struct source *source)
 {
 	eventfd_t events;
 
-	if (eventfd_read(source->fd, &events) < 0)
+	if (eventfd_read(soft_of(source)->translator.event_fd, &events) < 0)
 		return NULL;
 	vector_for_each(thread, &soft_of(source)->threads)
 		TRY(soft_thread_service(*thread));
 	return NULL;
 }
 
-static struct bkt_error *soft_stepped(struct source_thread *thread, const struct run *insn)
+struct bkt_error *soft_stepped(struct source_thread *thread, const struct run *insn)
 {
 	return software_ring_add_insn(&soft_thread_of(thread)->ring, insn);
 }
@@ -258,7 +265,7 @@ static struct bkt_error *soft_mark(struct source_thread *thread, const struct ma
 	return software_ring_add_mark(&soft_thread_of(thread)->ring, mark);
 }
 
-static struct bkt_error *soft_read(struct source_thread *thread)
+struct bkt_error *soft_read(struct source_thread *thread)
 {
 	return software_ring_read(&soft_thread_of(thread)->ring);
 }

@@ -20,6 +20,8 @@ struct soft {
 	struct translator translator;
 	struct exit_runs exit_runs;
 	VECTOR(struct soft_thread *) threads;
+	/* Reads a running THREAD's ring up to POSITION. */
+	struct bkt_error *(*read_running)(struct soft_thread *thread, uint64_t position);
 
 	bool must_uninstall; /* At the pause. Otherwise the cache is only flushed. */
 	bool has_given_up;   /* Everything is stepped, until the next exec. */
@@ -38,6 +40,9 @@ static inline struct soft_thread *soft_thread_of(struct source_thread *thread)
 }
 
 /* soft.c */
+MUST_CHECK struct bkt_error *soft_stepped(struct source_thread *thread, const struct run *insn);
+MUST_CHECK struct bkt_error *soft_read(struct source_thread *thread);
+MUST_CHECK struct bkt_error *soft_breakpoint(struct source *source, uint64_t address, bool set);
 
 /* Makes the translator ready to run TASK's next instruction. An error says why it cannot be. */
 MUST_CHECK struct bkt_error *soft_install(struct soft *soft, struct task *task);
@@ -63,6 +68,12 @@ MUST_CHECK struct bkt_error *soft_plan(struct source_thread *base, uint64_t budg
 MUST_CHECK struct bkt_error *soft_stopped(struct source_thread *base);
 
 void soft_thread_set_confining(struct soft_thread *thread, bool is_confining);
+
+/* Gives THREAD a context, unless it has one or is to be single-stepped anyway. */
+MUST_CHECK struct bkt_error *soft_thread_take_context(struct soft_thread *thread);
+
+/* Whether TASK is in a mode that our own code would trip over. */
+bool soft_is_in_odd_mode(struct task *task);
 
 /* Reads THREAD's ring, and lets go of its context. */
 MUST_CHECK struct bkt_error *soft_thread_leave_context(struct soft_thread *thread);

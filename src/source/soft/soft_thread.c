@@ -95,11 +95,13 @@ struct bkt_error *soft_thread_leave_context(struct soft_thread *thread)
 	return error_first(error, use_own_ring(&thread->ring));
 }
 
-static struct bkt_error *take_context(struct soft_thread *thread)
+struct bkt_error *soft_thread_take_context(struct soft_thread *thread)
 {
 	struct soft *soft = soft_of(thread->base.source);
 	struct task *task = thread->base.task;
 
+	if (thread->context || thread->is_stepped || soft->has_given_up || soft->confining)
+		return NULL;
 	TRY(software_ring_read(&thread->ring));
 	struct bkt_error *cause = soft_install(soft, task);
 	soft->has_given_up = cause != NULL;
@@ -129,6 +131,7 @@ static void announce(struct soft *soft, enum step_reason step_reason, uint64_t p
 		[STEP_TRANSACTION] = "starts a memory transaction",
 		[STEP_RSEQ] = "runs a restartable sequence",
 		[STEP_UNKNOWN] = "has an unknown or invalid instruction",
+		[STEP_UNREPEATABLE] = NULL,
 	};
 
 	if (!descriptions[step_reason] || soft->announced >> step_reason & 1)
@@ -190,8 +193,8 @@ static struct bkt_error *enter(struct soft_thread *thread, uint64_t budget, enum
 	return NULL;
 }
 
-/* Our own code would trip over these. Only instructions that are stepped can change them. */
-static bool is_in_odd_mode(struct task *task)
+/* Only instructions that are stepped can change these. */
+bool soft_is_in_odd_mode(struct task *task)
 {
 	const struct user_regs_struct *regs = task_registers(task);
 
@@ -207,7 +210,7 @@ static bool must_step(struct soft_thread *thread, uint64_t budget)
 
 	thread->step_at = 0;
 	return was_told_to || thread->is_stepped || soft->has_given_up || soft->confining ||
-	       budget / MAX_BLOCK_INSNS <= BUDGET_MARGIN_BLOCKS || is_in_odd_mode(task);
+	       budget / MAX_BLOCK_INSNS <= BUDGET_MARGIN_BLOCKS || soft_is_in_odd_mode(task);
 }
 
 /* To stop in time, no block may run without a check. Returns whether that has just changed. */
@@ -242,8 +245,7 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 		*ret = PLAN_WAIT;
 		return NULL;
 	}
-	if (!thread->context)
-		TRY(take_context(thread));
+	TRY(soft_thread_take_context(thread));
 	if (!thread->context)
 		return NULL;
 
@@ -326,8 +328,7 @@ struct bkt_error *soft_thread_service(struct soft_thread *thread)
 	uint64_t complete = attend(thread);
 	if (!thread->context->draining || complete <= thread->ring.tail)
 		return NULL;
-	thread->ring.head = complete;
-	TRY(software_ring_read(&thread->ring));
+	TRY(soft_of(thread->base.source)->read_running(thread, complete));
 	attend(thread);
 	return NULL;
 }

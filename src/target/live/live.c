@@ -259,6 +259,8 @@ struct bkt_error *live_set_regset(struct live *live, struct live_thread *thread,
 	uint64_t old_pc = host_pc(task);
 
 	TRY(task_set_regset(task, note_type, buffer, size));
+	if (thread_value_ops(thread_of(thread)))
+		TRY(live_value_ops(live)->registers_changed(thread_of(thread)->recording));
 	if (host_pc(task) == old_pc)
 		return NULL;
 	/* The set says for itself whether a call is to be restarted. */

@@ -150,6 +150,9 @@ MUST_CHECK struct bkt_error *live_update_space(struct live *live);
 /* SOURCE is a name such as "soft", or NULL for the best that works. Deletes older histories. */
 MUST_CHECK struct bkt_error *live_record_start(struct live *live, const char *source);
 
+/* With all threads stopped: ends the values, if they are being recorded, with a checkpoint. */
+MUST_CHECK struct bkt_error *live_record_checkpoint(struct live *live);
+
 /* The same for a named source. An error is its bare cause, with no advice on other sources. */
 MUST_CHECK struct bkt_error *live_record_try(struct live *live, const char *source);
 

@@ -169,6 +169,9 @@ struct bkt_error *live_handle_end(struct live *live, struct task *task)
 	if (task->stop == STOP_EXITING) {
 		error = error_first(error, release_unreported_child(live, task));
 		task_resume(task, RUN_FREELY);
+		if (live_value_ops(live))
+			error = error_first(error, live_value_ops(live)->thread_exited(live->source,
+										       task->tid));
 		return error;
 	}
 

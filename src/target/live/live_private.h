@@ -105,6 +105,7 @@ struct live {
 	VECTOR(struct thread *) threads;
 	uint32_t last_thread_id;
 	uint32_t last_reported_id;
+	size_t turn_index; /* Where values are recorded: of the thread that last had the turn. */
 	VECTOR(struct live_event) endings; /* Of threads, and of the process. */
 
 	struct source *source;
@@ -120,6 +121,17 @@ static inline struct live *live_of(struct process *process)
 static inline struct thread *thread_of(struct live_thread *shown)
 {
 	return (struct thread *)shown;
+}
+
+/* NULL unless values are being recorded. */
+static inline const struct value_ops *live_value_ops(const struct live *live)
+{
+	return live->source ? live->source->ops->values : NULL;
+}
+
+static inline const struct value_ops *thread_value_ops(const struct thread *thread)
+{
+	return thread->recording ? thread->recording->source->ops->values : NULL;
 }
 
 static inline bool thread_is_stopped(const struct thread *thread)

@@ -6,6 +6,7 @@
 
 #include "replay/base/text.h"
 #include "replay/trace_limit.h"
+#include "replay/values/values.h"
 #include "src/process/procfs.h"
 
 /* Threads need not start in the order of their creation, but the trace lists them in it. */
@@ -38,6 +39,12 @@ static struct bkt_error *log_failure(struct live *live, uint32_t id, const struc
 	return history_append_gap(record->history, GAP_NOT_TRACED, text ?: cause->message);
 }
 
+/* Values can be replayed only along a whole history. */
+static uint64_t history_limit(const struct live *live)
+{
+	return live_value_ops(live) ? 0 : live->settings->insn_number_max;
+}
+
 static struct bkt_error *start_thread(struct live *live, struct thread *thread)
 {
 	struct source *source = live->source;
@@ -48,7 +55,7 @@ static struct bkt_error *start_thread(struct live *live, struct thread *thread)
 	recording->task = thread->task;
 	TRY(add_records_up_to(live, thread->shown.id));
 	recording->record = trace_find_thread(live->trace, thread->shown.id);
-	history_set_insn_limit(recording->record->history, live->settings->insn_number_max);
+	history_set_insn_limit(recording->record->history, history_limit(live));
 	TRY(source->ops->add_thread(recording));
 	thread->recording = TAKE(recording);
 	return NULL;
@@ -206,7 +213,8 @@ static struct bkt_error *empty_source(struct live *live)
 struct bkt_error *recording_limit_memory(struct live *live)
 {
 	const struct record_settings *settings = live->settings;
-	bool keeps_all = settings->on_overflow == OVERFLOW_DRAIN && !settings->insn_number_max;
+	bool keeps_all = live_value_ops(live) ||
+			 (settings->on_overflow == OVERFLOW_DRAIN && !settings->insn_number_max);
 
 	if (!live->source)
 		return NULL;
@@ -242,6 +250,14 @@ struct bkt_error *live_record_fetch(struct live *live, struct live_thread *only)
 	return NULL;
 }
 
+struct bkt_error *live_record_checkpoint(struct live *live)
+{
+	if (!live_value_ops(live) || !live->alive)
+		return NULL;
+	TRY(live_record_fetch(live, NULL));
+	return live_value_ops(live)->checkpoint(live->source);
+}
+
 static void close_source(struct live *live)
 {
 	struct source *source = live->source;
@@ -265,6 +281,7 @@ struct bkt_error *recording_finish(struct live *live)
 		return NULL;
 
 	struct bkt_error *error = live_record_fetch(live, NULL);
+	error = error_first(error, live_record_checkpoint(live));
 	close_source(live);
 	return error;
 }
@@ -283,15 +300,18 @@ static struct bkt_error *connect_source(struct live *live)
 
 	TRY(recording_watch_loader(live));
 	trace_clear_threads(live->trace);
+	values_destroy(TAKE(live->trace->values));
 	vector_for_each(thread, &live->threads)
 		TRY(recording_add_thread(live, *thread));
 	TRY(trace_set_fact(live->trace, "source", "%s", source->ops->info.name));
-	return live_record_configure(live);
+	TRY(live_record_configure(live));
+	return live_record_checkpoint(live);
 }
 
 static struct bkt_error *create_source(struct live *live, size_t index, struct source **ret)
 {
-	const struct source_ops *ops = source_ops_at(index);
+	const struct source_ops *ops =
+		live->settings->records_values ? source_for_values() : source_ops_at(index);
 	AUTO_FREE struct source *source = calloc(1, ops->source_size);
 	if (!source)
 		return error_no_memory();
@@ -408,6 +428,14 @@ static struct bkt_error *prepare_to_record(struct live *live, const char *source
 struct bkt_error *live_record_start(struct live *live, const char *source)
 {
 	TRY(prepare_to_record(live, source));
+	if (live->settings->records_values) {
+		if (!source_for_values() ||
+		    (source && source_index(source) != source_index("soft")))
+			return error_new(
+				BKT_ERROR_UNSUPPORTED,
+				"Values can be recorded only by the source \"soft\", on x86-64.");
+		source = "soft";
+	}
 	return source ? open_named_source(live, source_index(source)) : open_best_source(live);
 }
 
@@ -460,7 +488,7 @@ struct bkt_error *live_record_configure(struct live *live)
 {
 	trace_set_memory_limit(live->trace, live->settings->memory_limit);
 	vector_for_each(record, &live->trace->threads)
-		history_set_insn_limit((*record)->history, live->settings->insn_number_max);
+		history_set_insn_limit((*record)->history, history_limit(live));
 	/* A running thread learns of the other settings when it next goes on. */
 	return live->source ? live_pause(live) : NULL;
 }

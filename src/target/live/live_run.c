@@ -97,18 +97,21 @@ bool thread_must_cross_trap(struct live *live, struct thread *thread)
 	return breakpoint && breakpoint->in_memory && !stops_at(thread, breakpoint);
 }
 
-static void deliver_signal(struct thread *thread)
+static struct bkt_error *deliver_signal(struct thread *thread)
 {
 	if (thread->siginfo.si_signo != thread->signal) {
 		thread->siginfo = (siginfo_t){ .si_signo = thread->signal, .si_code = SI_USER };
 		thread->siginfo.si_pid = getpid();
 		thread->siginfo.si_uid = getuid();
 	}
+	if (thread_value_ops(thread))
+		TRY(thread_value_ops(thread)->before_signal(thread->recording, &thread->siginfo));
 	thread->signal = 0;
 	thread->interrupted = thread_frame_pc(thread);
 	thread->activity = ACTIVITY_DELIVERING;
 	throttle_note_signal(&thread->throttle, thread->task, &thread->siginfo);
 	task_deliver(thread->task, &thread->siginfo, true);
+	return NULL;
 }
 
 /* Stopping at a call's entry and exit, unlike single-stepping it, forces no signal on the task. */
@@ -194,6 +197,11 @@ static struct bkt_error *step_insn(struct live *live, struct thread *thread)
 			       host_address_loaded(insn->address, insn->code, insn->decoded.size),
 			       insn->address));
 	}
+	if (thread_value_ops(thread)) {
+		struct run run = fetched_run(insn);
+
+		TRY(thread_value_ops(thread)->before_step(thread->recording, &run));
+	}
 	thread->traps_itself = host_steps_itself(thread->task) || host_mimics_step(insn->code);
 	thread->activity = ACTIVITY_STEPPING;
 	task_step(thread->task);
@@ -261,10 +269,8 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 		task_listen(task);
 		return NULL;
 	}
-	if (thread->signal) {
-		deliver_signal(thread);
-		return NULL;
-	}
+	if (thread->signal)
+		return deliver_signal(thread);
 	if (thread_is_at(thread, thread->step_resume)) {
 		thread->skip = thread->step_resume;
 		thread_clear_step_resume(live, thread);

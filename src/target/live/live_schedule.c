@@ -113,7 +113,9 @@ struct bkt_error *live_pause(struct live *live)
 			paused &= thread_is_stopped(*thread) && !(*thread)->task->was_killed;
 		}
 		if (paused)
-			break;
+			return live_value_ops(live)
+				       ? live_value_ops(live)->all_stopped(live->source)
+				       : NULL;
 		TRY(live_await_stop(live));
 	}
 	return NULL;
@@ -233,6 +235,35 @@ static struct thread *next_ready(struct live *live)
 	return first;
 }
 
+/* Stopping, or staying stopped, takes no turn. */
+static bool needs_turn(const struct live *live, const struct thread *thread)
+{
+	const struct task *task = thread->task;
+
+	return thread->recording && !thread->stop_requested && !task->was_killed &&
+	       !(task->group_stop_signal && live->process.obeys_job_control);
+}
+
+/* The thread that had the turn is asked first, so that it keeps it, and last, if nobody took it. */
+static struct bkt_error *next_with_turn(struct live *live, struct thread **ret)
+{
+	*ret = NULL;
+	for (size_t i = 0; live->threads.count && i <= live->threads.count && !*ret; i++) {
+		size_t index = (live->turn_index + i) % live->threads.count;
+		struct thread *thread = live->threads.items[index];
+		bool may_proceed = true;
+
+		if (thread->activity != ACTIVITY_READY)
+			continue;
+		if (needs_turn(live, thread)) {
+			TRY(live_value_ops(live)->may_proceed(thread->recording, &may_proceed));
+			live->turn_index = may_proceed ? index : live->turn_index;
+		}
+		*ret = may_proceed ? thread : NULL;
+	}
+	return NULL;
+}
+
 struct bkt_error *live_run_ready_threads(struct live *live)
 {
 	TRY(recording_limit_memory(live));
@@ -240,7 +271,9 @@ struct bkt_error *live_run_ready_threads(struct live *live)
 		if (live->source && live->source->needs_pause)
 			TRY(pause_for_source(live));
 
-		struct thread *thread = next_ready(live);
+		struct thread *thread = live_value_ops(live) ? NULL : next_ready(live);
+		if (live_value_ops(live))
+			TRY(next_with_turn(live, &thread));
 		if (!thread)
 			break;
 		if (thread_must_cross_trap(live, thread))

@@ -77,6 +77,8 @@ static struct bkt_error *handle_step(struct live *live, struct thread *thread)
 	} else if (!thread->traps_itself) {
 		host_cancel_step(task);
 	}
+	if (thread_value_ops(thread))
+		TRY(thread_value_ops(thread)->after_step(thread->recording));
 	if (take_watchpoint(live, thread, &info))
 		return NULL;
 	if (!stepped || thread->traps_itself)
@@ -95,14 +97,20 @@ static struct bkt_error *handle_syscall_entry(struct thread *thread)
 	}
 	thread->skip.valid = false;
 	thread->activity = ACTIVITY_IN_SYSCALL;
+
+	struct bkt_error *error = thread->call_is_logged ? NULL : recording_log_insn(thread);
+	if (!error && thread_value_ops(thread))
+		error = thread_value_ops(thread)->entered_syscall(thread->recording,
+								  thread->call_is_logged);
 	task_resume(thread->task, RUN_TO_SYSCALL);
-	return thread->call_is_logged ? NULL : recording_log_insn(thread);
+	return error;
 }
 
 static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *thread)
 {
 	struct task *task = thread->task;
 
+	host_hide_interruption(task);
 	live->space.code.stale |= syscall_has(thread->call.number, SYSCALL_CHANGES_MAPPINGS);
 	if (thread->recording && live->source->ops->after_syscall)
 		TRY(live->source->ops->after_syscall(thread->recording, &thread->call));
@@ -115,7 +123,6 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 		return NULL;
 	}
 
-	host_hide_interruption(task);
 	/* Only from a stop of the other kind does the kernel restart a call. */
 	bool restarts = host_will_restart(task);
 	if (restarts || host.syscall_stop_hides_register)

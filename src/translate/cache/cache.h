@@ -57,6 +57,8 @@ struct cache {
 	uint32_t exits_per_arena;
 	bool has_all_arenas; /* No more can be had, so a distant one will do. */
 	bool always_checks;  /* Every block checks the ring. */
+	bool records_values;
+	struct extent vdso; /* Where values are recorded. */
 };
 
 /* The answer to where an address leads. With no block, one of the rest says why. */

@@ -125,6 +125,8 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 	*step_reason =
 		shapes_decode(&cache->shapes, address, scanner->bytes + (address - scanner->start),
 			      scanner->end - address, insn);
+	if (!*step_reason && cache->records_values && insn->is_unrepeatable)
+		*step_reason = STEP_UNREPEATABLE;
 	return *step_reason ? NULL : look_for_sequence(scanner, insn);
 }
 
@@ -227,12 +229,15 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 			     struct block_plan *plan, enum step_reason *step_reason)
 {
 	struct scanner scanner = { .cache = cache, .range = range };
+	unsigned logged = 0;
 
 	plan->count = 0;
 	plan->next = address;
 	plan->mapping = range->mapping;
 	plan->changing = range->changing;
 	plan->always_checks = cache->always_checks;
+	plan->records_values = cache->records_values;
+	plan->is_in_vdso = address >= cache->vdso.start && address < cache->vdso.end;
 	do {
 		struct guest_insn *insn = &plan->insns[plan->count];
 
@@ -244,6 +249,11 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 			plan->next = insn->target;
 		else
 			plan->next += insn->size;
+		if (plan->records_values && insn_is_logged(insn, plan->is_in_vdso)) {
+			plan->always_checks = true;
+			if (++logged == MAX_BLOCK_LOGGED_INSNS)
+				break;
+		}
 	} while (plan->is_superblock ? extend_by_profile(&scanner, plan)
 				     : extend_quickly(&scanner, plan));
 	return NULL;

@@ -16,6 +16,7 @@
 
 enum {
 	MAX_BLOCK_INSNS = 128,
+	MAX_BLOCK_LOGGED_INSNS = 24, /* Their results fit in the slack, beside a granule's words. */
 
 	/*
 	 * A block need not check the ring before an exit that goes forward within its granule. So
@@ -125,6 +126,8 @@ struct block_plan {
 	bool with_ibl_stub;
 	bool is_superblock;
 	bool always_checks;
+	bool records_values;
+	bool is_in_vdso;
 };
 
 static inline uint64_t block_insn_address(const struct block *block, size_t index)

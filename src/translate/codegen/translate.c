@@ -159,7 +159,10 @@ static void translate_syscall(struct translation *work, const struct guest_insn 
 	emit_label(out, unfiltered);
 
 	work->syscall = out->part->used;
-	EMIT(out, OPCODE_ESCAPE, OPCODE_SYSCALL);
+	if (work->plan->records_values)
+		emit_recorded_syscall(out);
+	else
+		EMIT(out, OPCODE_ESCAPE, OPCODE_SYSCALL);
 	builder->now.spilled = NO_REGISTER;
 	builder->now.state |= STATE_R11_LIVE | STATE_AFTER_SYSCALL;
 	builder_retire(builder);
@@ -176,6 +179,10 @@ static void translate_insn(struct translation *work, const struct guest_insn *in
 {
 	struct builder *builder = &work->builder;
 
+	if (work->plan->records_values && insn_is_logged(insn, work->plan->is_in_vdso)) {
+		translate_logged(work, insn);
+		return;
+	}
 	switch (insn->kind) {
 	case INSN_PLAIN:
 		if (insn->uses_r11)

@@ -54,6 +54,10 @@ void translate_indirect(struct translation *work, const struct guest_insn *insn)
 void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
 				 uint64_t expected);
 
+/* values.c */
+void translate_logged(struct translation *work, const struct guest_insn *insn);
+void emit_recorded_syscall(struct code_writer *out);
+
 /* ring_check.c */
 
 /* Whether an exit to TARGET may be taken only after a check. */

@@ -47,6 +47,7 @@
 #define LOCAL_RDI 160
 #define LOCAL_R10 168
 #define LOCAL_R8 176
+#define LOCAL_RECORDER 184
 #define LOCAL_RING GUEST_PAGE_SIZE
 
 /* Why a thread has entered the runtime. */
@@ -54,6 +55,14 @@
 #define REASON_INDIRECT 2 /* TARGET has no stub, or its code has changed. */
 #define REASON_SYSCALL 3  /* The exit in the newest word is about to make a filtered call. */
 #define REASON_RING 4     /* The pointer has reached the limit; RESUME is where to go on. */
+#define REASON_STOP 5     /* The recorder's runtime needs the main thread. */
+
+/* In a ring, this word and the next two are a logged result. */
+#define RESULT_TAG 0x80000000
+#define RESULT_WORDS 3
+
+/* Where values are recorded, this much code stands for a system call, and jumps to the recorder. */
+#define RECORDED_SYSCALL_SIZE 15
 
 #define SYSCALL_INSN_SIZE 2
 #define RING_WORD_SIZE 4
@@ -82,6 +91,7 @@ struct shared_section {
 	_Atomic uint32_t may_sleep; /* 0 if seccomp forbids futex calls: threads then only poll. */
 	struct timespec timeout;    /* How often a waiting thread looks at OWNER. */
 	pthread_mutex_t owner;      /* Robust, and held by the dispatcher: shows if we have died. */
+	_Atomic uint32_t wakes_tracer; /* The dispatcher is to wake the main thread. */
 };
 
 /* The program can write to this, so nothing read from it is trusted. */
@@ -109,7 +119,8 @@ struct local_state {
 	uint64_t rsi;
 	uint64_t rdi;
 	uint64_t r10;
-	uint64_t r8; /* Only for us to read. */
+	uint64_t r8;       /* Only for us to read. */
+	uint64_t recorder; /* Where values are recorded: makes a system call, and goes on at r11. */
 };
 
 #define CHECK_SHARED(member, offset)                                                               \
@@ -126,6 +137,7 @@ CHECK_LOCAL(pointer, LOCAL_POINTER);
 CHECK_LOCAL(waiting, LOCAL_WAITING);
 CHECK_LOCAL(rax, LOCAL_RAX);
 CHECK_LOCAL(r10, LOCAL_R10);
+CHECK_LOCAL(recorder, LOCAL_RECORDER);
 
 /* Offsets into the runtime's code, of which each arena begins with a copy. */
 struct runtime_layout {

@@ -1,0 +1,159 @@
+/*
+ * What the recorder shares with its runtime in the program, which makes and logs system calls
+ * without a ptrace stop. The program can write to all of it, so nothing read from it is trusted.
+ */
+#ifndef BACKTRAIL_RECORDER_RUNTIME_SHARED_H
+#define BACKTRAIL_RECORDER_RUNTIME_SHARED_H
+
+#include "src/translate/x86/runtime.h"
+
+/* Offsets from the GS base, of struct call_state. */
+#define CALL_STATE 256
+#define CALL_KEPT CALL_STATE
+#define CALL_RSP (CALL_KEPT + 5 * 8)
+#define CALL_RAX (CALL_STATE + 104)
+#define CALL_FLAGS (CALL_STATE + 112)
+#define CALL_RESUME (CALL_STATE + 120)
+#define CALL_STACK (CALL_STATE + 128)
+#define CALL_RESULT (CALL_STATE + 136)
+#define CALL_HAS_RETURNED (CALL_STATE + 144)
+#define CALL_RELEASE_END (CALL_STATE + 152)
+#define CALL_RETURN_END (CALL_STATE + 160)
+#define CALL_KERNEL_ARGS (CALL_STATE + 224)
+
+#ifndef __ASSEMBLER__
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include "replay/values/event.h"
+#include "replay/values/event_hash.h"
+#include "src/syscall/outputs.h"
+
+enum {
+	SHARED_LOG_SIZE = 4 << 20,
+	/* A record may run past the end of the log, into this much more. */
+	MAX_LOG_RECORD_SIZE = 2 << 20,
+
+	/* What follows a thread's ring. */
+	XSAVE_AREA_SIZE = 16 << 10,
+	RUNTIME_STACK_SIZE = 32 << 10,
+	SYSCALL_SCRATCH_SIZE = 1 << 20,
+};
+
+/* The turn is a futex word: the id of the one thread that may run, and two flags. */
+#define TURN_FREE 0
+#define TURN_OWNER_MASK 0x3fffffffU
+#define TURN_OF_TRACER TURN_OWNER_MASK /* For it to give to a thread that is stopped. */
+#define TURN_TRACER_WAITS 0x40000000U
+#define TURN_CONTENDED 0x80000000U /* A thread may be asleep on the word. */
+
+struct shared_turn {
+	_Atomic uint32_t word;
+	uint32_t is_threaded; /* Until it is, the one thread keeps the turn in any call. */
+};
+
+/* Only the thread that has the turn appends to it. Positions count bytes. */
+struct shared_log {
+	struct shared_turn turn;
+	uint8_t needs_stop[SYSCALL_NUMBER_LIMIT];
+	_Alignas(CACHE_LINE_SIZE) _Atomic uint64_t head;
+	_Alignas(CACHE_LINE_SIZE) _Atomic uint64_t tail;
+	_Alignas(CACHE_LINE_SIZE) uint8_t bytes[SHARED_LOG_SIZE + MAX_LOG_RECORD_SIZE];
+};
+
+/* If that is all of it, the thread has given up the turn in a call. Sizes are multiples of 8. */
+struct log_record {
+	uint32_t size;
+	uint32_t thread;
+	uint64_t ring_position; /* After the block that made the call. */
+};
+
+/* Logged writes follow, each with its bytes. */
+struct return_record {
+	struct log_record record;
+	struct syscall_event event;
+};
+
+struct logged_write {
+	uint64_t address;
+	uint64_t size;
+};
+
+/* Indices of the registers that a call keeps. */
+enum kept_register {
+	KEPT_RBX,
+	KEPT_RDX,
+	KEPT_RSI,
+	KEPT_RDI,
+	KEPT_RBP,
+	KEPT_RSP,
+	KEPT_R8,
+	KEPT_R9,
+	KEPT_R10,
+	KEPT_R12,
+	KEPT_R13,
+	KEPT_R14,
+	KEPT_R15,
+};
+
+/* A thread's present call: enough to make the thread native wherever it stops in the runtime. */
+struct call_state {
+	uint64_t kept[HASHED_REGISTERS];
+	uint64_t rax;
+	uint64_t flags;
+	uint64_t resume; /* In the block. */
+	uint64_t stack;
+	int64_t result; /* The kernel's. */
+	uint64_t has_returned;
+	/* Each record is in the log once its head has come this far. 0 until it is written. */
+	uint64_t release_end;
+	uint64_t return_end;
+	struct syscall_plan plan;
+	int64_t final_result; /* The program's. */
+	uint32_t is_waiting;  /* For the turn. */
+	uint32_t wants_stop;
+
+	/* We set these, and STACK. */
+	uint32_t thread;
+	uint64_t ring_words;
+	uint64_t log;
+	uint64_t xsave_area; /* Has the thread's other registers while it lacks the turn. */
+	uint64_t scratch;
+};
+
+#define CHECK_CALL(member, offset)                                                                 \
+	_Static_assert(CALL_STATE + offsetof(struct call_state, member) == (offset), #member)
+
+CHECK_CALL(kept[KEPT_RSP], CALL_RSP);
+CHECK_CALL(rax, CALL_RAX);
+CHECK_CALL(return_end, CALL_RETURN_END);
+CHECK_CALL(plan.kernel_args, CALL_KERNEL_ARGS);
+_Static_assert(sizeof(struct local_state) <= CALL_STATE, "they share a page");
+_Static_assert(CALL_STATE + sizeof(struct call_state) <= LOCAL_RING, "they share a page");
+
+/* The image begins with these offsets into itself. */
+struct recorder_layout {
+	uint32_t entry;
+	uint32_t stack_saved;  /* From here on rsp may be ours. */
+	uint32_t all_saved;    /* From here on the call state is that of this call. */
+	uint32_t returned;     /* The kernel's result is in rax, */
+	uint32_t result_saved; /* and from here on in the call state. */
+};
+
+extern const uint8_t recorder_image[];
+extern const uint8_t recorder_image_end[];
+
+/* Pages that are freed lazily turn to zeros at a time that nobody could log. */
+static inline void free_pages_at_once(long number, uint64_t args[SYSCALL_ARGUMENTS])
+{
+	if (number == SYS_madvise && (int)args[2] == MADV_FREE)
+		args[2] = MADV_DONTNEED;
+}
+
+/* runtime.c, for entry.S. */
+void runtime_before_call(struct local_state *local);
+long runtime_after_call(struct local_state *local);
+
+#endif
+#endif
