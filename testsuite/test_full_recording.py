@@ -1,0 +1,102 @@
+"""record --full: the program behaves as it does natively, and all of the recording replays."""
+
+import json
+import os
+import platform
+import signal
+import subprocess
+
+import pytest
+
+from support import BACKTRAIL, TIMEOUT, backtrail, need, run
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
+
+
+def verified(trail):
+    report = json.loads(backtrail("verify", "--json", trail, check=False).stdout)
+    assert report["lost"] == [] and report["verified"] == report["instructions"] > 0
+    return report["instructions"]
+
+
+@pytest.fixture
+def check(tmp_path):
+    """check(COMMAND...): it has the native output and status, and its recording verifies."""
+
+    def record(*command, wrapper=()):
+        native = run(*command, check=False)
+        trail = tmp_path / "full.trail"
+        ours = run(*wrapper, BACKTRAIL, "record", "--full", "-o", trail, "--", *command, check=False)
+        status = native.returncode if native.returncode >= 0 else 128 - native.returncode
+        assert (ours.returncode, ours.stdout) == (status, native.stdout), ours.stderr
+        return verified(trail)
+
+    return record
+
+
+@pytest.mark.parametrize("name", ["machine", "races", "awkward_calls"])
+@pytest.mark.parametrize("cores", ["all cores", "one core"])
+def test_what_a_replay_cannot_repeat(build, check, name, cores):
+    one_core = [need("taskset"), "-c", min(os.sched_getaffinity(0))]
+    check(build(f"full/{name}", "-pthread", "-lm"), wrapper=one_core * (cores == "one core"))
+
+
+@pytest.mark.parametrize("kind, turns", [("read", 200_000), ("clock", 300_000), ("mutex", 3000)])
+def test_loops_that_fill_the_log(build, check, kind, turns):
+    assert check(build("full/loops", "-pthread"), kind, turns) > turns
+
+
+def test_a_storm_of_signals_among_threads_and_children(build, check):
+    check(build("guest/fast_timer", "-static", "-pthread"), 50, 1_000_000, "calls")
+
+
+@pytest.mark.parametrize("policy, threads", [("lenient", 2), ("harsh", 2), ("own-code", 1)])
+def test_under_a_seccomp_filter(build, check, policy, threads):
+    check(build("guest/filtered", "-static", "-pthread"), policy, 100_000, threads)
+
+
+@pytest.mark.parametrize("command", [
+    ["sh", "-c", "echo a | tr a b; exec env true"],
+    ["/usr/bin/python3", "-c", "import threading as t; w = t.Thread(target=print); w.start()"],
+    ["sqlite3", ":memory:", "select sum(value) from generate_series(1, 10000)"],
+    ["xz", "-T2", "--block-size=1000", "-c", __file__],
+], ids=lambda command: command[0])
+def test_real_programs(check, command):
+    check(need(command[0]), *command[1:])
+
+
+def test_blocked_threads_and_a_suspension(build, tmp_path):
+    trail = tmp_path / "full.trail"
+    command = [BACKTRAIL, "record", "--full", "-o", trail, build("guest/sleepers", "-pthread"), "8"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                          bufsize=0) as recorder:
+        pid = int(recorder.stdout.readline())
+        for _ in range(5):
+            os.kill(pid, signal.SIGSTOP)
+            os.waitpid(recorder.pid, os.WUNTRACED)
+            os.kill(pid, signal.SIGCONT)
+            recorder.stdin.write(b"x")
+            assert recorder.stdout.read(1) == b"x"
+        recorder.send_signal(signal.SIGUSR1)
+        recorder.stdin.write(b"x")
+        assert recorder.stdout.read(1) == b"x"
+        recorder.stdin.close()
+        assert recorder.wait(TIMEOUT) == 0
+    assert verified(trail) > verified(tmp_path / "full.1.trail")
+
+
+def test_joining_and_leaving_threads_that_are_blocked(build, tmp_path):
+    trail = tmp_path / "full.trail"
+    with subprocess.Popen([build("guest/sleepers", "-pthread"), "8"], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE, bufsize=0) as program:
+        program.stdout.readline()
+        with subprocess.Popen([BACKTRAIL, "record", "--full", "-o", trail, "-p", str(program.pid)],
+                              stderr=subprocess.PIPE) as recorder:
+            assert b"recording process" in recorder.stderr.readline()
+            for _ in range(20):
+                program.stdin.write(b"x")
+                assert program.stdout.read(1) == b"x"
+            recorder.terminate()
+        assert program.communicate(b"y", TIMEOUT)[0] == b"y"
+    assert (recorder.returncode, program.returncode) == (0, 0)
+    verified(trail)
