@@ -52,6 +52,7 @@ LAYERS = [
     ["src/cli/commands/running", "src/cli/commands/recording", "src/cli/commands/inspecting",
      "src/cli/commands/support"],
     ["src/cli/commands"],
+    ["src/cli/record"],
     ["src/cli/subcommands"],
     ["src/cli"],
 ]
@@ -66,10 +67,7 @@ OPEN_TO_FRONT_ENDS = ("src/source/settings.h", "src/process/launch.h", "src/proc
 NOT_IN_REPLAY = ("sys/ptrace.h", "readline/")
 
 # Includes that still break a rule, as the beginnings of the two paths. Add none.
-EXCEPTED_INCLUDES: list[tuple[str, str]] = [
-    ("src/cli/subcommands/cmd_record.c", "src/process/procfs.h"),
-    ("src/cli/subcommands/cmd_record.c", "src/target/live/live.h"),
-]
+EXCEPTED_INCLUDES: list[tuple[str, str]] = []
 # Directories within which there still are cycles. Add none.
 EXCEPTED_CYCLES: list[str] = [
     "src/target/move/",

@@ -70,6 +70,12 @@ libprogram_a_SOURCES += \
 	src/cli/prompt/source_text.h \
 	src/cli/prompt/terminal.c \
 	src/cli/prompt/terminal.h \
+	src/cli/record/crash_report.c \
+	src/cli/record/crash_report.h \
+	src/cli/record/job.c \
+	src/cli/record/job.h \
+	src/cli/record/output_file.c \
+	src/cli/record/output_file.h \
 	src/cli/subcommands/cmd_debug.c \
 	src/cli/subcommands/cmd_doctor.c \
 	src/cli/subcommands/cmd_export.c \
@@ -78,8 +84,6 @@ libprogram_a_SOURCES += \
 	src/cli/subcommands/cmd_record.c \
 	src/cli/subcommands/cmd_serve.c \
 	src/cli/subcommands/cmd_verify.c \
-	src/cli/subcommands/crash_report.c \
-	src/cli/subcommands/crash_report.h \
 	src/cli/subcommands/input.c \
 	src/cli/subcommands/input.h \
 	src/cli/subcommands/serving.c \

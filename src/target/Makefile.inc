@@ -56,5 +56,7 @@ libprogram_a_SOURCES += \
 	src/target/values/loss.h \
 	src/target/values/verify.c \
 	src/target/values/verify.h \
+	src/target/unattended.c \
+	src/target/unattended.h \
 	src/target/watchdog.c \
 	src/target/watchdog.h

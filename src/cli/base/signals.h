@@ -5,6 +5,10 @@
 #include <signal.h>
 #include <stdbool.h>
 
+enum {
+	SIGNALLED_STATUS = 128 /* Plus the signal's number, as in the shell. */
+};
+
 void signals_catch(int signal);
 
 /* Whether SIGNAL has come since it was last taken. SENDER may be NULL. */

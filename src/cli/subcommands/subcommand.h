@@ -5,10 +5,10 @@
 #include <getopt.h>
 
 #include "src/cli/base/output.h"
+#include "src/cli/base/signals.h"
 
 enum {
 	EXIT_USAGE = 2,
-	SIGNALLED_STATUS = 128, /* Plus the signal's number, as in the shell. */
 };
 
 /* From subcommand_next_option(). */

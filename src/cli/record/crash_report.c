@@ -1,4 +1,4 @@
-#include "src/cli/subcommands/crash_report.h"
+#include "src/cli/record/crash_report.h"
 
 #include "replay/base/text.h"
 #include "src/cli/commands/recording/insn_history.h"

@@ -1,6 +1,6 @@
 /* What `backtrail record` says after a fatal signal. */
-#ifndef BACKTRAIL_CLI_SUBCOMMANDS_CRASH_REPORT_H
-#define BACKTRAIL_CLI_SUBCOMMANDS_CRASH_REPORT_H
+#ifndef BACKTRAIL_CLI_RECORD_CRASH_REPORT_H
+#define BACKTRAIL_CLI_RECORD_CRASH_REPORT_H
 
 #include "src/target/state/stack.h"
 

@@ -1,0 +1,39 @@
+/* The file that `backtrail record` writes. Whatever goes wrong, what there is gets saved somewhere. */
+#ifndef BACKTRAIL_CLI_RECORD_OUTPUT_FILE_H
+#define BACKTRAIL_CLI_RECORD_OUTPUT_FILE_H
+
+#include "replay/format/trail/save.h"
+#include "src/cli/base/output.h"
+
+/* Set OUTPUT, and zero the rest. */
+struct output_file {
+	struct output *output;
+	char *path; /* Where the recording is, once it has been saved. */
+	struct trace_stream *stream;
+	char *draft_path; /* Where the stream goes, if it is kept only after a crash. */
+	time_t flushed_at;
+	unsigned copies;
+	bool has_tried_to_save;
+	bool has_failed; /* It could not be saved as asked. */
+	bool is_saved;
+};
+
+/* With a NULL PATH, it is named after the PROGRAM and its PID. Fails if it cannot be written. */
+MUST_CHECK struct bkt_error *output_file_choose(struct output_file *file, const char *path,
+						const char *program, pid_t pid);
+void output_file_deinit(struct output_file *file);
+
+/* A DRAFT takes the file's place only when it is saved. */
+MUST_CHECK struct bkt_error *output_file_stream(struct output_file *file, struct trace *trace,
+						bool is_draft);
+
+/* Writes what is new to the stream, if there is one and a second has passed. */
+MUST_CHECK struct bkt_error *output_file_flush(struct output_file *file);
+
+/* Saves TRACE under the next numbered name. */
+MUST_CHECK struct bkt_error *output_file_save_copy(struct output_file *file, struct trace *trace);
+
+/* Says what goes wrong itself. Only the first call does anything. */
+void output_file_save(struct output_file *file, struct trace *trace);
+
+#endif
