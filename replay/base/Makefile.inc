@@ -6,6 +6,7 @@ libreplay_la_SOURCES += \
 	replay/base/file.h \
 	replay/base/hash_map.c \
 	replay/base/hash_map.h \
+	replay/base/helper_thread.h \
 	replay/base/log.h \
 	replay/base/new_file.c \
 	replay/base/new_file.h \

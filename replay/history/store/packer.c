@@ -1,10 +1,9 @@
 #include "replay/history/store/packer.h"
 
-#include <signal.h>
+#include "replay/base/helper_thread.h"
 
 enum {
-	/* Waking a thread costs about as much as packing a small chunk, so work comes in batches.
-	 */
+	/* Waking a thread costs as much as packing a small chunk, so work comes in batches. */
 	WAKE_BACKLOG = 4,
 	WORKER_STACK_SIZE = 512 * 1024,
 };
@@ -71,13 +70,13 @@ static void *work(void *argument)
 static void start_worker(struct packer *packer)
 {
 	pthread_attr_t attributes;
-	sigset_t all, old;
+	sigset_t blocked, old;
 
 	if (pthread_attr_init(&attributes) != 0)
 		return;
 	pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
+	helper_thread_mask(&blocked);
+	pthread_sigmask(SIG_SETMASK, &blocked, &old);
 	packer->has_worker = pthread_create(&packer->worker, &attributes, work, packer) == 0;
 	pthread_sigmask(SIG_SETMASK, &old, NULL);
 	pthread_attr_destroy(&attributes);
