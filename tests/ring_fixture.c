@@ -206,7 +206,7 @@ void runner_resume(struct runner *runner)
 	struct fixture *fixture = runner->fixture;
 	struct ring *ring = &runner->ring;
 
-	if (!ring->bytes || ring->is_spent || ring->overwrites == fixture->drains) {
+	if (!ring->bytes || ring->needs_reopening || ring->overwrites == fixture->drains) {
 		ring_deinit(ring);
 		assert_ok(ring_init(ring, &fixture->session, runner->tid, fixture->ring_size,
 				    !fixture->drains));

@@ -33,7 +33,7 @@ struct debug_registers {
 		uint64_t address;
 		uint32_t control;
 		uint32_t padding;
-	} fields[MAX_DEBUG_SLOTS];
+	} slots[MAX_DEBUG_SLOTS];
 };
 
 struct encoding {
@@ -103,7 +103,7 @@ enum isa host_current_isa(struct task *task)
 	return ISA_A64;
 }
 
-/* The kernel's order is ours. */
+/* We number the registers as the kernel does. */
 void host_get_registers(struct task *task, struct registers *ret)
 {
 	struct user_regs_struct regs = *task_registers(task);
@@ -165,7 +165,7 @@ void host_cancel_restart(struct task *task)
 	task->restart_address = 0;
 }
 
-/* At any later stop, the call's first argument is gone. */
+/* Works only at the call's exit: at any later stop, its first argument is gone. */
 void host_hide_interruption(struct task *task)
 {
 	if (task->stop == STOP_SYSCALL_EXIT && host_syscall_result(task) == -EINTR &&
@@ -234,7 +234,7 @@ static bool get_slots(struct task *task, unsigned note_type, struct debug_regist
 }
 
 /* Fills the first COUNT slots and turns off the rest. False with errno set. */
-static bool set_slots(struct task *task, unsigned note_type, const struct debug_slot *fields,
+static bool set_slots(struct task *task, unsigned note_type, const struct debug_slot *slots,
 		      size_t count)
 {
 	struct debug_registers registers;
@@ -247,13 +247,13 @@ static bool set_slots(struct task *task, unsigned note_type, const struct debug_
 	}
 
 	/* A slot is checked when its address is written, against the size that it had before. */
-	size_t size = offsetof(struct debug_registers, fields[slot_count(&registers)]);
-	memset(registers.fields, 0, sizeof(registers.fields));
+	size_t size = offsetof(struct debug_registers, slots[slot_count(&registers)]);
+	memset(registers.slots, 0, sizeof(registers.slots));
 	if (!transfer(task, PTRACE_SETREGSET, note_type, &registers, size))
 		return false;
 	if (!count)
 		return true;
-	memcpy(registers.fields, fields, count * sizeof(*fields));
+	memcpy(registers.slots, slots, count * sizeof(*slots));
 	return transfer(task, PTRACE_SETREGSET, note_type, &registers, size);
 }
 
@@ -264,18 +264,18 @@ static uint32_t byte_selection(uint64_t offset, uint64_t size)
 
 bool host_set_stops(struct task *task, const uint64_t *addresses, size_t count)
 {
-	struct debug_slot fields[MAX_DEBUG_SLOTS];
+	struct debug_slot slots[MAX_DEBUG_SLOTS];
 
-	if (count > ARRAY_SIZE(fields))
+	if (count > ARRAY_SIZE(slots))
 		return false;
 	for (size_t i = 0; i < count; i++)
-		fields[i] = (struct debug_slot){ addresses[i], byte_selection(0, INSN_SIZE) |
-								       CONTROL_ENABLE_FOR_USER };
-	return set_slots(task, NT_ARM_HW_BREAK, fields, count);
+		slots[i] = (struct debug_slot){ addresses[i], byte_selection(0, INSN_SIZE) |
+								      CONTROL_ENABLE_FOR_USER };
+	return set_slots(task, NT_ARM_HW_BREAK, slots, count);
 }
 
 static struct bkt_error *slots_for(const struct watchpoint *watches, size_t count,
-				   struct debug_slot *fields, size_t *used)
+				   struct debug_slot *slots, size_t *used)
 {
 	for (size_t i = 0; i < count; i++) {
 		uint32_t kind = watches[i].kind == WATCH_WRITE ? CONTROL_STORE : CONTROL_ACCESS;
@@ -288,7 +288,7 @@ static struct bkt_error *slots_for(const struct watchpoint *watches, size_t coun
 				return error_new(BKT_ERROR_UNSUPPORTED,
 						 "the processor can watch only %d aligned words",
 						 MAX_WATCHPOINTS);
-			fields[(*used)++] = (struct debug_slot){
+			slots[(*used)++] = (struct debug_slot){
 				.address = watches[i].address + done - offset,
 				.control = byte_selection(offset, size) | kind |
 					   CONTROL_ENABLE_FOR_USER,
@@ -302,11 +302,11 @@ static struct bkt_error *slots_for(const struct watchpoint *watches, size_t coun
 struct bkt_error *host_set_watchpoints(struct task *task, const struct watchpoint *watches,
 				       size_t count)
 {
-	struct debug_slot fields[MAX_WATCHPOINTS];
+	struct debug_slot slots[MAX_WATCHPOINTS];
 	size_t used = 0;
 
-	TRY(slots_for(watches, count, fields, &used));
-	if (task && !set_slots(task, NT_ARM_HW_WATCH, fields, used))
+	TRY(slots_for(watches, count, slots, &used));
+	if (task && !set_slots(task, NT_ARM_HW_WATCH, slots, used))
 		return error_system(errno, "cannot set a hardware watchpoint");
 	return NULL;
 }
@@ -332,7 +332,7 @@ bool host_watchpoint_hit(struct task *task, const siginfo_t *info, uint64_t *ret
 		return false;
 	*ret = access;
 	for (size_t i = 0; i < slot_count(&registers); i++) {
-		const struct debug_slot *slot = &registers.fields[i];
+		const struct debug_slot *slot = &registers.slots[i];
 		uint64_t end = align_down(slot->address, WATCHED_WORD_SIZE) + WATCHED_WORD_SIZE;
 
 		if (slot->address && end > access && slot->address < nearest)

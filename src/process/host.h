@@ -41,7 +41,7 @@ extern const struct host host;
 
 /* All of these take a stopped task. */
 
-/* Between the kernel and the task's copy. False with errno set. */
+/* Copy the registers between the kernel and TASK. False with errno set. */
 bool host_load_registers(struct task *task);
 bool host_store_registers(struct task *task);
 
@@ -74,7 +74,7 @@ void host_hide_interruption(struct task *task);
 /* If INFO says that a trap instruction ran, gives its address. */
 bool host_trap_address(struct task *task, const siginfo_t *info, uint64_t *ret);
 
-/* Whether the program's own code has a trap instruction that covers ADDRESS. */
+/* Whether the program's own code has a trap instruction at the address of a trap. */
 bool host_is_own_trap(const uint8_t *code_at_address);
 
 bool host_is_step_trap(const siginfo_t *info);
@@ -85,7 +85,7 @@ bool host_steps_itself(struct task *task);
 /* Whether the instruction in CODE raises a trap that looks like that of a step. */
 bool host_mimics_step(const uint8_t *code);
 
-/* After single-stepping the instruction in CODE: removes what it saw of our stepping. */
+/* After single-stepping the instruction in CODE: hides the traces of our stepping. */
 void host_hide_step(struct task *task, const uint8_t *code, size_t size);
 
 /* After a step that ran nothing, in a task that does not step itself. */
@@ -94,7 +94,7 @@ void host_cancel_step(struct task *task);
 /* The constant address that the instruction in CODE puts in a register or in memory, or 0. */
 uint64_t host_address_loaded(uint64_t pc, const uint8_t *code, size_t size);
 
-/* The part of the instruction in CODE in a load-linked, store-conditional sequence. */
+/* The role of the instruction in CODE in a load-linked, store-conditional sequence. */
 enum exclusive_role host_exclusive_role(const uint8_t *code);
 
 /* Replaces TASK's hardware breakpoints, for the ends of such a sequence. False if it cannot. */

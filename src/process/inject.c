@@ -57,7 +57,7 @@ static struct bkt_error *find_syscall_insn(struct task *task)
 	return error_new(BKT_ERROR_UNSUPPORTED, "the program holds no system-call instruction");
 }
 
-/* Only signals that cannot be blocked come in between. They are noted in *PUT_OFF. */
+/* Only signals that cannot be blocked come in between. The last is noted in *PUT_OFF. */
 static bool run_until(struct task *task, int request, enum stop_kind wanted, int *put_off)
 {
 	do {

@@ -19,7 +19,7 @@ static bool is_due_to_run(pid_t pid)
 	return pending & (signal_bit(SIGCONT) | signal_bit(SIGKILL));
 }
 
-/* A signal that goes to the program alone would not wake us, and it cannot go on without us. */
+/* Wakes the tracer if only the program gets SIGCONT, since it cannot run without its tracer. */
 static _Noreturn void watch(pid_t pid, pid_t tracer)
 {
 	setpgid(0, 0);
@@ -35,7 +35,8 @@ static _Noreturn void watch(pid_t pid, pid_t tracer)
 static void stop_self(int signal)
 {
 	struct sigaction ours;
-	bool is_changed = sigaction(signal, &(struct sigaction){ .sa_handler = SIG_DFL }, &ours) == 0;
+	bool is_changed =
+		sigaction(signal, &(struct sigaction){ .sa_handler = SIG_DFL }, &ours) == 0;
 
 	raise(signal);
 	if (is_changed)

@@ -203,7 +203,7 @@ static int event_message(struct task *task)
 	return (int)message;
 }
 
-/* A task that is killed leaves its stop for that of its exit, whose details we would then read. */
+/* A task that is killed meanwhile goes to its exit stop, whose siginfo we would then read. */
 static void read_siginfo(struct task *task, siginfo_t *ret)
 {
 	if (ptrace(PTRACE_GETSIGINFO, task->tid, 0, ret) < 0 ||
@@ -313,7 +313,7 @@ static bool owns_status(void *context, struct wait_status status)
 
 	if (task || wait_event(status.status) != PTRACE_EVENT_EXIT)
 		return task;
-	/* A thread whose creator was killed before reporting it must still be seen out. */
+	/* A thread whose creator was killed before reporting it must still be resumed. */
 	vector_for_each(process, processes) {
 		if (!task && process_has_thread(*process, status.tid))
 			error_free(process_add_task(*process, status.tid, &task));
@@ -469,7 +469,7 @@ void task_continue(struct task *task, int request, int signal)
 	LOG(LOG_PTRACE, "%d resumed: request %#x, signal %d", task->tid, request, signal);
 	if (is_there)
 		error_free(task_flush_registers(task));
-	/* Set first, so that a handler of our own fatal signals never takes it to be stopped. */
+	/* Set first, so that our crash handler never takes a running task to be stopped. */
 	task->stop = STOP_NONE;
 	if (is_there)
 		ptrace(request, task->tid, 0, (uintptr_t)signal);

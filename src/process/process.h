@@ -16,7 +16,7 @@ struct process {
 	uint64_t syscall_address; /* Of an instruction that we can borrow, or 0. */
 	bool dies_with_us;
 	bool obeys_job_control;         /* Stop signals take effect, and are not reported. */
-	struct seccomp_filters seccomp; /* Those that we know of, beyond the ones we run under. */
+	struct seccomp_filters seccomp; /* Without those that we run under too. */
 };
 
 typedef VECTOR(struct process *) process_vector;

@@ -175,7 +175,7 @@ bool task_hold_blocked_trap(struct task *task)
 	return true;
 }
 
-/* A fault that is blocked loses its handler, so its signal is blocked only if someone sends it. */
+/* A fault resets the handler of a blocked signal, so we block one only after it has been sent. */
 static bool continue_undisturbed(struct task *task, int request)
 {
 	uint64_t put_off = 0;

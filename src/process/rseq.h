@@ -1,6 +1,6 @@
 /*
  * Restartable sequences: code that the kernel aborts if its thread is preempted or signalled. It
- * can do so only for code that runs in place and unstepped, so we have to know where they are.
+ * can do so only for code that runs natively and unstepped, so we have to know where they are.
  */
 #ifndef BACKTRAIL_PROCESS_RSEQ_H
 #define BACKTRAIL_PROCESS_RSEQ_H

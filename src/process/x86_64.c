@@ -188,8 +188,7 @@ void host_hide_step(struct task *task, const uint8_t *code, size_t size)
 
 	if (opcode == OPCODE_PUSHF && !host_steps_itself(task))
 		clear_pushed_trap_flag(task);
-	/* Were the next step to follow at once, the kernel would take its flag for the program's.
-	 */
+	/* Without this stop, the kernel would take the next step's trap flag for the program's. */
 	if (opcode == OPCODE_POPF || opcode == OPCODE_IRET)
 		task_stop_again(task);
 }

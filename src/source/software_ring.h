@@ -1,6 +1,6 @@
 /*
  * The cyclic buffer of the sources that we feed ourselves: a ring of 32-bit words. A word is a run
- * id with RING_RUN set, or else a number that only the source that wrote it can explain.
+ * id with RING_RUN set, or else a number that the source's decoder turns into run ids.
  */
 #ifndef BACKTRAIL_SOURCE_SOFTWARE_RING_H
 #define BACKTRAIL_SOURCE_SOFTWARE_RING_H
@@ -25,7 +25,7 @@ struct software_ring {
 	size_t kept; /* At most SIZE. With more words unread than this, the ring has overflowed. */
 	uint64_t head; /* Words ever written. */
 	uint64_t tail; /* Words ever read or lost. */
-	bool owes_gap; /* Reading failed, and what the ring held is lost. */
+	bool owes_gap; /* Reading failed, so a gap must be appended next. */
 
 	/* Stepped instructions that have not yet come to a branch. */
 	struct run pending;

@@ -72,13 +72,13 @@ struct source_ops {
 	struct bkt_error *(*add_thread)(struct source_thread *thread);
 	void (*remove_thread)(struct source_thread *thread);
 
-	/* THREAD is to run, for no more than BUDGET instructions if the source can see to that. */
+	/* THREAD is to run, for no more than BUDGET instructions if the source can count them. */
 	struct bkt_error *(*plan)(struct source_thread *thread, uint64_t budget,
 				  enum source_plan *ret);
 	/* After PLAN_RUN: makes the registers native. Optional. */
 	struct bkt_error *(*stopped)(struct source_thread *thread);
 
-	/* Then, once the PC is wound back over any trap of ours. Optional. */
+	/* After stopped(), once the PC is wound back over any trap of ours. Optional. */
 	struct bkt_error *(*settled)(struct source_thread *thread);
 
 	/* The target has single-stepped INSN, a run of one instruction. Optional. */
@@ -91,7 +91,7 @@ struct source_ops {
 
 	/* Logs MARK after all that has run. */
 	struct bkt_error *(*mark)(struct source_thread *thread, const struct mark *mark);
-	/* Stitches what is new onto the history, or restarts that after an overflow. */
+	/* Appends what is new to the history, or restarts that after an overflow. */
 	struct bkt_error *(*read)(struct source_thread *thread);
 
 	/*

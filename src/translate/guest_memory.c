@@ -13,23 +13,22 @@
  * Below where position-independent programs are loaded. The kernel puts nothing here unasked, and
  * the sanitizers count it as the program's memory.
  */
-#define HOME ((uint64_t)0x550000000000)
-#define HOME_STEP (4 * GIB)
+#define CONTEXT_BASE ((uint64_t)0x550000000000)
+#define CONTEXT_STEP (4 * GIB)
 
-/* Other code goes below what it serves, clear of the heap, and leaves room for ordinary mappings.
- */
+/* The second choice for an arena: below its code, clear of the heap and of ordinary mappings. */
 #define NEAREST_DISTANCE (GIB - 64 * MIB)
 #define NEAR_STEP (64 * MIB)
 #define LOWEST_NEAR_ADDRESS (4 * GIB)
 #define USER_SPACE_END (((uint64_t)1 << 47) - GUEST_PAGE_SIZE)
 
 /* Programs such as GCC raise their own stack limit. */
-#define LEAST_STACK_REACH (96 * MIB)
+#define LEAST_STACK_LIMIT (96 * MIB)
 #define STACK_GUARD (2 * MIB)
 
 enum {
 	NEAR_TRIES = 8,
-	HOME_TRIES = 14,
+	CONTEXT_TRIES = 14,
 	RESERVE_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED_NOREPLACE,
 	MAX_AVOIDED = 64,
 	PLACEMENT_ALIGNMENT = 64 * 1024,
@@ -102,7 +101,7 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
 }
 
 /*
- * Between the libraries and the reach of the stack the kernel maps nothing, so code there leaves
+ * The kernel maps nothing between the libraries and the stack's limit, so code there leaves
  * every later mapping where it would have been. Gives 0 if that is too tight, or too far from NEAR.
  */
 static uint64_t address_above_libraries(struct task *task, uint64_t size, uint64_t near)
@@ -116,7 +115,7 @@ static uint64_t address_above_libraries(struct task *task, uint64_t size, uint64
 	for (size_t i = 1; i < regions.list.count; i++) {
 		const struct region *stack = &regions.list.items[i];
 		uint64_t address = align_up(stack[-1].end + 1, PLACEMENT_ALIGNMENT);
-		uint64_t reach = MAX(stack_limit.rlim_cur, LEAST_STACK_REACH);
+		uint64_t reach = MAX(stack_limit.rlim_cur, LEAST_STACK_LIMIT);
 
 		if (strcmp(stack->path, "[stack]") == 0 && address - near < NEAREST_DISTANCE &&
 		    address + size + STACK_GUARD < stack->end - MIN(reach, stack->end))
@@ -143,10 +142,10 @@ static struct bkt_error *reserve(struct guest_memory *memory, struct task *task,
 		TRY(try_reserve(memory, task, address, size, ret));
 		address -= NEAR_STEP;
 	}
-	address = HOME;
-	for (int i = 0; i < HOME_TRIES && !*ret; i++) {
+	address = CONTEXT_BASE;
+	for (int i = 0; i < CONTEXT_TRIES && !*ret; i++) {
 		TRY(try_reserve(memory, task, skip_known(memory, address, size, true), size, ret));
-		address += HOME_STEP << i;
+		address += CONTEXT_STEP << i;
 	}
 	if (!*ret)
 		return error_new(BKT_ERROR_UNSUPPORTED, "there is no room in its address space");
@@ -169,7 +168,7 @@ struct bkt_error *guest_memory_add_context(struct guest_memory *memory, struct t
 
 	TRY(reserve(memory, task, SHARED_SIZE + size + 2 * (uint64_t)GUEST_PAGE_SIZE, 0, &start));
 	TRY(shared_file_alias(task, memory->shared.address, SHARED_SIZE, start));
-	return shared_file_extend(&memory->data, task, start - (SHARED_IBL_TABLE), size, ret);
+	return shared_file_extend(&memory->data, task, start - SHARED_IBL_TABLE, size, ret);
 }
 
 bool guest_memory_can_grow(struct task *task)

@@ -1,4 +1,4 @@
-/* Our memory in the program: where it goes, and what the program has claimed instead. */
+/* Our memory in the program: where it goes, and which addresses we must avoid. */
 #ifndef BACKTRAIL_TRANSLATE_GUEST_MEMORY_H
 #define BACKTRAIL_TRANSLATE_GUEST_MEMORY_H
 
@@ -10,7 +10,7 @@ struct guest_memory {
 	struct shared_file code;
 	struct shared_mapping shared;
 	VECTOR(struct extent) taken;   /* What we have mapped in the program. */
-	VECTOR(struct extent) avoided; /* What the program has claimed from us. */
+	VECTOR(struct extent) avoided; /* Where the program has mapped over our memory. */
 };
 
 /* Maps the shared section. */

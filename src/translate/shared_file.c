@@ -159,7 +159,7 @@ struct bkt_error *shared_file_open(struct shared_file *file, struct task *task, 
 		return error;
 	error_free(error);
 
-	/* Later mappings inherit both. */
+	/* Later mappings inherit both flags. */
 	TRY(INJECT(task, NULL, SYS_madvise, address, GUEST_PAGE_SIZE, MADV_DONTFORK));
 	return INJECT(task, NULL, SYS_madvise, address, GUEST_PAGE_SIZE, MADV_DONTDUMP);
 }

@@ -48,10 +48,10 @@ bool context_holds(const struct thread_context *context, uint64_t pointer);
 /* The word at POINTER, or 0. */
 exit_id context_word_at(const struct thread_context *context, uint64_t pointer);
 
-/* Wraps what lies in the slack, and returns the position after the word at POINTER. */
+/* Copies words past the ring's end to its start. Returns the position after POINTER's word. */
 uint64_t context_settle(struct thread_context *context, uint64_t pointer);
 
-/* Whether a draining thread can write a good stretch from HEAD on, and lose nothing. */
+/* Whether a draining thread can write up to its next report from HEAD on, and lose nothing. */
 bool context_has_room(const struct thread_context *context, uint64_t head);
 
 #endif

@@ -5,12 +5,11 @@
 enum {
 	SAMPLES_PER_RING = 64,
 	SAMPLE_WORDS = 128,
-	/* Words between samples. A short run is not worth tuning, and a steady one is tuned
-	 * already. */
+	/* Words between samples. The interval grows while samples find few hot blocks. */
 	SHORTEST_INTERVAL = 6 << 20,
 	LONGEST_INTERVAL = 256 << 20,
 	FEW_BLOCKS = 8,
-	/* Tuning copies code, so for lukewarm code it costs more cache than it saves. */
+	/* A superblock duplicates code, so only blocks that are sampled this often get one. */
 	HOT_SAMPLES = 12,
 	EAGER_SAMPLES = 3,
 };

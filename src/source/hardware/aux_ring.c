@@ -1,6 +1,6 @@
 /*
- * A ring that respects its tail is read by its PERF_RECORD_AUX records, which leave out padding and
- * tell of losses. So is a sink's in overwrite mode, where the head counts on.
+ * A ring that never overwrites is read by its PERF_RECORD_AUX records, which leave out padding and
+ * tell of losses. So is a sink's in overwrite mode, where the head never wraps.
  *
  * In overwrite mode the head of PT and BTS is an offset, and a steady loop writes the same bytes on
  * each lap, so neither can show that a lap was made. But a new ring is all zeros. While its last
@@ -20,7 +20,7 @@ enum {
 	USUAL_MIN_PAGES = 2,
 	MAX_RING_SIZE = 1 << 30,
 	/* More than any run of padding or zero bytes within trace. */
-	WITNESS_SIZE = 512,
+	CANARY_SIZE = 512,
 	SPENT_FRACTION = 8,
 	TRIAL_TURNS = 16,
 
@@ -127,7 +127,7 @@ void ring_deinit(struct ring *ring)
 	perf_event_deinit(&ring->event);
 	vector_deinit(&ring->fragments);
 	hash_map_deinit(&ring->trace_ids);
-	hash_map_deinit(&ring->heard_cpus);
+	hash_map_deinit(&ring->cpus_with_sink);
 	*ring = (struct ring){ 0 };
 }
 
@@ -177,7 +177,7 @@ static struct bkt_error *note_fragment(struct ring *ring, struct reader *body)
 	}
 	if (size) {
 		TRY(vector_push(&ring->fragments, fragment));
-		TRY(hash_map_put(&ring->heard_cpus, cpu, true));
+		TRY(hash_map_put(&ring->cpus_with_sink, cpu, true));
 	}
 
 	/* Where a sink lost what came before, it has also put a barrier in the trace. */
@@ -196,7 +196,7 @@ static struct bkt_error *note_trace_id(struct ring *ring, struct reader *body)
 		return error_new(BKT_ERROR_UNSUPPORTED,
 				 "the kernel announces trace IDs in a form that is newer than this "
 				 "backtrail");
-	TRY(hash_map_put(&ring->heard_cpus, cpu, true));
+	TRY(hash_map_put(&ring->cpus_with_sink, cpu, true));
 	return payload & TRACE_ID_MASK
 		       ? hash_map_put(&ring->trace_ids, cpu, payload & TRACE_ID_MASK)
 		       : NULL;
@@ -208,7 +208,8 @@ static struct bkt_error *move_to_cpu(struct ring *ring, int32_t cpu)
 	int32_t left = ring->cpu;
 
 	ring->cpu = cpu;
-	if (left == cpu || left == UNKNOWN_ID || hash_map_get(&ring->heard_cpus, (uint32_t)left))
+	if (left == cpu || left == UNKNOWN_ID ||
+	    hash_map_get(&ring->cpus_with_sink, (uint32_t)left))
 		return NULL;
 	return note_loss(ring, no_path);
 }
@@ -242,7 +243,7 @@ static struct bkt_error *add_loss(struct ring *ring, struct raw_trace *raw, cons
 {
 	ring->follows_on = false;
 	/* Only a new event is sure to write a sync point at once. */
-	ring->is_spent |= ring->pmu->find_start != NULL;
+	ring->needs_reopening |= ring->pmu->find_start != NULL;
 	return raw_trace_add_loss(raw, loss);
 }
 
@@ -344,10 +345,10 @@ static struct bkt_error *copy_by_head(struct ring *ring, struct raw_trace *raw, 
 	if (head > limit)
 		return error_new(BKT_ERROR_BAD_DATA, "the kernel's head lies outside its ring");
 
-	size_t witness = MAX(head, limit - WITNESS_SIZE);
+	size_t witness = MAX(head, limit - CANARY_SIZE);
 	bool has_wrapped = head < start || !is_zero(ring->bytes + witness, limit - witness);
 	ring->position = head;
-	ring->is_spent = has_wrapped || head > ring->size / SPENT_FRACTION;
+	ring->needs_reopening = has_wrapped || head > ring->size / SPENT_FRACTION;
 	if (has_wrapped || witness == head) {
 		raw_trace_overflow(raw);
 		ring->follows_on = false;

@@ -22,12 +22,12 @@ struct ring {
 
 	uint64_t position; /* Up to which it has been read. */
 	VECTOR(struct ring_fragment) fragments;
-	struct hash_map trace_ids;  /* By CPU. */
-	struct hash_map heard_cpus; /* Those that are known to reach the sink. */
-	int32_t cpu;     /* That the thread was last seen on, until that has been checked. */
-	bool follows_on; /* The next bytes continue those that were read last. */
+	struct hash_map trace_ids;      /* By CPU. */
+	struct hash_map cpus_with_sink; /* Those that are known to reach the sink. */
+	int32_t cpu;                    /* Where the thread last ran, until that CPU is checked. */
+	bool follows_on;                /* The next bytes continue those that were read last. */
 	bool has_overflowed;
-	bool is_spent; /* It must be opened afresh before its thread goes on. */
+	bool needs_reopening; /* It must be opened afresh before its thread goes on. */
 };
 
 /*

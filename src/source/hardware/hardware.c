@@ -55,7 +55,7 @@ static bool ring_is_fit(const struct hardware_thread *thread)
 {
 	const struct ring *ring = &thread->ring;
 
-	return ring->bytes && !ring->is_spent &&
+	return ring->bytes && !ring->needs_reopening &&
 	       ring->overwrites != source_must_keep_all(thread->base.source);
 }
 

@@ -1,4 +1,4 @@
-/* What the sources that use trace hardware have in common, which is all but their PMU. */
+/* What the sources that use trace hardware have in common: everything but their PMU. */
 #ifndef BACKTRAIL_SOURCE_HARDWARE_HARDWARE_H
 #define BACKTRAIL_SOURCE_HARDWARE_HARDWARE_H
 

@@ -58,7 +58,7 @@ struct pmu {
 	struct bkt_error *(*prepare)(struct pmu_session *session, struct pmu_decoder *reader,
 				     const struct fragment_label *label);
 
-	/* The offset of the first place where decoding can start, or SIZE. Optional. */
+	/* The offset of the first sync point, where decoding can start, or SIZE. Optional. */
 	size_t (*find_start)(const uint8_t *bytes, size_t size);
 
 	/* For trace that does not say where it begins and ends: the thread got here. Optional. */

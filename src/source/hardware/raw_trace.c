@@ -233,7 +233,7 @@ static struct bkt_error *decode_trace(struct raw_trace *raw, const struct raw_tr
 	return decoder_feed(raw->reader.decoder, &capture);
 }
 
-/* Some losses come with no word from the kernel, but the trace then ends in the wrong place. */
+/* The kernel does not report every loss, but the trace then ends at the wrong address. */
 static struct bkt_error *decode_end(struct raw_trace *raw, const struct raw_trace_entry *entry)
 {
 	const struct pmu *pmu = raw->session->pmu;

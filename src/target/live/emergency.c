@@ -6,7 +6,7 @@
 #include "src/target/live/live_private.h"
 
 enum {
-	PATIENCE_SECONDS = 5
+	TIMEOUT_SECONDS = 5
 };
 
 static const int fatal_signals[] = { SIGABRT, SIGSEGV, SIGBUS, SIGILL, SIGFPE };
@@ -76,11 +76,11 @@ static void on_fatal_signal(int number)
 {
 	if (getpid() == tracer_pid) {
 		signal(SIGALRM, SIG_DFL);
-		alarm(PATIENCE_SECONDS);
+		alarm(TIMEOUT_SECONDS);
 		/* Only the thread that traces may use ptrace. */
 		if (!pthread_equal(pthread_self(), tracer_thread)) {
 			pthread_kill(tracer_thread, number);
-			sleep(2 * PATIENCE_SECONDS);
+			sleep(2 * TIMEOUT_SECONDS);
 		} else {
 			vector_for_each(process, protected)
 				release_process(live_of(*process));

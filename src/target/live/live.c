@@ -263,7 +263,7 @@ struct bkt_error *live_set_regset(struct live *live, struct live_thread *thread,
 		TRY(live_value_ops(live)->registers_changed(thread_of(thread)->recording));
 	if (host_pc(task) == old_pc)
 		return NULL;
-	/* The set says for itself whether a call is to be restarted. */
+	/* The new registers decide whether a call is to be restarted. */
 	return recording_log_mark(live, thread_of(thread),
 				  (struct mark){ MARK_JUMP, .address = old_pc });
 }

@@ -48,7 +48,7 @@ struct live_event {
 
 enum resume_mode {
 	RESUME_CONTINUE,
-	RESUME_STEP, /* One instruction; of a rep instruction, one turn. */
+	RESUME_STEP, /* One instruction; of a rep instruction, one iteration. */
 };
 
 /*
@@ -110,7 +110,7 @@ MUST_CHECK struct bkt_error *live_wait(struct live *live, struct pollfd *fds, si
 /* Whether SIGNAL goes to the program without an event. At first none does. */
 void live_pass_signal(struct live *live, int signal, bool pass);
 
-/* Whether SIGSTOP and its kin suspend the process as they would untraced. At first they do not. */
+/* Whether stop signals suspend the process as they would untraced. At first they do not. */
 void live_set_job_control(struct live *live, bool on);
 
 /* If such a signal holds all threads now, stops us too, until either is continued. */

@@ -15,7 +15,7 @@ enum {
 	STORM_STREAK = 4
 };
 
-/* The thread brings the rest upon itself, and what they do depends on whether they are blocked. */
+/* Faults, stop signals, SIGPIPE and SIGXFSZ would behave differently if they were blocked. */
 static bool can_wait(const siginfo_t *info)
 {
 	int signal = info->si_signo;
@@ -90,7 +90,7 @@ void throttle_note_syscall(struct throttle *throttle, struct task *task)
 		int64_t now = monotonic_ns();
 		int64_t handler_ns = MIN(now - throttle->delivered_ns, LONGEST_SLICE_NS);
 
-		/* Where the handler was slow, as when it is single-stepped, the rest is too. */
+		/* If the handler was slow, as under single-stepping, the slice is longer too. */
 		throttle->is_lifted = false;
 		throttle->slice_end_ns = now + MAX(SLICE_NS, handler_ns);
 	}

@@ -18,7 +18,7 @@ struct throttle {
 
 	uint64_t signals; /* To be held back in this slice; 0 outside a slice. */
 	int64_t slice_end_ns;
-	bool is_lifted;        /* Its last call has a right to the signals that are pending. */
+	bool is_lifted;        /* The signals are let through, for a call or a handler. */
 	bool watches_syscalls; /* It runs freely, but for the stops that the throttle needs. */
 	long syscall;
 };

@@ -11,7 +11,7 @@
 #include "src/process/waiter.h"
 
 enum {
-	/* A caller's signal handler may run just before we sleep; it is noticed this soon. */
+	/* Bounds the delay if a caller's signal handler runs just before we sleep. */
 	LONGEST_WAIT_MS = 100,
 	STOPS_BETWEEN_POLLS = 32,
 };

@@ -5,7 +5,7 @@
 #include "src/translate/cache/cache.h"
 
 enum {
-	/* Guesses that rest on guesses pay less and less. */
+	/* Each guess that rests on another is less likely to run. */
 	MAX_DEPTH = 6
 };
 

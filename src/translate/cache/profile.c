@@ -2,9 +2,9 @@
 
 enum {
 	/* A target keeps the lead only if it has more than four in five of the samples. */
-	DISSENT_COST = 4,
-	SURE_VOTES = 3,
-	MOST_VOTES = 64,
+	MISMATCH_COST = 4,
+	MIN_VOTES_TO_PREDICT = 3,
+	MAX_VOTES = 64,
 };
 
 static const struct branch_record *find_record(const struct cache *cache, uint64_t address)
@@ -31,12 +31,12 @@ static struct bkt_error *record_for(struct cache *cache, uint64_t address,
 static void vote(struct branch_record *record, uint64_t target)
 {
 	if (record->target == target)
-		record->votes = MIN(record->votes + 1, MOST_VOTES);
+		record->votes = MIN(record->votes + 1, MAX_VOTES);
 	else
-		record->votes -= DISSENT_COST;
+		record->votes -= MISMATCH_COST;
 	if (record->votes < 0 && record->target != target) {
 		record->target = target;
-		record->votes = MAX(record->votes, -MOST_VOTES);
+		record->votes = MAX(record->votes, -MAX_VOTES);
 	}
 }
 
@@ -97,5 +97,5 @@ uint64_t profile_target(const struct cache *cache, uint64_t address)
 {
 	const struct branch_record *record = find_record(cache, address);
 
-	return record && record->votes >= SURE_VOTES ? record->target : 0;
+	return record && record->votes >= MIN_VOTES_TO_PREDICT ? record->target : 0;
 }
