@@ -48,8 +48,8 @@ static int start_child(void **state)
 	assert_ok(waiter_init());
 
 	pid_t pid = fork();
-	while (!pid)
-		pause();
+	if (!pid)
+		_exit(pause());
 	assert_int_equal(process_seize(pid, true), 0);
 	assert_ok(process_init(&child.process, pid));
 	assert_ok(process_add_task(&child.process, pid, &child.task));

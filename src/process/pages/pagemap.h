@@ -11,7 +11,7 @@ typedef VECTOR(struct page_range) page_range_vector;
 /* Each has only pages that exist, in memory or in swap. */
 enum page_set {
 	PAGES_TOUCHED,
-	PAGES_COPIED,  /* Those that are not a file's own. */
+	PAGES_COPIED, /* Those that are not a file's own. */
 };
 
 struct pagemap {

@@ -68,21 +68,20 @@ static struct bkt_error *merge(struct scratch_pages *scratch,
 	AUTO_VECTOR __typeof__(newer->pages) pages = { 0 };
 	size_t next = 0;
 
-	TRY(vector_reserve(&pages, older->pages.count + newer->pages.count));
 	vector_for_each(page, &older->pages) {
 		struct page_range range = { page->address, page->address + RECORDED_PAGE_SIZE };
 
 		while (next < newer->pages.count &&
 		       newer->pages.items[next].address <= page->address)
-			pages.items[pages.count++] = newer->pages.items[next++];
+			TRY(vector_push(&pages, newer->pages.items[next++]));
 		if ((pages.count && vector_last(&pages)->address == page->address) ||
 		    range_set_overlaps(&newer->cleared, range))
 			scratch_pages_free(scratch, page->slot);
 		else
-			pages.items[pages.count++] = *page;
+			TRY(vector_push(&pages, *page));
 	}
 	while (next < newer->pages.count)
-		pages.items[pages.count++] = newer->pages.items[next++];
+		TRY(vector_push(&pages, newer->pages.items[next++]));
 
 	newer->pages.count = 0;
 	TRY(vector_append(&newer->pages, pages.items, pages.count));

@@ -285,8 +285,7 @@ static struct bkt_error *after_madvise(struct mirror *mirror, const uint64_t *ar
 		return NULL;
 	/* It passes over holes. Any other failure comes after some of the mappings were done. */
 	if (syscall_failed(result) && result != -ENOMEM) {
-		if (!mapping_list_next(&mirror->list, &rest, &mapping) ||
-		    !mapping_list_next(&mirror->list, &rest, &mapping))
+		if (!mapping_list_next(&mirror->list, &rest, &mapping) || rest.start == rest.end)
 			return NULL;
 		TRY(mirror_lose(mirror, "madvise failed part of the way from %#" PRIx64, args[0]));
 		return mirror_start_afresh(mirror, range);
