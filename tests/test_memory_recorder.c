@@ -109,6 +109,8 @@ static void make_call(struct child *child, struct syscall call)
 	struct task *task = memory_recorder_needs_stop(child->memory, &call) ? child->task : NULL;
 	uint64_t result = 0;
 
+	if (call.number == SYS_mremap)
+		assert_ok(memory_recorder_prepare_remap(child->memory, task, &call));
 	if (task)
 		assert_ok(memory_recorder_before_syscall(child->memory, task, &call));
 

@@ -106,12 +106,18 @@ bool memory_recorder_needs_stop(struct memory_recorder *memory, const struct sys
 	return mirror_needs_stop(&memory->mirror, call);
 }
 
+struct bkt_error *memory_recorder_prepare_remap(struct memory_recorder *memory, struct task *task,
+						const struct syscall *call)
+{
+	return mirror_prepare_remap(&memory->mirror, task, call->args);
+}
+
 struct bkt_error *memory_recorder_before_syscall(struct memory_recorder *memory, struct task *task,
 						 const struct syscall *call)
 {
 	if (call->number == SYS_process_madvise)
 		return memory_recorder_begin_comparing(memory);
-	return mirror_before_syscall(&memory->mirror, task, call);
+	return mirror_before_syscall(&memory->mirror, call);
 }
 
 /* It may be meant for the caller's own memory, and can then discard pages. */

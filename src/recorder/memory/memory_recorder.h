@@ -33,6 +33,11 @@ MUST_CHECK struct bkt_error *memory_recorder_destroy(struct memory_recorder *mem
  */
 bool memory_recorder_needs_stop(struct memory_recorder *memory, const struct syscall *call);
 
+/* TASK is about to enter mremap, and can still make system calls for us. */
+MUST_CHECK struct bkt_error *memory_recorder_prepare_remap(struct memory_recorder *memory,
+							   struct task *task,
+							   const struct syscall *call);
+
 /* Before each call that TASK is stopped for. */
 MUST_CHECK struct bkt_error *memory_recorder_before_syscall(struct memory_recorder *memory,
 							    struct task *task,

@@ -78,7 +78,9 @@ MUST_CHECK struct bkt_error *mirror_follow_kernel(struct mirror *mirror);
 
 /* In mirror_calls.c, for the functions of memory_recorder.h. */
 bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call);
-MUST_CHECK struct bkt_error *mirror_before_syscall(struct mirror *mirror, struct task *task,
+MUST_CHECK struct bkt_error *mirror_prepare_remap(struct mirror *mirror, struct task *task,
+						  const uint64_t *args);
+MUST_CHECK struct bkt_error *mirror_before_syscall(struct mirror *mirror,
 						   const struct syscall *call);
 MUST_CHECK struct bkt_error *mirror_after_syscall(struct mirror *mirror, struct task *task,
 						  const struct syscall *call, long result);

@@ -111,14 +111,14 @@ bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call)
 }
 
 /* The kernel moves or grows only what is one mapping to it. */
-static struct bkt_error *make_remappable(struct mirror *mirror, struct task *task,
-					 const uint64_t *args)
+struct bkt_error *mirror_prepare_remap(struct mirror *mirror, struct task *task,
+				       const uint64_t *args)
 {
 	struct page_range range = pages_of(args[0], MIN(args[1], args[MREMAP_NEW_SIZE]));
 	struct page_range rest = range;
 	struct memory_mapping mapping;
 
-	page_tracker_release(mirror->tracker, pages_of(args[0], args[1]));
+	page_tracker_release(mirror->tracker, range);
 	if (!mapping_list_next(&mirror->list, &rest, &mapping) ||
 	    mapping.backing != BACKING_ZEROS || mapping.region.start != args[0] ||
 	    mapping.region.end != range.end)
@@ -126,8 +126,7 @@ static struct bkt_error *make_remappable(struct mirror *mirror, struct task *tas
 	return merge_mappings(task, mirror->tracker, range);
 }
 
-struct bkt_error *mirror_before_syscall(struct mirror *mirror, struct task *task,
-					const struct syscall *call)
+struct bkt_error *mirror_before_syscall(struct mirror *mirror, const struct syscall *call)
 {
 	const uint64_t *args = call->args;
 
@@ -137,7 +136,7 @@ struct bkt_error *mirror_before_syscall(struct mirror *mirror, struct task *task
 	TRY(mirror_store_file_pages(mirror, pages_at_risk(call)));
 	if (call->number != SYS_mremap)
 		return NULL;
-	TRY(make_remappable(mirror, task, args));
+	page_tracker_release(mirror->tracker, pages_of(args[0], args[1]));
 	if (!(args[MREMAP_FLAGS] & MREMAP_FIXED))
 		return NULL;
 	return mirror_store_file_pages(mirror,

@@ -106,6 +106,10 @@ struct bkt_error *call_before(struct source_thread *base, const struct syscall *
 	TRY(soft_source.before_syscall(base, call));
 	if (base->source->needs_pause)
 		return NULL;
+	if (call->number == SYS_mremap && full->memory) {
+		TRY(log_drain(full));
+		return memory_recorder_prepare_remap(full->memory, base->task, call);
+	}
 	if (ends_process(full, call->number))
 		return checkpoint_take(full, CHECKPOINT_NEEDED);
 	return call->number == SYS_exit ? thread_exit_prepare(full_thread_of(base)) : NULL;
