@@ -35,6 +35,17 @@ tests_test_x86_decode_LDADD = $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_memory_recorder
 tests_test_memory_recorder_LDADD = $(LDADD_UNIT)
+
+UNIT_TESTS += tests/test_syscalls
+tests_test_syscalls_SOURCES = tests/test_syscalls.c tests/syscall/files.c \
+	tests/syscall/processes.c tests/syscall/rig.c tests/syscall/rig.h tests/syscall/sockets.c
+tests_test_syscalls_LDADD = $(LDADD_UNIT)
+EXTRA_tests_test_syscalls_DEPENDENCIES = tests/syscall-numbers
+MOSTLYCLEANFILES += tests/syscall-numbers
+
+tests/syscall-numbers:
+	$(AM_V_GEN)$(MKDIR_P) tests && echo '#include <asm/unistd.h>' | $(CC) -E -dM - | \
+		sed -n 's/^.define __NR_\([a-z_0-9]*\) \([0-9]*\)$$/\2 \1/p' >$@
 endif
 endif
 

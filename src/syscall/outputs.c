@@ -118,8 +118,7 @@ static bool redirect_all(struct syscall_plan *plan, const struct syscall_rule *r
 		if (!output->size)
 			continue;
 		output->scratch = redirect(plan, &rule->outputs[i], output, scratch);
-		/* Where we cannot even read, the kernel cannot write. */
-		if (!output->scratch && program_can_read(scratch->memory, output->address))
+		if (!output->scratch)
 			return false;
 	}
 	for (size_t i = 0; i < count; i++) {
@@ -175,7 +174,7 @@ static bool finish_exact(const struct output_rule *rule, const struct planned_ou
 {
 	uint64_t size = output->size;
 
-	if (result == -EFAULT) {
+	if (syscall_failed(result)) {
 		if (!output->scratch)
 			program_note_readable(memory, output->address, size);
 		return true;
@@ -186,6 +185,10 @@ static bool finish_exact(const struct output_rule *rule, const struct planned_ou
 		return scratch_copy_back(memory, output->address, output->scratch, size);
 	if (size)
 		program_note_written(memory, output->address, size);
+	if (size && size < output->size)
+		program_note_rest(
+			memory, (struct extent){ output->address, output->address + output->size },
+			size, rule->is_file_data);
 	return true;
 }
 
@@ -205,9 +208,9 @@ static bool finish(const struct output_rule *rule, const struct planned_output *
 		program_note_readable(memory, output->address, output->size);
 		break;
 	case OUTPUT_IOVECS:
-		if (result == -EFAULT)
-			return output->scratch || iovecs_finish(memory, output, UINT64_MAX);
-		return iovecs_finish(memory, output, result);
+		if (syscall_failed(result))
+			return output->scratch || iovecs_finish(memory, output, UINT64_MAX, false);
+		return iovecs_finish(memory, output, result, rule->is_file_data);
 	case OUTPUT_MSGHDR:
 	case OUTPUT_MMSGHDRS:
 		return messages_finish(memory,
@@ -219,16 +222,26 @@ static bool finish(const struct output_rule *rule, const struct planned_output *
 	return true;
 }
 
+/* Whether the call may have written some of its outputs before it failed. */
+static bool may_have_failed_halfway(const struct syscall_rule *rule, long result)
+{
+	if (result == -EFAULT)
+		return true;
+	/* A read may store its data, and only then find a bad length, block or signature. */
+	return rule->handling != HANDLING_QUICK &&
+	       (result == -EINVAL || result == -EIO || result == -ENOMEM || result == -EBADMSG);
+}
+
 long syscall_finish(const struct syscall_plan *plan, struct program_memory *memory, long result)
 {
 	const struct syscall_rule *rule = rule_of(&plan->call, memory);
+	bool is_partial = may_have_failed_halfway(rule, result);
 	bool is_good = true;
 
 	for (size_t i = 0; i < MAX_RULE_OUTPUTS && rule->outputs[i].kind; i++) {
 		const struct output_rule *output = &rule->outputs[i];
 
-		if (plan->outputs[i].size &&
-		    (result == -EFAULT || is_met(output->condition, result)))
+		if (plan->outputs[i].size && (is_partial || is_met(output->condition, result)))
 			is_good &= finish(output, &plan->outputs[i], memory, result);
 	}
 	return is_good ? result : -EFAULT;

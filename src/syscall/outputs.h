@@ -27,7 +27,7 @@ enum syscall_handling {
 	HANDLING_QUICK,
 	/* It may wait. Given scratch memory, it writes only there, so other threads can run. */
 	HANDLING_BLOCKING,
-	/* It may wait, but must write in place: its outputs are too large, or are futex words. */
+	/* It may wait, but must write in place: its outputs are too large, bad, or futex words. */
 	HANDLING_IN_PLACE,
 	/* The table does not say what it writes. */
 	HANDLING_UNKNOWN,

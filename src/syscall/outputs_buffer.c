@@ -129,3 +129,29 @@ void program_note_readable(struct program_memory *memory, uint64_t address, uint
 	if (readable)
 		program_note_written(memory, address, MIN(readable, size));
 }
+
+static bool holds_zero(struct program_memory *memory, uint64_t address)
+{
+	uint8_t byte;
+
+	return program_read(memory, address, &byte, sizeof(byte)) && !byte;
+}
+
+void program_note_rest(struct program_memory *memory, struct extent buffer, uint64_t filled,
+		       bool is_file)
+{
+	uint64_t rest = buffer.start + filled;
+	uint64_t last = buffer.end - 1;
+
+	if (!buffer.start || rest >= buffer.end)
+		return;
+	/* The result leaves out a piece that was being copied when the kernel met a bad page. */
+	bool has_bad_page =
+		rest / SMALLEST_PAGE != last / SMALLEST_PAGE && !program_can_read(memory, last);
+	/* With O_DIRECT, whatever lies beyond the end of the file is cleared. */
+	bool looks_cleared = is_file && (buffer.start | buffer.end) % SECTOR_SIZE == 0 &&
+			     holds_zero(memory, rest) && holds_zero(memory, last);
+
+	if (has_bad_page || looks_cleared)
+		program_note_readable(memory, rest, buffer.end - rest);
+}

@@ -37,4 +37,11 @@ bool program_can_read(struct program_memory *memory, uint64_t address);
 /* Notes the range as far as its first bad page, which would have stopped the kernel too. */
 void program_note_readable(struct program_memory *memory, uint64_t address, uint64_t size);
 
+/*
+ * Notes the rest of a buffer that a short read has left, if the kernel may have written it all the
+ * same. IS_FILE says that the descriptor could have O_DIRECT.
+ */
+void program_note_rest(struct program_memory *memory, struct extent buffer, uint64_t filled,
+		       bool is_file);
+
 #endif

@@ -22,7 +22,7 @@ enum output_kind {
 	OUTPUT_MMSGHDRS,
 };
 
-/* After EFAULT any output may be partly written, whatever this says. */
+/* A call that fails halfway may have written any of its outputs, whatever this says. */
 enum output_condition {
 	IF_SUCCESSFUL,
 	IF_POSITIVE,
@@ -64,6 +64,7 @@ struct output_rule {
 	uint8_t pointer_offset;
 	uint8_t count_source; /* enum count_source */
 	uint8_t count_place;
+	bool is_file_data;     /* The descriptor could have O_DIRECT. */
 	bool may_be_read_only; /* The call then does not fail. */
 	uint8_t header_size;
 	uint16_t element_size;
@@ -94,7 +95,10 @@ struct output_rule {
 #define MAY_WRITE_AFTER(arg, header, type, count)                                                  \
 	OUTPUT(OUTPUT_UPDATED, WHATEVER_THE_RESULT, arg, type, count, .header_size = sizeof(header))
 
-#define SCATTERS(arg, count) OUTPUT(OUTPUT_IOVECS, IF_POSITIVE, arg, struct iovec, INT_ARG(count))
+#define READS(arg, limit)                                                                          \
+	OUTPUT(OUTPUT_RETURNED, IF_POSITIVE, arg, char, LONG_ARG(limit), .is_file_data = true)
+#define SCATTERS(arg, count)                                                                       \
+	OUTPUT(OUTPUT_IOVECS, IF_POSITIVE, arg, struct iovec, INT_ARG(count), .is_file_data = true)
 #define RECEIVES_MESSAGE(arg) OUTPUT(OUTPUT_MSGHDR, IF_SUCCESSFUL, arg, struct msghdr)
 #define RECEIVES_MESSAGES(arg, count)                                                              \
 	OUTPUT(OUTPUT_MMSGHDRS, IF_POSITIVE, arg, struct mmsghdr, INT_ARG(count))

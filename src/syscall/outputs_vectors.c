@@ -29,6 +29,11 @@ enum {
 	MAX_NAME_SIZE = sizeof(struct sockaddr_storage),
 };
 
+static struct extent extent_of(struct segment segment)
+{
+	return (struct extent){ segment.address, segment.address + segment.size };
+}
+
 bool iovecs_overwrite_themselves(struct program_memory *memory, const struct planned_output *iovecs)
 {
 	struct extent array = { iovecs->address, iovecs->address + iovecs->size };
@@ -39,8 +44,7 @@ bool iovecs_overwrite_themselves(struct program_memory *memory, const struct pla
 	for (uint64_t at = array.start; at < array.end; at += sizeof(segment)) {
 		if (!program_read(memory, at, &segment, sizeof(segment)))
 			return false;
-		if (extents_overlap(array, (struct extent){ segment.address,
-							    segment.address + segment.size }))
+		if (extents_overlap(array, extent_of(segment)))
 			return true;
 	}
 	return false;
@@ -92,11 +96,11 @@ static bool read_both(struct program_memory *memory, const struct planned_output
 }
 
 bool iovecs_finish(struct program_memory *memory, const struct planned_output *iovecs,
-		   uint64_t size)
+		   uint64_t size, bool is_file)
 {
 	if (!iovecs->address || iovecs->size > MAX_IOVECS_SIZE)
 		return true;
-	for (uint64_t offset = 0; size && offset < iovecs->size; offset += sizeof(struct segment)) {
+	for (uint64_t offset = 0; offset < iovecs->size; offset += sizeof(struct segment)) {
 		struct segment original;
 		struct segment given;
 
@@ -106,7 +110,23 @@ bool iovecs_finish(struct program_memory *memory, const struct planned_output *i
 
 		if (!finish_buffer(memory, original.address, given.address, part))
 			return false;
+		if (!iovecs->scratch)
+			program_note_rest(memory, extent_of(original), part, is_file);
 		size -= part;
+	}
+	return true;
+}
+
+/* Whether the last byte of each buffer is mapped. */
+static bool iovecs_are_mapped(struct program_memory *memory, const struct planned_output *iovecs)
+{
+	struct segment segment;
+
+	for (uint64_t offset = 0; offset < iovecs->size; offset += sizeof(segment)) {
+		if (!iovecs->address ||
+		    !program_read(memory, iovecs->address + offset, &segment, sizeof(segment)) ||
+		    (segment.size && !program_can_read(memory, extent_of(segment).end - 1)))
+			return false;
 	}
 	return true;
 }
@@ -172,7 +192,7 @@ static bool finish_message(struct program_memory *memory, const struct planned_o
 
 	if (given.iovecs != original.iovecs)
 		iovecs.scratch = given.iovecs;
-	if (!iovecs_finish(memory, &iovecs, size) ||
+	if (!iovecs_finish(memory, &iovecs, size, false) ||
 	    !finish_buffer(memory, original.name, given.name, name_size) ||
 	    !finish_buffer(memory, original.control, given.control,
 			   MIN(original.control_size, given.control_size)))
@@ -185,17 +205,33 @@ static bool finish_message(struct program_memory *memory, const struct planned_o
 			    sizeof(given.control_size) + sizeof(given.flags));
 }
 
+/* The result does not count a message that met a bad address, though some of it may be stored. */
+static void note_if_cut_short(struct program_memory *memory, const struct planned_output *headers,
+			      uint64_t offset)
+{
+	struct header header;
+
+	if (!program_read(memory, headers->address + offset, &header, sizeof(header)))
+		return;
+	struct planned_output iovecs = iovecs_of(&header);
+
+	if (!iovecs_are_mapped(memory, &iovecs))
+		finish_message(memory, headers, offset, UINT64_MAX);
+}
+
 bool messages_finish(struct program_memory *memory, const struct messages *messages, long result)
 {
 	const struct planned_output *headers = &messages->headers;
-	uint64_t count = result;
 	uint64_t offset = 0;
 
-	if (result == -EFAULT)
-		return headers->scratch || finish_message(memory, headers, 0, UINT64_MAX);
+	if (syscall_failed(result)) {
+		if (!headers->scratch)
+			finish_message(memory, headers, 0, UINT64_MAX);
+		return true;
+	}
 	if (!messages->is_array)
 		return finish_message(memory, headers, 0, result);
-	for (; count && offset < headers->size; count--, offset += sizeof(struct mmsghdr)) {
+	for (; result && offset < headers->size; result--, offset += sizeof(struct mmsghdr)) {
 		uint64_t field = offset + offsetof(struct mmsghdr, msg_len);
 		uint32_t size;
 
@@ -205,5 +241,7 @@ bool messages_finish(struct program_memory *memory, const struct messages *messa
 		    !finish_field(memory, headers, field, sizeof(size)))
 			return false;
 	}
+	if (!headers->scratch && offset < headers->size)
+		note_if_cut_short(memory, headers, offset);
 	return true;
 }

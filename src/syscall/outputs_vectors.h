@@ -25,7 +25,7 @@ uint64_t messages_redirect(struct scratch *scratch, const struct messages *messa
 
 /* These copy back what was redirected, and note what was written. False means a bad address. */
 bool iovecs_finish(struct program_memory *memory, const struct planned_output *iovecs,
-		   uint64_t size);
+		   uint64_t size, bool is_file);
 bool messages_finish(struct program_memory *memory, const struct messages *messages, long result);
 
 #endif

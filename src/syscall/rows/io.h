@@ -1,10 +1,10 @@
 /* Rows for the calls that move data, or wait until it can be moved. */
 /* clang-format off */
 
-ROW(pread64, 0, BLOCKING, RETURNS(1, char, LONG_ARG(2)))
+ROW(pread64, 0, BLOCKING, READS(1, 2))
 ROW(preadv, 0, BLOCKING, SCATTERS(1, 2))
 ROW(preadv2, REPEAT, BLOCKING, SCATTERS(1, 2))
-ROW(read, REPEAT, BLOCKING, RETURNS(1, char, LONG_ARG(2)))
+ROW(read, REPEAT, BLOCKING, READS(1, 2))
 ROW(readv, REPEAT, BLOCKING, SCATTERS(1, 2))
 
 ROW(pwrite64, 0, SENDING)
