@@ -61,4 +61,7 @@ void history_set_insn_limit(struct history *history, uint64_t limit);
 
 struct history_stats history_stats(struct history *history);
 
+/* Its END alone, which is much cheaper. */
+uint64_t history_end_number(const struct history *history);
+
 #endif

@@ -30,7 +30,7 @@ static struct bkt_error *decode(struct software_ring *ring, const uint32_t *word
 
 static struct bkt_error *append_unread(struct software_ring *ring)
 {
-	AUTO_VECTOR u32_vector ids = { 0 };
+	u32_vector *ids = &ring->thread->source->decoded;
 
 	if (ring->head - ring->tail > ring->kept) {
 		ring->tail = ring->head - ring->kept;
@@ -40,9 +40,9 @@ static struct bkt_error *append_unread(struct software_ring *ring)
 		size_t index = ring->tail & (ring->size - 1);
 		size_t count = MIN(ring->head - ring->tail, MIN(ring->size - index, BATCH_WORDS));
 
-		ids.count = 0;
-		TRY(decode(ring, ring->words + index, count, &ids));
-		TRY(history_append(ring->thread->record->history, ids.items, ids.count));
+		ids->count = 0;
+		TRY(decode(ring, ring->words + index, count, ids));
+		TRY(history_append(ring->thread->record->history, ids->items, ids->count));
 		ring->tail += count;
 	}
 	return NULL;

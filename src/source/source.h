@@ -18,8 +18,9 @@ struct source {
 	struct trace *trace;
 	const struct record_settings *settings;
 	uint64_t buffer_size;
-	int fd;           /* Readable when service() has work, or -1. */
-	bool needs_pause; /* Asks for all threads to be stopped, and paused() to be called. */
+	u32_vector decoded; /* Room for the run ids of one batch of words. */
+	int fd;             /* Readable when service() has work, or -1. */
+	bool needs_pause;   /* Asks for all threads to be stopped, and paused() to be called. */
 };
 
 /* The first member of each source's state for a thread. */

@@ -135,34 +135,35 @@ static size_t decode_quickly(struct exit_runs *known, const uint32_t *words, siz
 	const run_id *known_ids = known->ids.items;
 	size_t entry_count = known->entries.count;
 	run_id *out = ids->items + ids->count;
+	uint64_t *results = known->results.items;
+	size_t result_count = known->results.count;
+	size_t result_room = known->results.capacity;
 	size_t done = 0;
 
-	for (; done < count; done++) {
+	while (done < count) {
+		/* The ring lies in another processor's cache. */
+		__builtin_prefetch(words + done + WORDS_AHEAD);
 		if (words[done] >= entry_count) {
-			u64_vector *results = &known->results;
-
 			if (words[done] != RESULT_TAG || count - done < RESULT_WORDS ||
-			    results->count == results->capacity)
+			    result_count == result_room)
 				break;
-			memcpy(&results->items[results->count++], words + done + 1,
-			       sizeof(uint64_t));
-			done += RESULT_WORDS - 1;
+			memcpy(&results[result_count++], words + done + 1, sizeof(*results));
+			done += RESULT_WORDS;
 			continue;
 		}
 
 		struct exit_entry entry = entries[words[done]];
 		if (entry.count - 1 >= MOST_QUICK_RUNS)
 			break;
-
-		/* The ring lies in another processor's cache. */
-		__builtin_prefetch(words + done + WORDS_AHEAD);
 		memcpy(out, known_ids + entry.first, COPY_WIDTH * sizeof(*out));
 		if (entry.count > COPY_WIDTH)
 			memcpy(out + COPY_WIDTH, known_ids + entry.first + COPY_WIDTH,
 			       COPY_WIDTH * sizeof(*out));
 		out += entry.count;
+		done++;
 	}
 	ids->count = out - ids->items;
+	known->results.count = result_count;
 	return done;
 }
 

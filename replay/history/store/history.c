@@ -295,3 +295,8 @@ struct history_stats history_stats(struct history *history)
 	stats.loss = history->loss;
 	return stats;
 }
+
+uint64_t history_end_number(const struct history *history)
+{
+	return history_end(history);
+}

@@ -128,7 +128,7 @@ static struct bkt_error *full_add_thread(struct source_thread *base)
 	struct full *full = full_of(base->source);
 
 	TRY(soft_source.add_thread(base));
-	thread->logged_number = history_stats(base->record->history).end;
+	thread->logged_number = history_end_number(base->record->history);
 
 	struct bkt_error *error = hash_map_put(&full->threads, full_id(thread), (uintptr_t)thread);
 	if (!error)

@@ -22,14 +22,10 @@ struct bkt_error *log_loss(struct full *full, const char *reason)
 struct bkt_error *log_instructions(struct full_thread *thread, enum event_kind kind)
 {
 	struct full *full = full_of_thread(thread);
-	u64_vector *results = &full->soft.exit_runs.results;
 
 	TRY(software_ring_read(&thread->soft.ring));
-	if (results->count && full->values)
-		TRY(values_add_results(full->values, results->items, results->count));
-	results->count = 0;
 
-	uint64_t end = history_stats(thread->soft.base.record->history).end;
+	uint64_t end = history_end_number(thread->soft.base.record->history);
 	uint64_t count = end - thread->logged_number;
 	thread->logged_number = end;
 	if (!count)

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "replay/values/values.h"
 #include "src/translate/enter_exit.h"
 
 enum {
@@ -15,9 +16,18 @@ static struct bkt_error *decode_words(struct source *source, const uint32_t *wor
 				      u32_vector *ids)
 {
 	struct soft *soft = soft_of(source);
+	u64_vector *results = &soft->exit_runs.results;
 
-	return exit_runs_decode(&soft->exit_runs, &soft->translator, source->trace->runs, words,
-				count, ids);
+	TRY(exit_runs_decode(&soft->exit_runs, &soft->translator, source->trace->runs, words, count,
+			     ids));
+	if (!results->count)
+		return NULL;
+
+	/* The last one is not whole while the next batch has some of its words. */
+	size_t whole = results->count - (soft->exit_runs.words_owed != 0);
+	TRY(values_add_results(source->trace->values, results->items, whole));
+	vector_remove(results, 0, whole);
+	return NULL;
 }
 
 static size_t ring_words(const struct source *source)

@@ -271,6 +271,7 @@ static void close_source(struct live *live)
 		tracer_forget_fd(source->fd);
 	if (source->ops->close)
 		source->ops->close(source, live->alive ? live_usable_task(live) : NULL);
+	vector_deinit(&source->decoded);
 	free(TAKE(live->source));
 	live_update_traps(live);
 }
