@@ -68,10 +68,6 @@ NOT_IN_REPLAY = ("sys/ptrace.h", "readline/")
 
 # Includes that still break a rule, as the beginnings of the two paths. Add none.
 EXCEPTED_INCLUDES: list[tuple[str, str]] = []
-# Directories within which there still are cycles. Add none.
-EXCEPTED_CYCLES: list[str] = [
-    "src/target/move/",
-]
 
 INCLUDE = re.compile(r'\s*#\s*include\s*["<](.*?)[">]')
 
@@ -167,9 +163,7 @@ def check_cycles(includes: list[Include], kind: str,
     graph: Graph = {}
     for include in includes:
         source, goal = node_of(include.file), node_of(include.header)
-        is_tolerated = any(include.file.startswith(top) and include.header.startswith(top)
-                           for top in EXCEPTED_CYCLES)
-        if is_ours(include.header) and source != goal and not is_tolerated:
+        if is_ours(include.header) and source != goal:
             graph.setdefault(source, {}).setdefault(goal, include)
 
     reported = set()

@@ -24,13 +24,11 @@ def in_batch(commands, operand, **options):
     return answers
 
 
-@pytest.mark.parametrize("command", ["record full", "record"])
-def test_record_full_is_as_at_our_prompt(build, command):
-    ours = debug(build("calls"), "start", "record full").stderr
-    twice, _, start, _, info = in_batch([command, "record stop", command, "stepi 3", "info record"],
-                                        build("calls"))
+def test_a_bare_record_keeps_no_values(build):
+    twice, _, start, _, info = in_batch(["record", "record stop", "record", "stepi 3",
+                                         "info record"], build("calls"))
     assert "already being recorded" in twice
-    assert start and start in ours
+    assert "past values of registers and memory are not kept" in start
     assert recorded(info) == 3
 
 

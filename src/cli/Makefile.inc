@@ -40,6 +40,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/running/process.h \
 	src/cli/commands/running/signal.c \
 	src/cli/commands/running/signal.h \
+	src/cli/commands/running/watchpoint.c \
+	src/cli/commands/running/watchpoint.h \
 	src/cli/commands/support/absent.c \
 	src/cli/commands/support/absent.h \
 	src/cli/commands/support/help.c \
@@ -84,6 +86,8 @@ libprogram_a_SOURCES += \
 	src/cli/subcommands/cmd_record.c \
 	src/cli/subcommands/cmd_serve.c \
 	src/cli/subcommands/cmd_verify.c \
+	src/cli/subcommands/gdb_scripts.c \
+	src/cli/subcommands/gdb_scripts.h \
 	src/cli/subcommands/input.c \
 	src/cli/subcommands/input.h \
 	src/cli/subcommands/serving.c \

@@ -12,6 +12,7 @@ libprogram_a_SOURCES += \
 	src/remote/packets/monitor.c \
 	src/remote/packets/processes.c \
 	src/remote/packets/registers.c \
+	src/remote/packets/replay.c \
 	src/remote/packets/resume.c \
 	src/remote/packets/threads.c \
 	src/remote/packets/transfer.c \

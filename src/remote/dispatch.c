@@ -23,11 +23,13 @@ static const char common_features[] =
 
 /* GDB follows a live process's libraries by reading its memory. */
 static const char live_features[] =
-	"exec-events+;qXfer:siginfo:read+;qXfer:siginfo:write+;QDisableRandomization+;"
+	"exec-events+;QDisableRandomization+;"
 	"QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;QSetWorkingDir+;"
 	"QProgramSignals+";
 
 static const char saved_features[] = "qXfer:libraries-svr4:read+";
+static const char siginfo_features[] = "qXfer:siginfo:read+;qXfer:siginfo:write+";
+static const char reverse_features[] = "ReverseStep+;ReverseContinue+";
 
 struct bkt_error *reply(struct server *server, const char *format, ...)
 {
@@ -79,8 +81,16 @@ static struct bkt_error *handle_supported(struct server *server, struct request 
 		client->has_exec_events |= request_is(feature, "exec-events+");
 		client->has_no_resumed |= request_is(feature, "no-resumed+");
 	}
-	return reply(server, "PacketSize=%x;%s;%s", MAX_PACKET_SIZE, common_features,
-		     server->shows_trace ? saved_features : live_features);
+	TRY(reply(server, "PacketSize=%x;%s;%s", MAX_PACKET_SIZE, common_features,
+		  server->shows_trace ? saved_features : live_features));
+
+	/* GDB asks only once, and a process can get a full recording at any time. */
+	bool has_values = target_has_values(&server_default_inferior(server)->target);
+	if (has_values || !server->shows_trace)
+		TRY(reply(server, ";%s", siginfo_features));
+	if (has_values || (!server->shows_trace && target_can_record_values()))
+		TRY(reply(server, ";%s", reverse_features));
+	return NULL;
 }
 
 static struct bkt_error *handle_no_acks(struct server *server, struct request *request)
@@ -134,10 +144,12 @@ static const struct packet_kind packet_kinds[] = {
 	{ "C", handle_continue_with_signal },
 	{ "s", handle_step },
 	{ "S", handle_step_with_signal },
+	{ "bs", handle_step_backward, NOTIFIES },
+	{ "bc", handle_continue_backward, NOTIFIES },
 	{ "D", handle_detach, NOTIFIES },
 	{ "k", handle_kill_all },
 	{ "vCont?", handle_action_query },
-	{ "vCont", handle_actions },
+	{ "vCont", handle_actions, NOTIFIES },
 	{ "vCtrlC", handle_interrupt },
 	{ "vStopped", handle_next_stop },
 	{ "vFile", handle_file },

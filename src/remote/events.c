@@ -58,8 +58,14 @@ static struct bkt_error *stop_and_report(struct server *server, struct remote_th
 
 static bool steps_on(struct remote_thread *thread)
 {
-	uint64_t pc = state_pc(remote_thread_state(thread));
+	struct thread_state state = remote_thread_state(thread);
+	struct code_location location = { 0 };
 
+	/* In a full recording, this spares a replay for each instruction. */
+	if (thread->inferior->is_replaying)
+		error_free(state_locate(state, &location));
+
+	uint64_t pc = location.address ?: state_pc(state);
 	return pc >= thread->action.range_start && pc < thread->action.range_end &&
 	       !target_breakpoint_at(&thread->inferior->target, pc);
 }
@@ -109,9 +115,17 @@ static bool stop_for_event(struct server *server, struct remote_thread *thread,
 		return target_watchpoint_at(event->target, event->address);
 	case TARGET_SIGNAL:
 		ret->signal = event->value;
-		return reports_signal(server, thread, event->value);
+		return thread->inferior->is_replaying ||
+		       reports_signal(server, thread, event->value);
+	case TARGET_INTERRUPTED:
+		ret->signal = client->is_non_stop ? thread->action.signal : SIGINT;
+		return thread->inferior->is_replaying;
 	case TARGET_NO_HISTORY:
-		ret->reason = REASON_END_OF_TRACE;
+		ret->reason =
+			thread->inferior->is_backward ? REASON_START_OF_TRACE : REASON_END_OF_TRACE;
+		return true;
+	case TARGET_VALUES_LOST:
+		ret->signal = 0;
 		return true;
 	case TARGET_LIMIT:
 		observer_notice(server->options.observer,
@@ -230,7 +244,11 @@ struct bkt_error *server_wait(struct server *server, struct pollfd *input)
 		if (needs_service(server, inferior))
 			TRY(vector_push(&targets, &inferior->target));
 	}
-	TRY(target_wait(targets.items, targets.count, input, &event));
+
+	server->is_waiting = true;
+	struct bkt_error *error = target_wait(targets.items, targets.count, input, &event);
+	server->is_waiting = false;
+	TRY(error);
 	if (event.kind == TARGET_NOTHING)
 		return check_for_deadlock(server);
 

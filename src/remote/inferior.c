@@ -44,7 +44,13 @@ struct remote_thread *inferior_find_thread(const struct inferior *inferior, uint
 	return NULL;
 }
 
-/* Both lists are by rising id, and new threads come last. */
+static int compare_ids(const void *left, const void *right)
+{
+	return compare_numbers((*(struct remote_thread *const *)left)->id,
+			       (*(struct remote_thread *const *)right)->id);
+}
+
+/* Both lists are by rising id. Going backwards, a thread that had ended comes back among them. */
 struct bkt_error *inferior_sync_threads(struct inferior *inferior)
 {
 	const thread_ids_vector *current;
@@ -52,19 +58,28 @@ struct bkt_error *inferior_sync_threads(struct inferior *inferior)
 
 	TRY(target_current_threads(&inferior->target, &current));
 	vector_for_each(thread, &inferior->threads) {
-		if (kept < current->count && current->items[kept].id == (*thread)->id) {
-			(*thread)->tid = current->items[kept].tid;
+		size_t index = vector_partition(ids, current, ids->id < (*thread)->id);
+
+		if (index < current->count && current->items[index].id == (*thread)->id) {
+			(*thread)->tid = current->items[index].tid;
 			inferior->threads.items[kept++] = *thread;
 		} else {
 			free(*thread);
 		}
 	}
 	inferior->threads.count = kept;
+	if (kept == current->count)
+		return NULL;
 
-	for (size_t i = kept; i < current->count; i++) {
-		TRY(add_thread(inferior, current->items[i].id, current->items[i].tid));
-		inferior->pid = inferior->pid ?: current->items[i].pid;
+	size_t next = 0;
+	vector_for_each(ids, current) {
+		if (next < kept && inferior->threads.items[next]->id == ids->id)
+			next++;
+		else
+			TRY(add_thread(inferior, ids->id, ids->tid));
+		inferior->pid = inferior->pid ?: ids->pid;
 	}
+	vector_sort(&inferior->threads, compare_ids);
 	return NULL;
 }
 

@@ -20,6 +20,11 @@ struct action {
 	int signal;           /* To deliver; for ACTION_STOP, to report. */
 	uint64_t range_start; /* ACTION_STEP goes on while the PC is in this range. */
 	uint64_t range_end;
+
+	/* In a full recording; see struct resume_request. */
+	bool is_backward;
+	bool is_alone;
+	uint64_t earliest;
 };
 
 /* A source records a whole process, but the client turns tracing on and off thread by thread. */
@@ -64,7 +69,9 @@ struct inferior {
 	struct layout layout;
 	VECTOR(struct remote_thread *) threads;
 	bool is_resumed;
-	bool has_ended; /* The client knows, or will from a queued stop reply. */
+	bool is_replaying; /* It was last resumed in a full recording, */
+	bool is_backward;  /* and in this direction. */
+	bool has_ended;    /* The client knows, or will from a queued stop reply. */
 };
 
 MUST_CHECK struct bkt_error *inferior_create(const struct observer *observer,

@@ -8,6 +8,7 @@ static struct bkt_error *server_init(struct server *server)
 	for (int signal = 1; signal < NSIG; signal++)
 		server->program_signals.has[signal] = signal != SIGINT && signal != SIGTRAP;
 	record_settings_init(&server->settings);
+	server->observer = server_observer(server);
 	TRY(inferior_create(server->options.observer, &server->no_inferior));
 	TRY(layout_init(&server->no_inferior->layout, target_host_isa(), true));
 	TRY(message_init(&server->reply));
@@ -112,6 +113,8 @@ static void forget_client(struct server *server)
 {
 	vector_for_each(inferior, &server->inferiors) {
 		error_free(target_remove_breakpoints(&(*inferior)->target, OWNER_CLIENT));
+		if (target_has_values(&(*inferior)->target))
+			target_end_call(&(*inferior)->target);
 		vector_for_each(thread, &(*inferior)->threads)
 			(*thread)->trace.shown.is_known = false;
 	}

@@ -15,6 +15,7 @@ struct server_options {
 	/* The terminal signals both the client and the program. Only the client should act. */
 	bool shares_terminal;
 	bool records_new_runs; /* What the client starts is recorded from its first instruction. */
+	bool records_values;   /* Every process gets a full recording. */
 	const struct observer *observer;
 
 	void *context;

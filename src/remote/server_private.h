@@ -52,6 +52,10 @@ struct client {
 	VECTOR(struct queued_stop) stops;
 	bool is_notified; /* Of the first of those. */
 
+	bool may_call; /* It has saved what it saves before calling a function. */
+	unsigned call_depth;
+	bool knows_of_no_values;
+
 	struct signal_set passed_signals;
 	uint64_t bts_size;
 	VECTOR(int) files;
@@ -69,7 +73,9 @@ struct run_settings {
 
 struct server {
 	struct server_options options;
+	struct observer observer; /* That of the targets. */
 	struct record_settings settings;
+	bool prefers_values; /* The user's last recording was a full one. */
 	struct run_settings run;
 	VECTOR(struct inferior *) inferiors;
 	struct inferior *no_inferior;      /* What `monitor` works on before there is a process. */
@@ -79,6 +85,7 @@ struct server {
 	bool wants_exit;
 	struct thread_pattern last_stopped;
 	size_t waits; /* So far. The inferiors take turns at being served first. */
+	bool is_waiting;
 
 	struct connection connection;
 	struct client client;
@@ -135,6 +142,23 @@ MUST_CHECK struct bkt_error *server_interrupt(struct server *server);
 packet_handler handle_actions, handle_continue, handle_continue_with_signal, handle_step,
 	handle_step_with_signal, handle_interrupt;
 
+/* packets/replay.c */
+
+/* It lets the client hear of a replay, and interrupt it. */
+struct observer server_observer(struct server *server);
+
+/* Resumes all threads of a full recording, with ACTION for THREAD. */
+MUST_CHECK struct bkt_error *
+server_resume_replay(struct server *server, struct remote_thread *thread, struct action action);
+packet_handler handle_step_backward, handle_continue_backward;
+
+/* These follow the client's calls of functions. The last says whether it has taken the write. */
+void call_note_siginfo_read(struct server *server, struct thread_state state);
+MUST_CHECK struct bkt_error *call_note_memory_write(struct server *server,
+						    struct thread_state state, uint64_t address);
+bool call_note_siginfo_write(struct server *server, struct thread_state state,
+			     const siginfo_t *info);
+
 /* events.c */
 
 /* Serves the processes until INPUT is ready, or for a short while. */
@@ -148,6 +172,7 @@ enum stop_reason {
 	REASON_WATCHPOINT,
 	REASON_EXEC,
 	REASON_CREATED,
+	REASON_START_OF_TRACE,
 	REASON_END_OF_TRACE,
 };
 
@@ -184,6 +209,9 @@ packet_handler handle_read_registers, handle_write_registers, handle_read_regist
 MUST_CHECK struct bkt_error *write_expedited_registers(FILE *stream, struct remote_thread *thread);
 
 /* packets/memory.c */
+
+/* That of the selected thread. If that has ended, any other of its process will do. */
+MUST_CHECK struct bkt_error *server_need_state(struct server *server, struct thread_state *ret);
 packet_handler handle_read_memory, handle_write_hex, handle_write_binary;
 
 /* packets/breakpoints.c */
@@ -197,8 +225,8 @@ void server_close_files(struct server *server);
 packet_handler handle_file;
 
 /* packets/btrace.c */
-MUST_CHECK struct bkt_error *inferior_start_recording(struct server *server,
-						      struct inferior *inferior);
+MUST_CHECK struct bkt_error *
+inferior_start_recording(struct server *server, struct inferior *inferior, bool records_values);
 
 /* The thread's history, brought up to date. */
 MUST_CHECK struct bkt_error *remote_thread_history(struct remote_thread *thread,

@@ -46,6 +46,8 @@ struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_
 		write_exec_reason(stream, thread);
 	else if (stop.reason == REASON_CREATED)
 		fputs("create:;", stream);
+	else if (stop.reason == REASON_START_OF_TRACE)
+		fputs("replaylog:begin;", stream);
 	else if (stop.reason == REASON_END_OF_TRACE)
 		fputs("replaylog:end;", stream);
 

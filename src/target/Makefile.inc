@@ -9,6 +9,7 @@ libprogram_a_SOURCES += \
 	src/target/execution/execution.h \
 	src/target/execution/history_execution.c \
 	src/target/execution/live_execution.c \
+	src/target/execution/value_execution.c \
 	src/target/live/live.c \
 	src/target/live/live.h \
 	src/target/live/address_space.c \
@@ -23,11 +24,14 @@ libprogram_a_SOURCES += \
 	src/target/live/tracer.c \
 	src/target/live/throttle.c \
 	src/target/live/throttle.h \
+	src/target/move/motion.c \
 	src/target/move/motion.h \
 	src/target/move/motion_live.c \
 	src/target/move/motion_replay.c \
 	src/target/move/move.c \
 	src/target/move/move.h \
+	src/target/move/move_types.h \
+	src/target/move/other_threads.c \
 	src/target/program.c \
 	src/target/program.h \
 	src/target/raw_breakpoint.c \
@@ -41,6 +45,8 @@ libprogram_a_SOURCES += \
 	src/target/signal_info.h \
 	src/target/state/history_state.c \
 	src/target/state/history_state.h \
+	src/target/state/link_map.c \
+	src/target/state/link_map.h \
 	src/target/state/live_state.c \
 	src/target/state/selected.c \
 	src/target/state/stack.c \
@@ -48,12 +54,17 @@ libprogram_a_SOURCES += \
 	src/target/state/thread_local.c \
 	src/target/state/thread_state.c \
 	src/target/state/thread_state.h \
+	src/target/state/value_state.c \
 	src/target/target.c \
 	src/target/target.h \
 	src/target/target_private.h \
 	src/target/threads.c \
 	src/target/values/loss.c \
 	src/target/values/loss.h \
+	src/target/values/search.c \
+	src/target/values/search.h \
+	src/target/values/timeline.c \
+	src/target/values/timeline.h \
 	src/target/values/verify.c \
 	src/target/values/verify.h \
 	src/target/unattended.c \

@@ -21,23 +21,6 @@ const char *target_program_file(const struct target *target)
 	return target->is_saved ? module_elf_path(module) : module_path(module);
 }
 
-struct bkt_error *target_libraries(const struct target *target, u32_vector *mappings)
-{
-	CLEANUP(hash_map_deinit) struct hash_map listed = { 0 };
-	const struct trace *trace = target->trace;
-
-	vector_for_each(range, &trace->space.ranges) {
-		struct module *module = image_mapping(trace->image, range->mapping).module;
-
-		if (range->mapping == trace->program || hash_map_get(&listed, range->mapping))
-			continue;
-		TRY(hash_map_put(&listed, range->mapping, true));
-		if (module && module_elf_path(module))
-			TRY(vector_push(mappings, range->mapping));
-	}
-	return NULL;
-}
-
 static bool is_vdso(const struct module *module)
 {
 	return strcmp(module_path(module), "[vdso]") == 0;

@@ -10,9 +10,6 @@ char *target_running_program(const struct target *target);
 /* The file to read the program's symbols from, or NULL if there is none. */
 const char *target_program_file(const struct target *target);
 
-/* Appends the mappings of the loaded libraries that have an ELF file. */
-MUST_CHECK struct bkt_error *target_libraries(const struct target *target, u32_vector *mappings);
-
 void target_write_auxv(const struct target *target, FILE *stream);
 
 /*

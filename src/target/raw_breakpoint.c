@@ -16,13 +16,9 @@ static struct raw_breakpoint *find(const struct target *target, const struct raw
 static struct bkt_error *change_process(struct target *target, const struct raw_breakpoint *raw,
 					bool inserts)
 {
-	struct watchpoint watch = {
-		.kind = raw->kind == RAW_WRITE_WATCHPOINT ? WATCH_WRITE : WATCH_ACCESS,
-		.address = raw->address,
-		.size = raw->size,
-	};
+	struct watchpoint watch = raw_watchpoint(raw);
 
-	if (!target_has_process(target))
+	if (!target_has_process(target) || raw->is_deferred)
 		return NULL;
 	if (raw_is_watchpoint(raw))
 		return inserts ? live_insert_watchpoint(target->live, watch)
@@ -38,8 +34,28 @@ struct bkt_error *target_insert_breakpoint(struct target *target, struct raw_bre
 	if (find(target, &raw))
 		return NULL;
 	TRY(vector_reserve(&table->raw, table->raw.count + 1));
-	TRY(change_process(target, &raw, true));
-	return vector_push(&table->raw, raw);
+	raw.is_deferred = target->timeline.in_past;
+
+	/* A replay can watch more than the processor, and the next move may be one. */
+	struct bkt_error *error = change_process(target, &raw, true);
+	if (error && raw_is_watchpoint(&raw) && target_has_values(target)) {
+		error_free(TAKE(error));
+		raw.is_deferred = true;
+	}
+	return error ?: vector_push(&table->raw, raw);
+}
+
+struct bkt_error *target_insert_deferred(struct target *target)
+{
+	vector_for_each(raw, &target->breakpoints.raw) {
+		struct raw_breakpoint wanted = *raw;
+
+		wanted.is_deferred = false;
+		if (raw->is_deferred)
+			TRY(change_process(target, &wanted, true));
+		*raw = wanted;
+	}
+	return NULL;
 }
 
 struct bkt_error *target_remove_breakpoint(struct target *target, struct raw_breakpoint raw)
@@ -49,6 +65,7 @@ struct bkt_error *target_remove_breakpoint(struct target *target, struct raw_bre
 
 	if (!found)
 		return NULL;
+	raw = *found;
 	vector_remove(&table->raw, found - table->raw.items, 1);
 	return change_process(target, &raw, false);
 }
@@ -89,7 +106,7 @@ static struct bkt_error *list_wanted(struct breakpoint_table *table, struct trac
 
 	TRY(breakpoints_resolve(table, trace->image));
 	vector_for_each(breakpoint, &table->list) {
-		any |= breakpoint->enabled;
+		any |= breakpoint->enabled && !is_watchpoint(breakpoint);
 		if (breakpoint->enabled)
 			TRY(want_sites(&trace->space, &breakpoint->search.sites, wanted));
 	}
@@ -126,6 +143,25 @@ struct bkt_error *target_insert_user_breakpoints(struct target *target)
 
 		TRY(error_wrap(target_insert_breakpoint(target, raw),
 			       "Cannot insert a breakpoint"));
+	}
+	return NULL;
+}
+
+struct bkt_error *target_insert_user_watchpoints(struct target *target)
+{
+	vector_for_each(breakpoint, &target->breakpoints.list) {
+		struct raw_breakpoint raw = {
+			.kind = breakpoint->kind == KIND_WRITE_WATCHPOINT ? RAW_WRITE_WATCHPOINT
+									  : RAW_ACCESS_WATCHPOINT,
+			.owner = OWNER_USER_WATCHPOINT,
+			.address = breakpoint->watch.address,
+			.size = breakpoint->watch.size,
+		};
+
+		if (breakpoint->enabled && is_watchpoint(breakpoint))
+			TRY(error_wrap(target_insert_breakpoint(target, raw),
+				       "Could not insert hardware watchpoint %u",
+				       breakpoint->number));
 	}
 	return NULL;
 }

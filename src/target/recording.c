@@ -3,12 +3,51 @@
 
 #include "replay/format/trail/save.h"
 
+static const char value_source[] = "soft";
+
 struct bkt_error *target_record_start(struct target *target, const char *source)
 {
 	TRY(target_need_process(target));
+	if (!target_record_source(target))
+		timeline_reset(&target->timeline);
 	TRY(live_record_start(target->live, source));
 	target_stop_replaying(target);
 	return NULL;
+}
+
+bool target_can_record_values(void)
+{
+	return source_index(value_source) >= 0;
+}
+
+struct bkt_error *target_record_values(struct target *target)
+{
+	if (!target_can_record_values())
+		return error_new(BKT_ERROR_UNSUPPORTED, "Values can be recorded only on x86-64.");
+
+	target->settings.records_values = true;
+	struct bkt_error *error = target_record_start(target, value_source);
+	target->settings.records_values = false;
+	return error;
+}
+
+bool target_has_values(const struct target *target)
+{
+	return timeline_has_values(&target->timeline);
+}
+
+bool target_shows_values(const struct target *target)
+{
+	return target_has_values(target) &&
+	       (target->timeline.in_past || !target_has_process(target));
+}
+
+struct bkt_error *target_record_checkpoint(struct target *target)
+{
+	if (!target_has_values(target) || target_shows_values(target))
+		return NULL;
+	timeline_grow(&target->timeline);
+	return target_record_source(target) ? live_record_checkpoint(target->live) : NULL;
 }
 
 struct bkt_error *target_record_stop(struct target *target)
@@ -17,6 +56,8 @@ struct bkt_error *target_record_stop(struct target *target)
 	if (target->is_saved)
 		return error_new(BKT_ERROR_INVALID, "This is a saved trace: nothing is recording.");
 	TRY(live_record_stop(target->live));
+	timeline_reset(&target->timeline);
+	values_destroy(TAKE(target->trace->values));
 	trace_clear_threads(target->trace);
 	target_stop_replaying(target);
 	if (!target_thread_is_live(target, target->thread))
@@ -49,6 +90,7 @@ struct bkt_error *target_record_fetch(struct target *target)
 struct bkt_error *target_record_save(struct target *target, const char *path,
 				     const struct observer *observer)
 {
+	TRY(target_record_checkpoint(target));
 	TRY(target_record_fetch(target));
 	hash_map_for_each(pending, &target->pending_signals) {
 		struct trace_thread *thread = trace_find_thread(target->trace, pending->key);
@@ -84,6 +126,12 @@ struct bkt_error *target_thread_cursor(struct target *target, uint32_t id, struc
 
 	if (!record)
 		return error_new(BKT_ERROR_INVALID, "No trace.");
+	if (target_shows_values(target)) {
+		enum presence presence;
+
+		ret->history = record->history;
+		return timeline_position(&target->timeline, id, &presence, &ret->number);
+	}
 	if (thread && thread->running)
 		return error_new(BKT_ERROR_INVALID, "Selected thread is running.");
 	if (thread && !position)
@@ -111,7 +159,7 @@ struct bkt_error *target_need_history(struct target *target, struct cursor *ret)
 
 bool target_thread_is_replaying(const struct target *target, uint32_t id)
 {
-	return hash_map_get(&target->positions, id);
+	return target->timeline.in_past || hash_map_get(&target->positions, id);
 }
 
 bool target_is_replaying(const struct target *target)
@@ -127,16 +175,35 @@ struct bkt_error *target_set_position(struct target *target, uint32_t id, uint64
 	return NULL;
 }
 
+static struct bkt_error *goto_time(struct target *target, uint64_t number, bool is_end)
+{
+	struct timeline *timeline = &target->timeline;
+	enum presence presence;
+	uint64_t time = UINT64_MAX;
+
+	TRY(target_record_checkpoint(target));
+	if (!is_end)
+		TRY(error_wrap(values_time_of(target->trace->values, target->thread, number, &time),
+			       "Cannot go there"));
+	timeline_go(timeline, time);
+	TRY(timeline_position(timeline, target->thread, &presence, &number));
+	return presence == THREAD_PRESENT ? NULL
+					  : timeline_running_thread(timeline, &target->thread);
+}
+
 struct bkt_error *target_goto(struct target *target, struct cursor cursor)
 {
 	bool is_end = cursor.number == history_stats(cursor.history).end;
 
-	TRY(target_set_position(target, target->thread, is_end ? 0 : cursor.number));
 	target->hidden_inlines = 0;
-	return NULL;
+	if (target_has_values(target))
+		return goto_time(target, cursor.number, is_end);
+	return target_set_position(target, target->thread, is_end ? 0 : cursor.number);
 }
 
 void target_stop_replaying(struct target *target)
 {
 	hash_map_deinit(&target->positions);
+	if (target_has_values(target))
+		timeline_go(&target->timeline, UINT64_MAX);
 }

@@ -16,6 +16,8 @@ static void replace_contents(struct target *target, struct trace *trace, struct 
 {
 	if (target_has_process(target) && target_is_attached(target))
 		error_free(target_detach(target));
+	timeline_reset(&target->timeline);
+	free(TAKE(target->value_replay));
 	live_destroy(target->live);
 	final_memory_destroy(TAKE(target->final_memory));
 	trace_destroy(target->trace);
@@ -24,7 +26,7 @@ static void replace_contents(struct target *target, struct trace *trace, struct 
 	hash_map_deinit(&target->pending_signals);
 	vector_deinit(&target->replays);
 	vector_deinit(&target->current_threads);
-	target->trace = trace;
+	target->trace = target->timeline.trace = trace;
 	target->live = live;
 	target->is_saved = false;
 	target->hidden_inlines = 0;
@@ -107,11 +109,13 @@ struct bkt_error *target_attach(struct target *target, pid_t pid)
 }
 
 /* The thread that got the signal is what a recording of a crash is about. */
-static uint32_t most_interesting_thread(const struct trace *trace)
+static uint32_t most_interesting_thread(struct target *target)
 {
 	uint32_t first_with_history = 0;
 
-	vector_for_each(thread, &trace->threads) {
+	if (target_has_values(target))
+		error_free(timeline_running_thread(&target->timeline, &first_with_history));
+	vector_for_each(thread, &target->trace->threads) {
 		struct history_stats stats = history_stats((*thread)->history);
 
 		if ((*thread)->signal)
@@ -126,7 +130,7 @@ void target_show_trace(struct target *target, struct trace *trace)
 {
 	replace_contents(target, trace, NULL);
 	target->is_saved = true;
-	target->thread = most_interesting_thread(trace) ?: target->thread;
+	target->thread = most_interesting_thread(target) ?: target->thread;
 }
 
 struct bkt_error *target_open(struct target *target, const char *path,
@@ -149,6 +153,7 @@ struct bkt_error *target_need_process(const struct target *target)
 struct bkt_error *target_kill(struct target *target)
 {
 	TRY(target_need_process(target));
+	error_free(target_record_checkpoint(target));
 	breakpoints_forget_raw(&target->breakpoints);
 	return live_kill(target->live);
 }
@@ -157,6 +162,7 @@ struct bkt_error *target_kill(struct target *target)
 struct bkt_error *target_detach(struct target *target)
 {
 	TRY(target_need_process(target));
+	error_free(target_record_checkpoint(target));
 	hash_map_for_each(pending, &target->pending_signals) {
 		struct live_thread *thread = live_find_thread(target->live, pending->key);
 

@@ -14,6 +14,7 @@
 #include "src/source/settings.h"
 #include "src/target/breakpoints/breakpoint.h"
 #include "src/target/signal_info.h"
+#include "src/target/values/timeline.h"
 
 /* Questions to the front end during a move. Either may be NULL. */
 struct run_hooks {
@@ -51,6 +52,11 @@ struct target {
 	VECTOR(struct replay) replays;     /* Threads that are resumed in their histories. */
 	thread_ids_vector current_threads; /* As last listed. */
 	struct final_memory *final_memory; /* NULL until target_use_final_memory(). */
+
+	/* For a full recording, in place of POSITIONS and REPLAYS. */
+	struct timeline timeline;
+	struct value_replay *value_replay;
+	bool passed_signals[NSIG];
 };
 
 struct thread_info {
@@ -59,6 +65,7 @@ struct thread_info {
 	int32_t tid;
 	char name[THREAD_NAME_SIZE];
 	bool is_live;
+	enum presence presence; /* At the time that a full recording is at. */
 };
 
 void target_init(struct target *target, const struct observer *observer);
@@ -99,7 +106,7 @@ MUST_CHECK struct bkt_error *target_update_space(struct target *target);
 
 size_t target_thread_count(const struct target *target);
 uint32_t target_thread_id(const struct target *target, size_t index);
-bool target_thread_info(const struct target *target, uint32_t id, struct thread_info *ret);
+bool target_thread_info(struct target *target, uint32_t id, struct thread_info *ret);
 
 MUST_CHECK struct bkt_error *target_select_thread(struct target *target, uint32_t id);
 
@@ -107,8 +114,9 @@ MUST_CHECK struct bkt_error *target_select_thread(struct target *target, uint32_
 bool target_thread_is_live(const struct target *target, uint32_t id);
 
 /*
- * Only the threads that can be resumed: those of the live process, or of a saved trace, where ids
- * that are missing or not unique are made up. *RET lasts until the next call.
+ * Only the threads that can be resumed: those of the live process, of the present time in a full
+ * recording, or of a saved trace, where ids that are missing or not unique are made up. *RET lasts
+ * until the next call.
  */
 MUST_CHECK struct bkt_error *target_current_threads(struct target *target,
 						    const thread_ids_vector **ret);
@@ -116,6 +124,15 @@ MUST_CHECK struct bkt_error *target_current_threads(struct target *target,
 /* Recording */
 
 MUST_CHECK struct bkt_error *target_record_start(struct target *target, const char *source);
+
+/* Whether this host has the source that records values. */
+bool target_can_record_values(void);
+
+/* `record full`. */
+MUST_CHECK struct bkt_error *target_record_values(struct target *target);
+
+/* Whether the recording is a full one. */
+bool target_has_values(const struct target *target);
 
 /* Deletes the histories. */
 MUST_CHECK struct bkt_error *target_record_stop(struct target *target);
@@ -150,7 +167,10 @@ MUST_CHECK struct bkt_error *target_need_history(struct target *target, struct c
 
 bool target_is_replaying(const struct target *target);
 
-/* Moves the selected thread to CURSOR. The end position ends its replay. */
+/*
+ * Moves the selected thread to CURSOR. The end position ends its replay. In a full recording all
+ * threads move with it, and another one is selected if it does not exist there.
+ */
 MUST_CHECK struct bkt_error *target_goto(struct target *target, struct cursor cursor);
 
 /* Returns every thread to the end of its history. */
@@ -165,7 +185,7 @@ MUST_CHECK struct bkt_error *target_code_location(struct target *target, struct 
 enum isa target_isa(struct target *target);
 MUST_CHECK struct bkt_error *target_registers(struct target *target, struct registers *ret);
 
-/* Returns how many bytes could be read. In the past, that is only what cannot have changed. */
+/* Returns how many bytes could be read: in a past without values, only what cannot change. */
 size_t target_read_memory(struct target *target, uint64_t address, void *buffer, size_t size);
 
 /*
@@ -177,8 +197,8 @@ MUST_CHECK struct bkt_error *target_use_final_memory(struct target *target);
 /* The lowest address above ADDRESS at which code in the same mapping ran; UINT64_MAX if none. */
 uint64_t target_next_recorded_code(struct target *target, uint64_t address);
 
-/* Whether memory that cannot be read may well have been there. */
-bool target_memory_is_past(struct target *target);
+/* Whether the memory at ADDRESS, which cannot be read, may well have been there. */
+bool target_memory_is_unavailable(struct target *target, uint64_t address);
 
 /* The mapping at ADDRESS as seen from code in mapping FROM, which may be unloaded by now. */
 mapping_id target_mapping_from(const struct target *target, mapping_id from, uint64_t address);

@@ -13,6 +13,24 @@ struct live_thread *target_live_thread(const struct target *target, uint32_t id)
 
 bool target_thread_is_replaying(const struct target *target, uint32_t id);
 
+/* Whether a full recording stands in for the process: in the past, or when there is none. */
+bool target_shows_values(const struct target *target);
+
+/* Brings a full recording of a live process up to the present, before it is replayed or saved. */
+MUST_CHECK struct bkt_error *target_record_checkpoint(struct target *target);
+
+/* Inserts into the process what was put off while it was not being run. */
+MUST_CHECK struct bkt_error *target_insert_deferred(struct target *target);
+
+static inline struct watchpoint raw_watchpoint(const struct raw_breakpoint *raw)
+{
+	return (struct watchpoint){
+		.kind = raw->kind == RAW_WRITE_WATCHPOINT ? WATCH_WRITE : WATCH_ACCESS,
+		.address = raw->address,
+		.size = raw->size,
+	};
+}
+
 /* Moves the thread to instruction NUMBER of its history. With 0, its replay ends. */
 MUST_CHECK struct bkt_error *target_set_position(struct target *target, uint32_t id,
 						 uint64_t number);

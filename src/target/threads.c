@@ -22,13 +22,25 @@ struct live_thread *target_live_thread(const struct target *target, uint32_t id)
 	return target_has_process(target) ? live_find_thread(target->live, id) : NULL;
 }
 
-bool target_thread_info(const struct target *target, uint32_t id, struct thread_info *ret)
+static enum presence presence_of(struct target *target, uint32_t id)
+{
+	enum presence presence = THREAD_PRESENT;
+	uint64_t number;
+
+	if (target_shows_values(target))
+		error_free(timeline_position(&target->timeline, id, &presence, &number));
+	return presence;
+}
+
+bool target_thread_info(struct target *target, uint32_t id, struct thread_info *ret)
 {
 	const struct live_thread *live = target_live_thread(target, id);
 	const struct trace_thread *record =
 		target->trace ? trace_find_thread(target->trace, id) : NULL;
 
-	*ret = (struct thread_info){ .id = id, .is_live = live };
+	*ret = (struct thread_info){ .id = id,
+				     .is_live = live,
+				     .presence = presence_of(target, id) };
 	if (live) {
 		ret->pid = live_pid(target->live);
 		ret->tid = live->tid;
@@ -103,11 +115,31 @@ static struct bkt_error *list_live_threads(const struct target *target, thread_i
 	return NULL;
 }
 
+static struct bkt_error *list_threads_of_time(struct target *target, thread_ids_vector *threads)
+{
+	const thread_position_vector *positions;
+
+	threads->count = 0;
+	TRY(timeline_threads(&target->timeline, &positions));
+	vector_for_each(position, positions) {
+		const struct trace_thread *record =
+			trace_find_thread(target->trace, position->thread);
+
+		if (record)
+			TRY(vector_push(threads,
+					(struct thread_ids){ record->id, MAX(record->pid, 1),
+							     MAX(position->tid, 1) }));
+	}
+	return NULL;
+}
+
 struct bkt_error *target_current_threads(struct target *target, const thread_ids_vector **ret)
 {
 	thread_ids_vector *threads = &target->current_threads;
 
 	*ret = threads;
+	if (target_has_values(target) && (target->is_saved || target->timeline.in_past))
+		return list_threads_of_time(target, threads);
 	if (!target->is_saved)
 		return list_live_threads(target, threads);
 	return threads->count ? NULL : list_saved_threads(target->trace, threads);

@@ -15,6 +15,7 @@
 #include "src/cli/commands/running/move.h"
 #include "src/cli/commands/running/process.h"
 #include "src/cli/commands/running/signal.h"
+#include "src/cli/commands/running/watchpoint.h"
 #include "src/cli/commands/support/absent.h"
 #include "src/cli/commands/support/help.h"
 #include "src/cli/commands/support/script.h"
@@ -28,6 +29,7 @@ static const struct {
 	{ "running", move_commands },
 	{ "running", signal_commands },
 	{ "breakpoints", breakpoint_commands },
+	{ "breakpoints", watchpoint_commands },
 	{ "recording", record_commands },
 	{ "recording", insn_history_commands },
 	{ "recording", call_history_commands },

@@ -15,7 +15,7 @@ enum {
 
 enum command_flags {
 	NO_REPEAT = 1 << 0,  /* Enter does not run it again. */
-	IN_MONITOR = 1 << 1, /* It moves nothing, so the GDB server can offer it. */
+	IN_MONITOR = 1 << 1, /* It runs no process, so the GDB server can offer it. */
 	TAKES_LOCATION = 1 << 2,
 	TAKES_FILE = 1 << 3,
 	TAKES_COMMAND = 1 << 4,

@@ -5,10 +5,10 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 
-#include "replay/base/file.h"
 #include "replay/base/text.h"
 #include "replay/image/lookup.h"
 #include "src/cli/base/signals.h"
+#include "src/cli/subcommands/gdb_scripts.h"
 #include "src/cli/subcommands/serving.h"
 #include "src/cli/subcommands/subcommand.h"
 #include "src/target/child.h"
@@ -19,110 +19,6 @@ enum {
 	/* A socket's whole path must fit into 107 bytes. */
 	LONGEST_TEMPORARY_DIRECTORY = 72,
 };
-
-/*
- * A trace holds no stack, so commands that need callers first enter replay, where GDB takes them
- * from the history. And `monitor window` changes the PC and the history behind GDB's back.
- */
-static const char trace_script[] =
-	"python\n"
-	"def backtrail_try(command):\n"
-	"    try:\n"
-	"        return gdb.execute(command, to_string=True)\n"
-	"    except gdb.error:\n"
-	"        return None\n"
-	"def backtrail_enter_replay():\n"
-	"    record = backtrail_recording()\n"
-	"    if record and not record.replay_position and record.end:\n"
-	"        backtrail_try('record goto %d' % record.end.number)\n"
-	"def backtrail_follow_window():\n"
-	"    if backtrail_try('monitor window') != backtrail_old_window:\n"
-	"        backtrail_try('record goto end')\n"
-	"        backtrail_try('maintenance flush register-cache')\n"
-	"for name in 'backtrace', 'up', 'reverse-finish':\n"
-	"    gdb.execute('define hook-%s\\npython backtrail_enter_replay()\\nend' % name)\n"
-	"end\n"
-	"define hook-monitor\n"
-	"python backtrail_old_window = backtrail_try('monitor window')\n"
-	"end\n"
-	"define hookpost-monitor\n"
-	"python backtrail_follow_window()\n"
-	"end\n";
-
-/*
- * Makes `run` behave as it does without a server, which editors rely on, and keeps recording on.
- * GDB tells a server of non-stop mode only when it connects, and Emacs turns that on later.
- */
-static const char program_script[] =
-	"python\n"
-	"class BacktrailHooks:\n"
-	"    def __init__(self):\n"
-	"        self.pids = {gdb.selected_inferior().pid}\n"
-	"        self.non_stop = gdb.parameter('non-stop')\n"
-	"        self.follow_settings(None)\n"
-	"        if gdb.selected_inferior().was_attached:\n"
-	"            self.record()\n"
-	"        gdb.events.new_objfile.connect(self.follow_settings)\n"
-	"        gdb.events.stop.connect(self.record_new_process)\n"
-	"    def follow_settings(self, event):\n"
-	"        try:\n"
-	"            path = gdb.current_progspace().filename\n"
-	"        except UnicodeDecodeError as error:  # The path is not in the locale's encoding.\n"
-	"            path = error.object.decode('utf-8', 'surrogateescape')\n"
-	"        if path and path.isprintable():\n"
-	"            gdb.execute('set remote exec-file ' + path)\n"
-	"        if self.non_stop != gdb.parameter('non-stop'):\n"
-	"            self.non_stop = not self.non_stop\n"
-	"            gdb.execute('maint packet QNonStop:%d' % self.non_stop, to_string=True)\n"
-	"    def record_new_process(self, event):\n"
-	"        pid = gdb.selected_inferior().pid\n"
-	"        if pid not in self.pids:\n"
-	"            self.pids.add(pid)\n"
-	"            self.record()\n"
-	"    def record(self):\n"
-	"        try:\n"
-	"            if not gdb.current_recording():\n"
-	"                gdb.execute('record btrace')\n"
-	"        except gdb.error as error:\n"
-	"            gdb.write('%s\\n' % error, gdb.STDERR)\n"
-	"BacktrailHooks()\n"
-	"end\n";
-
-/*
- * `record` and `record full` both run `target record-full`, which we replace. GDB's own recorder
- * can still be reached through `record full restore`, and has no Python interface.
- *
- * "No more reverse-execution history" may be true only of the part that GDB was given.
- */
-static const char common_script[] =
-	"python\n"
-	"class BacktrailRecordFull(gdb.Command):\n"
-	"    'Start recording, as \"record btrace\" does.'\n"
-	"    def invoke(self, argument, from_tty):\n"
-	"        self.dont_repeat()\n"
-	"        try:\n"
-	"            gdb.execute('record btrace')\n"
-	"        except gdb.error as error:\n"
-	"            raise gdb.GdbError(str(error))\n"
-	"        gdb.write('Recording as \"record btrace\" does: past values of '\n"
-	"                  'registers and memory are not kept.\\n', gdb.STDERR)\n"
-	"BacktrailRecordFull('target record-full', gdb.COMMAND_RUNNING)\n"
-	"def backtrail_recording():\n"
-	"    record = gdb.current_recording()\n"
-	"    return record if record and record.method == 'btrace' else None\n"
-	"def backtrail_explain_start(event):\n"
-	"    record = backtrail_recording()\n"
-	"    position = record and record.replay_position\n"
-	"    if not position or position != record.begin:\n"
-	"        return\n"
-	"    window = gdb.execute('monitor window', to_string=True)\n"
-	"    if 'numbered from 1' in window:\n"
-	"        gdb.write(window + 'For older ones: \"record goto end\", then '\n"
-	"                  '\"monitor window N,M\". \"monitor record find\" searches them "
-	"all.\\n',\n"
-	"                  gdb.STDERR)\n"
-	"gdb.events.stop.connect(backtrail_explain_start)\n"
-	"end\n";
 
 struct launcher {
 	struct serving serving; /* First, so that the server's context is this too. */
@@ -234,7 +130,7 @@ static int prepare_program(void *context)
 	return launcher->has_machine_interface ? redirect("/dev/null", STDIN_FILENO) : 0;
 }
 
-static struct bkt_error *make_directory(struct launcher *launcher, const char *script)
+static struct bkt_error *make_directory(struct launcher *launcher, const struct target *target)
 {
 	const char *parent = getenv("TMPDIR");
 
@@ -255,8 +151,7 @@ static struct bkt_error *make_directory(struct launcher *launcher, const char *s
 	AUTO_CLOSE int fd = open(launcher->script, O_WRONLY | O_CREAT | O_CLOEXEC, S_IRUSR);
 	if (fd < 0)
 		return error_system(errno, "%s", launcher->script);
-	TRY(file_write(fd, launcher->script, script, strlen(script)));
-	TRY(file_write(fd, launcher->script, common_script, strlen(common_script)));
+	TRY(gdb_script_write(fd, launcher->script, target));
 	return listener_open(socket, &launcher->serving.listener);
 }
 
@@ -336,7 +231,8 @@ static struct bkt_error *build_command(struct launcher *launcher, const struct t
 	/* Displaced stepping runs copies of instructions, which would show in the history. */
 	TRY(add_option(launcher, "-iex", "set displaced-stepping off"));
 	/* Replay reads code only from files that GDB knows. All that a trace serves is constant. */
-	if (target && target->is_saved && !target_program_file(target))
+	if (target && target->is_saved && !target_has_values(target) &&
+	    !target_program_file(target))
 		TRY(add_option(launcher, "-iex",
 			       "set record btrace replay-memory-access read-write"));
 	if (target)
@@ -417,7 +313,7 @@ static struct bkt_error *run_both(struct launcher *launcher, struct output *outp
 		TRY(serving_open_trace(serving, operand, NULL, &target));
 	else if (operand)
 		TRY(server_launch(serving->server, launcher->operands, &target));
-	TRY(make_directory(launcher, shows_trace ? trace_script : program_script));
+	TRY(make_directory(launcher, target));
 	TRY(start_gdb(launcher, target));
 
 	struct bkt_error *error = server_run(serving->server, &serving->listener);

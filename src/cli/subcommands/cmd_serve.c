@@ -11,6 +11,7 @@ enum {
 	OPTION_ATTACH,
 	OPTION_TRACE,
 	OPTION_SOURCE,
+	OPTION_FULL,
 };
 
 struct invocation {
@@ -37,6 +38,7 @@ static bool parse_options(int argc, char **argv, struct invocation *invocation)
 		{ "attach", no_argument, NULL, OPTION_ATTACH },
 		{ "trace", required_argument, NULL, OPTION_TRACE },
 		{ "source", required_argument, NULL, OPTION_SOURCE },
+		{ "full", no_argument, NULL, OPTION_FULL },
 		INPUT_OPTION_ROWS,
 		{ 0 },
 	};
@@ -54,6 +56,7 @@ static bool parse_options(int argc, char **argv, struct invocation *invocation)
 			return option == OPTIONS_END;
 		invocation->options.once |= option == OPTION_ONCE;
 		invocation->options.multi |= option == OPTION_MULTI;
+		invocation->options.records_values |= option == OPTION_FULL;
 		invocation->attaches |= option == OPTION_ATTACH;
 		if (option == OPTION_TRACE)
 			invocation->trace = optarg;
@@ -81,6 +84,10 @@ static struct bkt_error *take_operands(struct invocation *invocation, int count,
 	else if (invocation->trace &&
 		 (count || invocation->attaches || options->multi || options->source))
 		mistake = "--trace serves a file, and takes no program, process or source";
+	else if (options->records_values && invocation->trace)
+		mistake = "--full records a process; a trace has the values that it was saved with";
+	else if (options->records_values && options->source && strcmp(options->source, "soft") != 0)
+		mistake = "--full needs the source soft";
 	else if (invocation->trace && is_stdio(invocation->trace) && is_stdio(invocation->comm))
 		mistake = "the trace and the connection cannot both be standard input";
 	else if (!invocation->trace &&
@@ -180,6 +187,7 @@ const struct subcommand serve_subcommand = {
 		"socket to create, or - for standard input and output.\n"
 		"  --once          end after the first connection\n"
 		"  --source NAME   record with this source, not the best that works\n"
+		"  --full          record values too, from the first instruction\n"
 		"  --multi         start with no program, for 'target extended-remote'\n"
 		"  --attach        attach to a running process\n"
 		"  --trace TRACE   show a saved trace as a stopped process\n"

@@ -17,6 +17,16 @@ static const enum raw_breakpoint_kind raw_kinds[] = {
 	[TYPE_ACCESS] = RAW_ACCESS_WATCHPOINT,
 };
 
+static void warn_of_watchpoint(struct server *server, const struct target *target)
+{
+	if (!target->is_saved || target_has_values(target) || server->client.knows_of_no_values)
+		return;
+	server->client.knows_of_no_values = true;
+	observer_notice(server->options.observer,
+			"This trace has no values, so no watchpoint can stop in it: that needs "
+			"\"backtrail record --full\".");
+}
+
 static struct bkt_error *change_breakpoint(struct server *server, struct request *request,
 					   bool inserts)
 {
@@ -35,6 +45,8 @@ static struct bkt_error *change_breakpoint(struct server *server, struct request
 
 	raw.kind = raw_kinds[type];
 	TRY(server_need_inferior(server, ANY_ID, &inferior));
+	if (inserts && raw_is_watchpoint(&raw))
+		warn_of_watchpoint(server, &inferior->target);
 	TRY(inserts ? target_insert_breakpoint(&inferior->target, raw)
 		    : target_remove_breakpoint(&inferior->target, raw));
 	return reply_ok(server);

@@ -23,9 +23,11 @@ static bool is_recorded(const struct inferior *inferior)
 	return target->is_saved || (target_has_process(target) && target_record_source(target));
 }
 
+/* GDB's own record target would hide a full recording's memory. */
 static bool is_traced(const struct remote_thread *thread)
 {
-	return is_recorded(thread->inferior) && thread->trace.switched != BTRACE_OFF;
+	return is_recorded(thread->inferior) && !target_has_values(&thread->inferior->target) &&
+	       thread->trace.switched != BTRACE_OFF;
 }
 
 static uint64_t buffer_size(const struct remote_thread *thread)
@@ -38,7 +40,8 @@ static uint64_t asked_size(const struct server *server)
 	return server->client.bts_size ?: DEFAULT_BTS_SIZE;
 }
 
-struct bkt_error *inferior_start_recording(struct server *server, struct inferior *inferior)
+struct bkt_error *inferior_start_recording(struct server *server, struct inferior *inferior,
+					   bool records_values)
 {
 	struct target *target = &inferior->target;
 	uint64_t *ring_sizes = target->settings.buffer_sizes;
@@ -49,7 +52,10 @@ struct bkt_error *inferior_start_recording(struct server *server, struct inferio
 		if (ring_sizes[i] == source_info_at(i)->default_buffer_size)
 			ring_sizes[i] = MAX(ring_sizes[i], MIN(asked_size(server), MAX_GROWN_RING));
 	}
-	TRY(target_record_start(target, server->options.source));
+	if (records_values)
+		TRY(target_record_values(target));
+	else
+		TRY(target_record_start(target, server->options.source));
 	vector_for_each(thread, &inferior->threads)
 		(*thread)->trace = (struct thread_trace){ BTRACE_DEFAULT };
 	return NULL;
@@ -136,10 +142,14 @@ static struct bkt_error *enable(struct server *server, struct remote_thread *thr
 	struct inferior *inferior = thread->inferior;
 	uint32_t id = thread->id;
 
+	if (target_has_values(&inferior->target))
+		return error_new(BKT_ERROR_INVALID,
+				 "This is a full recording, whose values GDB's own record targets "
+				 "would hide.  The reverse commands work as it is.");
 	if (is_recorded(inferior) && thread->trace.switched == BTRACE_ON)
 		return error_new(BKT_ERROR_INVALID, "Btrace already enabled.");
 	if (!is_recorded(inferior))
-		TRY(inferior_start_recording(server, inferior));
+		TRY(inferior_start_recording(server, inferior, false));
 
 	bool was_off = thread->trace.switched == BTRACE_OFF;
 	thread->trace.switched = BTRACE_ON;

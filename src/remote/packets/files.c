@@ -101,8 +101,8 @@ static int open_memory_map(struct server *server, const char *path)
 
 static bool is_code_file(const struct trace *trace, const char *path)
 {
-	vector_for_each(range, &trace->space.ranges) {
-		struct module *module = image_mapping(trace->image, range->mapping).module;
+	for (mapping_id id = 1; id < image_mapping_count(trace->image); id++) {
+		struct module *module = image_mapping(trace->image, id).module;
 
 		if (module && module_elf_path(module) && strcmp(module_elf_path(module), path) == 0)
 			return true;

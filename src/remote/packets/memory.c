@@ -3,8 +3,7 @@
 
 #include <inttypes.h>
 
-/* That of the selected thread. If that has ended, any other of its process will do. */
-static struct bkt_error *need_state(struct server *server, struct thread_state *ret)
+struct bkt_error *server_need_state(struct server *server, struct thread_state *ret)
 {
 	struct inferior *inferior;
 
@@ -27,7 +26,7 @@ struct bkt_error *handle_read_memory(struct server *server, struct request *requ
 	struct thread_state state;
 
 	TRY(request_end(request));
-	TRY(need_state(server, &state));
+	TRY(server_need_state(server, &state));
 
 	size_t size = state_read_memory(state, address, bytes, MIN(wanted, sizeof(bytes)));
 	if (!size)
@@ -51,7 +50,8 @@ static struct bkt_error *write_memory(struct server *server, struct request *req
 	request->failed |= bytes.count != size;
 	TRY(request_end(request));
 
-	TRY(need_state(server, &state));
+	TRY(server_need_state(server, &state));
+	TRY(call_note_memory_write(server, state, address));
 	TRY(state_write_memory(state, address, bytes.items, size));
 	return reply_ok(server);
 }

@@ -1,6 +1,7 @@
 /* Starting, attaching to, killing and leaving processes. */
 #include "src/remote/server_private.h"
 
+#include <elf.h>
 #include <sys/stat.h>
 
 #include "replay/base/text.h"
@@ -90,6 +91,26 @@ static void drop_ended(struct server *server)
 	}
 }
 
+static struct bkt_error *describe_registers(struct inferior *inferior)
+{
+	struct target *target = &inferior->target;
+	uint8_t xstate[MAX_SET_SIZE];
+	size_t size = sizeof(xstate);
+
+	if (!target->is_saved)
+		return layout_init(&inferior->layout, target->trace->isa, true);
+	if (!target_has_values(target)) {
+		TRY(layout_init(&inferior->layout, target->trace->isa, false));
+		return target_use_final_memory(target);
+	}
+
+	struct bkt_error *error = state_get_regset(remote_thread_state(inferior->threads.items[0]),
+						   NT_X86_XSTATE, xstate, &size);
+	size = error ? 0 : size;
+	error_free(error);
+	return layout_init_recorded(&inferior->layout, xstate, size);
+}
+
 static struct bkt_error *set_up(struct server *server, struct inferior *inferior)
 {
 	struct target *target = &inferior->target;
@@ -98,10 +119,9 @@ static struct bkt_error *set_up(struct server *server, struct inferior *inferior
 	if (!inferior->threads.count)
 		return error_new(BKT_ERROR_INVALID, "the trace holds no instruction to show");
 
-	bool has_values = remote_thread_state(inferior->threads.items[0]).ops->has_values;
-	TRY(layout_init(&inferior->layout, target->trace->isa, has_values));
-	if (!has_values)
-		TRY(target_use_final_memory(target));
+	TRY(describe_registers(inferior));
+	if (server->options.records_values && !target->is_saved)
+		TRY(inferior_start_recording(server, inferior, true));
 
 	drop_ended(server);
 	TRY(vector_push(&server->inferiors, inferior));
@@ -129,7 +149,7 @@ static struct bkt_error *create_live(struct server *server, struct inferior **re
 	if (server->shows_trace)
 		return error_new(BKT_ERROR_UNSUPPORTED,
 				 "This server shows a saved trace, and runs no program.");
-	TRY(inferior_create(server->options.observer, ret));
+	TRY(inferior_create(&server->observer, ret));
 	(*ret)->target.settings = server->settings;
 	return NULL;
 }
@@ -184,13 +204,15 @@ struct bkt_error *server_attach(struct server *server, pid_t pid, struct target 
 struct bkt_error *server_show_trace(struct server *server, struct trace *trace, struct target **ret)
 {
 	struct inferior *inferior;
-	struct bkt_error *error = inferior_create(server->options.observer, &inferior);
+	struct bkt_error *error = inferior_create(&server->observer, &inferior);
 
 	if (error) {
 		trace_destroy(trace);
 		return error;
 	}
 	server->shows_trace = true;
+	if (trace->values)
+		trace->observer = &server->observer;
 	target_show_trace(&inferior->target, trace);
 	return adopt(server, inferior, NULL, ret);
 }
@@ -228,7 +250,8 @@ struct bkt_error *handle_run(struct server *server, struct request *request)
 
 	/* If this fails, the client hears why when it asks for the trace. */
 	if (server->options.records_new_runs)
-		error_free(inferior_start_recording(server, thread->inferior));
+		error_free(
+			inferior_start_recording(server, thread->inferior, server->prefers_values));
 	return write_stop(server, server->reply.stream, thread, (struct stop){ .signal = SIGTRAP });
 }
 

@@ -3,10 +3,6 @@
 
 #include "replay/base/text.h"
 
-enum {
-	MAX_SET_SIZE = 16 * 1024
-};
-
 /* A thread's registers, with the kernel's set that was used last. */
 struct access {
 	struct remote_thread *thread;

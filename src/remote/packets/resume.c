@@ -15,18 +15,23 @@ struct bkt_error *thread_perform(struct remote_thread *thread)
 	struct target *target = &thread->inferior->target;
 	const struct resume_request request = {
 		.thread_id = thread->id,
-		.direction = FORWARD,
+		.direction = thread->action.is_backward ? BACKWARD : FORWARD,
 		.single_step = thread->action.kind == ACTION_STEP,
 		/* To pass a breakpoint GDB removes it, so one that is in must be hit. */
 		.at_pc = HIT_BREAKPOINT,
 		.signal = thread->action.signal,
+		.is_alone = thread->action.is_alone,
+		.earliest = thread->action.earliest,
 	};
+	bool is_live = target_resumes_live(target, thread->id, request.direction);
 
 	if (remote_thread_is_running(thread))
 		return NULL;
 	/* The history is about to grow, and the client must see its newest part. */
-	if (target_resumes_live(target, thread->id, request.direction))
+	if (is_live)
 		thread->trace.window_first = 0;
+	thread->inferior->is_replaying = !is_live && target_has_values(target);
+	thread->inferior->is_backward = thread->action.is_backward;
 	thread->action.signal = 0;
 	thread->inferior->is_resumed = true;
 	return target_resume(target, &request);
@@ -107,6 +112,21 @@ static struct bkt_error *apply_actions(struct server *server, struct inferior *i
 	return NULL;
 }
 
+/* One request moves all threads, so it matters only whether the client means the others to. */
+static struct bkt_error *apply_first_action(struct server *server, struct remote_thread *thread,
+					    const struct resume_action *actions, size_t count)
+{
+	struct target *target = &thread->inferior->target;
+	struct action action = actions[0].action;
+
+	if (!target_has_values(target) || target_resumes_live(target, thread->id, FORWARD) ||
+	    action.kind == ACTION_STOP)
+		return server->client.is_non_stop ? NULL : apply_action(server, thread, action);
+	action.is_alone = count == 1 && actions[0].threads.tid > 0 &&
+			  (action.kind == ACTION_STEP || !server->client.is_non_stop);
+	return server_resume_replay(server, thread, action);
+}
+
 static struct bkt_error *resume(struct server *server, const struct resume_action *actions,
 				size_t count)
 {
@@ -119,8 +139,8 @@ static struct bkt_error *resume(struct server *server, const struct resume_actio
 	struct remote_thread *first = server_find_thread(server, client->general);
 	if (!first || !pattern_matches(actions[0].threads, first))
 		first = server_find_thread(server, actions[0].threads);
-	if (first && !client->is_non_stop)
-		TRY(apply_action(server, first, actions[0].action));
+	if (first)
+		TRY(apply_first_action(server, first, actions, count));
 	vector_for_each(inferior, &server->inferiors)
 		TRY(apply_actions(server, *inferior, actions, count));
 	if (client->is_non_stop)

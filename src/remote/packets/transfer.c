@@ -5,6 +5,7 @@
 
 #include "replay/base/text.h"
 #include "src/target/program.h"
+#include "src/target/state/link_map.h"
 
 struct document_kind {
 	const char *name;
@@ -31,30 +32,34 @@ static struct bkt_error *document_auxv(struct server *server, struct request *an
 	return NULL;
 }
 
-static void write_library(const struct trace *trace, mapping_id id, FILE *xml)
+static void write_library(const struct trace *trace, const struct library *library, FILE *xml)
 {
-	struct mapping mapping = image_mapping(trace->image, id);
+	struct mapping mapping = image_mapping(trace->image, library->mapping);
 
 	fputs("<library name=\"", xml);
 	text_write(xml, TEXT_XML, module_elf_path(mapping.module));
-	/* There is no link map to point to: any number that tells the libraries apart will do. */
 	fprintf(xml,
-		"\" lmid=\"0x0\" lm=\"0x%x\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64 "\"/>\n",
-		id, mapping.bias, mapping.bias + module_header(mapping.module).dynamic);
+		"\" lmid=\"0x0\" lm=\"0x%" PRIx64 "\" l_addr=\"0x%" PRIx64 "\" l_ld=\"0x%" PRIx64
+		"\"/>\n",
+		library->link_map, mapping.bias,
+		mapping.bias + module_header(mapping.module).dynamic);
 }
 
 static struct bkt_error *document_libraries(struct server *server, struct request *annex)
 {
-	AUTO_VECTOR u32_vector libraries = { 0 };
+	CLEANUP(library_list_deinit) struct library_list list = { 0 };
 	FILE *xml = server->document.stream;
-	struct inferior *inferior;
+	struct thread_state state;
 
 	TRY(request_end(annex));
-	TRY(server_need_inferior(server, ANY_ID, &inferior));
-	TRY(target_libraries(&inferior->target, &libraries));
-	fputs("<library-list-svr4 version=\"1.0\">\n", xml);
-	vector_for_each(library, &libraries)
-		write_library(inferior->target.trace, *library, xml);
+	TRY(server_need_state(server, &state));
+	TRY(state_libraries(state, &list));
+	fputs("<library-list-svr4 version=\"1.0\"", xml);
+	if (list.program_link_map)
+		fprintf(xml, " main-lm=\"0x%" PRIx64 "\"", list.program_link_map);
+	fputs(">\n", xml);
+	vector_for_each(library, &list.libraries)
+		write_library(state.target->trace, library, xml);
 	fputs("</library-list-svr4>\n", xml);
 	return NULL;
 }
@@ -83,6 +88,7 @@ static struct bkt_error *document_siginfo(struct server *server, struct request 
 	TRY(request_end(annex));
 	TRY(server_need_thread(server, &thread));
 	TRY(state_get_siginfo(remote_thread_state(thread), &info));
+	call_note_siginfo_read(server, remote_thread_state(thread));
 	fwrite(&info, sizeof(info), 1, server->document.stream);
 	return NULL;
 }
@@ -102,7 +108,8 @@ static struct bkt_error *change_siginfo(struct server *server, struct request *r
 	TRY(server_need_thread(server, &thread));
 	TRY(state_get_siginfo(remote_thread_state(thread), &info));
 	memcpy((char *)&info + offset, bytes.items, bytes.count);
-	TRY(state_set_siginfo(remote_thread_state(thread), &info));
+	if (!call_note_siginfo_write(server, remote_thread_state(thread), &info))
+		TRY(state_set_siginfo(remote_thread_state(thread), &info));
 	return reply(server, "%zx", bytes.count);
 }
 

@@ -44,6 +44,22 @@ void connection_read(struct connection *connection)
 		connection->is_open = false;
 }
 
+bool connection_take_interrupt(struct connection *connection)
+{
+	struct pollfd input = { .fd = connection->in_fd, .events = POLLIN };
+
+	if (connection->input_position == connection->input_size && poll(&input, 1, 0) > 0)
+		connection_read(connection);
+	while (connection->input_position < connection->input_size &&
+	       connection->input[connection->input_position] == '+')
+		connection->input_position++;
+
+	bool is_interrupt = connection->input_position < connection->input_size &&
+			    connection->input[connection->input_position] == CONTROL_C;
+	connection->input_position += is_interrupt;
+	return is_interrupt || !connection->is_open;
+}
+
 static void write_all(struct connection *connection, const void *bytes, size_t size)
 {
 	struct pollfd writable = { .fd = connection->out_fd, .events = POLLOUT };

@@ -55,6 +55,9 @@ void connection_read(struct connection *connection);
 /* A packet lasts until the next call. */
 enum connection_input connection_next(struct connection *connection, struct request *ret);
 
+/* For long work: whether the client has since sent an interrupt, or has gone. It never blocks. */
+bool connection_take_interrupt(struct connection *connection);
+
 void connection_send(struct connection *connection, const char *payload, size_t size);
 void connection_notify(struct connection *connection, const char *payload, size_t size);
 

@@ -81,6 +81,12 @@ void layout_add_series(struct layout *layout, struct register_info info, unsigne
 	}
 }
 
+static struct bkt_error *finish(struct layout *layout)
+{
+	fputs("</feature>\n</target>\n", layout->description.stream);
+	return message_finish(&layout->description);
+}
+
 struct bkt_error *layout_init(struct layout *layout, enum isa isa, bool is_live)
 {
 	memset(layout, 0, sizeof(*layout));
@@ -101,8 +107,15 @@ struct bkt_error *layout_init(struct layout *layout, enum isa isa, bool is_live)
 		layout_describe_arm(layout);
 		break;
 	}
-	fputs("</feature>\n</target>\n", layout->description.stream);
-	return message_finish(&layout->description);
+	return finish(layout);
+}
+
+struct bkt_error *layout_init_recorded(struct layout *layout, const uint8_t *xstate, size_t size)
+{
+	memset(layout, 0, sizeof(*layout));
+	TRY(message_init(&layout->description));
+	layout_describe_recorded_x86_64(layout, xstate, size);
+	return finish(layout);
 }
 
 void layout_deinit(struct layout *layout)

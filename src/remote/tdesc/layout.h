@@ -9,6 +9,7 @@ enum {
 	MAX_REGISTER_NAME = 16,
 	MAX_REGISTER_SIZE = 64,
 	MAX_LAYOUT_REGISTERS = 192,
+	MAX_SET_SIZE = 16 * 1024,
 };
 
 struct register_info {
@@ -36,6 +37,10 @@ struct layout {
 
 /* With IS_LIVE, all that this machine has; else only what GDB insists on. */
 MUST_CHECK struct bkt_error *layout_init(struct layout *layout, enum isa isa, bool is_live);
+
+/* All that the x86-64 machine had whose NT_X86_XSTATE set that is. SIZE may be 0. */
+MUST_CHECK struct bkt_error *layout_init_recorded(struct layout *layout, const uint8_t *xstate,
+						  size_t size);
 void layout_deinit(struct layout *layout);
 
 /* For the architectures' files. */
@@ -66,6 +71,7 @@ void layout_add_series(struct layout *layout, struct register_info info, unsigne
 		       unsigned count, unsigned stride);
 
 void layout_describe_x86_64(struct layout *layout, bool is_live);
+void layout_describe_recorded_x86_64(struct layout *layout, const uint8_t *xstate, size_t size);
 void layout_describe_x86_32(struct layout *layout);
 void layout_describe_aarch64(struct layout *layout, bool is_live);
 void layout_describe_arm(struct layout *layout);

@@ -27,6 +27,7 @@ enum {
 	AT_MXCSR = 24,
 	AT_STACK = 32,
 	AT_XMM = 160,
+	AT_ENABLED_COMPONENTS = 464, /* Where ptrace puts XCR0. */
 	AT_COMPONENTS_IN_USE = 512,
 };
 
@@ -39,6 +40,13 @@ enum component {
 	COMPONENT_ZMM_HIGH_HALVES = 6,
 	COMPONENT_HIGH_ZMM = 7,
 	COMPONENT_KEYS = 9,
+	COMPONENT_COUNT,
+};
+
+struct xsave_format {
+	unsigned set;
+	uint32_t components;
+	unsigned offsets[COMPONENT_COUNT];
 };
 
 enum x87_tag {
@@ -61,6 +69,8 @@ enum {
 	ZMM_SIZE = 64,
 	MASK_COUNT = 8,
 	CPUID_XSAVE_LEAF = 0xd,
+	AT_FIRST_EXTENSION = 576,
+	MPX_SIZE = 256,
 };
 
 static const struct flag_info eflags[] = {
@@ -227,16 +237,17 @@ static void add_sse(struct layout *layout, unsigned set, unsigned count)
 		   (struct register_info){ "mxcsr", 4, "i386_mxcsr", "vector", set, AT_MXCSR });
 }
 
-static void add_extended(struct layout *layout, struct register_info info, enum component component,
-			 unsigned first, unsigned count)
+static void add_extended(struct layout *layout, const struct xsave_format *format,
+			 struct register_info info, enum component component, unsigned first,
+			 unsigned count)
 {
 	info.set = NT_X86_XSTATE;
-	info.offset += component_offset(component);
+	info.offset += format->offsets[component];
 	layout_add_series(layout, info, first, count,
 			  component == COMPONENT_HIGH_ZMM ? ZMM_SIZE : info.size);
 }
 
-static void add_avx(struct layout *layout, bool has_avx512)
+static void add_avx(struct layout *layout, const struct xsave_format *format)
 {
 	const struct register_info xmm = { "xmm#", XMM_SIZE, "vec128" };
 	const struct register_info mask = { "k#", sizeof(uint64_t), "uint64" };
@@ -244,23 +255,23 @@ static void add_avx(struct layout *layout, bool has_avx512)
 	struct register_info zmm_half = { "zmm#h", YMM_SIZE, "vec256" };
 
 	layout_feature(layout, "i386.avx");
-	add_extended(layout, ymm_half, COMPONENT_AVX, 0, VECTOR_COUNT);
-	if (!has_avx512)
+	add_extended(layout, format, ymm_half, COMPONENT_AVX, 0, VECTOR_COUNT);
+	if (!(format->components >> COMPONENT_HIGH_ZMM & 1))
 		return;
 
 	layout_feature(layout, "i386.avx512");
 	layout_lanes(layout, "vec128", xmm_lanes);
 	layout_lanes(layout, "vec256", zmm_half_lanes);
-	add_extended(layout, xmm, COMPONENT_HIGH_ZMM, VECTOR_COUNT, VECTOR_COUNT);
+	add_extended(layout, format, xmm, COMPONENT_HIGH_ZMM, VECTOR_COUNT, VECTOR_COUNT);
 	ymm_half.offset = XMM_SIZE;
-	add_extended(layout, ymm_half, COMPONENT_HIGH_ZMM, VECTOR_COUNT, VECTOR_COUNT);
-	add_extended(layout, mask, COMPONENT_MASKS, 0, MASK_COUNT);
-	add_extended(layout, zmm_half, COMPONENT_ZMM_HIGH_HALVES, 0, VECTOR_COUNT);
+	add_extended(layout, format, ymm_half, COMPONENT_HIGH_ZMM, VECTOR_COUNT, VECTOR_COUNT);
+	add_extended(layout, format, mask, COMPONENT_MASKS, 0, MASK_COUNT);
+	add_extended(layout, format, zmm_half, COMPONENT_ZMM_HIGH_HALVES, 0, VECTOR_COUNT);
 	zmm_half.offset = YMM_SIZE;
-	add_extended(layout, zmm_half, COMPONENT_HIGH_ZMM, VECTOR_COUNT, VECTOR_COUNT);
+	add_extended(layout, format, zmm_half, COMPONENT_HIGH_ZMM, VECTOR_COUNT, VECTOR_COUNT);
 }
 
-void layout_describe_x86_64(struct layout *layout, bool is_live)
+static void describe_x86_64(struct layout *layout, const struct xsave_format *format)
 {
 	static const struct register_info general[] = {
 		GENERAL("rax", 8, "int64", RAX),    GENERAL("rbx", 8, "int64", RBX),
@@ -273,8 +284,8 @@ void layout_describe_x86_64(struct layout *layout, bool is_live)
 		GENERAL("r14", 8, "int64", R14),    GENERAL("r15", 8, "int64", R15),
 		GENERAL("rip", 8, "code_ptr", RIP),
 	};
-	uint32_t components = is_live ? enabled_components() : 0;
-	unsigned set = components ? NT_X86_XSTATE : NT_FPREGSET;
+	uint32_t components = format->components;
+	unsigned set = format->set;
 
 	layout->prepare_set = mark_components;
 	layout_begin(layout, "i386:x86-64");
@@ -289,12 +300,44 @@ void layout_describe_x86_64(struct layout *layout, bool is_live)
 	layout_add(layout, (struct register_info)GENERAL("gs_base", 8, "int", GS_BASE));
 
 	if (components >> COMPONENT_AVX & 1)
-		add_avx(layout, components >> COMPONENT_HIGH_ZMM & 1);
+		add_avx(layout, format);
 	if (components >> COMPONENT_KEYS & 1) {
 		layout_feature(layout, "i386.pkeys");
 		layout_add(layout, (struct register_info){ "pkru", 4, "uint32", NULL, set,
-							   component_offset(COMPONENT_KEYS) });
+							   format->offsets[COMPONENT_KEYS] });
 	}
+}
+
+void layout_describe_x86_64(struct layout *layout, bool is_live)
+{
+	struct xsave_format format = { .components = is_live ? enabled_components() : 0 };
+
+	format.set = format.components ? NT_X86_XSTATE : NT_FPREGSET;
+	for (unsigned i = COMPONENT_AVX; format.components && i < COMPONENT_COUNT; i++)
+		format.offsets[i] = component_offset(i);
+	describe_x86_64(layout, &format);
+}
+
+/* Intel leaves room for MPX before AVX-512, and AMD does not. Only the size tells which it was. */
+void layout_describe_recorded_x86_64(struct layout *layout, const uint8_t *xstate, size_t size)
+{
+	struct xsave_format format = { NT_X86_XSTATE };
+	unsigned *offsets = format.offsets;
+
+	if (size >= AT_FIRST_EXTENSION)
+		memcpy(&format.components, xstate + AT_ENABLED_COMPONENTS,
+		       sizeof(format.components));
+	offsets[COMPONENT_AVX] = AT_FIRST_EXTENSION;
+	offsets[COMPONENT_MASKS] = offsets[COMPONENT_AVX] + VECTOR_COUNT * XMM_SIZE;
+	offsets[COMPONENT_ZMM_HIGH_HALVES] =
+		offsets[COMPONENT_MASKS] + MASK_COUNT * sizeof(uint64_t);
+	offsets[COMPONENT_HIGH_ZMM] = offsets[COMPONENT_ZMM_HIGH_HALVES] + VECTOR_COUNT * YMM_SIZE;
+	offsets[COMPONENT_KEYS] = offsets[COMPONENT_HIGH_ZMM] + VECTOR_COUNT * ZMM_SIZE;
+
+	bool has_gap = size >= offsets[COMPONENT_KEYS] + MPX_SIZE;
+	for (unsigned i = COMPONENT_MASKS; has_gap && i < COMPONENT_COUNT; i++)
+		offsets[i] += MPX_SIZE;
+	describe_x86_64(layout, &format);
 }
 
 void layout_describe_x86_32(struct layout *layout)

@@ -59,8 +59,10 @@ void breakpoints_forget_raw(struct breakpoint_table *table)
 
 struct bkt_error *breakpoints_resolve(struct breakpoint_table *table, struct image *image)
 {
-	vector_for_each(breakpoint, &table->list)
-		TRY(location_search(image, &breakpoint->spec, &breakpoint->search));
+	vector_for_each(breakpoint, &table->list) {
+		if (!is_watchpoint(breakpoint))
+			TRY(location_search(image, &breakpoint->spec, &breakpoint->search));
+	}
 	return NULL;
 }
 
@@ -119,6 +121,29 @@ struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table,
 			breakpoints_delete(table, breakpoint);
 	}
 	return hit;
+}
+
+/* As in GDB on x86, which cannot watch for reads alone, an access that changes nothing is one. */
+bool watchpoint_trigger(struct breakpoint *watchpoint, const struct watched_value *value,
+			struct breakpoint_hit *hit)
+{
+	struct watched_value old_value = watchpoint->watch.value;
+	bool is_same = watched_values_equal(&old_value, value);
+
+	watchpoint->watch.value = *value;
+	if (watchpoint->kind == (is_same ? KIND_WRITE_WATCHPOINT : KIND_READ_WATCHPOINT))
+		return false;
+	watchpoint->hits++;
+	if (watchpoint->ignore_count) {
+		watchpoint->ignore_count--;
+		return false;
+	}
+	*hit = (struct breakpoint_hit){
+		.number = watchpoint->number,
+		.kind = watchpoint->kind,
+		.old_value = old_value,
+	};
+	return true;
 }
 
 struct bkt_error *sites_ranges(const site_vector *sites, code_range_vector *ranges)

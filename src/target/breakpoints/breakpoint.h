@@ -10,8 +10,30 @@
 #include "replay/image/space.h"
 #include "src/target/breakpoints/location.h"
 
+enum {
+	MAX_WATCH_SIZE = 64,
+};
+
+enum breakpoint_kind {
+	KIND_BREAKPOINT,
+	KIND_WRITE_WATCHPOINT,
+	KIND_READ_WATCHPOINT,
+	KIND_ACCESS_WATCHPOINT,
+};
+
+struct watched_value {
+	size_t size; /* 0 if it cannot be read. */
+	uint8_t bytes[MAX_WATCH_SIZE];
+};
+
 struct breakpoint {
 	uint32_t number;
+	enum breakpoint_kind kind;
+	struct {
+		uint64_t address;
+		size_t size;
+		struct watched_value value; /* As last seen. */
+	} watch;
 	char *text; /* The location as it was typed. */
 	struct location_spec spec;
 	struct location_search search;
@@ -20,6 +42,11 @@ struct breakpoint {
 	uint64_t ignore_count;
 	uint64_t hits;
 };
+
+static inline bool is_watchpoint(const struct breakpoint *breakpoint)
+{
+	return breakpoint->kind != KIND_BREAKPOINT;
+}
 
 /* Functions at which we stop for our own purposes. */
 enum internal_breakpoint {
@@ -38,7 +65,8 @@ enum raw_breakpoint_kind {
 };
 
 enum breakpoint_owner {
-	OWNER_USER,   /* A loaded site of a numbered breakpoint, or the dynamic linker's hook. */
+	OWNER_USER, /* A loaded site of a numbered breakpoint, or the dynamic linker's hook. */
+	OWNER_USER_WATCHPOINT,
 	OWNER_MOVE,   /* A move in progress, such as `finish`. */
 	OWNER_CLIENT, /* A debugger that is connected to the server. */
 };
@@ -50,6 +78,7 @@ struct raw_breakpoint {
 	uint64_t address;
 	uint64_t size;      /* For a watchpoint. */
 	mapping_id mapping; /* For OWNER_USER: the one at ADDRESS when it was inserted. */
+	bool is_deferred;   /* It is not in the process until that runs again. */
 };
 
 static inline bool raw_is_watchpoint(const struct raw_breakpoint *raw)
@@ -68,6 +97,8 @@ struct breakpoint_hit {
 	uint32_t number; /* 0 if no breakpoint asks to stop. */
 	bool temporary;
 	bool at_function; /* It is on a real function, rather than on something inlined there. */
+	enum breakpoint_kind kind;
+	struct watched_value old_value; /* For a watchpoint. */
 };
 
 typedef VECTOR(struct code_range) code_range_vector;
@@ -106,6 +137,16 @@ bool breakpoints_is_loader(const struct breakpoint_table *table, struct code_loc
 /* Counts an arrival at LOCATION, and deletes the temporary breakpoints that it uses up. */
 struct breakpoint_hit breakpoints_arrive(struct breakpoint_table *table,
 					 struct code_location location);
+
+/* Counts an access to WATCHPOINT that left VALUE. True, with *HIT set, if it asks to stop. */
+bool watchpoint_trigger(struct breakpoint *watchpoint, const struct watched_value *value,
+			struct breakpoint_hit *hit);
+
+static inline bool watched_values_equal(const struct watched_value *a,
+					const struct watched_value *b)
+{
+	return a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
+}
 
 /* Appends the code at which a replay stops: the user's enabled breakpoints, and a client's. */
 MUST_CHECK struct bkt_error *breakpoints_ranges(const struct breakpoint_table *table,

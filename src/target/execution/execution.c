@@ -12,6 +12,8 @@ enum {
 /* The implementation that the running threads were resumed through. */
 static const struct execution_ops *active_ops(const struct target *target)
 {
+	if (value_execution_ops.is_running(target, 0))
+		return &value_execution_ops;
 	return target->live && !target->replays.count ? &live_execution_ops
 						      : &history_execution_ops;
 }
@@ -27,6 +29,8 @@ struct bkt_error *target_resume(struct target *target, const struct resume_reque
 		return NULL;
 	if (target_resumes_live(target, request->thread_id, request->direction))
 		return live_execution_ops.resume(target, request);
+	if (target_has_values(target))
+		return value_execution_ops.resume(target, request);
 	return history_execution_ops.resume(target, request);
 }
 
@@ -59,14 +63,35 @@ struct bkt_error *target_wait(struct target *const *targets, size_t count, struc
 	return NULL;
 }
 
+struct bkt_error *target_begin_call(struct target *target)
+{
+	struct replayer *replayer = NULL;
+
+	if (target_shows_values(target))
+		TRY(timeline_seek(&target->timeline, &replayer));
+	if (!replayer)
+		return error_new(BKT_ERROR_UNSUPPORTED,
+				 "There are no values to call a function on.");
+	target->timeline.is_diverted = true;
+	return NULL;
+}
+
+void target_end_call(struct target *target)
+{
+	timeline_go(&target->timeline, timeline_now(&target->timeline));
+}
+
 void target_pass_signal(struct target *target, int signal, bool pass)
 {
+	target->passed_signals[signal] = pass;
 	if (target_has_process(target))
 		live_pass_signal(target->live, signal, pass);
 }
 
 int target_stop_signal(const struct target *target, uint32_t id)
 {
+	if (target->timeline.in_past)
+		return 0;
 	if (!target->is_saved)
 		return (int)hash_map_get(&target->pending_signals, id);
 

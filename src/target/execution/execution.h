@@ -17,6 +17,7 @@ enum target_event_kind {
 	TARGET_SIGNAL,      /* Signal VALUE is delivered only if a resume request names it. */
 	TARGET_INTERRUPTED, /* By target_interrupt(). */
 	TARGET_NO_HISTORY,  /* The thread is at the start or the end of its history. */
+	TARGET_VALUES_LOST, /* A search has passed instructions without values, and has said so. */
 	TARGET_LIMIT,       /* Its history reached the limit, and stop_at_limit is on. */
 	TARGET_EXEC,        /* At the new program's first instruction. Raw breakpoints are gone. */
 	TARGET_NEW_THREAD,  /* Stopped before its first instruction. */
@@ -49,6 +50,10 @@ struct resume_request {
 	enum breakpoint_at_pc at_pc;
 	int signal;     /* For a live thread to get, or 0. */
 	uint64_t until; /* For a replay: an instruction number to go no further than, or 0. */
+
+	/* In a full recording, all threads move on the request of one. */
+	bool is_alone;     /* The others stop at nothing. */
+	uint64_t earliest; /* A time to go no further back than. */
 };
 
 /* Each is described at the function that calls it, below. */
@@ -63,6 +68,7 @@ struct execution_ops {
 
 extern const struct execution_ops live_execution_ops;
 extern const struct execution_ops history_execution_ops;
+extern const struct execution_ops value_execution_ops;
 
 /* Whether resuming the thread in DIRECTION would let the process run, as opposed to a replay. */
 bool target_resumes_live(const struct target *target, uint32_t id, enum direction direction);
@@ -90,6 +96,13 @@ MUST_CHECK struct bkt_error *target_stop_all(struct target *target);
  */
 MUST_CHECK struct bkt_error *target_wait(struct target *const *targets, size_t count,
 					 struct pollfd *input, struct target_event *ret);
+
+/*
+ * A debugger's call of a function in a full recording. In between, the state can be written, and a
+ * thread that is resumed forwards runs away from the recording. Any move also ends the call.
+ */
+MUST_CHECK struct bkt_error *target_begin_call(struct target *target);
+void target_end_call(struct target *target);
 
 /* Whether SIGNAL goes to the program without an event. At first none does. */
 void target_pass_signal(struct target *target, int signal, bool pass);

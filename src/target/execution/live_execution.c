@@ -18,6 +18,8 @@ static struct bkt_error *resume(struct target *target, const struct resume_reque
 
 	if (!thread)
 		return NULL;
+	TRY(target_insert_deferred(target));
+	timeline_grow(&target->timeline);
 	target_discard_signal(target, thread->id);
 	if (request->at_pc == SKIP_BREAKPOINT)
 		live_skip_breakpoint(target->live, thread);

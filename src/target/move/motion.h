@@ -6,7 +6,7 @@
 #define BACKTRAIL_TARGET_MOVE_MOTION_H
 
 #include "src/target/execution/execution.h"
-#include "src/target/move/move.h"
+#include "src/target/move/move_types.h"
 #include "src/target/state/stack.h"
 
 enum frame_change {
@@ -62,5 +62,15 @@ static inline bool motion_has_ended(const struct motion *motion)
 
 /* Ends the motion if a breakpoint at LOCATION asks for that, and says whether it did. */
 bool motion_arrive(struct motion *motion, struct code_location location);
+
+/* Inserts the user's watchpoints, notes their values, and tells the target of passed signals. */
+MUST_CHECK struct bkt_error *motion_prepare(struct motion *motion);
+
+/* Ends the motion in the thread of EVENT. */
+void motion_end_with(struct motion *motion, enum move_end end, const struct target_event *event);
+
+/* Each ends the motion if the user's settings ask for that. */
+void motion_take_signal(struct motion *motion, const struct target_event *event);
+void motion_take_access(struct motion *motion, const struct target_event *event);
 
 #endif

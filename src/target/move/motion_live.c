@@ -68,11 +68,7 @@ static struct bkt_error *live_begin(struct motion *motion)
 		return error_new(BKT_ERROR_INVALID,
 				 "Cannot execute this command without a live selected thread.");
 	target_stop_replaying(target);
-	for (int signal = 1; signal < NSIG; signal++) {
-		struct signal_policy policy = target->signals[signal];
-
-		target_pass_signal(target, signal, policy.pass && !policy.print);
-	}
+	TRY(motion_prepare(motion));
 	TRY(target_insert_user_breakpoints(target));
 	if (!selected_is_live(target))
 		return NULL;
@@ -120,27 +116,6 @@ static struct bkt_error *resume_threads(struct motion *motion, bool single_step)
 	return NULL;
 }
 
-static void end_with(struct motion *motion, enum move_end end, const struct target_event *event)
-{
-	motion->result->end = end;
-	motion->result->value = event->value;
-	if (event->thread_id)
-		motion->target->thread = event->thread_id;
-}
-
-static void take_signal(struct motion *motion, const struct target_event *event)
-{
-	struct target *target = motion->target;
-	struct signal_policy policy = target->signals[event->value];
-	struct signal_text text = signal_text(event->value);
-
-	if (policy.stop)
-		end_with(motion, MOVE_SIGNALLED, event);
-	else if (policy.print)
-		observer_notice(target->observer, "Program received signal %s, %s.", text.name,
-				text.description);
-}
-
 static struct bkt_error *follow_new_code(struct target *target)
 {
 	TRY(target_stop_all(target));
@@ -155,7 +130,8 @@ static struct bkt_error *follow_exec(struct motion *motion, const struct target_
 	observer_notice(target->observer, "process %d is executing new program: %s", event->tid,
 			path ?: "??");
 	target->thread = event->thread_id;
-	return follow_new_code(target);
+	TRY(follow_new_code(target));
+	return target_has_process(target) ? motion_prepare(motion) : NULL;
 }
 
 /* THREAD has come to a new PC, which is left in *LOCATION. */
@@ -187,7 +163,7 @@ static struct bkt_error *reach_limit(struct motion *motion, const struct target_
 
 	TRY(target_stop_all(target));
 	if (!hooks->may_drop_history || !hooks->may_drop_history(hooks->context)) {
-		end_with(motion, MOVE_AT_LIMIT, event);
+		motion_end_with(motion, MOVE_AT_LIMIT, event);
 		return NULL;
 	}
 	target->settings.stop_at_limit = false;
@@ -209,8 +185,11 @@ static struct bkt_error *handle_event(struct motion *motion, const struct target
 	case TARGET_BREAKPOINT:
 		return check_breakpoints(motion, event->thread_id,
 					 is_selected ? &motion->here : &location);
+	case TARGET_WATCHPOINT:
+		motion_take_access(motion, event);
+		return is_selected ? locate(target, event->thread_id, &motion->here) : NULL;
 	case TARGET_SIGNAL:
-		take_signal(motion, event);
+		motion_take_signal(motion, event);
 		return NULL;
 	case TARGET_EXEC:
 		return follow_exec(motion, event);
@@ -221,10 +200,10 @@ static struct bkt_error *handle_event(struct motion *motion, const struct target
 	case TARGET_LIMIT:
 		return reach_limit(motion, event);
 	case TARGET_EXITED:
-		end_with(motion, MOVE_EXITED, event);
+		motion_end_with(motion, MOVE_EXITED, event);
 		return NULL;
 	case TARGET_KILLED:
-		end_with(motion, MOVE_KILLED, event);
+		motion_end_with(motion, MOVE_KILLED, event);
 		return NULL;
 	default:
 		return NULL;
@@ -250,6 +229,8 @@ static struct bkt_error *run(struct motion *motion, bool single_step, enum targe
 		TRY(resume_threads(motion, single_step));
 		TRY(target_wait(&target, 1, NULL, &event));
 		TRY(handle_event(motion, &event));
+		if (event.kind == TARGET_WATCHPOINT && single_step)
+			event.kind = TARGET_STEPPED;
 
 		bool is_selected = event.thread_id == target->thread && selected_is_live(target);
 		if (is_selected && (event.kind == TARGET_STEPPED ||

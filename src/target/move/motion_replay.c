@@ -30,53 +30,88 @@ static struct bkt_error *load_position(struct motion *motion)
 	return NULL;
 }
 
-/* Resumes the thread, and waits until it stops. *RET says why it did. */
-static struct bkt_error *run(struct motion *motion, struct resume_request request,
-			     enum target_event_kind *ret)
+static struct bkt_error *arrive(struct motion *motion, const struct target_event *event)
 {
-	struct target *target = motion->target;
-	struct target_event event = { TARGET_NOTHING };
+	struct code_location location;
 
-	if (++motion->steps % STEPS_BETWEEN_CHECKS == 0)
-		TRY(observer_progress(target->observer,
-				      request.single_step ? "Stepping" : "Passing breakpoints",
-				      motion->steps, 0));
-	request.thread_id = target->thread;
-	request.direction = motion->move.direction;
-	TRY(target_resume(target, &request));
-	while (event.kind == TARGET_NOTHING)
-		TRY(target_wait(&target, 1, NULL, &event));
-
-	*ret = event.kind;
-	if (event.kind == TARGET_NO_HISTORY) {
-		motion->result->end = MOVE_NO_HISTORY;
-		return NULL;
-	}
-	TRY(load_position(motion));
-	if (event.kind == TARGET_BREAKPOINT || request.single_step)
-		motion_arrive(motion, motion->here);
+	TRY(state_locate(target_thread_state(motion->target, event->thread_id), &location));
+	if (motion_arrive(motion, location))
+		motion->target->thread = event->thread_id;
 	return NULL;
 }
 
-/* Goes to number UNTIL, or with 0 as far as there is history, unless a breakpoint ends the move. */
-static struct bkt_error *run_until(struct motion *motion, uint64_t until)
+static struct bkt_error *handle_event(struct motion *motion, const struct resume_request *request,
+				      const struct target_event *event)
 {
-	enum target_event_kind kind = TARGET_BREAKPOINT;
+	switch (event->kind) {
+	case TARGET_NO_HISTORY:
+		motion_end_with(motion, MOVE_NO_HISTORY, event);
+		return NULL;
+	case TARGET_VALUES_LOST:
+		motion_end_with(motion, MOVE_VALUES_LOST, event);
+		return NULL;
+	case TARGET_INTERRUPTED:
+		motion_end_with(motion, MOVE_INTERRUPTED, event);
+		return NULL;
+	case TARGET_SIGNAL:
+		motion_take_signal(motion, event);
+		return NULL;
+	case TARGET_WATCHPOINT:
+		motion_take_access(motion, event);
+		return arrive(motion, event);
+	case TARGET_STEPPED:
+		/* A search of a full recording leaves out the instruction at its goal. */
+		if (!request->single_step && !target_has_values(motion->target))
+			return NULL;
+		return arrive(motion, event);
+	default:
+		return arrive(motion, event);
+	}
+}
 
-	while (kind == TARGET_BREAKPOINT && !motion_has_ended(motion))
-		TRY(run(motion, (struct resume_request){ .until = until }, &kind));
+/*
+ * Goes to number UNTIL, or with 0 as far as there is history, unless something ends the move. In a
+ * full recording, that may happen in any thread.
+ */
+static struct bkt_error *run(struct motion *motion, uint64_t until, bool single_step)
+{
+	struct target *target = motion->target;
+	struct resume_request request = { target->thread, motion->move.direction, single_step,
+					  .until = until };
+
+	for (bool is_there = false; !is_there && !motion_has_ended(motion);) {
+		struct target_event event = { TARGET_NOTHING };
+
+		if (++motion->steps % STEPS_BETWEEN_CHECKS == 0)
+			TRY(observer_progress(target->observer,
+					      single_step ? "Stepping" : "Passing breakpoints",
+					      motion->steps, 0));
+		TRY(target_resume(target, &request));
+		while (event.kind == TARGET_NOTHING)
+			TRY(target_wait(&target, 1, NULL, &event));
+		TRY(handle_event(motion, &request, &event));
+		if (event.kind == TARGET_NO_HISTORY)
+			break;
+		TRY(load_position(motion));
+		is_there = event.kind == TARGET_STEPPED ||
+			   (event.thread_id == request.thread_id && motion->cursor.number == until);
+	}
 	return NULL;
 }
 
 static struct bkt_error *replay_proceed(struct motion *motion)
 {
-	return run_until(motion, 0);
+	return run(motion, 0, false);
 }
 
 static struct bkt_error *replay_begin(struct motion *motion)
 {
 	TRY(target_cursor(motion->target, &motion->cursor));
 	TRY(breakpoints_resolve(&motion->target->breakpoints, motion->target->trace->image));
+	if (target_has_values(motion->target)) {
+		TRY(motion_prepare(motion));
+		return motion->move.kind == MOVE_CONTINUE ? NULL : load_position(motion);
+	}
 	/* This only reports that there is no more history. `finish` has its own errors for that. */
 	if (motion->cursor.number == far_end(motion) && motion->move.kind != MOVE_FINISH)
 		return replay_proceed(motion);
@@ -103,10 +138,9 @@ static struct bkt_error *classify_step(struct motion *motion, int64_t old_level)
 static struct bkt_error *replay_step(struct motion *motion)
 {
 	int64_t old_level = motion->level;
-	enum target_event_kind kind;
 
-	TRY(run(motion, (struct resume_request){ .single_step = true }, &kind));
-	return kind == TARGET_NO_HISTORY ? NULL : classify_step(motion, old_level);
+	TRY(run(motion, motion->cursor.number + motion->move.direction, true));
+	return motion->result->end == MOVE_NO_HISTORY ? NULL : classify_step(motion, old_level);
 }
 
 static struct bkt_error *replay_step_out(struct motion *motion, struct caller_frame caller)
@@ -118,7 +152,7 @@ static struct bkt_error *replay_step_out(struct motion *motion, struct caller_fr
 			      motion->target->observer, &found));
 	if (!found)
 		return replay_proceed(motion);
-	TRY(run_until(motion, goal.number));
+	TRY(run(motion, goal.number, false));
 	if (motion_has_ended(motion))
 		return NULL;
 	motion->change = motion->level == caller.level ? FRAME_KEPT : FRAME_CHANGED;
@@ -162,30 +196,6 @@ static struct bkt_error *replay_find_caller(struct motion *motion, const struct 
 	TRY(cursor_read((struct cursor){ motion->cursor.history, motion->cursor.number - 1 },
 			&entry));
 	ret->level = entry.level - (int64_t)depth;
-	return NULL;
-}
-
-struct bkt_error *target_other_threads_reaching(struct target *target,
-						const struct breakpoint *breakpoint,
-						enum direction direction, u32_vector *threads)
-{
-	AUTO_VECTOR code_range_vector ranges = { 0 };
-
-	TRY(sites_ranges(&breakpoint->search.sites, &ranges));
-	vector_for_each(thread, &target->trace->threads) {
-		struct history_stats stats = history_stats((*thread)->history);
-		uint64_t position = hash_map_get(&target->positions, (*thread)->id) ?: stats.end;
-		struct cursor cursor = { (*thread)->history, MAX(position, stats.first) };
-		uint64_t limit = direction == FORWARD ? stats.end : stats.first;
-		bool found;
-
-		if ((*thread)->id == target->thread || !ranges.count || cursor.number == limit)
-			continue;
-		TRY(cursor_find_code(&cursor, direction, limit, ranges.items, ranges.count,
-				     target->observer, &found));
-		if (found)
-			TRY(vector_push(threads, (*thread)->id));
-	}
 	return NULL;
 }
 

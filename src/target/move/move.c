@@ -1,7 +1,9 @@
 /* Stepping by instruction, line and frame, stopping where GDB does. */
-#include "src/target/move/motion.h"
+#include "src/target/move/move.h"
 
 #include "replay/base/text.h"
+#include "src/target/move/motion.h"
+#include "src/target/raw_breakpoint.h"
 
 /* The innermost inlined call that a frame is in. All zeros is the function itself. */
 struct scope {
@@ -36,17 +38,6 @@ struct line_step {
 	bool enters_inlined; /* It ends within the outermost inlined call that begins at the PC. */
 };
 
-bool motion_arrive(struct motion *motion, struct code_location location)
-{
-	struct breakpoint_hit hit = breakpoints_arrive(&motion->target->breakpoints, location);
-
-	if (hit.number) {
-		motion->result->end = MOVE_AT_BREAKPOINT;
-		motion->result->hit = hit;
-	}
-	return hit.number;
-}
-
 static bool is_backward(const struct motion *motion)
 {
 	return motion->move.direction == BACKWARD;
@@ -57,10 +48,10 @@ static void line_info_deinit(struct line_info *info)
 	vector_deinit(&info->calls);
 }
 
-/* As in GDB, a replay notices where an inlined call begins, but has no frame for it. */
+/* As in GDB, a replay without values notices where an inlined call begins, but has no frame. */
 static bool has_inlined_frames(const struct motion *motion)
 {
-	return motion->ops == &live_motion;
+	return motion->ops == &live_motion || target_has_values(motion->target);
 }
 
 static struct bkt_error *read_line_info(const struct motion *motion, struct code_location location,
@@ -476,6 +467,17 @@ bool target_move_is_live(const struct target *target, enum direction direction)
 	return target_resumes_live(target, target->thread, direction);
 }
 
+static void warn_of_watchpoints(const struct target *target)
+{
+	vector_for_each(breakpoint, &target->breakpoints.list) {
+		if (breakpoint->enabled && is_watchpoint(breakpoint))
+			observer_notice(target->observer,
+					"Watchpoint %u cannot stop this replay: that needs "
+					"\"record full\".",
+					breakpoint->number);
+	}
+}
+
 static struct bkt_error *check_move(const struct target *target, struct move move)
 {
 	bool is_live = target_move_is_live(target, move.direction);
@@ -483,6 +485,8 @@ static struct bkt_error *check_move(const struct target *target, struct move mov
 	if (!is_live && target_has_process(target) && !target_has_recording(target))
 		return error_new(BKT_ERROR_UNSUPPORTED,
 				 "Target native does not support this command.");
+	if (!is_live && target_has_recording(target) && !target_has_values(target))
+		warn_of_watchpoints(target);
 	if (target->is_saved)
 		return target_need_recording(target);
 	if (is_live ? target_has_process(target) : target_has_recording(target))
@@ -515,16 +519,19 @@ static struct bkt_error *move_once(struct target *target, struct move move, uint
 		target->hidden_inlines--;
 		return NULL;
 	}
-	TRY(motion.ops->begin(&motion));
 
-	struct bkt_error *error = visible_scope(&motion, &step.scope);
+	struct bkt_error *error = motion.ops->begin(&motion);
+	if (error)
+		return error_first(error, target_remove_breakpoints(target, OWNER_USER_WATCHPOINT));
+	error = visible_scope(&motion, &step.scope);
 	for (; !error && count > 0 && !motion_has_ended(&motion); count--)
 		error = function_here(&motion, &first_function) ?: perform(&motion, &step);
 	if (error && error->code == BKT_ERROR_INTERRUPTED) {
 		error_free(TAKE(error));
 		ret->end = MOVE_INTERRUPTED;
 	}
-	TRY(error_first(error, motion.ops->end ? motion.ops->end(&motion) : NULL));
+	error = error_first(error, motion.ops->end ? motion.ops->end(&motion) : NULL);
+	TRY(error_first(error, target_remove_breakpoints(target, OWNER_USER_WATCHPOINT)));
 	target->hidden_inlines = 0;
 	if (!ends_by_instruction(move) && (ret->end != MOVE_AT_BREAKPOINT || ret->hit.at_function))
 		TRY(target_hide_inlines(target));

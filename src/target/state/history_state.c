@@ -158,7 +158,13 @@ static struct bkt_error *set_siginfo(struct thread_state state, const siginfo_t 
 	return read_only();
 }
 
+static bool has_values(struct thread_state state)
+{
+	return false;
+}
+
 const struct thread_state_ops history_state_ops = {
+	.has_values = has_values,
 	.locate = locate,
 	.get_registers = get_registers,
 	.get_regset = get_regset,

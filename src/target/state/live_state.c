@@ -83,8 +83,13 @@ static struct bkt_error *set_siginfo(struct thread_state state, const siginfo_t 
 	return NULL;
 }
 
+static bool has_values(struct thread_state state)
+{
+	return true;
+}
+
 const struct thread_state_ops live_state_ops = {
-	.has_values = true,
+	.has_values = has_values,
 	.locate = locate,
 	.get_registers = get_registers,
 	.get_regset = get_regset,

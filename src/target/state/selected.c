@@ -17,7 +17,7 @@ enum isa target_isa(struct target *target)
 	struct thread_state state = selected(target);
 	struct entry entry = { .kind = ENTRY_NOTHING };
 
-	if (!state.ops->has_values)
+	if (state.ops == &history_state_ops)
 		error_free(state_recorded_entry(state, &entry));
 	return entry.kind == ENTRY_INSN ? entry.isa : target->trace->isa;
 }
@@ -70,11 +70,15 @@ mapping_id target_mapping_at(struct target *target, uint64_t address)
 	return state_mapping_at(selected(target), address);
 }
 
-bool target_memory_is_past(struct target *target)
+bool target_memory_is_unavailable(struct target *target, uint64_t address)
 {
+	struct thread_state state = selected(target);
+
+	if (state.ops == &value_state_ops && state_has_values(state))
+		return space_find(state_space(state), address);
 	if (target_has_process(target) && target->replay_reads_live_memory)
 		return false;
-	return target_has_recording(target) && !selected(target).ops->has_values;
+	return target_has_recording(target) && !state_has_values(state);
 }
 
 uint64_t target_next_recorded_code(struct target *target, uint64_t address)

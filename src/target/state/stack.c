@@ -94,7 +94,7 @@ static enum unwind_status unwind_once(struct thread_state state, const struct un
 	struct unwind_memory memory = { read_for_unwinder, &state };
 
 	*ret = (struct unwind_step){ 0 };
-	return unwind_step(trace->image, &trace->space, trace->isa, &memory, frame, ret);
+	return unwind_step(trace->image, state_space(state), trace->isa, &memory, frame, ret);
 }
 
 static bool is_code(const struct space *space, uint64_t address)
@@ -120,7 +120,7 @@ static struct bkt_error *unwind_stack(struct builder *builder, struct thread_sta
 				      bool *damaged)
 {
 	struct target *target = builder->target;
-	const struct space *space = &target->trace->space;
+	const struct space *space = state_space(state);
 	const struct arch *arch = arch_of(target->trace->isa);
 	struct unwind_frame current = { 0 };
 	struct unwind_step step;
@@ -264,7 +264,7 @@ struct bkt_error *stack_build(struct target *target, size_t max_frames, struct s
 	*ret = (struct stack){ 0 };
 	if (!target_thread_is_live(target, target->thread) && !target_has_recording(target))
 		return error_new(BKT_ERROR_NOT_FOUND, "No stack.");
-	if (!state.ops->has_values)
+	if (!state_has_values(state))
 		return read_call_history(&builder);
 
 	TRY(unwind_stack(&builder, state, &damaged));

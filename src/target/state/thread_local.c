@@ -2,7 +2,6 @@
 #include "src/target/state/thread_state.h"
 
 #include <elf.h>
-#include <inttypes.h>
 
 #include "replay/base/text.h"
 #include "replay/image/lookup.h"
@@ -23,17 +22,9 @@ enum {
 	PROGRAM_MODULE_NUMBER = 1,
 };
 
-static struct bkt_error *read_exactly(struct thread_state state, uint64_t address, void *buffer,
-				      size_t size)
-{
-	if (state_read_memory(state, address, buffer, size) == size)
-		return NULL;
-	return error_new(BKT_ERROR_INVALID, "Cannot access memory at address 0x%" PRIx64, address);
-}
-
 static struct bkt_error *read_word(struct thread_state state, uint64_t address, uint64_t *ret)
 {
-	return read_exactly(state, address, ret, sizeof(*ret));
+	return state_read_exactly(state, address, ret, sizeof(*ret));
 }
 
 static bool may_describe_fields(const struct module *module)
@@ -50,14 +41,16 @@ static struct bkt_error *find_field(struct thread_state state, const char *name,
 	struct field_description field;
 
 	TRY(target_update_space(state.target));
-	vector_for_each(range, &trace->space.ranges) {
+
+	const struct space *space = state_space(state);
+	vector_for_each(range, &space->ranges) {
 		if (range->executable &&
 		    may_describe_fields(image_mapping(trace->image, range->mapping).module))
 			TRY(image_find_symbols(trace->image, range->mapping, name, &symbols));
 	}
 	if (!symbols.count)
 		return error_new(BKT_ERROR_NOT_FOUND, "The C library has no %s.", name);
-	TRY(read_exactly(state, symbols.items[0].address, &field, sizeof(field)));
+	TRY(state_read_exactly(state, symbols.items[0].address, &field, sizeof(field)));
 	*ret = field.offset;
 	return NULL;
 }

@@ -1,4 +1,4 @@
-/* A thread's registers and memory: in a live process, or at a position in its history. */
+/* A thread's registers and memory: in a live process, in a full recording, or in its history. */
 #ifndef BACKTRAIL_TARGET_STATE_THREAD_STATE_H
 #define BACKTRAIL_TARGET_STATE_THREAD_STATE_H
 
@@ -14,9 +14,8 @@ struct thread_state {
 
 /* Each is described at the function that calls it, below. Any of them may refuse. */
 struct thread_state_ops {
-	/* Whether all registers and memory are known, so that the stack can be unwound. */
-	bool has_values;
-
+	bool (*has_values)(struct thread_state state);
+	const struct space *(*get_space)(struct thread_state state); /* It may be NULL. */
 	struct bkt_error *(*locate)(struct thread_state state, struct code_location *ret);
 	struct bkt_error *(*get_registers)(struct thread_state state, struct registers *ret);
 	struct bkt_error *(*get_regset)(struct thread_state state, unsigned note_type, void *buffer,
@@ -33,12 +32,25 @@ struct thread_state_ops {
 
 extern const struct thread_state_ops live_state_ops;
 extern const struct thread_state_ops history_state_ops;
+extern const struct thread_state_ops value_state_ops;
 
 /* The thread where it is: at its replay position if it has one. */
 struct thread_state target_thread_state(struct target *target, uint32_t id);
 
 /* The thread as it was before instruction NUMBER of its history, without moving it there. */
 struct thread_state target_past_state(struct target *target, uint32_t id, uint64_t number);
+
+/* Whether all registers and memory are known, so that the stack can be unwound. */
+static inline bool state_has_values(struct thread_state state)
+{
+	return state.ops->has_values(state);
+}
+
+/* The mappings at the thread's time, if those are known; else the newest. */
+static inline const struct space *state_space(struct thread_state state)
+{
+	return state.ops->get_space ? state.ops->get_space(state) : &state.target->trace->space;
+}
 
 /* The PC, and the mapping that it is in. */
 MUST_CHECK static inline struct bkt_error *state_locate(struct thread_state state,
@@ -96,6 +108,10 @@ MUST_CHECK static inline struct bkt_error *state_set_siginfo(struct thread_state
 /* Both give 0 if the register is not known. */
 uint64_t state_pc(struct thread_state state);
 uint64_t state_sp(struct thread_state state);
+
+/* An error, in GDB's words, unless all of it can be read. */
+MUST_CHECK struct bkt_error *state_read_exactly(struct thread_state state, uint64_t address,
+						void *buffer, size_t size);
 
 /* The mapping at ADDRESS as the thread sees it. */
 mapping_id state_mapping_at(struct thread_state state, uint64_t address);

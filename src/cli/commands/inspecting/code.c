@@ -29,7 +29,7 @@ struct bkt_error *print_insn_at(struct session *session, struct insn_layout layo
 	TRY(output_check(session->output));
 
 	size_t size = target_read_memory(target, place.address, code, sizeof(code));
-	if (size == 0 && !target_memory_is_past(target))
+	if (size == 0 && !target_memory_is_unavailable(target, *address))
 		return unreadable_memory(place.address);
 	if (size == 0) {
 		output_printf(session->output, "   ");

@@ -77,7 +77,7 @@ static void print_value(struct session *session, char format, uint64_t value, si
 /* Ends the row, and gives an error unless the memory is merely not known at this time. */
 static struct bkt_error *give_up_row(struct session *session, uint64_t address)
 {
-	bool is_past = target_memory_is_past(session->target);
+	bool is_past = target_memory_is_unavailable(session->target, address);
 
 	output_printf(session->output, "%s\n", is_past ? "<unavailable>" : "");
 	return is_past ? NULL : unreadable_memory(address);
@@ -117,7 +117,7 @@ static struct bkt_error *examine_row(struct session *session, uint64_t count)
 		output_printf(session->output, "\t");
 		if (read == size)
 			print_value(session, examination->format, le64toh(value), size);
-		else if (target_memory_is_past(session->target))
+		else if (target_memory_is_unavailable(session->target, examination->next_address))
 			output_printf(session->output, "<unavailable>");
 		else
 			return give_up_row(session, examination->next_address);
@@ -272,9 +272,10 @@ const struct command data_commands[] = {
 	  "F is x, d, u, o or t (hex, signed, unsigned, octal, binary), c (character),\n"
 	  "a (address), s (string) or i (instruction). U is b, h, w or g (1, 2, 4, 8 bytes).\n"
 	  "ADDRESS adds up numbers, $registers and symbols. In replay, memory that the\n"
-	  "program could write is unavailable.",
+	  "program could write is unavailable, except after \"record full\".",
 	  TAKES_LOCATION },
 	{ "info registers", "[NAME...]", info_registers,
-	  "Show the selected frame's registers. In replay only the PC is known." },
+	  "Show the selected frame's registers.\n"
+	  "In replay only the PC is known, except after \"record full\"." },
 	{ 0 },
 };

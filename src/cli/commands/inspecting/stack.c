@@ -99,7 +99,7 @@ static struct bkt_error *down(struct session *session, const struct command *com
 const struct command stack_commands[] = {
 	{ "backtrace", "[[-]N]", backtrace,
 	  "List the frames: all, the innermost N, or with -N the outermost.\n"
-	  "In replay, after the program has ended, and where the stack is damaged, they\n"
+	  "Where the stack is damaged or not known, as in a replay without values, they\n"
 	  "come from the call history." },
 	{ "frame", "[N]", frame, "Select and show a frame." },
 	{ "up", "[N]", up, "Select the caller of the selected frame." },

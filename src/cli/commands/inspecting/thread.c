@@ -51,6 +51,12 @@ static struct bkt_error *select_thread(struct session *session, uint64_t id)
 	return NULL;
 }
 
+static bool runs_live(const struct target *target)
+{
+	return target_has_process(target) &&
+	       !(target_has_values(target) && target_is_replaying(target));
+}
+
 static struct label label_of(struct session *session, uint32_t id)
 {
 	struct thread_info thread;
@@ -58,10 +64,15 @@ static struct label label_of(struct session *session, uint32_t id)
 
 	target_thread_info(session->target, id, &thread);
 
-	bool has_ended = !thread.is_live && target_has_process(session->target);
+	const char *note = "";
+	if (thread.presence == THREAD_NOT_STARTED)
+		note = " (not started)";
+	else if (thread.presence == THREAD_ENDED || (!thread.is_live && runs_live(session->target)))
+		note = " (exited)";
+
 	const char *quote = *thread.name ? "\"" : "";
 	snprintf(label.text, sizeof(label.text), "%s%s%s%s%s%s", thread_id_text(&thread).text,
-		 *quote ? " " : "", quote, thread.name, quote, has_ended ? " (exited)" : "");
+		 *quote ? " " : "", quote, thread.name, quote, note);
 	return label;
 }
 
@@ -210,7 +221,8 @@ const struct command thread_commands[] = {
 	{ "info threads", "[N[-M]...]", info_threads,
 	  "List the threads, and those that have ended but have a history." },
 	{ "thread", "[N]", thread,
-	  "Select a thread. Each has its own history and replay position." },
+	  "Select a thread. Each has its own history and replay position.\n"
+	  "After \"record full\", all are at one time, and move together." },
 	{ "thread apply", "N[-M]... COMMAND", thread_apply, "Run a command in these threads.", 0,
 	  false },
 	{ "thread apply all", "COMMAND", thread_apply, "Run a command in every thread.",

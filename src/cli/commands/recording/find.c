@@ -11,6 +11,7 @@
 
 enum {
 	SUMMARY_ROWS_ON_SCREEN = 20,
+	MAX_NAMED_THREADS = 10,
 	PERCENT = 100,
 };
 
@@ -92,18 +93,47 @@ static struct bkt_error *set_ranges(struct session *session, const char *text, c
 	return sites_ranges(&search.sites, &session->finding.ranges);
 }
 
+static struct bkt_error *name_other_threads(struct session *session)
+{
+	const code_range_vector *ranges = &session->finding.ranges;
+	struct target *target = session->target;
+	size_t named = 0;
+
+	vector_for_each(thread, &target->trace->threads) {
+		struct code_hits hits = { 0 };
+		struct thread_info info;
+
+		if ((*thread)->id == target->thread)
+			continue;
+		TRY(history_count_code((*thread)->history, ranges->items, ranges->count, 0, 0,
+				       &session->output->observer, &hits));
+		vector_deinit(&hits.numbers);
+		if (!hits.total)
+			continue;
+		if (++named > MAX_NAMED_THREADS) {
+			output_notice(session->output,
+				      "It ran in further threads; \"thread apply all record find\" "
+				      "searches each.");
+			break;
+		}
+		target_thread_info(target, (*thread)->id, &info);
+		output_notice(session->output, "It ran %" PRIu64 " time%s in thread %u (%s).",
+			      hits.total, hits.total == 1 ? "" : "s", info.id,
+			      thread_id_text(&info).text);
+	}
+	return NULL;
+}
+
 /* "0 times" must not be taken for "never". */
-static void explain_no_hits(struct session *session, struct history *history)
+static struct bkt_error *explain_no_hits(struct session *session, struct history *history)
 {
 	if (history_stats(history).loss != HISTORY_WHOLE)
 		output_notice(session->output,
 			      "It may have run in the part that was dropped; see \"info record\".");
-	if (target_thread_count(session->target) > 1 && session->kind != SESSION_MONITOR &&
-	    session->nesting <= 1)
-		output_notice(
-			session->output,
-			"That is in thread %u; \"thread apply all record find\" searches each.",
-			session->target->thread);
+	if (session->nesting > 1)
+		return NULL;
+	TRY(target_record_fetch(session->target));
+	return name_other_threads(session);
 }
 
 static struct bkt_error *find_anew(struct session *session, struct history *history,
@@ -129,7 +159,7 @@ static struct bkt_error *find_anew(struct session *session, struct history *hist
 	output_printf(session->output, "%s ran %" PRIu64 " time%s.\n", name, hits.total,
 		      hits.total == 1 ? "" : "s");
 	if (!hits.total)
-		explain_no_hits(session, history);
+		TRY(explain_no_hits(session, history));
 	return print_hits(session, history, &numbers, 0);
 }
 

@@ -10,7 +10,6 @@
 enum {
 	/* In place of a source's index. */
 	BEST_SOURCE = -1,
-	FULL_RECORDING = -2,
 };
 
 enum goto_variant {
@@ -28,17 +27,49 @@ static struct bkt_error *start_recording(struct session *session, const struct c
 		session->hint = "Use \"start\" or \"starti\" first.";
 	TRY(target_record_start(session->target, source));
 	session_forget_position(session, true);
-	if (command->variant == FULL_RECORDING)
-		output_notice(session->output,
-			      "Recording as \"record btrace\" does: past values of "
-			      "registers and memory are not kept.");
 	return NULL;
+}
+
+/* Where values cannot be recorded, a history is still better than nothing. */
+static struct bkt_error *record_full(struct session *session, const struct command *command,
+				     const char *args)
+{
+	struct target *target = session->target;
+
+	if (!target_has_process(target) || target_record_source(target))
+		return start_recording(session, command, args);
+
+	struct bkt_error *error = target_record_values(target);
+	if (!error) {
+		session_forget_position(session, true);
+		session_explain_limit(session);
+		return NULL;
+	}
+	if (session->kind == SESSION_MONITOR)
+		return error;
+	if (target_can_record_values())
+		output_notice(session->output, "%s", error->message);
+	error_free(error);
+	TRY(start_recording(session, command, args));
+	output_notice(session->output, "Recording as \"record btrace\" does: past values of "
+				       "registers and memory are not kept.");
+	return NULL;
+}
+
+/* Under GDB, a history without values belongs to its own record target. */
+static struct bkt_error *need_own_recording(struct session *session, const struct command *command)
+{
+	TRY(session_need_recording(session));
+	if (session->kind != SESSION_MONITOR || target_has_values(session->target))
+		return NULL;
+	return error_new(BKT_ERROR_INVALID, "Without \"record full\", use GDB's own \"%s\".",
+			 command->name);
 }
 
 static struct bkt_error *stop_recording(struct session *session, const struct command *command,
 					const char *args)
 {
-	TRY(session_need_recording(session));
+	TRY(need_own_recording(session, command));
 	TRY(target_record_stop(session->target));
 	session_forget_position(session, true);
 	output_printf(session->output,
@@ -101,6 +132,11 @@ static void print_losses(struct session *session, struct history_stats stats)
 							: "set record btrace on-overflow drain");
 }
 
+static const char *record_target_name(const struct target *target)
+{
+	return target_has_values(target) ? "record-full" : "record-btrace";
+}
+
 static struct bkt_error *info_record(struct session *session, const struct command *command,
 				     const char *args)
 {
@@ -117,7 +153,7 @@ static struct bkt_error *info_record(struct session *session, const struct comma
 	target_thread_info(target, target->thread, &thread);
 
 	struct history_stats stats = history_stats(cursor.history);
-	output_printf(output, "Active record target: record-btrace\n");
+	output_printf(output, "Active record target: %s\n", record_target_name(target));
 	print_format(session);
 	output_printf(output,
 		      "Recorded %" PRIu64 " instructions in %" PRIu64 " functions (%" PRIu64
@@ -170,6 +206,7 @@ static struct bkt_error *record_goto(struct session *session, const struct comma
 {
 	struct cursor present;
 
+	TRY(need_own_recording(session, command));
 	TRY(session_need_history(session, &present));
 
 	struct cursor goal = { present.history, history_stats(present.history).end };
@@ -177,11 +214,13 @@ static struct bkt_error *record_goto(struct session *session, const struct comma
 		TRY(find_numbered(session, args, &goal));
 	else if (command->variant == GOTO_BEGIN)
 		TRY(find_first_insn(&goal));
-	if (goal.number == present.number && target_is_replaying(session->target))
+
+	bool has_values = target_has_values(session->target);
+	if (goal.number == present.number && target_is_replaying(session->target) && !has_values)
 		return NULL;
 
 	TRY(target_goto(session->target, goal));
-	session_forget_position(session, false);
+	session_forget_position(session, has_values);
 	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
 }
 
@@ -213,8 +252,8 @@ static struct bkt_error *bookmark(struct session *session, const struct command 
 				  const char *args)
 {
 	session->hint = "\"info record\" gives the position, and \"record goto\" returns to it.";
-	return error_new(BKT_ERROR_UNSUPPORTED,
-			 "You can't do that when your target is `record-btrace'");
+	return error_new(BKT_ERROR_UNSUPPORTED, "You can't do that when your target is `%s'",
+			 record_target_name(session->target));
 }
 
 struct bkt_error *add_source_commands(struct command_table *table)
@@ -240,19 +279,24 @@ struct bkt_error *add_source_commands(struct command_table *table)
 
 const struct command record_commands[] = {
 	{ "record", NULL, start_recording, NULL, NO_REPEAT, BEST_SOURCE },
-	{ "record full", NULL, start_recording, NULL, NO_REPEAT, FULL_RECORDING },
+	{ "record full", NULL, record_full,
+	  "Start recording, with the values of all registers and memory.\n"
+	  "In the past, x, info registers, backtrace and watchpoints then work as they do\n"
+	  "in the present.",
+	  NO_REPEAT | IN_MONITOR, BEST_SOURCE },
 	{ "record btrace", NULL, start_recording, "Start recording, with the best source here.",
 	  NO_REPEAT, BEST_SOURCE },
 	{ "record stop", NULL, stop_recording, "Stop recording, and delete the histories.",
-	  NO_REPEAT },
+	  NO_REPEAT | IN_MONITOR },
 	{ "info record", NULL, info_record, "Say what is recorded for the selected thread.",
 	  IN_MONITOR },
-	{ "record goto", "N", record_goto, "Replay from instruction N.", NO_REPEAT, GOTO_NUMBER },
-	{ "record goto begin", NULL, record_goto, "Replay from the oldest instruction.", NO_REPEAT,
-	  GOTO_BEGIN },
-	{ "record goto start", NULL, record_goto, NULL, NO_REPEAT, GOTO_BEGIN },
+	{ "record goto", "N", record_goto, "Replay from instruction N.", NO_REPEAT | IN_MONITOR,
+	  GOTO_NUMBER },
+	{ "record goto begin", NULL, record_goto, "Replay from the oldest instruction.",
+	  NO_REPEAT | IN_MONITOR, GOTO_BEGIN },
+	{ "record goto start", NULL, record_goto, NULL, NO_REPEAT | IN_MONITOR, GOTO_BEGIN },
 	{ "record goto end", NULL, record_goto, "Stop replaying, and return to the present.",
-	  NO_REPEAT, GOTO_END },
+	  NO_REPEAT | IN_MONITOR, GOTO_END },
 	{ "record save", "FILE", record_save,
 	  "Save all histories, with their code and symbols, for \"backtrail replay\".",
 	  NO_REPEAT | IN_MONITOR | TAKES_FILE },

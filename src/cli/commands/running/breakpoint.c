@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "src/cli/base/number.h"
+#include "src/cli/commands/running/watchpoint.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
 
@@ -213,9 +214,12 @@ static struct bkt_error *print_breakpoint(struct session *session,
 	const site_vector *sites = &breakpoint->search.sites;
 	char number[MAX_NUMBER_TEXT];
 
-	output_printf(output, "%-7u breakpoint     %-4s %-3s ", breakpoint->number,
+	output_printf(output, "%-7u %-14s %-4s %-3s ", breakpoint->number,
+		      breakpoint_type_name(breakpoint->kind),
 		      breakpoint->temporary ? "del" : "keep", breakpoint->enabled ? "y" : "n");
-	if (sites->count == 1)
+	if (is_watchpoint(breakpoint))
+		output_printf(output, "                   %s\n", breakpoint->text);
+	else if (sites->count == 1)
 		TRY(print_site(session, sites->items));
 	else if (sites->count)
 		output_printf(output, "<MULTIPLE>\n");

@@ -2,6 +2,7 @@
 
 #include "src/cli/base/signals.h"
 #include "src/cli/commands/running/breakpoint.h"
+#include "src/cli/commands/running/watchpoint.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
 
@@ -27,11 +28,15 @@ static bool may_drop_history(void *context)
 
 	terminal_take_back(&session->terminal);
 
-	bool answer = session_query(session,
-				    "Do you want to auto delete previous execution log entries "
-				    "when record/replay buffer "
-				    "becomes full (record btrace stop-at-limit)?([y] or n) ",
-				    true, false);
+	const char *question =
+		target_has_values(session->target)
+			? "A full recording keeps everything.  Do you want to go on beyond its "
+			  "limit "
+			  "(record full stop-at-limit)?([y] or n) "
+			: "Do you want to auto delete previous execution log entries when "
+			  "record/replay buffer becomes full (record btrace stop-at-limit)?([y] or "
+			  "n) ";
+	bool answer = session_query(session, question, true, false);
 	lend_terminal(session);
 	return answer;
 }
@@ -113,6 +118,10 @@ static struct bkt_error *report_stop(struct session *session, const struct move_
 	if (result->end == MOVE_AT_BREAKPOINT) {
 		output_printf(output, "\n");
 		print_stopped_thread(session, "hit");
+	}
+	if (result->end == MOVE_AT_BREAKPOINT && result->hit.kind != KIND_BREAKPOINT) {
+		print_watchpoint_hit(session, &result->hit);
+	} else if (result->end == MOVE_AT_BREAKPOINT) {
 		output_printf(output, "%s %u, ",
 			      result->hit.temporary ? "Temporary breakpoint" : "Breakpoint",
 			      result->hit.number);
@@ -168,7 +177,7 @@ struct bkt_error *move_and_report(struct session *session, struct move move)
 
 	struct bkt_error *error = target_move(target, move, &result);
 	terminal_take_back(&session->terminal);
-	session_forget_position(session, is_live);
+	session_forget_position(session, is_live || target_has_values(target));
 	if (error && !is_live && target_has_process(target) && !target_has_recording(target))
 		session->hint =
 			"Use \"record btrace\" first: only what was recorded can be replayed.";
@@ -178,7 +187,8 @@ struct bkt_error *move_and_report(struct session *session, struct move move)
 		signals_take(SIGINT, NULL);
 	session->last_breakpoint = result.hit.number;
 	error = report_stop(session, &result, old_thread, is_live);
-	if (result.end == MOVE_NO_HISTORY && move.kind == MOVE_CONTINUE)
+	if (result.end == MOVE_NO_HISTORY && move.kind == MOVE_CONTINUE &&
+	    !target_has_values(target))
 		error = error_first(error, report_other_threads(session, move.direction));
 	return error;
 }

@@ -56,6 +56,13 @@ static const struct setting settings[] = {
 	{ "record btrace stop-at-limit", SETTING_SWITCH, OF_TARGET(settings.stop_at_limit),
 	  "Whether record/replay stops when record/replay buffer becomes full",
 	  "Whether to stop and ask before insn-number-max drops anything." },
+	{ "record full insn-number-max", SETTING_LIMIT, OF_TARGET(settings.insn_number_max),
+	  "Record/replay buffer limit",
+	  "After how many instructions of one thread stop-at-limit stops.\n"
+	  "It is the same setting as for btrace, but a full recording drops nothing." },
+	{ "record full stop-at-limit", SETTING_SWITCH, OF_TARGET(settings.stop_at_limit),
+	  "Whether record/replay stops when record/replay buffer becomes full",
+	  "Whether to stop and ask at insn-number-max." },
 	{ "record btrace memory-limit", SETTING_BYTES, OF_TARGET(settings.memory_limit),
 	  "The memory limit for histories, in bytes,",
 	  "How much memory the histories may take before their oldest parts are dropped." },
@@ -155,7 +162,11 @@ static struct bkt_error *set(struct session *session, const struct command *comm
 		*(unsigned *)value = choice;
 	else
 		TRY(parse_amount(args, setting->kind, value));
-	drain_for_limit(session, value);
+	if (!text_starts_with(setting->name, "record full "))
+		drain_for_limit(session, value);
+	if (value == &session->target->settings.insn_number_max ||
+	    value == &session->target->settings.stop_at_limit)
+		session_explain_limit(session);
 	return setting->home == IN_TARGET ? target_record_configure(session->target) : NULL;
 }
 

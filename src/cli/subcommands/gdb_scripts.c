@@ -1,0 +1,230 @@
+#include "src/cli/subcommands/gdb_scripts.h"
+
+#include "replay/base/file.h"
+
+/*
+ * `record` and `record full` both run `target record-full`, which we replace. GDB's own recorder
+ * can still be reached through `record full restore`, and has no Python interface.
+ *
+ * "No more reverse-execution history" may be true only of the part that GDB was given, and of the
+ * one thread that it moves.
+ */
+static const char common_script[] =
+	"python\n"
+	"backtrail_can_record_values = backtrail_has_values = backtrail_wants_values = False\n"
+	"def backtrail_monitor(line):\n"
+	"    try:\n"
+	"        return gdb.execute('monitor ' + line, to_string=True)\n"
+	"    except gdb.error as error:\n"
+	"        raise gdb.GdbError(str(error))\n"
+	"def backtrail_try(command):\n"
+	"    try:\n"
+	"        return gdb.execute(command, to_string=True)\n"
+	"    except gdb.error:\n"
+	"        return None\n"
+	"def backtrail_watchpoints():\n"
+	"    return [each for each in gdb.breakpoints() if each.enabled and each.expression]\n"
+	"class BacktrailRecord(gdb.Command):\n"
+	"    'Start recording: with values for \"record full\", else as \"record btrace\" does.'\n"
+	"    def invoke(self, argument, from_tty):\n"
+	"        global backtrail_wants_values\n"
+	"        wants_values, backtrail_wants_values = backtrail_wants_values, False\n"
+	"        self.dont_repeat()\n"
+	"        try:\n"
+	"            if backtrail_has_values or (wants_values and backtrail_can_record_values):\n"
+	"                return backtrail_record_values()\n"
+	"            gdb.execute('record btrace')\n"
+	"        except gdb.error as error:\n"
+	"            raise gdb.GdbError(str(error))\n"
+	"        gdb.write('Recording as \"record btrace\" does: past values of '\n"
+	"                  'registers and memory are not kept.\\n', gdb.STDERR)\n"
+	"BacktrailRecord('target record-full', gdb.COMMAND_RUNNING)\n"
+	"def backtrail_recording():\n"
+	"    record = gdb.current_recording()\n"
+	"    return record if record and record.method == 'btrace' else None\n"
+	"def backtrail_name_other_threads():\n"
+	"    for each in gdb.breakpoints():\n"
+	"        for place in getattr(each, 'locations', ()) if each.enabled else ():\n"
+	"            found = place.address and not each.expression and backtrail_monitor(\n"
+	"                'record find *%d' % place.address)\n"
+	"            for line in (found or '').splitlines():\n"
+	"                if line.startswith('It ran '):\n"
+	"                    gdb.write('Breakpoint %d: it%s\\n' % (each.number, line[2:]),\n"
+	"                              gdb.STDERR)\n"
+	"def backtrail_explain_replay(event):\n"
+	"    record = backtrail_recording()\n"
+	"    position = record and record.replay_position\n"
+	"    if not position:\n"
+	"        return\n"
+	"    for each in backtrail_watchpoints():\n"
+	"        gdb.write('Watchpoint %d cannot stop this replay: that needs '\n"
+	"                  '\"record full\".\\n' % each.number, gdb.STDERR)\n"
+	"    if position != record.begin:\n"
+	"        return\n"
+	"    backtrail_name_other_threads()\n"
+	"    window = backtrail_monitor('window')\n"
+	"    if 'numbered from 1' in window:\n"
+	"        gdb.write(window + 'For older ones: \"record goto end\", then \"monitor window '\n"
+	"                  'N,M\". \"monitor record find\" searches them all.\\n', gdb.STDERR)\n"
+	"gdb.events.stop.connect(backtrail_explain_replay)\n"
+	"end\n"
+	"define record hook-full\n"
+	"python backtrail_wants_values = True\n"
+	"end\n";
+
+/*
+ * A full recording is the server's alone, so GDB's commands for one become `monitor` commands. GDB
+ * cannot get a command back once it is replaced, which is why that is put off until it is needed.
+ */
+static const char values_script[] =
+	"python\n"
+	"def backtrail_name_thread():\n"
+	"    # Only a read makes GDB tell the server which thread is selected.\n"
+	"    backtrail_try('output $_siginfo.si_signo')\n"
+	"def backtrail_refresh():\n"
+	"    backtrail_try('maintenance flush register-cache')\n"
+	"    backtrail_try('maintenance flush dcache')\n"
+	"    threads = backtrail_try('info threads -gid 0')\n"
+	"    if threads and not (gdb.selected_thread() and gdb.selected_thread().is_valid()):\n"
+	"        min(gdb.selected_inferior().threads(), key=lambda each: each.num).switch()\n"
+	"    backtrail_try('sharedlibrary')\n"
+	"    for each in backtrail_watchpoints():  # So that it forgets the old value.\n"
+	"        each.enabled = False\n"
+	"        each.enabled = True\n"
+	"class BacktrailCommand(gdb.Command):\n"
+	"    'This works on the full recording; see \"monitor help\".'\n"
+	"    def __init__(self, name):\n"
+	"        super().__init__(name, gdb.COMMAND_OBSCURE)\n"
+	"        self.name = name\n"
+	"    def invoke(self, argument, from_tty):\n"
+	"        backtrail_name_thread()\n"
+	"        if self.name.endswith('history'):\n"
+	"            size = gdb.parameter(self.name + '-size') or 0\n"
+	"            backtrail_monitor('set %s-size %d' % (self.name, size))\n"
+	"        else:\n"
+	"            self.dont_repeat()\n"
+	"        answer = backtrail_monitor(self.name + ' ' + argument)\n"
+	"        if self.name == 'record goto':\n"
+	"            if '#0 ' not in answer:\n"
+	"                raise gdb.GdbError(answer.strip())\n"
+	"            gdb.write(answer.partition('#0 ')[0], gdb.STDERR)\n"
+	"            backtrail_refresh()\n"
+	"            return gdb.execute('frame')\n"
+	"        if self.name == 'record stop':\n"
+	"            backtrail_refresh()\n"
+	"        gdb.write(answer)\n"
+	"class BacktrailNoBtrace(gdb.Command):\n"
+	"    'After \"record full\", this GDB makes only full recordings.'\n"
+	"    def invoke(self, argument, from_tty):\n"
+	"        raise gdb.GdbError(self.__doc__)\n"
+	"def backtrail_use_values():\n"
+	"    global backtrail_has_values\n"
+	"    if not backtrail_has_values:\n"
+	"        for name in ('info record', 'record goto', 'record save', 'record stop',\n"
+	"                     'record instruction-history', 'record function-call-history'):\n"
+	"            BacktrailCommand(name)\n"
+	"        BacktrailNoBtrace('target record-btrace', gdb.COMMAND_RUNNING)\n"
+	"    backtrail_has_values = True\n"
+	"def backtrail_record_values(again=False):\n"
+	"    if backtrail_recording():\n"
+	"        gdb.execute('record stop', to_string=True)\n"
+	"        backtrail_try('maintenance flush register-cache')\n"
+	"    if 'record-full' in backtrail_monitor('info record'):\n"
+	"        backtrail_use_values()\n"
+	"        if again:\n"
+	"            return\n"
+	"    answer = backtrail_monitor('record full')\n"
+	"    if 'already' in answer or 'record-full' not in backtrail_monitor('info record'):\n"
+	"        raise gdb.GdbError(answer.strip())\n"
+	"    gdb.write(answer, gdb.STDERR)\n"
+	"    backtrail_use_values()\n"
+	"end\n";
+
+/* GDB would warn that it cannot pass the final signal backwards. */
+static const char full_trace_script[] =
+	"python backtrail_use_values()\n"
+	"python backtrail_try('handle SIGSEGV SIGBUS SIGILL SIGFPE SIGABRT nopass')\n"
+	"set unwindonsignal on\n";
+
+/*
+ * A trace holds no stack, so commands that need callers first enter replay, where GDB takes them
+ * from the history. And `monitor window` changes the PC and the history behind GDB's back.
+ */
+static const char trace_script[] =
+	"python\n"
+	"def backtrail_enter_replay():\n"
+	"    record = backtrail_recording()\n"
+	"    if record and not record.replay_position and record.end:\n"
+	"        backtrail_try('record goto %d' % record.end.number)\n"
+	"def backtrail_follow_window():\n"
+	"    if backtrail_try('monitor window') != backtrail_old_window:\n"
+	"        backtrail_try('record goto end')\n"
+	"        backtrail_try('maintenance flush register-cache')\n"
+	"for name in 'backtrace', 'up', 'reverse-finish':\n"
+	"    gdb.execute('define hook-%s\\npython backtrail_enter_replay()\\nend' % name)\n"
+	"end\n"
+	"define hook-monitor\n"
+	"python backtrail_old_window = backtrail_try('monitor window')\n"
+	"end\n"
+	"define hookpost-monitor\n"
+	"python backtrail_follow_window()\n"
+	"end\n";
+
+/*
+ * Makes `run` behave as it does without a server, which editors rely on, and keeps recording on.
+ * GDB tells a server of non-stop mode only when it connects, and Emacs turns that on later.
+ */
+static const char program_script[] =
+	"python\n"
+	"class BacktrailHooks:\n"
+	"    def __init__(self):\n"
+	"        self.pids = {gdb.selected_inferior().pid}\n"
+	"        self.non_stop = gdb.parameter('non-stop')\n"
+	"        self.follow_settings(None)\n"
+	"        if gdb.selected_inferior().was_attached:\n"
+	"            self.record()\n"
+	"        gdb.events.new_objfile.connect(self.follow_settings)\n"
+	"        gdb.events.stop.connect(self.record_new_process)\n"
+	"    def follow_settings(self, event):\n"
+	"        try:\n"
+	"            path = gdb.current_progspace().filename\n"
+	"        except UnicodeDecodeError as error:  # The path is not in the locale's encoding.\n"
+	"            path = error.object.decode('utf-8', 'surrogateescape')\n"
+	"        if path and path.isprintable():\n"
+	"            gdb.execute('set remote exec-file ' + path)\n"
+	"        if self.non_stop != gdb.parameter('non-stop'):\n"
+	"            self.non_stop = not self.non_stop\n"
+	"            gdb.execute('maint packet QNonStop:%d' % self.non_stop, to_string=True)\n"
+	"    def record_new_process(self, event):\n"
+	"        pid = gdb.selected_inferior().pid\n"
+	"        if pid not in self.pids:\n"
+	"            self.pids.add(pid)\n"
+	"            self.record()\n"
+	"    def record(self):\n"
+	"        try:\n"
+	"            if backtrail_has_values:\n"
+	"                backtrail_record_values(again=True)\n"
+	"            elif not gdb.current_recording():\n"
+	"                gdb.execute('record btrace')\n"
+	"        except (gdb.error, gdb.GdbError) as error:\n"
+	"            gdb.write('%s\\n' % error, gdb.STDERR)\n"
+	"BacktrailHooks()\n"
+	"end\n";
+
+static struct bkt_error *write_part(int fd, const char *path, const char *text)
+{
+	return file_write(fd, path, text, strlen(text));
+}
+
+struct bkt_error *gdb_script_write(int fd, const char *path, const struct target *target)
+{
+	bool is_saved = target && target->is_saved;
+
+	TRY(write_part(fd, path, common_script));
+	TRY(write_part(fd, path, values_script));
+	if (target_can_record_values() && !is_saved)
+		TRY(write_part(fd, path, "python backtrail_can_record_values = True\n"));
+	if (!is_saved)
+		return write_part(fd, path, program_script);
+	return write_part(fd, path, target_has_values(target) ? full_trace_script : trace_script);
+}
