@@ -34,6 +34,7 @@ libprogram_a_SOURCES += \
 	src/source/full/runtime_state.c \
 	src/source/full/step.c \
 	src/source/full/syscall.c \
+	src/source/full/syscall_check.c \
 	src/source/full/thread_exit.c \
 	src/source/full/turn.c \
 	src/source/soft/soft.c \

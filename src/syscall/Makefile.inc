@@ -16,11 +16,11 @@ libprogram_a_SOURCES += \
 
 # These also run inside the traced process.
 SYSCALL_OUTPUTS_FILES = \
-	src/syscall/outputs.c \
 	src/syscall/outputs_buffer.c \
 	src/syscall/outputs_buffer.h \
 	src/syscall/outputs_commands.c \
 	src/syscall/outputs_ioctl.c \
+	src/syscall/outputs_plan.c \
 	src/syscall/outputs_rule.h \
 	src/syscall/outputs_table.c \
 	src/syscall/outputs_vectors.c \

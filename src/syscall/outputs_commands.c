@@ -53,6 +53,8 @@ enum {
 	ARCH_SHSTK_LOCK = 0x5003,
 	ARCH_SHSTK_STATUS = 0x5005,
 
+	FIRST_FIREWALL_OPTION = 64,
+
 	SYSLOG_READ = 2,
 	SYSLOG_READ_ALL = 3,
 	SYSLOG_READ_CLEAR = 4,
@@ -281,14 +283,30 @@ static const struct syscall_rule *receive_rule(uint32_t flags)
 	return flags & MSG_TRUNC ? &truncating : &plain;
 }
 
+/* The firewall's tables hold pointers, through which even setting them stores the old counters. */
+static bool is_firewall_option(int level, int option)
+{
+	return (level == IPPROTO_IP && option >= FIRST_FIREWALL_OPTION) ||
+	       (level == IPPROTO_IPV6 && option == FIRST_FIREWALL_OPTION);
+}
+
+static const struct syscall_rule *set_option_rule(int level, int option)
+{
+	static const struct syscall_rule plain = RULE(QUICK);
+
+	return is_firewall_option(level, option) ? &unknown : &plain;
+}
+
 /* Most options keep within the length that they are given. The others follow what is in it. */
-static const struct syscall_rule *socket_option_rule(int level, int option)
+static const struct syscall_rule *get_option_rule(int level, int option)
 {
 	static const struct syscall_rule plain =
 		RULE(QUICK, MAY_WRITE_ARRAY(3, char, INT_AT(4)), MAY_WRITE(4, socklen_t));
 	static const struct syscall_rule filter = RULE(
 		QUICK, MAY_WRITE_ARRAY(3, struct sock_filter, INT_AT(4)), MAY_WRITE(4, socklen_t));
 
+	if (is_firewall_option(level, option))
+		return &unknown;
 	switch (level) {
 	case SOL_SOCKET:
 		return option == SO_GET_FILTER ? &filter : &plain;
@@ -300,6 +318,7 @@ static const struct syscall_rule *socket_option_rule(int level, int option)
 		return option == TCP_ZEROCOPY_RECEIVE ? &unknown : &plain;
 	case IPPROTO_UDP:
 	case IPPROTO_ICMPV6:
+	case SOL_NETLINK:
 	case SOL_RAW:
 	case SOL_PACKET:
 		return &plain;
@@ -371,8 +390,10 @@ const struct syscall_rule *syscall_choose_rule(enum rule_choice choice, const ui
 		return FIND_COMMAND(semctl_commands, args[2]);
 	case ON_SHMCTL_COMMAND:
 		return FIND_COMMAND(shmctl_commands, args[1]);
-	case ON_SOCKET_OPTION:
-		return socket_option_rule((int)args[1], (int)args[2]);
+	case ON_GETSOCKOPT_OPTION:
+		return get_option_rule((int)args[1], (int)args[2]);
+	case ON_SETSOCKOPT_OPTION:
+		return set_option_rule((int)args[1], (int)args[2]);
 	case ON_SYSLOG_ACTION:
 		return FIND_COMMAND(syslog_actions, args[0]);
 	case ON_NOTHING:

@@ -13,7 +13,8 @@
 
 enum {
 	ROOMY = 512,
-	OPTION_LIMIT = 90,
+	SOCKET_OPTION_LIMIT = 90,
+	PROTOCOL_OPTION_LIMIT = 64,
 };
 
 static const char text[] = "a message of some length";
@@ -214,13 +215,13 @@ static void discarding(void)
 	SAME(SUCCEEDS, recvmmsg, fd, headers_for(1, 0, 0), 1, MSG_TRUNC);
 }
 
-static void ask_all_options(int fd, int level)
+static void ask_all_options(int fd, int level, int end)
 {
 	uint8_t *value = rig_buffer(ROOMY);
 	socklen_t *size = length(0);
 	uint8_t poison = *value;
 
-	for (int option = 0; option < OPTION_LIMIT; option++) {
+	for (int option = 0; option < end; option++) {
 		if (level == IPPROTO_TCP && option == TCP_ZEROCOPY_RECEIVE)
 			continue;
 		if (level != SOL_SOCKET && (option == IP_MSFILTER || option == MCAST_MSFILTER))
@@ -242,9 +243,9 @@ static void socket_options(void)
 	int tcp = socket(AF_INET, SOCK_STREAM, 0);
 
 	SAME(EITHER, setsockopt, fd, SOL_SOCKET, SO_ATTACH_FILTER, &program, sizeof(program));
-	ask_all_options(fd, SOL_SOCKET);
-	ask_all_options(tcp, IPPROTO_TCP);
-	ask_all_options(tcp, IPPROTO_IP);
+	ask_all_options(fd, SOL_SOCKET, SOCKET_OPTION_LIMIT);
+	ask_all_options(tcp, IPPROTO_TCP, PROTOCOL_OPTION_LIMIT);
+	ask_all_options(tcp, IPPROTO_IP, PROTOCOL_OPTION_LIMIT);
 }
 
 static void socket_controls(void)

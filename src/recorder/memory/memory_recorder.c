@@ -167,6 +167,12 @@ struct bkt_error *memory_recorder_begin_comparing(struct memory_recorder *memory
 	return mirror_find_own_pages(&memory->mirror, &memory->pages_before);
 }
 
+struct bkt_error *memory_recorder_find_own_pages(struct memory_recorder *memory,
+						 page_range_vector *ret)
+{
+	return mirror_find_own_pages(&memory->mirror, ret);
+}
+
 static struct bkt_error *log_discards(struct memory_recorder *memory)
 {
 	AUTO_VECTOR page_range_vector existing = { 0 };

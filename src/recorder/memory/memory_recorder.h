@@ -8,6 +8,7 @@
 
 #include "replay/trace.h"
 #include "replay/values/values.h"
+#include "src/process/pages/pagemap.h"
 #include "src/process/process.h"
 
 struct memory_recorder;
@@ -55,6 +56,10 @@ MUST_CHECK struct bkt_error *memory_recorder_after_syscall(struct memory_recorde
 MUST_CHECK struct bkt_error *memory_recorder_begin_comparing(struct memory_recorder *memory);
 MUST_CHECK struct bkt_error *memory_recorder_log_changes(struct memory_recorder *memory,
 							 uint32_t thread);
+
+/* Appends all the pages that the program may ever have written. */
+MUST_CHECK struct bkt_error *memory_recorder_find_own_pages(struct memory_recorder *memory,
+							    page_range_vector *ret);
 
 /* Cheap, and may be asked while the program runs. It may do a little work that has been put off. */
 bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory);

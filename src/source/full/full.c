@@ -44,6 +44,7 @@ static struct bkt_error *end_address_space(struct full *full)
 	LOCK_TRANSLATOR(translator);
 
 	translator->needs_stop = NULL;
+	full->check.thread = 0;
 	runtime_forget(full);
 	return full->memory ? memory_recorder_destroy(TAKE(full->memory)) : NULL;
 }
@@ -62,6 +63,8 @@ static void full_close(struct source *source, struct task *task)
 	close_at_exit(&source->fd);
 	hash_map_deinit(&full->threads);
 	vector_deinit(&full->buffer);
+	vector_deinit(&full->check.bytes);
+	hash_map_deinit(&full->check.page_ends);
 	vector_deinit(&full->xstate_template);
 }
 
@@ -72,6 +75,7 @@ static struct bkt_error *full_open(struct source *source, struct task *task)
 
 	TRY(soft_source.open(source, task));
 	full->turn = &full->own_turn;
+	full->check.is_on = getenv("BACKTRAIL_CHECK_SYSCALLS");
 	full->soft.read_running = read_running;
 	translator_lock(translator);
 	translator->cache.records_values = true;

@@ -60,6 +60,16 @@ struct thread_exit {
 	bool needs_comparing;
 };
 
+typedef VECTOR(struct extent) extent_vector;
+
+/* The program's memory as it was before a call. */
+struct syscall_check {
+	bool is_on;
+	uint32_t thread; /* That makes the call, or 0. */
+	byte_vector bytes;
+	struct hash_map page_ends; /* In BYTES, by address. */
+};
+
 struct full {
 	struct soft soft;
 	struct values *values;          /* NULL until the first checkpoint. */
@@ -71,6 +81,7 @@ struct full {
 	uint64_t slow_calls;
 	bool is_ending; /* The process is about to die, and its last checkpoint has been taken. */
 	struct thread_exit exit;
+	struct syscall_check check;
 
 	/* Both are empty while the translator is not in the program. */
 	struct shared_mapping runtime;
@@ -192,6 +203,11 @@ MUST_CHECK struct bkt_error *call_try_to_finish(struct full_thread *thread);
 
 /* Makes sure that the kernel keeps no address of our scratch memory for a stopped THREAD. */
 MUST_CHECK struct bkt_error *call_leave_scratch(struct full_thread *thread);
+
+/* syscall_check.c. Around a call that keeps the turn. */
+MUST_CHECK struct bkt_error *syscall_check_begin(struct full_thread *thread);
+MUST_CHECK struct bkt_error *syscall_check_end(struct full_thread *thread,
+					       const extent_vector *noted);
 
 /* step.c */
 MUST_CHECK struct bkt_error *step_before(struct source_thread *base, const struct run *insn);

@@ -45,7 +45,8 @@ static struct bkt_error *install(struct full *full, struct task *task)
 
 	struct shared_log *log = mapping.bytes;
 	for (long number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
-		log->needs_stop[number] = syscall_has(number, SYSCALL_WRITES_REGISTERS);
+		log->needs_stop[number] =
+			full->check.is_on || syscall_has(number, SYSCALL_WRITES_REGISTERS);
 	for (size_t i = 0; i < ARRAY_SIZE(stopped_calls); i++)
 		log->needs_stop[stopped_calls[i]] = true;
 	log->turn = full->own_turn;

@@ -16,7 +16,7 @@ enum {
 struct program_memory {
 	struct full *full;
 	pid_t tid;
-	VECTOR(struct extent) written;
+	extent_vector written;
 	struct bkt_error *error;
 };
 
@@ -190,7 +190,7 @@ struct bkt_error *call_entered(struct source_thread *base, bool is_restarted)
 		host_cancel_restart(task);
 	if (call->handling == HANDLING_BLOCKING && full->turn->is_threaded)
 		return give_up_turn(thread);
-	return NULL;
+	return full->memory && !full->is_ending ? syscall_check_begin(thread) : NULL;
 }
 
 struct bkt_error *call_exited(struct source_thread *base, const struct syscall *made)
@@ -274,6 +274,7 @@ struct bkt_error *call_finish(struct full_thread *thread)
 	else
 		result = syscall_finish(&call->plan, &memory, result);
 	TRY(TAKE(memory.error));
+	TRY(syscall_check_end(thread, &memory.written));
 	if (result != host_syscall_result(task))
 		task_edit_registers(task)->rax = result;
 	host_get_registers(task, &call->registers);
@@ -286,7 +287,9 @@ struct bkt_error *call_finish(struct full_thread *thread)
 	if (call->handling == HANDLING_UNKNOWN && full->memory) {
 		TRY(trace_set_fact(full->soft.base.trace, "slow calls", "%" PRIu64,
 				   ++full->slow_calls));
-		LOG(LOG_PTRACE, "%d made call %ld the slow way", task->tid, call->plan.call.number);
+		LOG(LOG_PTRACE,
+		    "%d made call %ld (%#" PRIx64 ", %#" PRIx64 ", %#" PRIx64 ") the slow way",
+		    task->tid, call->plan.call.number, event.args[0], event.args[1], event.args[2]);
 		TRY(memory_recorder_log_changes(full->memory, full_id(thread)));
 	}
 	return event.registers_hash ? NULL : log_registers(thread);

@@ -1,0 +1,49 @@
+"""The table of system calls under record --full, and what happens when a row is wrong."""
+
+import platform
+import re
+import shutil
+import struct
+
+import pytest
+
+from support import BACKTRAIL, backtrail, need, run
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
+
+CHECKING = {"BACKTRAIL_CHECK_SYSCALLS": "1"}
+NAME_SIZE = 65
+UTSNAME_SIZE = 6 * NAME_SIZE
+
+
+@pytest.fixture(scope="module")
+def with_short_row(tmp_path_factory):
+    """A copy of backtrail whose table says that uname() writes only its first name."""
+    path = tmp_path_factory.mktemp("short-row") / "backtrail"
+    shutil.copy(BACKTRAIL, path)
+    # A struct syscall_rule for a quick call that fills its first argument, up to the size.
+    rule = rb"(\x01\0\0\0\x01\0{4,16})" + struct.pack("<H", UTSNAME_SIZE)
+    changed, count = re.subn(rule, lambda match: match[1] + struct.pack("<H", NAME_SIZE),
+                             path.read_bytes())
+    assert count == 2, "the tracer and the runtime each have the row"
+    path.write_bytes(changed)
+    return path
+
+
+@pytest.mark.parametrize("command", [
+    ["ls", "-l", __file__],
+    ["bash", "-c", "read -t 0.01 line < <(echo a); times; ulimit -n; sleep 0.01 & wait"],
+    ["sqlite3", "test.db", "create table t(x); select count(*) from t"],
+], ids=lambda command: command[0])
+def test_real_programs_write_only_what_the_table_says(command, tmp_path):
+    trail = tmp_path / "full.trail"
+    result = backtrail("record", "--full", "-o", trail, "--", need(command[0]), *command[1:],
+                       env=CHECKING, cwd=tmp_path)
+    assert "recording has stopped" not in result.stderr
+    assert "slow calls" not in backtrail("info", trail).stdout
+
+
+def test_the_check_names_a_call_whose_row_is_short(build, with_short_row, tmp_path):
+    result = run(with_short_row, "record", "--full", "-o", tmp_path / "full.trail",
+                 build("full/system_name"), env=CHECKING)
+    assert "recording has stopped: uname() wrote the byte at 0x" in result.stderr
