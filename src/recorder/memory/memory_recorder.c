@@ -244,18 +244,13 @@ static bool sharer_has_left(const struct mirror *mirror)
 }
 
 /* A loss takes its whole interval, so a checkpoint is wanted where one begins or ends. */
-static bool wants_checkpoint(struct memory_recorder *memory, int64_t now)
+bool memory_recorder_loss_wants_checkpoint(const struct memory_recorder *memory)
 {
-	const struct mirror *mirror = &memory->mirror;
-	bool is_shared = mirror_is_shared(mirror);
+	bool is_shared = mirror_is_shared(&memory->mirror);
+	bool is_wanted = memory->loss_has_ended || is_shared != memory->was_shared ||
+			 (memory->mirror.has_loss && !is_shared);
 
-	if (now - memory->last_polled >= POLL_INTERVAL) {
-		memory->last_polled = now;
-		memory->loss_has_ended |=
-			mapped_files_any_changed(&mirror->files) || sharer_has_left(mirror);
-	}
-	return memory->loss_has_ended || is_shared != memory->was_shared ||
-	       (mirror->has_loss && !is_shared);
+	return is_wanted && spacing_allows_extra(&memory->spacing, monotonic_ns());
 }
 
 bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory)
@@ -263,12 +258,19 @@ bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory)
 	int64_t now = monotonic_ns();
 	int64_t slice = MIN(now - memory->last_worked, MAX_SLICE);
 
+	if (now - memory->last_polled >= POLL_INTERVAL) {
+		memory->last_polled = now;
+		memory->loss_has_ended |= mapped_files_any_changed(&memory->mirror.files) ||
+					  sharer_has_left(&memory->mirror);
+	}
+	if (spacing_has_stalled(&memory->spacing, now))
+		keep_newest(memory);
 	if (!memory->failure && slice >= LEAST_SLICE) {
 		memory->failure = catch_up(memory, now + slice);
 		memory->last_worked = monotonic_ns();
 	}
-	return memory->failure ||
-	       spacing_is_due(&memory->spacing, now, wants_checkpoint(memory, now));
+	return memory->failure || spacing_is_due(&memory->spacing, now) ||
+	       memory_recorder_loss_wants_checkpoint(memory);
 }
 
 /* Logs all that belongs to the interval that is ending, and finds the pages that it wrote. */

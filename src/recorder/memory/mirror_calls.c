@@ -179,8 +179,11 @@ static struct bkt_error *map_descriptor(struct mirror *mirror, struct memory_reg
 	char path[PATH_MAX] = "";
 
 	snprintf(source, sizeof(source), "/proc/%d/fd/%d", process_live_tid(mirror->process), fd);
-	if (readlink(source, path, sizeof(path) - 1) < 0)
-		strcpy(path, "/");
+	/* Once the program is not dumpable, only its list of mappings still names the file. */
+	if (readlink(source, path, sizeof(path) - 1) < 0) {
+		TRY(mirror_unmap(mirror, (struct page_range){ region.start, region.end }));
+		return mirror_follow_kernel(mirror);
+	}
 	if (strcmp(path, "/dev/zero") == 0)
 		return map_zeros(mirror, region);
 	if (text_ends_with(path, deleted))

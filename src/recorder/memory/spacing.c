@@ -41,10 +41,19 @@ static int64_t next_interval(const struct spacing *spacing)
 	return spacing->fixed_interval ?: MAX(USUAL_INTERVAL, spacing->cost * COST_RATIO);
 }
 
-bool spacing_is_due(const struct spacing *spacing, int64_t now, bool is_wanted)
+bool spacing_is_due(const struct spacing *spacing, int64_t now)
 {
-	return (is_wanted && spacing->debt < now + MAX_DEBT) ||
-	       now - spacing->last_taken >= next_interval(spacing);
+	return now - spacing->last_taken >= next_interval(spacing);
+}
+
+bool spacing_allows_extra(const struct spacing *spacing, int64_t now)
+{
+	return spacing->debt < now + MAX_DEBT;
+}
+
+bool spacing_has_stalled(const struct spacing *spacing, int64_t now)
+{
+	return now - spacing->last_taken >= next_interval(spacing) + LEAST_GAP;
 }
 
 void spacing_note_taken(struct spacing *spacing, int64_t began, int64_t now, size_t page_count)

@@ -18,8 +18,13 @@ struct spacing {
 /* For tests, BACKTRAIL_CHECKPOINT_MS sets the interval, whatever it costs. */
 void spacing_init(struct spacing *spacing, int64_t now);
 
-/* With IS_WANTED, one is due as early as their cost allows. */
-bool spacing_is_due(const struct spacing *spacing, int64_t now, bool is_wanted);
+bool spacing_is_due(const struct spacing *spacing, int64_t now);
+
+/* Whether their cost allows for one before it is due. */
+bool spacing_allows_extra(const struct spacing *spacing, int64_t now);
+
+/* Whether the next is so late, as in an idle program, that the last should not wait for it. */
+bool spacing_has_stalled(const struct spacing *spacing, int64_t now);
 
 /* One with PAGE_COUNT new pages has held the program up from BEGAN until NOW. */
 void spacing_note_taken(struct spacing *spacing, int64_t began, int64_t now, size_t page_count);

@@ -94,7 +94,9 @@ struct bkt_error *log_mapping_changes(struct full *full, struct task *task, uint
 		return NULL;
 	memcpy(call.args, event->args, sizeof(call.args));
 	free_pages_at_once(call.number, call.args);
-	return memory_recorder_after_syscall(full->memory, task, thread, &call, event->result);
+	TRY(memory_recorder_after_syscall(full->memory, task, thread, &call, event->result));
+	full->wants_checkpoint |= task && memory_recorder_loss_wants_checkpoint(full->memory);
+	return NULL;
 }
 
 static struct bkt_error *damaged_log(void)

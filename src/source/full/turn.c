@@ -211,8 +211,8 @@ static struct bkt_error *tick(struct full *full)
 
 	full->tick_offset = offset;
 	full->slice_is_over = others_wait;
-	full->wants_checkpoint |= full->memory && offset != full->checkpoint_offset &&
-				  memory_recorder_checkpoint_is_due(full->memory);
+	full->wants_checkpoint |= full->memory && memory_recorder_checkpoint_is_due(full->memory) &&
+				  offset != full->checkpoint_offset;
 	if (owner && (others_wait || full->wants_checkpoint) && !is_idle(full, full_id(owner)))
 		ask_for_turn(owner, others_wait);
 	return set_timer(full, is_busy && full->turn->is_threaded ? SLICE_NS : IDLE_TICK_NS);
