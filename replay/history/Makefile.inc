@@ -15,6 +15,8 @@ libreplay_la_SOURCES += \
 	replay/history/query/cursor.c \
 	replay/history/query/cursor.h \
 	replay/history/query/cursor_private.h \
+	replay/history/query/ids.c \
+	replay/history/query/ids.h \
 	replay/history/query/invocations.c \
 	replay/history/query/invocations.h \
 	replay/history/query/query.c \

@@ -7,6 +7,7 @@
 enum watch_kind {
 	WATCH_WRITE,
 	WATCH_ACCESS,
+	WATCH_READ, /* Only in a replay: to the processor, it is WATCH_ACCESS. */
 };
 
 struct watchpoint {

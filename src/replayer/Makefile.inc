@@ -1,1 +1,47 @@
-libprogram_a_SOURCES += src/replayer/replayer.h src/replayer/replayer_absent.c
+libprogram_a_SOURCES += src/replayer/replayer.h
+
+if HOST_X86_64
+libprogram_a_SOURCES += \
+	src/replayer/cache/assembler.c \
+	src/replayer/cache/assembler.h \
+	src/replayer/cache/code_cache.c \
+	src/replayer/cache/code_cache.h \
+	src/replayer/cache/codegen.c \
+	src/replayer/cache/codegen.h \
+	src/replayer/cache/operands.c \
+	src/replayer/cache/operands.h \
+	src/replayer/cache/path_hash.h \
+	src/replayer/engine.c \
+	src/replayer/engine.h \
+	src/replayer/history_path.c \
+	src/replayer/history_path.h \
+	src/replayer/machine/batch.c \
+	src/replayer/machine/batch.h \
+	src/replayer/machine/machine.c \
+	src/replayer/machine/machine.h \
+	src/replayer/machine/replayed_thread.c \
+	src/replayer/machine/replayed_thread.h \
+	src/replayer/machine/watcher.c \
+	src/replayer/machine/watcher.h \
+	src/replayer/machine/xstate.c \
+	src/replayer/machine/xstate.h \
+	src/replayer/memory/memory_state.c \
+	src/replayer/memory/memory_state.h \
+	src/replayer/memory/page_store.c \
+	src/replayer/memory/page_store.h \
+	src/replayer/memory/replay_memory.c \
+	src/replayer/memory/replay_memory.h \
+	src/replayer/playback.c \
+	src/replayer/playback.h \
+	src/replayer/replayer.c \
+	src/replayer/sandbox/runtime.S \
+	src/replayer/sandbox/runtime.h \
+	src/replayer/sandbox/sandbox.c \
+	src/replayer/sandbox/sandbox.h \
+	src/replayer/search.c \
+	src/replayer/search.h \
+	src/replayer/snapshots.c \
+	src/replayer/snapshots.h
+else
+libprogram_a_SOURCES += src/replayer/replayer_absent.c
+endif

@@ -1,0 +1,39 @@
+#include "replay/history/query/ids.h"
+
+#include <inttypes.h>
+
+#include "replay/history/query/cursor_private.h"
+
+struct bkt_error *history_read_ids(struct history *history, uint64_t number, u32_vector *ids,
+				   uint64_t *first)
+{
+	if (number < history->first || number >= history_end(history))
+		return error_new(BKT_ERROR_BAD_DATA, "the history lacks instruction %" PRIu64,
+				 number);
+
+	size_t index = history_find_chunk(history, number);
+	const struct chunk_header *header = history_header(history, index);
+	struct chunk_buffer buffer = { .ids = *ids };
+	const run_id *found;
+
+	struct bkt_error *error = history_chunk_ids(history, index, &buffer, &found);
+	*ids = buffer.ids;
+	buffer.ids = (u32_vector){ 0 };
+	chunk_buffer_deinit(&buffer);
+	ids->count = 0;
+	if (error)
+		return error;
+	if (!found)
+		return error_new(BKT_ERROR_BAD_DATA,
+				 "the history is damaged at instruction %" PRIu64, number);
+	*first = header->first;
+	if (found != ids->items)
+		return vector_append(ids, found, header->ids);
+	ids->count = header->ids;
+	return NULL;
+}
+
+uint64_t run_table_reuses(const struct run_table *table)
+{
+	return table->added - run_table_end(table);
+}

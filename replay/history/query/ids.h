@@ -1,0 +1,17 @@
+/* A history's ids as they are stored, for those who keep something for each id and must be fast. */
+#ifndef BACKTRAIL_HISTORY_QUERY_IDS_H
+#define BACKTRAIL_HISTORY_QUERY_IDS_H
+
+#include "replay/history/history.h"
+
+/*
+ * Replaces *IDS with a stretch of them that holds instruction NUMBER, and begins at *FIRST.
+ * BKT_ERROR_BAD_DATA if that is not kept, or is damaged.
+ */
+MUST_CHECK struct bkt_error *history_read_ids(struct history *history, uint64_t number,
+					      u32_vector *ids, uint64_t *first);
+
+/* It changes whenever an id has been given a new meaning. */
+uint64_t run_table_reuses(const struct run_table *table);
+
+#endif

@@ -1,0 +1,628 @@
+/*
+ * A block is a row of segments, each of which ends at a branch that has a choice. A segment is
+ * counted and hashed as it begins, so an exit is a bare jump. Nothing here touches the program's
+ * stack.
+ */
+#include "src/replayer/cache/codegen.h"
+
+#include <assert.h>
+
+#include "src/replayer/sandbox/runtime.h"
+
+enum {
+	PREFIX_LOCK = 0xf0,
+	PREFIX_REPNE = 0xf2,
+	PREFIX_REP = 0xf3,
+	REX_MASK = 0xf0,
+	OPCODE_CMP_FIRST = 0x38,
+	OPCODE_ARITHMETIC_SHORT = 0x83,
+	OPCODE_TEST_BYTE = 0x84,
+	OPCODE_TEST = 0x85,
+	OPCODE_MOVS_BYTE = 0xa4,
+	OPCODE_CMPS = 0xa7,
+	OPCODE_STOS_BYTE = 0xaa,
+	OPCODE_SCAS = 0xaf,
+	CONDITION_LESS = 12,
+	NO_CHECK = MAX_PLAN_INSNS,
+	MAX_STUBS = MAX_PLAN_INSNS + 2,
+};
+
+/* A trap after the block, for the jump whose displacement is at JUMP. */
+struct stub {
+	struct point point;
+	uint32_t jump;
+};
+
+struct literal {
+	uint64_t value;
+	uint32_t user;
+};
+
+struct generator {
+	const struct replay_plan *plan;
+	struct code_buffer *out;
+	point_vector *points;
+	struct generated_block *block;
+	struct point now;
+	unsigned changed_registers; /* Of the program's r10 and r11, since they were loaded. */
+	struct path_step segment;   /* All of the one that has been counted, */
+	struct path_step done;      /* and the part before the present instruction. */
+	struct stub stubs[MAX_STUBS];
+	size_t stub_count;
+	struct literal literals[MAX_PLAN_INSNS];
+	size_t literal_count;
+};
+
+static bool is_prefix(uint8_t byte)
+{
+	return (byte & REX_MASK) == REX || byte == PREFIX_CS || byte == PREFIX_FS ||
+	       byte == PREFIX_OPERAND_SIZE || byte == PREFIX_ADDRESS_SIZE || byte == PREFIX_LOCK ||
+	       byte == PREFIX_REPNE || byte == PREFIX_REP;
+}
+
+/* Its first byte after the usual prefixes. */
+static uint8_t first_opcode(const struct guest_insn *insn)
+{
+	size_t at = 0;
+
+	while (at + 1 < insn->size && is_prefix(insn->code[at]))
+		at++;
+	return insn->code[at];
+}
+
+bool insn_repeats(const struct guest_insn *insn)
+{
+	uint8_t opcode = insn->code[insn->size - 1];
+	bool is_string = (opcode >= OPCODE_MOVS_BYTE && opcode <= OPCODE_CMPS) ||
+			 (opcode >= OPCODE_STOS_BYTE && opcode <= OPCODE_SCAS);
+
+	return is_string && !insn->modrm_at && opcode == insn->opcode &&
+	       (insn->code[0] == PREFIX_REP || insn->code[0] == PREFIX_REPNE ||
+		(is_prefix(insn->code[0]) && (memchr(insn->code, PREFIX_REP, insn->size) ||
+					      memchr(insn->code, PREFIX_REPNE, insn->size))));
+}
+
+/* Here a comparison with memory will do too, as it cannot fault. */
+static bool overwrites_flags(const struct guest_insn *insn)
+{
+	uint8_t opcode = first_opcode(insn);
+	unsigned operation = insn->code[insn->modrm_at] >> FIELD_SHIFT & FIELD_MASK;
+
+	if (opcode == OPCODE_ARITHMETIC_BYTE || opcode == OPCODE_ARITHMETIC ||
+	    opcode == OPCODE_ARITHMETIC_SHORT)
+		return insn->resets_flags || operation == OPERATION_CMP;
+	return insn->resets_flags || (opcode >= OPCODE_CMP_FIRST && opcode <= OPCODE_CMP) ||
+	       opcode == OPCODE_TEST_BYTE || opcode == OPCODE_TEST;
+}
+
+static struct point point_here(const struct generator *work, enum point_kind kind)
+{
+	struct point point = work->now;
+
+	point.kind = kind;
+	point.offset = work->out->used;
+	point.was_multiplied = point.pending && work->segment.multiplier != 1;
+	if (point.pending)
+		point.addend =
+			work->done.addend -
+			work->segment.addend * (point.was_multiplied ? PATH_MULTIPLIER_INVERSE : 1);
+	return point;
+}
+
+static void add_point(struct generator *work, struct point point)
+{
+	assert(work->points->count < work->points->capacity);
+	work->points->items[work->points->count++] = point;
+}
+
+static void mark(struct generator *work, enum point_kind kind)
+{
+	add_point(work, point_here(work, kind));
+}
+
+static void trap(struct generator *work, enum point_kind kind)
+{
+	mark(work, kind);
+	PUT(work->out, OPCODE_TRAP);
+}
+
+static void trap_if_rcx_is_zero(struct generator *work, enum point_kind kind)
+{
+	uint32_t is_zero = put_short_jump(work->out, OPCODE_JRCXZ);
+	uint32_t is_not = put_short_jump(work->out, OPCODE_JMP_SHORT);
+
+	put_label(work->out, is_zero);
+	trap(work, kind);
+	put_label(work->out, is_not);
+}
+
+static void add_stub(struct generator *work, enum point_kind kind, uint32_t jump)
+{
+	work->stubs[work->stub_count++] = (struct stub){ point_here(work, kind), jump };
+}
+
+static void add_exit(struct generator *work, uint64_t target, uint32_t jump)
+{
+	struct point point = {
+		.pc = target,
+		.kind = POINT_MISS,
+		.spilled = NO_REGISTER,
+		.is_careful = work->now.is_careful,
+	};
+
+	work->stubs[work->stub_count++] = (struct stub){ point, jump };
+}
+
+static void spill(struct generator *work, enum x86_register reg)
+{
+	put_slot(work->out, OPCODE_STORE, reg, SLOT_SPILL);
+	work->now.spilled = reg;
+}
+
+static void unspill(struct generator *work)
+{
+	if (work->now.spilled != NO_REGISTER)
+		put_slot(work->out, OPCODE_LOAD, work->now.spilled, SLOT_SPILL);
+	work->now.spilled = NO_REGISTER;
+}
+
+static void swap_register(struct generator *work, enum x86_register reg, bool to_program)
+{
+	bool *has_own = reg == R10 ? &work->now.has_own_r10 : &work->now.has_own_r11;
+	uint32_t theirs = reg == R10 ? SLOT_R10 : SLOT_R11;
+	uint32_t ours = reg == R10 ? SLOT_HASH : SLOT_COUNTDOWN;
+
+	if (*has_own == to_program)
+		return;
+	if (to_program || (work->changed_registers >> reg & 1))
+		put_slot(work->out, OPCODE_STORE, reg, to_program ? ours : theirs);
+	put_slot(work->out, OPCODE_LOAD, reg, to_program ? theirs : ours);
+	work->changed_registers &= ~(1U << reg);
+	*has_own = to_program;
+}
+
+static void give_registers(struct generator *work, const struct guest_insn *insn)
+{
+	for (enum x86_register reg = R10; reg <= R11; reg++) {
+		if (insn->registers >> reg & 1)
+			swap_register(work, reg, true);
+	}
+	work->changed_registers |= insn->written_registers;
+}
+
+static void take_registers(struct generator *work)
+{
+	swap_register(work, R10, false);
+	swap_register(work, R11, false);
+}
+
+static void begin_segment(struct generator *work, size_t first)
+{
+	const struct replay_plan *plan = work->plan;
+	struct code_buffer *out = work->out;
+	size_t end = first;
+
+	take_registers(work);
+	if (plan->variant & VARIANT_CAREFUL) {
+		PUT(out, REX_W | REX_R, OPCODE_EXCHANGE, modrm(MODE_REGISTER, R11, RCX));
+		trap_if_rcx_is_zero(work, POINT_END);
+		PUT(out, REX_W | REX_R, OPCODE_EXCHANGE, modrm(MODE_REGISTER, R11, RCX));
+	}
+	work->segment = work->done = NO_PATH_STEP;
+	do
+		work->segment = path_extend(work->segment, &plan->insns[end++]);
+	while (end < plan->count && work->segment.multiplier == 1 &&
+	       !(plan->variant & VARIANT_CAREFUL));
+	work->now.pending = end - first;
+
+	put_add(out, R11, -(int32_t)work->now.pending);
+	if (work->segment.multiplier == 1)
+		PUT(out, REX_R | REX_B, OPCODE_LEA, modrm(MODE_DISPLACEMENT_32, R10, R10));
+	else
+		PUT(out, REX_R | REX_X | REX_B, OPCODE_LEA,
+		    modrm(MODE_DISPLACEMENT_32, R10, RM_SIB), modrm(SCALE_8, R10, R10));
+	put_32(out, work->segment.addend);
+}
+
+/* The first instruction before which the flags are free for our use, if it comes soon enough. */
+static size_t place_of_check(const struct replay_plan *plan)
+{
+	for (size_t i = 0; i < MIN(plan->count, (size_t)BLOCK_LEAD); i++) {
+		if (chooses_path(plan->insns[i].kind))
+			break;
+		if (!plan->is_logged[i] && overwrites_flags(&plan->insns[i]))
+			return i;
+	}
+	return NO_CHECK;
+}
+
+/* What is left must cover this block, and the next one up to its own check. */
+static void check_countdown(struct generator *work, size_t index)
+{
+	struct code_buffer *out = work->out;
+
+	if (work->now.has_own_r11)
+		put_slot(out, OPCODE_ARITHMETIC_SHORT, OPERATION_CMP, SLOT_COUNTDOWN);
+	else
+		PUT(out, REX_W | REX_B, OPCODE_ARITHMETIC_SHORT,
+		    modrm(MODE_REGISTER, OPERATION_CMP, R11));
+	PUT(out, work->plan->count - index - work->now.pending + BLOCK_LEAD);
+	add_stub(work, POINT_NEAR_END, put_jump_if(out, CONDITION_LESS, 0));
+}
+
+/* Its trap lies just before the block, so that the usual way takes no jump. */
+static void check_countdown_without_flags(struct generator *work, uint32_t near_end)
+{
+	spill(work, RCX);
+	put_is_r11_enough(work->out, (int32_t)work->plan->count + BLOCK_LEAD);
+	PUT(work->out, OPCODE_JRCXZ, near_end - (work->out->used + 2));
+	unspill(work);
+}
+
+static void end_comparing(struct generator *work)
+{
+	put_slot(work->out, OPCODE_LOAD, R11, SLOT_COUNTDOWN);
+	put_restore_flags(work->out);
+	put_slot(work->out, OPCODE_LOAD, RAX, SLOT_SPILL);
+}
+
+/* Such a block follows no jump, so its code is in one piece. */
+static void compare_source(struct generator *work)
+{
+	struct code_buffer *out = work->out;
+	uint8_t code[MAX_PLAN_INSNS * MAX_INSN_SIZE];
+	size_t size = 0;
+
+	for (size_t i = 0; i < work->plan->count; i++) {
+		memcpy(code + size, work->plan->insns[i].code, work->plan->insns[i].size);
+		size += work->plan->insns[i].size;
+	}
+
+	uint32_t begin = put_short_jump(out, OPCODE_JMP_SHORT);
+	uint32_t stale = out->used;
+	end_comparing(work);
+	trap(work, POINT_STALE);
+	put_label(out, begin);
+
+	size_t width = size < sizeof(uint32_t) ? 1 : sizeof(uint32_t);
+	put_slot(out, OPCODE_STORE, RAX, SLOT_SPILL);
+	put_save_flags(out);
+	put_slot(out, OPCODE_STORE, R11, SLOT_COUNTDOWN);
+	put_constant(out, R11, work->now.pc);
+	for (size_t compared = 0; compared < size; compared += width) {
+		size_t offset = MIN(compared, size - width);
+
+		PUT(out, REX_B, width == 1 ? OPCODE_ARITHMETIC_BYTE : OPCODE_ARITHMETIC,
+		    modrm(MODE_DISPLACEMENT_32, OPERATION_CMP, R11));
+		put_32(out, offset);
+		put_bytes(out, code + offset, width);
+		put_jump_if(out, CONDITION_NOT_EQUAL, stale);
+	}
+	end_comparing(work);
+}
+
+static void generate_entry(struct generator *work, bool needs_check)
+{
+	struct code_buffer *out = work->out;
+	uint32_t matches = 0;
+
+	mark(work, POINT_OURS);
+	if (work->plan->chain) {
+		work->block->landing = out->used;
+		put_slot(out, OPCODE_LOAD, RCX, SLOT_TARGET);
+		put_subtract_from_rcx(out, work->now.pc);
+		matches = put_short_jump(out, OPCODE_JRCXZ);
+		work->block->chain_jump = put_jump(out, work->plan->chain);
+	}
+
+	uint32_t near_end = out->used;
+	work->now.spilled = RCX;
+	if (needs_check)
+		trap(work, POINT_NEAR_END);
+	if (matches) {
+		put_label(out, matches);
+		unspill(work);
+	}
+	work->now.spilled = NO_REGISTER;
+	work->block->entry = out->used;
+	if (needs_check)
+		check_countdown_without_flags(work, near_end);
+	if (work->plan->is_changing)
+		compare_source(work);
+}
+
+static bool is_watched(const struct generator *work, const struct memory_operand *operand)
+{
+	return (operand->reads && (work->plan->variant & VARIANT_WATCH_READS)) ||
+	       (operand->writes && (work->plan->variant & VARIANT_WATCH_WRITES));
+}
+
+static void check_access(struct generator *work, const struct memory_operand *operand)
+{
+	struct code_buffer *out = work->out;
+
+	if (operand->index_vector != NO_VECTOR || operand->bit_offset != NO_REGISTER) {
+		trap(work, POINT_BEFORE_ACCESS);
+		return;
+	}
+	spill(work, RCX);
+	put_address(out, operand);
+	put_slot(out, OPCODE_STORE, RCX, SLOT_ACCESS);
+	put_slot(out, OPCODE_STORE_IMMEDIATE, 0, SLOT_ACCESS_SIZE);
+	put_32(out, operand->size);
+	PUT(out, REX_W, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_RIP));
+	put_32(out, JUMP_SIZE);
+	put_jump(out, operand->has_fs ? replay_runtime_layout.check_fs_access
+				      : replay_runtime_layout.check_access);
+
+	uint32_t is_elsewhere = put_short_jump(out, OPCODE_JRCXZ);
+	trap(work, POINT_BEFORE_ACCESS);
+	put_label(out, is_elsewhere);
+	unspill(work);
+}
+
+/* Returns whether INSN is a watched rep instruction, whose reach is known only afterwards. */
+static bool watch_operands(struct generator *work, const struct guest_insn *insn)
+{
+	struct memory_operand operands[MAX_MEMORY_OPERANDS];
+
+	if (!(work->plan->variant & (VARIANT_WATCH_READS | VARIANT_WATCH_WRITES)))
+		return false;
+
+	size_t count = find_memory_operands(insn, operands);
+	for (size_t i = 0; i < count; i++) {
+		if (!is_watched(work, &operands[i]))
+			continue;
+		if (operands[i].repeats) {
+			put_slot(work->out, OPCODE_STORE, RSI, SLOT_OLD_RSI);
+			put_slot(work->out, OPCODE_STORE, RDI, SLOT_OLD_RDI);
+			return true;
+		}
+		check_access(work, &operands[i]);
+	}
+	return false;
+}
+
+/* One that needs no change of prefix. No instruction with a memory operand uses all three. */
+static enum x86_register unused_base(const struct guest_insn *insn)
+{
+	unsigned bank = insn->extends_base ? R8 : RAX;
+
+	if (!(insn->registers >> (bank + RSI) & 1))
+		return bank + RSI;
+	return bank + (insn->registers >> (bank + RDI) & 1 ? RCX : RDI);
+}
+
+static void copy_insn(struct generator *work, const struct guest_insn *insn)
+{
+	struct code_buffer *out = work->out;
+	uint64_t distance = insn->target - (out->address + out->used + insn->size);
+
+	if (!insn->is_pc_relative) {
+		mark(work, POINT_INSN);
+		/* So that a debug trap inside it is not taken for one after the last instruction.
+		 */
+		if (insn_repeats(insn))
+			PUT(out, OPCODE_NOP);
+		put_bytes(out, insn->code, insn->size);
+	} else if (is_32_bits(distance)) {
+		mark(work, POINT_INSN);
+		put_readdressed(out, insn, MODE_MEMORY, RM_RIP, distance);
+	} else if (is_32_bits(insn->target) && !insn->extends_index && insn->size < MAX_INSN_SIZE) {
+		mark(work, POINT_INSN);
+		put_readdressed(out, insn, MODE_MEMORY, RM_SIB, insn->target);
+	} else {
+		enum x86_register base = unused_base(insn);
+
+		spill(work, base);
+		put_constant(out, base, insn->target);
+		mark(work, POINT_INSN);
+		put_readdressed(out, insn, MODE_DISPLACEMENT_32, base & FIELD_MASK, 0);
+		unspill(work);
+	}
+}
+
+static void take_result(struct generator *work)
+{
+	struct code_buffer *out = work->out;
+
+	put_slot(out, OPCODE_LOAD, RCX, SLOT_RESULT_INDEX);
+	trap_if_rcx_is_zero(work, POINT_NO_RESULTS);
+	put_add(out, RCX, 1);
+	put_slot(out, OPCODE_STORE, RCX, SLOT_RESULT_INDEX);
+	PUT(out, PREFIX_GS, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_SIB),
+	    modrm(SCALE_8, RCX, SIB_NO_BASE));
+	put_32(out, AREA_RESULTS_END - sizeof(uint64_t));
+}
+
+static void generate_logged(struct generator *work, const struct guest_insn *insn)
+{
+	struct code_buffer *out = work->out;
+
+	spill(work, RCX);
+	for (enum x86_register reg = RAX; reg <= R15; reg++) {
+		if (!(insn->written_registers >> reg & 1))
+			continue;
+		take_result(work);
+		if (reg == RCX)
+			put_slot(out, OPCODE_STORE, RCX, SLOT_SPILL);
+		else
+			PUT(out, REX_W | (reg >= R8 ? REX_B : 0), OPCODE_STORE,
+			    modrm(MODE_REGISTER, RCX, reg));
+	}
+	if (insn->writes_flags) {
+		take_result(work);
+		PUT(out, REX_W, OPCODE_EXCHANGE, modrm(MODE_REGISTER, RAX, RCX));
+		put_restore_flags(out);
+		PUT(out, REX_W, OPCODE_STORE, modrm(MODE_REGISTER, RCX, RAX));
+	}
+	unspill(work);
+}
+
+/* One store of eight bytes, so that the load by the return is forwarded from it. */
+static void push_return_address(struct generator *work, const struct guest_insn *insn)
+{
+	uint64_t value = insn->address + insn->size;
+
+	if (is_32_bits(value)) {
+		PUT(work->out, OPCODE_PUSH_IMMEDIATE);
+		put_32(work->out, value);
+		return;
+	}
+	PUT(work->out, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_PUSH, RM_RIP));
+	work->literals[work->literal_count++] =
+		(struct literal){ value, put_displacement(work->out, 0) };
+}
+
+static void generate_conditional(struct generator *work, const struct guest_insn *insn)
+{
+	struct code_buffer *out = work->out;
+
+	take_registers(work);
+	if (insn->opcode < OPCODE_LOOPNE) {
+		add_exit(work, insn->target, put_jump_if(out, insn->opcode & CONDITION_MASK, 0));
+		return;
+	}
+	if (insn->has_short_address)
+		PUT(out, PREFIX_ADDRESS_SIZE);
+
+	uint32_t taken = put_short_jump(out, insn->opcode);
+	uint32_t not_taken = put_short_jump(out, OPCODE_JMP_SHORT);
+	put_label(out, taken);
+	add_exit(work, insn->target, put_jump(out, 0));
+	put_label(out, not_taken);
+}
+
+/* Jumps through the table to a chain of landings, each of which compares the whole address. */
+static void generate_indirect(struct generator *work, const struct guest_insn *insn)
+{
+	struct code_buffer *out = work->out;
+
+	spill(work, RCX);
+	mark(work, POINT_INSN);
+	if (insn->kind == INSN_RETURN) {
+		PUT(out, OPCODE_POP + RCX);
+		if (insn->popped)
+			put_add(out, RSP, insn->popped);
+	} else if (insn->is_pc_relative) {
+		put_constant(out, RCX, insn->target);
+		if (insn->has_fs)
+			PUT(out, PREFIX_FS);
+		PUT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RCX));
+	} else {
+		put_load_target(out, insn);
+	}
+	if (insn->kind == INSN_CALL_INDIRECT)
+		push_return_address(work, insn);
+	put_slot(out, OPCODE_STORE, RCX, SLOT_TARGET);
+	take_registers(work);
+	if (work->plan->variant & VARIANT_CAREFUL) {
+		put_jump(out, replay_runtime_layout.indirect_miss);
+		return;
+	}
+	PUT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RCX));
+	PUT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
+	    modrm(SCALE_8, RCX, SIB_NO_BASE));
+	put_32(out, AREA_TABLE);
+}
+
+static void generate_syscall(struct generator *work, const struct guest_insn *insn)
+{
+	take_registers(work);
+	put_constant(work->out, RCX, insn->address + insn->size);
+	put_slot(work->out, OPCODE_STORE, RCX, SLOT_TARGET);
+	put_jump(work->out, replay_runtime_layout.after_syscall);
+}
+
+/* Returns whether the block can go on after it. */
+static bool generate_insn(struct generator *work, size_t index)
+{
+	const struct guest_insn *insn = &work->plan->insns[index];
+
+	give_registers(work, insn);
+	if (work->plan->is_logged[index]) {
+		generate_logged(work, insn);
+		return true;
+	}
+
+	bool is_watched_repeat = watch_operands(work, insn);
+	switch (insn->kind) {
+	case INSN_PLAIN:
+		copy_insn(work, insn);
+		if (is_watched_repeat)
+			trap(work, POINT_AFTER_REPEAT);
+		return true;
+	case INSN_CONDITIONAL:
+		generate_conditional(work, insn);
+		return true;
+	case INSN_CALL:
+		mark(work, POINT_INSN);
+		push_return_address(work, insn);
+		return true;
+	case INSN_JUMP:
+		return true;
+	case INSN_SYSCALL:
+		generate_syscall(work, insn);
+		return false;
+	default:
+		generate_indirect(work, insn);
+		return false;
+	}
+}
+
+static void generate_tail(struct generator *work)
+{
+	struct code_buffer *out = work->out;
+
+	for (struct stub *stub = work->stubs; stub < work->stubs + work->stub_count; stub++) {
+		stub->point.offset = out->used;
+		add_point(work, stub->point);
+		set_displacement(out, stub->jump, out->used);
+		if (stub->point.kind == POINT_MISS)
+			work->block->exits[work->block->exit_count++] =
+				(struct block_exit){ stub->point.pc, stub->jump, out->used };
+		PUT(out, OPCODE_TRAP);
+	}
+	for (size_t i = 0; i < work->literal_count; i++) {
+		out->used = align_up(out->used, sizeof(uint64_t));
+		set_displacement(out, work->literals[i].user, out->used);
+		put_bytes(out, &work->literals[i].value, sizeof(uint64_t));
+	}
+}
+
+void generate_block(const struct replay_plan *plan, struct code_buffer *buffer,
+		    point_vector *points, struct generated_block *ret)
+{
+	bool is_careful = plan->variant & VARIANT_CAREFUL;
+	size_t check = is_careful ? NO_CHECK : place_of_check(plan);
+	struct generator work = {
+		.plan = plan,
+		.out = buffer,
+		.points = points,
+		.block = ret,
+		.now = { .pc = plan->insns[0].address,
+			 .spilled = NO_REGISTER,
+			 .is_careful = is_careful },
+	};
+	bool goes_on = true;
+
+	ret->landing = 0;
+	ret->exit_count = 0;
+	generate_entry(&work, !is_careful && check == NO_CHECK);
+	for (size_t i = 0; i < plan->count; i++) {
+		work.now.pc = plan->insns[i].address;
+		if (!work.now.pending)
+			begin_segment(&work, i);
+		if (i == check)
+			check_countdown(&work, i);
+		goes_on = generate_insn(&work, i);
+		work.now.pending--;
+		if (check != NO_CHECK && i < check)
+			work.done = path_extend(work.done, &plan->insns[i]);
+	}
+	if (goes_on) {
+		take_registers(&work);
+		add_exit(&work, plan->next, put_jump(buffer, 0));
+	}
+	generate_tail(&work);
+}

@@ -1,0 +1,84 @@
+/* Turns instructions of the program into a block that counts them down and hashes their path. */
+#ifndef BACKTRAIL_REPLAYER_CACHE_CODEGEN_H
+#define BACKTRAIL_REPLAYER_CACHE_CODEGEN_H
+
+#include "src/replayer/cache/assembler.h"
+#include "src/replayer/cache/path_hash.h"
+
+enum {
+	MAX_PLAN_INSNS = 48,
+	/* Bounds on one translation. */
+	MAX_BLOCK_SIZE = 24 * 1024,
+	MAX_BLOCK_POINTS = 8 * MAX_PLAN_INSNS,
+};
+
+/* An address can have a translation for each set of these. */
+enum variant {
+	VARIANT_CAREFUL = 1 << 0, /* It can stop before any instruction. */
+	VARIANT_WATCH_WRITES = 1 << 1,
+	VARIANT_WATCH_READS = 1 << 2,
+	VARIANT_FREE = 1 << 3, /* Away from the recording, so no results are logged. */
+	VARIANT_COUNT = 1 << 4,
+};
+
+/* All but the first two are traps. */
+enum point_kind {
+	POINT_OURS,
+	POINT_INSN,
+	POINT_MISS,
+	POINT_STALE,         /* The code has changed. */
+	POINT_NEAR_END,      /* The rest of the run is for careful blocks. */
+	POINT_END,           /* The countdown is 0, and has changed places with rcx. */
+	POINT_NO_RESULTS,    /* Go on after the trap once there are more. */
+	POINT_BEFORE_ACCESS, /* Likewise. */
+	POINT_AFTER_REPEAT,
+};
+
+/* How to find the program's state from OFFSET up to the next point. */
+struct point {
+	uint64_t pc;
+	uint32_t offset;
+	uint32_t addend;  /* With WAS_MULTIPLIED, takes the pending instructions out of the hash. */
+	uint8_t kind;     /* enum point_kind */
+	uint8_t pending;  /* Instructions that were counted, from PC on. */
+	uint8_t spilled;  /* A register that waits in SLOT_SPILL, or NO_REGISTER. */
+	bool has_own_r10; /* The register holds the program's value, and not ours. */
+	bool has_own_r11;
+	bool was_multiplied;
+	bool is_careful;
+};
+
+typedef VECTOR(struct point) point_vector;
+
+struct replay_plan {
+	struct guest_insn insns[MAX_PLAN_INSNS];
+	bool is_logged[MAX_PLAN_INSNS];
+	size_t count;
+	uint64_t next;
+	unsigned variant;
+	bool is_changing; /* Its code can be written, so it must compare that on entry. */
+	uint32_t chain;   /* If indirect branches are to land here: where others go on to. */
+};
+
+/* The displacement at JUMP leads to the trap at STUB, until it is linked to TARGET's block. */
+struct block_exit {
+	uint64_t target;
+	uint32_t jump;
+	uint32_t stub;
+};
+
+struct generated_block {
+	uint32_t landing;
+	uint32_t chain_jump; /* The displacement in it. */
+	uint32_t entry;
+	struct block_exit exits[MAX_PLAN_INSNS + 1];
+	size_t exit_count;
+};
+
+/* BUFFER and POINTS have room for a block. */
+void generate_block(const struct replay_plan *plan, struct code_buffer *buffer,
+		    point_vector *points, struct generated_block *ret);
+
+bool insn_repeats(const struct guest_insn *insn);
+
+#endif

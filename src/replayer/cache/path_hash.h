@@ -1,0 +1,42 @@
+/*
+ * A hash of the instructions that ran, in their order. Each adds a hash of its address and bytes,
+ * and one that has a choice of where to go then multiplies. So it does not matter how a path is cut
+ * into blocks or runs, and translated code keeps it up with one lea for each branch.
+ */
+#ifndef BACKTRAIL_REPLAYER_CACHE_PATH_HASH_H
+#define BACKTRAIL_REPLAYER_CACHE_PATH_HASH_H
+
+#include "replay/base/hash_map.h"
+#include "src/translate/x86/decode.h"
+
+#define PATH_MULTIPLIER 9U
+#define PATH_MULTIPLIER_INVERSE 0x38e38e39U
+
+/* What some instructions do to the hash. */
+struct path_step {
+	uint32_t multiplier;
+	uint32_t addend;
+};
+
+#define NO_PATH_STEP ((struct path_step){ 1, 0 })
+
+static inline bool chooses_path(enum insn_kind kind)
+{
+	return kind == INSN_CONDITIONAL || kind == INSN_JUMP_INDIRECT ||
+	       kind == INSN_CALL_INDIRECT || kind == INSN_RETURN;
+}
+
+static inline struct path_step path_extend(struct path_step step, const struct guest_insn *insn)
+{
+	uint32_t multiplier = chooses_path(insn->kind) ? PATH_MULTIPLIER : 1;
+	uint32_t own = (uint32_t)hash_bytes(insn->code, insn->size, insn->address);
+
+	return (struct path_step){ step.multiplier * multiplier, (step.addend + own) * multiplier };
+}
+
+static inline uint32_t path_apply(struct path_step step, uint32_t hash)
+{
+	return hash * step.multiplier + step.addend;
+}
+
+#endif

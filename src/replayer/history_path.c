@@ -1,0 +1,238 @@
+#include "src/replayer/history_path.h"
+
+#include <inttypes.h>
+
+#include "replay/history/query/ids.h"
+#include "src/replayer/cache/path_hash.h"
+#include "src/translate/x86/shapes.h"
+
+enum {
+	/* Each has a chunk of ids. */
+	MAX_READERS = 256,
+};
+
+/* More than any run has, so that the inner loop needs one test. */
+#define NOT_SUMMED UINT64_MAX
+
+struct summed_run {
+	struct path_step step;
+	uint64_t count;
+};
+
+struct history_reader {
+	uint32_t thread;
+	u32_vector ids;
+	size_t index;
+	uint64_t number; /* Where the id at INDEX begins. */
+};
+
+struct history_path {
+	struct trace *trace;
+	VECTOR(struct summed_run) runs; /* By id. */
+	uint64_t reuses;
+	struct hash_map starts;
+	struct history_reader readers[MAX_READERS];
+	struct shapes shapes;
+};
+
+struct bkt_error *history_path_create(struct trace *trace, struct history_path **ret)
+{
+	*ret = calloc(1, sizeof(**ret));
+	if (!*ret)
+		return error_no_memory();
+	(*ret)->trace = trace;
+	return NULL;
+}
+
+void history_path_destroy(struct history_path *path)
+{
+	if (!path)
+		return;
+	for (size_t i = 0; i < MAX_READERS; i++)
+		vector_deinit(&path->readers[i].ids);
+	vector_deinit(&path->runs);
+	hash_map_deinit(&path->starts);
+	shapes_deinit(&path->shapes);
+	free(path);
+}
+
+void history_path_reset(struct history_path *path)
+{
+	for (size_t i = 0; i < MAX_READERS; i++)
+		path->readers[i].thread = 0;
+	if (path->reuses != run_table_reuses(path->trace->runs))
+		path->runs.count = 0;
+	path->reuses = run_table_reuses(path->trace->runs);
+}
+
+const struct hash_map *history_path_starts(const struct history_path *path)
+{
+	return &path->starts;
+}
+
+/* Of the instructions from FIRST up to END. */
+static struct path_step sum_insns(struct history_path *path, const struct run *run, size_t first,
+				  size_t end)
+{
+	struct path_step step = NO_PATH_STEP;
+	size_t offset = 0;
+
+	for (size_t i = 0; i < end; offset += run->sizes[i++]) {
+		struct guest_insn insn;
+
+		if (i < first)
+			continue;
+		/* One that cannot be decoded is never run, so its step does not matter. */
+		if (!shapes_decode(&path->shapes, run->address + offset, run->code + offset,
+				   run->sizes[i], &insn))
+			step = path_extend(step, &insn);
+	}
+	return step;
+}
+
+static bool is_gap(const struct history_path *path, run_id id)
+{
+	return run_table_is_mark(path->trace->runs, id) &&
+	       run_table_mark(path->trace->runs, id).kind == MARK_GAP;
+}
+
+static struct bkt_error *sum_run(struct history_path *path, run_id id)
+{
+	if (run_table_is_mark(path->trace->runs, id)) {
+		path->runs.items[id] = (struct summed_run){ NO_PATH_STEP, 0 };
+		return NULL;
+	}
+
+	struct run run = run_table_run(path->trace->runs, id);
+	path->runs.items[id] =
+		(struct summed_run){ sum_insns(path, &run, 0, run.count), run.count };
+	return hash_map_put(&path->starts, run.address, 1);
+}
+
+static struct bkt_error *read_ids(struct history_path *path, struct history_reader *reader,
+				  uint32_t id, uint64_t number)
+{
+	const struct trace_thread *thread = trace_find_thread(path->trace, id);
+	size_t end = run_table_end(path->trace->runs);
+
+	reader->thread = 0;
+	if (!thread)
+		return error_new(BKT_ERROR_BAD_DATA, "thread %" PRIu32 " has no history", id);
+	TRY(observer_progress(path->trace->observer, "Replaying", 0, 0));
+	TRY(error_wrap(history_read_ids(thread->history, number, &reader->ids, &reader->number),
+		       "thread %" PRIu32, id));
+	reader->thread = id;
+	reader->index = 0;
+	TRY(vector_reserve(&path->runs, end));
+	while (path->runs.count < end)
+		path->runs.items[path->runs.count++].count = NOT_SUMMED;
+	return NULL;
+}
+
+/* Moves READER to the run that holds instruction NUMBER. */
+static struct bkt_error *locate(struct history_path *path, struct history_reader *reader,
+				uint32_t thread, uint64_t number)
+{
+	if (reader->thread != thread || number < reader->number)
+		TRY(read_ids(path, reader, thread, number));
+	for (bool is_fresh = false;;) {
+		if (reader->index == reader->ids.count) {
+			if (is_fresh)
+				return error_new(BKT_ERROR_BAD_DATA, "the history is damaged");
+			TRY(read_ids(path, reader, thread, number));
+			is_fresh = true;
+			continue;
+		}
+
+		run_id id = reader->ids.items[reader->index];
+		uint64_t count = path->runs.items[id].count;
+		if (count == NOT_SUMMED && !is_gap(path, id)) {
+			TRY(sum_run(path, id));
+			continue;
+		}
+		if (count == NOT_SUMMED && number == reader->number)
+			return error_new(BKT_ERROR_BAD_DATA,
+					 "the history of thread %" PRIu32
+					 " has a gap at instruction %" PRIu64,
+					 thread, number);
+		if (count == NOT_SUMMED)
+			count = 1;
+		if (number - reader->number < count)
+			return NULL;
+		reader->number += count;
+		reader->index++;
+	}
+}
+
+/* Takes whole runs, up to END. */
+static uint32_t hash_runs(const struct history_path *path, struct history_reader *reader,
+			  uint64_t end, uint32_t hash)
+{
+	const struct summed_run *runs = path->runs.items;
+	const run_id *id = reader->ids.items + reader->index;
+	const run_id *last = reader->ids.items + reader->ids.count;
+	uint64_t left = end - reader->number;
+
+	/* Two at a time halves the chain of multiplications. */
+	for (; last - id >= 2; id += 2) {
+		const struct summed_run *one = &runs[id[0]];
+		const struct summed_run *two = &runs[id[1]];
+
+		if (one->count > left || two->count > left - one->count)
+			break;
+		left -= one->count + two->count;
+		hash = path_apply((struct path_step){ one->step.multiplier * two->step.multiplier,
+						      path_apply(two->step, one->step.addend) },
+				  hash);
+	}
+	for (; id < last && runs[*id].count <= left; id++) {
+		left -= runs[*id].count;
+		hash = path_apply(runs[*id].step, hash);
+	}
+	reader->index = id - reader->ids.items;
+	reader->number = end - left;
+	return hash;
+}
+
+struct bkt_error *history_path_hash(struct history_path *path, uint32_t thread, uint64_t number,
+				    uint64_t count, uint32_t *ret)
+{
+	struct history_reader *reader = &path->readers[thread % MAX_READERS];
+	uint64_t end = number + count;
+	uint32_t hash = 0;
+
+	while (number < end) {
+		TRY(locate(path, reader, thread, number));
+
+		run_id id = reader->ids.items[reader->index];
+		uint64_t run_end = reader->number + path->runs.items[id].count;
+		if (number == reader->number && run_end <= end) {
+			hash = hash_runs(path, reader, end, hash);
+			number = reader->number;
+			continue;
+		}
+
+		struct run run = run_table_run(path->trace->runs, id);
+		run_end = MIN(run_end, end);
+		hash = path_apply(
+			sum_insns(path, &run, number - reader->number, run_end - reader->number),
+			hash);
+		number = run_end;
+	}
+	*ret = hash;
+	return NULL;
+}
+
+struct bkt_error *history_path_address(struct history_path *path, uint32_t thread, uint64_t number,
+				       uint64_t *ret)
+{
+	struct history_reader *reader = &path->readers[thread % MAX_READERS];
+
+	TRY(locate(path, reader, thread, number));
+
+	struct run run = run_table_run(path->trace->runs, reader->ids.items[reader->index]);
+	*ret = run.address;
+	for (size_t i = 0; i < number - reader->number; i++)
+		*ret += run.sizes[i];
+	return NULL;
+}

@@ -1,0 +1,439 @@
+#include "src/replayer/machine/machine.h"
+
+#include <inttypes.h>
+
+#include "replay/base/log.h"
+#include "replay/values/event_hash.h"
+#include "src/replayer/machine/batch.h"
+
+enum {
+	CONTEXT_COUNT = (AREA_CONTEXTS_END - AREA_CONTEXTS) / CONTEXT_SIZE,
+	/* Added to a run that a system call will end, so that it never needs careful blocks. */
+	SLACK = 2 * (MAX_PLAN_INSNS + BLOCK_LEAD),
+	MAX_QUEUED_WRITE = 128 * 1024,
+};
+
+#define FREE_COUNTDOWN ((uint64_t)1 << 60)
+
+struct machine {
+	struct replay_memory memory;
+	struct batch batch;
+	uint32_t queue_end;
+	replayed_thread_vector threads;
+	size_t context_count;
+	size_t open_runs[CONTEXT_COUNT]; /* In the queue, from 1: each thread's last request. */
+};
+
+void machine_state_deinit(struct machine_state *state)
+{
+	vector_deinit(&state->threads);
+	memory_state_deinit(&state->memory);
+}
+
+static struct bkt_error *set_up(struct machine *machine, const struct hash_map *expected)
+{
+	if (!xstate_host_features())
+		return error_new(BKT_ERROR_UNSUPPORTED, "replaying needs a processor with xsave");
+	TRY(sandbox_create(&machine->memory.sandbox));
+	*sandbox_slot(machine->memory.sandbox, SLOT_FEATURES) = xstate_host_features();
+	TRY(code_cache_create(&machine->memory, &machine->batch.cache));
+	code_cache_expect(machine->batch.cache, expected);
+	return NULL;
+}
+
+struct bkt_error *machine_create(struct page_store *store, const struct hash_map *expected,
+				 const struct observer *observer, struct machine **ret)
+{
+	struct machine *machine = calloc(1, sizeof(*machine));
+	if (!machine)
+		return error_no_memory();
+
+	machine->memory.store = store;
+	machine->batch.memory = &machine->memory;
+	machine->batch.observer = observer;
+	machine->queue_end = AREA_OPERATIONS;
+
+	struct bkt_error *error = set_up(machine, expected);
+	if (error)
+		machine_destroy(machine);
+	else
+		*ret = machine;
+	return error;
+}
+
+void machine_destroy(struct machine *machine)
+{
+	if (!machine)
+		return;
+	LOG(LOG_REPLAY, "the replay process stopped %" PRIu64 " times", machine->batch.stops);
+	code_cache_destroy(machine->batch.cache);
+	sandbox_destroy(machine->memory.sandbox);
+	memory_state_deinit(&machine->memory.now);
+	vector_deinit(&machine->batch.queue);
+	vector_deinit(&machine->threads);
+	free(machine);
+}
+
+static uint8_t *shared(const struct machine *machine, uint32_t offset)
+{
+	return machine->memory.sandbox->shared + offset;
+}
+
+static uint64_t *result_slot(const struct machine *machine)
+{
+	return sandbox_slot(machine->memory.sandbox, SLOT_RESULT_INDEX);
+}
+
+static void empty_queue(struct machine *machine)
+{
+	machine->batch.queue.count = 0;
+	machine->batch.insns = 0;
+	machine->queue_end = AREA_OPERATIONS;
+	memset(machine->open_runs, 0, sizeof(machine->open_runs));
+}
+
+struct bkt_error *machine_flush(struct machine *machine)
+{
+	if (!machine->batch.queue.count)
+		return NULL;
+	*(struct operation *)shared(machine, machine->queue_end) =
+		(struct operation){ OPERATION_END };
+
+	struct bkt_error *error = batch_run(&machine->batch);
+	empty_queue(machine);
+	return error;
+}
+
+struct bkt_error *machine_restore(struct machine *machine, const struct machine_state *state)
+{
+	empty_queue(machine);
+	machine->context_count = 0;
+	machine->threads.count = 0;
+	machine->batch.results_end = state->result_index;
+	*result_slot(machine) = 0;
+	TRY(vector_append(&machine->threads, state->threads.items, state->threads.count));
+	return replay_memory_restore(&machine->memory, &state->memory, machine->batch.observer);
+}
+
+/* Nothing is queued. */
+static void take_back_contexts(struct machine *machine)
+{
+	vector_for_each(thread, &machine->threads) {
+		if (thread->context)
+			replayed_thread_from_context(thread, shared(machine, thread->context));
+		thread->context = 0;
+	}
+	machine->context_count = 0;
+}
+
+struct bkt_error *machine_capture(struct machine *machine, bool keep_pages,
+				  struct machine_state *ret)
+{
+	TRY(machine_flush(machine));
+	take_back_contexts(machine);
+	ret->result_index = machine->batch.results_end + *result_slot(machine);
+	TRY(vector_append(&ret->threads, machine->threads.items, machine->threads.count));
+	TRY(replay_memory_scan(&machine->memory, keep_pages));
+	return memory_state_copy(&machine->memory.now, &ret->memory);
+}
+
+void machine_set_task(struct machine *machine, uint64_t start, uint64_t end)
+{
+	machine->batch.task_start = start;
+	machine->batch.task_end = end;
+}
+
+void machine_watch(struct machine *machine, struct watcher *watcher)
+{
+	struct sandbox *sandbox = machine->memory.sandbox;
+
+	if (machine->batch.watcher)
+		watcher_disarm(sandbox);
+	machine->batch.watcher = watcher;
+	code_cache_select(machine->batch.cache, watcher ? watcher_arm(watcher, sandbox) : 0);
+}
+
+struct replay_memory *machine_memory(struct machine *machine)
+{
+	return &machine->memory;
+}
+
+static struct bkt_error *find_thread(struct machine *machine, uint32_t id,
+				     struct replayed_thread **ret)
+{
+	*ret = find_replayed_thread(&machine->threads, id);
+	if (!*ret)
+		return error_new(BKT_ERROR_BAD_DATA,
+				 "an event is for thread %" PRIu32 ", which has not started", id);
+	return NULL;
+}
+
+struct bkt_error *machine_thread(struct machine *machine, uint32_t id, struct replayed_thread **ret)
+{
+	TRY(machine_flush(machine));
+	TRY(find_thread(machine, id, ret));
+	if ((*ret)->context)
+		replayed_thread_from_context(*ret, shared(machine, (*ret)->context));
+	(*ret)->context = 0;
+	return NULL;
+}
+
+struct bkt_error *machine_add_thread(struct machine *machine, uint32_t id, uint64_t number)
+{
+	return add_replayed_thread(&machine->threads, id, number, &(struct replayed_thread *){ 0 });
+}
+
+struct bkt_error *machine_thread_number(struct machine *machine, uint32_t id, uint64_t *ret)
+{
+	struct replayed_thread *thread;
+
+	TRY(find_thread(machine, id, &thread));
+	*ret = thread->number;
+	return NULL;
+}
+
+static struct bkt_error *give_context(struct machine *machine, struct replayed_thread *thread)
+{
+	if (machine->context_count == CONTEXT_COUNT) {
+		TRY(machine_flush(machine));
+		take_back_contexts(machine);
+	}
+	thread->context = AREA_CONTEXTS + machine->context_count++ * CONTEXT_SIZE;
+	return replayed_thread_to_context(thread, shared(machine, thread->context));
+}
+
+static size_t *open_run(struct machine *machine, const struct replayed_thread *thread)
+{
+	return &machine->open_runs[(thread->context - AREA_CONTEXTS) / CONTEXT_SIZE];
+}
+
+static struct bkt_error *enqueue(struct machine *machine, struct operation operation,
+				 struct queued record)
+{
+	if (machine->queue_end + operation.size + sizeof(operation) > AREA_OPERATIONS_END)
+		TRY(machine_flush(machine));
+	record.offset = machine->queue_end;
+	TRY(vector_push(&machine->batch.queue, record));
+	*(struct operation *)shared(machine, record.offset) = operation;
+	machine->queue_end += operation.size;
+	return NULL;
+}
+
+static struct bkt_error *enqueue_run(struct machine *machine, struct replayed_thread *thread,
+				     uint64_t time, struct operation run)
+{
+	if (!thread->context)
+		TRY(give_context(machine, thread));
+	run.kind = OPERATION_RUN;
+	run.size = sizeof(run);
+	run.context = thread->context;
+	TRY(enqueue(machine, run,
+		    (struct queued){ 0, thread->id, thread->number, time, run.value }));
+	machine->batch.insns += run.value;
+	return NULL;
+}
+
+struct bkt_error *machine_run(struct machine *machine, uint32_t thread, uint64_t time,
+			      uint64_t count, const uint32_t *path)
+{
+	struct operation run = {
+		.checks = CHECK_COUNTDOWN | (path ? CHECK_HASH : 0),
+		.hash = path ? *path : 0,
+		.value = count,
+	};
+	struct replayed_thread *found;
+
+	TRY(find_thread(machine, thread, &found));
+	TRY(enqueue_run(machine, found, time, run));
+	*open_run(machine, found) = machine->batch.queue.count;
+	found->number += count;
+	return NULL;
+}
+
+struct bkt_error *machine_repeat(struct machine *machine, uint32_t thread, uint64_t time,
+				 uint64_t left)
+{
+	struct replayed_thread *found;
+	struct guest_insn insn;
+
+	TRY(machine_thread(machine, thread, &found));
+
+	uint64_t *values = found->general.values;
+	uint64_t pc = values[REGISTER_PC];
+	if (!code_cache_decode(machine->batch.cache, pc, &insn) || !insn_repeats(&insn) ||
+	    left > values[REGISTER_RCX])
+		return error_new(BKT_ERROR_BAD_DATA,
+				 "the replay strayed before instruction %" PRIu64
+				 " of thread %" PRIu32 ": that should be a rep instruction",
+				 found->number, thread);
+	values[REGISTER_RCX] -= left;
+	/* Like any event, it is done by the time of the next instruction. */
+	TRY(enqueue_run(machine, found, time - 1, (struct operation){ .value = 1 }));
+	TRY(machine_thread(machine, thread, &found));
+	values[REGISTER_RCX] += left;
+	values[REGISTER_PC] = pc;
+	return NULL;
+}
+
+struct bkt_error *machine_return_from_syscall(struct machine *machine, uint32_t thread,
+					      const struct syscall_event *call)
+{
+	struct replayed_thread *found;
+
+	TRY(find_thread(machine, thread, &found));
+	if (!found->context)
+		TRY(give_context(machine, found));
+
+	size_t *run = open_run(machine, found);
+	if (*run) {
+		struct queued *record = &machine->batch.queue.items[*run - 1];
+		struct operation *operation = (struct operation *)shared(machine, record->offset);
+
+		record->countdown += SLACK;
+		operation->value = record->countdown;
+		operation->length = SLACK;
+		*run = 0;
+	}
+
+	struct operation operation = {
+		.kind = OPERATION_SYSCALL,
+		.size = sizeof(operation),
+		.context = found->context,
+		.hash = call->registers_hash,
+		.sent_hash = call->sent_hash,
+		.value = call->result,
+		.address = call->sent_address,
+		.length = MIN(call->sent_size, (uint64_t)MAX_SENT_SIZE),
+	};
+	return enqueue(machine, operation, (struct queued){ 0, thread, found->number });
+}
+
+static struct bkt_error *enqueue_write(struct machine *machine, const struct replay_event *event,
+				       uint64_t time)
+{
+	struct byte_span data = event->write.data;
+	struct operation operation = {
+		.kind = OPERATION_WRITE,
+		.size = sizeof(operation) + align_up(data.size, sizeof(uint64_t)),
+		.address = event->write.address,
+		.length = data.size,
+	};
+
+	TRY(enqueue(machine, operation, (struct queued){ 0, event->thread, 0, time }));
+	memcpy(shared(machine, machine->queue_end - operation.size + sizeof(operation)), data.bytes,
+	       data.size);
+	return NULL;
+}
+
+static struct page_range changed_range(const struct replay_event *event)
+{
+	if (event->kind == EVENT_WRITE)
+		return (struct page_range){ event->write.address,
+					    event->write.address + event->write.data.size };
+	if (event->kind == EVENT_MOVE)
+		return (struct page_range){ event->move.to,
+					    event->move.to + event->move.end - event->move.start };
+	return region_range(&event->region);
+}
+
+/* Appends the watched bytes of RANGE, with zeros for those that are not known. */
+static struct bkt_error *read_watched(struct machine *machine, struct page_range range,
+				      byte_vector *bytes, page_range_vector *parts)
+{
+	const struct watcher *watcher = machine->batch.watcher;
+
+	for (size_t i = 0; i < watcher->count; i++) {
+		const struct watchpoint *watch = &watcher->watches[i];
+		struct page_range part = ranges_intersect(
+			range, (struct page_range){ watch->address, watch->address + watch->size });
+		size_t size = part.end - part.start;
+
+		if (watch->kind == WATCH_READ || part.start >= part.end)
+			continue;
+		TRY(vector_push(parts, part));
+		TRY(vector_reserve(bytes, bytes->count + size));
+
+		uint8_t *place = bytes->items + bytes->count;
+		size_t known = replay_memory_read(&machine->memory, part.start, place, size);
+		memset(place + known, 0, size - known);
+		bytes->count += size;
+	}
+	return NULL;
+}
+
+/* An event may list bytes that the kernel never wrote, so only a change counts. */
+static struct bkt_error *apply_watched(struct machine *machine, const struct replay_event *event,
+				       uint64_t time)
+{
+	AUTO_VECTOR page_range_vector parts = { 0 };
+	AUTO_VECTOR byte_vector before = { 0 };
+	AUTO_VECTOR byte_vector after = { 0 };
+	size_t compared = 0;
+
+	TRY(read_watched(machine, changed_range(event), &before, &parts));
+	TRY(replay_memory_apply(&machine->memory, event));
+	parts.count = 0;
+	TRY(read_watched(machine, changed_range(event), &after, &parts));
+	vector_for_each(part, &parts) {
+		for (uint64_t address = part->start; address < part->end; address++, compared++) {
+			if (before.items[compared] != after.items[compared])
+				return watcher_note(
+					machine->batch.watcher, machine->memory.sandbox,
+					(struct access){ event->thread, time - 1, address });
+		}
+	}
+	return NULL;
+}
+
+struct bkt_error *machine_change_memory(struct machine *machine, const struct replay_event *event,
+					uint64_t time)
+{
+	const struct watcher *watcher = machine->batch.watcher;
+	bool is_watched = watcher && !watcher_is_full(watcher) &&
+			  watcher_covers(watcher, changed_range(event));
+
+	if (!is_watched && event->kind == EVENT_WRITE && machine->batch.queue.count &&
+	    event->write.data.size <= MAX_QUEUED_WRITE &&
+	    replay_memory_is_plain_data(&machine->memory, event->write.address,
+					event->write.data.size))
+		return enqueue_write(machine, event, time);
+	TRY(machine_flush(machine));
+	if (is_watched)
+		return apply_watched(machine, event, time);
+	return replay_memory_apply(&machine->memory, event);
+}
+
+/* A system call ends a run, and leaves -ENOSYS. */
+static struct bkt_error *run_until_signal(struct machine *machine, uint32_t id, bool single_step)
+{
+	struct operation run = { .value = single_step ? 1 : FREE_COUNTDOWN };
+	struct replayed_thread *thread;
+
+	TRY(find_thread(machine, id, &thread));
+	do {
+		TRY(enqueue_run(machine, thread, 0, run));
+		TRY(machine_flush(machine));
+	} while (!machine->batch.signal && !single_step);
+	return NULL;
+}
+
+struct bkt_error *machine_run_freely(struct machine *machine, uint32_t thread, bool single_step,
+				     const u64_vector *breakpoints, int *signal)
+{
+	struct batch *batch = &machine->batch;
+
+	batch->is_free = true;
+	batch->breakpoints = single_step ? NULL : breakpoints;
+	batch->signal = 0;
+	machine_set_task(machine, 0, 0);
+	code_cache_select(batch->cache, VARIANT_FREE);
+	code_cache_avoid(batch->cache, batch->breakpoints);
+
+	struct bkt_error *error = run_until_signal(machine, thread, single_step);
+	*signal = batch->signal ?: SIGTRAP;
+	batch->is_free = false;
+	batch->breakpoints = NULL;
+	code_cache_avoid(batch->cache, NULL);
+	code_cache_select(batch->cache, 0);
+	return error;
+}

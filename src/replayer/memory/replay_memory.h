@@ -1,0 +1,42 @@
+/*
+ * The program's memory in the replay process. It has no rights of its own, as faults are not run
+ * again. What we do not know is left unmapped, so a replay that needs it cannot go on unnoticed.
+ * After an error the process is good for nothing more.
+ */
+#ifndef BACKTRAIL_REPLAYER_MEMORY_REPLAY_MEMORY_H
+#define BACKTRAIL_REPLAYER_MEMORY_REPLAY_MEMORY_H
+
+#include "src/replayer/memory/page_store.h"
+#include "src/replayer/sandbox/sandbox.h"
+
+struct replay_memory {
+	struct sandbox *sandbox;
+	struct page_store *store;
+	struct memory_state now; /* But for the pages that were written since the last scan. */
+	/* Told of code that has changed, or of all memory if the shared memory has moved. */
+	void (*forget_code)(void *context, struct page_range range);
+	void *context;
+};
+
+#define ALL_MEMORY ((struct page_range){ 0, UINT64_MAX })
+
+/* Writes only the pages that differ. */
+MUST_CHECK struct bkt_error *replay_memory_restore(struct replay_memory *memory,
+						   const struct memory_state *state,
+						   const struct observer *observer);
+
+/* Brings NOW up to date. With KEEP, the new pages go to the store, so that it can be restored. */
+MUST_CHECK struct bkt_error *replay_memory_scan(struct replay_memory *memory, bool keep);
+
+/* An event that changes the mappings, or EVENT_WRITE. */
+MUST_CHECK struct bkt_error *replay_memory_apply(struct replay_memory *memory,
+						 const struct replay_event *event);
+
+/* Whether the process can write these bytes itself, with nothing for us to do. */
+bool replay_memory_is_plain_data(const struct replay_memory *memory, uint64_t address, size_t size);
+
+/* Returns how many bytes are known. */
+size_t replay_memory_read(const struct replay_memory *memory, uint64_t address, void *buffer,
+			  size_t size);
+
+#endif

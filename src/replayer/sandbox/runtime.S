@@ -1,0 +1,259 @@
+/*
+ * The only code of ours in the replay process, apart from translations. It works through a batch of
+ * operations, so that the common events need no stop. It leaves the vector registers alone.
+ */
+#include <asm/errno.h>
+#include <asm/prctl.h>
+#include <asm/unistd.h>
+
+#include "src/replayer/sandbox/runtime.h"
+
+/* As in event_hash.h. */
+#define HASH_MULTIPLIER 0x9e3779b97f4a7c15
+#define HASH_SHIFT 32
+
+#define GENERAL(number) (8 * (number))(%rbp)
+
+/* Mixes rax, with the multiplier in r8. */
+.macro	mix
+	imul	%r8, %rax
+	mov	%rax, %rdx
+	shr	$HASH_SHIFT, %rdx
+	xor	%rdx, %rax
+.endm
+
+	.section .rodata
+	.globl	replay_runtime_code
+	.balign	16
+replay_runtime_code:
+
+.Lsyscall:
+	syscall
+.Lindirect_miss:
+	int3
+.Lwrong_count:
+	int3
+.Lwrong_path:
+	int3
+.Lwrong_registers:
+	int3
+.Lwrong_sent_bytes:
+	int3
+
+.Lsave_vectors:
+	mov	%gs:SLOT_FEATURES, %eax
+	xor	%edx, %edx
+	mov	%gs:SLOT_CONTEXT, %rdi
+	test	%rdi, %rdi
+	jz	1f
+	xsave64	%gs:CONTEXT_XSAVE(%rdi)
+1:	ret
+
+.Lend_of_batch:
+	call	.Lsave_vectors
+.Ldone:
+	int3
+
+/* Throughout, rbx is the operation and rbp its thread's context. */
+.Lnext:
+	mov	OPERATION_SIZE(%rbx), %eax
+	add	%rax, %gs:SLOT_OPERATION
+.Lstart:
+	mov	%gs:SLOT_SELF, %rbp
+	lea	AREA_STACK_TOP(%rbp), %rsp
+	mov	%gs:SLOT_OPERATION, %rbx
+	add	%rbp, %rbx
+	mov	OPERATION_CONTEXT(%rbx), %r12d
+	add	%r12, %rbp
+	mov	OPERATION_KIND(%rbx), %eax
+	cmp	$OPERATION_RUN, %eax
+	je	.Lrun
+	cmp	$OPERATION_SYSCALL, %eax
+	je	.Lreturn_from_syscall
+	cmp	$OPERATION_WRITE, %eax
+	jne	.Lend_of_batch
+
+	cld
+	lea	OPERATION_DATA(%rbx), %rsi
+	mov	OPERATION_ADDRESS(%rbx), %rdi
+	mov	OPERATION_LENGTH(%rbx), %rcx
+	rep movsb
+	jmp	.Lnext
+
+.Lreturn_from_syscall:
+	movabs	$HASH_MULTIPLIER, %r8
+	cmpl	$0, OPERATION_HASH(%rbx)
+	je	1f
+	xor	%ecx, %ecx
+	.set	.Lindex, 0
+	.irp	number, 3, 2, 6, 7, 5, 4, 8, 9, 10, 12, 13, 14, 15
+	mov	GENERAL(\number), %rax
+	xor	$.Lindex, %rax
+	mix
+	add	%eax, %ecx
+	.set	.Lindex, .Lindex + 1
+	.endr
+	or	$1, %ecx
+	cmp	OPERATION_HASH(%rbx), %ecx
+	jne	.Lwrong_registers
+1:	mov	OPERATION_VALUE(%rbx), %rax
+	mov	%rax, GENERAL(0)
+
+	mov	OPERATION_ADDRESS(%rbx), %rsi
+	mov	OPERATION_LENGTH(%rbx), %rcx
+	test	%rcx, %rcx
+	jz	.Lnext
+	mov	%rcx, %rax
+	jmp	2f
+1:	xor	(%rsi), %rax
+	mix
+	add	$8, %rsi
+2:	sub	$8, %rcx
+	jae	1b
+	add	$8, %rcx
+	jz	2f
+1:	movzbl	(%rsi), %edx
+	xor	%rdx, %rax
+	mix
+	inc	%rsi
+	dec	%rcx
+	jnz	1b
+2:	cmp	OPERATION_SENT_HASH(%rbx), %eax
+	jne	.Lwrong_sent_bytes
+	jmp	.Lnext
+
+.Lrun:
+	cmp	%gs:SLOT_CONTEXT, %r12
+	je	1f
+	call	.Lsave_vectors
+	xrstor64 CONTEXT_XSAVE(%rbp)
+	mov	%r12, %gs:SLOT_CONTEXT
+	mov	CONTEXT_FS_BASE(%rbp), %rsi
+	cmp	%gs:SLOT_FS_BASE, %rsi
+	je	1f
+	mov	%rsi, %gs:SLOT_FS_BASE
+	mov	$ARCH_SET_FS, %edi
+	mov	$__NR_arch_prctl, %eax
+	syscall
+1:	mov	GENERAL(1), %rax
+	mov	%rax, %gs:SLOT_SPILL
+	mov	GENERAL(10), %rax
+	mov	%rax, %gs:SLOT_R10
+	mov	GENERAL(11), %rax
+	mov	%rax, %gs:SLOT_R11
+	mov	CONTEXT_PC(%rbp), %rax
+	mov	%rax, %gs:SLOT_TARGET
+	movzwl	%ax, %eax
+	lea	.Lindirect_miss(%rip), %rcx
+	xor	%r10d, %r10d
+	mov	OPERATION_VALUE(%rbx), %r11
+	cmp	$BLOCK_LEAD, %r11
+	cmovge	%gs:AREA_TABLE(, %rax, 8), %rcx
+	pushq	CONTEXT_FLAGS(%rbp)
+	popfq
+	mov	GENERAL(0), %rax
+	mov	GENERAL(2), %rdx
+	mov	GENERAL(3), %rbx
+	mov	GENERAL(4), %rsp
+	mov	GENERAL(6), %rsi
+	mov	GENERAL(7), %rdi
+	.irp	number, 8, 9, 12, 13, 14, 15
+	mov	GENERAL(\number), %r\number
+	.endr
+	mov	GENERAL(5), %rbp
+	jmp	*%rcx
+
+.macro	save_registers
+	mov	%rbp, %gs:SLOT_SPILL
+	mov	%rsp, %gs:SLOT_SECOND_SPILL
+	mov	%gs:SLOT_SELF, %rsp
+	mov	%gs:SLOT_CONTEXT, %rbp
+	lea	(%rsp, %rbp), %rbp
+	lea	AREA_STACK_TOP(%rsp), %rsp
+	pushfq
+	popq	CONTEXT_FLAGS(%rbp)
+	mov	%rdx, GENERAL(2)
+	mov	%rbx, GENERAL(3)
+	mov	%rsi, GENERAL(6)
+	mov	%rdi, GENERAL(7)
+	.irp	number, 8, 9, 12, 13, 14, 15
+	mov	%r\number, GENERAL(\number)
+	.endr
+.endm
+
+.Lrun_ended:
+	save_registers
+	mov	%gs:SLOT_R11, %rdx
+	jmp	1f
+
+.Lafter_syscall:
+	save_registers
+	mov	$-ENOSYS, %rax
+	mov	%gs:SLOT_TARGET, %rcx
+	mov	CONTEXT_FLAGS(%rbp), %rdx
+1:	mov	%rax, GENERAL(0)
+	mov	%rcx, GENERAL(1)
+	mov	%rdx, GENERAL(11)
+	mov	%gs:SLOT_SECOND_SPILL, %rax
+	mov	%rax, GENERAL(4)
+	mov	%gs:SLOT_SPILL, %rax
+	mov	%rax, GENERAL(5)
+	mov	%gs:SLOT_R10, %rax
+	mov	%rax, GENERAL(10)
+	mov	%gs:SLOT_TARGET, %rax
+	mov	%rax, CONTEXT_PC(%rbp)
+
+	mov	%gs:SLOT_OPERATION, %rbx
+	add	%gs:SLOT_SELF, %rbx
+	testb	$CHECK_COUNTDOWN, OPERATION_CHECKS(%rbx)
+	jz	1f
+	cmp	OPERATION_LENGTH(%rbx), %r11
+	jne	.Lwrong_count
+1:	testb	$CHECK_HASH, OPERATION_CHECKS(%rbx)
+	jz	.Lnext
+	cmp	OPERATION_HASH(%rbx), %r10d
+	jne	.Lwrong_path
+	jmp	.Lnext
+
+/* These two go back to rcx, with rcx 0 unless the access in the slots touches a watched range. */
+.Lcheck_fs_access:
+	mov	%rcx, %gs:SLOT_RESUME
+	mov	%gs:SLOT_FS_BASE, %rcx
+	jmp	1f
+.Lcheck_access:
+	mov	%rcx, %gs:SLOT_RESUME
+	mov	$0, %ecx
+1:	mov	%rax, %gs:SLOT_SECOND_SPILL
+	lahf
+	seto	%al
+	mov	%rdx, %gs:SLOT_TARGET
+	add	%gs:SLOT_ACCESS, %rcx
+	mov	%gs:SLOT_WATCHES_END, %edx
+1:	sub	$16, %edx
+	cmp	$AREA_WATCHES, %edx
+	jb	2f
+	cmp	%gs:8(%rdx), %rcx
+	jae	1b
+	add	%gs:SLOT_ACCESS_SIZE, %rcx
+	cmp	%gs:(%rdx), %rcx
+	ja	3f
+	sub	%gs:SLOT_ACCESS_SIZE, %rcx
+	jmp	1b
+2:	xor	%ecx, %ecx
+3:	mov	%gs:SLOT_TARGET, %rdx
+	add	$RESTORES_OVERFLOW, %al
+	sahf
+	mov	%gs:SLOT_SECOND_SPILL, %rax
+	jmp	*%gs:SLOT_RESUME
+.Lend:
+
+	.balign	4
+	.globl	replay_runtime_layout
+replay_runtime_layout:
+	.irp	label, .Lsyscall, .Lstart, .Lrun_ended, .Lafter_syscall, .Lcheck_access, \
+		.Lcheck_fs_access, .Ldone, .Lindirect_miss, .Lwrong_count, .Lwrong_path, \
+		.Lwrong_registers, .Lwrong_sent_bytes, .Lend
+	.long	AREA_CODE + \label - replay_runtime_code
+	.endr
+
+	.section .note.GNU-stack, "", @progbits

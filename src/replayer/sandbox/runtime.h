@@ -1,0 +1,123 @@
+/*
+ * The memory that we share with the replay process, and the runtime in it. GS points at its start.
+ * Recorded code can overwrite all of it, so what we read back is checked before it is used.
+ */
+#ifndef BACKTRAIL_REPLAYER_SANDBOX_RUNTIME_H
+#define BACKTRAIL_REPLAYER_SANDBOX_RUNTIME_H
+
+/* Translated code keeps the hash in r10 and the countdown in r11. The program's own wait here. */
+#define SLOT_R10 0x00
+#define SLOT_R11 0x08
+/* And ours wait here, around an instruction that uses those registers. */
+#define SLOT_HASH 0x10
+#define SLOT_COUNTDOWN 0x18
+#define SLOT_SPILL 0x20
+#define SLOT_SECOND_SPILL 0x28
+#define SLOT_TARGET 0x30
+#define SLOT_RESUME 0x38
+#define SLOT_SELF 0x40
+#define SLOT_OPERATION 0x48    /* An offset, as are all places in this memory. */
+#define SLOT_CONTEXT 0x50      /* Whose vector registers the processor holds, or 0. */
+#define SLOT_RESULT_INDEX 0x58 /* Negative, from AREA_RESULTS_END. */
+#define SLOT_FS_BASE 0x60
+#define SLOT_FEATURES 0x68 /* For xsave. */
+#define SLOT_ACCESS 0x70
+#define SLOT_ACCESS_SIZE 0x78
+#define SLOT_WATCHES_END 0x80
+#define SLOT_OLD_RSI 0x88 /* Before a rep instruction that is watched. */
+#define SLOT_OLD_RDI 0x90
+
+#define AREA_STACK_TOP 0x1000
+#define AREA_WATCHES 0x1000 /* Pairs of a start and an end. */
+#define AREA_WATCHES_END 0x2000
+#define AREA_RESULTS 0x10000
+#define AREA_RESULTS_END 0x20000
+#define AREA_TABLE 0x20000 /* Where indirect branches go, by the low 16 bits of their target. */
+#define AREA_OPERATIONS 0xa0000
+#define AREA_OPERATIONS_END 0x100000
+#define AREA_CONTEXTS 0x100000
+#define AREA_CONTEXTS_END 0x200000
+#define AREA_CODE 0x200000
+#define AREA_SIZE 0x10000000
+
+/* A thread's context begins with its general registers, in the order of their encoding. */
+#define CONTEXT_PC 0x80
+#define CONTEXT_FLAGS 0x88
+#define CONTEXT_FS_BASE 0x90
+#define CONTEXT_XSAVE 0x100
+#define CONTEXT_SIZE 0x1000
+
+#define OPERATION_END 0
+#define OPERATION_RUN 1
+#define OPERATION_SYSCALL 2
+#define OPERATION_WRITE 3
+
+#define OPERATION_KIND 0x00
+#define OPERATION_SIZE 0x04
+#define OPERATION_CONTEXT 0x08
+#define OPERATION_CHECKS 0x0c
+#define OPERATION_HASH 0x10
+#define OPERATION_SENT_HASH 0x14
+#define OPERATION_VALUE 0x18
+#define OPERATION_ADDRESS 0x20
+#define OPERATION_LENGTH 0x28
+#define OPERATION_DATA 0x30
+
+#define CHECK_COUNTDOWN 1
+#define CHECK_HASH 2
+
+/* A fast block is entered only with this many instructions to go. It checks within as many. */
+#define BLOCK_LEAD 12
+
+/* Added to al after `seto al`, it brings the overflow flag back. */
+#define RESTORES_OVERFLOW 0x7f
+
+#ifndef __ASSEMBLER__
+
+#include <stddef.h>
+#include <stdint.h>
+
+/*
+ * RUN: VALUE is the countdown, LENGTH what must be left of it, and HASH that of the history.
+ * SYSCALL: VALUE is the result, HASH that of the registers; ADDRESS and LENGTH are what it sent.
+ * WRITE: LENGTH bytes follow, for ADDRESS.
+ */
+struct operation {
+	uint32_t kind;
+	uint32_t size;
+	uint32_t context;
+	uint32_t checks;
+	uint32_t hash;
+	uint32_t sent_hash;
+	uint64_t value;
+	uint64_t address;
+	uint64_t length;
+};
+
+_Static_assert(offsetof(struct operation, value) == OPERATION_VALUE &&
+		       sizeof(struct operation) == OPERATION_DATA,
+	       "the runtime reads operations");
+
+/* Offsets in the shared memory. */
+struct replay_runtime_layout {
+	uint32_t syscall; /* A system-call instruction, for us to borrow. */
+	uint32_t start;
+	uint32_t run_ended;     /* The PC is in SLOT_TARGET. */
+	uint32_t after_syscall; /* Likewise. */
+	uint32_t check_access;
+	uint32_t check_fs_access;
+	/* Traps. */
+	uint32_t done;
+	uint32_t indirect_miss; /* The target is in its slot, and rcx is spilled. */
+	uint32_t wrong_count;
+	uint32_t wrong_path;
+	uint32_t wrong_registers;
+	uint32_t wrong_sent_bytes;
+	uint32_t end;
+};
+
+extern const uint8_t replay_runtime_code[];
+extern const struct replay_runtime_layout replay_runtime_layout;
+
+#endif
+#endif
