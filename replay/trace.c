@@ -148,7 +148,7 @@ struct bkt_error *trace_set_fact(struct trace *trace, const char *name, const ch
 	return vector_push(&trace->facts, (struct trace_fact){ TAKE(name_copy), TAKE(value) });
 }
 
-static const char *find_fact(const struct trace *trace, const char *name)
+const char *trace_fact(const struct trace *trace, const char *name)
 {
 	vector_for_each(fact, &trace->facts) {
 		if (strcmp(fact->name, name) == 0)
@@ -167,7 +167,7 @@ struct bkt_error *trace_cut_short(struct trace *trace, const char *cause)
 
 const char *trace_why_cut_short(const struct trace *trace)
 {
-	const char *condition = find_fact(trace, condition_fact);
+	const char *condition = trace_fact(trace, condition_fact);
 
 	if (!text_starts_with(condition, cut_short))
 		return NULL;
@@ -180,7 +180,7 @@ uint64_t trace_dropped_threads(const struct trace *trace)
 {
 	const int decimal = 10;
 
-	return strtoull(find_fact(trace, dropped_fact), NULL, decimal);
+	return strtoull(trace_fact(trace, dropped_fact), NULL, decimal);
 }
 
 struct bkt_error *trace_set_dropped_threads(struct trace *trace, uint64_t count)

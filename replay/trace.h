@@ -73,6 +73,9 @@ void trace_clear_threads(struct trace *trace);
 MUST_CHECK PRINTF_LIKE(3) struct bkt_error *trace_set_fact(struct trace *trace, const char *name,
 							   const char *format, ...);
 
+/* Its value, or "". */
+const char *trace_fact(const struct trace *trace, const char *name);
+
 /* Notes that the trace ends before the program did. The first CAUSE, which may be NULL, stays. */
 MUST_CHECK struct bkt_error *trace_cut_short(struct trace *trace, const char *cause);
 

@@ -21,6 +21,10 @@ tests_test_history_LDADD = tests/libmodel.la $(LDADD_UNIT)
 tests_test_levels_LDADD = tests/libmodel.la $(LDADD_UNIT)
 tests_test_trail_LDADD = tests/libmodel.la $(LDADD_UNIT)
 
+UNIT_TESTS += tests/test_values
+tests_test_values_SOURCES = tests/test_values.c tests/values_model.c tests/values_model.h
+tests_test_values_LDADD = $(LDADD_UNIT)
+
 UNIT_TESTS += tests/test_ring
 tests_test_ring_SOURCES = tests/test_ring.c tests/ring_fixture.c tests/ring_fixture.h \
 	$(SIMULATED_MACHINE)

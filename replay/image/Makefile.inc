@@ -16,6 +16,7 @@ libreplay_la_SOURCES += \
 	replay/image/elf/elf_file.c \
 	replay/image/elf/elf_file.h \
 	replay/image/elf/elf_symbol.h \
+	replay/image/elf/file_keeper.h \
 	replay/image/elf/plt.c \
 	replay/image/elf/plt.h \
 	replay/image/elf/symtab.c \

@@ -50,6 +50,11 @@ struct bkt_error *image_set_debug_directory(struct image *image, const char *pat
 	return NULL;
 }
 
+void image_set_file_keeper(struct image *image, struct file_keeper keeper)
+{
+	image->context.keeper = keeper;
+}
+
 struct bkt_error *image_new_module(struct image *image, const char *path, enum module_kind kind,
 				   struct module **ret)
 {

@@ -10,6 +10,7 @@
 
 #include "replay/base/observer.h"
 #include "replay/image/common/symbol.h"
+#include "replay/image/elf/file_keeper.h"
 #include "replay/image/module.h"
 
 struct image;
@@ -24,6 +25,9 @@ void image_destroy(struct image *image);
 
 /* Where separate debug files are, in place of /usr/lib/debug. Set it before adding modules. */
 MUST_CHECK struct bkt_error *image_set_debug_directory(struct image *image, const char *path);
+
+/* Where restored modules find the files that the disk lacks. Set it before asking them anything. */
+void image_set_file_keeper(struct image *image, struct file_keeper keeper);
 
 /*
  * The module for the regular file at OPEN_PATH, shown as PATH. The file is held open or copied,

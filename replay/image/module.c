@@ -69,21 +69,61 @@ static bool is_first_try(struct module *module, enum module_part part)
 	return is_first;
 }
 
+/* A debug file has the same build ID, but no bytes for the code. */
+static bool is_loadable(const struct elf_file *file)
+{
+	GElf_Shdr header;
+
+	return elf_file_section(file, ".text", &header) || !debug_info_is_in(file);
+}
+
+static void open_restored_file(struct module *module)
+{
+	const struct module_context *context = module->context;
+
+	module->file = debug_file_open_matching(module->path, &module->build_id, context->observer);
+	if (module->file || module->kind != MODULE_FILE)
+		return;
+	module->file = debug_file_open_kept(&context->keeper, module->path, &module->build_id,
+					    is_loadable, context->observer);
+	module->uses_kept_copy = module->file;
+}
+
 struct elf_file *module_file(struct module *module)
 {
 	if (!module)
 		return NULL;
 	if (module->is_restored && is_first_try(module, PART_FILE))
-		module->file = debug_file_open_matching(module->path, &module->build_id,
-							module->context->observer);
+		open_restored_file(module);
 	return module->file;
+}
+
+static void find_debug_file(struct module *module)
+{
+	const struct module_context *context = module->context;
+
+	if (debug_info_is_in(module->file) || !is_first_try(module, PART_DEBUG_FILE))
+		return;
+	module->debug_file = debug_file_find(module->file, module->path, context->debug_directory,
+					     context->observer);
+	if (!module->debug_file)
+		module->debug_file = debug_file_open_kept(&context->keeper, "", &module->build_id,
+							  debug_info_is_in, context->observer);
 }
 
 const char *module_elf_path(struct module *module)
 {
 	const struct elf_file *file = module_file(module);
 
+	/* This puts a kept debug file beside the copy. */
+	if (module && module->uses_kept_copy)
+		find_debug_file(module);
 	return file && file->elf && elf_file_is_on_disk(file) ? file->path : NULL;
+}
+
+bool module_uses_kept_copy(const struct module *module)
+{
+	return module_file((struct module *)module) && module->uses_kept_copy;
 }
 
 struct bkt_error *module_check_file(const struct module *module)
@@ -134,10 +174,7 @@ static struct elf_file *debug_source(struct module *module)
 {
 	if (debug_info_is_in(module->file))
 		return module->file;
-	if (is_first_try(module, PART_DEBUG_FILE))
-		module->debug_file = debug_file_find(module->file, module->path,
-						     module->context->debug_directory,
-						     module->context->observer);
+	find_debug_file(module);
 	return is_readable(module, module->debug_file) ? module->debug_file : NULL;
 }
 
@@ -180,6 +217,7 @@ struct debug_info *module_debug_info(struct module *module)
 		info->code = module->file;
 		info->names = &module->context->names;
 		info->observer = module->context->observer;
+		info->keeper = &module->context->keeper;
 		if (source && debug_info_is_in(source))
 			debug_info_open(info, source, module->context->debug_directory);
 	}

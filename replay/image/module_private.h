@@ -11,6 +11,7 @@
 struct module_context {
 	const struct observer *observer;
 	const char *debug_directory;
+	struct file_keeper keeper;
 	struct names names;
 };
 
@@ -30,6 +31,7 @@ struct module {
 	enum module_kind kind;
 	struct build_id build_id;
 	bool is_restored;
+	bool uses_kept_copy;
 	bool has_reported_change;
 	bool is_used; /* For unused.c to work with. */
 	unsigned tried_parts;

@@ -10,11 +10,13 @@ libreplay_la_SOURCES += \
 	replay/values/event_hash.h \
 	replay/values/event_log.c \
 	replay/values/event_reader.c \
+	replay/values/kept_files.c \
+	replay/values/kept_files.h \
 	replay/values/notes.c \
 	replay/values/pages.c \
 	replay/values/results.c \
 	replay/values/saved.h \
 	replay/values/schedule.c \
+	replay/values/store.c \
 	replay/values/store.h \
-	replay/values/values.c \
 	replay/values/values.h

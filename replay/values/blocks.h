@@ -20,8 +20,6 @@ enum block_kind {
 
 enum {
 	MAX_BLOCK_CONTENT_SIZE = GIB,
-	/* For bytes that the program read: they come faster than they could be compressed well. */
-	BULK_COMPRESSION = -20,
 	NORMAL_COMPRESSION = 1,
 };
 

@@ -1,4 +1,5 @@
 /* Adds events. Each block can be read alone, and its head says enough to skip it. */
+#include "replay/base/clock.h"
 #include "replay/values/store.h"
 
 enum {
@@ -10,6 +11,10 @@ enum {
 	MAX_CONTENT_SIZE = 16 * MIB,
 	/* Writes of this average size are what the program read, more than events. */
 	BULK_BYTES_PER_SYSCALL = 256,
+	RAPID_NS_PER_BYTE = 100,
+	RAPID_COMPRESSION = -1,
+	/* It finds little more than long runs, and is nearly as fast as a copy. */
+	BULK_COMPRESSION = -2000,
 };
 
 void events_deinit(struct event_log *log)
@@ -107,14 +112,28 @@ struct bkt_error *events_missing(const struct values *values, size_t index)
 	return blocks_damage(&values->store, block, "events near it are missing");
 }
 
+/* Compression takes its time from the program, so it gets less when blocks fill quickly. */
+static int choose_compression(struct event_log *log)
+{
+	size_t size = log->content.bytes.count;
+	int64_t now = monotonic_ns();
+	bool is_rapid =
+		size >= log->full_size && now - log->sealed_at < (int64_t)size * RAPID_NS_PER_BYTE;
+
+	log->sealed_at = now;
+	if (!is_rapid)
+		return NORMAL_COMPRESSION;
+	if (log->written_size > size / 2 &&
+	    log->written_size / BULK_BYTES_PER_SYSCALL > log->open.syscalls)
+		return BULK_COMPRESSION;
+	return RAPID_COMPRESSION;
+}
+
 struct bkt_error *events_seal(struct values *values)
 {
 	struct event_log *log = &values->events;
 	struct event_block block = events_block(values, log->blocks.count);
 	CLEANUP(writer_deinit) struct writer fields = { 0 };
-	bool is_bulk = log->written_size > log->content.bytes.count / 2 &&
-		       log->written_size / BULK_BYTES_PER_SYSCALL > block.syscalls &&
-		       log->content.bytes.count >= log->full_size;
 
 	if (!has_open_events(values)) {
 		log->content.bytes.count = 0;
@@ -129,7 +148,7 @@ struct bkt_error *events_seal(struct values *values)
 	writer_u32(&fields, block.syscalls);
 	TRY(vector_reserve(&log->blocks, log->blocks.count + 1));
 	TRY(blocks_add(&values->store, BLOCK_EVENTS, &fields, &log->content.bytes,
-		       is_bulk ? BULK_COMPRESSION : NORMAL_COMPRESSION, &block.block));
+		       choose_compression(log), &block.block));
 	return vector_push(&log->blocks, block);
 }
 
@@ -158,6 +177,8 @@ struct bkt_error *events_restore(struct values *values, size_t index)
 			 (last.end_offset < block.offset || last.end_time == block.time);
 	if (fields.failed || !offsets_fit || !times_fit || content_size > MAX_CONTENT_SIZE)
 		return blocks_damage(&values->store, index, "events are out of order");
+	if (block.offset > last.end_offset)
+		log->after_hole = log->blocks.count + 1;
 	return vector_push(&log->blocks, block);
 }
 

@@ -188,7 +188,12 @@ size_t values_loss_count(const struct values *values)
 
 struct logged_loss values_loss(const struct values *values, size_t index)
 {
-	return values->notes.losses.items[index].loss;
+	struct loss_entry entry = values->notes.losses.items[index];
+	size_t before = vector_partition(each, &values->checkpoints.entries,
+					 each->position.event_offset <= entry.event_offset);
+
+	entry.loss.interval = before ? before - 1 : 0;
+	return entry.loss;
 }
 
 struct bkt_error *values_add_file(struct values *values, const char *path, uint64_t size,

@@ -429,11 +429,34 @@ static struct bkt_error *schedule_for(struct values *values, uint32_t thread, ui
 	return schedule_of(values, index, ret);
 }
 
-static struct bkt_error *not_found(uint32_t thread, uint64_t number)
+static struct bkt_error *not_found(const struct values *values, uint32_t thread, uint64_t number)
 {
+	if (values->events.after_hole)
+		return events_missing(values, values->events.after_hole - 1);
 	return error_new(BKT_ERROR_NOT_FOUND,
 			 "there are no values for instruction %" PRIu64 " of thread %" PRIu32,
 			 number, thread);
+}
+
+/* The time just after the thread's instruction NUMBER - 1 or, if it ran none, that of its start. */
+static struct bkt_error *time_after(struct values *values, uint32_t id, uint64_t number,
+				    uint64_t *ret)
+{
+	const struct block_schedule *schedule = NULL;
+
+	TRY(schedule_for(values, id, number - 1, &schedule));
+	if (!schedule)
+		return not_found(values, id, number);
+	if (find_time(schedule, id, number - 1, ret)) {
+		++*ret;
+		return NULL;
+	}
+
+	const struct block_thread *thread = find_in_block(schedule, id);
+	if (!thread || thread->first.number != number || values->events.after_hole)
+		return events_missing(values, schedule->index);
+	*ret = thread->start;
+	return NULL;
 }
 
 /* SCHEDULE is the last in which the thread could have run instruction NUMBER, and it did not. */
@@ -445,7 +468,7 @@ static struct bkt_error *time_after_last(struct values *values,
 	size_t index = schedule->index;
 
 	if (!thread || number < thread->next_number)
-		return not_found(id, number);
+		return not_found(values, id, number);
 	if (thread->end == UINT64_MAX && end_offset_of(values, index) < values->end.event_offset) {
 		/* Either exec has ended it, or the rest of its life is in a damaged block. */
 		const thread_position_vector *threads = NULL;
@@ -455,15 +478,8 @@ static struct bkt_error *time_after_last(struct values *values,
 		TRY(threads_at_block(values, index + 1, &threads));
 	}
 	if (number != thread->next_number)
-		return not_found(id, number);
-
-	uint64_t start = thread->start;
-	TRY(schedule_for(values, id, number - 1, &schedule));
-	if (schedule && find_time(schedule, id, number - 1, ret))
-		++*ret;
-	else
-		*ret = start;
-	return NULL;
+		return not_found(values, id, number);
+	return time_after(values, id, number, ret);
 }
 
 static struct bkt_error *is_at_end(struct values *values, uint32_t id, uint64_t number, bool *ret)
@@ -507,7 +523,7 @@ struct bkt_error *values_time_of(struct values *values, uint32_t thread, uint64_
 		return NULL;
 	}
 	return schedule ? time_after_last(values, schedule, thread, number, ret)
-			: not_found(thread, number);
+			: not_found(values, thread, number);
 }
 
 struct bkt_error *schedule_limit(struct values *values, uint32_t id, uint64_t number,

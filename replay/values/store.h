@@ -35,11 +35,13 @@ struct event_block {
 
 struct event_log {
 	VECTOR(struct event_block) blocks;
+	size_t after_hole; /* One more than the index of a block that follows missing ones, or 0. */
 	/* The rest is for adding. The ends of OPEN are those of the log. */
 	struct event_block open;
 	struct writer content;
 	size_t full_size;
 	size_t written_size; /* How much of CONTENT is the data of writes. */
+	int64_t sealed_at;
 	struct event_context context;
 	thread_position_vector threads;
 	uint64_t counted_until; /* The running thread's number in THREADS is that at this time. */
@@ -121,6 +123,19 @@ struct notes {
 	size_t first_unused_block; /* The first with a number of BLOCK_COUNT or more, or 0. */
 };
 
+struct kept_copy {
+	uint32_t file;
+	int fd;
+	char *path;
+	bool is_linked;
+};
+
+struct kept_files {
+	VECTOR(struct kept_copy) copies;
+	char *directory;
+	pid_t owner;
+};
+
 struct schedule_cache;
 
 struct values {
@@ -133,6 +148,7 @@ struct values {
 	struct page_store pages;
 	struct checkpoint_list checkpoints;
 	struct notes notes;
+	struct kept_files kept;
 	struct schedule_cache *schedule; /* NULL until it is needed. */
 };
 
@@ -197,6 +213,9 @@ MUST_CHECK struct bkt_error *notes_add_birth(struct values *values, uint32_t thr
 MUST_CHECK struct bkt_error *notes_add_loss(struct values *values, struct log_position position,
 					    const char *reason);
 
+/* In kept_files.c. */
+void kept_files_deinit(struct kept_files *kept);
+
 /* In schedule.c. */
 void schedule_destroy(struct schedule_cache *cache);
 
@@ -205,7 +224,7 @@ void schedule_destroy(struct schedule_cache *cache);
 MUST_CHECK struct bkt_error *schedule_limit(struct values *values, uint32_t thread, uint64_t number,
 					    uint64_t *limit);
 
-/* In values.c. Seals all open blocks. */
+/* In store.c. Seals all open blocks. */
 MUST_CHECK struct bkt_error *values_seal(struct values *values);
 
 /* BKT_ERROR_INVALID for values from a file, whose log cannot grow. */

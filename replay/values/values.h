@@ -110,7 +110,9 @@ MUST_CHECK struct bkt_error *values_add_file(struct values *values, const char *
 MUST_CHECK struct bkt_error *values_add_file_page(struct values *values, uint32_t file,
 						  uint64_t offset, page_id content);
 
-/* Says that all pages of FILE have been added, so that a debugger can read it from the recording.
+/*
+ * Says that all pages of FILE have been added. When the recording is opened, the copy stands in for
+ * a program, library or debug file that has gone or changed: see module_elf_path().
  */
 MUST_CHECK struct bkt_error *values_keep_file_whole(struct values *values, uint32_t file);
 
@@ -155,6 +157,7 @@ page_id values_file_page(const struct values *values, uint32_t file, uint64_t of
 struct logged_loss {
 	uint64_t time;
 	const char *reason;
+	size_t interval;
 };
 
 enum {

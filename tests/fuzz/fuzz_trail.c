@@ -12,13 +12,17 @@
 #include "replay/format/trail/save.h"
 #include "replay/format/trail/trail.h"
 #include "replay/history/query/query.h"
+#include "replay/values/kept_files.h"
+#include "replay/values/saved.h"
 
 enum {
 	MAX_NUMBERS = 2000,
 	MAX_FRAMES = 100,
 	SAMPLES = 16,
-	MAX_PLAIN_SIZE = 1 << 16,
-	MAX_RECORDS = 32,
+	MAX_PLAIN_SIZE = 1 << 17,
+	MAX_RECORDS = 64,
+	MAX_EVENTS = 100000,
+	MAX_KEPT_FILE_SIZE = 16 * MIB,
 	PLAIN_MUTATION_SHARE = 8, /* One mutation in this many is left unsealed. */
 };
 
@@ -85,6 +89,89 @@ static void read_thread(struct trace *trace, const struct trace_thread *thread, 
 		error_free(export_write(export_format_at(i), export));
 }
 
+/* Values are checked when they are read, so damage may show at any time. */
+static bool works(struct bkt_error *error)
+{
+	bool has_worked = !error;
+
+	if (error && error->code != BKT_ERROR_BAD_DATA && error->code != BKT_ERROR_NOT_FOUND)
+		must_work(error);
+	error_free(error);
+	return has_worked;
+}
+
+static void read_events(struct values *values, struct log_position from)
+{
+	struct event_reader *reader = NULL;
+	struct replay_event event;
+	bool found = works(event_reader_create(values, from, &reader));
+
+	for (size_t i = 0; i < MAX_EVENTS && found; i++) {
+		if (!works(event_reader_next(reader, &event, &found)))
+			break;
+		if (found && event.kind == EVENT_WRITE)
+			hash_bytes(event.write.data.bytes, event.write.data.size, 0);
+	}
+	event_reader_destroy(reader);
+}
+
+static void read_interval(struct values *values, size_t index)
+{
+	struct log_position position = values_checkpoint_position(values, index);
+	AUTO_VECTOR checkpoint_page_vector pages = { 0 };
+	uint8_t page[RECORDED_PAGE_SIZE];
+	uint64_t results[MAX_NUMBERS];
+	size_t count;
+	page_id id;
+
+	read_events(values, position);
+	works(values_read_results(values, position.result_index, results, MAX_NUMBERS, &count));
+	works(values_page_at(values, index, 0, &id));
+	works(values_all_pages_at(values, index, &pages));
+	for (size_t i = 0; i < MIN(pages.count, SAMPLES); i++)
+		works(values_read_page(values, pages.items[i].content, page));
+}
+
+static void read_schedule(struct values *values, uint64_t time)
+{
+	AUTO_VECTOR thread_position_vector threads = { 0 };
+	struct turn turn;
+	uint64_t found;
+
+	if (time < values_end(values).time && works(values_turn_at(values, time, &turn)) &&
+	    (turn.start > time || turn.end <= time))
+		abort();
+	works(values_threads_at(values, time, &threads));
+	for (size_t i = 0; i < MIN(threads.count, SAMPLES); i++)
+		works(values_time_of(values, threads.items[i].thread, threads.items[i].number,
+				     &found));
+}
+
+static void read_values(struct values *values)
+{
+	struct file_keeper keeper = values_file_keeper(values);
+	uint64_t end = values_end(values).time;
+	uint64_t damaged;
+
+	for (size_t i = 0; i < MIN(values_checkpoint_count(values), SAMPLES); i++)
+		read_interval(values, i);
+	for (uint64_t i = 0; i <= SAMPLES; i++)
+		read_schedule(values, end - end / SAMPLES * i);
+	for (size_t i = 0; i < values_loss_count(values); i++)
+		values_loss(values, i);
+	for (uint32_t file = 1; file <= MIN(values_file_count(values), SAMPLES); file++) {
+		struct recorded_file recorded = values_file(values, file);
+		size_t cursor = 0;
+		const char *copy;
+
+		if (recorded.size <= MAX_KEPT_FILE_SIZE)
+			works(keeper.next(values, recorded.path, &(struct build_id){ 0 }, &cursor,
+					  &copy));
+	}
+	values_stats(values);
+	must_work(values_check_blocks(values, NULL, &damaged));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	if (size < TRAIL_MAGIC_SIZE || memcmp(data, TRAIL_MAGIC, TRAIL_MAGIC_SIZE) != 0)
@@ -102,6 +189,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 		return 0;
 	vector_for_each(thread, &trace->threads)
 		read_thread(trace, *thread, sink);
+	if (trace->values)
+		read_values(trace->values);
 	must_work(trace_verify(trace, NULL));
 	must_work(trace_save(trace, "/dev/null", NULL));
 	trace_destroy(trace);
@@ -142,8 +231,9 @@ static void copy_record(struct writer *file, struct trail_record record, const u
 		LLVMFuzzerMutate(head + start, 1, 1);
 		mutates = false;
 	}
-	if (mutates &&
-	    (record.kind == TRAIL_CATALOG || trail_get_chunk(&record, &thread, &chunk))) {
+	bool is_one_frame = record.kind == TRAIL_CATALOG ||
+			    (record.kind >= BLOCK_EVENTS && record.kind <= BLOCK_NOTES);
+	if (mutates && (is_one_frame || trail_get_chunk(&record, &thread, &chunk))) {
 		size_t kept = chunk.packed.filter_size;
 
 		writer_bytes(&body, bytes, kept);

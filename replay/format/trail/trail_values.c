@@ -1,5 +1,7 @@
 #include "replay/format/trail/trail_values.h"
 
+#include "replay/values/kept_files.h"
+
 struct bkt_error *trail_write_block(struct trail_writer *writer, const struct block *block,
 				    const uint8_t *body, uint64_t *ret)
 {
@@ -114,6 +116,8 @@ struct bkt_error *trail_finish_loading_values(struct trace *trace, struct log_po
 
 	if (!error && is_cut)
 		error = values_cut_to_histories(trace->values, end_of_history, trace);
+	if (!error)
+		image_set_file_keeper(trace->image, values_file_keeper(trace->values));
 	if (!error || error->code != BKT_ERROR_BAD_DATA)
 		return error;
 	observer_notice(trace->observer, "warning: %s. It is read without its values.",

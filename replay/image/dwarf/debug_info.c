@@ -97,6 +97,11 @@ static struct bkt_error *check_strings(const struct elf_file *file)
 	return NULL;
 }
 
+static bool is_any_file(const struct elf_file *file)
+{
+	return file;
+}
+
 /* Left to itself libdw would open the path that the file names, whatever is there, and map it. */
 static struct bkt_error *open_shared(struct debug_info *info, const struct elf_file *file,
 				     const char *debug_directory)
@@ -115,6 +120,9 @@ static struct bkt_error *open_shared(struct debug_info *info, const struct elf_f
 
 	info->shared_file =
 		debug_file_find_shared(file, name, &build_id, debug_directory, info->observer);
+	if (!info->shared_file)
+		info->shared_file = debug_file_open_kept(info->keeper, name, &build_id, is_any_file,
+							 info->observer);
 	if (!info->shared_file)
 		return error_new(BKT_ERROR_NOT_FOUND, "%s is missing", name);
 	info->shared_dwarf = dwarf_begin_elf(info->shared_file->elf, DWARF_C_READ, NULL);

@@ -11,6 +11,7 @@
 #include "replay/image/common/range.h"
 #include "replay/image/common/symbol.h"
 #include "replay/image/elf/elf_file.h"
+#include "replay/image/elf/file_keeper.h"
 
 struct source_file {
 	const char *file;
@@ -62,6 +63,7 @@ struct debug_info {
 	const struct elf_file *code; /* For its segments. */
 	struct names *names;
 	const struct observer *observer;
+	const struct file_keeper *keeper;
 	bool has_complained;
 
 	Dwarf *dwarf;

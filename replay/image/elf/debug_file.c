@@ -32,6 +32,32 @@ struct elf_file *debug_file_open_matching(const char *path, const struct build_i
 	return file;
 }
 
+struct elf_file *debug_file_open_kept(const struct file_keeper *keeper, const char *path,
+				      const struct build_id *build_id,
+				      bool (*is_wanted)(const struct elf_file *file),
+				      const struct observer *observer)
+{
+	for (size_t cursor = 0; keeper->next;) {
+		const char *copy = NULL;
+		struct bkt_error *error =
+			keeper->next(keeper->context, path, build_id, &cursor, &copy);
+
+		if (error) {
+			observer_notice(observer, "Cannot read symbols: %s.", error->message);
+			error_free(error);
+			continue;
+		}
+		if (!copy)
+			break;
+
+		struct elf_file *file = open_elf(copy, observer);
+		if (file && build_id_equal(&file->build_id, build_id) && is_wanted(file))
+			return file;
+		elf_file_close(file);
+	}
+	return NULL;
+}
+
 static struct elf_file *find_by_build_id(const struct build_id *build_id, const char *directory,
 					 const struct observer *observer)
 {

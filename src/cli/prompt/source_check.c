@@ -11,7 +11,7 @@ void binary_init(struct binary *binary, const struct trace *trace, mapping_id ma
 		return;
 
 	const char *path = module_elf_path(module);
-	if (!path || access(path, F_OK) != 0)
+	if (!path || module_uses_kept_copy(module) || access(path, F_OK) != 0)
 		path = module_path(module);
 	snprintf(binary->path, sizeof(binary->path), "%s", path);
 	binary->build_id = module_build_id(module);

@@ -3,10 +3,12 @@
 #include "replay/base/hash_map.h"
 #include "replay/format/export/json.h"
 #include "replay/history/query/cursor.h"
+#include "replay/values/saved.h"
 #include "src/cli/subcommands/input.h"
 
 enum {
-	OPTION_JSON = 0x100
+	OPTION_JSON = 0x100,
+	MAX_PRINTED_LOSSES = 10,
 };
 
 static const struct option options[] = {
@@ -52,6 +54,31 @@ static struct bkt_error *describe_thread(const struct trace_thread *thread, stru
 		ret->has_end = ret->end.kind == MARK_EXIT || ret->end.kind == MARK_KILLED;
 	}
 	return NULL;
+}
+
+struct values_info {
+	struct values_stats stats;
+	uint64_t insns;
+	uint64_t tail; /* The instructions after the last checkpoint. */
+	uint64_t slow_calls;
+	uint64_t damaged_records;
+};
+
+static struct bkt_error *describe_values(const struct trace *trace, const struct observer *observer,
+					 struct values_info *ret)
+{
+	const int decimal = 10;
+	struct values *values = trace->values;
+	size_t last = values_checkpoint_count(values) - 1;
+	uint64_t end = values_end(values).time;
+
+	*ret = (struct values_info){
+		.stats = values_stats(values),
+		.insns = end - values_checkpoint_position(values, 0).time,
+		.tail = end - values_checkpoint_position(values, last).time,
+		.slow_calls = strtoull(trace_fact(trace, "slow calls"), NULL, decimal),
+	};
+	return values_check_blocks(values, observer, &ret->damaged_records);
 }
 
 static const char *program_path(const struct trace *trace)
@@ -116,7 +143,32 @@ static void print_json_thread(FILE *stream, const struct thread_info *info)
 	fputc('}', stream);
 }
 
-static struct bkt_error *print_json(FILE *stream, struct trace *trace, const module_vector *modules)
+static void print_json_values(FILE *stream, const struct values *values,
+			      const struct values_info *info)
+{
+	const struct values_stats *stats = &info->stats;
+
+	fprintf(stream,
+		"{\"instructions\": %" PRIu64 ", \"checkpoints\": %zu, \"tail\": %" PRIu64
+		", \"system_calls\": %" PRIu64 ", \"slow_calls\": %" PRIu64
+		", \"damaged_records\": %" PRIu64 ",\n    \"bytes\": {\"events\": %" PRIu64
+		", \"results\": %" PRIu64 ", \"pages\": %" PRIu64 ", \"checkpoints\": %" PRIu64
+		"},\n    \"losses\": [",
+		info->insns, values_checkpoint_count(values), info->tail, stats->syscalls,
+		info->slow_calls, info->damaged_records, stats->event_bytes, stats->result_bytes,
+		stats->page_bytes, stats->checkpoint_bytes);
+	for (size_t i = 0; i < values_loss_count(values); i++) {
+		struct logged_loss loss = values_loss(values, i);
+
+		fprintf(stream, "%s{\"interval\": %zu", i ? ", " : "", loss.interval + 1);
+		print_json_member(stream, ", ", "reason", loss.reason);
+		fputc('}', stream);
+	}
+	fputs("]}", stream);
+}
+
+static struct bkt_error *print_json(FILE *stream, struct trace *trace, const module_vector *modules,
+				    const struct values_info *values)
 {
 	print_json_member(stream, "{\n  ", "architecture", arch_of(trace->isa)->name);
 	print_json_member(stream, ",\n  ", "program", program_path(trace));
@@ -127,6 +179,11 @@ static struct bkt_error *print_json(FILE *stream, struct trace *trace, const mod
 
 	fprintf(stream, "},\n  \"dropped_threads\": %" PRIu64, trace_dropped_threads(trace));
 	print_json_member(stream, ",\n  ", "cut_short", trace_why_cut_short(trace));
+	fputs(",\n  \"values\": ", stream);
+	if (trace->values)
+		print_json_values(stream, trace->values, values);
+	else
+		fputs("null", stream);
 	fputs(",\n  \"threads\": [", stream);
 	vector_for_each(thread, &trace->threads) {
 		struct thread_info info;
@@ -146,7 +203,8 @@ static struct bkt_error *print_json(FILE *stream, struct trace *trace, const mod
 		struct bkt_error *problem = module_check_file(*module);
 		fprintf(stream, "\", \"missing\": %s", problem ? "true" : "false");
 		print_json_member(stream, ", ", "problem", problem ? problem->message : NULL);
-		fputc('}', stream);
+		fprintf(stream, ", \"kept\": %s}",
+			problem && module_uses_kept_copy(*module) ? "true" : "false");
 		error_free(problem);
 	}
 	fputs("\n  ]\n}\n", stream);
@@ -195,8 +253,50 @@ static void print_thread(struct output *output, const struct thread_info *info)
 		print_end(output, &info->end);
 }
 
+static void print_losses(struct output *output, const struct values *values)
+{
+	size_t count = values_loss_count(values);
+
+	for (size_t i = 0; i < MIN(count, MAX_PRINTED_LOSSES); i++) {
+		struct logged_loss loss = values_loss(values, i);
+
+		output_styled(output, STYLE_ALERT, "  Lost after checkpoint %zu: %s",
+			      loss.interval + 1, loss.reason);
+		output_printf(output, "\n");
+	}
+	if (count > MAX_PRINTED_LOSSES)
+		output_printf(output, "  \"backtrail verify\" lists the other losses.\n");
+}
+
+static void print_values(struct output *output, const struct values *values,
+			 const struct values_info *info)
+{
+	const struct values_stats *stats = &info->stats;
+
+	output_styled(output, STYLE_TITLE, "\nValues");
+	output_printf(output,
+		      ": %" PRIu64 " instructions, %zu checkpoints, %" PRIu64
+		      " system calls (%" PRIu64 " slow)\n",
+		      info->insns, values_checkpoint_count(values), stats->syscalls,
+		      info->slow_calls);
+	output_printf(output,
+		      "  %" PRIu64 " KiB of pages, %" PRIu64 " KiB of events, %" PRIu64
+		      " KiB of results, %" PRIu64 " KiB of checkpoints.\n",
+		      howmany(stats->page_bytes, KIB), howmany(stats->event_bytes, KIB),
+		      howmany(stats->result_bytes, KIB), howmany(stats->checkpoint_bytes, KIB));
+	if (info->tail)
+		output_printf(output,
+			      "  No checkpoint follows the last %" PRIu64
+			      " instructions: only their history and events can be checked.\n",
+			      info->tail);
+	if (info->damaged_records)
+		output_styled(output, STYLE_ALERT, "  %" PRIu64 " of their records are damaged.\n",
+			      info->damaged_records);
+	print_losses(output, values);
+}
+
 static struct bkt_error *print_text(struct output *output, struct trace *trace,
-				    const module_vector *modules)
+				    const module_vector *modules, const struct values_info *values)
 {
 	if (program_path(trace))
 		print_fact(output, "program", program_path(trace));
@@ -212,6 +312,9 @@ static struct bkt_error *print_text(struct output *output, struct trace *trace,
 		print_thread(output, &info);
 	}
 
+	if (trace->values)
+		print_values(output, trace->values, values);
+
 	if (modules->count)
 		output_styled(output, STYLE_TITLE, "\nCode that ran:\n");
 	vector_for_each(module, modules) {
@@ -223,7 +326,9 @@ static struct bkt_error *print_text(struct output *output, struct trace *trace,
 
 		struct bkt_error *problem = module_check_file(*module);
 		if (problem)
-			output_printf(output, "  (%s)", problem->message);
+			output_printf(output, "  (%s%s)", problem->message,
+				      module_uses_kept_copy(*module) ? "; the recording has a copy"
+								     : "");
 		output_printf(output, "\n");
 		error_free(problem);
 	}
@@ -233,12 +338,15 @@ static struct bkt_error *print_text(struct output *output, struct trace *trace,
 static struct bkt_error *print_info(struct output *output, struct trace *trace, bool as_json)
 {
 	AUTO_VECTOR module_vector modules = { 0 };
+	struct values_info values = { 0 };
 
 	TRY(trace_verify(trace, &output->observer));
+	if (trace->values)
+		TRY(describe_values(trace, &output->observer, &values));
 	TRY(list_modules(trace, &modules));
 	output_flush(output);
-	TRY(as_json ? print_json(output->results, trace, &modules)
-		    : print_text(output, trace, &modules));
+	TRY(as_json ? print_json(output->results, trace, &modules, &values)
+		    : print_text(output, trace, &modules, &values));
 	output_flush(output);
 	return output_check(output);
 }

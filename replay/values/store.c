@@ -1,7 +1,8 @@
+#include "replay/values/store.h"
+
 #include <zlib.h>
 
 #include "replay/values/saved.h"
-#include "replay/values/store.h"
 
 enum {
 	MAX_DAMAGE_NOTICES = 10
@@ -21,6 +22,7 @@ void values_destroy(struct values *values)
 	if (!values)
 		return;
 	schedule_destroy(values->schedule);
+	kept_files_deinit(&values->kept);
 	notes_deinit(&values->notes);
 	checkpoints_deinit(&values->checkpoints);
 	pages_deinit(&values->pages);
@@ -134,6 +136,11 @@ struct bkt_error *values_finish_restoring(struct values *values, struct log_posi
 			end.result_index >= last.result_index;
 	bool fits = MAX(end.time, MAX(end.event_offset, end.result_index)) < MAX_LOG_NUMBER;
 	set_end(values, is_later && fits ? end : last);
+
+	struct event_log *events = &values->events;
+	if ((events->blocks.count ? vector_last(&events->blocks)->end_offset : 0) <
+	    values->end.event_offset)
+		events->after_hole = MAX(events->blocks.count, 1);
 	return NULL;
 }
 
@@ -172,6 +179,15 @@ static struct bkt_error *find_last_run(struct values *values, uint64_t limit,
 	return NULL;
 }
 
+/* Damage is reported when a replay comes to it. */
+static struct bkt_error *unless_damage(struct bkt_error *error)
+{
+	if (!error || error->code != BKT_ERROR_BAD_DATA)
+		return error;
+	error_free(error);
+	return NULL;
+}
+
 struct bkt_error *values_cut_to_histories(struct values *values,
 					  uint64_t (*history_end)(void *context, uint32_t thread),
 					  void *context)
@@ -181,7 +197,8 @@ struct bkt_error *values_cut_to_histories(struct values *values,
 	hash_map_for_each(birth, &values->notes.births) {
 		uint32_t thread = (uint32_t)birth->key;
 
-		TRY(schedule_limit(values, thread, history_end(context, thread), &limit));
+		TRY(unless_damage(
+			schedule_limit(values, thread, history_end(context, thread), &limit)));
 	}
 
 	size_t kept = vector_partition(entry, &values->checkpoints.entries,
@@ -190,10 +207,7 @@ struct bkt_error *values_cut_to_histories(struct values *values,
 		return error_new(BKT_ERROR_BAD_DATA, "%s has no checkpoint", values->store.name);
 
 	struct log_position end = values_checkpoint_position(values, kept - 1);
-	struct bkt_error *error = find_last_run(values, limit, &end);
-	if (error && error->code != BKT_ERROR_BAD_DATA)
-		return error;
-	error_free(error);
+	TRY(unless_damage(find_last_run(values, limit, &end)));
 	while (values_checkpoint_count(values) > kept)
 		checkpoints_drop_last(values);
 	set_end(values, end);
