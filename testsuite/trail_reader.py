@@ -5,24 +5,34 @@ import ctypes.util
 import io
 import struct
 import zlib
-from collections import namedtuple
+from collections import defaultdict, namedtuple
+from types import SimpleNamespace
 
 MAGIC = b"\x89TRAIL\r\n"
 CATALOG, CHUNK, END_CHUNK, INDEX, TRAILER = range(1, 6)
+EVENTS, RESULTS, PAGES, CHECKPOINT, NOTES, LOG_END = range(6, 12)
 FUNCTION, RUN, MARK = 3, 6, 7
 JUMPS, CALLS, RETURN = (2, 3), (4, 5), 6
 STARTS_FUNCTION, UNNAMED = 1, 2
 TAIL_CALL = 2
 NO_SEGMENT = 255
+PAGE_SIZE = 4096
+WORD = 2**64
+EVENT_KINDS = (None, "run", "skip", "repeat", "syscall", "write", "registers", "signal", "start",
+               "exit", "map", "unmap", "protect", "discard", "move", "loss")
 
 Record = namedtuple("Record", "offset kind head body_offset body")
 ChunkHead = namedtuple("ChunkHead", "thread first segments_before level lowest_level instructions "
                        "segments gaps ids words trailing previous depth kept_from filter_size")
 Run = namedtuple("Run", "addresses end function flags last")
+Position = namedtuple("Position", "time offset results")
+Region = namedtuple("Region", "start end flags file offset")
 
 zstd = ctypes.CDLL(ctypes.util.find_library("zstd"))
 zstd.ZSTD_getFrameContentSize.restype = ctypes.c_uint64
 zstd.ZSTD_findFrameCompressedSize.restype = ctypes.c_size_t
+xxhash = ctypes.CDLL(ctypes.util.find_library("xxhash"))
+xxhash.XXH3_64bits.restype = ctypes.c_uint64
 
 
 def expand(data):
@@ -31,6 +41,34 @@ def expand(data):
     frame_size = ctypes.c_size_t(zstd.ZSTD_findFrameCompressedSize(data, length))
     assert zstd.ZSTD_decompress(plain, ctypes.c_size_t(len(plain)), data, frame_size) == len(plain)
     return plain.raw
+
+
+def compress(plain):
+    """A body that is padded enough for any kind of record."""
+    frame = ctypes.create_string_buffer(2 * len(plain) + 100)
+    size = zstd.ZSTD_compress(frame, ctypes.c_size_t(len(frame)), bytes(plain),
+                              ctypes.c_size_t(len(plain)), 1)
+    return frame.raw[:size].ljust(len(plain) // 16 + 1, b"\0")
+
+
+def page_id(page):
+    return xxhash.XXH3_64bits(page, ctypes.c_size_t(PAGE_SIZE)) or 1
+
+
+def hash_step(value, word):
+    value = (value ^ word) * 0x9e3779b97f4a7c15 % WORD
+    return value ^ value >> 32
+
+
+def hash_registers(values):
+    return sum(hash_step(index, value) for index, value in enumerate(values)) % 2**32 | 1
+
+
+def hash_sent_bytes(data):
+    value, count = len(data), len(data) // 8
+    for word in (*struct.unpack_from(f"<{count}Q", data), *data[8 * count:]):
+        value = hash_step(value, word)
+    return value % 2**32
 
 
 class Fields(io.BytesIO):
@@ -45,12 +83,36 @@ class Fields(io.BytesIO):
         coded = self.uleb()
         return ~(coded // 2) if coded % 2 else coded // 2
 
+    def text(self):
+        return b"".join(iter(lambda: self.read(1), b"\0"))
+
     def string(self):
-        return b"".join(iter(lambda: self.read(1), b"\0")) if self.read(1) == b"\1" else None
+        return self.text() if self.read(1) == b"\1" else None
+
+    def is_at_end(self):
+        return self.tell() == len(self.getbuffer())
+
+    def range(self):
+        start = self.uleb()
+        return start, start + self.uleb()
+
+    def region(self):
+        return Region(*self.range(), self.uleb(), self.uleb(), self.uleb())
+
+    def registers(self):
+        known = self.uleb()
+        general = [self.uleb() for _ in range(self.uleb())]
+        return SimpleNamespace(known=known, general=general + [0] * (40 - len(general)),
+                               xstate=self.read(self.uleb()))
+
+
+def version(data):
+    assert data.startswith(MAGIC)
+    return struct.unpack_from("<I", data, len(MAGIC))[0]
 
 
 def records(data):
-    assert data.startswith(MAGIC + struct.pack("<I", 1))
+    assert version(data) in (1, 2)
     file = Fields(data)
     file.seek(12)
     while (offset := file.tell()) < len(data):
@@ -61,6 +123,25 @@ def records(data):
         record = Record(offset, kind, head, file.tell(), file.read(body_size))
         assert body_checksum == zlib.crc32(record.body)
         yield record
+
+
+def write_file(path, file_version, parts):
+    """Writes PARTS, which are records, with an index and a trailer of their own."""
+    data = bytearray(MAGIC + struct.pack("<I", file_version))
+    index = bytearray()
+
+    def add(kind, head, body):
+        entry = struct.pack("<QHHII", len(data), kind, len(head), len(body), zlib.crc32(body)) + head
+        index.extend(entry)
+        data.extend(b"\xb7REC" + struct.pack("<I", zlib.crc32(entry)) + entry[8:] + body)
+
+    for part in parts:
+        if part.kind not in (INDEX, TRAILER):
+            add(part.kind, part.head, part.body)
+    index_offset = len(data)
+    add(INDEX, struct.pack("<II", 0, len(index)), compress(index))
+    add(TRAILER, struct.pack("<Q", index_offset), b"")
+    path.write_bytes(data)
 
 
 def chunk_head(record):
@@ -162,3 +243,177 @@ class Trail:
         if before.last in JUMPS and is_entered:
             return self.change(tail_calls == 32, tail_calls < 32, [TAIL_CALL])
         return before.function != run.function and not before.flags & run.flags & UNNAMED
+
+
+class Values:
+    """What version 2 adds to a whole file. To make a recording that must not verify:
+
+        values = Values(trail)
+        values.alter(next(event for event in values.events if event.kind == "write"), "data")
+        values.save(altered)
+    """
+
+    def __init__(self, path):
+        self.records = list(records(path.read_bytes()))
+        self.events, self.results, self.checkpoints = [], [], []
+        self.pages, self.files, self.births, self.losses = {}, {}, {}, []
+        self.end = Position(0, 0, 0)
+        self.note_parts = 0
+        readers = {EVENTS: self.read_events, RESULTS: self.read_results, PAGES: self.read_pages,
+                   CHECKPOINT: self.read_checkpoint, NOTES: self.read_notes}
+        for self.record_index, record in enumerate(self.records):
+            head = Fields(record.head)
+            if record.kind == LOG_END:
+                self.end = Position(*head.unpack("QQQ"))
+            elif record.kind in readers:
+                content = expand(record.body)
+                assert head.unpack("I") == (len(content),)
+                readers[record.kind](head, Fields(content))
+
+    def alter(self, event, field):
+        """Flips a bit of a write's "data", or of a call's "result" or "sent_hash"."""
+        record = self.records[event.record_index]
+        content = bytearray(expand(record.body))
+        content[event.places[field]] ^= 2
+        self.records[event.record_index] = record._replace(body=compress(content))
+
+    def save(self, path):
+        write_file(path, 2, self.records)
+
+    def read_events(self, head, content):
+        offset, end_offset, time, end_time, _, _, syscalls = head.unpack("5Q2I")
+        events_start = len(content.getbuffer()) - (end_offset - offset)
+        for _ in range(3 * content.uleb()):
+            content.uleb()
+        assert content.tell() == events_start
+        self.thread = self.write_address = 0
+        self.calls = defaultdict(lambda: SimpleNamespace(args=[0] * 6, hash=0, sent_address=0))
+        while not content.is_at_end():
+            event = SimpleNamespace(time=time, offset=offset + content.tell() - events_start,
+                                    record_index=self.record_index, places={})
+            tag, = content.read(1)
+            if tag & 128:
+                self.thread = content.uleb()
+            event.kind, event.thread = EVENT_KINDS[tag & 127], self.thread
+            self.read_event(event, content)
+            time += event.count if event.kind == "run" else event.kind == "skip"
+            syscalls -= event.kind == "syscall"
+            self.events.append(event)
+        assert (time, syscalls) == (end_time, 0)
+
+    def read_event(self, event, content):
+        if event.kind in ("run", "repeat"):
+            event.count = content.uleb()
+        elif event.kind == "syscall":
+            self.read_syscall(event, content)
+        elif event.kind == "write":
+            event.address = self.write_address = (self.write_address + content.diff()) % WORD
+            size = content.uleb()
+            event.places["data"] = content.tell()
+            event.data = content.read(size)
+        elif event.kind == "registers":
+            event.registers = content.registers()
+        elif event.kind == "signal":
+            event.siginfo = content.read(128)
+        elif event.kind == "start":
+            event.tid, event.number = content.uleb(), content.uleb()
+        elif event.kind in ("map", "unmap", "protect", "discard"):
+            event.region = content.region()
+        elif event.kind == "move":
+            event.start, event.end, event.to = *content.range(), content.uleb()
+        elif event.kind == "loss":
+            event.reason = content.text()
+
+    def read_syscall(self, event, content):
+        event.number = content.uleb()
+        last = self.calls[event.number % 64]
+        present, = content.read(1)
+        event.args = last.args = [(value + content.diff()) % WORD if present >> index & 1 else value
+                                  for index, value in enumerate(last.args)]
+        event.places["result"] = content.tell()
+        event.result = content.diff()
+        if present & 64:
+            last.hash, = content.unpack("I")
+        event.registers_hash = last.hash
+        event.sent_size = 0
+        if present & 128:
+            event.sent_address = last.sent_address = (last.sent_address + content.diff()) % WORD
+            event.sent_size = content.uleb()
+            event.places["sent_hash"] = content.tell()
+            event.sent_hash, = content.unpack("I")
+
+    def read_results(self, head, content):
+        first, count = head.unpack("QI")
+        assert first == len(self.results)
+        results = [0] * 64
+        while not content.is_at_end():
+            end, period = len(results) + content.uleb(), content.uleb()
+            while True:
+                for _ in range(content.uleb()):
+                    results.append(results[-period])
+                if len(results) == end:
+                    break
+                results.append((results[-period] + content.diff()) % WORD)
+        assert len(results) == 64 + count
+        self.results += results[64:]
+
+    def read_pages(self, head, content):
+        while page := content.read(PAGE_SIZE):
+            assert head.unpack("Q") == (page_id(page),)
+            self.pages[page_id(page)] = page
+
+    def read_checkpoint(self, head, content):
+        sequence, *position, flags = head.unpack("IQQQB")
+        assert sequence == len(self.checkpoints)
+        checkpoint = SimpleNamespace(position=Position(*position), is_base=bool(flags & 1),
+                                     auxv=content.read(content.uleb()))
+        checkpoint.threads = [
+            SimpleNamespace(id=content.uleb(), tid=content.uleb(), number=content.uleb(),
+                            registers=content.registers(), siginfo=content.read(128))
+            for _ in range(content.uleb())]
+        checkpoint.regions = [content.region() for _ in range(content.uleb())]
+        checkpoint.cleared = [content.range() for _ in range(content.uleb())]
+        addresses = [0]
+        for _ in range(content.uleb()):
+            addresses.append(addresses[-1] + content.uleb() * PAGE_SIZE)
+        checkpoint.pages = {address: content.unpack("Q")[0] for address in addresses[1:]}
+        self.checkpoints.append(checkpoint)
+
+    def read_notes(self, head, content):
+        if head.unpack("I") != (self.note_parts,):
+            return
+        self.note_parts += 1
+        while not content.is_at_end():
+            (kind,), subject, number = content.read(1), content.uleb(), content.uleb()
+            if kind == 1:
+                self.files[subject] = SimpleNamespace(path=content.text(), size=number, pages={},
+                                                      is_whole=False)
+            elif kind == 2:
+                self.files[subject].pages[number], = content.unpack("Q")
+            elif kind == 3:
+                self.files[subject].is_whole = True
+            elif kind == 4:
+                self.births[subject] = number
+            else:
+                assert kind == 5
+                self.losses.append((subject, content.text()))
+
+    def page_at(self, index, address):
+        """The bytes of a page at checkpoint INDEX; None for one of a file that is not stored."""
+        for checkpoint in reversed(self.checkpoints[:index + 1]):
+            if checkpoint.pages.get(address):
+                return self.pages[checkpoint.pages[address]]
+            if (address in checkpoint.pages or checkpoint.is_base
+                    or any(start <= address < end for start, end in checkpoint.cleared)):
+                break
+        region, = (each for each in self.checkpoints[index].regions
+                   if each.start <= address < each.end)
+        if not region.file:
+            return bytes(PAGE_SIZE)
+        number = (region.offset + address - region.start) // PAGE_SIZE
+        return self.pages.get(self.files[region.file].pages.get(number))
+
+    def whole_file(self, number):
+        file = self.files[number]
+        count = -(-file.size // PAGE_SIZE)
+        return b"".join(self.pages[file.pages[page]] for page in range(count))[:file.size]

@@ -1,11 +1,11 @@
 #include "replay/values/compressor.h"
 
-#include <signal.h>
 #include <zlib.h>
 
+#include "replay/base/helper_thread.h"
+
 enum {
-	/* A short recording needs no second thread, and waking one for each block costs too much.
-	 */
+	/* A short recording needs no second thread, and waking it for each block is costly. */
 	WAKE_BACKLOG = 3,
 	WORKER_STACK_SIZE = 512 * KIB,
 	MAX_KEPT_BUFFER_SIZE = 2 * MIB,
@@ -84,15 +84,15 @@ static void *work(void *argument)
 static void start_worker(struct compressor *compressor)
 {
 	pthread_attr_t attributes;
-	sigset_t all, old;
+	sigset_t blocked, old;
 
 	if (!compressor->worker_context)
 		compressor->worker_context = ZSTD_createCCtx();
 	if (!compressor->worker_context || pthread_attr_init(&attributes) != 0)
 		return;
 	pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
+	helper_thread_mask(&blocked);
+	pthread_sigmask(SIG_SETMASK, &blocked, &old);
 	compressor->has_worker =
 		pthread_create(&compressor->worker, &attributes, work, compressor) == 0;
 	pthread_sigmask(SIG_SETMASK, &old, NULL);

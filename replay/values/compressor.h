@@ -49,8 +49,7 @@ static inline size_t compressor_backlog(const struct compressor *compressor)
 MUST_CHECK struct bkt_error *compressor_submit(struct compressor *compressor, byte_vector *content,
 					       int level);
 
-/* The oldest job if it is done, or NULL. To WAIT is to help. Its body is empty if memory ran out.
- */
+/* The oldest job if it is done, or NULL. To WAIT is to help. With no memory, it has no body. */
 struct compression_job *compressor_oldest(struct compressor *compressor, bool wait);
 void compressor_release_oldest(struct compressor *compressor);
 

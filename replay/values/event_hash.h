@@ -1,5 +1,4 @@
-/* The hashes in a system-call event. They also run in the traced process, so they need no library.
- */
+/* The hashes in a system-call event. They run in the traced process too, without any library. */
 #ifndef BACKTRAIL_VALUES_EVENT_HASH_H
 #define BACKTRAIL_VALUES_EVENT_HASH_H
 

@@ -13,8 +13,7 @@ MUST_CHECK struct bkt_error *values_flush(struct values *values);
 /* Empty values, whose blocks lie in FD. It is duplicated. */
 MUST_CHECK struct bkt_error *values_create_over_file(int fd, const char *name, struct values **ret);
 
-/* SHAPE has its kind, place, size and checksum. One that is of no use is left out, with a notice.
- */
+/* SHAPE has its kind, place, size and checksum. A useless one is left out, with a notice. */
 MUST_CHECK struct bkt_error *values_restore_block(struct values *values, const struct block *shape,
 						  const uint8_t *head,
 						  const struct observer *observer);

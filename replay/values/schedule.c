@@ -83,7 +83,7 @@ static struct block_thread *find_in_block(const struct block_schedule *schedule,
 {
 	size_t index = index_in_block(schedule, id);
 
-	if (index == schedule->threads.count || schedule->threads.items[index].first.thread != id)
+	if (index >= schedule->threads.count || schedule->threads.items[index].first.thread != id)
 		return NULL;
 	return &schedule->threads.items[index];
 }
@@ -203,12 +203,8 @@ static struct bkt_error *schedule_of(struct values *values, size_t index,
 	return read_schedule(values, slot, end_offset_of(values, index));
 }
 
-/* The block in which the state at TIME is reached. */
-static struct bkt_error *schedule_at(struct values *values, uint64_t time,
-				     const struct block_schedule **ret)
+static struct bkt_error *check_reaches(const struct values *values, size_t index, uint64_t time)
 {
-	size_t index = events_block_at_time(values, time);
-
 	if (index == events_block_count(values))
 		return events_missing(values, index);
 
@@ -217,6 +213,16 @@ static struct bkt_error *schedule_at(struct values *values, uint64_t time,
 	if (time < block.time ||
 	    (time >= block.end_time && block.end_offset < values->end.event_offset))
 		return events_missing(values, index);
+	return NULL;
+}
+
+/* The block in which the state at TIME is reached. */
+static struct bkt_error *schedule_at(struct values *values, uint64_t time,
+				     const struct block_schedule **ret)
+{
+	size_t index = events_block_at_time(values, time);
+
+	TRY(check_reaches(values, index, time));
 	return schedule_of(values, index, ret);
 }
 

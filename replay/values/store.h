@@ -219,8 +219,7 @@ void kept_files_deinit(struct kept_files *kept);
 /* In schedule.c. */
 void schedule_destroy(struct schedule_cache *cache);
 
-/* Lowers *LIMIT to the time at which THREAD first runs an instruction from NUMBER on, if it does.
- */
+/* Lowers *LIMIT to the time at which THREAD first runs an instruction from NUMBER on. */
 MUST_CHECK struct bkt_error *schedule_limit(struct values *values, uint32_t thread, uint64_t number,
 					    uint64_t *limit);
 
