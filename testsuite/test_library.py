@@ -54,6 +54,12 @@ def check_call_tree(root, tmp_path):
     assert refused.returncode == 1 and "call_tree.c" in refused.stderr
 
 
+def check_a_recording_with_values(tmp_path):
+    for client in ("call_tree", "client"):
+        with_values = run(tmp_path / client, RECORDING.with_name("version-2.trail"))
+        assert with_values.stdout == run(tmp_path / client, RECORDING).stdout
+
+
 def check_feed_ring(root, tmp_path):
     program = compile_client(root, EXAMPLES / "feed_ring.c", tmp_path / "feed_ring")
     # After the overflow, the oldest of 8 records shows a jump but not what led to it.
@@ -87,5 +93,6 @@ def test_the_installed_tree(root, tmp_path):
     check_call_tree(root, tmp_path)
     check_feed_ring(root, tmp_path)
     check_stacks_from_cxx(root, tmp_path)
+    check_a_recording_with_values(tmp_path)
     assert installed(root, "man1/backtrail.1").is_file()
     assert installed(root, "completions/backtrail").is_file()

@@ -131,7 +131,8 @@ def write_file(path, file_version, parts):
     index = bytearray()
 
     def add(kind, head, body):
-        entry = struct.pack("<QHHII", len(data), kind, len(head), len(body), zlib.crc32(body)) + head
+        entry = struct.pack("<QHHII", len(data), kind, len(head), len(body), zlib.crc32(body))
+        entry += head
         index.extend(entry)
         data.extend(b"\xb7REC" + struct.pack("<I", zlib.crc32(entry)) + entry[8:] + body)
 
