@@ -1,5 +1,6 @@
 """The table of system calls under record --full, and what happens when a row is wrong."""
 
+import json
 import platform
 import re
 import shutil
@@ -7,7 +8,7 @@ import struct
 
 import pytest
 
-from support import BACKTRAIL, backtrail, need, run
+from support import BACKTRAIL, backtrail, batch, need, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
 
@@ -47,3 +48,24 @@ def test_the_check_names_a_call_whose_row_is_short(build, with_short_row, tmp_pa
     result = run(with_short_row, "record", "--full", "-o", tmp_path / "full.trail",
                  build("full/system_name"), env=CHECKING)
     assert "recording has stopped: uname() wrote the byte at 0x" in result.stderr
+
+
+def machine_after_call(trail):
+    commands = ["break after_call", "reverse-continue", "print names.machine[0]"]
+    result = backtrail("gdb", "-nx", *batch(commands), "--", trail, check=False)
+    assert "after_call ()" in result.stdout, result
+    return re.findall(r"^\$1 = (.*)", result.stdout, re.MULTILINE)
+
+
+@pytest.mark.parametrize("arguments", [[], ["keep"]], ids=["branched on", "only kept"])
+def test_a_short_row_is_a_loss_and_no_wrong_value(build, with_short_row, arguments, tmp_path):
+    good, bad = tmp_path / "good.trail", tmp_path / "bad.trail"
+    backtrail("record", "--full", "-o", good, build("full/system_name"), *arguments)
+    run(with_short_row, "record", "--full", "-o", bad, build("full/system_name"), *arguments)
+
+    backtrail("verify", good)
+    assert machine_after_call(good) == ["120 'x'"]
+    result = backtrail("verify", "--json", bad, check=False)
+    assert result.returncode != 0 and json.loads(result.stdout)["lost"]
+    # GDB prints no value at all for memory that the server refuses.
+    assert machine_after_call(bad) in ([], ["<unavailable>"])
