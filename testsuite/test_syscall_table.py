@@ -44,6 +44,14 @@ def test_real_programs_write_only_what_the_table_says(command, tmp_path):
     assert "slow calls" not in backtrail("info", trail).stdout
 
 
+@pytest.mark.parametrize("arguments", [[], ["threaded"]], ids=["in place", "scratch"])
+def test_calls_with_bad_buffers_end_as_they_do_natively(build, arguments, tmp_path):
+    trail = tmp_path / "full.trail"
+    command = [build("full/bad_buffers", "-pthread"), *arguments]
+    assert backtrail("record", "--full", "-o", trail, *command).stdout == run(*command).stdout
+    backtrail("verify", trail)
+
+
 def test_the_check_names_a_call_whose_row_is_short(build, with_short_row, tmp_path):
     result = run(with_short_row, "record", "--full", "-o", tmp_path / "full.trail",
                  build("full/system_name"), env=CHECKING)

@@ -26,8 +26,15 @@ static void program_memory_deinit(struct program_memory *memory)
 	error_free(memory->error);
 }
 
+/* Unlike process_read(), this fails on a page without rights, as the kernel would have. */
 bool program_read(struct program_memory *memory, uint64_t address, void *buffer, size_t size)
 {
+	struct iovec ours = { buffer, size };
+	struct iovec theirs = { (void *)(uintptr_t)address, size };
+	ssize_t count = process_vm_readv(memory->tid, &ours, 1, &theirs, 1, 0);
+
+	if (count >= 0 || errno == EFAULT)
+		return count == (ssize_t)size;
 	return process_read(memory->full->soft.base.process, address, buffer, size) == size;
 }
 
