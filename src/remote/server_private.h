@@ -45,6 +45,7 @@ struct client {
 
 	struct thread_pattern general; /* The thread that most packets are about. */
 	struct thread_pattern resumed; /* The one that `c` and `s` are about. */
+	struct thread_pattern stepped; /* The one that `bs` is about, unless RESUMED names one. */
 	size_t listed_threads;
 
 	bool awaits_stop; /* In all-stop mode, it has resumed and is owed a stop reply. */
@@ -151,6 +152,7 @@ struct observer server_observer(struct server *server);
 MUST_CHECK struct bkt_error *
 server_resume_replay(struct server *server, struct remote_thread *thread, struct action action);
 packet_handler handle_step_backward, handle_continue_backward;
+void replay_note_memory_read(struct server *server, uint64_t address, uint64_t size);
 
 /* These follow the client's calls of functions. The last says whether it has taken the write. */
 void call_note_siginfo_read(struct server *server, struct thread_state state);

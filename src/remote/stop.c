@@ -56,7 +56,7 @@ struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_
 	write_thread_id(server, stream, thread->inferior->pid, thread->tid);
 	fputc(';', stream);
 
-	server->last_stopped = pattern_of(thread);
+	server->last_stopped = server->client.stepped = pattern_of(thread);
 	if (!server->client.is_non_stop)
 		server->client.general = server->last_stopped;
 	return NULL;

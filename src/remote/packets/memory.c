@@ -27,6 +27,7 @@ struct bkt_error *handle_read_memory(struct server *server, struct request *requ
 
 	TRY(request_end(request));
 	TRY(server_need_state(server, &state));
+	replay_note_memory_read(server, address, wanted);
 
 	size_t size = state_read_memory(state, address, bytes, MIN(wanted, sizeof(bytes)));
 	if (!size)

@@ -116,7 +116,7 @@ static struct bkt_error *follow_recording(struct server *server, struct inferior
 	const struct remote_thread *thread =
 		inferior_find_thread(inferior, inferior->target.thread);
 	if (thread)
-		server->client.general = pattern_of(thread);
+		server->client.general = server->client.stepped = pattern_of(thread);
 	return NULL;
 }
 

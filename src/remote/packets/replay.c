@@ -6,6 +6,7 @@
 enum {
 	/* GDB builds a call's frame just below the red zone. */
 	CALL_FRAME_REACH = 4096,
+	CACHE_LINE_SIZE = 64,
 };
 
 static bool is_replaying(const struct server *server)
@@ -89,14 +90,36 @@ static struct bkt_error *refuse_to_reverse(struct server *server, struct remote_
 	return report_stop(server, thread, (struct stop){ REASON_START_OF_TRACE, SIGTRAP });
 }
 
-/* GDB names a thread only if it moves that one alone. It expects no reply but the stop. */
+/*
+ * `bs` names a thread only if GDB moves that one alone, and `info threads` can leave any thread
+ * chosen by Hg. But GDB looks at the stack before a step, through a cache that serves one thread at
+ * a time. So the last line that it fetched is of the thread that it means.
+ */
+void replay_note_memory_read(struct server *server, uint64_t address, uint64_t size)
+{
+	if (size == CACHE_LINE_SIZE && address % CACHE_LINE_SIZE == 0)
+		server->client.stepped = server->client.general;
+}
+
+static struct remote_thread *find_moved_thread(const struct server *server)
+{
+	const struct client *client = &server->client;
+
+	if (client->resumed.tid > 0)
+		return server_find_thread(server, client->resumed);
+
+	struct remote_thread *thread =
+		client->stepped.tid > 0 ? server_find_thread(server, client->stepped) : NULL;
+	return thread ?: server_find_thread(server, client->general);
+}
+
+/* Even in non-stop mode, GDB expects no reply but the stop. */
 static struct bkt_error *resume_backward(struct server *server, struct request *request,
 					 enum action_kind kind)
 {
 	struct client *client = &server->client;
 	bool is_named = client->resumed.tid > 0;
-	struct remote_thread *thread =
-		server_find_thread(server, is_named ? client->resumed : client->general);
+	struct remote_thread *thread = find_moved_thread(server);
 	struct action action = { kind, .is_backward = true,
 				 .is_alone = is_named || kind == ACTION_STEP };
 
