@@ -1,11 +1,13 @@
-"""Types doc/tutorial.md at a terminal, and compares what comes back."""
+"""Types the examples of doc/tutorial.md and doc/values.md at a terminal, and compares what comes back."""
 
 import os
 import re
 import shutil
 
 import pexpect
+import pytest
 
+from full_recordings import needs_values
 from support import BUILD, TIMEOUT, TOP, need
 
 PROMPT = r"\((?:backtrail|gdb)\) |[A-Z][^\r\n]*\(y or n\) "
@@ -13,16 +15,16 @@ PROMPT = r"\((?:backtrail|gdb)\) |[A-Z][^\r\n]*\(y or n\) "
 VARYING = re.compile(r"0x[0-9a-f]+|(?<=\w\+)\d+(?=>)|\b\d{3,}\b")
 
 
-def transcript():
+def transcript(page):
     """The indented lines of the page. A blank line counts only between two of them."""
-    blocks = re.findall(r"(?m)(?:^    .*\n(?:\n(?=    ))?)+", (TOP / "doc/tutorial.md").read_text())
+    blocks = re.findall(r"(?m)(?:^    .*\n(?:\n(?=    ))?)+", (TOP / "doc" / page).read_text())
     return [line[4:] for block in blocks for line in block.splitlines()]
 
 
-def exchanges():
+def exchanges(page):
     """(prompt, what is typed, the lines that follow)."""
     found = []
-    for line in transcript():
+    for line in transcript(page):
         typed = re.match(rf"(\$ |{PROMPT})(.*)", line)
         if typed:
             found.append((typed[1], typed[2], []))
@@ -37,14 +39,16 @@ def pattern(line):
     return r"(?:0x[0-9a-f]+|\d+)".join(map(re.escape, VARYING.split(line))) + "\n"
 
 
-def test_the_transcript_is_true(tmp_path):
+@needs_values
+@pytest.mark.parametrize("page, example", [("tutorial.md", "shop.c"), ("values.md", "jobs.c")])
+def test_the_transcript_is_true(tmp_path, page, example):
     need("cc")
     need("gdb")
-    shutil.copy(TOP / "doc/examples/shop.c", tmp_path)
+    shutil.copy(TOP / "doc/examples" / example, tmp_path)
     environment = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "TERM": "dumb",
                    "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
-    steps = exchanges()
-    assert len(steps) > 20
+    steps = exchanges(page)
+    assert len(steps) > 10
 
     next_prompts = [prompt for prompt, _, _ in steps[1:]] + ["$ "]
     for (prompt, typed, lines), next_prompt in zip(steps, next_prompts):

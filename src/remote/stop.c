@@ -14,10 +14,11 @@ static void write_breakpoint_reason(const struct server *server, FILE *stream,
 
 	if (stop.reason == REASON_WATCHPOINT) {
 		const struct raw_breakpoint *raw = target_watchpoint_at(target, stop.address);
+		const char *name = "watch";
 
-		fprintf(stream, "%s:%" PRIx64 ";",
-			raw && raw->kind == RAW_ACCESS_WATCHPOINT ? "awatch" : "watch",
-			stop.address);
+		if (raw && raw->kind != RAW_WRITE_WATCHPOINT)
+			name = raw->kind == RAW_READ_WATCHPOINT ? "rwatch" : "awatch";
+		fprintf(stream, "%s:%" PRIx64 ";", name, stop.address);
 	} else if (server->client.has_breakpoint_reasons) {
 		uint64_t pc = state_pc(remote_thread_state(thread));
 		const struct raw_breakpoint *raw = target_breakpoint_at(target, pc);

@@ -24,11 +24,13 @@ MUST_CHECK struct bkt_error *target_insert_deferred(struct target *target);
 
 static inline struct watchpoint raw_watchpoint(const struct raw_breakpoint *raw)
 {
-	return (struct watchpoint){
-		.kind = raw->kind == RAW_WRITE_WATCHPOINT ? WATCH_WRITE : WATCH_ACCESS,
-		.address = raw->address,
-		.size = raw->size,
+	static const enum watch_kind kinds[] = {
+		[RAW_WRITE_WATCHPOINT] = WATCH_WRITE,
+		[RAW_ACCESS_WATCHPOINT] = WATCH_ACCESS,
+		[RAW_READ_WATCHPOINT] = WATCH_READ,
 	};
+
+	return (struct watchpoint){ kinds[raw->kind], raw->address, raw->size };
 }
 
 /* Moves the thread to instruction NUMBER of its history. With 0, its replay ends. */

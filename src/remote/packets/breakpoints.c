@@ -14,6 +14,7 @@ static const enum raw_breakpoint_kind raw_kinds[] = {
 	[TYPE_SOFTWARE] = RAW_SOFTWARE_BREAKPOINT,
 	[TYPE_HARDWARE] = RAW_HARDWARE_BREAKPOINT,
 	[TYPE_WRITE] = RAW_WRITE_WATCHPOINT,
+	[TYPE_READ] = RAW_READ_WATCHPOINT,
 	[TYPE_ACCESS] = RAW_ACCESS_WATCHPOINT,
 };
 
@@ -39,8 +40,9 @@ static struct bkt_error *change_breakpoint(struct server *server, struct request
 	request_expect(request, ",");
 	raw.size = request_number(request);
 	TRY(request_end(request));
-	/* With no watchpoint for reads alone, GDB uses one for accesses and compares values. */
-	if (type > TYPE_ACCESS || type == TYPE_READ)
+	/* A process has none for reads alone, so GDB uses one for accesses and compares values. */
+	if (type > TYPE_ACCESS ||
+	    (type == TYPE_READ && !target_has_values(&server_default_inferior(server)->target)))
 		return NULL;
 
 	raw.kind = raw_kinds[type];

@@ -62,6 +62,7 @@ enum raw_breakpoint_kind {
 	RAW_HARDWARE_BREAKPOINT, /* The same, but a client expects to hear this name. */
 	RAW_WRITE_WATCHPOINT,
 	RAW_ACCESS_WATCHPOINT,
+	RAW_READ_WATCHPOINT, /* Only a replay can tell reads from writes. */
 };
 
 enum breakpoint_owner {
@@ -83,7 +84,7 @@ struct raw_breakpoint {
 
 static inline bool raw_is_watchpoint(const struct raw_breakpoint *raw)
 {
-	return raw->kind == RAW_WRITE_WATCHPOINT || raw->kind == RAW_ACCESS_WATCHPOINT;
+	return raw->kind != RAW_SOFTWARE_BREAKPOINT && raw->kind != RAW_HARDWARE_BREAKPOINT;
 }
 
 struct breakpoint_table {
