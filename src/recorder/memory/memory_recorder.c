@@ -244,13 +244,15 @@ static bool sharer_has_left(const struct mirror *mirror)
 }
 
 /* A loss takes its whole interval, so a checkpoint is wanted where one begins or ends. */
-bool memory_recorder_loss_wants_checkpoint(const struct memory_recorder *memory)
+bool memory_recorder_wants_checkpoint(const struct memory_recorder *memory)
 {
+	int64_t now = monotonic_ns();
 	bool is_shared = mirror_is_shared(&memory->mirror);
 	bool is_wanted = memory->loss_has_ended || is_shared != memory->was_shared ||
 			 (memory->mirror.has_loss && !is_shared);
 
-	return is_wanted && spacing_allows_extra(&memory->spacing, monotonic_ns());
+	return spacing_is_due(&memory->spacing, now) ||
+	       (is_wanted && spacing_allows_extra(&memory->spacing, now));
 }
 
 bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory)
@@ -269,8 +271,7 @@ bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory)
 		memory->failure = catch_up(memory, now + slice);
 		memory->last_worked = monotonic_ns();
 	}
-	return memory->failure || spacing_is_due(&memory->spacing, now) ||
-	       memory_recorder_loss_wants_checkpoint(memory);
+	return memory->failure || memory_recorder_wants_checkpoint(memory);
 }
 
 /* Logs all that belongs to the interval that is ending, and finds the pages that it wrote. */

@@ -64,9 +64,8 @@ MUST_CHECK struct bkt_error *memory_recorder_find_own_pages(struct memory_record
 /* Cheap, and may be asked while the program runs. It may do a little work that has been put off. */
 bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory);
 
-/* After a call: whether a loss begins or ends here, so that one is due before the next instruction.
- */
-bool memory_recorder_loss_wants_checkpoint(const struct memory_recorder *memory);
+/* The same answer with no work, for the end of a call: a loss may begin or end there. */
+bool memory_recorder_wants_checkpoint(const struct memory_recorder *memory);
 
 /* At the end of the log as it is now. */
 MUST_CHECK struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,

@@ -371,9 +371,10 @@ static struct bkt_error *after_clone(struct mirror *mirror, const struct syscall
 		return share(mirror, ALL_PAGES, 1U << BACKING_SHARED_ZEROS, SHARED_MEMORY);
 	if (flags & (CLONE_THREAD | CLONE_VFORK))
 		return NULL;
-	if (!mirror_is_shared(mirror))
-		mirror->shared_since = values_end(mirror->values).time;
-	return vector_push(&mirror->sharers, child);
+	/* It may be writing already, before a checkpoint can end this interval. */
+	mirror->shared_since = UINT64_MAX;
+	TRY(vector_push(&mirror->sharers, child));
+	return mirror_note_sharing(mirror);
 }
 
 /* Write protection does not see the kernel write to a page that it has pinned. */

@@ -25,6 +25,7 @@ enum {
 	COST_RATIO = 12,
 	/* A gap is one part in this many of the recording so far. */
 	GAP_RATIO = 20,
+	FEW_PAGES = 64,
 };
 
 void spacing_init(struct spacing *spacing, int64_t now)
@@ -48,7 +49,7 @@ bool spacing_is_due(const struct spacing *spacing, int64_t now)
 
 bool spacing_allows_extra(const struct spacing *spacing, int64_t now)
 {
-	return spacing->debt < now + MAX_DEBT;
+	return spacing->fixed_interval || spacing->debt < now + MAX_DEBT;
 }
 
 bool spacing_has_stalled(const struct spacing *spacing, int64_t now)
@@ -68,7 +69,8 @@ bool spacing_should_keep(const struct spacing *spacing, size_t page_count)
 	int64_t gap = spacing->last_taken - spacing->last_kept;
 	int64_t wanted_gap = (spacing->last_taken - spacing->started) / GAP_RATIO;
 
-	if (page_count * RECORDED_PAGE_SIZE <= gap / NS_PER_MS * BYTES_PER_MS)
+	if (page_count <= FEW_PAGES ||
+	    page_count * RECORDED_PAGE_SIZE <= gap / NS_PER_MS * BYTES_PER_MS)
 		return true;
 	return gap + next_interval(spacing) / 2 >= MIN(MAX(wanted_gap, LEAST_GAP), MAX_GAP);
 }

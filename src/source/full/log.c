@@ -95,7 +95,7 @@ struct bkt_error *log_mapping_changes(struct full *full, struct task *task, uint
 	memcpy(call.args, event->args, sizeof(call.args));
 	free_pages_at_once(call.number, call.args);
 	TRY(memory_recorder_after_syscall(full->memory, task, thread, &call, event->result));
-	full->wants_checkpoint |= task && memory_recorder_loss_wants_checkpoint(full->memory);
+	full->wants_checkpoint |= task && memory_recorder_wants_checkpoint(full->memory);
 	return NULL;
 }
 

@@ -1,0 +1,76 @@
+"""Mappings, mapped files and checkpoints of a full recording, with each way of finding writes."""
+
+import json
+import platform
+import resource
+
+import pytest
+
+from support import backtrail
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="values need x86-64")
+
+# The loop in the programs' work() has at least this many instructions.
+WORK = 500_000
+
+
+@pytest.fixture(params=["auto", "hash"])
+def tracker(request):
+    return request.param
+
+
+@pytest.fixture
+def verified(build, tracker, tmp_path):
+    """verified(name, *args): what `verify` says of a recording with many checkpoints."""
+
+    def record_and_verify(name, *args, interval_ms=1, **options):
+        trail = tmp_path / "out.trail"
+        env = {"BACKTRAIL_PAGE_TRACKER": tracker, "BACKTRAIL_CHECKPOINT_MS": str(interval_ms)}
+        backtrail("record", "--full", "-o", trail, "--", build(f"full/memory/{name}"), *args,
+                  env=env, cwd=tmp_path, **options)
+        for data in tmp_path.glob("data*"):
+            data.unlink()
+        return json.loads(backtrail("verify", "--json", trail, check=False).stdout)
+
+    return record_and_verify
+
+
+def assert_whole(report):
+    assert report["lost"] == []
+    assert report["verified"] == report["instructions"] > 0
+
+
+@pytest.mark.parametrize("name", ["discards", "remaps", "heap_and_stack", "hidden_pages", "files",
+                                  "own_userfaultfd", "churn"])
+def test_memory_that_changes_with_no_store_replays(verified, name):
+    assert_whole(verified(name))
+
+
+def test_a_sparse_mapping_costs_only_its_pages(verified, tracker, tmp_path):
+    # An old kernel lists every page, present or not.
+    assert_whole(verified("sparse", 4 if tracker == "hash" else 4096))
+    assert (tmp_path / "out.trail").stat().st_size < 4 << 20
+
+
+def test_more_files_can_be_mapped_than_held_open(verified):
+    def limit_descriptors():
+        resource.setrlimit(resource.RLIMIT_NOFILE, (190, 190))
+
+    assert_whole(verified("many_files", interval_ms=100, preexec_fn=limit_descriptors))
+
+
+@pytest.mark.parametrize("way, reason", [
+    ("changed_file", "data was changed while it was mapped"),
+    ("shared_file", "a file that is mapped shared and writable"),
+    ("segment", "a System V segment"),
+    ("child", "shared memory"),
+    ("alias", "mapped twice"),
+    ("cloned", "shares all of the program's memory"),
+    ("aio", "AIO"),
+])
+def test_what_others_write_is_a_loss_that_ends(verified, way, reason):
+    report = verified("others_write", way)
+    assert report["lost"]
+    assert all(reason in loss["reason"] for loss in report["lost"]), report["lost"]
+    assert report["instructions"] - report["verified"] < WORK
+    assert report["verified"] > 2 * WORK
