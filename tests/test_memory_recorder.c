@@ -225,6 +225,24 @@ static void assert_last_checkpoint_is_true(struct child *child)
 	}
 }
 
+static void assert_only_program_is_whole(const struct values *values)
+{
+	AUTO_FREE char *program = realpath("/proc/self/exe", NULL);
+	size_t whole_count = 0;
+
+	for (uint32_t id = 1; id <= values_file_count(values); id++) {
+		struct recorded_file file = values_file(values, id);
+
+		if (!file.is_whole)
+			continue;
+		whole_count++;
+		assert_string_equal(file.path, program);
+		for (uint64_t offset = 0; offset < file.size; offset += PAGE)
+			assert_int_not_equal(values_file_page(values, id, offset), 0);
+	}
+	assert_int_equal(whole_count, 1);
+}
+
 static void checkpoints_hold_what_the_process_does(void **state)
 {
 	struct child *child = *state;
@@ -250,6 +268,7 @@ static void checkpoints_hold_what_the_process_does(void **state)
 	}
 	assert_int_equal(values_loss_count(child->trace->values), 0);
 	assert_ok(memory_recorder_destroy(child->memory));
+	assert_only_program_is_whole(child->trace->values);
 	trace_destroy(child->trace);
 }
 

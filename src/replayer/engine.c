@@ -207,7 +207,7 @@ static struct bkt_error *find_logged_loss(struct values *values, struct interval
 	for (size_t i = 0; i < values_loss_count(values); i++) {
 		struct logged_loss loss = values_loss(values, i);
 
-		if (loss.time > interval.start.time && loss.time < interval.end.time)
+		if (loss.interval == interval.index)
 			return error_new(BKT_ERROR_BAD_DATA, "%s", loss.reason);
 	}
 	return NULL;
