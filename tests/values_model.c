@@ -179,6 +179,32 @@ static uint64_t address_of(size_t page)
 	return first_page + page * RECORDED_PAGE_SIZE;
 }
 
+static uint64_t number_at(const struct values_model *model, uint32_t thread, uint64_t time)
+{
+	uint64_t number = 1;
+
+	for (uint64_t i = model->threads[thread].start; i < time; i++)
+		number += model->runners.items[i] == thread;
+	return number;
+}
+
+static void list_threads(const struct values_model *model, struct checkpoint *checkpoint)
+{
+	uint64_t time = checkpoint->position.time;
+
+	for (uint32_t id = 1; id <= model->last_thread; id++) {
+		struct checkpoint_thread thread = { id, FIRST_TID + id };
+
+		if (time < model->threads[id].start || time >= model->threads[id].end)
+			continue;
+		thread.number = number_at(model, id, time);
+		thread.registers.general.values[7] = time;
+		thread.registers.xstate = (struct byte_span){ noise, 576 };
+		thread.siginfo[127] = 9;
+		assert_ok(vector_push(&checkpoint->threads, thread));
+	}
+}
+
 static void add_checkpoint(struct values_model *model, struct log_position position, bool is_base)
 {
 	struct checkpoint checkpoint = { position, is_base, .auxv = { noise, is_base ? 32 : 0 } };
@@ -198,13 +224,7 @@ static void add_checkpoint(struct values_model *model, struct log_position posit
 	assert_ok(vector_push(&checkpoint.regions,
 			      (struct memory_region){ first_page, address_of(MODEL_PAGES), 3 }));
 
-	struct checkpoint_thread thread = { model->running, FIRST_TID + model->running,
-					    model->threads[model->running].number };
-	thread.registers.general.values[7] = position.time;
-	thread.registers.xstate = (struct byte_span){ noise, 576 };
-	thread.siginfo[127] = 9;
-	assert_ok(vector_push(&checkpoint.threads, thread));
-
+	list_threads(model, &checkpoint);
 	assert_ok(values_add_checkpoint(model->trace->values, &checkpoint));
 	assert_ok(vector_push(&model->checkpoints, copy));
 	vector_deinit(&checkpoint.threads);
@@ -406,15 +426,6 @@ static void check_checkpoint(struct check *check, size_t index)
 	assert_int_equal(checkpoint->threads.items[0].siginfo[127], 9);
 	check_span(checkpoint->threads.items[0].registers.xstate, (struct byte_span){ noise, 576 });
 	check_pages(check, index, expected);
-}
-
-static uint64_t number_at(const struct values_model *model, uint32_t thread, uint64_t time)
-{
-	uint64_t number = 1;
-
-	for (uint64_t i = model->threads[thread].start; i < time; i++)
-		number += model->runners.items[i] == thread;
-	return number;
 }
 
 static bool is_checkpoint_time(const struct values *values, uint64_t time)

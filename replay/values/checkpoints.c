@@ -217,6 +217,32 @@ struct bkt_error *values_checkpoint(struct values *values, size_t index,
 	return NULL;
 }
 
+bool checkpoints_find_lone_thread(struct values *values, struct event_block block,
+				  struct thread_position *ret)
+{
+	size_t before = vector_partition(entry, &values->checkpoints.entries,
+					 entry->position.event_offset <= block.offset);
+	const struct checkpoint *checkpoint = NULL;
+
+	if (before)
+		error_free(values_checkpoint(values, before - 1, &checkpoint));
+	if (!checkpoint || checkpoint->threads.count != 1 || checkpoint->position.time > block.time)
+		return false;
+
+	const struct checkpoint_thread *thread = checkpoint->threads.items;
+	if (block.end_time > block.time && block.turn_thread != thread->id)
+		return false;
+	hash_map_for_each(birth, &values->notes.births) {
+		if (birth->key != thread->id && birth->value > checkpoint->position.event_offset &&
+		    birth->value <= block.end_offset)
+			return false;
+	}
+	*ret = (struct thread_position){
+		thread->id, thread->tid, thread->number + (block.time - checkpoint->position.time)
+	};
+	return true;
+}
+
 static struct bkt_error *check_new(const struct values *values, const struct checkpoint *checkpoint)
 {
 	TRY(values_check_growing(values));

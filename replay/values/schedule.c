@@ -171,6 +171,35 @@ static struct bkt_error *read_schedule(struct values *values, struct block_sched
 	return NULL;
 }
 
+/* With only one thread, the schedule is known without the events. It then takes ERROR over. */
+static bool survives(struct values *values, size_t index, struct bkt_error *error,
+		     struct thread_position *ret)
+{
+	if (!error || error->code != BKT_ERROR_BAD_DATA ||
+	    !checkpoints_find_lone_thread(values, events_block(values, index), ret))
+		return false;
+	error_free(error);
+	return true;
+}
+
+static struct bkt_error *fill_schedule(struct values *values, struct block_schedule *schedule,
+				       uint64_t end_offset)
+{
+	struct event_block block = events_block(values, schedule->index);
+	struct bkt_error *error = read_schedule(values, schedule, end_offset);
+	uint64_t end = MIN(block.end_time, values->end.time);
+	struct thread_position lone;
+
+	if (!survives(values, schedule->index, error, &lone))
+		return error;
+	clear_schedule(schedule);
+	TRY(start_thread(schedule, lone, block.time));
+	if (end > block.time)
+		TRY(run_thread(schedule, find_in_block(schedule, lone.thread), block.time, end));
+	schedule->end_offset = end_offset;
+	return NULL;
+}
+
 static uint64_t end_offset_of(const struct values *values, size_t index)
 {
 	return MIN(events_block(values, index).end_offset, values->end.event_offset);
@@ -200,7 +229,7 @@ static struct bkt_error *schedule_of(struct values *values, size_t index,
 		return NULL;
 	clear_schedule(slot);
 	slot->index = index;
-	return read_schedule(values, slot, end_offset_of(values, index));
+	return fill_schedule(values, slot, end_offset_of(values, index));
 }
 
 static struct bkt_error *check_reaches(const struct values *values, size_t index, uint64_t time)
@@ -366,7 +395,16 @@ static struct bkt_error *threads_at_block(struct values *values, size_t index,
 	if (cache->list_bytes > MAX_CACHED_LIST_BYTES)
 		clear_lists(cache);
 	list->is_valid = false;
-	TRY(event_reader_create_at_block(values, index, &list->threads, &reader));
+
+	struct bkt_error *error =
+		event_reader_create_at_block(values, index, &list->threads, &reader);
+	struct thread_position lone;
+	if (survives(values, index, error, &lone)) {
+		list->threads.count = 0;
+		error = vector_push(&list->threads, lone);
+	}
+	if (error)
+		return error;
 	list->is_valid = true;
 	list->index = index;
 	cache->list_bytes += list->threads.count * sizeof(*list->threads.items);

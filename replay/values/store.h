@@ -204,6 +204,10 @@ MUST_CHECK struct bkt_error *checkpoints_restore(struct values *values, size_t b
 void checkpoints_drop_last(struct values *values);
 bool checkpoint_is_base(const struct values *values, size_t index);
 
+/* Whether a checkpoint and the notes show that only one thread exists during BLOCK. */
+bool checkpoints_find_lone_thread(struct values *values, struct event_block block,
+				  struct thread_position *ret);
+
 /* In notes.c. */
 void notes_deinit(struct notes *notes);
 MUST_CHECK struct bkt_error *notes_seal(struct values *values);
