@@ -11,6 +11,8 @@ libreplay_la_SOURCES += \
 	replay/format/export/json.h \
 	replay/format/open.c \
 	replay/format/open.h \
+	replay/format/process_tree.c \
+	replay/format/process_tree.h \
 	replay/format/trail/save.c \
 	replay/format/trail/save.h \
 	replay/format/trail/trail.c \

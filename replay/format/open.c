@@ -1,9 +1,11 @@
 #include "replay/format/open.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 
 #include "replay/base/file.h"
+#include "replay/base/text.h"
 #include "replay/format/format.h"
 
 enum {
@@ -53,7 +55,9 @@ static struct bkt_error *unrecognised(const struct input *input)
 {
 	if (input->is_directory)
 		return error_new(BKT_ERROR_BAD_DATA,
-				 "%s is a directory, but not a CoreSight snapshot", input->path);
+				 "%s is a directory, but not a CoreSight snapshot, and it has no "
+				 ".trail files",
+				 input->path);
 	if (!input->head_size)
 		return error_new(BKT_ERROR_BAD_DATA, "%s is empty", input->path);
 	return error_new(BKT_ERROR_BAD_DATA,
@@ -116,8 +120,8 @@ static struct bkt_error *read_input(struct input *input, struct trace **ret)
 	return NULL;
 }
 
-struct bkt_error *trace_open(const char *path, const struct input_options *options,
-			     const struct observer *observer, struct trace **ret)
+static struct bkt_error *open_path(const char *path, const struct input_options *options,
+				   const struct observer *observer, struct trace **ret)
 {
 	static const struct input_options no_options;
 	bool is_stdin = strcmp(path, "-") == 0;
@@ -133,4 +137,100 @@ struct bkt_error *trace_open(const char *path, const struct input_options *optio
 	if (fd < 0)
 		return error_system(errno, "cannot open %s", input.path);
 	return read_input(&input, ret);
+}
+
+static int is_trail_name(const struct dirent *entry)
+{
+	return text_ends_with(entry->d_name, ".trail") && entry->d_type != DT_DIR;
+}
+
+bool is_process_tree(const char *path)
+{
+	DIR *directory = opendir(path);
+	const struct dirent *entry = NULL;
+
+	if (!directory)
+		return false;
+	while ((entry = readdir(directory)) && !is_trail_name(entry))
+		continue;
+	closedir(directory);
+	return entry && !snapshot_format.recognises(&(struct input){ path, .is_directory = true });
+}
+
+static struct bkt_error *add_file(const char *directory, const char *name,
+				  const struct observer *observer, process_info_vector *processes)
+{
+	AUTO_FREE char *path = text_format("%s/%s", directory, name);
+	struct trace *trace = NULL;
+
+	if (!path)
+		return error_no_memory();
+
+	struct bkt_error *error = open_path(path, NULL, NULL, &trace);
+	if (error) {
+		observer_notice(observer, "warning: %s.", error->message);
+		error_free(error);
+		return NULL;
+	}
+	error = process_tree_add(processes, trace, name);
+	trace_destroy(trace);
+	return error;
+}
+
+struct bkt_error *process_tree_open(const char *path, const struct observer *observer,
+				    process_info_vector *ret)
+{
+	AUTO_FREE struct dirent **entries = NULL;
+	struct bkt_error *error = NULL;
+	int count = scandir(path, &entries, is_trail_name, alphasort);
+
+	if (count < 0)
+		return error_system(errno, "cannot read %s", path);
+	for (int i = 0; i < count; i++) {
+		error = error ?: observer_progress(observer, "Reading", i, count);
+		error = error ?: add_file(path, entries[i]->d_name, observer, ret);
+		free(entries[i]);
+	}
+	process_tree_finish(ret);
+	if (!error && !ret->count)
+		return error_new(BKT_ERROR_BAD_DATA, "no recording in %s can be opened", path);
+	return error;
+}
+
+/* If none failed, the outermost is the job itself. */
+static const struct process_info *most_interesting(const process_info_vector *processes)
+{
+	const struct process_info *best = NULL;
+
+	vector_for_each(process, processes) {
+		if (!process->file)
+			continue;
+
+		bool both_are_well =
+			best && best->failure == FAILURE_NONE && process->failure == FAILURE_NONE;
+		if (!best || (both_are_well ? process->depth < best->depth
+					    : compare_failures(process, best) < 0))
+			best = process;
+	}
+	return best;
+}
+
+struct bkt_error *trace_open(const char *path, const struct input_options *options,
+			     const struct observer *observer, struct trace **ret)
+{
+	CLEANUP(process_infos_deinit) process_info_vector processes = { 0 };
+
+	if (strcmp(path, "-") == 0 || !is_process_tree(path))
+		return open_path(path, options, observer, ret);
+	TRY(process_tree_open(path, observer, &processes));
+
+	const struct process_info *chosen = most_interesting(&processes);
+	const char *separator = text_ends_with(path, "/") ? "" : "/";
+	AUTO_FREE char *file = text_format("%s%s%s", path, separator, chosen->file);
+	if (!file)
+		return error_no_memory();
+	observer_notice(observer, "Opening %s, %s.", file,
+			chosen->failure == FAILURE_NONE ? "the outermost process, as none failed"
+							: "the first process that failed");
+	return open_path(file, options, observer, ret);
 }

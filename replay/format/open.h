@@ -3,10 +3,18 @@
 #define BACKTRAIL_FORMAT_OPEN_H
 
 #include "replay/format/input_options.h"
+#include "replay/format/process_tree.h"
 #include "replay/trace.h"
 
 /* A PATH of "-" is standard input. OPTIONS may be NULL. OBSERVER must outlast the trace. */
 MUST_CHECK struct bkt_error *trace_open(const char *path, const struct input_options *options,
 					const struct observer *observer, struct trace **ret);
+
+/* Whether PATH is a directory with .trail files. trace_open() takes the one that failed first. */
+bool is_process_tree(const char *path);
+
+/* A file that cannot be opened is left out, with a notice. */
+MUST_CHECK struct bkt_error *process_tree_open(const char *path, const struct observer *observer,
+					       process_info_vector *ret);
 
 #endif

@@ -76,6 +76,11 @@ libprogram_a_SOURCES += \
 	src/cli/record/crash_report.h \
 	src/cli/record/job.c \
 	src/cli/record/job.h \
+	src/cli/record/job_private.h \
+	src/cli/record/job_process.c \
+	src/cli/record/job_report.c \
+	src/cli/record/tree_text.c \
+	src/cli/record/tree_text.h \
 	src/cli/record/output_file.c \
 	src/cli/record/output_file.h \
 	src/cli/subcommands/cmd_debug.c \

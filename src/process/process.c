@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -179,6 +180,16 @@ void process_remove_task(struct task *task)
 struct task *process_find_task(const struct process *process, pid_t tid)
 {
 	return (struct task *)(uintptr_t)hash_map_get(&process->tasks, tid);
+}
+
+uint64_t process_clone_flags(const struct process *process, const struct syscall *call)
+{
+	uint64_t flags = call->number == SYS_clone ? call->args[0] : 0;
+
+	/* The flags come first in struct clone_args. */
+	if (call->number == SYS_clone3)
+		process_read(process, call->args[0], &flags, sizeof(flags));
+	return flags;
 }
 
 pid_t process_live_tid(const struct process *process)

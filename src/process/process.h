@@ -17,6 +17,7 @@ struct process {
 	bool dies_with_us;
 	bool obeys_job_control;         /* Stop signals take effect, and are not reported. */
 	struct seccomp_filters seccomp; /* Without those that we run under too. */
+	bool knows_filters; /* All of them: we have seen every call since we last read them. */
 };
 
 typedef VECTOR(struct process *) process_vector;
@@ -99,6 +100,9 @@ struct task *process_find_task(const struct process *process, pid_t tid);
 
 /* Whether the kernel has TID among the threads of the process, known to us or not. */
 bool process_has_thread(const struct process *process, pid_t tid);
+
+/* The flags of CALL if it is clone or clone3, else 0. */
+uint64_t process_clone_flags(const struct process *process, const struct syscall *call);
 
 /* A thread through which /proc shows the process. The first one may have ended before the rest. */
 pid_t process_live_tid(const struct process *process);

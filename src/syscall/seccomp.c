@@ -41,6 +41,19 @@ struct bkt_error *seccomp_filters_add(struct seccomp_filters *filters, struct se
 	return error;
 }
 
+struct bkt_error *seccomp_filters_copy(struct seccomp_filters *to,
+				       const struct seccomp_filters *from)
+{
+	vector_for_each(filter, &from->list) {
+		AUTO_VECTOR VECTOR(struct sock_filter) rules = { 0 };
+
+		TRY(vector_append(&rules, filter->rules, filter->count));
+		TRY(seccomp_filters_add(
+			to, (struct seccomp_filter){ TAKE(rules.items), filter->count }));
+	}
+	return NULL;
+}
+
 void seccomp_filters_settle(struct seccomp_filters *filters, pid_t installer, bool installed)
 {
 	for (size_t i = filters->list.count; i-- > 0;) {

@@ -25,6 +25,9 @@ void seccomp_filters_deinit(struct seccomp_filters *filters);
 MUST_CHECK struct bkt_error *seccomp_filters_add(struct seccomp_filters *filters,
 						 struct seccomp_filter filter);
 
+MUST_CHECK struct bkt_error *seccomp_filters_copy(struct seccomp_filters *to,
+						  const struct seccomp_filters *from);
+
 /* INSTALLER's call has returned. Its filter is forgotten unless it was INSTALLED. */
 void seccomp_filters_settle(struct seccomp_filters *filters, pid_t installer, bool installed);
 

@@ -14,6 +14,7 @@ libprogram_a_SOURCES += \
 	src/target/live/live.h \
 	src/target/live/address_space.c \
 	src/target/live/emergency.c \
+	src/target/live/live_child.c \
 	src/target/live/live_exclusive.c \
 	src/target/live/live_family.c \
 	src/target/live/live_private.h \

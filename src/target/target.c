@@ -108,6 +108,11 @@ struct bkt_error *target_attach(struct target *target, pid_t pid)
 	return adopt(target, trace, live, error);
 }
 
+void target_adopt_child(struct target *target, struct live *child)
+{
+	replace_contents(target, live_adopt(child, &target->settings), child);
+}
+
 /* The thread that got the signal is what a recording of a crash is about. */
 static uint32_t most_interesting_thread(struct target *target)
 {

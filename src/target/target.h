@@ -81,6 +81,9 @@ MUST_CHECK struct bkt_error *target_attach(struct target *target, pid_t pid);
 MUST_CHECK struct bkt_error *target_open(struct target *target, const char *path,
 					 const struct input_options *options);
 
+/* Takes over the process of a TARGET_FORK event. */
+void target_adopt_child(struct target *target, struct live *child);
+
 /* Like target_open(), for a trace that is already open. It takes TRACE over. */
 void target_show_trace(struct target *target, struct trace *trace);
 

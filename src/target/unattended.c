@@ -1,12 +1,100 @@
 #include "src/target/unattended.h"
 
+#include <elf.h>
+#include <limits.h>
+
+#include "replay/base/text.h"
 #include "src/process/process.h"
 #include "src/process/procfs.h"
+#include "src/target/program.h"
 #include "src/target/target_private.h"
 
-void target_obey_job_control(struct target *target)
+void target_leave_unattended(struct target *target)
 {
 	live_set_job_control(target->live, true);
+	live_yield_to_tracers(target->live, true);
+}
+
+void target_follow_children(struct target *target)
+{
+	live_follow_children(target->live, true);
+}
+
+bool target_has_had_children(const struct target *target)
+{
+	return live_has_had_children(target->live);
+}
+
+struct bkt_error *target_list_children(const struct target *target, u32_vector *ret)
+{
+	for (size_t i = 0; i < live_thread_count(target->live); i++) {
+		pid_t tid = live_thread_at(target->live, i)->tid;
+		AUTO_FREE char *path = text_format("/proc/%d/task/%d/children", tid, tid);
+		AUTO_VECTOR byte_vector text = { 0 };
+
+		TRY(path ? procfs_read(path, &text) : error_no_memory());
+
+		char *rest = (char *)text.items;
+		for (uint32_t child; (child = strtoul(rest, &rest, DECIMAL));)
+			TRY(vector_push(ret, child));
+	}
+	return NULL;
+}
+
+bool target_runs_foreign_code(struct target *target)
+{
+	return live_thread_count(target->live) &&
+	       live_isa(target->live, live_thread_at(target->live, 0)) != target_host_isa();
+}
+
+bool target_can_record(struct target *target)
+{
+	return target_has_process(target) && !live_shares_memory(target->live) &&
+	       !target_runs_foreign_code(target);
+}
+
+bool target_awaits_end(const struct target *target)
+{
+	return live_awaits_end(target->live);
+}
+
+/* The kernel keeps the path that exec was given on the stack. For a script, it is the script's. */
+char *target_program_name(struct target *target)
+{
+	const byte_vector *auxv = &target->trace->auxv;
+	char path[PATH_MAX] = "";
+
+	for (size_t at = 0; at + sizeof(Elf64_auxv_t) <= auxv->count; at += sizeof(Elf64_auxv_t)) {
+		Elf64_auxv_t entry;
+
+		memcpy(&entry, auxv->items + at, sizeof(entry));
+		if (entry.a_type == AT_EXECFN && !target_is_attached(target))
+			live_read_memory(target->live, entry.a_un.a_val, path, sizeof(path) - 1);
+	}
+
+	bool is_usable =
+		*path && !text_starts_with(path, "/proc/") && !text_starts_with(path, "/dev/");
+	AUTO_FREE char *program = is_usable ? NULL : target_running_program(target);
+	return is_usable || program ? strdup(text_base_name(program ?: path)) : NULL;
+}
+
+struct bkt_error *target_command_line(const struct target *target, byte_vector *ret)
+{
+	return procfs_read(procfs_path(target_pid(target), "cmdline").text, ret);
+}
+
+bool target_has_event(const struct target *target)
+{
+	return live_has_event(target->live);
+}
+
+struct bkt_error *target_wait_for_any(struct pollfd *input, const struct live **ret)
+{
+	struct live *live = NULL;
+	struct bkt_error *error = live_wait_for_any(input, input != NULL, &live);
+
+	*ret = live;
+	return error;
 }
 
 void target_suspend_with_program(struct target *target)

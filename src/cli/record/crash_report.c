@@ -179,3 +179,38 @@ struct bkt_error *crash_report(const struct crash *crash, struct target *target)
 	output_deinit(&output);
 	return error;
 }
+
+/* A stack that can be unwound reaches further back than a ring does. */
+static struct bkt_error *print_thread_stack(struct session *session, uint32_t id)
+{
+	CLEANUP(stack_deinit) struct stack stack = { 0 };
+	struct thread_info thread;
+
+	if (!target_thread_info(session->target, id, &thread) || !thread.is_live)
+		return NULL;
+	output_printf(session->output, "\n");
+	output_styled(session->output, STYLE_TITLE, "Thread %u \"%s\" (LWP %d):", id, thread.name,
+		      thread.tid);
+	output_printf(session->output, "\n");
+	TRY(target_select_thread(session->target, id));
+	TRY(stack_build(session->target, REPORTED_FRAMES, &stack));
+	return print_stack(session, &stack, 0);
+}
+
+struct bkt_error *report_all_stacks(struct target *target)
+{
+	struct session *session;
+	struct output output;
+
+	TRY(target_update_space(target));
+	output_init(&output, stderr);
+	TRY(session_create(SESSION_BATCH, add_all_commands, target, &output, &session));
+
+	struct bkt_error *error = NULL;
+	for (size_t i = 0; i < target_thread_count(target) && !error; i++)
+		error = print_thread_stack(session, target_thread_id(target, i));
+	output_printf(&output, "\n");
+	session_destroy(session);
+	output_deinit(&output);
+	return error;
+}

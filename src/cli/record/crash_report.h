@@ -20,4 +20,7 @@ MUST_CHECK struct bkt_error *crash_note_stack(struct crash *crash, struct target
 /* To standard error, once the process is gone. */
 MUST_CHECK struct bkt_error *crash_report(const struct crash *crash, struct target *target);
 
+/* To standard error: the stack of each thread of a stopped process. */
+MUST_CHECK struct bkt_error *report_all_stacks(struct target *target);
+
 #endif

@@ -1,17 +1,21 @@
-#include "src/cli/record/job.h"
+/* Starting a job, serving its processes, and leaving it. */
+#include "src/cli/record/job_private.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 
+#include "replay/base/clock.h"
 #include "replay/base/new_file.h"
 #include "replay/base/text.h"
 #include "src/cli/base/signals.h"
-#include "src/cli/record/crash_report.h"
-#include "src/cli/record/output_file.h"
-#include "src/target/execution/execution.h"
-#include "src/target/program.h"
-#include "src/target/unattended.h"
 
 #define RESERVE_SIZE (16 * MIB)
+
+enum {
+	TIMEOUT_STATUS = 124 /* As from timeout(1). */
+};
 
 /* Unless they are handled, these mean a crash. */
 static const int crash_signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS };
@@ -22,40 +26,10 @@ static const int forwarded_signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUS
 /* These go to a whole job. We stop only when the program has. */
 static const int stop_signals[] = { SIGTSTP, SIGTTIN, SIGTTOU };
 
-struct job {
-	const struct record_request *request;
-	struct output *output;
-	struct target target;
-	char *name; /* Of the program. */
-	struct output_file file;
-	void *reserve; /* Given back when recording fails, so that there is memory to save it. */
-	bool has_failed;
-	struct crash crash;
-	struct target_event end; /* TARGET_NOTHING if we left first. */
-};
-
 static int restore_signals(void *context)
 {
 	signals_restore();
 	return 0;
-}
-
-static struct bkt_error *take_process(struct job *job)
-{
-	const struct record_request *request = job->request;
-	struct target *target = &job->target;
-	struct launch_options options = { .argv = request->program, .prepare = restore_signals };
-
-	/* Better to hear of it now than after the crash that took a week to come. */
-	TRY(request->path ? new_file_check(request->path) : NULL);
-	TRY(request->pid ? target_attach(target, request->pid) : target_launch(target, &options));
-
-	AUTO_FREE char *attached = request->pid ? target_running_program(target) : NULL;
-	const char *program = request->pid ? attached : request->program[0];
-	job->name = strdup(text_base_name(program ?: "process"));
-	if (!job->name)
-		return error_no_memory();
-	return output_file_choose(&job->file, request->path, job->name, target_pid(target));
 }
 
 /* Whoever is at the other end of a pipe must see it close when the program closes it. */
@@ -71,180 +45,326 @@ static void let_go_of_streams(const struct record_request *request)
 	dup2(nothing, STDOUT_FILENO);
 }
 
-static struct bkt_error *start(struct job *job)
+static struct bkt_error *make_directory(struct job *job, const char *path)
 {
-	const struct record_request *request = job->request;
-	struct target *target = &job->target;
+	struct stat status;
 
-	target->settings.announce_overflow = false;
-	target->settings.records_values = request->records_values;
-	target->settings.never_steps_all = true;
-	target->settings.insn_number_max = request->last;
-	if (request->keeps_all || request->last)
-		target->settings.on_overflow = OVERFLOW_DRAIN;
+	job->directory = strdup(path);
+	if (!job->directory)
+		return error_no_memory();
+	job->has_made_directory = mkdir(path, S_IRWXU) == 0;
+	if (!job->has_made_directory && errno != EEXIST)
+		return error_system(errno, "cannot create the directory '%s'", path);
+	if (stat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+		return error_system(ENOTDIR, "cannot write recordings in %s", path);
+	if (access(path, W_OK | X_OK) < 0)
+		return error_system(errno, "cannot write recordings in %s", path);
+	return NULL;
+}
 
-	TRY(take_process(job));
-	job->reserve = malloc(RESERVE_SIZE);
-	let_go_of_streams(request);
+static struct bkt_error *make_default_directory(struct job *job, struct target *target)
+{
+	AUTO_FREE char *name = target_program_name(target);
+	AUTO_FREE char *path =
+		output_default_path(NULL, name ?: "process", target_pid(target), ".trails");
+
+	return path ? make_directory(job, path) : error_no_memory();
+}
+
+/* Each process takes a dozen descriptors. The program has its own limit by now. */
+static void raise_descriptor_limit(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+		limit.rlim_cur = limit.rlim_max;
+		setrlimit(RLIMIT_NOFILE, &limit);
+	}
+}
+
+/* Its children take all of this over. */
+static void set_up(const struct job *job, struct target *target)
+{
 	for (int signal = 1; signal < NSIG; signal++)
 		target_pass_signal(target, signal, true);
 	for (size_t i = 0; i < ARRAY_SIZE(crash_signals); i++)
 		target_pass_signal(target, crash_signals[i], false);
-	target_obey_job_control(target);
+	target_leave_unattended(target);
+	if (job->request->follows_children)
+		target_follow_children(target);
+}
+
+static void note_program(struct job_process *process)
+{
+	struct bkt_error *error = process_note_program(process);
+
+	if (error)
+		process_abandon_recording(process, error);
+}
+
+/* A parent is stopped before its children are listed, so none can slip through. */
+static struct bkt_error *attach_to_descendants(struct job *job)
+{
+	for (size_t i = 0; i < job->processes.count; i++) {
+		struct job_process *parent = job->processes.items[i];
+		AUTO_VECTOR u32_vector children = { 0 };
+
+		job_warn(job, target_list_children(&parent->target, &children));
+		vector_for_each(pid, &children) {
+			struct job_process *child;
+
+			/* The shell that we were started from may be the one to record. */
+			if ((pid_t)*pid == getppid())
+				continue;
+			TRY(job_add_process(job, parent, &child));
+
+			struct bkt_error *error = target_attach(&child->target, (pid_t)*pid);
+			if (error) {
+				job_warn(job, error);
+				job_remove_process(child);
+				continue;
+			}
+			set_up(job, &child->target);
+			note_program(child);
+		}
+	}
 	return NULL;
 }
 
-static struct bkt_error *start_recording(struct job *job)
+static struct bkt_error *start(struct job *job)
 {
 	const struct record_request *request = job->request;
+	struct launch_options options = { .argv = request->program, .prepare = restore_signals };
+	struct job_process *first;
 
-	TRY(target_record_start(&job->target, request->source));
-	/* A run that does not crash must not replace the recording of one that did. */
-	if (request->keeps_all)
-		TRY(output_file_stream(&job->file, job->target.trace, request->only_on_crash));
-	if (request->pid)
-		output_notice(job->output, "backtrail: recording process %d until Ctrl-C.",
-			      request->pid);
+	/* Better to hear of it now than after the crash that took a week to come. */
+	if (request->path)
+		TRY(request->follows_children ? make_directory(job, request->path)
+					      : new_file_check(request->path));
+	TRY(job_add_process(job, NULL, &first));
+	TRY(request->pid ? target_attach(&first->target, request->pid)
+			 : target_launch(&first->target, &options));
+	if (request->follows_children) {
+		raise_descriptor_limit();
+		TRY(request->path ? NULL : make_default_directory(job, &first->target));
+	}
+	job->reserve = malloc(RESERVE_SIZE);
+	let_go_of_streams(request);
+	set_up(job, &first->target);
+
+	/* A program that we launch runs even if it cannot be translated, unless that was asked. */
+	struct bkt_error *error = process_note_program(first);
+	if (error && (request->pid || request->source || error->code != BKT_ERROR_UNSUPPORTED))
+		return error;
+	if (error)
+		process_abandon_recording(first, error);
+	if (!request->pid)
+		return NULL;
+	TRY(request->follows_children ? attach_to_descendants(job) : NULL);
+	output_notice(job->output, "backtrail: recording process %d until Ctrl-C.", request->pid);
 	return NULL;
 }
 
-static struct bkt_error *save_copy(struct job *job)
+static struct bkt_error *save_copy(struct job_process *process)
 {
-	TRY(target_stop_all(&job->target));
-	TRY(target_record_complete(&job->target));
-	return output_file_save_copy(&job->file, job->target.trace);
+	if (!process->is_recorded)
+		return NULL;
+	TRY(target_stop_all(&process->target));
+	TRY(target_record_complete(&process->target));
+	return output_file_save_copy(&process->file, process->target.trace);
 }
 
 /* What the terminal sends reaches the whole foreground group, so the program has it already. */
-static bool forward_signals(struct job *job)
+static void forward_signals(struct job *job, pid_t pid)
 {
-	pid_t pid = target_pid(&job->target);
 	siginfo_t sender;
 
 	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++) {
 		if (!signals_take(forwarded_signals[i], &sender))
 			continue;
 		if (job->request->pid)
-			return false;
-		if (sender.si_code <= SI_USER && sender.si_pid != pid)
+			job->is_over = true;
+		else if (sender.si_code <= SI_USER && sender.si_pid != pid)
 			kill(pid, forwarded_signals[i]);
 	}
-	return true;
 }
 
-static void warn(struct job *job, struct bkt_error *error)
+static void attend_to_ourselves(struct job *job)
 {
-	if (error)
-		output_error(job->output, error_wrap(error, "backtrail"));
-}
+	struct target *first = &job->processes.items[0]->target;
 
-static struct bkt_error *deliver_signal(struct job *job, const struct target_event *event)
-{
-	if (!target_handles_signal(&job->target, event->value))
-		error_free(crash_note_stack(&job->crash, &job->target, event->thread_id));
-	return target_resume(&job->target,
-			     &(struct resume_request){ event->thread_id, FORWARD, .signal = event->value });
-}
+	signals_drain();
+	if (target_has_process(first) || target_awaits_end(first))
+		forward_signals(job, target_pid(first));
 
-static struct bkt_error *follow(struct job *job)
-{
-	struct target *target = &job->target;
-	struct pollfd wake = { signals_fd(), POLLIN };
-	struct target_event event;
-
-	for (;;) {
-		signals_drain();
-		if (target_has_process(target) && !forward_signals(job))
-			return NULL;
-		if (signals_take(SIGUSR1, NULL))
-			warn(job, save_copy(job));
-		warn(job, output_file_flush(&job->file));
-		/* After Ctrl-Z the program may have to tidy up, which it cannot once we have stopped. */
-		if (!job->request->pid)
-			target_suspend_with_program(target);
-
-		target_continue_all(target);
-		TRY(target_wait(&target, 1, &wake, &event));
-		if (event.kind == TARGET_SIGNAL)
-			TRY(deliver_signal(job, &event));
-		if (event.kind == TARGET_EXITED || event.kind == TARGET_KILLED) {
-			job->end = event;
-			return NULL;
-		}
-		if (event.kind == TARGET_NOTHING && !target_has_process(target))
-			return NULL;
+	bool wants_copy = signals_take(SIGUSR1, NULL);
+	vector_for_each(process, &job->processes) {
+		if (wants_copy)
+			job_warn(job, save_copy(*process));
+		job_warn(job, output_file_flush(&(*process)->file));
 	}
+	/* After Ctrl-Z the program may have to tidy up, which it cannot once we have stopped. */
+	if (!job->request->pid)
+		target_suspend_with_program(first);
 }
 
-static void abandon(struct job *job, struct bkt_error *cause)
+static struct bkt_error *deliver_signal(struct job_process *process,
+					const struct target_event *event)
 {
-	free(TAKE(job->reserve));
-	/* That a program cannot be translated is no failure of ours. */
-	job->has_failed |= cause->code != BKT_ERROR_UNSUPPORTED;
+	struct target *target = &process->target;
 
-	struct bkt_error *error = target_record_abandon(&job->target, cause);
-	warn(job, error_wrap(cause, "recording has stopped"));
-	warn(job, error);
+	if (process->is_recorded && !target_handles_signal(target, event->value))
+		error_free(crash_note_stack(&process->crash, target, event->thread_id));
+	return target_resume(target, &(struct resume_request){ event->thread_id, FORWARD,
+							       .signal = event->value });
 }
 
-/* Neither the program nor what has been recorded must suffer for what goes wrong later. */
-static struct bkt_error *record_to_end(struct job *job)
+static struct bkt_error *adopt_child(struct job_process *parent, const struct target_event *event)
 {
-	const struct record_request *request = job->request;
-	struct target *target = &job->target;
-	struct bkt_error *error = start_recording(job);
+	struct job_process *child;
+	struct bkt_error *error = job_add_process(parent->job, parent, &child);
 
-	/* A program that we launch runs even if it cannot be translated, unless that was asked. */
-	if (error && (request->pid || request->source || error->code != BKT_ERROR_UNSUPPORTED))
-		return error;
-	error = error ?: follow(job);
 	if (error) {
-		abandon(job, error);
-		/* The program may go on for weeks. */
-		if (!request->only_on_crash && !request->pid)
-			output_file_save(&job->file, target->trace);
-		if (!request->pid)
-			warn(job, follow(job));
+		struct target unwanted;
+
+		target_init(&unwanted, NULL);
+		target_adopt_child(&unwanted, event->child);
+		error_free(target_detach(&unwanted));
+		target_deinit(&unwanted);
+		return error;
 	}
-	error = target_has_process(target) ? target_detach(target) : NULL;
-	if (error)
-		abandon(job, error);
+	target_adopt_child(&child->target, event->child);
+	note_program(child);
 	return NULL;
 }
 
-/* Ctrl-C and a closed pipe are how programs are ended on purpose. */
-static bool is_worth_a_report(int signal)
+static void end_process(struct job_process *process, const struct target_event *end)
 {
-	return signal != SIGINT && signal != SIGPIPE;
+	struct job *job = process->job;
+
+	if (!process->lineage->parent) {
+		job->is_over = true;
+		job->had_children = target_has_had_children(&process->target);
+		/* Saving can be interrupted, but not by what has ended the program. */
+		for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
+			signals_take(forwarded_signals[i], NULL);
+	}
+	process_conclude(process, end);
+	job_remove_process(process);
 }
 
-static int conclude(struct job *job)
+static struct bkt_error *handle_event(struct job_process *process, const struct target_event *event)
 {
-	const struct target_event *end = &job->end;
-	struct output_file *file = &job->file;
-	bool was_killed = end->kind == TARGET_KILLED;
-	int status = was_killed ? SIGNALLED_STATUS + end->value : end->value;
-
-	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
-		signals_take(forwarded_signals[i], NULL);
-	if (job->request->only_on_crash && !was_killed)
-		return status;
-	output_file_save(file, job->target.trace);
-
-	bool is_whole = file->is_saved && !trace_why_cut_short(job->target.trace);
-	job->crash.program = job->name;
-	job->crash.signal = end->value;
-	job->crash.path = is_whole ? file->path : NULL;
-	if (was_killed && is_worth_a_report(end->value))
-		warn(job, crash_report(&job->crash, &job->target));
-	else if (is_whole && !file->has_failed && (!job->request->path || job->request->pid))
-		output_notice(job->output, "backtrail: saved %s", file->path);
-	return !status && (job->has_failed || file->has_failed) ? EXIT_FAILURE : status;
+	switch (event->kind) {
+	case TARGET_SIGNAL:
+		return deliver_signal(process, event);
+	case TARGET_EXEC:
+		return process_note_program(process);
+	case TARGET_FORK:
+		return adopt_child(process, event);
+	case TARGET_RELEASED:
+		if (!target_awaits_end(&process->target))
+			end_process(process, NULL);
+		return NULL;
+	case TARGET_EXITED:
+	case TARGET_KILLED:
+		end_process(process, event);
+		return NULL;
+	default:
+		return NULL;
+	}
 }
 
-struct bkt_error *job_record(const struct record_request *request, struct output *output, int *status)
+static void take_event(struct job_process *process)
 {
-	struct job job = { request, output, .file.output = output };
+	struct target *target = &process->target;
+	struct target_event event;
+	struct bkt_error *error = target_wait(&target, 1, NULL, &event);
+
+	error = error ?: handle_event(process, &event);
+	if (!error)
+		return;
+	process_abandon_recording(process, error);
+	process->job->is_over |= process->job->request->pid && !process->job->directory;
+}
+
+static void serve(struct job *job, struct pollfd *wake)
+{
+	const struct live *found = NULL;
+
+	vector_for_each(process, &job->processes)
+		target_continue_all(&(*process)->target);
+	job_warn(job, target_wait_for_any(wake, &found));
+	vector_for_each(process, &job->processes) {
+		if (found && (*process)->target.live == found) {
+			take_event(*process);
+			return;
+		}
+	}
+}
+
+/* All are stopped before any is saved, so that the recordings show one moment. */
+static void time_out(struct job *job)
+{
+	job->has_timed_out = true;
+	vector_for_each(process, &job->processes)
+		job_warn(job, target_stop_all(&(*process)->target));
+	vector_for_each(each, &job->processes) {
+		struct job_process *process = *each;
+
+		if (!target_has_process(&process->target))
+			continue;
+		job_report_stacks(process);
+		job_warn(job, target_record_complete(&process->target));
+		process_conclude(process, NULL);
+	}
+	while (job->processes.count)
+		job_remove_process(*vector_last(&job->processes));
+	job->status = TIMEOUT_STATUS;
+}
+
+/* What outlives the job, or what we only attached to, is saved and goes on without us. */
+static void leave(struct job *job)
+{
+	while (job->processes.count) {
+		struct job_process *process = *vector_last(&job->processes);
+		struct target *target = &process->target;
+
+		job_warn(job, target_stop_all(target));
+		if (target_has_event(target)) {
+			take_event(process);
+			continue;
+		}
+
+		struct bkt_error *error = target_has_process(target) ? target_detach(target) : NULL;
+		if (error)
+			process_abandon_recording(process, error);
+		end_process(process, NULL);
+	}
+}
+
+static void run(struct job *job)
+{
+	struct pollfd wake = { signals_fd(), POLLIN };
+	uint64_t timeout = job->request->timeout_seconds;
+	int64_t started = monotonic_ns();
+
+	while (!job->is_over) {
+		if (timeout && (uint64_t)((monotonic_ns() - started) / NS_PER_SECOND) >= timeout) {
+			time_out(job);
+			return;
+		}
+		attend_to_ourselves(job);
+		if (!job->is_over)
+			serve(job, &wake);
+	}
+	leave(job);
+}
+
+struct bkt_error *job_record(const struct record_request *request, struct output *output,
+			     int *status)
+{
+	struct job job = { request, output };
 
 	for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
 		signals_catch(forwarded_signals[i]);
@@ -253,15 +373,21 @@ struct bkt_error *job_record(const struct record_request *request, struct output
 	signals_catch(SIGUSR1);
 	signals_catch(SIGPIPE);
 	signals_catch(SIGXFSZ);
-	target_init(&job.target, &output->observer);
 
-	struct bkt_error *error = start(&job) ?: record_to_end(&job);
-	free(TAKE(job.reserve));
-	if (!error)
-		*status = conclude(&job);
-	output_file_deinit(&job.file);
-	stack_deinit(&job.crash.stack);
-	target_deinit(&job.target);
-	free(job.name);
+	struct bkt_error *error = start(&job);
+	if (!error) {
+		run(&job);
+		job_report_end(&job);
+		*status = !job.status && job.has_failed ? EXIT_FAILURE : job.status;
+	}
+	while (job.processes.count)
+		job_remove_process(*vector_last(&job.processes));
+	/* It fails unless the directory is empty. */
+	if (job.has_made_directory)
+		rmdir(job.directory);
+	vector_deinit(&job.processes);
+	process_infos_deinit(&job.failures);
+	free(job.directory);
+	free(job.reserve);
 	return error;
 }

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include "replay/base/vector.h"
 #include "src/cli/base/output.h"
 
 struct record_request {
@@ -13,7 +14,11 @@ struct record_request {
 	bool records_values;
 	uint64_t last;
 	bool only_on_crash;
-	pid_t pid; /* To attach to, or 0 to run PROGRAM. */
+	bool only_on_failure;
+	bool follows_children;
+	VECTOR(const char *) patterns; /* Of the programs to record; none for all. */
+	uint64_t timeout_seconds;      /* Or 0. */
+	pid_t pid;                     /* To attach to, or 0 to run PROGRAM. */
 	char **program;
 };
 

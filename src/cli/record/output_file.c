@@ -2,7 +2,6 @@
 
 #include <errno.h>
 
-#include "replay/base/new_file.h"
 #include "replay/base/text.h"
 
 enum {
@@ -12,19 +11,35 @@ enum {
 
 static const char suffix[] = ".trail";
 
-struct bkt_error *output_file_choose(struct output_file *file, const char *path,
-				     const char *program, pid_t pid)
+char *output_default_path(const char *directory, const char *program, pid_t pid, const char *ending)
 {
-	file->path = path ? strdup(path)
-			  : text_format("%.*s.%d%s", MAX_PROGRAM_NAME, program, pid, suffix);
-	return file->path ? new_file_check(file->path) : error_no_memory();
+	const char *separator = !directory || text_ends_with(directory, "/") ? "" : "/";
+
+	return text_format("%s%s%.*s.%d%s", directory ?: "", separator, MAX_PROGRAM_NAME, program,
+			   pid, ending);
+}
+
+struct bkt_error *output_file_set_path(struct output_file *file, char *path)
+{
+	if (!path)
+		return error_no_memory();
+	if (file->stream && !file->draft_path && strcmp(path, file->path) != 0)
+		file->draft_path = TAKE(file->path);
+	free(file->path);
+	file->path = path;
+	return NULL;
+}
+
+void output_file_discard(struct output_file *file)
+{
+	trace_stream_discard(TAKE(file->stream));
+	free(TAKE(file->draft_path));
 }
 
 void output_file_deinit(struct output_file *file)
 {
-	trace_stream_discard(file->stream);
+	output_file_discard(file);
 	free(file->path);
-	free(file->draft_path);
 }
 
 struct bkt_error *output_file_stream(struct output_file *file, struct trace *trace, bool is_draft)
@@ -49,8 +64,10 @@ struct bkt_error *output_file_flush(struct output_file *file)
 
 struct bkt_error *output_file_save_copy(struct output_file *file, struct trace *trace)
 {
-	size_t stem = strlen(file->path) - (text_ends_with(file->path, suffix) ? strlen(suffix) : 0);
-	AUTO_FREE char *path = text_format("%.*s.%u%s", (int)stem, file->path, ++file->copies, suffix);
+	size_t stem =
+		strlen(file->path) - (text_ends_with(file->path, suffix) ? strlen(suffix) : 0);
+	AUTO_FREE char *path =
+		text_format("%.*s.%u%s", (int)stem, file->path, ++file->copies, suffix);
 
 	if (!path)
 		return error_no_memory();
@@ -75,7 +92,8 @@ static struct bkt_error *save_start(struct output_file *file, struct trace *trac
 	TRY(trace_stream_finish_beside(TAKE(file->stream), &path));
 	if (path)
 		replace_path(file, path);
-	output_notice(file->output, "backtrail: %s holds only the start of the recording", file->path);
+	output_notice(file->output, "backtrail: %s holds only the start of the recording",
+		      file->path);
 	return NULL;
 }
 
@@ -97,7 +115,8 @@ static bool save_elsewhere(struct output_file *file, struct trace *trace)
 	struct bkt_error *error = trace_save_anywhere(trace, &file->output->observer, &path);
 
 	if (error) {
-		output_error(file->output, error_wrap(error, "backtrail: cannot save it anywhere else"));
+		output_error(file->output,
+			     error_wrap(error, "backtrail: cannot save it anywhere else"));
 		return false;
 	}
 	replace_path(file, path);

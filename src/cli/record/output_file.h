@@ -1,4 +1,5 @@
-/* The file that `backtrail record` writes. Whatever goes wrong, what there is gets saved somewhere. */
+/* The file that `backtrail record` writes. Whatever goes wrong, what there is gets saved somewhere.
+ */
 #ifndef BACKTRAIL_CLI_RECORD_OUTPUT_FILE_H
 #define BACKTRAIL_CLI_RECORD_OUTPUT_FILE_H
 
@@ -18,9 +19,15 @@ struct output_file {
 	bool is_saved;
 };
 
-/* With a NULL PATH, it is named after the PROGRAM and its PID. Fails if it cannot be written. */
-MUST_CHECK struct bkt_error *output_file_choose(struct output_file *file, const char *path,
-						const char *program, pid_t pid);
+/* "PROGRAM.PID" and ENDING, in DIRECTORY unless that is NULL. The caller frees it. */
+char *output_default_path(const char *directory, const char *program, pid_t pid,
+			  const char *ending);
+
+/* Takes PATH over, which may be NULL for lack of memory. A stream moves there when it is saved. */
+MUST_CHECK struct bkt_error *output_file_set_path(struct output_file *file, char *path);
+
+/* Deletes what has been streamed, so that the file can be used again. */
+void output_file_discard(struct output_file *file);
 void output_file_deinit(struct output_file *file);
 
 /* A DRAFT takes the file's place only when it is saved. */

@@ -4,6 +4,7 @@
 #include "replay/format/export/json.h"
 #include "replay/history/query/cursor.h"
 #include "replay/values/saved.h"
+#include "src/cli/record/tree_text.h"
 #include "src/cli/subcommands/input.h"
 
 enum {
@@ -351,6 +352,17 @@ static struct bkt_error *print_info(struct output *output, struct trace *trace, 
 	return output_check(output);
 }
 
+static struct bkt_error *print_directory(struct output *output, const char *path, bool as_json)
+{
+	CLEANUP(process_infos_deinit) process_info_vector processes = { 0 };
+
+	TRY(process_tree_open(path, &output->observer, &processes));
+	if (!as_json)
+		return print_process_tree(output, &processes);
+	write_process_tree_json(stdout, &processes);
+	return NULL;
+}
+
 static int run_info(int argc, char **argv, struct output *output)
 {
 	CLEANUP(input_options_deinit) struct input_options input = { 0 };
@@ -365,6 +377,8 @@ static int run_info(int argc, char **argv, struct output *output)
 		return EXIT_USAGE;
 	if (optind != argc - 1)
 		return subcommand_usage_error(&info_subcommand, "name one trace");
+	if (is_process_tree(argv[optind]))
+		return subcommand_finish(output, print_directory(output, argv[optind], as_json));
 
 	struct bkt_error *error = trace_open(argv[optind], &input, &output->observer, &trace);
 	if (!error)
@@ -381,6 +395,7 @@ const struct subcommand info_subcommand = {
 		"\n" INPUT_OPTIONS_HELP "\n"
 		"Examples:\n"
 		"  backtrail info server.4711.trail\n"
+		"  backtrail info make.4711.trails     the processes of record -f\n"
 		"  backtrail info --json --symfs board-root perf.data\n",
 	.run = run_info,
 };

@@ -11,13 +11,31 @@ enum {
 	OPTION_FULL,
 	OPTION_LAST,
 	OPTION_ON_CRASH,
+	OPTION_ON_FAILURE,
+	OPTION_ONLY,
+	OPTION_TIMEOUT,
 };
+
+static void request_deinit(struct record_request *request)
+{
+	vector_deinit(&request->patterns);
+}
 
 static struct bkt_error *take_option(int option, struct record_request *request)
 {
 	request->keeps_all |= option == OPTION_ALL || option == OPTION_FULL;
 	request->records_values |= option == OPTION_FULL;
 	request->only_on_crash |= option == OPTION_ON_CRASH;
+	request->only_on_failure |= option == OPTION_ON_FAILURE;
+	request->follows_children |= option == 'f';
+	if (option == OPTION_ONLY)
+		return vector_push(&request->patterns, optarg);
+	if (option == OPTION_TIMEOUT) {
+		TRY(number_parse(optarg, &request->timeout_seconds));
+		if (request->timeout_seconds == 0)
+			return error_new(BKT_ERROR_INVALID,
+					 "--timeout needs a number of seconds from 1 up");
+	}
 	if (option == 'o')
 		request->path = optarg;
 	if (option == 'p')
@@ -45,11 +63,18 @@ static int run_record(int argc, char **argv, struct output *output)
 		{ "full", no_argument, NULL, OPTION_FULL },
 		{ "last", required_argument, NULL, OPTION_LAST },
 		{ "on-crash", no_argument, NULL, OPTION_ON_CRASH },
+		{ "on-failure", no_argument, NULL, OPTION_ON_FAILURE },
+		/* These stood for --on-crash before other options began so. */
+		{ .name = "on", .val = OPTION_ON_CRASH },
+		{ .name = "on-", .val = OPTION_ON_CRASH },
+		{ "follow-children", no_argument, NULL, 'f' },
+		{ "only", required_argument, NULL, OPTION_ONLY },
+		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
 		{ "pid", required_argument, NULL, 'p' },
 		{ 0 },
 	};
 	const struct subcommand *self = &record_subcommand;
-	struct record_request request = { 0 };
+	CLEANUP(request_deinit) struct record_request request = { 0 };
 	int option;
 
 	while ((option = subcommand_next_option(self, argc, argv, options, OPTIONS_FIRST)) >= 0) {
@@ -68,6 +93,8 @@ static int run_record(int argc, char **argv, struct output *output)
 	if (request.keeps_all && request.last)
 		return subcommand_usage_error(self, "%s and --last exclude each other",
 					      request.records_values ? "--full" : "--all");
+	if (request.patterns.count && !request.follows_children)
+		return subcommand_usage_error(self, "--only needs -f");
 	request.program = argv + optind;
 
 	struct bkt_error *error = request.pid ? watchdog_start() : NULL;
@@ -81,12 +108,18 @@ const struct subcommand record_subcommand = {
 	.name = "record",
 	.summary = "Run a program as usual, save its history, and report on a crash",
 	.usage = "[OPTION...] (-- PROG [ARG...] | -p PID)",
-	.help = "  -o, --output FILE  write FILE, not PROG.PID.trail\n"
+	.help = "  -o, --output FILE  write FILE, not PROG.PID.trail; with -f, a directory\n"
 		"  --source NAME      soft, step, pt, bts or etm; by default the best that works\n"
 		"  --all              keep everything, streamed to disk\n"
 		"  --full             keep everything, and the values of all variables too\n"
 		"  --last N           keep each thread's newest N instructions\n"
 		"  --on-crash         write the file only after a fatal signal\n"
+		"  --on-failure       the same, and also after an exit status other than 0\n"
+		"  -f, --follow-children\n"
+		"                     record all descendants too, each to a file of its own\n"
+		"  --only PATTERN     with -f, record only the programs whose names match\n"
+		"  --timeout SECONDS  then show each thread's stack, save, and end with status "
+		"124\n"
 		"  -p, --pid PID      record a running process until Ctrl-C\n"
 		"\n"
 		"Without --all, --full or --last, what the trace buffer holds at the end is kept.\n"
@@ -95,7 +128,8 @@ const struct subcommand record_subcommand = {
 		"\n"
 		"Examples:\n"
 		"  backtrail record --on-crash -- ./server --port 8080\n"
-		"  backtrail record --all -o whole.trail -- ./prog input.txt\n"
+		"  backtrail record --full -o bug.trail -- ./prog input.txt\n"
+		"  backtrail record -f --on-failure -o failures -- make -j8 check\n"
 		"  backtrail record --last 1000000 -p 4711\n",
 	.run = run_record,
 };

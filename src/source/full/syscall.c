@@ -91,16 +91,6 @@ static bool is_exec(long number)
 	return number == SYS_execve || number == SYS_execveat;
 }
 
-static bool starts_thread(struct task *task, const struct syscall *call)
-{
-	uint64_t flags = call->number == SYS_clone ? call->args[0] : 0;
-
-	/* The flags come first in struct clone_args. */
-	if (call->number == SYS_clone3)
-		process_read(task->process, call->args[0], &flags, sizeof(flags));
-	return flags & CLONE_THREAD;
-}
-
 static bool ends_process(const struct full *full, long number)
 {
 	return number == SYS_exit_group || (number == SYS_exit && full->soft.threads.count == 1);
@@ -174,7 +164,8 @@ struct bkt_error *call_entered(struct source_thread *base, bool is_restarted)
 
 	long number = call->plan.call.number;
 	full->is_ending = ends_process(full, number);
-	full->turn->is_threaded |= starts_thread(task, &call->plan.call);
+	full->turn->is_threaded |=
+		(process_clone_flags(task->process, &call->plan.call) & CLONE_THREAD) != 0;
 	TRY(log_instructions(thread, EVENT_RUN));
 	if (is_exec(number))
 		TRY(checkpoint_take(full, CHECKPOINT_NEEDED));

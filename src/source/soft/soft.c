@@ -82,7 +82,10 @@ struct bkt_error *soft_fall_back(struct soft *soft, struct bkt_error *cause)
 /* From here on we see each new filter being installed. */
 static struct bkt_error *read_filters(struct process *process)
 {
+	if (process->knows_filters)
+		return NULL;
 	seccomp_filters_deinit(&process->seccomp);
+	process->knows_filters = true;
 	hash_map_for_each(entry, &process->tasks) {
 		struct task *task = (struct task *)(uintptr_t)entry->value;
 
@@ -118,6 +121,7 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 		"The program cannot be translated: %s. \"%s step\" works, slowly.", cause->message,
 		source->settings->never_steps_all ? "--source" : "record btrace");
 	error_free(cause);
+	source->process->knows_filters = false;
 	translator_deinit(&soft->translator);
 	return refusal;
 }
@@ -127,6 +131,7 @@ static void soft_close(struct source *source, struct task *task)
 	struct soft *soft = soft_of(source);
 
 	error_free(uninstall(soft, task));
+	source->process->knows_filters = false;
 	translator_deinit(&soft->translator);
 	vector_deinit(&soft->threads);
 }

@@ -15,7 +15,7 @@ ROW(set_tid_address, 0, QUICK)
 ROW(setns, 0, QUICK)
 ROW(unshare, 0, QUICK)
 PREDICTED_ROW(prctl, 0, predict_prctl, DEPENDS(ON_PRCTL_OPTION))
-ROW(ptrace, 0, UNKNOWN)
+ROW(ptrace, NATIVE, UNKNOWN)
 /* It writes what the interrupted call writes. */
 ROW(restart_syscall, 0, UNKNOWN)
 ROW(rseq, 0, QUICK, UPDATES_ARRAY(0, char, INT_ARG(1)))

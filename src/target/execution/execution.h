@@ -22,8 +22,10 @@ enum target_event_kind {
 	TARGET_EXEC,        /* At the new program's first instruction. Raw breakpoints are gone. */
 	TARGET_NEW_THREAD,  /* Stopped before its first instruction. */
 	TARGET_THREAD_EXIT, /* The thread is gone. */
-	TARGET_EXITED,      /* The process is gone, with status VALUE. */
-	TARGET_KILLED,      /* The process is gone, by signal VALUE. */
+	TARGET_FORK,     /* It has a new process, for target_adopt_child(). Nothing has stopped. */
+	TARGET_RELEASED, /* We have detached, so that the program can trace it itself. */
+	TARGET_EXITED,   /* The process is gone, with status VALUE. */
+	TARGET_KILLED,   /* The process is gone, by signal VALUE. */
 };
 
 /* Only the thread that it names has stopped. */
@@ -34,6 +36,7 @@ struct target_event {
 	int32_t tid; /* Only from a live process. */
 	int value;
 	uint64_t address;
+	struct live *child;
 };
 
 /* What to do about a breakpoint at the PC of a live thread. A replay always skips it. */

@@ -4,12 +4,20 @@
 #include "src/target/target_private.h"
 
 static const enum target_event_kind event_kinds[] = {
-	[LIVE_NOTHING] = TARGET_NOTHING,       [LIVE_STEPPED] = TARGET_STEPPED,
-	[LIVE_BREAKPOINT] = TARGET_BREAKPOINT, [LIVE_WATCHPOINT] = TARGET_WATCHPOINT,
-	[LIVE_SIGNAL] = TARGET_SIGNAL,         [LIVE_INTERRUPTED] = TARGET_INTERRUPTED,
-	[LIVE_LIMIT] = TARGET_LIMIT,           [LIVE_EXEC] = TARGET_EXEC,
-	[LIVE_NEW_THREAD] = TARGET_NEW_THREAD, [LIVE_THREAD_EXIT] = TARGET_THREAD_EXIT,
-	[LIVE_EXITED] = TARGET_EXITED,         [LIVE_KILLED] = TARGET_KILLED,
+	[LIVE_NOTHING] = TARGET_NOTHING,
+	[LIVE_STEPPED] = TARGET_STEPPED,
+	[LIVE_BREAKPOINT] = TARGET_BREAKPOINT,
+	[LIVE_WATCHPOINT] = TARGET_WATCHPOINT,
+	[LIVE_SIGNAL] = TARGET_SIGNAL,
+	[LIVE_INTERRUPTED] = TARGET_INTERRUPTED,
+	[LIVE_LIMIT] = TARGET_LIMIT,
+	[LIVE_EXEC] = TARGET_EXEC,
+	[LIVE_NEW_THREAD] = TARGET_NEW_THREAD,
+	[LIVE_THREAD_EXIT] = TARGET_THREAD_EXIT,
+	[LIVE_FORK] = TARGET_FORK,
+	[LIVE_RELEASED] = TARGET_RELEASED,
+	[LIVE_EXITED] = TARGET_EXITED,
+	[LIVE_KILLED] = TARGET_KILLED,
 };
 
 static struct bkt_error *resume(struct target *target, const struct resume_request *request)
@@ -80,6 +88,7 @@ static struct bkt_error *wait_for_event(struct target *target, struct pollfd *in
 		.tid = event.tid,
 		.value = event.value,
 		.address = event.address,
+		.child = event.child,
 	};
 	return update_tables(target, ret);
 }

@@ -31,9 +31,16 @@ void live_remove_thread(struct live *live, struct thread *thread)
 	free(thread);
 }
 
-static struct bkt_error *live_init(struct live *live, pid_t pid)
+struct bkt_error *live_create(pid_t pid, struct trace *trace,
+			      const struct record_settings *settings, struct live **ret)
 {
-	code_map_init(&live->space.code, &live->process, live->trace);
+	struct live *live = malloc(sizeof(*live));
+	if (!live)
+		return error_no_memory();
+
+	*live = (struct live){ .trace = trace, .settings = settings, .end_fd = -1 };
+	code_map_init(&live->space.code, &live->process, trace);
+	*ret = live;
 	TRY(process_init(&live->process, pid));
 	return tracer_add(live);
 }
@@ -42,7 +49,7 @@ static struct bkt_error *take_launched(struct live *live, pid_t pid)
 {
 	struct thread *thread;
 
-	TRY(live_init(live, pid));
+	live->is_our_child = true;
 	live->process.dies_with_us = true;
 	TRY(live_add_thread(live, pid, &thread));
 	live->alive = true;
@@ -78,7 +85,6 @@ static struct bkt_error *take_attached(struct live *live, pid_t pid)
 	struct thread *thread;
 
 	live->attached = true;
-	TRY(live_init(live, pid));
 
 	uint64_t leader = procfs_status_number(pid, "Tgid", DECIMAL);
 	if (leader && leader != (uint64_t)pid)
@@ -102,17 +108,13 @@ static struct bkt_error *take_attached(struct live *live, pid_t pid)
 	return code_map_new_program(&live->space.code);
 }
 
-static struct bkt_error *live_create(struct bkt_error *(*take)(struct live *, pid_t), pid_t pid,
-				     struct trace *trace, const struct record_settings *settings,
-				     struct live **ret)
+static struct bkt_error *take_process(struct bkt_error *(*take)(struct live *, pid_t), pid_t pid,
+				      struct trace *trace, const struct record_settings *settings,
+				      struct live **ret)
 {
-	struct live *live = calloc(1, sizeof(*live));
-	if (!live)
-		return error_no_memory();
-	live->trace = trace;
-	live->settings = settings;
+	struct live *live = NULL;
+	struct bkt_error *error = live_create(pid, trace, settings, &live) ?: take(live, pid);
 
-	struct bkt_error *error = take(live, pid);
 	if (error)
 		live_destroy(live);
 	else
@@ -126,13 +128,13 @@ struct bkt_error *live_launch(const struct launch_options *options, struct trace
 	pid_t pid;
 
 	TRY(launch(options, &pid));
-	return live_create(take_launched, pid, trace, settings, ret);
+	return take_process(take_launched, pid, trace, settings, ret);
 }
 
 struct bkt_error *live_attach(pid_t pid, struct trace *trace,
 			      const struct record_settings *settings, struct live **ret)
 {
-	return live_create(take_attached, pid, trace, settings, ret);
+	return take_process(take_attached, pid, trace, settings, ret);
 }
 
 void live_destroy(struct live *live)
@@ -145,7 +147,10 @@ void live_destroy(struct live *live)
 	vector_for_each(thread, &live->threads)
 		free(*thread);
 	vector_deinit(&live->threads);
+	live_drop_endings(live);
 	vector_deinit(&live->endings);
+	error_free(live->failure);
+	close_at_exit(&live->end_fd);
 	address_space_deinit(&live->space);
 	process_deinit(&live->process);
 	tracer_remove(live);
@@ -162,7 +167,7 @@ struct bkt_error *live_kill(struct live *live)
 		kill(live->process.pid, SIGKILL);
 	while (live->alive)
 		error = error_first(error, live_await_stop(live));
-	live->endings.count = 0;
+	live_drop_endings(live);
 	return error;
 }
 
@@ -198,7 +203,7 @@ struct bkt_error *live_detach(struct live *live)
 	while (live->threads.count)
 		detach_thread(live, *vector_last(&live->threads));
 	live->alive = false;
-	live->endings.count = 0;
+	live_drop_endings(live);
 	return error;
 }
 
@@ -239,6 +244,11 @@ struct live_thread *live_find_thread(const struct live *live, uint32_t id)
 uint64_t live_pc(struct live *live, struct live_thread *thread)
 {
 	return host_pc(thread_of(thread)->task);
+}
+
+enum isa live_isa(struct live *live, struct live_thread *thread)
+{
+	return host_current_isa(thread_of(thread)->task);
 }
 
 void live_get_registers(struct live *live, struct live_thread *thread, struct registers *ret)

@@ -32,6 +32,8 @@ enum live_event_kind {
 	LIVE_EXEC,        /* At the new program's first instruction. Breakpoints are gone. */
 	LIVE_NEW_THREAD,  /* Stopped before its first instruction. */
 	LIVE_THREAD_EXIT, /* The thread is gone. */
+	LIVE_FORK,        /* It has a new process, CHILD. No thread has stopped for that. */
+	LIVE_RELEASED,    /* We have detached, so that the program can trace it itself. */
 	LIVE_EXITED,      /* The process is gone, with status VALUE. */
 	LIVE_KILLED,      /* The process is gone, by signal VALUE. */
 };
@@ -43,7 +45,7 @@ struct live_event {
 	int value;
 	uint64_t address;
 	bool core_dumped;
-	struct live *live;
+	struct live *child; /* Whoever takes the event owns it, and its trace. */
 };
 
 enum resume_mode {
@@ -100,12 +102,40 @@ void live_interrupt(struct live *live, struct live_thread *thread);
 MUST_CHECK struct bkt_error *live_stop_all(struct live *live);
 
 /*
- * Serves every process until LIVE, or with NULL any of them, has an event, one of FDS is ready, a
- * signal handler of ours has run, or TIMEOUT_MS (at most 100; -1 for that) has passed. Only the
- * thread named in the event is stopped.
+ * Serves every process until LIVE has an event, one of FDS is ready, a signal handler of ours has
+ * run, or TIMEOUT_MS (at most 100; -1 for that) has passed. Only the thread named in the event is
+ * stopped. What goes wrong with a process is an error of the next wait for that one.
  */
 MUST_CHECK struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count,
 				       int timeout_ms, struct live_event *ret);
+
+/* The same for any process, which *RET names, or is NULL. live_wait() then gives the event. */
+MUST_CHECK struct bkt_error *live_wait_for_any(struct pollfd *fds, size_t fd_count,
+					       struct live **ret);
+
+/* Whether live_wait() would return at once. */
+bool live_has_event(const struct live *live);
+
+/* Children */
+
+/*
+ * Whether its new children stay traced, and theirs. A child is stopped before its first
+ * instruction, unless it shares its parent's memory: then it runs, until it reports its exec.
+ */
+void live_follow_children(struct live *live, bool on);
+
+/* Whether we let go of any process that this one, or a child that we follow, wants to trace. */
+void live_yield_to_tracers(struct live *live, bool on);
+
+bool live_shares_memory(const struct live *live);
+bool live_has_had_children(const struct live *live);
+
+/* For a child, which has its parent's SETTINGS until then. Returns its trace. */
+struct trace *live_adopt(struct live *child, const struct record_settings *settings);
+
+/* After LIVE_RELEASED: whether its end may still be reported. If not after all, that event comes
+ * again. */
+bool live_awaits_end(const struct live *live);
 
 /* Whether SIGNAL goes to the program without an event. At first none does. */
 void live_pass_signal(struct live *live, int signal, bool pass);
@@ -126,6 +156,7 @@ MUST_CHECK struct bkt_error *live_remove_watchpoint(struct live *live, struct wa
 /* State. Registers are those of a stopped thread. */
 
 uint64_t live_pc(struct live *live, struct live_thread *thread);
+enum isa live_isa(struct live *live, struct live_thread *thread);
 void live_get_registers(struct live *live, struct live_thread *thread, struct registers *ret);
 
 /* The kernel's register set NOTE_TYPE, such as NT_PRSTATUS or NT_X86_XSTATE. */

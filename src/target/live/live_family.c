@@ -6,40 +6,24 @@
 
 #include "src/process/procfs.h"
 
-/* A child starts with native registers: no source hides them across a clone. */
-static struct bkt_error *release_child(struct live *live, const struct task *parent, pid_t pid)
-{
-	CLEANUP(process_deinit) struct process child = { .memory_fd = -1, .maps_fd = -1 };
-	struct task *task;
-
-	TRY(process_init(&child, pid));
-	TRY(process_add_task(&child, pid, &task));
-	task->held_signals = parent->held_signals;
-	if (process_wait(&child, true) && task->stop != STOP_GONE) {
-		live_clean_child(live, &child);
-		task_detach(task, task->stop == STOP_SIGNAL ? &task->siginfo : NULL);
-	}
-	return NULL;
-}
-
 static bool is_traced_by_us(pid_t pid)
 {
 	return procfs_status_number(pid, "TracerPid", DECIMAL) == (uint64_t)getpid();
 }
 
 /* A thread that is killed as it forks does not report its child, which waits for us even so. */
-static struct bkt_error *release_unreported_child(struct live *live, struct task *task)
+static struct bkt_error *take_unreported_child(struct live *live, struct task *task)
 {
 	pid_t pid = (pid_t)host_syscall_result(task);
 
 	if (!syscall_has(host_current_syscall(task), SYSCALL_CREATES_TASK) || pid <= 0 ||
-	    !is_traced_by_us(pid) ||
+	    tracer_find(pid) || !is_traced_by_us(pid) ||
 	    procfs_status_number(pid, "PPid", DECIMAL) != (uint64_t)live->process.pid)
 		return NULL;
-	return release_child(live, task, pid);
+	return live_take_child(live, task, pid);
 }
 
-static struct bkt_error *take_child(struct live *live, const struct task *parent)
+static struct bkt_error *take_child(struct live *live, struct task *parent)
 {
 	pid_t tid = parent->other_tid;
 	struct thread *thread;
@@ -47,7 +31,7 @@ static struct bkt_error *take_child(struct live *live, const struct task *parent
 	if (process_find_task(&live->process, tid))
 		return NULL;
 	if (!process_has_thread(&live->process, tid))
-		return is_traced_by_us(tid) ? release_child(live, parent, tid) : NULL;
+		return is_traced_by_us(tid) ? live_take_child(live, parent, tid) : NULL;
 
 	TRY(live_add_thread(live, tid, &thread));
 	thread->task->held_signals = parent->held_signals;
@@ -121,6 +105,8 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 
 	TRY(find_exec_thread(live, task, &thread));
 	address_space_reset(&live->space);
+	live->shares_memory_with = 0;
+	live->watches_for_traceme = false;
 	thread->step_resume.valid = false;
 	thread->skip.valid = false;
 	thread->interrupt_sent = false;
@@ -142,7 +128,7 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 	return error;
 }
 
-static struct bkt_error *end_process(struct live *live, int status)
+struct bkt_error *live_report_end(struct live *live, int status)
 {
 	struct live_event event = {
 		.kind = WIFSIGNALED(status) ? LIVE_KILLED : LIVE_EXITED,
@@ -150,13 +136,19 @@ static struct bkt_error *end_process(struct live *live, int status)
 		.value = WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status),
 		.core_dumped = WIFSIGNALED(status) && WCOREDUMP(status),
 	};
+
+	return vector_push(&live->endings, event);
+}
+
+static struct bkt_error *end_process(struct live *live, int status)
+{
 	struct bkt_error *error = NULL;
 
 	live->alive = false;
 	while (live->threads.count)
 		error = error_first(error, end_thread(live, *vector_last(&live->threads), status));
 	error = error_first(error, recording_finish(live));
-	return error_first(error, vector_push(&live->endings, event));
+	return error_first(error, live_report_end(live, status));
 }
 
 struct bkt_error *live_handle_end(struct live *live, struct task *task)
@@ -167,7 +159,7 @@ struct bkt_error *live_handle_end(struct live *live, struct task *task)
 	if (task->owner)
 		error = end_thread(live, task->owner, status);
 	if (task->stop == STOP_EXITING) {
-		error = error_first(error, release_unreported_child(live, task));
+		error = error_first(error, take_unreported_child(live, task));
 		task_resume(task, RUN_FREELY);
 		if (live_value_ops(live))
 			error = error_first(error, live_value_ops(live)->thread_exited(live->source,

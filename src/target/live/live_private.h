@@ -106,7 +106,17 @@ struct live {
 	uint32_t last_thread_id;
 	uint32_t last_reported_id;
 	size_t turn_index; /* Where values are recorded: of the thread that last had the turn. */
-	VECTOR(struct live_event) endings; /* Of threads, and of the process. */
+	VECTOR(struct live_event) endings; /* Events for which no thread stops, in order. */
+	struct bkt_error *failure;         /* For the next wait. */
+
+	bool follows_children;
+	bool yields_to_tracers;
+	bool has_had_children;
+	pid_t shares_memory_with; /* Its parent, after vfork and until exec; else 0. */
+	bool watches_for_traceme; /* It stops at each system call, though it is not recorded. */
+	bool is_unclaimed; /* Its LIVE_FORK has not been taken, so its own events must wait. */
+	bool is_our_child;
+	int end_fd; /* A pidfd of a process that we have released, or -1. */
 
 	struct source *source;
 	const struct source_info *source_info;
@@ -150,6 +160,10 @@ static inline bool thread_is_at(struct thread *thread, struct frame_pc at)
 }
 
 /* live.c */
+
+/* It has no thread yet. Destroy *RET if it is set, after a failure too. */
+MUST_CHECK struct bkt_error *live_create(pid_t pid, struct trace *trace,
+					 const struct record_settings *settings, struct live **ret);
 MUST_CHECK struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **ret);
 void live_remove_thread(struct live *live, struct thread *thread);
 
@@ -159,6 +173,12 @@ const siginfo_t *thread_owed_signal(const struct thread *thread);
 /* tracer.c */
 MUST_CHECK struct bkt_error *tracer_add(struct live *live);
 void tracer_remove(struct live *live);
+
+/* The process that has a task TID, or NULL. */
+struct live *tracer_find(pid_t tid);
+
+/* The next stop of LIVE, or of a child that shares its memory and so may be holding it up. */
+struct task *tracer_await_family(struct live *live);
 
 /* Makes the loop call the sources' service() whenever FD is readable. */
 MUST_CHECK struct bkt_error *tracer_watch_fd(int fd);
@@ -208,6 +228,22 @@ bool thread_rewind_our_trap(struct live *live, struct thread *thread, const sigi
 MUST_CHECK struct bkt_error *live_handle_child(struct live *live, struct thread *thread);
 MUST_CHECK struct bkt_error *live_handle_exec(struct live *live, struct task *task);
 MUST_CHECK struct bkt_error *live_handle_end(struct live *live, struct task *task);
+
+/* live_child.c */
+
+/* PARENT has made process PID, which waits for us: follows it, or lets it go. */
+MUST_CHECK struct bkt_error *live_take_child(struct live *live, struct task *parent, pid_t pid);
+
+/* Forgets the events that no thread has stopped for, and lets the children among them go. */
+void live_drop_endings(struct live *live);
+
+/* THREAD is about to make CALL. Sets *IS_RELEASED if that made us detach from LIVE itself. */
+MUST_CHECK struct bkt_error *live_yield_for_call(struct live *live, const struct syscall *call,
+						 bool *is_released);
+
+/* Reports the end of a released process, if the kernel has told of it. */
+MUST_CHECK struct bkt_error *live_poll_released(struct live *live);
+MUST_CHECK struct bkt_error *live_report_end(struct live *live, int status);
 
 /* address_space.c */
 void address_space_reset(struct address_space *space);

@@ -121,6 +121,11 @@ static struct bkt_error *step_syscall(struct live *live, struct thread *thread)
 
 	thread->call = host_next_syscall(thread->task);
 	thread->call_is_logged = false;
+
+	bool is_released;
+	TRY(live_yield_for_call(live, &thread->call, &is_released));
+	if (is_released)
+		return NULL;
 	if (thread->recording && source->ops->before_syscall) {
 		TRY(source->ops->before_syscall(thread->recording, &thread->call));
 		if (source->needs_pause)
@@ -230,9 +235,9 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 		thread->skip.valid = false;
 		thread->activity = ACTIVITY_RUNNING;
 		thread->throttle.watches_syscalls = plan == PLAN_RUN && thread->throttle.signals;
-		task_resume(thread->task, plan == PLAN_RUN && !thread->throttle.signals
-						  ? RUN_FREELY
-						  : RUN_TO_SYSCALL);
+		if (thread->throttle.signals || live->watches_for_traceme)
+			plan = PLAN_RUN_TO_SYSCALL;
+		task_resume(thread->task, plan == PLAN_RUN ? RUN_FREELY : RUN_TO_SYSCALL);
 	}
 	return NULL;
 }

@@ -94,10 +94,17 @@ static void make_stop(struct thread *thread)
 
 struct bkt_error *live_await_stop(struct live *live)
 {
-	struct task *task = process_wait(&live->process, true);
+	struct task *task = tracer_await_family(live);
+	struct live *owner = task ? live_of(task->process) : NULL;
 
-	if (task)
+	if (owner == live)
 		return live_handle_stop(live, task);
+	if (owner) {
+		owner->failure =
+			error_first(owner->failure,
+				    live_handle_stop(owner, task) ?: live_run_ready_threads(owner));
+		return NULL;
+	}
 	live->alive = false;
 	return error_system(errno, "lost track of process %d", live->process.pid);
 }
@@ -303,6 +310,11 @@ static struct thread *next_to_report(const struct live *live)
 		first = first ?: *thread;
 	}
 	return first;
+}
+
+bool live_has_event(const struct live *live)
+{
+	return live->failure || live->endings.count || next_to_report(live);
 }
 
 bool live_take_event(struct live *live, struct live_event *ret)

@@ -145,8 +145,29 @@ static void pass_syscall_stop(struct thread *thread)
 	task_resume(task, thread->throttle.signals ? RUN_TO_SYSCALL : RUN_FREELY);
 }
 
+/* The process has only this thread, so it can be let go from the very entry to the call. */
+static struct bkt_error *watch_for_traceme(struct live *live, struct thread *thread,
+					   bool *is_released)
+{
+	struct syscall call = host_next_syscall(thread->task);
+
+	call.number = host_current_syscall(thread->task);
+	thread->activity = ACTIVITY_READY;
+	TRY(live_yield_for_call(live, &call, is_released));
+	if (!*is_released)
+		thread->activity = ACTIVITY_RUNNING;
+	return NULL;
+}
+
 static struct bkt_error *handle_syscall_stop(struct live *live, struct thread *thread)
 {
+	bool is_released = false;
+
+	if (live->watches_for_traceme && thread->activity == ACTIVITY_RUNNING &&
+	    thread->task->stop == STOP_SYSCALL_ENTRY)
+		TRY(watch_for_traceme(live, thread, &is_released));
+	if (is_released)
+		return NULL;
 	throttle_note_syscall(&thread->throttle, thread->task);
 	if (thread->activity == ACTIVITY_RUNNING && thread->throttle.watches_syscalls) {
 		pass_syscall_stop(thread);

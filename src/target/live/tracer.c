@@ -55,32 +55,64 @@ void tracer_remove(struct live *live)
 	}
 }
 
-/* Processes take turns, so that a busy one starves none of the others. */
-static bool take_event(struct live *only, struct live_event *ret)
+struct live *tracer_find(pid_t tid)
 {
+	vector_for_each(process, &tracer.processes) {
+		if (process_find_task(*process, tid))
+			return live_of(*process);
+	}
+	return NULL;
+}
+
+struct task *tracer_await_family(struct live *live)
+{
+	AUTO_VECTOR process_vector family = { 0 };
+
+	if (!live->space.vfork_children || !live->follows_children)
+		return process_wait(&live->process, true);
+	vector_for_each(process, &tracer.processes) {
+		if (live_of(*process) == live ||
+		    live_of(*process)->shares_memory_with == live->process.pid)
+			error_free(vector_push(&family, *process));
+	}
+	return process_wait_any(&family, true);
+}
+
+/* Processes take turns, so that a busy one starves none of the others. */
+static struct live *find_event(struct live *only)
+{
+	if (only)
+		return live_has_event(only) ? only : NULL;
 	for (size_t i = 0; i < tracer.processes.count; i++) {
 		size_t index = (tracer.next_to_report + i) % tracer.processes.count;
 		struct live *live = live_of(tracer.processes.items[index]);
 
-		if ((!only || live == only) && live_take_event(live, ret)) {
-			ret->live = live;
+		if (!live->is_unclaimed && live_has_event(live)) {
 			tracer.next_to_report = index + 1;
-			return true;
+			return live;
 		}
 	}
-	return false;
+	return NULL;
 }
 
-static struct bkt_error *run_ready_threads(bool *stops_soon)
+static void note_failure(struct live *live, struct bkt_error *error)
 {
-	*stops_soon = false;
+	live->failure = error_first(live->failure, error);
+}
+
+/* Returns whether some thread is about to stop anyway. */
+static bool run_ready_threads(void)
+{
+	bool stops_soon = false;
+
 	for (size_t i = 0; i < tracer.processes.count; i++) {
 		struct live *live = live_of(tracer.processes.items[i]);
 
-		TRY(live_run_ready_threads(live));
-		*stops_soon |= live_stops_soon(live);
+		if (!live->failure)
+			note_failure(live, live_run_ready_threads(live));
+		stops_soon |= live_stops_soon(live);
 	}
-	return NULL;
+	return stops_soon;
 }
 
 static int64_t end_slices(int64_t now_ns)
@@ -111,39 +143,40 @@ static struct bkt_error *poll_and_serve(struct pollfd *fds, size_t fd_count, int
 	}
 	tracer.stops_since_poll = 0;
 	vector_for_each(process, &tracer.processes) {
-		struct source *source = live_of(*process)->source;
+		struct live *live = live_of(*process);
 
-		if (source && source->ops->service)
-			TRY(source->ops->service(source));
+		note_failure(live, live_poll_released(live));
+		if (live->source && live->source->ops->service && !live->failure)
+			note_failure(live, live->source->ops->service(live->source));
 	}
 	return NULL;
 }
 
-struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count, int timeout_ms,
-			    struct live_event *ret)
+static struct bkt_error *serve(struct live *only, struct pollfd *fds, size_t fd_count,
+			       int timeout_ms, struct live **ret)
 {
-	int longest_ms = timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS);
-	int64_t deadline = monotonic_ns() + longest_ms * NS_PER_MS;
+	int64_t deadline = monotonic_ns() + timeout_ms * NS_PER_MS;
 	bool wake = false;
 
-	*ret = (struct live_event){ LIVE_NOTHING };
 	for (size_t i = 0; i < fd_count; i++)
 		fds[i].revents = 0;
 
-	while (!take_event(live, ret)) {
-		bool stops_soon;
+	while (!(*ret = find_event(only))) {
+		bool stops_soon = run_ready_threads();
 
-		TRY(run_ready_threads(&stops_soon));
-		if (take_event(live, ret) || wake)
+		*ret = find_event(only);
+		if (*ret || wake)
 			break;
 
 		bool busy = tracer.stops_since_poll >= STOPS_BETWEEN_POLLS;
 		struct task *task = busy ? NULL : process_wait_any(&tracer.processes, stops_soon);
 		if (task) {
+			struct live *live = live_of(task->process);
+
 			tracer.stops_since_poll++;
 			/* The caller may want to stop along with the process. */
 			wake |= task->stop == STOP_GROUP;
-			TRY(live_handle_stop(live_of(task->process), task));
+			note_failure(live, live_handle_stop(live, task));
 			continue;
 		}
 
@@ -154,4 +187,23 @@ struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_cou
 		wake |= now >= deadline;
 	}
 	return NULL;
+}
+
+struct bkt_error *live_wait(struct live *live, struct pollfd *fds, size_t fd_count, int timeout_ms,
+			    struct live_event *ret)
+{
+	int longest_ms = timeout_ms < 0 ? LONGEST_WAIT_MS : MIN(timeout_ms, LONGEST_WAIT_MS);
+	struct live *found;
+
+	*ret = (struct live_event){ LIVE_NOTHING };
+	TRY(serve(live, fds, fd_count, longest_ms, &found));
+	TRY(TAKE(live->failure));
+	if (found)
+		live_take_event(live, ret);
+	return NULL;
+}
+
+struct bkt_error *live_wait_for_any(struct pollfd *fds, size_t fd_count, struct live **ret)
+{
+	return serve(NULL, fds, fd_count, LONGEST_WAIT_MS, ret);
 }

@@ -1,0 +1,274 @@
+/* One process of a job: whether it is recorded, and whether that is kept. */
+#include "src/cli/record/job_private.h"
+
+#include <fnmatch.h>
+
+#include "replay/base/new_file.h"
+#include "replay/base/text.h"
+#include "src/cli/base/signals.h"
+
+static const char suffix[] = ".trail";
+
+static void release_lineage(struct lineage *lineage)
+{
+	while (lineage && !--lineage->users) {
+		struct lineage *parent = lineage->parent;
+
+		process_info_deinit(&lineage->info);
+		free(lineage);
+		lineage = parent;
+	}
+}
+
+static void choose_settings(const struct record_request *request, struct record_settings *settings)
+{
+	settings->announce_overflow = false;
+	settings->records_values = request->records_values;
+	settings->never_steps_all = true;
+	settings->insn_number_max = request->last;
+	if (request->keeps_all || request->last)
+		settings->on_overflow = OVERFLOW_DRAIN;
+}
+
+struct bkt_error *job_add_process(struct job *job, struct job_process *parent,
+				  struct job_process **ret)
+{
+	AUTO_FREE struct job_process *process = calloc(1, sizeof(*process));
+	AUTO_FREE struct lineage *lineage = calloc(1, sizeof(*lineage));
+
+	if (!process || !lineage)
+		return error_no_memory();
+	TRY(vector_push(&job->processes, process));
+
+	lineage->users = 1;
+	lineage->info = (struct process_info){ .status = NO_STATUS, .failure = FAILURE_NONE };
+	if (parent) {
+		lineage->parent = parent->lineage;
+		lineage->parent->users++;
+		lineage->info.parent = lineage->parent->info.pid;
+		lineage->info.depth = lineage->parent->info.depth + 1;
+		process->name = parent->name ? strdup(parent->name) : NULL;
+	}
+	process->job = job;
+	process->lineage = TAKE(lineage);
+	process->file.output = job->output;
+	target_init(&process->target, &job->output->observer);
+	choose_settings(job->request, &process->target.settings);
+	*ret = TAKE(process);
+	return NULL;
+}
+
+void job_remove_process(struct job_process *process)
+{
+	struct job *job = process->job;
+
+	for (size_t i = job->processes.count; i-- > 0;) {
+		if (job->processes.items[i] == process)
+			vector_remove(&job->processes, i, 1);
+	}
+	output_file_deinit(&process->file);
+	stack_deinit(&process->crash.stack);
+	target_deinit(&process->target);
+	release_lineage(process->lineage);
+	free(process->name);
+	free(process);
+}
+
+/* A long job can use a pid twice, and a directory may hold an earlier job. */
+static char *unused_path(const struct job_process *process)
+{
+	const struct process_info *info = &process->lineage->info;
+	const char *own = process->file.draft_path ?: process->file.path;
+	char *path = output_default_path(process->job->directory, process->name, info->pid, suffix);
+
+	for (unsigned copy = 2; path && access(path, F_OK) == 0 && !(own && strcmp(own, path) == 0);
+	     copy++) {
+		AUTO_FREE char *ending = text_format("-%u%s", copy, suffix);
+
+		free(path);
+		path = ending ? output_default_path(process->job->directory, process->name,
+						    info->pid, ending)
+			      : NULL;
+	}
+	return path;
+}
+
+/* A process on its own keeps the name that it started with. */
+static struct bkt_error *choose_path(struct job_process *process)
+{
+	const char *path = process->job->request->path;
+
+	if (process->job->directory)
+		return output_file_set_path(&process->file, unused_path(process));
+	if (process->file.path)
+		return NULL;
+	TRY(output_file_set_path(&process->file,
+				 path ? strdup(path)
+				      : output_default_path(NULL, process->name,
+							    process->lineage->info.pid, suffix)));
+	return path ? NULL : new_file_check(process->file.path);
+}
+
+static struct bkt_error *note_lineage(struct job_process *process)
+{
+	AUTO_VECTOR VECTOR(const struct process_info *) infos = { 0 };
+
+	if (!process->job->directory)
+		return NULL;
+	for (const struct lineage *each = process->lineage; each; each = each->parent)
+		TRY(vector_push(&infos, &each->info));
+	return trace_set_lineage(process->target.trace, infos.items, infos.count);
+}
+
+static bool is_wanted(const struct job_process *process)
+{
+	const struct record_request *request = process->job->request;
+
+	vector_for_each(pattern, &request->patterns) {
+		if (fnmatch(*pattern, process->name, 0) == 0)
+			return true;
+	}
+	return !request->patterns.count;
+}
+
+static struct bkt_error *start_recording(struct job_process *process)
+{
+	const struct record_request *request = process->job->request;
+
+	process->is_recorded = true;
+	TRY(target_record_start(&process->target, request->source));
+	if (!request->keeps_all)
+		return NULL;
+	TRY(note_lineage(process));
+	/* A run that does not fail must not replace the recording of one that did. */
+	return output_file_stream(&process->file, process->target.trace,
+				  job_keeps_only_failures(process->job));
+}
+
+static struct bkt_error *drop_recording(struct job_process *process)
+{
+	process->is_recorded = false;
+	output_file_discard(&process->file);
+	return target_record_stop(&process->target);
+}
+
+static struct bkt_error *note_name(struct job_process *process)
+{
+	struct process_info *info = &process->lineage->info;
+	char *name = process->name && !process->job->directory
+			     ? NULL
+			     : target_program_name(&process->target);
+
+	info->pid = target_pid(&process->target);
+	if (name || !process->name) {
+		free(process->name);
+		process->name = name ?: strdup("process");
+	}
+	if (!process->name)
+		return error_no_memory();
+
+	/* It may be gone already, or have written over its arguments. */
+	error_free(target_command_line(&process->target, &info->command));
+	if (info->command.count && *vector_last(&info->command))
+		TRY(vector_push(&info->command, '\0'));
+	return NULL;
+}
+
+struct bkt_error *process_note_program(struct job_process *process)
+{
+	struct job *job = process->job;
+	struct target *target = &process->target;
+
+	TRY(note_name(process));
+	if (process->has_given_up)
+		return NULL;
+	TRY(choose_path(process));
+	if (!job->request->follows_children)
+		return process->is_recorded ? NULL : start_recording(process);
+
+	bool records = is_wanted(process) && target_can_record(target);
+	if (is_wanted(process) && target_runs_foreign_code(target))
+		output_notice(
+			job->output,
+			"backtrail: %s (process %d) is a 32-bit program, and runs unrecorded.",
+			process->name, target_pid(target));
+	if (records == process->is_recorded)
+		return NULL;
+	return records ? start_recording(process) : drop_recording(process);
+}
+
+static void save(struct job_process *process)
+{
+	struct job *job = process->job;
+
+	job_warn(job, note_lineage(process));
+	output_file_save(&process->file, process->target.trace);
+	job->has_failed |= process->file.has_failed;
+}
+
+void process_abandon_recording(struct job_process *process, struct bkt_error *cause)
+{
+	struct job *job = process->job;
+
+	free(TAKE(job->reserve));
+	process->has_given_up = true;
+	/* That a program cannot be translated is no failure of ours. */
+	job->has_failed |= cause->code != BKT_ERROR_UNSUPPORTED;
+
+	struct bkt_error *error = target_record_abandon(&process->target, cause);
+	if (job->directory)
+		cause = error_wrap(cause, "%s (process %d)", process->name ?: "a child",
+				   target_pid(&process->target));
+	job_warn(job, error_wrap(cause, "recording has stopped"));
+	job_warn(job, error);
+	/* The program may go on for weeks. */
+	if (process->is_recorded && !job_keeps_only_failures(job) && !job->request->pid)
+		save(process);
+}
+
+/* Ctrl-C and a closed pipe are how programs are ended on purpose. */
+static enum failure_kind failure_of(const struct job_process *process)
+{
+	const struct process_info *info = &process->lineage->info;
+
+	if (process->job->has_timed_out)
+		return FAILURE_TIMEOUT;
+	if (info->signal)
+		return info->signal == SIGINT || info->signal == SIGPIPE ? FAILURE_NONE
+									 : FAILURE_CRASH;
+	return info->status > 0 ? FAILURE_STATUS : FAILURE_NONE;
+}
+
+static bool is_to_be_kept(const struct job_process *process)
+{
+	const struct job *job = process->job;
+	const struct process_info *info = &process->lineage->info;
+
+	if (!job_keeps_only_failures(job) || info->failure == FAILURE_TIMEOUT)
+		return true;
+	if (info->signal)
+		return info->failure != FAILURE_NONE || !job->directory;
+	return job->request->only_on_failure && info->failure != FAILURE_NONE;
+}
+
+void process_conclude(struct job_process *process, const struct target_event *end)
+{
+	struct process_info *info = &process->lineage->info;
+	struct job *job = process->job;
+
+	info->order = ++job->ended;
+	if (end && end->kind == TARGET_KILLED)
+		info->signal = end->value;
+	else if (end)
+		info->status = end->value;
+	info->failure = failure_of(process);
+	if (!process->lineage->parent && end)
+		job->status = info->signal ? SIGNALLED_STATUS + info->signal : info->status;
+	if (!process->is_recorded || !is_to_be_kept(process))
+		return;
+
+	if (!job->directory)
+		free(TAKE(job->reserve));
+	save(process);
+	job_report_process(process);
+}
