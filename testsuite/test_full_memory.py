@@ -6,7 +6,8 @@ import resource
 
 import pytest
 
-from support import backtrail
+from support import backtrail, need, run
+from trail_reader import Values
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="values need x86-64")
 
@@ -61,6 +62,7 @@ def test_more_files_can_be_mapped_than_held_open(verified):
 
 @pytest.mark.parametrize("way, reason", [
     ("changed_file", "data was changed while it was mapped"),
+    ("other_mapping", "data was changed while it was mapped"),
     ("shared_file", "a file that is mapped shared and writable"),
     ("segment", "a System V segment"),
     ("child", "shared memory"),
@@ -74,3 +76,20 @@ def test_what_others_write_is_a_loss_that_ends(verified, way, reason):
     assert all(reason in loss["reason"] for loss in report["lost"]), report["lost"]
     assert report["instructions"] - report["verified"] < WORK
     assert report["verified"] > 2 * WORK
+
+
+def test_the_programs_own_files_are_kept_whole(build, tmp_path):
+    program, debug, library = (tmp_path / name for name in ("own", "own.debug", "libown.so"))
+    built = build("full/memory/heap_and_stack")
+    run(need("objcopy"), "--only-keep-debug", built, debug)
+    run("objcopy", "--strip-debug", f"--add-gnu-debuglink={debug}", built, program)
+    library.write_bytes(build("full/memory/sparse", "-shared", "-fPIC").read_bytes())
+    trail = tmp_path / "out.trail"
+    backtrail("record", "--full", "-o", trail, "--", "env", f"LD_PRELOAD={library}", program)
+
+    values = Values(trail)
+    whole = {file.path.decode(): values.whole_file(number)
+             for number, file in values.files.items() if file.is_whole}
+    for path in (program, debug, library):
+        assert whole.pop(str(path)) == path.read_bytes()
+    assert [path.rsplit("/")[-1] for path in whole] == ["env"]

@@ -95,6 +95,32 @@ static void aio(void)
 	syscall(SYS_io_destroy, context);
 }
 
+/* Its stores leave the file's status as it is, after the first. */
+static void other_mapping(void)
+{
+	int fd = make_file("data", 1);
+	int stored[2], go[2];
+	char byte = 0;
+
+	assert(pipe(stored) == 0 && pipe(go) == 0);
+	if (fork() == 0) {
+		char *page = map(NULL, 1, READ_WRITE, MAP_SHARED, fd);
+
+		for (*page = 'y'; write(stored[1], "", 1) && *page == 'y'; *page = 'z')
+			assert(read(go[0], &byte, 1) == 1);
+		_exit(0);
+	}
+	assert(read(stored[0], &byte, 1) == 1);
+	char *page = map(NULL, 1, PROT_READ, MAP_SHARED, fd);
+	assert(*page == 'y');
+	await_checkpoint();
+	assert(write(go[1], "", 1) == 1 && read(stored[0], &byte, 1) == 1);
+	await_checkpoint();
+	work();
+	assert(*page == 'z');
+	wait(NULL);
+}
+
 int main(int argc, char **argv)
 {
 	const struct {
@@ -108,6 +134,7 @@ int main(int argc, char **argv)
 		{ "alias", alias },
 		{ "cloned", cloned },
 		{ "aio", aio },
+		{ "other_mapping", other_mapping },
 	};
 
 	work();
