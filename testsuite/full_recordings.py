@@ -1,11 +1,13 @@
 """What the tests of `record full` at the prompt and in GDB share."""
 
+import json
 import platform
 import re
 import subprocess
 
 import pytest
 
+import trail_reader
 from remote import MARK, SETTINGS, in_gdb, marked
 from support import backtrail, batch, need
 
@@ -22,6 +24,17 @@ def record_full(program, directory, *arguments):
     trace = directory / "full.trail"
     backtrail("record", "--full", "-o", trace, "--", program, *arguments, check=False)
     return trace
+
+
+def with_altered_read(trace, directory):
+    """A copy in which the program reads something other than "hello", and a pattern for why."""
+    values = trail_reader.Values(trace)
+    values.alter(next(event for event in values.events
+                      if event.kind == "write" and event.data.startswith(b"hello")), "data")
+    altered = directory / "altered.trail"
+    values.save(altered)
+    report = json.loads(backtrail("verify", "--json", altered, check=False).stdout)
+    return altered, re.escape(report["lost"][0]["reason"])
 
 
 def in_our_gdb(operand, *commands):

@@ -1,12 +1,14 @@
 """Full recordings in stock GDB, through `backtrail gdb` and `backtrail serve`."""
 
 import re
+import time
 
 import pytest
 
 from full_recordings import (BOTH_WAYS, MOVES, in_our_gdb, in_stock_recording, needs_values,
-                             record_full)
-from remote import (SETTINGS, TO_DONE, Client, MachineInterface, in_gdb, server, through_pipe)
+                             record_full, with_altered_read)
+from remote import (SETTINGS, TO_DONE, Client, MachineInterface, in_gdb, server, spawn,
+                    through_pipe)
 from support import BACKTRAIL, PROGRAMS, backtrail, need, run
 
 pytestmark = needs_values
@@ -108,6 +110,15 @@ def test_a_backward_step_moves_the_selected_thread(crash):
             crash, "break finish", "reverse-continue", "reverse-continue", "delete", look,
             "reverse-stepi", "thread 1", look, "reverse-stepi")
         assert "\t{" in step and "Switching" not in step + other and "SIGTRAP" not in other
+
+
+@pytest.mark.parametrize("stop", ["break *last_of_turn", "break *first_of_turn", "watch count"])
+def test_no_hit_is_missed_where_threads_hand_over(build, tmp_path, stop):
+    """To pass a breakpoint GDB takes it out, and steps one thread while the other has its turn."""
+    trace = record_full(build("take_turns", "-pthread"), tmp_path)
+    *_, back, _, both = served_trace(trace, stop, "ignore 1 1000", "reverse-continue",
+                                     "info breakpoints", "continue", "info breakpoints")
+    assert "already hit 12 times" in back and "already hit 24 times" in both
 
 
 def test_a_system_call_fires_a_watchpoint(crash):
@@ -222,6 +233,32 @@ def test_libraries_are_those_of_the_present_time(build, tmp_path):
     assert "libc.so" in end and "ld-linux" in start and "libc.so" not in start
 
 
+def test_a_library_that_was_unloaded_comes_back(build, tmp_path):
+    library = build("late_library", "-shared", "-fPIC", "-DLIBRARY")
+    *_, second, first = in_our_gdb(record_full(build("late_library"), tmp_path, library),
+                                   "set breakpoint pending on", "break plugin_work",
+                                   "reverse-continue", "reverse-continue")
+    assert "plugin_work (x=1)" in second and "plugin_work (x=0)" in first
+
+
+def test_the_history_starts_at_an_exec(build, ledger, tmp_path):
+    back, _, begin, refusal = in_our_gdb(record_full(build("execs", "-pthread"), tmp_path, ledger),
+                                         "reverse-continue", "record goto end", "record goto begin",
+                                         "record goto 2")
+    assert " in _start ()" in back and " in _start ()" in begin and "before an exec" in refusal
+
+
+def test_lost_values_are_unavailable_with_their_cause(crash, tmp_path):
+    trace, cause = with_altered_read(crash, tmp_path)
+    end, _, stop, value, _, _, search = in_our_gdb(
+        trace, "output the_job.finished", "tbreak talk", "reverse-continue", "output signals",
+        "record goto end", "watch message", "reverse-continue")
+    assert end == "2" and "talk ()" in stop
+    assert re.search(rf"Values are unavailable at instructions \d+ to \d+ of thread 1: {cause}", stop)
+    assert "Cannot access memory" in value
+    assert "Watchpoints cannot be checked at instructions" in search and "value" not in search
+
+
 def test_the_machine_interface(crash):
     need("gdb")
     with MachineInterface(BACKTRAIL, "gdb", *SETTINGS, "-i=mi", "--", crash) as mi:
@@ -234,7 +271,23 @@ def test_the_machine_interface(crash):
         assert mi.move("-exec-finish --reverse")["func"] == "work"
 
 
-def test_an_interrupt_stops_a_search(ledger_trace):
+def test_ctrl_c_stops_a_search(build, tmp_path):
+    """The store keeps the condition false, so the search would take minutes."""
+    need("gdb")
+    trace = record_full(build("ticks"), tmp_path, "1000000")
+    child = spawn(BACKTRAIL, "gdb", *SETTINGS, "-ex", "watch count if count < 0", "--", trace)
+    child.expect_exact("(gdb) ")
+    child.sendline("reverse-continue")
+    child.expect_exact("Continuing.")
+    time.sleep(0.3)
+    child.sendintr()
+    child.expect("SIGINT|Quit")
+    child.sendline("print count > 0")
+    child.expect_exact("$1 = 1")
+    child.close()
+
+
+def test_an_interrupt_before_a_move_stops_it(ledger_trace):
     with server("--trace", ledger_trace, ":0") as serving, Client(serving.port) as client:
         registers = client.ask("g")
         client.socket.sendall(b"\x03")

@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from full_recordings import BOTH_WAYS, MOVES, in_stock_recording, needs_values, record_full
+from full_recordings import (BOTH_WAYS, MOVES, in_stock_recording, needs_values, record_full,
+                             with_altered_read)
 from remote import MARK, in_gdb, marked, spawn
 from support import BACKTRAIL, TOP, backtrail, debug, replay, run
 
@@ -87,6 +88,35 @@ def test_all_threads_move_together(crash):
                                        "info threads")
     assert sorted(re.findall(r'Thread (\d) "lost_job" hit', "".join(stops))) == ["2", "3"]
     assert threads.count("(not started)") == 2
+
+
+@pytest.mark.parametrize("stop", ["break *last_of_turn", "break *first_of_turn", "watch count"])
+def test_no_hit_is_missed_where_threads_hand_over(build, tmp_path, stop):
+    trace = record_full(build("take_turns", "-pthread"), tmp_path)
+    *_, back, _, both = answers(replay, trace, stop, "ignore 1 1000", "reverse-continue",
+                                "info breakpoints", "continue", "info breakpoints")
+    assert "already hit 12 times" in back and "already hit 24 times" in both
+
+
+def test_it_goes_back_through_an_exec(build, ledger, tmp_path):
+    trace = record_full(build("execs", "-pthread"), tmp_path, ledger)
+    *_, stack, argument = answers(replay, trace, "break before_exec", "reverse-continue",
+                                  "backtrace", "x/s $rdi")
+    assert re.findall(r"(\w+) \(\)", stack) == ["before_exec", "main"]
+    assert f'"{ledger}"' in argument
+
+
+def test_lost_values_are_unavailable_with_their_cause(crash, tmp_path):
+    trace, cause = with_altered_read(crash, tmp_path)
+    _, stop, memory, register, stack = answers(replay, trace, "break count_signal",
+                                               "reverse-continue", "x/s &message",
+                                               "info registers rdi", "backtrace")
+    assert re.search(rf"unavailable at instructions \d+ to \d+ of thread 1: {cause}", stop)
+    assert "<unavailable>" in memory and "<unavailable>" in register and "talk ()" in stack
+
+    report = backtrail("verify", trace, check=False)
+    assert report.returncode == 1
+    assert re.search(rf"Thread 1 has no values at instructions \d+ to \d+: {cause}", report.stdout)
 
 
 def test_signals_are_reported_going_forward(crash):

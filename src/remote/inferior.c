@@ -7,6 +7,7 @@ struct bkt_error *inferior_create(const struct observer *observer, struct inferi
 	if (!inferior)
 		return error_no_memory();
 	target_init(&inferior->target, observer);
+	inferior->target.timeline.starts_at_exec = true;
 	*ret = inferior;
 	return NULL;
 }

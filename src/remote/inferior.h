@@ -24,7 +24,6 @@ struct action {
 	/* In a full recording; see struct resume_request. */
 	bool is_backward;
 	bool is_alone;
-	uint64_t earliest;
 };
 
 /* A source records a whole process, but the client turns tracing on and off thread by thread. */

@@ -175,20 +175,36 @@ struct bkt_error *target_set_position(struct target *target, uint32_t id, uint64
 	return NULL;
 }
 
-static struct bkt_error *goto_time(struct target *target, uint64_t number, bool is_end)
+static struct bkt_error *find_time(struct target *target, struct cursor cursor, uint64_t *ret)
+{
+	struct history_stats stats = history_stats(cursor.history);
+	uint64_t start = timeline_start(&target->timeline);
+
+	*ret = UINT64_MAX;
+	if (cursor.number == stats.end)
+		return NULL;
+	TRY(error_wrap(values_time_of(target->trace->values, target->thread, cursor.number, ret),
+		       "Cannot go there"));
+	if (*ret < start && cursor.number != stats.first)
+		return error_new(BKT_ERROR_UNSUPPORTED,
+				 "That is before an exec, where only \"backtrail replay\" can go.");
+	*ret = MAX(*ret, start);
+	return NULL;
+}
+
+static struct bkt_error *goto_time(struct target *target, struct cursor cursor)
 {
 	struct timeline *timeline = &target->timeline;
 	enum presence presence;
-	uint64_t time = UINT64_MAX;
+	uint64_t time;
 
 	TRY(target_record_checkpoint(target));
-	if (!is_end)
-		TRY(error_wrap(values_time_of(target->trace->values, target->thread, number, &time),
-			       "Cannot go there"));
+	TRY(find_time(target, cursor, &time));
 	timeline_go(timeline, time);
-	TRY(timeline_position(timeline, target->thread, &presence, &number));
-	return presence == THREAD_PRESENT ? NULL
-					  : timeline_running_thread(timeline, &target->thread);
+	TRY(timeline_position(timeline, target->thread, &presence, &cursor.number));
+	if (presence == THREAD_PRESENT)
+		return NULL;
+	return timeline_running_thread(timeline, &target->thread);
 }
 
 struct bkt_error *target_goto(struct target *target, struct cursor cursor)
@@ -197,7 +213,7 @@ struct bkt_error *target_goto(struct target *target, struct cursor cursor)
 
 	target->hidden_inlines = 0;
 	if (target_has_values(target))
-		return goto_time(target, cursor.number, is_end);
+		return goto_time(target, cursor);
 	return target_set_position(target, target->thread, is_end ? 0 : cursor.number);
 }
 

@@ -2,6 +2,7 @@
 
 #include "src/cli/base/signals.h"
 #include "src/cli/commands/table.h"
+#include "src/target/execution/execution.h"
 
 static void print_notice(void *context, const char *message)
 {
@@ -80,5 +81,15 @@ struct bkt_error *serving_open_trace(struct serving *serving, const char *path,
 			serving->output,
 			"GDB can list 32-bit Arm code, after \"set arm fallback-mode\", but not "
 			"step through it. \"backtrail replay\" can.");
-	return error_wrap(server_show_trace(serving->server, trace, ret), "%s", path);
+	TRY(error_wrap(server_show_trace(serving->server, trace, ret), "%s", path));
+
+	/* GDB does not mention the signal with which it finds a process stopped. */
+	int signal = target_stop_signal(*ret, (*ret)->thread);
+	if (signal && target_has_values(*ret)) {
+		struct signal_text text = signal_text(signal);
+
+		output_notice(serving->output, "The recording ends with %s, %s.", text.name,
+			      text.description);
+	}
+	return NULL;
 }

@@ -69,9 +69,6 @@ struct bkt_error *server_resume_replay(struct server *server, struct remote_thre
 	/* A signal cannot be delivered to a call, so that is given up. */
 	if (action.signal || action.is_backward)
 		target_end_call(target);
-	/* GDB cannot follow a process back into an earlier program. */
-	if (action.is_backward)
-		TRY(timeline_last_exec(&target->timeline, &action.earliest));
 	server->client.may_call = false;
 	thread->action = action;
 	return thread_perform(thread);

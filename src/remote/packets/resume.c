@@ -21,7 +21,6 @@ struct bkt_error *thread_perform(struct remote_thread *thread)
 		.at_pc = HIT_BREAKPOINT,
 		.signal = thread->action.signal,
 		.is_alone = thread->action.is_alone,
-		.earliest = thread->action.earliest,
 	};
 	bool is_live = target_resumes_live(target, thread->id, request.direction);
 

@@ -55,8 +55,7 @@ struct resume_request {
 	uint64_t until; /* For a replay: an instruction number to go no further than, or 0. */
 
 	/* In a full recording, all threads move on the request of one. */
-	bool is_alone;     /* The others stop at nothing. */
-	uint64_t earliest; /* A time to go no further back than. */
+	bool is_alone; /* The others stop at nothing. */
 };
 
 /* Each is described at the function that calls it, below. */

@@ -93,9 +93,9 @@ static struct bkt_error *find_goal(struct target *target, struct search *search,
 {
 	const struct resume_request *request = &target->value_replay->request;
 	struct timeline *timeline = &target->timeline;
-	uint64_t start = MAX(timeline_start(timeline), request->earliest);
-	uint64_t end = timeline_end(timeline);
 	bool is_forward = request->direction == FORWARD;
+	uint64_t start = is_forward ? 0 : timeline_start(timeline);
+	uint64_t end = timeline_end(timeline);
 	bool exists = true;
 	struct cursor cursor;
 	uint64_t time;

@@ -12,7 +12,7 @@ void timeline_reset(struct timeline *timeline)
 	vector_deinit(&timeline->threads);
 	vector_deinit(&timeline->signals);
 	space_deinit(&timeline->space);
-	*timeline = (struct timeline){ timeline->trace };
+	*timeline = (struct timeline){ timeline->trace, timeline->starts_at_exec };
 }
 
 bool timeline_has_values(const struct timeline *timeline)
@@ -22,14 +22,25 @@ bool timeline_has_values(const struct timeline *timeline)
 	return trace && trace->values && values_checkpoint_count(trace->values);
 }
 
-uint64_t timeline_start(const struct timeline *timeline)
-{
-	return values_checkpoint_position(timeline->trace->values, 0).time;
-}
-
 static size_t last_checkpoint(const struct values *values)
 {
 	return values_checkpoint_count(values) - 1;
+}
+
+uint64_t timeline_start(const struct timeline *timeline)
+{
+	struct values *values = timeline->trace->values;
+	size_t index = timeline->starts_at_exec ? last_checkpoint(values) : 0;
+
+	for (; index > 0; index--) {
+		const struct checkpoint *checkpoint;
+		struct bkt_error *damage = values_checkpoint(values, index, &checkpoint);
+
+		if (!damage && checkpoint->is_base)
+			break;
+		error_free(damage);
+	}
+	return values_checkpoint_position(values, index).time;
 }
 
 uint64_t timeline_end(const struct timeline *timeline)
@@ -44,19 +55,6 @@ uint64_t timeline_end(const struct timeline *timeline)
 uint64_t timeline_now(const struct timeline *timeline)
 {
 	return timeline->in_past ? timeline->time : timeline_end(timeline);
-}
-
-struct bkt_error *timeline_last_exec(const struct timeline *timeline, uint64_t *ret)
-{
-	struct values *values = timeline->trace->values;
-	const struct checkpoint *checkpoint;
-
-	for (size_t index = last_checkpoint(values);; index--) {
-		TRY(values_checkpoint(values, index, &checkpoint));
-		*ret = checkpoint->position.time;
-		if (checkpoint->is_base || index == 0)
-			return NULL;
-	}
 }
 
 void timeline_go(struct timeline *timeline, uint64_t time)
@@ -144,7 +142,7 @@ struct bkt_error *timeline_running_thread(struct timeline *timeline, uint32_t *r
 	struct turn turn = { 0 };
 
 	TRY(timeline_threads(timeline, &threads));
-	if (end > timeline_start(timeline))
+	if (end > values_checkpoint_position(values, 0).time)
 		TRY(values_turn_at(values, MIN(timeline_now(timeline), end - 1), &turn));
 	*ret = threads->count ? threads->items[0].thread : turn.thread;
 	vector_for_each(thread, threads) {

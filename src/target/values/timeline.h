@@ -17,6 +17,7 @@ struct recorded_signal {
 /* All zeros, with TRACE set, is at the end. */
 struct timeline {
 	struct trace *trace;
+	bool starts_at_exec; /* For a debugger that cannot follow a process back through one. */
 	bool in_past;
 	uint64_t time;    /* Only in the past. */
 	bool is_diverted; /* A debugger is calling a function, on a copy of the state. */
@@ -43,7 +44,7 @@ enum presence {
 	THREAD_ENDED,
 };
 
-/* Forgets everything but the trace. Call it before the trace's values are deleted. */
+/* Forgets everything but its trace and setting. Call it before the trace's values are deleted. */
 void timeline_reset(struct timeline *timeline);
 
 /* The other functions need this to be true. */
@@ -54,9 +55,6 @@ uint64_t timeline_start(const struct timeline *timeline);
 /* For a program that exited, that is just before its last system call. */
 uint64_t timeline_end(const struct timeline *timeline);
 uint64_t timeline_now(const struct timeline *timeline);
-
-/* When the program that ran last began: the start, or the last exec. */
-MUST_CHECK struct bkt_error *timeline_last_exec(const struct timeline *timeline, uint64_t *ret);
 
 /* A TIME at or beyond the end leaves the past. Any diversion ends. */
 void timeline_go(struct timeline *timeline, uint64_t time);
