@@ -189,6 +189,12 @@ static struct bkt_error *full_before_signal(struct source_thread *base, const si
 
 	thread->siginfo = *info;
 	memcpy(event.siginfo, info, sizeof(event.siginfo));
+	/* A call to an address that is not canonical may push before it faults. */
+	if (info->si_signo == SIGSEGV && info->si_code == SI_KERNEL) {
+		uint64_t sp = host_sp(base->task);
+
+		TRY(log_memory(full, full_id(thread), (struct extent){ sp - sizeof(sp), sp }));
+	}
 	TRY(log_event(full, &event));
 	if (!is_fatal(base->task, info->si_signo))
 		return NULL;
