@@ -1,14 +1,19 @@
 #include "src/replayer/history_path.h"
 
 #include <inttypes.h>
+#include <limits.h>
 
 #include "replay/history/query/ids.h"
+#include "replay/values/event_hash.h"
 #include "src/replayer/cache/path_hash.h"
 #include "src/translate/x86/shapes.h"
 
 enum {
 	/* Each has a chunk of ids. */
 	MAX_READERS = 256,
+	PHRASE_IDS = 12,
+	PHRASE_SIZE = 64, /* A cache line. */
+	PHRASE_BITS = 14,
 };
 
 /* More than any run has, so that the inner loop needs one test. */
@@ -18,6 +23,12 @@ struct summed_run {
 	struct path_step step;
 	uint64_t count;
 };
+
+/* Programs repeat themselves, so most ids can be summed a phrase at a time. */
+struct summed_phrase {
+	uint64_t ids[PHRASE_IDS / 2];
+	struct summed_run sum;
+} __attribute__((aligned(PHRASE_SIZE)));
 
 struct history_reader {
 	uint32_t thread;
@@ -33,13 +44,15 @@ struct history_path {
 	struct hash_map starts;
 	struct history_reader readers[MAX_READERS];
 	struct shapes shapes;
+	struct summed_phrase phrases[1 << PHRASE_BITS];
 };
 
 struct bkt_error *history_path_create(struct trace *trace, struct history_path **ret)
 {
-	*ret = calloc(1, sizeof(**ret));
+	*ret = aligned_alloc(_Alignof(struct history_path), sizeof(**ret));
 	if (!*ret)
 		return error_no_memory();
+	memset(*ret, 0, sizeof(**ret));
 	(*ret)->trace = trace;
 	return NULL;
 }
@@ -60,8 +73,10 @@ void history_path_reset(struct history_path *path)
 {
 	for (size_t i = 0; i < MAX_READERS; i++)
 		path->readers[i].thread = 0;
-	if (path->reuses != run_table_reuses(path->trace->runs))
+	if (path->runs.count && path->reuses != run_table_reuses(path->trace->runs)) {
 		path->runs.count = 0;
+		memset(path->phrases, 0, sizeof(path->phrases));
+	}
 	path->reuses = run_table_reuses(path->trace->runs);
 }
 
@@ -164,26 +179,57 @@ static struct bkt_error *locate(struct history_path *path, struct history_reader
 	}
 }
 
+/* Its count is NOT_SUMMED if that of any of its runs is. */
+static struct summed_run sum_phrase(struct history_path *path, const run_id *ids)
+{
+	uint64_t words[PHRASE_IDS / 2];
+	uint64_t key = 0;
+	uint64_t difference = 0;
+
+	memcpy(words, ids, sizeof(words));
+#pragma GCC unroll 8
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		key = key * PATH_MULTIPLIER + words[i];
+
+	struct summed_phrase *phrase = &path->phrases[key * EVENT_HASH_MULTIPLIER >>
+						      (sizeof(key) * CHAR_BIT - PHRASE_BITS)];
+#pragma GCC unroll 8
+	for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+		difference |= words[i] ^ phrase->ids[i];
+	if (!difference && phrase->sum.count)
+		return phrase->sum;
+
+	struct summed_run sum = { NO_PATH_STEP, 0 };
+	for (size_t i = 0; i < PHRASE_IDS; i++) {
+		const struct summed_run *run = &path->runs.items[ids[i]];
+
+		if (run->count == NOT_SUMMED)
+			return *run;
+		sum.step.multiplier *= run->step.multiplier;
+		sum.step.addend = path_apply(run->step, sum.step.addend);
+		sum.count += run->count;
+	}
+	memcpy(phrase->ids, words, sizeof(words));
+	phrase->sum = sum;
+	return sum;
+}
+
 /* Takes whole runs, up to END. */
-static uint32_t hash_runs(const struct history_path *path, struct history_reader *reader,
-			  uint64_t end, uint32_t hash)
+static uint32_t hash_runs(struct history_path *path, struct history_reader *reader, uint64_t end,
+			  uint32_t hash)
 {
 	const struct summed_run *runs = path->runs.items;
 	const run_id *id = reader->ids.items + reader->index;
 	const run_id *last = reader->ids.items + reader->ids.count;
 	uint64_t left = end - reader->number;
 
-	/* Two at a time halves the chain of multiplications. */
-	for (; last - id >= 2; id += 2) {
-		const struct summed_run *one = &runs[id[0]];
-		const struct summed_run *two = &runs[id[1]];
+	for (; last - id >= PHRASE_IDS; id += PHRASE_IDS) {
+		struct summed_run sum = sum_phrase(path, id);
 
-		if (one->count > left || two->count > left - one->count)
+		if (sum.count > left)
 			break;
-		left -= one->count + two->count;
-		hash = path_apply((struct path_step){ one->step.multiplier * two->step.multiplier,
-						      path_apply(two->step, one->step.addend) },
-				  hash);
+		left -= sum.count;
+		hash = path_apply(sum.step, hash);
 	}
 	for (; id < last && runs[*id].count <= left; id++) {
 		left -= runs[*id].count;

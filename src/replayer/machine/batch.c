@@ -7,6 +7,7 @@
 #include "replay/image/isa/disassemble.h"
 
 enum {
+	FIRST_RESULTS = 1024,
 	RESULT_CAPACITY = (AREA_RESULTS_END - AREA_RESULTS) / sizeof(uint64_t),
 	/* The countdown bounds a replay, unless recorded code has overwritten ours. So does this.
 	 */
@@ -159,16 +160,20 @@ static struct bkt_error *go_on_at(struct batch *batch, uint64_t pc, bool is_care
 	return NULL;
 }
 
+/* A short replay needs few, so each time there are more. */
 static struct bkt_error *supply_results(struct batch *batch)
 {
-	uint64_t *results = slot(batch, AREA_RESULTS);
+	size_t wanted = MIN(FIRST_RESULTS + batch->results_supplied, (size_t)RESULT_CAPACITY);
+	uint64_t *results = slot(batch, AREA_RESULTS_END) - wanted;
 	size_t count;
 
-	TRY(values_read_results(batch->memory->store->values, batch->results_end, results,
-				RESULT_CAPACITY, &count));
+	TRY(values_read_results(batch->memory->store->values, batch->results_end, results, wanted,
+				&count));
 	if (!count)
 		return strayed(batch, "it needs more results than were logged");
-	memmove(results + RESULT_CAPACITY - count, results, count * sizeof(*results));
+	if (count < wanted)
+		memmove(results + wanted - count, results, count * sizeof(*results));
+	batch->results_supplied += count;
 	batch->results_end += count;
 	task_edit_registers(sandbox_of(batch)->task)->rcx = -(uint64_t)count;
 	return NULL;

@@ -18,7 +18,8 @@ struct batch {
 	struct code_cache *cache;
 	VECTOR(struct queued) queue;
 	uint64_t insns;
-	uint64_t results_end; /* The index after the last result that the process has. */
+	uint64_t results_end;    /* The index after the last result that the process has. */
+	size_t results_supplied; /* Since the last restore. */
 	struct watcher *watcher;
 
 	const struct observer *observer;

@@ -110,6 +110,7 @@ struct bkt_error *machine_restore(struct machine *machine, const struct machine_
 	machine->context_count = 0;
 	machine->threads.count = 0;
 	machine->batch.results_end = state->result_index;
+	machine->batch.results_supplied = 0;
 	*result_slot(machine) = 0;
 	TRY(vector_append(&machine->threads, state->threads.items, state->threads.count));
 	return replay_memory_restore(&machine->memory, &state->memory, machine->batch.observer);

@@ -31,13 +31,13 @@
 #define AREA_WATCHES 0x1000 /* Pairs of a start and an end. */
 #define AREA_WATCHES_END 0x2000
 #define AREA_RESULTS 0x10000
-#define AREA_RESULTS_END 0x20000
-#define AREA_TABLE 0x20000 /* Where indirect branches go, by the low 16 bits of their target. */
-#define AREA_OPERATIONS 0xa0000
-#define AREA_OPERATIONS_END 0x100000
-#define AREA_CONTEXTS 0x100000
-#define AREA_CONTEXTS_END 0x200000
-#define AREA_CODE 0x200000
+#define AREA_RESULTS_END 0x90000
+#define AREA_TABLE 0x90000 /* Where indirect branches go, by the low 16 bits of their target. */
+#define AREA_OPERATIONS 0x110000
+#define AREA_OPERATIONS_END 0x180000
+#define AREA_CONTEXTS 0x180000
+#define AREA_CONTEXTS_END 0x280000
+#define AREA_CODE 0x280000
 #define AREA_SIZE 0x10000000
 
 /* A thread's context begins with its general registers, in the order of their encoding. */

@@ -21,6 +21,8 @@
 #include "src/process/procfs.h"
 #include "src/process/waiter.h"
 
+#define NAME "backtrail-replay"
+
 /* The kernel puts nothing of a new program here. */
 #define FIRST_ADDRESS 0x300000000000
 
@@ -64,7 +66,7 @@ static int prepare_child(void *context)
 /* Any program would do, as none of its instructions runs. We are sure to have this one. */
 static struct bkt_error *start_process(struct sandbox *sandbox, int file)
 {
-	char name[] = "backtrail-replay";
+	char name[] = NAME;
 	struct launch_options options = {
 		.argv = (char *const[]){ name, NULL },
 		.envp = (char *const[]){ NULL },
@@ -113,6 +115,13 @@ static void note_address(struct sandbox *sandbox, uint64_t address)
 	task_edit_registers(sandbox->task)->gs_base = address;
 }
 
+static struct bkt_error *set_name(struct sandbox *sandbox)
+{
+	memcpy(sandbox->shared + AREA_OPERATIONS, NAME, sizeof(NAME));
+	return INJECT(sandbox->task, NULL, SYS_prctl, PR_SET_NAME,
+		      sandbox->address + AREA_OPERATIONS);
+}
+
 static struct bkt_error *install_filter(struct sandbox *sandbox)
 {
 	uint64_t place = sandbox->address + AREA_OPERATIONS;
@@ -129,7 +138,7 @@ static struct bkt_error *install_filter(struct sandbox *sandbox)
 
 static struct bkt_error *set_up(struct sandbox *sandbox)
 {
-	AUTO_CLOSE int file = memfd_create("backtrail-replay", MFD_CLOEXEC);
+	AUTO_CLOSE int file = memfd_create(NAME, MFD_CLOEXEC);
 	if (file < 0 || ftruncate(file, AREA_SIZE) < 0)
 		return error_system(errno, "cannot create its memory");
 
@@ -149,6 +158,7 @@ static struct bkt_error *set_up(struct sandbox *sandbox)
 	TRY(sandbox_unmap(sandbox, (struct page_range){ 0, FIRST_ADDRESS }));
 	TRY(sandbox_unmap(sandbox,
 			  (struct page_range){ FIRST_ADDRESS + AREA_SIZE, USER_MEMORY_END }));
+	TRY(set_name(sandbox));
 	return install_filter(sandbox);
 }
 
