@@ -73,5 +73,8 @@ tests_differential_driver_SOURCES = tests/differential/driver.c \
 	tests/differential/full_ring.c tests/differential/full_ring.h \
 	tests/differential/native_run.c tests/differential/native_run.h
 tests_differential_driver_LDFLAGS = -Wl,--wrap=ptrace
+check_PROGRAMS += tests/differential/replay_driver
+tests_differential_replay_driver_SOURCES = tests/differential/replay_driver.c \
+	tests/differential/native_run.c tests/differential/native_run.h
 endif
 EXTRA_DIST += tests/etm.py
