@@ -412,7 +412,22 @@ static void test_stream_to_device(void **state)
 
 #define VALUES_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
-int main(void)
+/* A small file with several threads and every kind of event, for the fuzzer to start from. */
+static int write_seed(const char *name)
+{
+	struct values_model *model = values_model_create(2);
+
+	for (int i = 0; i < 3; i++) {
+		run_interval(model, 100, OFTEN);
+		if (i == 1)
+			values_model_exec(model);
+	}
+	assert_ok(trace_save(model->trace, name, NULL));
+	values_model_destroy(model);
+	return 0;
+}
+
+int main(int argc, char **argv)
 {
 	const struct CMUnitTest tests[] = {
 		VALUES_TEST(test_read_while_growing),
@@ -427,5 +442,5 @@ int main(void)
 		VALUES_TEST(test_stream_to_device),
 	};
 
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	return argc > 1 ? write_seed(argv[1]) : cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -13,7 +13,7 @@ import time
 import pytest
 
 import trail_reader
-from support import BACKTRAIL, TIMEOUT, TOP, backtrail, batch, need, replay, run
+from support import BACKTRAIL, TIMEOUT, TOP, backtrail, batch, built_with, debug, need, replay, run
 from transcript import frames
 
 FIXTURE = TOP / "testsuite" / "fixtures" / "version-2.trail"
@@ -67,6 +67,12 @@ def test_version_2_verifies_in_every_release():
 @pytest.mark.parametrize("name", ["addresses", "folded"])
 def test_values_do_not_change_an_export(name):
     assert export(name, FIXTURE) == export(name, WITHOUT_VALUES)
+
+
+@pytest.mark.skipif(not built_with("HAVE_LIBIPT"), reason="it needs libipt")
+def test_a_recording_with_values_exports_to_perf(tmp_path):
+    backtrail("export", "--format", "perf", "-o", tmp_path / "perf.data", FIXTURE)
+    assert export("addresses", tmp_path / "perf.data") == export("addresses", FIXTURE)
 
 
 def test_values_do_not_change_the_histories_at_the_prompt():
@@ -203,6 +209,16 @@ def test_a_disk_that_fills_keeps_the_start(build, tmp_path):
                     preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size)))
     assert result.returncode == 1 and "File too large" in result.stderr
     check_start_of_recording(trail)
+
+
+@needs_soft
+def test_a_live_process_is_saved_as_it_grows(build, tmp_path):
+    first, second = tmp_path / "1.trail", tmp_path / "2.trail"
+    debug(build("ticks"), "break main", "run", "record full", "break tick", "continue",
+          f"record save {first}", "delete", "break done", "continue", f"record save {second}",
+          args=[1000])
+    early, late = verify(first), verify(second)
+    assert early["lost"] == late["lost"] == [] and 0 < early["verified"] < late["verified"]
 
 
 @needs_soft

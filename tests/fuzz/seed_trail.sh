@@ -3,3 +3,4 @@
 set -eu
 
 cp "$(dirname "$0")"/../../testsuite/fixtures/*.trail "$1"
+[ ! -x tests/test_values ] || tests/test_values "$1/values.trail"
