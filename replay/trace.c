@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <time.h>
 
 #include "replay/base/text.h"
 #include "replay/history/store/saved.h"
@@ -11,6 +12,10 @@
 static const char condition_fact[] = "condition";
 static const char cut_short[] = "cut short";
 static const char dropped_fact[] = "dropped";
+static const char started_fact[] = "started";
+
+/* The time of "started", which nanoseconds and "Z" follow, as in RFC 3339. */
+#define SECONDS_FORMAT "%Y-%m-%dT%H:%M:%S"
 
 struct bkt_error *trace_create(enum isa isa, const struct observer *observer, struct trace **ret)
 {
@@ -190,6 +195,31 @@ struct bkt_error *trace_set_dropped_threads(struct trace *trace, uint64_t count)
 				      "%" PRIu64 " of the threads that had ended", count);
 	remove_fact(trace, dropped_fact);
 	return NULL;
+}
+
+struct bkt_error *trace_note_start(struct trace *trace)
+{
+	char seconds[sizeof("YYYY-MM-DDThh:mm:ss")];
+	struct timespec now;
+	struct tm parts;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	if (!gmtime_r(&now.tv_sec, &parts) ||
+	    !strftime(seconds, sizeof(seconds), SECONDS_FORMAT, &parts))
+		return NULL;
+	return trace_set_fact(trace, started_fact, "%s.%09ldZ", seconds, now.tv_nsec);
+}
+
+struct timespec trace_recording_time(const struct trace *trace)
+{
+	const int decimal = 10;
+	struct tm parts = { 0 };
+	const char *fraction =
+		strptime(trace_fact(trace, started_fact), SECONDS_FORMAT ".", &parts);
+
+	if (!fraction)
+		return trace->written;
+	return (struct timespec){ timegm(&parts), strtol(fraction, NULL, decimal) };
 }
 
 struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer)

@@ -86,6 +86,12 @@ const char *trace_why_cut_short(const struct trace *trace);
 uint64_t trace_dropped_threads(const struct trace *trace);
 MUST_CHECK struct bkt_error *trace_set_dropped_threads(struct trace *trace, uint64_t count);
 
+/* Notes that recording starts now. */
+MUST_CHECK struct bkt_error *trace_note_start(struct trace *trace);
+
+/* When recording started or, if the trace does not say, when its file was written. Else zero. */
+struct timespec trace_recording_time(const struct trace *trace);
+
 /* Reads all of a trace that lies in a file, so that damage shows in each history's statistics. */
 MUST_CHECK struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer);
 

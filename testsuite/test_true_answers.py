@@ -108,8 +108,20 @@ def test_a_file_edited_after_the_recording(source, tmp_path):
 def test_an_edit_is_noticed_in_a_later_copy_of_the_recording(tmp_path):
     project = Project(tmp_path)
     backtrail("record", "--all", "-o", project.trail, project.program, check=False)
-    project.edit()
+    project.program.unlink()
     project.age(project.trail, -100)
+    far_east = {"TZ": "EAST-12"}
+    assert not warnings(backtrail("replay", "-batch", "-ex", "record goto begin", "-ex",
+                                  "list main", project.trail, env=far_east))
+    project.edit()
+    assert warnings(replay(project.trail, "list main")) == [
+        f"{project.text} is more recent than the recording."]
+
+
+def test_an_edit_that_is_older_than_the_recording(tmp_path):
+    project = Project(tmp_path)
+    project.edit()
+    backtrail("record", "--all", "-o", project.trail, project.program, check=False)
     assert warnings(replay(project.trail, "list main")) == [
         f"{project.text} is more recent than executable."]
     project.compile()

@@ -51,7 +51,8 @@ void source_warn_if_changed(struct source_text *source, const struct binary *bin
 	source->is_checked = true;
 
 	bool has_binary = stat(binary->path, &status) == 0;
-	if (trace->written.tv_sec && is_later(source->modified, trace->written))
+	struct timespec recorded = trace_recording_time(trace);
+	if (recorded.tv_sec && is_later(source->modified, recorded))
 		output_notice(output, "warning: Source file %s is more recent than the recording.",
 			      path);
 	else if (has_binary && is_later(source->modified, status.st_mtim))

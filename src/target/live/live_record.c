@@ -305,6 +305,7 @@ static struct bkt_error *connect_source(struct live *live)
 	vector_for_each(thread, &live->threads)
 		TRY(recording_add_thread(live, *thread));
 	TRY(trace_set_fact(live->trace, "source", "%s", source->ops->info.name));
+	TRY(trace_note_start(live->trace));
 	TRY(live_record_configure(live));
 	return live_record_checkpoint(live);
 }
