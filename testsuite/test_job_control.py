@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from remote import Client, server
 from support import BACKTRAIL, TIMEOUT, start_job
 
 
@@ -39,8 +40,8 @@ def answers(process, wait=TIMEOUT):
 
 
 @contextlib.contextmanager
-def job(*command, **options):
-    with subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
+def job(*command, stdin=subprocess.PIPE, **options):
+    with subprocess.Popen([str(word) for word in command], stdin=stdin,
                           stdout=subprocess.PIPE, bufsize=0, preexec_fn=start_job,
                           **options) as process:
         try:
@@ -163,13 +164,48 @@ def test_a_stopped_process_stays_stopped_when_we_leave(attached):
     assert answers(program) == b"x"
 
 
+def suspend_tracer_of(program, tracer):
+    """Ctrl-Z and fg, between which PROGRAM must go on working."""
+    os.killpg(tracer.pid, signal.SIGTSTP)
+    try:
+        stop_signal_of(tracer)
+        # The signal is a ptrace stop, which a suspended tracer would never end.
+        program.send_signal(signal.SIGWINCH)
+        program.stdin.write(b"x")
+        assert answers(program) == b"x"
+    finally:
+        os.killpg(tracer.pid, signal.SIGCONT)
+
+
 def test_ctrl_z_on_the_recorder_does_not_hold_an_attached_process(attached):
     program, recorder = attached
-    os.killpg(recorder.pid, signal.SIGTSTP)
-    stop_signal_of(recorder)
-    # The signal is a ptrace stop, which a suspended tracer would never end.
-    program.send_signal(signal.SIGWINCH)
-    program.stdin.write(b"x")
-    assert answers(program) == b"x"
-    os.killpg(recorder.pid, signal.SIGCONT)
+    suspend_tracer_of(program, recorder)
     leave(recorder)
+
+
+def test_ctrl_z_on_the_server_does_not_hold_an_attached_process(sleepers):
+    with job(sleepers) as program:
+        program.stdout.readline()
+        with server("--attach", ":0", program.pid, preexec_fn=start_job) as tracer, \
+                Client(tracer.port) as client:
+            # 0x1c is the protocol's number for SIGWINCH.
+            assert client.ask("QPassSignals:1c") == "OK"
+            client.send("c")
+            program.stdin.write(b"x")
+            assert answers(program) == b"x"
+            suspend_tracer_of(program, tracer)
+
+
+def test_the_prompt_comes_back_after_ctrl_z_while_an_attached_process_ran(sleepers, tmp_path):
+    controller, terminal = os.openpty()
+    with open(controller, "wb", buffering=0) as keyboard, open(terminal), job(sleepers) as program:
+        program.stdout.readline()
+        with job(BACKTRAIL, "debug", "-q", "-p", program.pid, stdin=terminal,
+                 env={**os.environ, "XDG_STATE_HOME": str(tmp_path)}) as debugger:
+            keyboard.write(b"continue\n")
+            assert any(b"Continuing" in line for line in debugger.stdout)
+            suspend_tracer_of(program, debugger)
+            debugger.send_signal(signal.SIGINT)
+            assert any(b"SIGINT" in line for line in debugger.stdout)
+            keyboard.write(b"detach\nquit\n")
+            assert debugger.wait(TIMEOUT) == 0

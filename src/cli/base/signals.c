@@ -17,6 +17,9 @@ static void take_note(int signal, siginfo_t *sender, void *context)
 {
 	int saved_errno = errno;
 
+	/* As in the kernel. Whoever suspended us has gone on, and would never wake us. */
+	if (signal == SIGCONT)
+		signals[SIGTSTP].pending = false;
 	signals[signal].sender = *sender;
 	signals[signal].pending = true;
 	eventfd_write(wake_fd, 1);
@@ -29,8 +32,8 @@ void signals_catch(int signal)
 
 	if (signals[signal].caught)
 		return;
-	/* These two do not stop our work, so system calls are restarted after them. */
-	if (signal == SIGWINCH || signal == SIGTSTP)
+	/* These do not stop our work, so system calls are restarted after them. */
+	if (signal == SIGWINCH || signal == SIGTSTP || signal == SIGCONT)
 		action.sa_flags |= SA_RESTART;
 	if (wake_fd < 0)
 		wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);

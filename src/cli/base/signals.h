@@ -9,6 +9,7 @@ enum {
 	SIGNALLED_STATUS = 128 /* Plus the signal's number, as in the shell. */
 };
 
+/* A caught SIGCONT cancels a SIGTSTP that is waiting to be taken. */
 void signals_catch(int signal);
 
 /* Whether SIGNAL has come since it was last taken. SENDER may be NULL. */

@@ -159,6 +159,7 @@ void prompt_init(struct session *session)
 	rl_catch_sigwinch = 0;
 	signals_catch(SIGWINCH);
 	signals_catch(SIGTSTP);
+	signals_catch(SIGCONT);
 }
 
 /* In the XDG state directory, which is made if need be. NULL if there is no home. */

@@ -152,8 +152,11 @@ static struct bkt_error *serve(struct invocation *invocation, struct output *out
 	CLEANUP(serving_end) struct serving serving = { 0 };
 
 	/* Any client may ask us to attach, and what we attach to must survive our being killed. */
-	if (!invocation->trace)
+	if (!invocation->trace) {
 		TRY(watchdog_start());
+		/* Ctrl-Z stops only the watchdog: a program stalls without its tracer. */
+		signals_catch(SIGTSTP);
+	}
 
 	invocation->options.must_end = must_end;
 	TRY(serving_start(&serving, invocation->options, output));
