@@ -64,7 +64,9 @@ def suspend_and_resume(recorder, rounds):
     pid = int(recorder.stdout.readline())
     for _ in range(rounds):
         os.killpg(recorder.pid, signal.SIGTSTP)
-        assert stop_signal_of(recorder) == signal.SIGTSTP and is_stopped(pid)
+        assert stop_signal_of(recorder) == signal.SIGTSTP
+        # A thread that the last SIGCONT woke shows as running until it gets a core and traps.
+        assert eventually(lambda: is_stopped(pid))
         os.killpg(recorder.pid, signal.SIGCONT)
         recorder.stdin.write(b"x")
         assert answers(recorder) == b"x"
