@@ -5,6 +5,11 @@ libprogram_a_SOURCES += \
 	src/translate/codegen/block.h \
 	src/translate/codegen/builder.c \
 	src/translate/codegen/builder.h \
+	src/translate/cache/block_list.c \
+	src/translate/cache/block_list.h \
+	src/translate/cache/list_file.c \
+	src/translate/cache/list_file.h \
+	src/translate/cache/readahead.c \
 	src/translate/cache/cache.c \
 	src/translate/cache/cache.h \
 	src/translate/x86/decode.c \
@@ -29,6 +34,7 @@ libprogram_a_SOURCES += \
 	src/translate/dispatch.c \
 	src/translate/x86/shapes.c \
 	src/translate/x86/shapes.h \
+	src/translate/x86/spares.h \
 	src/translate/thread_context.c \
 	src/translate/thread_context.h \
 	src/translate/shared_file.c \

@@ -39,8 +39,10 @@ static void wake(_Atomic uint32_t *word)
 static struct block *resolve(struct cache *cache, uint64_t address, bool with_ibl_stub)
 {
 	struct resolution found;
-	struct bkt_error *error = cache_resolve(cache, address, with_ibl_stub, &found);
 
+	readahead_start(cache, address);
+
+	struct bkt_error *error = cache_resolve(cache, address, with_ibl_stub, &found);
 	if (!error && found.is_new)
 		cache_guess_after(cache, found.block);
 	error_free(error);

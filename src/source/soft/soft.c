@@ -23,11 +23,43 @@ static struct bkt_error *check_process(struct task *task)
 	return NULL;
 }
 
+static struct build_id build_id_of(const struct trace *trace, mapping_id mapping)
+{
+	const struct module *module = image_mapping(trace->image, mapping).module;
+
+	return module ? module_build_id(module) : (struct build_id){ 0 };
+}
+
+/* Each program uses a library in a way of its own, so both go into the key of a block list. */
+static struct bkt_error *find_listed_ranges(const struct trace *trace, listed_range_vector *ret)
+{
+	struct build_id program = build_id_of(trace, trace->program);
+	uint64_t seed = hash_bytes(program.bytes, program.size, 0);
+
+	vector_for_each(range, &trace->space.ranges) {
+		struct build_id id = build_id_of(trace, range->mapping);
+		struct listed_range listed = {
+			.start = range->start,
+			.end = range->end,
+			.bias = image_mapping(trace->image, range->mapping).bias,
+			.key = hash_bytes(id.bytes, id.size, seed),
+		};
+
+		if (range->executable && !range->changing && id.size)
+			TRY(vector_push(ret, listed));
+	}
+	return NULL;
+}
+
 struct bkt_error *soft_refresh_space(struct soft *soft)
 {
+	AUTO_VECTOR listed_range_vector ranges = { 0 };
+
 	TRY(code_map_update(soft->base.code));
+	TRY(find_listed_ranges(soft->base.trace, &ranges));
 
 	LOCK_TRANSLATOR(&soft->translator);
+	readahead_set_ranges(&soft->translator.cache.readahead, &ranges);
 	return space_copy(&soft->translator.cache.space, &soft->base.trace->space);
 }
 

@@ -26,11 +26,11 @@ static void forget_blocks(struct cache *cache)
 		vector_deinit(&((struct source_page *)(uintptr_t)entry->value)->blocks);
 	pool_deinit(&cache->pool);
 	hash_map_deinit(&cache->pages);
-	hash_map_deinit(&cache->blocks);
 	hash_map_deinit(&cache->ibl_stubs);
 	hash_map_deinit(&cache->branch_indices);
 	vector_deinit(&cache->branches);
 	cache->guesses.count = 0;
+	readahead_rewind(&cache->readahead);
 }
 
 void cache_release(struct cache *cache)
@@ -42,7 +42,8 @@ void cache_release(struct cache *cache)
 	}
 	vector_deinit(&cache->arenas);
 	space_deinit(&cache->space);
-	shapes_deinit(&cache->shapes);
+	shapes_give_back(TAKE(cache->shapes));
+	readahead_deinit(&cache->readahead);
 	cache->has_all_arenas = false;
 	cache->shared = NULL;
 }
@@ -97,15 +98,18 @@ const struct arena *cache_arena_at(const struct cache *cache, uint64_t address)
 	return NULL;
 }
 
-void cache_link(struct cache *cache, exit_id id, struct block *target)
+static void link_exit(struct exit *exit, exit_id id, struct block *target)
 {
-	struct exit *exit = cache_exit(cache, id);
-
 	if (exit->linked || !exit->jump || !exit_redirect(exit, block_entry(target)))
 		return;
 	exit->linked = true;
 	exit->next_incoming = target->incoming;
 	target->incoming = id;
+}
+
+void cache_link(struct cache *cache, exit_id id, struct block *target)
+{
+	link_exit(cache_exit(cache, id), id, target);
 }
 
 static bool has_ibl_stub(const struct block *block)
@@ -184,7 +188,8 @@ static void kill_block(struct cache *cache, struct block *block)
 	if (has_ibl_stub(block))
 		remove_ibl_stub(cache, block);
 	if (cache_block(cache, block->address) == block)
-		hash_map_remove(&cache->blocks, block->address);
+		*page_find_start(cache_find_page(cache, block->address), block->address) =
+			block->next_in_bucket;
 }
 
 static bool block_overlaps(const struct block *block, uint64_t start, uint64_t end)
@@ -256,24 +261,60 @@ static struct bkt_error *note_source_pages(struct cache *cache, struct block *bl
 	return NULL;
 }
 
-static void link_known_targets(struct cache *cache, const struct block *block)
+/* An exit whose target has no block yet waits for one, so that taking it will be no miss. */
+static struct bkt_error *link_exits(struct cache *cache, const struct block *block)
 {
 	const struct arena *arena = block->arena;
 
 	for (size_t i = arena->exits.count; i-- > 0 && arena->exits.items[i].block == block;) {
-		struct block *target = cache_block(cache, arena->targets[i]);
+		struct exit *exit = &arena->exits.items[i];
+		uint64_t address = arena->targets[i];
+		struct source_page *page;
 
-		if (target)
-			cache_link(cache, arena->first_exit + i, target);
+		if (!exit->jump)
+			continue;
+		TRY(cache_page(cache, address, &page));
+
+		struct block *target = *page_find_start(page, address);
+		if (target) {
+			link_exit(exit, arena->first_exit + i, target);
+			continue;
+		}
+		exit->next_incoming = page->waiting[bucket_of(address)];
+		page->waiting[bucket_of(address)] = arena->first_exit + i;
+	}
+	return NULL;
+}
+
+static void link_waiting_exits(struct cache *cache, struct source_page *page, struct block *block)
+{
+	exit_id *link = &page->waiting[bucket_of(block->address)];
+
+	while (*link) {
+		exit_id id = *link;
+		struct exit *exit = cache_exit(cache, id);
+
+		if (exit_target(exit) != block->address) {
+			link = &exit->next_incoming;
+			continue;
+		}
+		*link = exit->next_incoming;
+		link_exit(exit, id, block);
 	}
 }
 
 static struct bkt_error *publish(struct cache *cache, struct block *block)
 {
 	TRY(note_source_pages(cache, block));
-	if (!cache_block(cache, block->address) || block->is_superblock)
-		TRY(hash_map_put(&cache->blocks, block->address, (uintptr_t)block));
-	link_known_targets(cache, block);
+
+	struct source_page *page = cache_find_page(cache, block->address);
+	struct block **start = page_find_start(page, block->address);
+	if (!*start || block->is_superblock) {
+		block->next_in_bucket = *start ? (*start)->next_in_bucket : NULL;
+		*start = block;
+		link_waiting_exits(cache, page, block);
+	}
+	TRY(link_exits(cache, block));
 	return has_ibl_stub(block) ? add_ibl_stub(cache, block) : NULL;
 }
 
@@ -334,6 +375,7 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 	LOG(LOG_TRANSLATE, "block %#lx: %zu instructions, at %#lx", address, plan.count,
 	    block_entry(ret->block));
 	ret->is_new = true;
+	readahead_note(cache, address, with_ibl_stub);
 	return publish(cache, ret->block);
 }
 

@@ -7,11 +7,22 @@
 #include "src/translate/codegen/block.h"
 #include "src/translate/x86/shapes.h"
 
-/* A page of the program's code. */
+enum {
+	BUCKET_SIZE = 32,
+	PAGE_BUCKETS = GUEST_PAGE_SIZE / BUCKET_SIZE,
+};
+
+/*
+ * A page of the program's code. Blocks are found through it, and not by a hash of their address,
+ * because those that are needed together lie together.
+ */
 struct source_page {
 	block_vector blocks; /* Made from it. Some may be dead. */
 	bool is_copied;
-	uint8_t bytes[GUEST_PAGE_SIZE];
+	uint8_t *bytes;
+	/* Chains, by address: of the blocks that start here, and of exits that wait for one to. */
+	struct block *starts[PAGE_BUCKETS];
+	exit_id waiting[PAGE_BUCKETS];
 };
 
 struct branch_record {
@@ -37,6 +48,26 @@ struct guesses {
 	unsigned count;
 };
 
+/* Code that cannot change, from a module that has a build ID. */
+struct listed_range {
+	uint64_t start;
+	uint64_t end;
+	uint64_t bias;
+	uint64_t key;
+	struct block_list *list; /* NULL until it is needed. */
+	byte_vector tried;       /* For each entry, whether this process has come to it. */
+};
+
+typedef VECTOR(struct listed_range) listed_range_vector;
+
+struct readahead {
+	listed_range_vector ranges; /* Sorted. */
+	struct listed_range *current;
+	size_t next; /* The entries of its list that are left for idle time. */
+	size_t end;
+	bool is_translating;
+};
+
 /* All zeros, with the pointers set, is an empty cache. */
 struct cache {
 	const struct process *process;
@@ -46,10 +77,10 @@ struct cache {
 	struct space space; /* Our own copy: the trace's belongs to the main thread. */
 	struct hash_map breakpoints;
 	struct hash_map pages;     /* By page number. */
-	struct hash_map blocks;    /* By address. */
 	struct hash_map ibl_stubs; /* The first of each chain, by table index. */
 	struct pool pool;          /* For blocks and pages. */
-	struct shapes shapes;
+	struct shapes *shapes;     /* NULL until they are needed. */
+	struct readahead readahead;
 	struct guesses guesses;
 	struct hash_map branch_indices; /* From 1, by address. */
 	VECTOR(struct branch_record) branches;
@@ -104,6 +135,24 @@ void cache_guess_after(struct cache *cache, const struct block *block);
 /* Does one small piece of work. False if there was none. */
 bool cache_translate_ahead(struct cache *cache);
 
+/* readahead.c */
+void readahead_deinit(struct readahead *readahead);
+
+/* Takes RANGES over. They have no lists yet. */
+void readahead_set_ranges(struct readahead *readahead, listed_range_vector *ranges);
+
+/* The cache has been emptied. */
+void readahead_rewind(struct readahead *readahead);
+
+/* Lists the block that has just been translated at ADDRESS. */
+void readahead_note(struct cache *cache, uint64_t address, bool with_ibl_stub);
+
+/* A thread needs ADDRESS. If it is listed, translates it and what follows it in the list. */
+void readahead_start(struct cache *cache, uint64_t address);
+
+/* Does one small piece of work. False if there was none. */
+bool readahead_continue(struct cache *cache);
+
 /* scan.c */
 MUST_CHECK struct bkt_error *cache_page(struct cache *cache, uint64_t address,
 					struct source_page **ret);
@@ -113,9 +162,31 @@ MUST_CHECK struct bkt_error *cache_scan(struct cache *cache, const struct space_
 					uint64_t address, struct block_plan *plan,
 					enum step_reason *step_reason);
 
+static inline struct source_page *cache_find_page(const struct cache *cache, uint64_t address)
+{
+	return (void *)(uintptr_t)hash_map_get(&cache->pages, address / GUEST_PAGE_SIZE);
+}
+
+static inline size_t bucket_of(uint64_t address)
+{
+	return address % GUEST_PAGE_SIZE / BUCKET_SIZE;
+}
+
+/* What points to the block at ADDRESS in PAGE, or else the end of its chain. */
+static inline struct block **page_find_start(struct source_page *page, uint64_t address)
+{
+	struct block **link = &page->starts[bucket_of(address)];
+
+	while (*link && (*link)->address != address)
+		link = &(*link)->next_in_bucket;
+	return link;
+}
+
 static inline struct block *cache_block(const struct cache *cache, uint64_t address)
 {
-	return (struct block *)(uintptr_t)hash_map_get(&cache->blocks, address);
+	struct source_page *page = cache_find_page(cache, address);
+
+	return page ? *page_find_start(page, address) : NULL;
 }
 
 #endif

@@ -44,6 +44,9 @@ static struct bkt_error *copy_page(struct cache *cache, uint64_t address, const 
 	struct source_page *page;
 
 	TRY(cache_page(cache, address, &page));
+	page->bytes = page->bytes ?: pool_take(&cache->pool, GUEST_PAGE_SIZE);
+	if (!page->bytes)
+		return error_no_memory();
 	if (!page->is_copied)
 		page->is_copied = process_read(cache->process, align_down(address, GUEST_PAGE_SIZE),
 					       page->bytes, GUEST_PAGE_SIZE) == GUEST_PAGE_SIZE;
@@ -123,7 +126,7 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 
 	TRY(fetch(scanner, address));
 	*step_reason =
-		shapes_decode(&cache->shapes, address, scanner->bytes + (address - scanner->start),
+		shapes_decode(cache->shapes, address, scanner->bytes + (address - scanner->start),
 			      scanner->end - address, insn);
 	if (!*step_reason && cache->records_values && insn->is_unrepeatable)
 		*step_reason = STEP_UNREPEATABLE;
@@ -231,6 +234,9 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 	struct scanner scanner = { .cache = cache, .range = range };
 	unsigned logged = 0;
 
+	cache->shapes = cache->shapes ?: shapes_take();
+	if (!cache->shapes)
+		return error_no_memory();
 	plan->count = 0;
 	plan->next = address;
 	plan->mapping = range->mapping;

@@ -70,6 +70,7 @@ struct block {
 
 	exit_id incoming; /* The first of the exits that are linked to it. */
 	struct block *next_ibl_stub;
+	struct block *next_in_bucket;
 	bool changing;
 	bool dead;
 	bool is_superblock;
@@ -89,7 +90,7 @@ struct exit {
 	struct block *block;
 	uint32_t jump;    /* The arena offset of its 32-bit displacement; 0 if it is indirect. */
 	uint32_t syscall; /* The arena offset of the system call before it, or 0. */
-	exit_id next_incoming;
+	exit_id next_incoming; /* Or, while its target has no block, the next that waits. */
 	uint8_t insn_count;
 	bool linked;
 };

@@ -2,16 +2,28 @@
 
 #include <sys/mman.h>
 
+#include "src/translate/x86/spares.h"
+
 #define CHUNK_SIZE (2 * MIB)
+
+static struct spares spare_chunks;
+
+static uint8_t *new_chunk(void)
+{
+	uint8_t *chunk = aligned_alloc(CHUNK_SIZE, CHUNK_SIZE);
+
+	if (chunk)
+		madvise(chunk, CHUNK_SIZE, MADV_HUGEPAGE);
+	return chunk;
+}
 
 static struct bkt_error *add_chunk(struct pool *pool)
 {
 	TRY(vector_reserve(&pool->chunks, pool->chunks.count + 1));
 
-	uint8_t *chunk = aligned_alloc(CHUNK_SIZE, CHUNK_SIZE);
+	uint8_t *chunk = spares_take(&spare_chunks) ?: new_chunk();
 	if (!chunk)
 		return error_no_memory();
-	madvise(chunk, CHUNK_SIZE, MADV_HUGEPAGE);
 	pool->chunks.items[pool->chunks.count++] = chunk;
 	pool->room = CHUNK_SIZE;
 	return NULL;
@@ -34,8 +46,10 @@ void *pool_take(struct pool *pool, size_t size)
 
 void pool_deinit(struct pool *pool)
 {
-	vector_for_each(chunk, &pool->chunks)
-		free(*chunk);
+	vector_for_each(chunk, &pool->chunks) {
+		if (!spares_put(&spare_chunks, *chunk))
+			free(*chunk);
+	}
 	vector_deinit(&pool->chunks);
 	pool->room = 0;
 }

@@ -2,6 +2,8 @@
 
 #include <limits.h>
 
+#include "src/translate/x86/spares.h"
+
 /* The last byte of a key is the length. */
 enum {
 	LONGEST_SHAPE = sizeof(uint64_t) - 1
@@ -11,6 +13,21 @@ void shapes_deinit(struct shapes *shapes)
 {
 	hash_map_deinit(&shapes->indices);
 	vector_deinit(&shapes->list);
+}
+
+static struct spares spare_tables;
+
+struct shapes *shapes_take(void)
+{
+	return spares_take(&spare_tables) ?: calloc(1, sizeof(struct shapes));
+}
+
+void shapes_give_back(struct shapes *shapes)
+{
+	if (!shapes || spares_put(&spare_tables, shapes))
+		return;
+	shapes_deinit(shapes);
+	free(shapes);
 }
 
 static uint64_t key_of(uint64_t bytes, uint64_t length)

@@ -19,6 +19,13 @@ struct shapes {
 
 void shapes_deinit(struct shapes *shapes);
 
+/*
+ * Shapes hold for every program, so a table passes from one address space to the next. Taking gives
+ * NULL if memory is short, and NULL may be given back.
+ */
+struct shapes *shapes_take(void);
+void shapes_give_back(struct shapes *shapes);
+
 /* CODE holds SIZE bytes, as many as could be read. */
 enum step_reason shapes_decode(struct shapes *shapes, uint64_t address, const uint8_t *code,
 			       size_t size, struct guest_insn *ret);
