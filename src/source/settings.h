@@ -46,6 +46,13 @@ struct record_settings {
 	enum cpu_choice cpu_choice;
 	struct cpu_model cpu;          /* For CPU_GIVEN. */
 	char etm_sink[SINK_NAME_SIZE]; /* Empty for the kernel's choice. */
+
+	/*
+	 * Whether anybody will look at the recording of a process that ends with WAIT_STATUS. If
+	 * not, its trace is never decoded, and its history ends in a gap. NULL means always.
+	 */
+	bool (*is_worth_keeping)(void *context, int wait_status);
+	void *keeping_context;
 };
 
 void record_settings_init(struct record_settings *settings);

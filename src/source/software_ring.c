@@ -32,6 +32,8 @@ static struct bkt_error *append_unread(struct software_ring *ring)
 {
 	u32_vector *ids = &ring->thread->source->decoded;
 
+	if (ring->read_earlier)
+		TRY(ring->read_earlier(ring->thread));
 	if (ring->head - ring->tail > ring->kept) {
 		ring->tail = ring->head - ring->kept;
 		source_restart_history(ring->thread);
@@ -63,21 +65,26 @@ static struct bkt_error *read_ring(struct software_ring *ring)
 	return error;
 }
 
-static struct bkt_error *add_id(struct software_ring *ring, run_id id)
+static struct bkt_error *add_word(struct software_ring *ring, uint32_t word)
 {
 	if (ring->head - ring->tail >= ring->kept && source_must_keep_all(ring->thread->source))
 		TRY(read_ring(ring));
-	ring->words[ring->head++ & (ring->size - 1)] = id | RING_RUN;
+	ring->words[ring->head++ & (ring->size - 1)] = word;
 	return NULL;
 }
 
 static struct bkt_error *write_run(struct software_ring *ring, const struct run *run)
 {
 	AUTO_VECTOR u32_vector ids = { 0 };
+	uint32_t word = 0;
 
+	if (ring->encode)
+		TRY(ring->encode(ring->thread, run, &word));
+	if (word)
+		return add_word(ring, word);
 	TRY(run_table_add_run(ring->thread->source->trace->runs, run, &ids));
 	vector_for_each(id, &ids)
-		TRY(add_id(ring, *id));
+		TRY(add_word(ring, *id | RING_RUN));
 	return NULL;
 }
 
@@ -127,7 +134,24 @@ struct bkt_error *software_ring_add_mark(struct software_ring *ring, const struc
 
 	TRY(software_ring_flush(ring));
 	TRY(run_table_add_mark(ring->thread->source->trace->runs, mark, &id));
-	return add_id(ring, id);
+	return add_word(ring, id | RING_RUN);
+}
+
+struct bkt_error *software_ring_take_unread(struct software_ring *ring, u32_vector *words,
+					    bool *has_overflowed)
+{
+	TRY(software_ring_flush(ring));
+
+	size_t count = MIN(ring->head - ring->tail, ring->kept);
+	size_t index = (ring->head - count) & (ring->size - 1);
+	size_t before_end = MIN(count, ring->size - index);
+
+	TRY(vector_reserve(words, words->count + count));
+	TRY(vector_append(words, ring->words + index, before_end));
+	TRY(vector_append(words, ring->words, count - before_end));
+	*has_overflowed = ring->head - ring->tail > count;
+	ring->tail = ring->head;
+	return NULL;
 }
 
 struct bkt_error *software_ring_read(struct software_ring *ring)

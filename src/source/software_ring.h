@@ -20,6 +20,11 @@ typedef struct bkt_error *software_ring_decoder(struct source *source, const uin
 struct software_ring {
 	struct source_thread *thread;
 	software_ring_decoder *decode; /* NULL if all words are run ids. */
+	/* Gives a word for RUN that the decoder knows, or 0 to have it stored now. Optional. */
+	struct bkt_error *(*encode)(struct source_thread *thread, const struct run *run,
+				    uint32_t *ret);
+	/* Appends to the history whatever comes before the ring's words. Optional. */
+	struct bkt_error *(*read_earlier)(struct source_thread *thread);
 	uint32_t *words;
 	size_t size; /* In words, a power of two. */
 	size_t kept; /* At most SIZE. With more words unread than this, the ring has overflowed. */
@@ -44,6 +49,10 @@ MUST_CHECK struct bkt_error *software_ring_add_mark(struct software_ring *ring,
 
 /* Writes the pending instructions to the ring, before someone else writes to it. */
 MUST_CHECK struct bkt_error *software_ring_flush(struct software_ring *ring);
+
+/* Moves what is unread to WORDS, and not to the history. Older words may have been lost. */
+MUST_CHECK struct bkt_error *software_ring_take_unread(struct software_ring *ring,
+						       u32_vector *words, bool *has_overflowed);
 
 /* Brings the history up to the head. */
 MUST_CHECK struct bkt_error *software_ring_read(struct software_ring *ring);

@@ -4,6 +4,8 @@ enum {
 	WORDS_AHEAD = 256,
 	COPY_WIDTH = 8,
 	MOST_QUICK_RUNS = 2 * COPY_WIDTH,
+	FIRST_STEPPED_WORD = 1 << 30, /* Far above every exit's id. */
+	MAX_STEPPED_RUNS = 4096,
 };
 
 void exit_runs_deinit(struct exit_runs *known)
@@ -11,6 +13,38 @@ void exit_runs_deinit(struct exit_runs *known)
 	vector_deinit(&known->entries);
 	vector_deinit(&known->ids);
 	vector_deinit(&known->results);
+	vector_deinit(&known->stepped);
+	vector_deinit(&known->stepped_bytes);
+}
+
+struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct run *run,
+					uint32_t *ret)
+{
+	byte_vector *bytes = &known->stepped_bytes;
+	size_t code_size = 0;
+
+	*ret = 0;
+	if (known->stepped.count == MAX_STEPPED_RUNS)
+		return NULL;
+	for (size_t i = 0; i < run->count; i++)
+		code_size += run->sizes[i];
+
+	struct stepped_run stepped = { *run, bytes->count, bytes->count + code_size };
+	TRY(vector_append(bytes, run->code, code_size));
+	TRY(vector_append(bytes, run->sizes, run->count));
+	TRY(vector_push(&known->stepped, stepped));
+	*ret = FIRST_STEPPED_WORD + known->stepped.count - 1;
+	return NULL;
+}
+
+static struct run stepped_run(const struct exit_runs *known, size_t index)
+{
+	const struct stepped_run *stepped = &known->stepped.items[index];
+	struct run run = stepped->run;
+
+	run.code = known->stepped_bytes.items + stepped->code_at;
+	run.sizes = known->stepped_bytes.items + stepped->sizes_at;
+	return run;
 }
 
 struct run block_insn_run(const struct block *block, size_t index, const uint8_t *code)
@@ -117,6 +151,11 @@ static struct bkt_error *decode_slowly(struct exit_runs *known, struct translato
 		return add_to_result(known, word);
 	if (word > RUN_ID_LIMIT && word - RUN_ID_LIMIT < run_table_end(runs))
 		return vector_push(ids, word - RUN_ID_LIMIT);
+	if (word - FIRST_STEPPED_WORD < known->stepped.count) {
+		struct run run = stepped_run(known, word - FIRST_STEPPED_WORD);
+
+		return run_table_add_run(runs, &run, ids);
+	}
 	if (word >= known->entries.count || !known->entries.items[word].count) {
 		if (!copy_exit(translator, word, &exit))
 			return add_damage(runs, ids);

@@ -10,16 +10,30 @@ struct exit_entry {
 	uint32_t count; /* 0 until it is needed. */
 };
 
+/* Instructions that ran outside the cache. Their sizes follow their code. */
+struct stepped_run {
+	struct run run;
+	size_t code_at;
+	size_t sizes_at;
+};
+
 /* All zeros is empty. */
 struct exit_runs {
 	VECTOR(struct exit_entry) entries; /* By exit id. */
 	u32_vector ids;
+
+	VECTOR(struct stepped_run) stepped;
+	byte_vector stepped_bytes;
 
 	u64_vector results; /* The logged ones that were among the words, for the caller to take. */
 	unsigned words_owed; /* Of the last result, which the end of a batch has cut. */
 };
 
 void exit_runs_deinit(struct exit_runs *known);
+
+/* Gives a word that stands for RUN, without looking its function up; or 0 if there are many. */
+MUST_CHECK struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct run *run,
+						   uint32_t *ret);
 
 /* Appends to IDS. A word with RUN_ID_LIMIT added is a run id already. Takes the lock as needed. */
 MUST_CHECK struct bkt_error *exit_runs_decode(struct exit_runs *known,

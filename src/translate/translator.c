@@ -89,6 +89,19 @@ void translator_uninstall(struct translator *translator, struct task *task)
 	guest_memory_close(&translator->memory, task);
 }
 
+void translator_hand_over_blocks(struct translator *translator, struct translator *heir)
+{
+	struct cache *cache = &translator->cache;
+
+	dispatcher_stop(translator);
+	*heir = (struct translator){ .lock = PTHREAD_MUTEX_INITIALIZER, .event_fd = -1 };
+	heir->cache.exits_per_arena = cache->exits_per_arena;
+	heir->cache.arenas = cache->arenas;
+	heir->cache.pool = cache->pool;
+	memset(&cache->arenas, 0, sizeof(cache->arenas));
+	cache->pool = (struct pool){ 0 };
+}
+
 static uint64_t arena_size(const struct cache *cache, uint64_t cache_size)
 {
 	uint64_t size = LARGEST_ARENA;

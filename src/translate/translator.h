@@ -64,6 +64,9 @@ static inline bool translator_is_installed(const struct translator *translator)
 MUST_CHECK struct bkt_error *translator_install(struct translator *translator, struct task *task);
 void translator_uninstall(struct translator *translator, struct task *task);
 
+/* Before translator_uninstall(): HEIR gets what it takes to decode rings, until cache_release(). */
+void translator_hand_over_blocks(struct translator *translator, struct translator *heir);
+
 /* Whether the process's seccomp filters, as they are now, call for translator_obey_seccomp(). */
 bool translator_defies_seccomp(const struct translator *translator);
 

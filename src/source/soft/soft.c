@@ -171,8 +171,9 @@ static void soft_close(struct source *source, struct task *task)
 static struct bkt_error *soft_exec(struct source *source)
 {
 	struct soft *soft = soft_of(source);
-	struct bkt_error *error = uninstall(soft, NULL);
+	struct bkt_error *error = soft_set_program_aside(soft);
 
+	error = error_first(error, uninstall(soft, NULL));
 	hash_map_deinit(&soft->translator.cache.breakpoints);
 	soft->translator.memory.avoided.count = 0;
 	vector_for_each(thread, &soft->threads) {

@@ -13,6 +13,7 @@ struct soft_thread {
 	bool is_stepped;                /* It could not be given a context. */
 	bool is_confining; /* It makes a call that would rule out translation, if it succeeded. */
 	bool has_announced_filter; /* The filter of its next call is among those of the process. */
+	VECTOR(struct earlier_program *) earlier; /* What it ran before its ring's words. */
 };
 
 struct soft {
@@ -60,6 +61,16 @@ MUST_CHECK struct bkt_error *soft_before_sandbox(struct soft_thread *thread,
 MUST_CHECK struct bkt_error *soft_after_sandbox(struct soft_thread *thread,
 						const struct syscall_effect *effect);
 
+/* soft_earlier.c */
+
+/* Whether the recording may be thrown away, so that decoding is put off for as long as can be. */
+bool soft_decodes_lazily(const struct source *source);
+
+/* After an exec: keeps the old program's trace undecoded, if that is worth while. */
+MUST_CHECK struct bkt_error *soft_set_program_aside(struct soft *soft);
+MUST_CHECK struct bkt_error *soft_read_earlier(struct source_thread *base);
+void soft_forget_earlier(struct soft_thread *thread);
+
 /* soft_thread.c */
 MUST_CHECK struct bkt_error *soft_add_thread(struct source_thread *base);
 void soft_remove_thread(struct source_thread *base);
@@ -74,6 +85,9 @@ MUST_CHECK struct bkt_error *soft_thread_take_context(struct soft_thread *thread
 
 /* Whether TASK is in a mode that our own code would trip over. */
 bool soft_is_in_odd_mode(struct task *task);
+
+/* Lets go of THREAD's context, whose ring has nothing unread. */
+MUST_CHECK struct bkt_error *soft_thread_use_own_ring(struct soft_thread *thread);
 
 /* Reads THREAD's ring, and lets go of its context. */
 MUST_CHECK struct bkt_error *soft_thread_leave_context(struct soft_thread *thread);

@@ -10,6 +10,7 @@ enum {
 	/* A thread passes its limit by the block that notices it, and a few words of rounding. */
 	BUDGET_MARGIN_BLOCKS = 3,
 	ALIGNMENT_CHECK_FLAG = 0x40000,
+	MOST_CARRIED_WORDS = 64,
 };
 
 static struct bkt_error *decode_words(struct source *source, const uint32_t *words, size_t count,
@@ -30,6 +31,15 @@ static struct bkt_error *decode_words(struct source *source, const uint32_t *wor
 	return NULL;
 }
 
+/* The words last only as long as the cache's exits, before which each context's ring is read. */
+static struct bkt_error *encode_run(struct source_thread *base, const struct run *run,
+				    uint32_t *ret)
+{
+	if (!soft_thread_of(base)->context || !soft_decodes_lazily(base->source))
+		return NULL;
+	return exit_runs_add_stepped(&soft_of(base->source)->exit_runs, run, ret);
+}
+
 static size_t ring_words(const struct source *source)
 {
 	return MAX(source->buffer_size / sizeof(uint32_t), MIN_RING_WORDS);
@@ -45,18 +55,34 @@ static void choose_kept(struct software_ring *ring)
 		ring->kept = MIN(ring->kept, source->buffer_size / sizeof(uint32_t));
 }
 
-/* The ring has been read. */
-static void move_ring(struct software_ring *ring, uint32_t *words)
+struct bkt_error *soft_thread_use_own_ring(struct soft_thread *thread)
 {
-	ring->words = words;
+	struct software_ring *ring = &thread->ring;
+
+	thread->context = NULL;
+	ring->words = malloc(ring->size * sizeof(*ring->words));
 	ring->head = 0;
 	ring->tail = 0;
+	return ring->words ? NULL : error_no_memory();
 }
 
-static struct bkt_error *use_own_ring(struct software_ring *ring)
+/* A few marks, such as that of an exec, may stay unread. */
+static bool can_carry_unread(const struct software_ring *ring)
 {
-	move_ring(ring, malloc(ring->size * sizeof(*ring->words)));
-	return ring->words ? NULL : error_no_memory();
+	return soft_decodes_lazily(ring->thread->source) && !ring->pending.count &&
+	       ring->head <= MOST_CARRIED_WORDS;
+}
+
+static void move_to_context(struct software_ring *ring, uint32_t *words)
+{
+	size_t unread = ring->head - ring->tail;
+
+	if (unread)
+		memcpy(words, ring->words + ring->tail, unread * sizeof(*words));
+	free(ring->words);
+	ring->words = words;
+	ring->head = unread;
+	ring->tail = 0;
 }
 
 struct bkt_error *soft_add_thread(struct source_thread *base)
@@ -66,10 +92,12 @@ struct bkt_error *soft_add_thread(struct source_thread *base)
 
 	thread->ring.thread = base;
 	thread->ring.decode = decode_words;
+	thread->ring.encode = encode_run;
+	thread->ring.read_earlier = soft_read_earlier;
 	thread->ring.size = ring_words(base->source);
 	choose_kept(&thread->ring);
 	TRY(vector_reserve(&soft->threads, soft->threads.count + 1));
-	TRY(use_own_ring(&thread->ring));
+	TRY(soft_thread_use_own_ring(thread));
 	return vector_push(&soft->threads, thread);
 }
 
@@ -85,6 +113,7 @@ void soft_remove_thread(struct source_thread *base)
 	struct soft *soft = soft_of(base->source);
 
 	soft_thread_set_confining(thread, false);
+	soft_forget_earlier(thread);
 	if (thread->context)
 		translator_free_context(&soft->translator, thread->context);
 	else
@@ -101,8 +130,7 @@ struct bkt_error *soft_thread_leave_context(struct soft_thread *thread)
 		return NULL;
 
 	struct bkt_error *error = software_ring_read(&thread->ring);
-	thread->context = NULL;
-	return error_first(error, use_own_ring(&thread->ring));
+	return error_first(error, soft_thread_use_own_ring(thread));
 }
 
 struct bkt_error *soft_thread_take_context(struct soft_thread *thread)
@@ -112,15 +140,16 @@ struct bkt_error *soft_thread_take_context(struct soft_thread *thread)
 
 	if (thread->context || thread->is_stepped || soft->has_given_up || soft->confining)
 		return NULL;
-	TRY(software_ring_read(&thread->ring));
+	if (!can_carry_unread(&thread->ring))
+		TRY(software_ring_read(&thread->ring));
+
 	struct bkt_error *cause = soft_install(soft, task);
 	soft->has_given_up = cause != NULL;
 	if (!cause)
 		cause = translator_take_context(&soft->translator, task, thread->ring.size,
 						&thread->context);
 	if (!cause) {
-		free(thread->ring.words);
-		move_ring(&thread->ring, thread->context->ring);
+		move_to_context(&thread->ring, thread->context->ring);
 		return NULL;
 	}
 

@@ -158,6 +158,16 @@ static struct bkt_error *fetch_thread(struct live *live, struct thread *thread, 
 	return history_set_next(record->history, &run);
 }
 
+/* The process's status is known for sure only when its first thread is also the last to end. */
+static bool is_thrown_away(const struct live *live, const struct thread *thread, int exit_status)
+{
+	const struct record_settings *settings = live->settings;
+
+	return settings->is_worth_keeping && !live_value_ops(live) && live->threads.count == 1 &&
+	       thread->shown.tid == live->process.pid &&
+	       !settings->is_worth_keeping(settings->keeping_context, exit_status);
+}
+
 static struct bkt_error *log_end(struct live *live, struct thread *thread, int exit_status)
 {
 	struct trace_thread *record = thread->recording->record;
@@ -178,6 +188,9 @@ static struct bkt_error *log_end(struct live *live, struct thread *thread, int e
 		thread->activity == ACTIVITY_DELIVERING && thread->siginfo.si_signo == end.value;
 	record->signal = killed && received_it ? end.value : 0;
 	record->ended = true;
+	if (is_thrown_away(live, thread, exit_status))
+		return history_append_gap(record->history, GAP_NOT_TRACED,
+					  "the trace of a process that ended so was not wanted");
 	if (killed || live->threads.count == 1)
 		TRY(live_update_space(live));
 	TRY(recording_log_mark(live, thread, end));
