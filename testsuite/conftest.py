@@ -78,6 +78,12 @@ def btrace_oracle():
     return TOOLS / "btrace_oracle.py"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Fixtures of a wider scope record too, before any test has a home of its own."""
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
 @pytest.fixture(autouse=True)
 def private_home(tmp_path_factory, monkeypatch):
     """Keep saved command history and start-up files apart from the user's own."""
