@@ -226,7 +226,7 @@ static void *serve(void *argument)
 {
 	struct translator *translator = argument;
 	struct shared_section *shared = translator->cache.shared;
-	int credit = MAX_CREDIT;
+	int credit = PROBE_CREDIT;
 	int64_t interval = BUSY_INTERVAL_NS;
 	int64_t next_tuning = monotonic_ns() + interval;
 

@@ -15,9 +15,12 @@ static uint64_t no_ibl_stub(const struct cache *cache)
 
 static void clear_ibl_table(struct cache *cache)
 {
+	_Atomic uint64_t *table = cache->shared->ibl_table;
+	uint64_t code = no_ibl_stub(cache);
+
+	populate_pages(cache->shared, sizeof(cache->shared->ibl_table));
 	for (size_t i = 0; i < TABLE_ENTRIES; i++)
-		atomic_store_explicit(&cache->shared->ibl_table[i], no_ibl_stub(cache),
-				      memory_order_relaxed);
+		atomic_store_explicit(&table[i], code, memory_order_relaxed);
 }
 
 static void forget_blocks(struct cache *cache)

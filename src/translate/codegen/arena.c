@@ -7,6 +7,7 @@ enum {
 	FAR_JUMP_SIZE = 14,
 	/* More than any block takes, so that stubs for far links still fit later. */
 	ROOM_IN_SMALL_PARTS = 12 * 1024,
+	POPULATED_AT_ONCE = 32 * 1024,
 };
 
 void arena_reset(struct arena *arena)
@@ -46,6 +47,14 @@ bool arena_has_room(const struct arena *arena)
 	       room_in(arena->stubs) >= ROOM_IN_SMALL_PARTS &&
 	       room_in(arena->literals) >= ROOM_IN_SMALL_PARTS &&
 	       arena->size / PARTS - targets_size >= ROOM_IN_SMALL_PARTS;
+}
+
+void arena_populate(struct arena *arena)
+{
+	if (arena->code.used + GUEST_PAGE_SIZE <= arena->populated)
+		return;
+	populate_pages(arena->bytes + arena->populated, POPULATED_AT_ONCE);
+	arena->populated += POPULATED_AT_ONCE;
 }
 
 const struct block *arena_block_at(const struct arena *arena, uint32_t offset)

@@ -107,6 +107,7 @@ struct arena {
 	uint32_t size;
 	uint64_t serves;
 
+	uint32_t populated; /* The pages of code before this offset exist. */
 	struct arena_part code;
 	struct arena_part stubs;
 	struct arena_part literals;
@@ -164,6 +165,9 @@ static inline bool is_counted_branch(const struct guest_insn *insn)
 void arena_reset(struct arena *arena);
 void arena_deinit(struct arena *arena);
 bool arena_has_room(const struct arena *arena);
+
+/* Before a block is written. */
+void arena_populate(struct arena *arena);
 
 /* The block whose code holds OFFSET, or NULL in the runtime and the stubs. */
 const struct block *arena_block_at(const struct arena *arena, uint32_t offset);

@@ -4,6 +4,10 @@
 
 #include "src/translate/x86/spares.h"
 
+#ifndef MADV_POPULATE_WRITE
+#define MADV_POPULATE_WRITE 23
+#endif
+
 #define CHUNK_SIZE (2 * MIB)
 
 static struct spares spare_chunks;
@@ -52,4 +56,10 @@ void pool_deinit(struct pool *pool)
 	}
 	vector_deinit(&pool->chunks);
 	pool->room = 0;
+}
+
+/* It fails before Linux 5.14, and the faults then do the work. */
+void populate_pages(void *start, size_t size)
+{
+	madvise(start, size, MADV_POPULATE_WRITE);
 }

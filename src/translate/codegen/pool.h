@@ -17,4 +17,7 @@ struct pool {
 void *pool_take(struct pool *pool, size_t size);
 void pool_deinit(struct pool *pool);
 
+/* Has the pages from START on made in one call, which is cheaper than a fault for each. */
+void populate_pages(void *start, size_t size);
+
 #endif

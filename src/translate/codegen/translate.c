@@ -291,6 +291,7 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 
 	TRY(vector_reserve(&arena->exits, first_exit + plan->count + 1));
 	TRY(vector_reserve(&arena->blocks, arena->blocks.count + 1));
+	arena_populate(arena);
 	if (plan->is_superblock && is_loop(plan))
 		arena->code.used = align_up(arena->code.used, LOOP_ALIGNMENT);
 
