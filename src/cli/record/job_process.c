@@ -2,6 +2,7 @@
 #include "src/cli/record/job_private.h"
 
 #include <fnmatch.h>
+#include <sys/wait.h>
 
 #include "replay/base/new_file.h"
 #include "replay/base/text.h"
@@ -20,8 +21,21 @@ static void release_lineage(struct lineage *lineage)
 	}
 }
 
-static void choose_settings(const struct record_request *request, struct record_settings *settings)
+/* It may say yes too often, as is_to_be_kept() has the last word. */
+static bool may_be_kept(void *context, int wait_status)
 {
+	const struct job *job = context;
+
+	return job->has_timed_out || WIFSIGNALED(wait_status) ||
+	       (job->request->only_on_failure && WEXITSTATUS(wait_status));
+}
+
+static void choose_settings(struct job *job, struct record_settings *settings)
+{
+	const struct record_request *request = job->request;
+
+	settings->is_worth_keeping = job_keeps_only_failures(job) ? may_be_kept : NULL;
+	settings->keeping_context = job;
 	settings->announce_overflow = false;
 	settings->records_values = request->records_values;
 	settings->never_steps_all = true;
@@ -53,7 +67,7 @@ struct bkt_error *job_add_process(struct job *job, struct job_process *parent,
 	process->lineage = TAKE(lineage);
 	process->file.output = job->output;
 	target_init(&process->target, &job->output->observer);
-	choose_settings(job->request, &process->target.settings);
+	choose_settings(job, &process->target.settings);
 	*ret = TAKE(process);
 	return NULL;
 }
