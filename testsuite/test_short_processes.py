@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import platform
 import random
 import re
 import signal
@@ -13,7 +14,7 @@ import pytest
 
 from support import BACKTRAIL, backtrail, need, run
 
-pytestmark = pytest.mark.usefixtures("need_x86_64")
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only `soft` does this")
 
 HEADER = struct.Struct("<8sQQ")
 IN_OPEN = 0x20
