@@ -103,9 +103,11 @@ def test_a_wrong_list_gives_the_right_history(recorder):
         data = path.read_bytes()
         magic, key, _ = HEADER.unpack_from(data)
         entries = []
-        for (entry,) in struct.iter_unpack("<I", data[HEADER.size:]):
-            entries += [entry, entry + chance.randrange(2, 30), chance.getrandbits(32)]
-        body = struct.pack(f"<{len(entries)}I", *entries)
+        for (entry,) in struct.iter_unpack("<Q", data[HEADER.size:]):
+            # Another length, a place inside some instruction, and one that is nowhere.
+            entries += [entry ^ chance.getrandbits(9), entry + chance.getrandbits(13),
+                        chance.getrandbits(64)]
+        body = struct.pack(f"<{len(entries)}Q", *entries)
         path.write_bytes(HEADER.pack(magic, key, hash_bytes(body, key)) + body)
     assert recorder.history(args=()) == truth and recorder.has_read_ahead()
 

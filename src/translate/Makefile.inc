@@ -10,6 +10,7 @@ libprogram_a_SOURCES += \
 	src/translate/cache/list_file.c \
 	src/translate/cache/list_file.h \
 	src/translate/cache/readahead.c \
+	src/translate/cache/usage.c \
 	src/translate/cache/cache.c \
 	src/translate/cache/cache.h \
 	src/translate/x86/decode.c \

@@ -127,6 +127,9 @@ static enum verdict serve_ring(struct translator *translator, struct thread_cont
 static enum verdict judge(struct translator *translator, struct thread_context *context,
 			  uint32_t reason)
 {
+	if (reason == REASON_DIRECT || reason == REASON_INDIRECT)
+		tune_block_lists(&translator->cache, context,
+				 context_position(context, context->local->pointer));
 	switch (reason) {
 	case REASON_DIRECT:
 		return serve_direct(&translator->cache, context);

@@ -69,6 +69,11 @@ exit_id context_word_at(const struct thread_context *context, uint64_t pointer)
 	return context->ring[words_through(context, pointer) - 1];
 }
 
+uint64_t context_position(const struct thread_context *context, uint64_t pointer)
+{
+	return context->local->laps * context->size + words_through(context, pointer);
+}
+
 uint64_t context_settle(struct thread_context *context, uint64_t pointer)
 {
 	uint64_t written = words_through(context, pointer);
@@ -76,7 +81,7 @@ uint64_t context_settle(struct thread_context *context, uint64_t pointer)
 	if (written > context->size)
 		memcpy(context->ring, context->ring + context->size,
 		       (written - context->size) * RING_WORD_SIZE);
-	return context->local->laps * context->size + written;
+	return context_position(context, pointer);
 }
 
 bool context_has_room(const struct thread_context *context, uint64_t head)

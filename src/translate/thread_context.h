@@ -23,6 +23,7 @@ struct thread_context {
 	uint64_t last_seen;
 	uint64_t last_sampled;
 	uint64_t sample_interval;
+	uint64_t scanned; /* For the usage of blocks. */
 
 	bool escalated; /* Its request needs the main thread, which must stop it. */
 	bool interrupted;
@@ -47,6 +48,9 @@ bool context_holds(const struct thread_context *context, uint64_t pointer);
 
 /* The word at POINTER, or 0. */
 exit_id context_word_at(const struct thread_context *context, uint64_t pointer);
+
+/* The position after POINTER's word. */
+uint64_t context_position(const struct thread_context *context, uint64_t pointer);
 
 /* Copies words past the ring's end to its start. Returns the position after POINTER's word. */
 uint64_t context_settle(struct thread_context *context, uint64_t pointer);

@@ -97,6 +97,9 @@ bool tune_running_threads(struct translator *translator);
 /* With the lock held: tunes by the few words before HEAD. */
 void tune_at_once(struct cache *cache, const struct thread_context *context, uint64_t head);
 
+/* With the lock held: notes which blocks the words before HEAD have run. */
+void tune_block_lists(struct cache *cache, struct thread_context *context, uint64_t head);
+
 /* dispatch.c */
 
 MUST_CHECK struct bkt_error *dispatcher_start(struct translator *translator);

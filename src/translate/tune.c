@@ -69,3 +69,11 @@ void tune_at_once(struct cache *cache, const struct thread_context *context, uin
 	error_free(profile_sample(cache, context->ring + end - count, count, EAGER_SAMPLES, &hot));
 	retranslate(cache, &hot);
 }
+
+/* The word at HEAD is not final, but nothing else tells of a block in which the thread has stopped.
+ */
+void tune_block_lists(struct cache *cache, struct thread_context *context, uint64_t head)
+{
+	usage_scan(cache, context->ring, context->size, context->scanned, head + 1);
+	context->scanned = head;
+}

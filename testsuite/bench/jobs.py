@@ -72,7 +72,7 @@ def run(backtrail: Path, scratch: Path, quick: bool) -> None:
     count = 20 if quick else 1000
     short_repeats = 3 if quick else 21
     sources = scratch / "sources"
-    verdicts = []
+    verdicts: list[tuple[str, float, float]] = []
 
     print_header("job", "native, s", "recorded, s", "ratio")
     name = f"a shell script of {count:,} short commands"

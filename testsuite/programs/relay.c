@@ -1,6 +1,6 @@
 /*
- * Works for as long as its first argument says, and execs itself with the others. At "end" it exits,
- * and with none left it crashes.
+ * Works for as long as its first argument says, and execs itself with the others. At "end" it
+ * exits, and with none left it crashes.
  */
 #include <stdlib.h>
 #include <string.h>

@@ -192,6 +192,7 @@ static struct bkt_error *try_to_enter(struct soft_thread *thread, uint64_t budge
 
 	if (translator->tuning == TUNING_AT_EVERY_STOP)
 		tune_at_once(&translator->cache, context, thread->ring.head);
+	readahead_start(&translator->cache, host_pc(thread->base.task));
 	TRY(cache_resolve(&translator->cache, host_pc(thread->base.task), false, ret));
 	if (!ret->block)
 		return NULL;
@@ -300,7 +301,9 @@ static struct bkt_error *leave(struct soft_thread *thread, struct exit_state *re
 	struct translator *translator = &soft_of(thread->base.source)->translator;
 	LOCK_TRANSLATOR(translator);
 
-	return cache_leave(&translator->cache, thread->context, ret);
+	TRY(cache_leave(&translator->cache, thread->context, ret));
+	tune_block_lists(&translator->cache, thread->context, ret->head);
+	return NULL;
 }
 
 static struct bkt_error *log_loss(struct software_ring *ring, const struct exit_state *state)

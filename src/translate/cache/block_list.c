@@ -6,8 +6,11 @@
 #include "src/translate/cache/list_file.h"
 
 enum {
-	/* An entry is an offset, shifted left to make room for this. */
-	ENTRY_WITH_IBL_STUB = 1,
+	/* An entry has an instruction count in its low byte, then a flag, and then the offset. */
+	ENTRY_COUNT = 0xff,
+	ENTRY_WITH_IBL_STUB = 0x100,
+	ENTRY_OFFSET_SHIFT = 9,
+	UNTRIMMED = ENTRY_COUNT,
 	/* What stays in memory of the lists that no process is using. */
 	MAX_IDLE_LISTS = 128,
 	MAX_IDLE_ENTRIES = 2 * MAX_LIST_ENTRIES,
@@ -20,7 +23,7 @@ struct block_list {
 	uint64_t key;
 	unsigned users;
 	size_t unsaved; /* Changes. */
-	u32_vector entries;
+	u64_vector entries;
 	u32_vector slots; /* Indices from 1, by offset. A hash_map would be four times as large. */
 };
 
@@ -28,7 +31,7 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static VECTOR(struct block_list *) lists; /* The one that was opened last comes last. */
 
 /* The slot that holds OFFSET's index, or the free one where it belongs. */
-static uint32_t *slot_of(const struct block_list *list, uint32_t offset)
+static uint32_t *slot_of(const struct block_list *list, uint64_t offset)
 {
 	const uint64_t spread = 0x9e3779b97f4a7c15;
 	const unsigned half = 32;
@@ -36,7 +39,7 @@ static uint32_t *slot_of(const struct block_list *list, uint32_t offset)
 	size_t at = (offset * spread >> half) & mask;
 
 	while (list->slots.items[at] &&
-	       list->entries.items[list->slots.items[at] - 1] >> 1 != offset)
+	       list->entries.items[list->slots.items[at] - 1] >> ENTRY_OFFSET_SHIFT != offset)
 		at = (at + 1) & mask;
 	return &list->slots.items[at];
 }
@@ -57,7 +60,7 @@ static bool reserve_slot(struct block_list *list)
 	free(list->slots.items);
 	list->slots = (u32_vector){ .items = slots, .count = count, .capacity = count };
 	for (size_t i = 0; i < list->entries.count; i++)
-		*slot_of(list, list->entries.items[i] >> 1) = i + 1;
+		*slot_of(list, list->entries.items[i] >> ENTRY_OFFSET_SHIFT) = i + 1;
 	return true;
 }
 
@@ -149,19 +152,25 @@ void block_list_close(struct block_list *list)
 	pthread_mutex_unlock(&lock);
 }
 
-static void add(struct block_list *list, uint32_t entry)
+static void change(struct block_list *list, uint64_t *entry, uint64_t value)
+{
+	list->unsaved += *entry != value;
+	*entry = value;
+}
+
+static void add(struct block_list *list, uint64_t offset, uint64_t flag)
 {
 	if (!reserve_slot(list))
 		return;
 
-	uint32_t *slot = slot_of(list, entry >> 1);
+	uint32_t *slot = slot_of(list, offset);
 	if (*slot) {
-		uint32_t *known = &list->entries.items[*slot - 1];
+		uint64_t *known = &list->entries.items[*slot - 1];
 
-		list->unsaved += (*known | entry) != *known;
-		*known |= entry;
+		change(list, known, *known | flag | (*known & ENTRY_COUNT ? 0 : UNTRIMMED));
 	} else if (list->entries.count < MAX_LIST_ENTRIES) {
-		struct bkt_error *error = vector_push(&list->entries, entry);
+		struct bkt_error *error = vector_push(&list->entries, offset << ENTRY_OFFSET_SHIFT |
+									      flag | UNTRIMMED);
 
 		*slot = error ? 0 : list->entries.count;
 		list->unsaved += !error;
@@ -169,19 +178,31 @@ static void add(struct block_list *list, uint32_t entry)
 	}
 }
 
-void block_list_add(struct block_list *list, struct listed_block block)
+void block_list_add(struct block_list *list, uint64_t offset, bool with_ibl_stub)
 {
-	if (block.offset > INT32_MAX)
+	if (offset > UINT32_MAX)
 		return;
 	pthread_mutex_lock(&lock);
-	add(list, block.offset << 1 | (block.with_ibl_stub ? ENTRY_WITH_IBL_STUB : 0));
+	add(list, offset, with_ibl_stub ? ENTRY_WITH_IBL_STUB : 0);
+	pthread_mutex_unlock(&lock);
+}
+
+void block_list_trim(struct block_list *list, uint64_t offset, uint8_t insn_count)
+{
+	pthread_mutex_lock(&lock);
+	uint32_t found = *slot_of(list, offset);
+	if (found) {
+		uint64_t *entry = &list->entries.items[found - 1];
+		uint8_t known = *entry & ENTRY_COUNT;
+
+		if (known == UNTRIMMED || known < insn_count)
+			change(list, entry, *entry - known + insn_count);
+	}
 	pthread_mutex_unlock(&lock);
 }
 
 bool block_list_find(struct block_list *list, uint64_t offset, size_t *index)
 {
-	if (offset > INT32_MAX)
-		return false;
 	pthread_mutex_lock(&lock);
 	size_t found = *slot_of(list, offset);
 	pthread_mutex_unlock(&lock);
@@ -195,9 +216,10 @@ size_t block_list_read(struct block_list *list, size_t first, size_t count,
 	pthread_mutex_lock(&lock);
 	count = MIN(count, list->entries.count - MIN(first, list->entries.count));
 	for (size_t i = 0; i < count; i++) {
-		uint32_t entry = list->entries.items[first + i];
+		uint64_t entry = list->entries.items[first + i];
 
-		ret[i] = (struct listed_block){ entry >> 1, entry & ENTRY_WITH_IBL_STUB };
+		ret[i] = (struct listed_block){ entry >> ENTRY_OFFSET_SHIFT,
+						entry & ENTRY_WITH_IBL_STUB, entry & ENTRY_COUNT };
 	}
 	pthread_mutex_unlock(&lock);
 	return count;

@@ -15,6 +15,7 @@ struct block_list;
 struct listed_block {
 	uint64_t offset; /* In the module's own addresses. */
 	bool with_ibl_stub;
+	uint8_t insn_count; /* How many are worth translating. It may be 0. */
 };
 
 /* KEY stands for the two build IDs. NULL if lists are turned off, or memory is short. */
@@ -23,7 +24,10 @@ struct block_list *block_list_open(uint64_t key);
 /* Saves what is new. LIST may be NULL. */
 void block_list_close(struct block_list *list);
 
-void block_list_add(struct block_list *list, struct listed_block block);
+/* The whole block counts as needed, until it is trimmed to the most that any process has run. */
+void block_list_add(struct block_list *list, uint64_t offset, bool with_ibl_stub);
+void block_list_trim(struct block_list *list, uint64_t offset, uint8_t insn_count);
+
 bool block_list_find(struct block_list *list, uint64_t offset, size_t *index);
 
 /* Copies up to COUNT entries from FIRST on, and returns how many. */

@@ -25,6 +25,7 @@ static void clear_ibl_table(struct cache *cache)
 
 static void forget_blocks(struct cache *cache)
 {
+	usage_conclude(cache);
 	hash_map_for_each(entry, &cache->pages)
 		vector_deinit(&((struct source_page *)(uintptr_t)entry->value)->blocks);
 	pool_deinit(&cache->pool);
@@ -378,7 +379,7 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 	LOG(LOG_TRANSLATE, "block %#lx: %zu instructions, at %#lx", address, plan.count,
 	    block_entry(ret->block));
 	ret->is_new = true;
-	readahead_note(cache, address, with_ibl_stub);
+	readahead_note(cache, ret->block);
 	return publish(cache, ret->block);
 }
 

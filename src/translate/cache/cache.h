@@ -65,7 +65,12 @@ struct readahead {
 	struct listed_range *current;
 	size_t next; /* The entries of its list that are left for idle time. */
 	size_t end;
-	bool is_translating;
+	unsigned most_insns; /* For the listed block that is being translated, or else 0. */
+};
+
+struct usage {
+	block_vector blocks; /* Newly listed. */
+	uint64_t words_left;
 };
 
 /* All zeros, with the pointers set, is an empty cache. */
@@ -81,6 +86,7 @@ struct cache {
 	struct pool pool;          /* For blocks and pages. */
 	struct shapes *shapes;     /* NULL until they are needed. */
 	struct readahead readahead;
+	struct usage usage;
 	struct guesses guesses;
 	struct hash_map branch_indices; /* From 1, by address. */
 	VECTOR(struct branch_record) branches;
@@ -144,14 +150,25 @@ void readahead_set_ranges(struct readahead *readahead, listed_range_vector *rang
 /* The cache has been emptied. */
 void readahead_rewind(struct readahead *readahead);
 
-/* Lists the block that has just been translated at ADDRESS. */
-void readahead_note(struct cache *cache, uint64_t address, bool with_ibl_stub);
+/* Lists BLOCK, which has just been translated; and later, how much of it has run. */
+void readahead_note(struct cache *cache, struct block *block);
+void readahead_trim(struct cache *cache, const struct block *block);
 
 /* A thread needs ADDRESS. If it is listed, translates it and what follows it in the list. */
 void readahead_start(struct cache *cache, uint64_t address);
 
 /* Does one small piece of work. False if there was none. */
 bool readahead_continue(struct cache *cache);
+
+/* usage.c */
+void usage_watch(struct cache *cache, struct block *block);
+
+/* Looks at the words of a RING of SIZE from position START up to END. */
+void usage_scan(struct cache *cache, const uint32_t *ring, size_t size, uint64_t start,
+		uint64_t end);
+
+/* Tells the lists, before the blocks go. */
+void usage_conclude(struct cache *cache);
 
 /* scan.c */
 MUST_CHECK struct bkt_error *cache_page(struct cache *cache, uint64_t address,

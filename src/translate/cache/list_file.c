@@ -1,5 +1,5 @@
 /*
- * A file holds, little-endian: the magic number, the key, a hash of the entries, and the 32-bit
+ * A file holds, little-endian: the magic number, the key, a hash of the entries, and the 64-bit
  * entries. Files are spread over sixteen directories, each bounded by itself, so that making room
  * never takes a long search.
  */
@@ -17,14 +17,14 @@
 #include "replay/base/text.h"
 #include "replay/base/writer.h"
 
-#define MAGIC 0x3174736c62746b62 /* "bktblst1" */
+#define MAGIC 0x3274736c62746b62 /* "bktblst2" */
 #define DIRECTORY_BYTES (4 * MIB)
 
 enum {
 	DIRECTORIES = 16,
 	DIRECTORY_FILES = 64,
 	HEADER_SIZE = 3 * sizeof(uint64_t),
-	LARGEST_FILE = HEADER_SIZE + MAX_LIST_ENTRIES * sizeof(uint32_t),
+	LARGEST_FILE = HEADER_SIZE + MAX_LIST_ENTRIES * sizeof(uint64_t),
 	NAME_SIZE = 32,
 	DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
 };
@@ -85,18 +85,18 @@ static int open_directory(uint64_t key, bool creates)
 	return descend(fd, name, creates, 0);
 }
 
-static void parse(const uint8_t *bytes, size_t size, uint64_t key, u32_vector *entries)
+static void parse(const uint8_t *bytes, size_t size, uint64_t key, u64_vector *entries)
 {
 	struct reader reader = reader_make(bytes, size, "block list", 0);
 
 	if (reader_u64(&reader) != MAGIC || reader_u64(&reader) != key ||
 	    reader_u64(&reader) != hash_bytes(bytes + HEADER_SIZE, size - HEADER_SIZE, key))
 		return;
-	while (reader_remaining(&reader) >= sizeof(uint32_t))
-		error_free(vector_push(entries, reader_u32(&reader)));
+	while (reader_remaining(&reader) >= sizeof(uint64_t))
+		error_free(vector_push(entries, reader_u64(&reader)));
 }
 
-void list_file_load(uint64_t key, u32_vector *entries)
+void list_file_load(uint64_t key, u64_vector *entries)
 {
 	AUTO_CLOSE int directory = open_directory(key, false);
 	char name[NAME_SIZE];
@@ -166,7 +166,7 @@ static bool may_write(size_t size)
 	return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
 }
 
-void list_file_save(uint64_t key, const u32_vector *entries)
+void list_file_save(uint64_t key, const u64_vector *entries)
 {
 	CLEANUP(writer_deinit) struct writer out = { 0 };
 	size_t size = entries->count * sizeof(*entries->items);

@@ -12,9 +12,9 @@ enum {
 };
 
 /* Appends to ENTRIES. */
-void list_file_load(uint64_t key, u32_vector *entries);
+void list_file_load(uint64_t key, u64_vector *entries);
 
 /* Replaces the file in one step, and removes those that were used longest ago to make room. */
-void list_file_save(uint64_t key, const u32_vector *entries);
+void list_file_save(uint64_t key, const u64_vector *entries);
 
 #endif

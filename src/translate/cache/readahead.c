@@ -72,15 +72,23 @@ static struct listed_range *open_range_at(struct cache *cache, uint64_t address)
 	return range->list ? range : NULL;
 }
 
-void readahead_note(struct cache *cache, uint64_t address, bool with_ibl_stub)
+void readahead_note(struct cache *cache, struct block *block)
 {
-	if (cache->readahead.is_translating)
-		return;
+	struct listed_range *range =
+		cache->readahead.most_insns ? NULL : open_range_at(cache, block->address);
 
-	struct listed_range *range = open_range_at(cache, address);
-	if (range)
-		block_list_add(range->list,
-			       (struct listed_block){ address - range->bias, with_ibl_stub });
+	if (!range)
+		return;
+	block_list_add(range->list, block->address - range->bias, block->entry != block->start);
+	usage_watch(cache, block);
+}
+
+void readahead_trim(struct cache *cache, const struct block *block)
+{
+	struct listed_range *range = range_at(&cache->readahead, block->address);
+
+	if (range && range->list)
+		block_list_trim(range->list, block->address - range->bias, block->insns_run);
 }
 
 static bool track_entries(byte_vector *tried, size_t count)
@@ -103,23 +111,24 @@ bool readahead_continue(struct cache *cache)
 	struct readahead *readahead = &cache->readahead;
 	struct listed_range *range = readahead->current;
 	struct listed_block blocks[BATCH];
-	struct resolution found;
 
 	if (!range || readahead->next >= readahead->end || atomic_load(&cache->rseq->is_used))
 		return false;
 
 	size_t count = block_list_read(range->list, readahead->next,
 				       MIN(BATCH, readahead->end - readahead->next), blocks);
-	readahead->is_translating = true;
 	for (size_t i = 0; i < count; i++) {
 		uint64_t address = blocks[i].offset + range->bias;
 		uint8_t *was_tried = &range->tried.items[readahead->next++];
+		struct resolution found = { 0 };
 
-		if (!*was_tried && address >= range->start && address < range->end)
+		readahead->most_insns = blocks[i].insn_count;
+		if (!*was_tried && blocks[i].insn_count && address >= range->start &&
+		    address < range->end)
 			error_free(cache_resolve(cache, address, blocks[i].with_ibl_stub, &found));
-		*was_tried = true;
+		*was_tried = !found.needs_arena;
 	}
-	readahead->is_translating = false;
+	readahead->most_insns = 0;
 	return count;
 }
 

@@ -74,6 +74,7 @@ struct block {
 	bool changing;
 	bool dead;
 	bool is_superblock;
+	uint8_t insns_run; /* The most that it has been seen to run. */
 	uint32_t samples;
 
 	uint16_t insn_count;
