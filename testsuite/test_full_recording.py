@@ -9,6 +9,7 @@ import subprocess
 import pytest
 
 from support import BACKTRAIL, TIMEOUT, backtrail, need, run
+from test_job_control import eventually, is_stopped
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
 
@@ -73,7 +74,7 @@ def test_blocked_threads_and_a_suspension(build, tmp_path):
         pid = int(recorder.stdout.readline())
         for _ in range(5):
             os.kill(pid, signal.SIGSTOP)
-            os.waitpid(recorder.pid, os.WUNTRACED)
+            eventually(lambda: is_stopped(recorder.pid))
             os.kill(pid, signal.SIGCONT)
             recorder.stdin.write(b"x")
             assert recorder.stdout.read(1) == b"x"

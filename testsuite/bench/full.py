@@ -85,7 +85,7 @@ def in_gdb(backtrail: Path, trail: Path, *commands: str) -> list[float]:
     """The seconds that each of COMMANDS takes."""
     script = trail.with_suffix(".gdb")
     script.write_text("".join(TIMED.format(command) + "\n" for command in commands))
-    result = subprocess.run([backtrail, "gdb", "-q", "-batch", "-nx", "-x", script, trail],
+    result = subprocess.run([backtrail, "gdb", "-q", "-batch", "-nx", "-x", script, "--", trail],
                             check=True, text=True, capture_output=True)
     return [float(seconds) for seconds in re.findall(r"^took (.*)", result.stdout, re.MULTILINE)]
 

@@ -395,7 +395,7 @@ const struct subcommand info_subcommand = {
 		"\n" INPUT_OPTIONS_HELP "\n"
 		"Examples:\n"
 		"  backtrail info server.4711.trail\n"
-		"  backtrail info make.4711.trails     the processes of record -f\n"
+		"  backtrail info make.4711.trails     the processes of a job\n"
 		"  backtrail info --json --symfs board-root perf.data\n",
 	.run = run_info,
 };

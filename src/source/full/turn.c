@@ -91,13 +91,19 @@ void turn_pass_wake_on(struct full *full)
 		atomic_fetch_or(&full->turn->word, TURN_CONTENDED);
 }
 
+static bool is_suspended(const struct task *task)
+{
+	return task->group_stop_signal && task->process->obeys_job_control;
+}
+
 /* A thread that is gone keeps the turn: the kernel has yet to write for it, or to end the rest. */
 static bool is_idle(const struct full *full, uint32_t owner)
 {
 	const struct full_thread *thread = full_find_thread(full, owner);
 
-	return owner == TURN_OF_TRACER ||
-	       (thread && full_task(thread)->stop != STOP_NONE && !full_runs_in_cache(thread));
+	if (!thread || full_runs_in_cache(thread))
+		return owner == TURN_OF_TRACER;
+	return full_task(thread)->stop != STOP_NONE || is_suspended(full_task(thread));
 }
 
 bool turn_try_lock(struct full *full, uint32_t *owner)

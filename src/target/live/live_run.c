@@ -242,13 +242,17 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 	return NULL;
 }
 
-static bool stays_suspended(struct live *live, struct thread *thread)
+/* If the group stop turns out to be over, the thread stays ready, and is scheduled anew. */
+static void keep_suspended(struct thread *thread)
 {
-	if (!thread->task->group_stop_signal || !live->process.obeys_job_control)
-		return false;
 	if (thread->task->stop != STOP_GROUP)
 		task_stop_again(thread->task);
-	return thread->task->stop == STOP_GROUP;
+	if (thread->task->stop != STOP_GROUP) {
+		thread->task->group_stop_signal = 0;
+		return;
+	}
+	thread->activity = ACTIVITY_SUSPENDED;
+	task_listen(thread->task);
 }
 
 struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
@@ -269,9 +273,8 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 		error_free(host_set_watchpoints(task, live->space.watchpoints.items,
 						live->space.watchpoints.count));
 	}
-	if (stays_suspended(live, thread)) {
-		thread->activity = ACTIVITY_SUSPENDED;
-		task_listen(task);
+	if (task->group_stop_signal && live->process.obeys_job_control) {
+		keep_suspended(thread);
 		return NULL;
 	}
 	if (thread->signal)
