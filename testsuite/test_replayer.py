@@ -60,6 +60,8 @@ def test_many_programs_against_single_stepping(tmp_path, seed):
     ("full/loops", ("clock", 100_000), "protection"),
     ("guest/churn", (), "hashing"),
     ("guest/remapped_code", (), "protection"),
+    ("full/remapping", (), "protection"),
+    ("full/remapping", (), "hashing"),
     ("execs", ("/bin/true", "from a thread"), "protection"),
     ("guest/nested_handlers", (), "protection"),
 ])

@@ -8,6 +8,8 @@ libprogram_a_SOURCES += \
 	src/replayer/cache/code_cache.h \
 	src/replayer/cache/codegen.c \
 	src/replayer/cache/codegen.h \
+	src/replayer/cache/insn_traits.c \
+	src/replayer/cache/insn_traits.h \
 	src/replayer/cache/operands.c \
 	src/replayer/cache/operands.h \
 	src/replayer/cache/path_hash.h \

@@ -60,10 +60,7 @@ static struct bkt_error *change_thread(struct playback *playback)
 	TRY(machine_thread(playback->machine, event->thread, &thread));
 	if (event->kind == EVENT_REGISTERS)
 		return replayed_thread_set(thread, &event->registers);
-	if (event->kind == EVENT_SIGNAL)
-		memcpy(thread->siginfo, event->siginfo, sizeof(thread->siginfo));
-	else
-		thread->has_ended = true;
+	memcpy(thread->siginfo, event->siginfo, sizeof(thread->siginfo));
 	return NULL;
 }
 
@@ -81,8 +78,9 @@ static struct bkt_error *apply(struct playback *playback)
 		return machine_repeat(machine, event->thread, time, event->count);
 	case EVENT_REGISTERS:
 	case EVENT_SIGNAL:
-	case EVENT_THREAD_EXIT:
 		return change_thread(playback);
+	case EVENT_THREAD_EXIT:
+		return NULL; /* Its last registers stay, for a debugger that stops there. */
 	case EVENT_THREAD_START:
 		return machine_add_thread(machine, event->thread, event->start.number);
 	case EVENT_LOSS:

@@ -138,7 +138,7 @@ static struct bkt_error *search_interval(struct engine *engine, struct search *s
 	}
 
 	search->loss = verdict->loss;
-	bool is_near = search->direction == BACKWARD && end == search->wanted.end;
+	bool is_near = search->direction == BACKWARD && end < interval.end.time;
 	for (uint64_t window = is_near ? FIRST_WINDOW : end - start;
 	     start < end && !is_over(search); window *= WINDOW_GROWTH) {
 		uint64_t from = (end - start) / 2 > window ? end - window : start;

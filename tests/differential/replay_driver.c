@@ -43,7 +43,7 @@ struct session {
 
 static uint64_t random_below(uint64_t limit)
 {
-	return ((uint64_t)random() * RAND_MAX + random()) % limit;
+	return ((uint64_t)random() * RAND_MAX + random()) % (limit ?: 1);
 }
 
 static void seek(struct replayer *replayer, uint64_t time)
@@ -121,8 +121,8 @@ static bool is_syscall_at(struct session *session, uint64_t time)
 /* Away from the recording it does the same, up to a system call. Returns whether that was shown. */
 static bool check_free_run(struct session *session, uint64_t start, bool single_step)
 {
-	uint64_t end =
-		MIN(start + 1 + (single_step ? 0 : random_below(RANDOM_SEEKS)), session->end);
+	uint64_t length = single_step ? 1 : 1 + random_below(RANDOM_SEEKS);
+	uint64_t end = MIN(start + length, session->end);
 	uint64_t breakpoint = pc_at(session, end);
 	int signal;
 

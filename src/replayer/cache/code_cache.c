@@ -38,6 +38,7 @@ struct cache_entry {
 };
 
 struct page_user {
+	uint64_t page;
 	uint32_t block;
 	uint32_t next;
 };
@@ -153,26 +154,18 @@ static void drop_page(struct code_cache *cache, uint64_t page)
 static void forget_code(void *context, struct page_range range)
 {
 	struct code_cache *cache = context;
-	AUTO_VECTOR u64_vector pages = { 0 };
 
-	if ((range.end - range.start) / RECORDED_PAGE_SIZE <= cache->pages.capacity) {
+	if (range.end == ALL_MEMORY.end) {
+		flush(cache);
+	} else if ((range.end - range.start) / RECORDED_PAGE_SIZE <= cache->page_users.count) {
 		for (uint64_t page = range.start; page < range.end; page += RECORDED_PAGE_SIZE)
 			drop_page(cache, page);
-		return;
+	} else {
+		vector_for_each(user, &cache->page_users) {
+			if (user->page >= range.start && user->page < range.end)
+				drop_page(cache, user->page);
+		}
 	}
-
-	struct bkt_error *error = vector_reserve(&pages, cache->pages.count);
-	if (error || range.end == ALL_MEMORY.end) {
-		error_free(error);
-		flush(cache);
-		return;
-	}
-	hash_map_for_each(entry, &cache->pages) {
-		if (entry->key >= range.start && entry->key < range.end)
-			pages.items[pages.count++] = entry->key;
-	}
-	vector_for_each(page, &pages)
-		drop_page(cache, *page);
 }
 
 struct bkt_error *code_cache_create(struct replay_memory *memory, struct code_cache **ret)
@@ -373,9 +366,9 @@ static struct bkt_error *note_page(struct code_cache *cache, uint64_t address, u
 	if (page == *last)
 		return NULL;
 	*last = page;
-	TRY(vector_push(
-		&cache->page_users,
-		(struct page_user){ cache->blocks.count, hash_map_get(&cache->pages, page) }));
+	TRY(vector_push(&cache->page_users,
+			(struct page_user){ page, cache->blocks.count,
+					    hash_map_get(&cache->pages, page) }));
 	return hash_map_put(&cache->pages, page, cache->page_users.count);
 }
 

@@ -7,21 +7,10 @@
 
 #include <assert.h>
 
+#include "src/replayer/cache/insn_traits.h"
 #include "src/replayer/sandbox/runtime.h"
 
 enum {
-	PREFIX_LOCK = 0xf0,
-	PREFIX_REPNE = 0xf2,
-	PREFIX_REP = 0xf3,
-	REX_MASK = 0xf0,
-	OPCODE_CMP_FIRST = 0x38,
-	OPCODE_ARITHMETIC_SHORT = 0x83,
-	OPCODE_TEST_BYTE = 0x84,
-	OPCODE_TEST = 0x85,
-	OPCODE_MOVS_BYTE = 0xa4,
-	OPCODE_CMPS = 0xa7,
-	OPCODE_STOS_BYTE = 0xaa,
-	OPCODE_SCAS = 0xaf,
 	CONDITION_LESS = 12,
 	NO_CHECK = MAX_PLAN_INSNS,
 	MAX_STUBS = MAX_PLAN_INSNS + 2,
@@ -52,48 +41,6 @@ struct generator {
 	struct literal literals[MAX_PLAN_INSNS];
 	size_t literal_count;
 };
-
-static bool is_prefix(uint8_t byte)
-{
-	return (byte & REX_MASK) == REX || byte == PREFIX_CS || byte == PREFIX_FS ||
-	       byte == PREFIX_OPERAND_SIZE || byte == PREFIX_ADDRESS_SIZE || byte == PREFIX_LOCK ||
-	       byte == PREFIX_REPNE || byte == PREFIX_REP;
-}
-
-/* Its first byte after the usual prefixes. */
-static uint8_t first_opcode(const struct guest_insn *insn)
-{
-	size_t at = 0;
-
-	while (at + 1 < insn->size && is_prefix(insn->code[at]))
-		at++;
-	return insn->code[at];
-}
-
-bool insn_repeats(const struct guest_insn *insn)
-{
-	uint8_t opcode = insn->code[insn->size - 1];
-	bool is_string = (opcode >= OPCODE_MOVS_BYTE && opcode <= OPCODE_CMPS) ||
-			 (opcode >= OPCODE_STOS_BYTE && opcode <= OPCODE_SCAS);
-
-	return is_string && !insn->modrm_at && opcode == insn->opcode &&
-	       (insn->code[0] == PREFIX_REP || insn->code[0] == PREFIX_REPNE ||
-		(is_prefix(insn->code[0]) && (memchr(insn->code, PREFIX_REP, insn->size) ||
-					      memchr(insn->code, PREFIX_REPNE, insn->size))));
-}
-
-/* Here a comparison with memory will do too, as it cannot fault. */
-static bool overwrites_flags(const struct guest_insn *insn)
-{
-	uint8_t opcode = first_opcode(insn);
-	unsigned operation = insn->code[insn->modrm_at] >> FIELD_SHIFT & FIELD_MASK;
-
-	if (opcode == OPCODE_ARITHMETIC_BYTE || opcode == OPCODE_ARITHMETIC ||
-	    opcode == OPCODE_ARITHMETIC_SHORT)
-		return insn->resets_flags || operation == OPERATION_CMP;
-	return insn->resets_flags || (opcode >= OPCODE_CMP_FIRST && opcode <= OPCODE_CMP) ||
-	       opcode == OPCODE_TEST_BYTE || opcode == OPCODE_TEST;
-}
 
 static struct point point_here(const struct generator *work, enum point_kind kind)
 {
@@ -230,7 +177,7 @@ static size_t place_of_check(const struct replay_plan *plan)
 	for (size_t i = 0; i < MIN(plan->count, (size_t)BLOCK_LEAD); i++) {
 		if (chooses_path(plan->insns[i].kind))
 			break;
-		if (!plan->is_logged[i] && overwrites_flags(&plan->insns[i]))
+		if (!plan->is_logged[i] && insn_overwrites_flags(&plan->insns[i]))
 			return i;
 	}
 	return NO_CHECK;
@@ -337,10 +284,30 @@ static bool is_watched(const struct generator *work, const struct memory_operand
 	       (operand->writes && (work->plan->variant & VARIANT_WATCH_WRITES));
 }
 
-static void check_access(struct generator *work, const struct memory_operand *operand)
+/* With rcx spilled, has ROUTINE look at the access in the slots. */
+static void call_check(struct generator *work, uint32_t routine, enum point_kind kind)
 {
 	struct code_buffer *out = work->out;
 
+	PUT(out, REX_W, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_RIP));
+	put_32(out, JUMP_SIZE);
+	put_jump(out, routine);
+
+	uint32_t is_elsewhere = put_short_jump(out, OPCODE_JRCXZ);
+	trap(work, kind);
+	put_label(out, is_elsewhere);
+	unspill(work);
+}
+
+static void check_before(struct generator *work, const struct memory_operand *operand)
+{
+	struct code_buffer *out = work->out;
+
+	if (operand->repeats) {
+		put_slot(out, OPCODE_STORE, RSI, SLOT_OLD_RSI);
+		put_slot(out, OPCODE_STORE, RDI, SLOT_OLD_RDI);
+		return;
+	}
 	if (operand->index_vector != NO_VECTOR || operand->bit_offset != NO_REGISTER) {
 		trap(work, POINT_BEFORE_ACCESS);
 		return;
@@ -350,47 +317,42 @@ static void check_access(struct generator *work, const struct memory_operand *op
 	put_slot(out, OPCODE_STORE, RCX, SLOT_ACCESS);
 	put_slot(out, OPCODE_STORE_IMMEDIATE, 0, SLOT_ACCESS_SIZE);
 	put_32(out, operand->size);
-	PUT(out, REX_W, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_RIP));
-	put_32(out, JUMP_SIZE);
-	put_jump(out, operand->has_fs ? replay_runtime_layout.check_fs_access
-				      : replay_runtime_layout.check_access);
-
-	uint32_t is_elsewhere = put_short_jump(out, OPCODE_JRCXZ);
-	trap(work, POINT_BEFORE_ACCESS);
-	put_label(out, is_elsewhere);
-	unspill(work);
+	call_check(work,
+		   operand->has_fs ? replay_runtime_layout.check_fs_access
+				   : replay_runtime_layout.check_access,
+		   POINT_BEFORE_ACCESS);
 }
 
-/* Returns whether INSN is a watched rep instruction, whose reach is known only afterwards. */
-static bool watch_operands(struct generator *work, const struct guest_insn *insn)
+/* How far a rep instruction reaches is known only afterwards. */
+static void check_after(struct generator *work, const struct memory_operand *operand)
 {
-	struct memory_operand operands[MAX_MEMORY_OPERANDS];
+	struct code_buffer *out = work->out;
 
-	if (!(work->plan->variant & (VARIANT_WATCH_READS | VARIANT_WATCH_WRITES)))
-		return false;
-
-	size_t count = find_memory_operands(insn, operands);
-	for (size_t i = 0; i < count; i++) {
-		if (!is_watched(work, &operands[i]))
-			continue;
-		if (operands[i].repeats) {
-			put_slot(work->out, OPCODE_STORE, RSI, SLOT_OLD_RSI);
-			put_slot(work->out, OPCODE_STORE, RDI, SLOT_OLD_RDI);
-			return true;
-		}
-		check_access(work, &operands[i]);
+	if (!operand->repeats)
+		return;
+	if (operand->has_fs || operand->is_short) {
+		trap(work, POINT_AFTER_REPEAT);
+		return;
 	}
-	return false;
+	spill(work, RCX);
+	put_slot(out, OPCODE_LOAD, RCX, operand->base == RSI ? SLOT_OLD_RSI : SLOT_OLD_RDI);
+	put_slot(out, OPCODE_STORE, RCX, SLOT_ACCESS);
+	put_slot(out, OPCODE_STORE, operand->base, SLOT_ACCESS_SIZE);
+	call_check(work, replay_runtime_layout.check_repeat, POINT_AFTER_REPEAT);
 }
 
-/* One that needs no change of prefix. No instruction with a memory operand uses all three. */
-static enum x86_register unused_base(const struct guest_insn *insn)
+static size_t find_watched_operands(const struct generator *work, const struct guest_insn *insn,
+				    struct memory_operand ret[MAX_MEMORY_OPERANDS])
 {
-	unsigned bank = insn->extends_base ? R8 : RAX;
+	bool is_watching = work->plan->variant & (VARIANT_WATCH_READS | VARIANT_WATCH_WRITES);
+	size_t count = is_watching ? find_memory_operands(insn, ret) : 0;
+	size_t kept = 0;
 
-	if (!(insn->registers >> (bank + RSI) & 1))
-		return bank + RSI;
-	return bank + (insn->registers >> (bank + RDI) & 1 ? RCX : RDI);
+	for (size_t i = 0; i < count; i++) {
+		if (is_watched(work, &ret[i]))
+			ret[kept++] = ret[i];
+	}
+	return kept;
 }
 
 static void copy_insn(struct generator *work, const struct guest_insn *insn)
@@ -412,7 +374,7 @@ static void copy_insn(struct generator *work, const struct guest_insn *insn)
 		mark(work, POINT_INSN);
 		put_readdressed(out, insn, MODE_MEMORY, RM_SIB, insn->target);
 	} else {
-		enum x86_register base = unused_base(insn);
+		enum x86_register base = insn_unused_base(insn);
 
 		spill(work, base);
 		put_constant(out, base, insn->target);
@@ -545,12 +507,15 @@ static bool generate_insn(struct generator *work, size_t index)
 		return true;
 	}
 
-	bool is_watched_repeat = watch_operands(work, insn);
+	struct memory_operand watched[MAX_MEMORY_OPERANDS];
+	size_t count = find_watched_operands(work, insn, watched);
+	for (size_t i = 0; i < count; i++)
+		check_before(work, &watched[i]);
 	switch (insn->kind) {
 	case INSN_PLAIN:
 		copy_insn(work, insn);
-		if (is_watched_repeat)
-			trap(work, POINT_AFTER_REPEAT);
+		for (size_t i = 0; i < count; i++)
+			check_after(work, &watched[i]);
 		return true;
 	case INSN_CONDITIONAL:
 		generate_conditional(work, insn);

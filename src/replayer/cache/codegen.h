@@ -79,6 +79,4 @@ struct generated_block {
 void generate_block(const struct replay_plan *plan, struct code_buffer *buffer,
 		    point_vector *points, struct generated_block *ret);
 
-bool insn_repeats(const struct guest_insn *insn);
-
 #endif

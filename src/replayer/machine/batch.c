@@ -13,6 +13,7 @@ enum {
 	 */
 	PATIENCE_MS = 20 * 1000,
 	PATIENCE_NS_PER_INSN = 200,
+	PATIENCE_NS_PER_STOP = 100 * 1000,
 	STOPS_PER_REPORT = 256,
 };
 
@@ -54,6 +55,8 @@ static PRINTF_LIKE(2) struct bkt_error *strayed(const struct batch *batch, const
 		text = NULL;
 		return error_no_memory();
 	}
+	if (!operation->number)
+		return error_new(BKT_ERROR_BAD_DATA, "the replay strayed at an event: %s", text);
 	return error_new(BKT_ERROR_BAD_DATA,
 			 "the replay strayed %s instruction %" PRIu64 " of thread %" PRIu32 ": %s",
 			 operation->countdown ? "after" : "before", operation->number,
@@ -247,6 +250,10 @@ static struct bkt_error *answer_trap(struct batch *batch, uint64_t offset, bool 
 		return strayed(batch, "it had other registers at a system call");
 	if (offset == runtime->wrong_sent_bytes)
 		return strayed(batch, "its system call would have sent other bytes");
+	if (offset == runtime->cannot_map)
+		return error_new(BKT_ERROR_BAD_DATA,
+				 "the program's memory cannot be mapped here: %s",
+				 strerror(-(int)task_registers(sandbox_of(batch)->task)->rax));
 	return strayed(batch, "it has left its translation");
 }
 
@@ -320,11 +327,18 @@ static struct bkt_error *report_progress(const struct batch *batch)
 				 batch->task_end - batch->task_start);
 }
 
+static bool has_run_too_long(const struct batch *batch, uint64_t ticks, uint64_t stops)
+{
+	return ticks * SANDBOX_TICK_MS >
+	       PATIENCE_MS + batch->insns / (NS_PER_MS / PATIENCE_NS_PER_INSN) +
+		       MIN(stops, batch->insns) / (NS_PER_MS / PATIENCE_NS_PER_STOP);
+}
+
 struct bkt_error *batch_run(struct batch *batch)
 {
 	struct sandbox *sandbox = sandbox_of(batch);
-	uint64_t ticks_left =
-		(PATIENCE_MS + batch->insns / (NS_PER_MS / PATIENCE_NS_PER_INSN)) / SANDBOX_TICK_MS;
+	uint64_t first_stop = batch->stops;
+	uint64_t ticks = 0;
 
 	*slot(batch, SLOT_OPERATION) = AREA_OPERATIONS;
 	*slot(batch, SLOT_CONTEXT) = 0;
@@ -333,7 +347,7 @@ struct bkt_error *batch_run(struct batch *batch)
 		TRY(sandbox_resume(sandbox));
 
 		bool is_tick = sandbox->task->siginfo.si_signo == SANDBOX_TICK_SIGNAL;
-		if (is_tick && !--ticks_left)
+		if (is_tick && has_run_too_long(batch, ++ticks, batch->stops - first_stop))
 			return strayed(batch, "it does not come to an end");
 		if (++batch->stops % STOPS_PER_REPORT == 0 || is_tick)
 			TRY(report_progress(batch));

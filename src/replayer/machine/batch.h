@@ -8,7 +8,7 @@
 struct queued {
 	uint32_t offset;
 	uint32_t thread;
-	uint64_t number; /* Of the thread's next instruction, before it. */
+	uint64_t number; /* Of the thread's next instruction, before it; or 0. */
 	uint64_t time;
 	uint64_t countdown; /* At the start of a run; else 0. */
 };

@@ -4,6 +4,7 @@
 
 #include "replay/base/log.h"
 #include "replay/values/event_hash.h"
+#include "src/replayer/cache/insn_traits.h"
 #include "src/replayer/machine/batch.h"
 
 enum {
@@ -20,6 +21,7 @@ struct machine {
 	struct batch batch;
 	uint32_t queue_end;
 	replayed_thread_vector threads;
+	remapping_vector remappings; /* Those in the queue. */
 	size_t context_count;
 	size_t open_runs[CONTEXT_COUNT]; /* In the queue, from 1: each thread's last request. */
 };
@@ -70,6 +72,7 @@ void machine_destroy(struct machine *machine)
 	sandbox_destroy(machine->memory.sandbox);
 	memory_state_deinit(&machine->memory.now);
 	vector_deinit(&machine->batch.queue);
+	vector_deinit(&machine->remappings);
 	vector_deinit(&machine->threads);
 	free(machine);
 }
@@ -101,11 +104,18 @@ struct bkt_error *machine_flush(struct machine *machine)
 
 	struct bkt_error *error = batch_run(&machine->batch);
 	empty_queue(machine);
+	if (!error)
+		machine->remappings.count = 0;
 	return error;
 }
 
 struct bkt_error *machine_restore(struct machine *machine, const struct machine_state *state)
 {
+	/* An interruption may have come before these, or in the middle of setting FS. */
+	TRY(replay_memory_remap(&machine->memory, &machine->remappings));
+	machine->remappings.count = 0;
+	*sandbox_slot(machine->memory.sandbox, SLOT_FS_BASE) = UINT64_MAX;
+
 	empty_queue(machine);
 	machine->context_count = 0;
 	machine->threads.count = 0;
@@ -326,6 +336,42 @@ static struct bkt_error *enqueue_write(struct machine *machine, const struct rep
 	return NULL;
 }
 
+static struct bkt_error *enqueue_remapping(struct machine *machine, struct remapping remapping,
+					   struct queued record)
+{
+	struct operation operation = {
+		.kind = remapping.is_mapped ? OPERATION_MAP : OPERATION_UNMAP,
+		.size = sizeof(operation),
+		.address = remapping.range.start,
+		.length = remapping.range.end - remapping.range.start,
+	};
+
+	return enqueue(machine, operation, record);
+}
+
+static struct bkt_error *try_to_enqueue(struct machine *machine, const struct replay_event *event,
+					uint64_t time, bool *is_queued)
+{
+	if (event->kind == EVENT_WRITE) {
+		*is_queued = event->write.data.size <= MAX_QUEUED_WRITE &&
+			     replay_memory_is_plain_data(&machine->memory, event->write.address,
+							 event->write.data.size);
+		return *is_queued ? enqueue_write(machine, event, time) : NULL;
+	}
+
+	/* A flush must not come between them. There is at most one for each region. */
+	size_t first = machine->remappings.count;
+	size_t most = machine->memory.now.regions.count + 2;
+	*is_queued = false;
+	if (machine->queue_end + most * sizeof(struct operation) > AREA_OPERATIONS_END)
+		return NULL;
+	TRY(replay_memory_defer(&machine->memory, event, &machine->remappings, is_queued));
+	for (size_t i = first; i < machine->remappings.count; i++)
+		TRY(enqueue_remapping(machine, machine->remappings.items[i],
+				      (struct queued){ 0, event->thread, 0, time }));
+	return NULL;
+}
+
 static struct page_range changed_range(const struct replay_event *event)
 {
 	if (event->kind == EVENT_WRITE)
@@ -337,27 +383,25 @@ static struct page_range changed_range(const struct replay_event *event)
 	return region_range(&event->region);
 }
 
-/* Appends the watched bytes of RANGE, with zeros for those that are not known. */
-static struct bkt_error *read_watched(struct machine *machine, struct page_range range,
-				      byte_vector *bytes, page_range_vector *parts)
+/* Appends a hash of what each watchpoint has in RANGE. Bytes that are not known count as zeros. */
+static struct bkt_error *hash_watched(struct machine *machine, struct page_range range,
+				      u64_vector *ret)
 {
 	const struct watcher *watcher = machine->batch.watcher;
 
 	for (size_t i = 0; i < watcher->count; i++) {
-		const struct watchpoint *watch = &watcher->watches[i];
-		struct page_range part = ranges_intersect(
-			range, (struct page_range){ watch->address, watch->address + watch->size });
-		size_t size = part.end - part.start;
+		struct page_range part =
+			ranges_intersect(range, watched_range(&watcher->watches[i]));
+		uint64_t hash = 0;
 
-		if (watch->kind == WATCH_READ || part.start >= part.end)
-			continue;
-		TRY(vector_push(parts, part));
-		TRY(vector_reserve(bytes, bytes->count + size));
+		for (uint64_t at = part.start, size; at < part.end; at += size) {
+			uint8_t bytes[RECORDED_PAGE_SIZE] = { 0 };
 
-		uint8_t *place = bytes->items + bytes->count;
-		size_t known = replay_memory_read(&machine->memory, part.start, place, size);
-		memset(place + known, 0, size - known);
-		bytes->count += size;
+			size = MIN(part.end - at, sizeof(bytes) - at % sizeof(bytes));
+			replay_memory_read(&machine->memory, at, bytes, size);
+			hash = hash_bytes(bytes, size, hash);
+		}
+		TRY(vector_push(ret, hash));
 	}
 	return NULL;
 }
@@ -366,22 +410,21 @@ static struct bkt_error *read_watched(struct machine *machine, struct page_range
 static struct bkt_error *apply_watched(struct machine *machine, const struct replay_event *event,
 				       uint64_t time)
 {
-	AUTO_VECTOR page_range_vector parts = { 0 };
-	AUTO_VECTOR byte_vector before = { 0 };
-	AUTO_VECTOR byte_vector after = { 0 };
-	size_t compared = 0;
+	struct watcher *watcher = machine->batch.watcher;
+	struct page_range range = changed_range(event);
+	AUTO_VECTOR u64_vector before = { 0 };
+	AUTO_VECTOR u64_vector after = { 0 };
 
-	TRY(read_watched(machine, changed_range(event), &before, &parts));
+	TRY(hash_watched(machine, range, &before));
 	TRY(replay_memory_apply(&machine->memory, event));
-	parts.count = 0;
-	TRY(read_watched(machine, changed_range(event), &after, &parts));
-	vector_for_each(part, &parts) {
-		for (uint64_t address = part->start; address < part->end; address++, compared++) {
-			if (before.items[compared] != after.items[compared])
-				return watcher_note(
-					machine->batch.watcher, machine->memory.sandbox,
-					(struct access){ event->thread, time - 1, address });
-		}
+	TRY(hash_watched(machine, range, &after));
+	for (size_t i = 0; i < MIN(before.count, after.count); i++) {
+		const struct watchpoint *watch = &watcher->watches[i];
+		struct access access = { event->thread, time - 1,
+					 MAX(range.start, watch->address) };
+
+		if (watch->kind != WATCH_READ && before.items[i] != after.items[i])
+			return watcher_note(watcher, machine->memory.sandbox, access);
 	}
 	return NULL;
 }
@@ -392,12 +435,12 @@ struct bkt_error *machine_change_memory(struct machine *machine, const struct re
 	const struct watcher *watcher = machine->batch.watcher;
 	bool is_watched = watcher && !watcher_is_full(watcher) &&
 			  watcher_covers(watcher, changed_range(event));
+	bool is_queued = false;
 
-	if (!is_watched && event->kind == EVENT_WRITE && machine->batch.queue.count &&
-	    event->write.data.size <= MAX_QUEUED_WRITE &&
-	    replay_memory_is_plain_data(&machine->memory, event->write.address,
-					event->write.data.size))
-		return enqueue_write(machine, event, time);
+	if (!is_watched && machine->batch.queue.count)
+		TRY(try_to_enqueue(machine, event, time, &is_queued));
+	if (is_queued)
+		return NULL;
 	TRY(machine_flush(machine));
 	if (is_watched)
 		return apply_watched(machine, event, time);

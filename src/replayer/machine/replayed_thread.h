@@ -17,7 +17,6 @@ struct replayed_thread {
 	uint32_t id;
 	uint32_t context; /* Where the replay process has newer registers than these, or 0. */
 	uint64_t number;  /* Of its next instruction. */
-	bool has_ended;
 	struct registers general;
 	struct xstate_format format;
 	struct vector_registers vectors;

@@ -11,13 +11,6 @@ enum {
 	TOP_BIT = 0x80,
 };
 
-static struct page_range range_of(const struct watchpoint *watch)
-{
-	return (struct page_range){
-		watch->address, watch->address + MIN(watch->size, UINT64_MAX - watch->address)
-	};
-}
-
 static bool set_debug_registers(struct sandbox *sandbox, const struct watchpoint *watches,
 				size_t count)
 {
@@ -46,10 +39,10 @@ unsigned watcher_arm(const struct watcher *watcher, struct sandbox *sandbox)
 		return 0;
 
 	for (size_t i = 0; i < count; i++)
-		ranges[i] = range_of(&watcher->watches[i]);
+		ranges[i] = watched_range(&watcher->watches[i]);
 	/* We look again at whatever the runtime finds, so the last range may be too wide. */
 	for (size_t i = count; i < watcher->count; i++) {
-		struct page_range range = range_of(&watcher->watches[i]);
+		struct page_range range = watched_range(&watcher->watches[i]);
 
 		ranges[count - 1].start = MIN(ranges[count - 1].start, range.start);
 		ranges[count - 1].end = MAX(ranges[count - 1].end, range.end);
@@ -86,7 +79,7 @@ static bool touches(const struct watcher *watcher, struct page_range range, bool
 		bool is_its_kind = (reads && watch->kind != WATCH_WRITE) ||
 				   (writes && watch->kind != WATCH_READ);
 
-		if (is_its_kind && ranges_overlap(range, range_of(watch))) {
+		if (is_its_kind && ranges_overlap(range, watched_range(watch))) {
 			*address = MAX(range.start, watch->address);
 			return true;
 		}

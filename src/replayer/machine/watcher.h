@@ -29,6 +29,13 @@ struct watcher {
 	struct access last;
 };
 
+static inline struct page_range watched_range(const struct watchpoint *watch)
+{
+	return (struct page_range){
+		watch->address, watch->address + MIN(watch->size, UINT64_MAX - watch->address)
+	};
+}
+
 static inline bool watcher_is_full(const struct watcher *watcher)
 {
 	return watcher->seen >= watcher->limit;

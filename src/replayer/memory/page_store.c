@@ -58,12 +58,11 @@ struct bkt_error *page_store_sweep(struct page_store *store)
 {
 	AUTO_VECTOR u64_vector unused = { 0 };
 
-	TRY(vector_reserve(&unused, store->pages.count));
 	hash_map_for_each(entry, &store->pages) {
 		struct kept_page *page = (struct kept_page *)(uintptr_t)entry->value;
 
 		if (!page->is_marked)
-			unused.items[unused.count++] = entry->key;
+			TRY(vector_push(&unused, entry->key));
 		page->is_marked = false;
 	}
 	vector_for_each(id, &unused) {

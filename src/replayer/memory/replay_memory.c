@@ -426,6 +426,67 @@ struct bkt_error *replay_memory_apply(struct replay_memory *memory,
 	return map_regions(memory, range, &part);
 }
 
+static bool is_plain(const struct memory_region *region)
+{
+	return !region->file && !(region->flags & (REGION_EXECUTABLE | REGION_UNKNOWN));
+}
+
+static bool can_defer(const struct replay_memory *memory, const struct replay_event *event,
+		      const struct memory_state *old)
+{
+	struct page_range ours = { memory->sandbox->address, memory->sandbox->address + AREA_SIZE };
+
+	vector_for_each(region, &old->regions) {
+		if (!is_plain(region))
+			return false;
+	}
+	if (event->kind == EVENT_PROTECT && (event->region.flags & REGION_EXECUTABLE))
+		return false;
+	return !ranges_overlap(ours, region_range(&event->region)) &&
+	       (event->kind != EVENT_MAP || is_plain(&event->region));
+}
+
+struct bkt_error *replay_memory_defer(struct replay_memory *memory,
+				      const struct replay_event *event,
+				      remapping_vector *remappings, bool *is_deferred)
+{
+	CLEANUP(memory_state_deinit) struct memory_state part = { 0 };
+
+	*is_deferred = false;
+	if (event->kind == EVENT_WRITE || event->kind == EVENT_MOVE)
+		return NULL;
+
+	struct page_range range = region_range(&event->region);
+	TRY(check_recorded_range(range));
+	TRY(memory_state_slice(&memory->now, range, &part));
+	if (range.start == range.end || !can_defer(memory, event, &part))
+		return NULL;
+	*is_deferred = true;
+	if (event->kind == EVENT_PROTECT)
+		return protect(memory, &event->region);
+
+	if (event->kind != EVENT_DISCARD)
+		part.regions.count = 0;
+	if (event->kind == EVENT_MAP)
+		TRY(vector_push(&part.regions, event->region));
+	if (event->kind == EVENT_UNMAP)
+		TRY(vector_push(remappings, (struct remapping){ range, false }));
+	vector_for_each(region, &part.regions)
+		TRY(vector_push(remappings, (struct remapping){ region_range(region), true }));
+	page_tracker_forget(memory->sandbox->tracker, range);
+	TRY(memory_state_replace_regions(&memory->now, range, &part.regions));
+	return memory_state_replace_pages(&memory->now, range, &(checkpoint_page_vector){ 0 });
+}
+
+struct bkt_error *replay_memory_remap(struct replay_memory *memory,
+				      const remapping_vector *remappings)
+{
+	vector_for_each(each, remappings)
+		TRY(each->is_mapped ? map_range(memory, each->range)
+				    : unmap_range(memory, each->range));
+	return NULL;
+}
+
 bool replay_memory_is_plain_data(const struct replay_memory *memory, uint64_t address, size_t size)
 {
 	const struct memory_region *region = memory_state_region(&memory->now, address);

@@ -18,6 +18,14 @@ struct replay_memory {
 	void *context;
 };
 
+/* A range for the process to map afresh, or to unmap. */
+struct remapping {
+	struct page_range range;
+	bool is_mapped;
+};
+
+typedef VECTOR(struct remapping) remapping_vector;
+
 #define ALL_MEMORY ((struct page_range){ 0, UINT64_MAX })
 
 /* Writes only the pages that differ. */
@@ -31,6 +39,19 @@ MUST_CHECK struct bkt_error *replay_memory_scan(struct replay_memory *memory, bo
 /* An event that changes the mappings, or EVENT_WRITE. */
 MUST_CHECK struct bkt_error *replay_memory_apply(struct replay_memory *memory,
 						 const struct replay_event *event);
+
+/*
+ * If the event concerns only mappings of zeros that hold no code, applies it to NOW alone, and
+ * appends what the process is to do about it. Until it has, memory is not to be scanned or
+ * restored.
+ */
+MUST_CHECK struct bkt_error *replay_memory_defer(struct replay_memory *memory,
+						 const struct replay_event *event,
+						 remapping_vector *remappings, bool *is_deferred);
+
+/* Has the process do them now. That is harmless if it has done some already. */
+MUST_CHECK struct bkt_error *replay_memory_remap(struct replay_memory *memory,
+						 const remapping_vector *remappings);
 
 /* Whether the process can write these bytes itself, with nothing for us to do. */
 bool replay_memory_is_plain_data(const struct replay_memory *memory, uint64_t address, size_t size);

@@ -39,6 +39,8 @@ replay_runtime_code:
 	int3
 .Lwrong_sent_bytes:
 	int3
+.Lcannot_map:
+	int3
 
 .Lsave_vectors:
 	mov	%gs:SLOT_FEATURES, %eax
@@ -70,14 +72,33 @@ replay_runtime_code:
 	je	.Lrun
 	cmp	$OPERATION_SYSCALL, %eax
 	je	.Lreturn_from_syscall
+	mov	OPERATION_ADDRESS(%rbx), %rdi
+	mov	OPERATION_LENGTH(%rbx), %rsi
+	cmp	$OPERATION_MAP, %eax
+	je	.Lmap
+	cmp	$OPERATION_UNMAP, %eax
+	je	.Lunmap
 	cmp	$OPERATION_WRITE, %eax
 	jne	.Lend_of_batch
 
 	cld
+	mov	%rsi, %rcx
 	lea	OPERATION_DATA(%rbx), %rsi
-	mov	OPERATION_ADDRESS(%rbx), %rdi
-	mov	OPERATION_LENGTH(%rbx), %rcx
 	rep movsb
+	jmp	.Lnext
+
+.Lunmap:
+	mov	$__NR_munmap, %eax
+	jmp	1f
+.Lmap:
+	mov	$MAPPING_RIGHTS, %edx
+	mov	$MAPPING_FLAGS, %r10d
+	mov	$-1, %r8
+	xor	%r9d, %r9d
+	mov	$__NR_mmap, %eax
+1:	syscall
+	test	%rax, %rax
+	js	.Lcannot_map
 	jmp	.Lnext
 
 .Lreturn_from_syscall:
@@ -215,19 +236,32 @@ replay_runtime_code:
 	jne	.Lwrong_path
 	jmp	.Lnext
 
-/* These two go back to rcx, with rcx 0 unless the access in the slots touches a watched range. */
-.Lcheck_fs_access:
+/* These three go back to rcx, with rcx 0 unless the access in the slots touches a watched range. */
+.macro	begin_check
 	mov	%rcx, %gs:SLOT_RESUME
-	mov	%gs:SLOT_FS_BASE, %rcx
-	jmp	1f
-.Lcheck_access:
-	mov	%rcx, %gs:SLOT_RESUME
-	mov	$0, %ecx
-1:	mov	%rax, %gs:SLOT_SECOND_SPILL
+	mov	%rax, %gs:SLOT_SECOND_SPILL
 	lahf
 	seto	%al
 	mov	%rdx, %gs:SLOT_TARGET
-	add	%gs:SLOT_ACCESS, %rcx
+	mov	%gs:SLOT_ACCESS, %rcx
+.endm
+
+/* In place of a size, it has where the instruction has left its pointer. That may be lower. */
+.Lcheck_repeat:
+	begin_check
+	sub	%rcx, %gs:SLOT_ACCESS_SIZE
+	jae	.Lcheck_ranges
+	add	%gs:SLOT_ACCESS_SIZE, %rcx
+	negq	%gs:SLOT_ACCESS_SIZE
+	addq	$8, %gs:SLOT_ACCESS_SIZE
+	jmp	.Lcheck_ranges
+.Lcheck_fs_access:
+	begin_check
+	add	%gs:SLOT_FS_BASE, %rcx
+	jmp	.Lcheck_ranges
+.Lcheck_access:
+	begin_check
+.Lcheck_ranges:
 	mov	%gs:SLOT_WATCHES_END, %edx
 1:	sub	$16, %edx
 	cmp	$AREA_WATCHES, %edx
@@ -251,8 +285,8 @@ replay_runtime_code:
 	.globl	replay_runtime_layout
 replay_runtime_layout:
 	.irp	label, .Lsyscall, .Lstart, .Lrun_ended, .Lafter_syscall, .Lcheck_access, \
-		.Lcheck_fs_access, .Ldone, .Lindirect_miss, .Lwrong_count, .Lwrong_path, \
-		.Lwrong_registers, .Lwrong_sent_bytes, .Lend
+		.Lcheck_fs_access, .Lcheck_repeat, .Ldone, .Lindirect_miss, .Lwrong_count, .Lwrong_path, \
+		.Lwrong_registers, .Lwrong_sent_bytes, .Lcannot_map, .Lend
 	.long	AREA_CODE + \label - replay_runtime_code
 	.endr
 

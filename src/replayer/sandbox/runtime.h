@@ -51,6 +51,8 @@
 #define OPERATION_RUN 1
 #define OPERATION_SYSCALL 2
 #define OPERATION_WRITE 3
+#define OPERATION_MAP 4
+#define OPERATION_UNMAP 5
 
 #define OPERATION_KIND 0x00
 #define OPERATION_SIZE 0x04
@@ -62,6 +64,10 @@
 #define OPERATION_ADDRESS 0x20
 #define OPERATION_LENGTH 0x28
 #define OPERATION_DATA 0x30
+
+/* For mmap: readable and writable; private, anonymous, fixed and not reserved. */
+#define MAPPING_RIGHTS 0x3
+#define MAPPING_FLAGS 0x4032
 
 #define CHECK_COUNTDOWN 1
 #define CHECK_HASH 2
@@ -81,6 +87,7 @@
  * RUN: VALUE is the countdown, LENGTH what must be left of it, and HASH that of the history.
  * SYSCALL: VALUE is the result, HASH that of the registers; ADDRESS and LENGTH are what it sent.
  * WRITE: LENGTH bytes follow, for ADDRESS.
+ * MAP and UNMAP: of LENGTH bytes at ADDRESS.
  */
 struct operation {
 	uint32_t kind;
@@ -106,6 +113,7 @@ struct replay_runtime_layout {
 	uint32_t after_syscall; /* Likewise. */
 	uint32_t check_access;
 	uint32_t check_fs_access;
+	uint32_t check_repeat;
 	/* Traps. */
 	uint32_t done;
 	uint32_t indirect_miss; /* The target is in its slot, and rcx is spilled. */
@@ -113,6 +121,7 @@ struct replay_runtime_layout {
 	uint32_t wrong_path;
 	uint32_t wrong_registers;
 	uint32_t wrong_sent_bytes;
+	uint32_t cannot_map;
 	uint32_t end;
 };
 

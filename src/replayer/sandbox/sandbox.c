@@ -27,9 +27,12 @@
 #define FIRST_ADDRESS 0x300000000000
 
 enum {
-	MAP_FLAGS = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE,
 	MAP_FLAGS_ARGUMENT = 3,
 };
+
+_Static_assert(MAPPING_FLAGS == (MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE) &&
+		       MAPPING_RIGHTS == (PROT_READ | PROT_WRITE),
+	       "the runtime maps as we do");
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define SKIP_UNLESS(value, count) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, value, 0, count)
@@ -46,7 +49,7 @@ static const struct sock_filter rules[] = {
 	REFUSE,
 	LOAD(nr),
 	ALLOW_CALL_IF(SYS_arch_prctl, 0, ARCH_SET_FS),
-	ALLOW_CALL_IF(SYS_mmap, MAP_FLAGS_ARGUMENT, MAP_FLAGS),
+	ALLOW_CALL_IF(SYS_mmap, MAP_FLAGS_ARGUMENT, MAPPING_FLAGS),
 	ALLOW_CALL(SYS_munmap),
 	ALLOW_CALL(SYS_mremap),
 	REFUSE,
@@ -218,7 +221,7 @@ struct bkt_error *sandbox_map(struct sandbox *sandbox, struct page_range range)
 {
 	page_tracker_forget(sandbox->tracker, range);
 	return INJECT(sandbox->task, NULL, SYS_mmap, range.start, range.end - range.start,
-		      PROT_READ | PROT_WRITE, MAP_FLAGS, -1);
+		      MAPPING_RIGHTS, MAPPING_FLAGS, -1);
 }
 
 struct bkt_error *sandbox_unmap(struct sandbox *sandbox, struct page_range range)
