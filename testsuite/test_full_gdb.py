@@ -9,7 +9,7 @@ from full_recordings import (BOTH_WAYS, MOVES, in_our_gdb, in_stock_recording, n
                              record_full, with_altered_read)
 from remote import (SETTINGS, TO_DONE, Client, MachineInterface, in_gdb, server, spawn,
                     through_pipe)
-from support import BACKTRAIL, PROGRAMS, backtrail, need, run
+from support import BACKTRAIL, PROGRAMS, backtrail, batch, need, run
 
 pytestmark = needs_values
 
@@ -102,6 +102,17 @@ def test_threads_come_and_go_with_time(crash):
     assert sorted(re.findall(r"number=(\d)", answers[2] + answers[3])) == ["1", "2"]
     assert sorted(re.findall(r"= (\d+)", answers[4])) == ["1", "100", "2"]
     assert len(answers[-1].splitlines()) == 2
+
+
+def test_record_goto_leaves_a_thread_that_is_gone(crash):
+    *_, end, own = in_our_gdb(crash, "tbreak finish", "reverse-continue", "record goto end",
+                              "output own_number")
+    assert end.startswith("#0  report (") and own == "100"
+
+
+def test_options_need_no_dashes_before_a_recording(ledger_trace):
+    need("gdb")
+    assert "= 160\n" in backtrail("gdb", *SETTINGS, *batch(["print total"]), ledger_trace).stdout
 
 
 def test_a_backward_step_moves_the_selected_thread(crash):
@@ -218,6 +229,26 @@ def test_a_live_crash_is_passed_on_after_a_look_back(build):
         "watch -l job->total", "reverse-continue", "delete", "continue", "continue")
     assert "job->total = NULL;" in hit
     assert "received signal SIGSEGV" in again and "terminated with signal SIGSEGV" in end
+
+
+def test_a_signal_of_the_past_is_not_delivered_again(build):
+    *_, replayed, _, _, count = in_our_gdb(
+        build("lost_job", "-pthread"), "record full", "continue", "tbreak report", "continue",
+        "reverse-continue", "continue", "record goto end", "next", "output signals")
+    assert "SIGUSR1" in replayed and count == "1"
+
+
+def test_the_next_run_is_recorded_in_full_too(ledger):
+    *_, info, _, back = in_our_gdb(ledger, "record full", "break done", "run", "info record",
+                                   "watch total", "reverse-continue")
+    assert "record-full" in info and "New value = 96" in back
+
+
+def test_frames_lead_out_of_the_vdso(build, tmp_path):
+    trace = record_full(build("ask_time"), tmp_path)
+    *_, stack, mappings = in_our_gdb(trace, "break __vdso_clock_gettime", "reverse-continue",
+                                     "stepi 5", "bt", "info proc mappings")
+    assert re.search(r"#\d+ .* main \(", stack) and "[vdso]" in mappings
 
 
 def test_serve_full_records_from_the_first_instruction(ledger):

@@ -53,6 +53,7 @@ static struct bkt_error *stop_and_report(struct server *server, struct remote_th
 		forget_actions(server);
 	}
 	thread->action = (struct action){ ACTION_NONE };
+	inferior->replayed_signal = inferior->target.timeline.in_past ? stop.signal : 0;
 	return report_stop(server, thread, stop);
 }
 

@@ -68,9 +68,10 @@ struct inferior {
 	struct layout layout;
 	VECTOR(struct remote_thread *) threads;
 	bool is_resumed;
-	bool is_replaying; /* It was last resumed in a full recording, */
-	bool is_backward;  /* and in this direction. */
-	bool has_ended;    /* The client knows, or will from a queued stop reply. */
+	bool is_replaying;   /* It was last resumed in a full recording, */
+	bool is_backward;    /* and in this direction. */
+	int replayed_signal; /* That it was last reported with in the past, or 0. */
+	bool has_ended;      /* The client knows, or will from a queued stop reply. */
 };
 
 MUST_CHECK struct bkt_error *inferior_create(const struct observer *observer,

@@ -45,7 +45,7 @@ void server_destroy(struct server *server)
 	free(server);
 }
 
-const struct inferior *server_default_inferior(const struct server *server)
+struct inferior *server_default_inferior(const struct server *server)
 {
 	return server->shows_trace ? server->inferiors.items[0] : server->no_inferior;
 }

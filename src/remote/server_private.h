@@ -76,7 +76,7 @@ struct server {
 	struct server_options options;
 	struct observer observer; /* That of the targets. */
 	struct record_settings settings;
-	bool prefers_values; /* The user's last recording was a full one. */
+	bool prefers_values; /* The user has made a full recording. */
 	struct run_settings run;
 	VECTOR(struct inferior *) inferiors;
 	struct inferior *no_inferior;      /* What `monitor` works on before there is a process. */
@@ -101,7 +101,7 @@ typedef struct bkt_error *packet_handler(struct server *server, struct request *
 /* server.c */
 
 /* For questions that name no process: the saved trace, or one that stands for any live process. */
-const struct inferior *server_default_inferior(const struct server *server);
+struct inferior *server_default_inferior(const struct server *server);
 
 /* dispatch.c */
 void server_dispatch(struct server *server, struct request *request);

@@ -6,6 +6,7 @@
 #include "replay/base/text.h"
 #include "src/process/code_map.h"
 #include "src/process/procfs.h"
+#include "src/target/target_private.h"
 
 char *target_running_program(const struct target *target)
 {
@@ -100,8 +101,10 @@ static bool copy_memory_map(const char *path, FILE *copy)
 	return map;
 }
 
-bool target_write_memory_map(const struct target *target, const char *path, FILE *stream)
+bool target_write_memory_map(struct target *target, const char *path, FILE *stream)
 {
+	if (target_shows_values(target) && timeline_write_memory_map(&target->timeline, stream))
+		return true;
 	if (!target->is_saved)
 		return copy_memory_map(path, stream);
 	write_saved_map(target->trace, stream);

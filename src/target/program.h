@@ -14,8 +14,8 @@ void target_write_auxv(const struct target *target, FILE *stream);
 
 /*
  * Writes the memory map at PATH, such as /proc/PID/smaps, without our own memory; or that of a
- * saved trace, whatever PATH is. False with errno set.
+ * saved trace or of the past, whatever PATH is. False with errno set.
  */
-bool target_write_memory_map(const struct target *target, const char *path, FILE *stream);
+bool target_write_memory_map(struct target *target, const char *path, FILE *stream);
 
 #endif

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "replay/base/text.h"
+#include "replay/format/trail/trail.h"
 #include "replay/image/lookup.h"
 #include "src/cli/base/signals.h"
 #include "src/cli/subcommands/gdb_scripts.h"
@@ -73,7 +74,19 @@ static const char *gdb_option(const struct launcher *launcher, const char *name,
 	return equals ? equals + 1 : launcher->gdb_options[index + 1];
 }
 
-/* Without "--", a command line that starts with an option is all GDB's, as editors give it. */
+static bool starts_with_bytes(const char *path, const char *magic)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	char bytes[TRAIL_MAGIC_SIZE];
+	ssize_t size = (ssize_t)strlen(magic);
+
+	return fd >= 0 && pread(fd, bytes, size, 0) == size && memcmp(bytes, magic, size) == 0;
+}
+
+/*
+ * Without "--", a command line that starts with an option is all GDB's, as editors give it. Only a
+ * recording at its end is not, since GDB could make nothing of that.
+ */
 static void split_arguments(struct launcher *launcher, char **arguments)
 {
 	launcher->gdb_options = arguments;
@@ -84,20 +97,17 @@ static void split_arguments(struct launcher *launcher, char **arguments)
 	while (*launcher->operands && strcmp(*launcher->operands, "--") != 0)
 		launcher->operands++;
 	launcher->gdb_option_count = (int)(launcher->operands - arguments);
-	launcher->operands += *launcher->operands != NULL;
+	if (*launcher->operands) {
+		launcher->operands++;
+	} else if (!gdb_option(launcher, "args", strlen("ar")) &&
+		   starts_with_bytes(launcher->operands[-1], TRAIL_MAGIC)) {
+		launcher->operands--;
+		launcher->gdb_option_count--;
+	}
 
 	const char *interpreter = gdb_option(launcher, "interpreter", strlen("i"));
 	launcher->has_machine_interface = interpreter && strcmp(interpreter, "console") != 0;
 	launcher->terminal = gdb_option(launcher, "tty", strlen("tt"));
-}
-
-static bool starts_with_bytes(const char *path, const char *magic)
-{
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-	char bytes[SELFMAG];
-	ssize_t size = (ssize_t)strlen(magic);
-
-	return fd >= 0 && pread(fd, bytes, size, 0) == size && memcmp(bytes, magic, size) == 0;
 }
 
 static bool is_trace(const char *path)

@@ -94,7 +94,10 @@ static int open_memory_map(struct server *server, const char *path)
 		close_at_exit(&fd);
 		return -1;
 	}
-	if (!target_write_memory_map(&server_default_inferior(server)->target, path, copy))
+
+	const struct remote_thread *thread = server_find_thread(server, server->client.general);
+	struct inferior *inferior = thread ? thread->inferior : server_default_inferior(server);
+	if (!target_write_memory_map(&inferior->target, path, copy))
 		return -1;
 	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }

@@ -107,24 +107,10 @@ static struct inferior *choose_inferior(struct server *server)
 	return server->inferiors.count ? *vector_last(&server->inferiors) : server->no_inferior;
 }
 
-/* `record goto` can lead to a time at which the selected thread does not exist. */
-static struct bkt_error *follow_recording(struct server *server, struct inferior *inferior)
-{
-	server->prefers_values = true;
-	TRY(inferior_sync_threads(inferior));
-
-	const struct remote_thread *thread =
-		inferior_find_thread(inferior, inferior->target.thread);
-	if (thread)
-		server->client.general = server->client.stepped = pattern_of(thread);
-	return NULL;
-}
-
 /* Settings belong to the server, and so hold for every process. */
 static struct bkt_error *pass_on(struct server *server, const char *line, FILE *out)
 {
-	struct inferior *chosen = choose_inferior(server);
-	struct target *target = &chosen->target;
+	struct target *target = &choose_inferior(server)->target;
 
 	if (!server->options.monitor)
 		return error_new(BKT_ERROR_UNSUPPORTED, "Undefined command.");
@@ -133,8 +119,9 @@ static struct bkt_error *pass_on(struct server *server, const char *line, FILE *
 	struct bkt_error *error =
 		server->options.monitor(server->options.context, target, line, out);
 	server->settings = target->settings;
-	if (target_has_values(target))
-		error = error_first(error, follow_recording(server, chosen));
+	if (target_has_values(target) && server->client.is_non_stop && !server->prefers_values)
+		fputs("GDB cannot be relied on to go backwards in non-stop mode.\n", out);
+	server->prefers_values |= target_has_values(target);
 
 	vector_for_each(inferior, &server->inferiors) {
 		if (&(*inferior)->target == target || !target_has_process(&(*inferior)->target))

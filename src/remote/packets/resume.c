@@ -10,6 +10,16 @@ struct resume_action {
 
 static const struct thread_pattern all_threads = { ALL_IDS, ALL_IDS };
 
+/* After `record goto end`, GDB still means to pass on a signal that it heard of in the past. */
+static int signal_to_deliver(const struct remote_thread *thread)
+{
+	int signal = thread->action.signal;
+	bool is_stale = signal == thread->inferior->replayed_signal &&
+			signal != remote_thread_signal(thread);
+
+	return is_stale ? 0 : signal;
+}
+
 struct bkt_error *thread_perform(struct remote_thread *thread)
 {
 	struct target *target = &thread->inferior->target;
@@ -19,7 +29,7 @@ struct bkt_error *thread_perform(struct remote_thread *thread)
 		.single_step = thread->action.kind == ACTION_STEP,
 		/* To pass a breakpoint GDB removes it, so one that is in must be hit. */
 		.at_pc = HIT_BREAKPOINT,
-		.signal = thread->action.signal,
+		.signal = signal_to_deliver(thread),
 		.is_alone = thread->action.is_alone,
 	};
 	bool is_live = target_resumes_live(target, thread->id, request.direction);

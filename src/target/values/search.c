@@ -156,11 +156,13 @@ static struct bkt_error *find_signal(struct span *span)
 	struct timeline *timeline = span->timeline;
 	struct values *values = timeline->trace->values;
 	size_t last = values_checkpoint_before(values, span->end);
+	/* One at the very end is the caller's to report, since a live process may have had it. */
+	uint64_t end = MIN(span->end, timeline_end(timeline) - 1);
 
 	for (size_t i = values_checkpoint_before(values, span->start); i <= last; i++) {
 		TRY(read_signals(timeline, i));
 		vector_for_each(signal, &timeline->signals) {
-			if (signal->time <= span->start || signal->time > span->end ||
+			if (signal->time <= span->start || signal->time > end ||
 			    span->search->passed_signals[signal->number] ||
 			    !can_stop(span, signal->thread))
 				continue;

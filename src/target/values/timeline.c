@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "replay/base/text.h"
 #include "src/replayer/replayer.h"
 #include "src/target/values/loss.h"
 
@@ -269,4 +270,37 @@ const struct space *timeline_space(struct timeline *timeline)
 	if (replayer && !timeline->has_space)
 		error_free(build_space(timeline));
 	return replayer && timeline->has_space ? &timeline->space : &timeline->trace->space;
+}
+
+static void write_region(const struct values *values, const struct memory_region *region,
+			 FILE *stream)
+{
+	const char *name = region->flags & REGION_VDSO ? "[vdso]" : "";
+
+	fprintf(stream, "%" PRIx64 "-%" PRIx64 " %c%c%c%c %08" PRIx64 " 00:00 %u ", region->start,
+		region->end, region->flags & REGION_READABLE ? 'r' : '-',
+		region->flags & REGION_WRITABLE ? 'w' : '-',
+		region->flags & REGION_EXECUTABLE ? 'x' : '-',
+		region->flags & REGION_SHARED ? 's' : 'p', region->file ? region->offset : 0,
+		region->file);
+	if (region->file && !*name)
+		name = values_file(values, region->file).path;
+	text_write(stream, TEXT_TERMINAL, name);
+	fputc('\n', stream);
+}
+
+bool timeline_write_memory_map(struct timeline *timeline, FILE *stream)
+{
+	const struct memory_region *regions = NULL;
+	struct replayer *replayer;
+	size_t count = 0;
+
+	error_free(timeline_seek(timeline, &replayer));
+	if (replayer)
+		regions = replayer_regions(replayer, &count);
+	for (size_t i = 0; i < count; i++) {
+		if (!(regions[i].flags & REGION_UNKNOWN))
+			write_region(timeline->trace->values, &regions[i], stream);
+	}
+	return count;
 }
