@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 
 #include "replay/base/clock.h"
+#include "replay/base/helper_thread.h"
 #include "replay/base/log.h"
 #include "src/translate/translator.h"
 
@@ -260,7 +261,7 @@ struct bkt_error *dispatcher_start(struct translator *translator)
 {
 	struct shared_section *shared = translator->cache.shared;
 	pthread_mutexattr_t robust;
-	sigset_t all;
+	sigset_t blocked;
 	sigset_t before;
 
 	pthread_mutexattr_init(&robust);
@@ -271,8 +272,8 @@ struct bkt_error *dispatcher_start(struct translator *translator)
 	shared->timeout = (struct timespec){ .tv_nsec = ORPHAN_CHECK_NS };
 	atomic_store(&translator->stopping, false);
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &before);
+	helper_thread_mask(&blocked);
+	pthread_sigmask(SIG_SETMASK, &blocked, &before);
 	int failure = pthread_create(&translator->dispatcher, NULL, serve, translator);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	translator->has_dispatcher = !failure;

@@ -1,7 +1,8 @@
 #include "replay/decode/pt/pt_pool.h"
 
 #include <sched.h>
-#include <signal.h>
+
+#include "replay/base/helper_thread.h"
 
 enum {
 	MAX_JOB_ITEMS = 1 << 18,
@@ -85,11 +86,11 @@ static void *work(void *context)
 /* Signals are for the program's own threads. Without workers, the owner does all the work. */
 static void start_workers(struct pt_shared *shared)
 {
-	sigset_t all;
+	sigset_t blocked;
 	sigset_t old;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &old);
+	helper_thread_mask(&blocked);
+	pthread_sigmask(SIG_SETMASK, &blocked, &old);
 	for (; shared->started_count < shared->worker_count; shared->started_count++) {
 		struct pt_worker *worker = &shared->workers[shared->started_count];
 
