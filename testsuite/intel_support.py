@@ -57,7 +57,7 @@ def gaps(trace, *options):
     return rows(trace, "gap", *options)
 
 
-def stretches(trace, *options):
+def parts_between_gaps(trace, *options):
     """The first thread's addresses, split at its gaps."""
     rest, found = addresses(trace, *options), []
     first = 1

@@ -2,7 +2,7 @@
 
 import pytest
 
-from intel_support import gaps, needs_x86, rows, stretches, traced
+from intel_support import gaps, needs_x86, parts_between_gaps, rows, traced
 from intel_trace import KERNEL, bts, bts_record
 from perf_data import TRUNCATED, PerfData
 from support import need, run
@@ -25,7 +25,7 @@ def test_every_instruction(build, tmp_path, flags):
     records = bts(program, truth, interrupts=range(3, len(truth), 11))
     padding = [bts_record(0, 0)] * 2
     path = bts_file(program, records[:20] + padding, records[20:]).save(tmp_path)
-    assert stretches(path) == [truth]
+    assert parts_between_gaps(path) == [truth]
 
 
 def test_perf_reads_the_same_branches(build, tmp_path):
@@ -34,7 +34,7 @@ def test_perf_reads_the_same_branches(build, tmp_path):
     path = bts_file(program, records).save(tmp_path)
     listing = run(need("perf"), "script", "-f", "-i", path, "--itrace=b", "-F", "hw:ip,addr").stdout
     branches = [[int(word, 16) for word in line.split("=>")] for line in listing.splitlines()]
-    ours, = stretches(path)
+    ours, = parts_between_gaps(path)
     jumps = [[a, b] for a, b in zip(ours, ours[1:])
              if program.insns[a].end != b or program.insns[a].kind == "jmp"]
     assert jumps == [branch for branch in branches if max(branch) < KERNEL]
@@ -44,13 +44,13 @@ def test_without_records_of_entering_the_kernel(build, tmp_path):
     program, truth = traced(build)
     records = bts(program, truth, interrupts=range(3, len(truth) - 30, 11), entries=False)
     path = bts_file(program, records).save(tmp_path)
-    assert stretches(path) == [truth[:truth.index(program.symbols["system_call"], -25)]]
+    assert parts_between_gaps(path) == [truth[:truth.index(program.symbols["system_call"], -25)]]
 
 
 def test_a_signal_handler_nests(build, tmp_path):
     program, truth = traced(build, "-DSIGNAL")
     path = bts_file(program, bts(program, truth)).save(tmp_path)
-    assert stretches(path) == [truth]
+    assert parts_between_gaps(path) == [truth]
     assert [row["event"] for row in rows(path, "event")] == ["signal", "signal-return"]
 
 
@@ -60,7 +60,7 @@ def test_a_lost_record_is_a_gap(build, tmp_path):
     records = bts(program, truth)
     records.remove(bts_record(truth[call - 1], truth[call]))
     path = bts_file(program, records).save(tmp_path)
-    before, after = stretches(path)
+    before, after = parts_between_gaps(path)
     assert before + after == truth[:len(before)] + truth[-len(after):]
     assert len(before) < call < len(truth) - len(after) < call + 10
     assert "does not fit" in gaps(path)[0]["text"]
@@ -75,7 +75,7 @@ def test_the_unused_end_of_the_ring_is_no_loss(build, tmp_path):
     data.aux(first + unused, len(records) - first)
     data.auxtrace(records[:first])
     data.auxtrace(records[first:], offset=first + unused)
-    assert stretches(data.save(tmp_path)) == [truth]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth]
 
 
 def test_a_truncated_record_is_followed_by_a_gap(build, tmp_path):
@@ -85,7 +85,7 @@ def test_a_truncated_record_is_followed_by_a_gap(build, tmp_path):
     data.aux(0, len(early) * RECORD, TRUNCATED)
     data.aux(len(early) * RECORD, len(late) * RECORD)
     path = data.save(tmp_path)
-    before, after = stretches(path)
+    before, after = parts_between_gaps(path)
     assert before + after == truth[:len(before)] + truth[-len(after):]
     assert [gap["reason"] for gap in gaps(path)] == ["lost"]
 
@@ -100,5 +100,5 @@ def test_snapshots_of_a_steady_loop(build, tmp_path, with_offsets):
     program.map(data)
     data.auxtrace(b"".join(records[:older]), offset=0)
     data.auxtrace(b"".join(records[start:]), offset=start * RECORD if with_offsets else 1)
-    parts = stretches(data.save(tmp_path))
+    parts = parts_between_gaps(data.save(tmp_path))
     assert parts == [truth] if with_offsets else len(parts) == 2

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from intel_support import (addresses, by_thread, gaps, needs_libipt, needs_x86, perf_script,
-                           pt_file, stretches, traced)
+from intel_support import (addresses, by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps,
+                           perf_script, pt_file, traced)
 from intel_trace import PT
 from support import backtrail, need, run
 
@@ -64,7 +64,7 @@ def test_a_program_that_is_gone(tmp_path, build):
 def test_gaps_and_ranges(tmp_path, build, flags):
     program, truth = traced(build, *flags)
     trace = pt_file(program, PT(program).slice(truth, 0, 100).run(truth, 203).take()).save(tmp_path)
-    assert stretches(export(trace)) == [truth[:100], truth[203:]]
+    assert parts_between_gaps(export(trace)) == [truth[:100], truth[203:]]
     assert list(perf_script(export(trace)).values()) == [truth[:100] + truth[203:]]
     for last in range(20, 45):
         path = export(trace, "--range", f"7,{last}")

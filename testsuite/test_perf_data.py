@@ -8,7 +8,8 @@ import struct
 import pytest
 
 from intel_support import (addresses, assert_only_what_ran, by_thread, gaps, info, needs_libipt,
-                           needs_x86, numbers, perf_script, pt_file, rows, stretches, traced)
+                           needs_x86, numbers, parts_between_gaps, perf_script, pt_file, rows,
+                           traced)
 from intel_trace import PSB, PT, bts
 from perf_data import PID, TRUNCATED, PerfData, compressed, record
 from support import backtrail, replay, shared
@@ -60,13 +61,13 @@ def test_pipe_form(sample, tmp_path):
 def test_compressed_records(sample, tmp_path, kind):
     data, truth = sample
     data.compress(kind)
-    assert stretches(data.save(tmp_path)) == [truth]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth]
 
 
 def test_a_recording_that_was_never_finished(sample, tmp_path):
     data, truth = sample
     path = data.save(tmp_path, finished=False)
-    assert stretches(path) == [truth]
+    assert parts_between_gaps(path) == [truth]
     assert "never finished" in backtrail("info", path).stderr
 
 
@@ -74,7 +75,7 @@ def test_a_file_cut_in_its_trace_ends_with_a_gap(sample, tmp_path):
     data, truth = sample
     whole = data.as_file()
     (tmp_path / "cut").write_bytes(whole[:whole.index(PSB) + 60])
-    before, after = stretches(tmp_path / "cut")
+    before, after = parts_between_gaps(tmp_path / "cut")
     assert before == truth[:len(before)] and len(before) > 50 and not after
 
 
@@ -84,7 +85,7 @@ def test_buffers_are_cut_anywhere_and_come_in_any_order(build, tmp_path):
     data = pt_file(program, b"")
     for offset in reversed(range(0, len(trace), 13)):
         data.auxtrace(trace[offset:offset + 13], offset=offset)
-    assert stretches(data.save(tmp_path)) == [truth]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth]
 
 
 @pytest.mark.parametrize("sign", ["flag", "hole"])
@@ -102,7 +103,7 @@ def test_lost_trace_is_a_gap_though_the_bytes_would_fit(build, tmp_path, sign):
     else:
         data.auxtrace(early + bytes(-len(early) % 8))
         data.auxtrace(late, offset=4096)
-    assert stretches(data.save(tmp_path)) == [truth[:stop], truth[go_on:]]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth[:stop], truth[go_on:]]
 
 
 def test_overlap_of_snapshots_is_removed(build, tmp_path):
@@ -115,12 +116,12 @@ def test_overlap_of_snapshots_is_removed(build, tmp_path):
     data = pt_file(program, b"", snapshot=True)
     data.auxtrace(trace[:ends[3][1]], offset=0)
     data.auxtrace(trace[ends[0][1] + 3:], offset=0)
-    assert stretches(data.save(tmp_path)) == [truth]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth]
 
     data = pt_file(program, b"", snapshot=True)
     data.auxtrace(trace[:ends[1][1]], offset=0)
     data.auxtrace(trace[ends[3][1] + 3:], offset=0)
-    before, after = stretches(data.save(tmp_path))
+    before, after = parts_between_gaps(data.save(tmp_path))
     assert before == truth[:ends[1][0]] and after == truth[-len(after):]
 
 
@@ -195,7 +196,7 @@ def test_a_thread_that_ran_unseen_gets_a_gap(build, tmp_path):
     pt.tick_to(2200).sync().run(truth, 0, first).put(b"\x02\xff")
     pt.tsc = 5200
     data.auxtrace(pt.sync().run(truth, second, third).take(), cpu=0)
-    assert stretches(data.save(tmp_path)) == [truth[:first], truth[second:third]]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth[:first], truth[second:third]]
 
 
 @pytest.mark.parametrize("timed", [False, True])
@@ -207,7 +208,7 @@ def test_a_late_mapping_changes_nothing(build, tmp_path, timed):
     data.aux(0, len(trace), time=2000)
     data.auxtrace(trace)
     program.map(data, time=3000)
-    assert stretches(data.save(tmp_path)) == [truth]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth]
 
 
 @pytest.mark.parametrize("clock", ["tsc", "mtc", "none"])
@@ -251,7 +252,7 @@ def test_exec_within_a_record_without_timestamps(build, tmp_path, kind):
     data.aux(0, len(trace))
     data.auxtrace(trace)
     path = data.save(tmp_path)
-    assert stretches(path) == [[address for _, truth in runs for address in truth]]
+    assert parts_between_gaps(path) == [[address for _, truth in runs for address in truth]]
     assert [row["event"] for row in rows(path, "event")] == ["exec"] * 2
 
 

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from intel_support import (addresses, assert_only_what_ran, by_thread, gaps, needs_libipt,
-                           needs_x86, perf_script, pt_file, rows, stretches, traced)
+                           needs_x86, parts_between_gaps, perf_script, pt_file, rows, traced)
 from intel_trace import (FUP, KERNEL, OVF, PAGE, PSB, PSBEND, PT, TIP, TIP_PGD, TIP_PGE,
                          TX_ABORT, TX_BEGIN, TX_COMMIT)
 from perf_data import FEATURE_CPUID, PID, PerfData
@@ -25,7 +25,7 @@ LONG = "-DROUNDS=150"
 def test_every_instruction(build, tmp_path, flags, options):
     program, truth = traced(build, *flags)
     path = pt_file(program, PT(program, **options).run(truth).take()).save(tmp_path)
-    assert stretches(path) == [truth]
+    assert parts_between_gaps(path) == [truth]
     if not options.get("defers_tips"):  # perf does not know of them.
         assert perf_script(path) == {PID: truth}
 
@@ -37,7 +37,7 @@ def test_a_psb_between_branches_repeats_nothing(build, tmp_path):
         if index % 3 == 0:
             pt.sync(truth[index])
         pt.run(truth, index, index + 1)
-    assert stretches(pt_file(program, pt.take()).save(tmp_path)) == [truth]
+    assert parts_between_gaps(pt_file(program, pt.take()).save(tmp_path)) == [truth]
 
 
 def test_being_switched_out_is_no_gap(build, tmp_path):
@@ -46,7 +46,7 @@ def test_being_switched_out_is_no_gap(build, tmp_path):
     for start in range(0, len(truth), 5):
         pt.slice(truth, start, min(start + 5, len(truth)))
     path = pt_file(program, pt.take()).save(tmp_path)
-    assert stretches(path) == [truth]
+    assert parts_between_gaps(path) == [truth]
     assert perf_script(path) == {PID: truth}
 
 
@@ -54,7 +54,7 @@ def test_going_on_elsewhere_is_a_gap(build, tmp_path):
     program, truth = traced(build)
     trace = PT(program).slice(truth, 0, 100).run(truth, 203).take()
     path = pt_file(program, trace).save(tmp_path)
-    assert stretches(path) == [truth[:100], truth[203:]]
+    assert parts_between_gaps(path) == [truth[:100], truth[203:]]
     assert f"stopped at {truth[100]:#x} and went on at {truth[203]:#x}" in gaps(path)[0]["text"]
 
 
@@ -65,13 +65,13 @@ def test_a_call_out_of_the_filter_is_a_gap(build, tmp_path):
     pt = PT(program).run(truth, 0, call).disable()
     pt.returns = []
     path = pt_file(program, pt.run(truth, back).take(), address_filter="filter 1/2").save(tmp_path)
-    assert stretches(path) == [truth[:call + 1], truth[back:]]
+    assert parts_between_gaps(path) == [truth[:call + 1], truth[back:]]
 
 
 def test_a_signal_handler_nests(build, tmp_path):
     program, truth = traced(build, "-DSIGNAL")
     path = pt_file(program, PT(program).run(truth).take()).save(tmp_path)
-    assert stretches(path) == [truth]
+    assert parts_between_gaps(path) == [truth]
     assert [row["event"] for row in rows(path, "event")] == ["signal", "signal-return"]
     segments = rows(path, "segment")
     at = [row["function"] for row in segments].index("handler")
@@ -93,7 +93,7 @@ def test_overflow(build, tmp_path):
     pt.last_ip, pt.returns = 0, []
     pt.put_ip(FUP, truth[300]).run(truth, 300)
     path = pt_file(program, pt.take()).save(tmp_path)
-    assert stretches(path) == [truth[:lost], truth[300:]]
+    assert parts_between_gaps(path) == [truth[:lost], truth[300:]]
     assert "faster than it could write" in gaps(path)[0]["text"]
 
 
@@ -101,7 +101,7 @@ def test_overflow_just_before_a_psb(build, tmp_path):
     program, truth = traced(build)
     lost = after_branch(program, truth, 100)
     trace = PT(program).run(truth, 0, lost).put(OVF).sync(truth[300]).run(truth, 300).take()
-    assert stretches(pt_file(program, trace).save(tmp_path)) == [truth[:lost], truth[300:]]
+    assert parts_between_gaps(pt_file(program, trace).save(tmp_path)) == [truth[:lost], truth[300:]]
 
 
 def test_an_interrupt_that_is_traced(build, tmp_path):
@@ -109,7 +109,7 @@ def test_an_interrupt_that_is_traced(build, tmp_path):
     handler = truth.index(program.symbols["library"])
     pt = PT(program).run(truth, 0, 8).put_ip(FUP, truth[8]).put_ip(TIP, truth[handler])
     path = pt_file(program, pt.slice(truth, handler, handler + 3).take()).save(tmp_path)
-    assert stretches(path) == [truth[:8] + truth[handler:handler + 3]]
+    assert parts_between_gaps(path) == [truth[:8] + truth[handler:handler + 3]]
     assert [(row["event"], row["before"]) for row in rows(path, "event")] == [("exception", 9)]
 
 
@@ -120,7 +120,7 @@ def test_only_an_aborted_transaction_is_speculative(build, tmp_path):
     pt.run(truth, 4, 5).put(TX_BEGIN).put_ip(FUP, truth[5]).run(truth, 5, 7)
     pt.put(TX_ABORT).put_ip(FUP, truth[7]).put_ip(TIP, truth[50]).slice(truth, 50, 53)
     path = pt_file(program, pt.take()).save(tmp_path)
-    assert stretches(path) == [truth[:7] + truth[50:53]]
+    assert parts_between_gaps(path) == [truth[:7] + truth[50:53]]
     lines = replay(path, "record instruction-history 1,10").stdout.splitlines()
     assert [line.split()[0] for line in lines if "\t?" in line] == ["6", "7"]
 
@@ -130,7 +130,7 @@ def test_decoding_resumes_at_the_next_psb(build, tmp_path):
     bad = after_branch(program, truth, 100)
     pt = PT(program, sync_period=1000).run(truth, 0, bad).put(b"\x02\xff").run(truth, bad, 300)
     path = pt_file(program, pt.sync(truth[300]).run(truth, 300).take()).save(tmp_path)
-    before, after = stretches(path)
+    before, after = parts_between_gaps(path)
     assert before == truth[:len(before)] and bad - 60 < len(before) <= bad + 20
     assert after == truth[300:]
     assert "damaged" in gaps(path)[0]["text"]
@@ -146,7 +146,7 @@ def test_decoding_goes_on_after_missing_code_without_a_psb(build, tmp_path, defe
     data.mmap(program.path, library + PAGE, PAGE, program.offset + library + PAGE - program.start)
     data.auxtrace(PT(program, 1 << 20, defers_tips).run(truth).take())
     path = data.save(tmp_path)
-    parts = stretches(path)
+    parts = parts_between_gaps(path)
     assert_only_what_ran(parts, truth)
     assert len(parts) > 10
     assert defers_tips or sum(map(len, parts)) > len(truth) // 3
@@ -204,7 +204,7 @@ def test_raw_trace_with_elf(build, tmp_path):
     program, truth = traced(build)
     path = tmp_path / "trace"
     path.write_bytes(bytes(200000) + b"\x06\xff\x02\x82" + PT(program).run(truth).take())
-    assert stretches(path, "--elf", program.path, "--cpu", "6/78/3") == [truth]
+    assert parts_between_gaps(path, "--elf", program.path, "--cpu", "6/78/3") == [truth]
     result = backtrail("replay", *batch(["record goto begin", "info record"]), "--elf",
                        program.path, path)
     assert f"Recorded {len(truth)} instructions" in result.stdout
@@ -231,9 +231,9 @@ def test_errata_follow_the_recorded_cpu(build, tmp_path):
     pt.synced_at = pt.last_ip = 0
     data = pt_file(program, pt.run(truth).take())
     assert gaps(data.save(tmp_path))
-    assert stretches(data.save(tmp_path), "--cpu", "6/61") == [truth]
+    assert parts_between_gaps(data.save(tmp_path), "--cpu", "6/61") == [truth]
     data.describe(FEATURE_CPUID, "GenuineIntel,6,61,4")
-    assert stretches(data.save(tmp_path)) == [truth]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth]
 
 
 def test_an_unknown_cpu_warns_and_goes_on(build, tmp_path):

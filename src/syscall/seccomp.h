@@ -1,4 +1,7 @@
-/* Which calls a process's seccomp filters let us make in it, without finding out the hard way. */
+/*
+ * Which calls a process's seccomp filters let us make in it. This is worked out from their rules,
+ * since a forbidden call may kill the process.
+ */
 #ifndef BACKTRAIL_SYSCALL_SECCOMP_H
 #define BACKTRAIL_SYSCALL_SECCOMP_H
 
@@ -8,8 +11,8 @@
 #include "src/syscall/syscall.h"
 
 struct seccomp_filter {
-	struct sock_filter
-		*rules; /* NULL if we cannot read it; it is then taken to allow nothing. */
+	/* NULL if we cannot read them. The filter is then taken to allow nothing. */
+	struct sock_filter *rules;
 	size_t count;
 	pid_t installer; /* A thread whose call to install it has yet to return, or 0. */
 };

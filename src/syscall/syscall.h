@@ -31,12 +31,11 @@ enum syscall_flag {
 	SYSCALL_CREATES_TASK = 1 << 0,
 	SYSCALL_RETURNS_FROM_SIGNAL = 1 << 1,
 	SYSCALL_CHANGES_MAPPINGS = 1 << 2,
-	/* It copies or replaces registers, so they must be the program's own: no cache will do. */
+	/* It copies or replaces registers, so it cannot be made from the code cache. */
 	SYSCALL_NEEDS_NATIVE_STATE = 1 << 3,
 	/* It sends a signal, waits for one, or reads or changes the signal mask. */
 	SYSCALL_USES_SIGNALS = 1 << 4,
-	/* Any ptrace stop makes it fail with EINTR. It has then done nothing, and can be repeated.
-	 */
+	/* Any ptrace stop makes it fail with EINTR, having done nothing, so it can be repeated. */
 	SYSCALL_FAILS_AFTER_STOP = 1 << 5,
 	/* It may change the caller's registers, beyond those that every call changes. */
 	SYSCALL_WRITES_REGISTERS = 1 << 6,

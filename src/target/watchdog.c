@@ -15,7 +15,7 @@ enum {
 
 static const int forwarded_signals[] = { SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2 };
 
-static _Noreturn void stand_in_for(pid_t child, const sigset_t *signals)
+static _Noreturn void forward_signals_to(pid_t child, const sigset_t *signals)
 {
 	/* An inherited handler would swallow it. Dying instead makes the child detach. */
 	signal(SIGPIPE, SIG_DFL);
@@ -75,7 +75,7 @@ struct bkt_error *watchdog_start(void)
 	fflush(NULL);
 	pid_t child = fork();
 	if (child > 0)
-		stand_in_for(child, &signals);
+		forward_signals_to(child, &signals);
 
 	int fork_errno = errno;
 	sigaction(SIGCHLD, &old_action, NULL);

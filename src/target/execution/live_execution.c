@@ -34,7 +34,7 @@ static struct bkt_error *resume(struct target *target, const struct resume_reque
 	live_resume(target->live, thread, request->single_step ? RESUME_STEP : RESUME_CONTINUE,
 		    request->signal);
 	if (request->at_pc == HIT_BREAKPOINT)
-		live_heed_breakpoint(target->live, thread);
+		live_unskip_breakpoint(target->live, thread);
 	return NULL;
 }
 

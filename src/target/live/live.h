@@ -90,7 +90,7 @@ void live_resume(struct live *live, struct live_thread *thread, enum resume_mode
 void live_skip_breakpoint(struct live *live, struct live_thread *thread);
 
 /* The opposite: after live_resume(), makes a thread at a breakpoint report it again. */
-void live_heed_breakpoint(struct live *live, struct live_thread *thread);
+void live_unskip_breakpoint(struct live *live, struct live_thread *thread);
 
 /* Asks a running thread to stop. It reports LIVE_INTERRUPTED, or what happened first. */
 void live_interrupt(struct live *live, struct live_thread *thread);

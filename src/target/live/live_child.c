@@ -44,7 +44,7 @@ struct trace *live_adopt(struct live *child, const struct record_settings *setti
 	return child->trace;
 }
 
-/* A child starts with native registers: no source hides them across a clone. */
+/* A child starts with native registers, because the parent makes the call from its own code. */
 static struct bkt_error *release_child(struct live *live, const struct task *parent, pid_t pid)
 {
 	CLEANUP(process_deinit) struct process child = { .memory_fd = -1, .maps_fd = -1 };

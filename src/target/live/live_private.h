@@ -211,7 +211,7 @@ void thread_report(struct live *live, struct thread *thread, struct live_event e
 MUST_CHECK struct bkt_error *thread_fetch_insn(struct live *live, struct thread *thread,
 					       struct fetched_insn *ret);
 struct run fetched_run(const struct fetched_insn *insn);
-bool thread_must_cross_trap(struct live *live, struct thread *thread);
+bool thread_must_step_over_breakpoint(struct live *live, struct thread *thread);
 MUST_CHECK struct bkt_error *thread_proceed(struct live *live, struct thread *thread);
 MUST_CHECK struct bkt_error *thread_set_step_resume(struct live *live, struct thread *thread,
 						    struct frame_pc at);

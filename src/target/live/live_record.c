@@ -111,7 +111,10 @@ struct bkt_error *recording_settle(struct thread *thread)
 	return ops && ops->settled ? ops->settled(thread->recording) : NULL;
 }
 
-/* Hardware trace can be matched with its code only if no address changes hands between stops. */
+/*
+ * Hardware trace can be matched with its code only if no address is mapped anew between two stops,
+ * so we stop at each dlopen and dlclose.
+ */
 struct bkt_error *recording_watch_loader(struct live *live)
 {
 	uint64_t hook = 0;
@@ -361,7 +364,7 @@ static struct bkt_error *open_source(struct live *live, size_t index)
 	return NULL;
 }
 
-/* A hardware source gives only a cause and its remedy. */
+/* A hardware source's error is only a cause and a remedy, so this adds the source's name. */
 static struct bkt_error *as_sentence(struct bkt_error *cause, size_t index)
 {
 	if (!cause || !source_ops_at(index)->pmu)
@@ -393,7 +396,7 @@ static struct bkt_error *open_best_source(struct live *live)
 			error_free(refusal);
 			return NULL;
 		}
-		/* That hardware is missing is the least of news. */
+		/* Missing hardware is usual, so any other source's refusal is preferred. */
 		refusal = source_ops_at(i)->pmu ? error_first(refusal, error)
 						: error_first(error, refusal);
 	}
@@ -467,7 +470,7 @@ struct bkt_error *live_record_stop(struct live *live)
 	return recording_finish(live);
 }
 
-/* Every step is tried whatever became of the others, as each saves or says something. */
+/* Carries on after a failure, because each step saves data or reports the cause. */
 struct bkt_error *live_record_abandon(struct live *live, const struct bkt_error *cause)
 {
 	struct bkt_error *error = trace_cut_short(live->trace, cause->message);

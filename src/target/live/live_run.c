@@ -74,7 +74,7 @@ static bool logs_steps(const struct thread *thread)
 	return thread->recording && thread->recording->source->ops->stepped;
 }
 
-/* A thread that is to repeat a system call has not come to its PC yet. */
+/* A thread that will restart a system call goes back before its PC, so is not at a breakpoint. */
 static struct live_breakpoint *breakpoint_at_pc(struct live *live, struct thread *thread)
 {
 	if (!live->space.breakpoints.count || host_will_restart(thread->task))
@@ -88,7 +88,7 @@ static bool stops_at(struct thread *thread, const struct live_breakpoint *breakp
 	       !thread_is_at(thread, thread->step_resume);
 }
 
-bool thread_must_cross_trap(struct live *live, struct thread *thread)
+bool thread_must_step_over_breakpoint(struct live *live, struct thread *thread)
 {
 	if (thread->activity != ACTIVITY_READY || thread->signal || thread->stop_requested)
 		return false;
@@ -148,8 +148,8 @@ static void step_restarted_syscall(struct thread *thread)
  * Every step would abort a restartable sequence, so it would never end. With no signal and no other
  * thread in any sequence meanwhile, it is as atomic as the kernel would have made it.
  */
-static struct bkt_error *step_sequence(struct live *live, struct thread *thread,
-				       struct rseq_section section)
+static struct bkt_error *step_rseq(struct live *live, struct thread *thread,
+				   struct rseq_section section)
 {
 	struct task *task = thread->task;
 
@@ -197,7 +197,7 @@ static struct bkt_error *step_insn(struct live *live, struct thread *thread)
 	}
 	if (logs_steps(thread)) {
 		if (rseq_find(&live->space.rseq, insn->address, &section))
-			return step_sequence(live, thread, section);
+			return step_rseq(live, thread, section);
 		TRY(rseq_learn(&live->space.rseq, &live->process,
 			       host_address_loaded(insn->address, insn->code, insn->decoded.size),
 			       insn->address));

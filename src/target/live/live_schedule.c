@@ -30,7 +30,7 @@ void live_skip_breakpoint(struct live *live, struct live_thread *thread)
 	thread_of(thread)->skip = thread_frame_pc(thread_of(thread));
 }
 
-void live_heed_breakpoint(struct live *live, struct live_thread *thread)
+void live_unskip_breakpoint(struct live *live, struct live_thread *thread)
 {
 	thread_of(thread)->skip.valid = false;
 }
@@ -76,7 +76,7 @@ void live_suspend_with(const struct live *live)
 		job_control_stop_with(live->process.pid, signal);
 }
 
-/* A single step ends soon, unless it is a way into the kernel. */
+/* A single step ends soon, unless the instruction enters the kernel. */
 static bool stops_soon(const struct thread *thread)
 {
 	return thread->activity == ACTIVITY_STARTING ||
@@ -84,7 +84,7 @@ static bool stops_soon(const struct thread *thread)
 		thread->insn.decoded.kind != INSN_SYSCALL);
 }
 
-static void make_stop(struct thread *thread)
+static void request_stop(struct thread *thread)
 {
 	if (thread_is_stopped(thread) || stops_soon(thread) || thread->interrupt_sent)
 		return;
@@ -116,7 +116,7 @@ struct bkt_error *live_pause(struct live *live)
 		bool paused = live->threads.count > 0;
 
 		vector_for_each(thread, &live->threads) {
-			make_stop(*thread);
+			request_stop(*thread);
 			paused &= thread_is_stopped(*thread) && !(*thread)->task->was_killed;
 		}
 		if (paused)
@@ -137,7 +137,7 @@ struct task *live_usable_task(const struct live *live)
 	return NULL;
 }
 
-/* The others either happen again when the thread is resumed, or are no longer wanted. */
+/* Events that would be lost if dropped. The others recur on resuming, or are no longer wanted. */
 static bool must_be_kept(enum live_event_kind kind)
 {
 	return kind == LIVE_SIGNAL || kind == LIVE_WATCHPOINT || kind == LIVE_EXEC ||
@@ -161,12 +161,12 @@ struct bkt_error *live_stop_all(struct live *live)
 }
 
 /* With the trap out of memory, no other thread may run: it could miss the breakpoint. */
-static struct bkt_error *cross_trap(struct live *live, uint32_t id)
+static struct bkt_error *step_over_breakpoint(struct live *live, uint32_t id)
 {
 	TRY(live_pause(live));
 
 	struct thread *thread = thread_of(live_find_thread(live, id));
-	if (!thread || !thread_must_cross_trap(live, thread))
+	if (!thread || !thread_must_step_over_breakpoint(live, thread))
 		return NULL;
 
 	live_remove_trap(live, live_find_breakpoint(live, host_pc(thread->task)));
@@ -227,7 +227,7 @@ static struct bkt_error *pause_for_source(struct live *live)
 	return live->source->ops->paused(live->source, live_usable_task(live));
 }
 
-/* Those that must cross a trap go first, while the rest are stopped anyway. */
+/* Those that must step over a breakpoint go first, while the rest are stopped anyway. */
 static struct thread *next_ready(struct live *live)
 {
 	struct thread *first = NULL;
@@ -235,7 +235,7 @@ static struct thread *next_ready(struct live *live)
 	vector_for_each(thread, &live->threads) {
 		if ((*thread)->activity != ACTIVITY_READY)
 			continue;
-		if (thread_must_cross_trap(live, *thread))
+		if (thread_must_step_over_breakpoint(live, *thread))
 			return *thread;
 		first = first ?: *thread;
 	}
@@ -283,8 +283,8 @@ struct bkt_error *live_run_ready_threads(struct live *live)
 			TRY(next_with_turn(live, &thread));
 		if (!thread)
 			break;
-		if (thread_must_cross_trap(live, thread))
-			TRY(cross_trap(live, thread->shown.id));
+		if (thread_must_step_over_breakpoint(live, thread))
+			TRY(step_over_breakpoint(live, thread->shown.id));
 		else if (must_stop_others_first(live, thread))
 			TRY(deliver_fatal_signal(live, thread->shown.id));
 		else
@@ -292,7 +292,7 @@ struct bkt_error *live_run_ready_threads(struct live *live)
 	}
 	vector_for_each(thread, &live->threads) {
 		if ((*thread)->stop_requested)
-			make_stop(*thread);
+			request_stop(*thread);
 	}
 	return NULL;
 }
@@ -358,7 +358,7 @@ int64_t live_end_slices(struct live *live, int64_t now_ns)
 		if (deadline > now_ns)
 			next = MIN(next, deadline);
 		else if ((*thread)->activity != ACTIVITY_SUSPENDED)
-			make_stop(*thread);
+			request_stop(*thread);
 	}
 	return next;
 }

@@ -1,4 +1,4 @@
-/* Making sense of a thread's stop. */
+/* Handles each kind of ptrace stop, and leaves the thread ready or with an event. */
 #include "src/target/live/live_private.h"
 
 static void finish_step(struct live *live, struct thread *thread)
@@ -123,7 +123,7 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 		return NULL;
 	}
 
-	/* Only from a stop of the other kind does the kernel restart a call. */
+	/* The kernel restarts a call from a signal or interrupt stop, not a system-call stop. */
 	bool restarts = host_will_restart(task);
 	if (restarts || host.syscall_stop_hides_register)
 		task_stop_again(task);
@@ -192,7 +192,7 @@ static struct bkt_error *handle_delivery(struct live *live, struct thread *threa
 	if (thread->step_resume.valid)
 		return NULL;
 
-	/* A timer must neither hijack each step, nor bring the thread to its breakpoint again. */
+	/* Run the handler unseen, or a timer would end each step and repeat each breakpoint. */
 	bool was_skipping = thread->skip.valid && thread->skip.pc == from.pc;
 	bool hides_handler = thread->mode == RESUME_STEP ? thread->signal_was_passed : was_skipping;
 	if (hides_handler && !signal_is_fault(&thread->siginfo))
@@ -213,7 +213,7 @@ static struct bkt_error *make_native(struct live *live, struct thread *thread, s
 	return NULL;
 }
 
-/* Users expect to see the new value. */
+/* Steps the access that hit a watchpoint, so that the user sees the new value. */
 static void complete_access(const struct live *live, struct thread *thread)
 {
 	struct task *task = thread->task;
@@ -226,8 +226,9 @@ static void complete_access(const struct live *live, struct thread *thread)
 	task->siginfo = info;
 }
 
-/* An interrupt, a signal or a group stop. */
-static struct bkt_error *handle_halt(struct live *live, struct thread *thread, enum activity was)
+/* A group stop counts as an interrupt. */
+static struct bkt_error *handle_signal_or_interrupt(struct live *live, struct thread *thread,
+						    enum activity was)
 {
 	struct task *task = thread->task;
 	bool has_signal = task->stop == STOP_SIGNAL;
@@ -237,7 +238,7 @@ static struct bkt_error *handle_halt(struct live *live, struct thread *thread, e
 		complete_access(live, thread);
 	if (was == ACTIVITY_STEPPING)
 		return handle_step(live, thread);
-	/* An interrupt overtakes a fault, which makes sense only where the thread is now. */
+	/* A fault is pending behind this interrupt. Take it first, before the PC changes. */
 	if (was == ACTIVITY_RUNNING && !has_signal && task_has_pending_fault(task)) {
 		thread->activity = ACTIVITY_RUNNING;
 		thread->interrupt_sent = true;
@@ -268,7 +269,7 @@ struct bkt_error *live_handle_stop(struct live *live, struct task *task)
 		return live_handle_end(live, task);
 	if (task->stop == STOP_EXEC)
 		return live_handle_exec(live, task);
-	/* Nothing is left of this stop. The thread's end comes next, and tells where it was. */
+	/* The thread was killed after this stop. Its exit stop comes next, with its registers. */
 	if (task_is_dying(task))
 		return NULL;
 	if (!thread) {
@@ -290,6 +291,6 @@ struct bkt_error *live_handle_stop(struct live *live, struct task *task)
 		return handle_syscall_stop(live, thread);
 	default:
 		thread->activity = ACTIVITY_READY;
-		return handle_halt(live, thread, was);
+		return handle_signal_or_interrupt(live, thread, was);
 	}
 }
