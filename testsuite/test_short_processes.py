@@ -44,8 +44,8 @@ class Recorder:
     def history(self, *options, format="addresses", **more):
         return backtrail("export", "--format", format, self.record(*options, **more)).stdout
 
-    def has_read_ahead(self):
-        return "blocks ahead" in self.log
+    def has_read_ahead(self, whose="program"):
+        return f"blocks ahead in the {whose}'s list" in self.log
 
     def files(self):
         return [path for path in self.cache.rglob("*") if path.is_file()]
@@ -72,6 +72,23 @@ def test_a_later_run_reads_ahead_and_has_the_same_history(recorder):
     assert not recorder.cache.exists() and not recorder.has_read_ahead()
     assert recorder.history(args=()) == truth and not recorder.has_read_ahead()
     assert recorder.history(args=()) == truth and recorder.has_read_ahead()
+
+
+def test_another_program_gains_from_the_libraries_lists(recorder, build):
+    recorder.record(args=())
+    recorder.program = build("relay", "-O1")
+    truth = recorder.history(args=(), off="1")
+    assert recorder.history(args=()) == truth and recorder.has_read_ahead("module")
+
+
+def test_a_forked_child_reads_its_parents_lists(tmp_path):
+    script = 'x=$(echo); echo "first child" >&2; x=$(echo); echo "second child" >&2'
+    # With nowhere to keep them, the lists can only have come from this job.
+    log = backtrail("record", "-f", "--on-crash", "--source", "soft", "-o", tmp_path, "--",
+                    need("bash"), "-c", script,
+                    env={"BACKTRAIL_LOG": "translate", "HOME": "/dev/null"}).stderr
+    first, second = log.split("first child")
+    assert "in the module's list" in first and "in the program's list" in second
 
 
 def test_the_cache_is_private(recorder):

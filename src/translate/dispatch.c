@@ -207,6 +207,20 @@ static bool poll_doorbell(struct shared_section *shared, uint32_t seen)
 	return true;
 }
 
+/*
+ * Whether a request came. A thread from which we have taken the processor seems to get its answers
+ * in time, but can make no new request while we poll; so polling has a credit of its own.
+ */
+static bool poll_on_credit(struct shared_section *shared, uint32_t seen, int *credit)
+{
+	if (!*credit)
+		return false;
+
+	bool has_rung = poll_doorbell(shared, seen);
+	*credit = has_rung ? MIN(*credit + 1, MAX_CREDIT) : *credit - 1;
+	return has_rung;
+}
+
 static void sleep_on_doorbell(struct shared_section *shared, uint32_t seen, int64_t until)
 {
 	struct timespec timeout = { .tv_nsec = MAX(until - monotonic_ns(), 0) };
@@ -231,6 +245,7 @@ static void *serve(void *argument)
 	struct translator *translator = argument;
 	struct shared_section *shared = translator->cache.shared;
 	int credit = PROBE_CREDIT;
+	int poll_credit = PROBE_CREDIT;
 	int64_t interval = BUSY_INTERVAL_NS;
 	int64_t next_tuning = monotonic_ns() + interval;
 
@@ -241,11 +256,13 @@ static void *serve(void *argument)
 		if (atomic_load(&translator->stopping))
 			break;
 		credit = serve_all(translator) ? MIN(credit + 1, MAX_CREDIT) : MAX(credit - 1, 0);
-		if (round % PROBE_INTERVAL == 0)
+		if (round % PROBE_INTERVAL == 0) {
 			credit = MAX(credit, PROBE_CREDIT);
+			poll_credit = MAX(poll_credit, PROBE_CREDIT);
+		}
 		set_spins(shared, credit ? THREAD_SPINS : 0);
 		use_idle_time(translator, seen);
-		if (!credit || !poll_doorbell(shared, seen))
+		if (!credit || !poll_on_credit(shared, seen, &poll_credit))
 			sleep_on_doorbell(shared, seen, next_tuning);
 		if (monotonic_ns() < next_tuning)
 			continue;

@@ -30,11 +30,12 @@ static struct build_id build_id_of(const struct trace *trace, mapping_id mapping
 	return module ? module_build_id(module) : (struct build_id){ 0 };
 }
 
-/* Each program uses a library in a way of its own, so both go into the key of a block list. */
-static struct bkt_error *find_listed_ranges(const struct trace *trace, listed_range_vector *ret)
+/* Each program takes its own way through a library, and a forked child takes yet another. */
+static struct bkt_error *find_listed_ranges(const struct soft *soft, listed_range_vector *ret)
 {
+	const struct trace *trace = soft->base.trace;
 	struct build_id program = build_id_of(trace, trace->program);
-	uint64_t seed = hash_bytes(program.bytes, program.size, 0);
+	uint64_t seed = hash_bytes(program.bytes, program.size, soft->origin + 1);
 
 	vector_for_each(range, &trace->space.ranges) {
 		struct build_id id = build_id_of(trace, range->mapping);
@@ -42,7 +43,8 @@ static struct bkt_error *find_listed_ranges(const struct trace *trace, listed_ra
 			.start = range->start,
 			.end = range->end,
 			.bias = image_mapping(trace->image, range->mapping).bias,
-			.key = hash_bytes(id.bytes, id.size, seed),
+			.lists[LIST_OWN].key = hash_bytes(id.bytes, id.size, seed),
+			.lists[LIST_GENERAL].key = hash_bytes(id.bytes, id.size, 0),
 		};
 
 		if (range->executable && !range->changing && id.size)
@@ -56,11 +58,16 @@ struct bkt_error *soft_refresh_space(struct soft *soft)
 	AUTO_VECTOR listed_range_vector ranges = { 0 };
 
 	TRY(code_map_update(soft->base.code));
-	TRY(find_listed_ranges(soft->base.trace, &ranges));
+	TRY(find_listed_ranges(soft, &ranges));
 
 	LOCK_TRANSLATOR(&soft->translator);
 	readahead_set_ranges(&soft->translator.cache.readahead, &ranges);
 	return space_copy(&soft->translator.cache.space, &soft->base.trace->space);
+}
+
+static uint64_t own_address(const struct trace *trace, uint64_t address)
+{
+	return address - image_mapping(trace->image, space_mapping_at(&trace->space, address)).bias;
 }
 
 struct bkt_error *soft_install(struct soft *soft, struct task *task)
@@ -70,9 +77,11 @@ struct bkt_error *soft_install(struct soft *soft, struct task *task)
 	if (translator_is_installed(translator))
 		return NULL;
 	TRY(check_process(task));
+	soft->base.code->stale = true;
+	TRY(code_map_update(soft->base.code));
+	soft->origin = own_address(soft->base.trace, host_pc(task));
 	TRY(translator_install(translator, task));
 
-	soft->base.code->stale = true;
 	struct bkt_error *error = soft_refresh_space(soft);
 	if (!error)
 		error = translator_grow(translator, task, host_pc(task),

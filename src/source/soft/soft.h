@@ -24,6 +24,8 @@ struct soft {
 	/* Reads a running THREAD's ring up to POSITION. */
 	struct bkt_error *(*read_running)(struct soft_thread *thread, uint64_t position);
 
+	uint64_t origin; /* Where translation began, in that module's own addresses. */
+
 	bool must_uninstall; /* At the pause. Otherwise the cache is only flushed. */
 	bool has_given_up;   /* Everything is stepped, until the next exec. */
 	unsigned confining;  /* How many threads are. Meanwhile everything is stepped too. */

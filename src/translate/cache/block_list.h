@@ -1,6 +1,6 @@
 /*
- * Where one program has needed blocks in one module, in the order in which it first did. All its
- * processes share the list, and later runs read it from disk. It holds no code, only places to
+ * Where processes have needed blocks in one module, in the order in which they first did. They
+ * all share the list, and later runs read it from disk. It holds no code, only places to
  * translate from, so a wrong list costs time and nothing else. Any thread may call these.
  */
 #ifndef BACKTRAIL_TRANSLATE_CACHE_BLOCK_LIST_H
@@ -18,7 +18,7 @@ struct listed_block {
 	uint8_t insn_count; /* How many are worth translating. It may be 0. */
 };
 
-/* KEY stands for the two build IDs. NULL if lists are turned off, or memory is short. */
+/* KEY is made from build IDs. NULL if lists are turned off, or memory is short. */
 struct block_list *block_list_open(uint64_t key);
 
 /* Saves what is new. LIST may be NULL. */

@@ -48,6 +48,7 @@ void cache_release(struct cache *cache)
 	space_deinit(&cache->space);
 	shapes_give_back(TAKE(cache->shapes));
 	readahead_deinit(&cache->readahead);
+	cache->usage.has_begun = false;
 	cache->has_all_arenas = false;
 	cache->shared = NULL;
 }

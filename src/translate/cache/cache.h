@@ -48,21 +48,32 @@ struct guesses {
 	unsigned count;
 };
 
+enum list_kind {
+	LIST_OWN,     /* Of this program, when its recording starts where this one has. */
+	LIST_GENERAL, /* Of every process that has had the module: a parent, or other programs. */
+	LIST_KINDS,
+};
+
+struct list_reader {
+	uint64_t key;
+	struct block_list *list; /* NULL until it is needed. */
+	byte_vector tried;       /* For each entry, whether this process has come to it. */
+};
+
 /* Code that cannot change, from a module that has a build ID. */
 struct listed_range {
 	uint64_t start;
 	uint64_t end;
 	uint64_t bias;
-	uint64_t key;
-	struct block_list *list; /* NULL until it is needed. */
-	byte_vector tried;       /* For each entry, whether this process has come to it. */
+	struct list_reader lists[LIST_KINDS];
 };
 
 typedef VECTOR(struct listed_range) listed_range_vector;
 
 struct readahead {
 	listed_range_vector ranges; /* Sorted. */
-	struct listed_range *current;
+	struct listed_range *range;
+	enum list_kind kind;
 	size_t next; /* The entries of its list that are left for idle time. */
 	size_t end;
 	unsigned most_insns; /* For the listed block that is being translated, or else 0. */
@@ -71,6 +82,7 @@ struct readahead {
 struct usage {
 	block_vector blocks; /* Newly listed. */
 	uint64_t words_left;
+	bool has_begun;
 };
 
 /* All zeros, with the pointers set, is an empty cache. */

@@ -8,6 +8,7 @@
 /* How many words are looked at before the answer is taken as it stands. */
 enum {
 	FIRST_WORDS = 128 * 1024,
+	LATER_WORDS = 2048,
 	WORDS_PER_BLOCK = 512,
 };
 
@@ -15,7 +16,10 @@ void usage_watch(struct cache *cache, struct block *block)
 {
 	struct usage *usage = &cache->usage;
 
-	usage->words_left += WORDS_PER_BLOCK + (usage->blocks.count ? 0 : FIRST_WORDS);
+	if (!usage->blocks.count)
+		usage->words_left = usage->has_begun ? LATER_WORDS : FIRST_WORDS;
+	usage->has_begun = true;
+	usage->words_left += WORDS_PER_BLOCK;
 	error_free(vector_push(&usage->blocks, block));
 }
 
