@@ -55,6 +55,12 @@ def test_many_programs_against_single_stepping(tmp_path, seed):
     compare_with_steps(tmp_path, seed)
 
 
+def test_watchpoints_on_masks_gathers_and_strings(build, tmp_path):
+    program = build("full/odd_accesses", "-nostdlib", "-static", "-march=native")
+    result = run(DRIVER, "steps", 1, record(tmp_path, program), program)
+    assert int(result.stdout.split()[2]) >= 9
+
+
 @pytest.mark.parametrize("name, arguments, tracker", [
     ("full/races", (), "protection"),
     ("full/loops", ("clock", 100_000), "protection"),

@@ -19,6 +19,7 @@ enum {
 	RANDOM_SEEKS = 200,
 	WATCHED_PLACES = 4,
 	WATCHED_DATA = 192,
+	SHORT_PROGRAM = 100, /* In such a one, all the data is watched. */
 	SEARCHED_TIMES = 600,
 	/* More than there are debug registers, at addresses that no program has. */
 	DUMMY_WATCHES = MAX_WATCHPOINTS + 1,
@@ -255,6 +256,9 @@ static void compare_with_steps(struct session *session, char *program)
 					    : last->rsp - 2 * sizeof(uint64_t),
 					  size);
 	}
+	for (size_t at = 0; session->end < SHORT_PROGRAM && at < WATCHED_DATA;
+	     at += sizeof(uint32_t))
+		hits += check_watchpoints(session, last->fs_base + at, sizeof(uint32_t));
 	printf("%" PRIu64 " %zu %zu\n", session->end, free_runs, hits);
 	native_run_deinit(&session->native);
 }

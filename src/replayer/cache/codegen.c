@@ -308,7 +308,8 @@ static void check_before(struct generator *work, const struct memory_operand *op
 		put_slot(out, OPCODE_STORE, RDI, SLOT_OLD_RDI);
 		return;
 	}
-	if (operand->index_vector != NO_VECTOR || operand->bit_offset != NO_REGISTER) {
+	if (operand->index_vector != NO_VECTOR || operand->bit_offset != NO_REGISTER ||
+	    operand->adds_al) {
 		trap(work, POINT_BEFORE_ACCESS);
 		return;
 	}

@@ -105,6 +105,7 @@ static struct memory_operand describe(const struct guest_insn *guest,
 		.mask_vector = NO_VECTOR,
 		.index_vector = NO_VECTOR,
 		.bit_offset = NO_REGISTER,
+		.adds_al = insn->mnemonic == ZYDIS_MNEMONIC_XLAT,
 	};
 	bool is_stack = is_hidden && ret.base == RSP;
 

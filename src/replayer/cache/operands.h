@@ -32,6 +32,7 @@ struct memory_operand {
 	uint8_t index_size;
 	/* bt and its kin reach beyond the operand, by the number of bits in this register. */
 	enum x86_register bit_offset;
+	bool adds_al; /* As xlat does. */
 };
 
 /* Returns how many there are. */

@@ -183,6 +183,8 @@ static bool check_operand(const struct operand_check *check)
 		address += check->registers[operand->base];
 	if (operand->index != NO_REGISTER)
 		address += check->registers[operand->index] * operand->scale;
+	if (operand->adds_al)
+		address += (uint8_t)check->registers[RAX];
 	if (operand->bit_offset != NO_REGISTER) {
 		int64_t bits = signed_value(&check->registers[operand->bit_offset], operand->size);
 

@@ -118,28 +118,40 @@ static struct bkt_error *write_pages(struct replay_memory *memory,
 	return NULL;
 }
 
-static struct bkt_error *find_written(struct replay_memory *memory, struct page_range range,
+static struct bkt_error *find_written(struct replay_memory *memory, const page_range_vector *ranges,
 				      page_range_vector *ret)
 {
-	AUTO_VECTOR page_range_vector known = { 0 };
+	for (size_t i = 0; i < ranges->count;) {
+		struct page_range joined = ranges->items[i++];
 
-	TRY(memory_state_known_ranges(&memory->now, range, &known));
-	for (size_t i = 0; i < known.count;) {
-		struct page_range joined = known.items[i++];
-
-		while (i < known.count && known.items[i].start - joined.end <= SCANNED_HOLE_SIZE)
-			joined.end = known.items[i++].end;
+		while (i < ranges->count &&
+		       ranges->items[i].start - joined.end <= SCANNED_HOLE_SIZE)
+			joined.end = ranges->items[i++].end;
 		TRY(page_tracker_scan(memory->sandbox->tracker, joined, PAGES_TOUCHED, ret));
 	}
 	return NULL;
 }
 
+/* Our own writes to PAGES are not to count at the next scan. */
+static struct bkt_error *mark_clean(struct replay_memory *memory,
+				    const checkpoint_page_vector *pages)
+{
+	AUTO_VECTOR page_range_vector ranges = { 0 };
+	AUTO_VECTOR page_range_vector written = { 0 };
+
+	vector_for_each(page, pages)
+		TRY(page_ranges_append(&ranges, one_page(page->address)));
+	return find_written(memory, &ranges, &written);
+}
+
 static struct bkt_error *mark_written(struct replay_memory *memory, struct page_range range)
 {
+	AUTO_VECTOR page_range_vector known = { 0 };
 	AUTO_VECTOR page_range_vector written = { 0 };
 	AUTO_VECTOR checkpoint_page_vector pages = { 0 };
 
-	TRY(find_written(memory, range, &written));
+	TRY(memory_state_known_ranges(&memory->now, range, &known));
+	TRY(find_written(memory, &known, &written));
 	vector_for_each(each, &written) {
 		for (uint64_t page = each->start; page < each->end; page += RECORDED_PAGE_SIZE)
 			TRY(vector_push(&pages, (struct checkpoint_page){ page, 0 }));
@@ -261,7 +273,6 @@ struct bkt_error *replay_memory_restore(struct replay_memory *memory,
 {
 	AUTO_VECTOR checkpoint_page_vector changed = { 0 };
 	AUTO_VECTOR page_range_vector cleared = { 0 };
-	AUTO_VECTOR page_range_vector written = { 0 };
 
 	TRY(mark_written(memory, ALL_MEMORY));
 	TRY(restore_mappings(memory, state));
@@ -275,9 +286,8 @@ struct bkt_error *replay_memory_restore(struct replay_memory *memory,
 			TRY(vector_push(&changed, (struct checkpoint_page){ page, 0 }));
 	}
 	TRY(write_pages(memory, &changed, observer));
-	TRY(memory_state_copy(state, &memory->now));
-	/* Our own writes are not to count at the next scan. */
-	return changed.count ? find_written(memory, ALL_MEMORY, &written) : NULL;
+	TRY(mark_clean(memory, &changed));
+	return memory_state_copy(state, &memory->now);
 }
 
 /* Puts the regions of PART in place of RANGE. Its pages are listed, but still hold zeros. */
