@@ -78,6 +78,12 @@ def test_what_others_write_is_a_loss_that_ends(verified, way, reason):
     assert report["verified"] > 2 * WORK
 
 
+def test_dropping_a_shared_page_loses_nothing_before_the_call(verified):
+    report = verified("others_write", "dropped", interval_ms=60_000)
+    assert report["lost"]
+    assert report["instructions"] - report["verified"] < WORK
+
+
 def test_the_programs_own_files_are_kept_whole(build, tmp_path):
     program, debug, library = (tmp_path / name for name in ("own", "own.debug", "libown.so"))
     built = build("full/memory/heap_and_stack")

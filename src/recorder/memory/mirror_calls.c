@@ -85,6 +85,12 @@ static struct page_range pages_at_risk(const struct syscall *call)
 	}
 }
 
+/* Whether shared pages leave the page table, where we see writes, and yet keep their bytes. */
+static bool hides_shared_pages(int advice)
+{
+	return advice == MADV_DONTNEED || advice == DONTNEED_LOCKED || advice == GUARD_INSTALL;
+}
+
 bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call)
 {
 	uint64_t flags = call->args[MMAP_FLAGS];
@@ -101,6 +107,13 @@ bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call)
 		return true;
 	case SYS_mmap:
 		if (!(flags & MAP_ANONYMOUS) || is_droppable(flags))
+			return true;
+		break;
+	case SYS_madvise:
+		/* A loss begins here, and without a checkpoint would take the interval before. */
+		if (hides_shared_pages((int)call->args[ADVICE]) &&
+		    mapping_list_has(&mirror->list, pages_at_risk(call),
+				     1U << BACKING_SHARED_ZEROS))
 			return true;
 		break;
 	default:
@@ -253,12 +266,6 @@ static struct bkt_error *share(struct mirror *mirror, struct page_range range, u
 			TRY(mirror_map(mirror, mapping_as_foreign(mapping, description)));
 	}
 	return NULL;
-}
-
-/* Whether shared pages leave the page table, where we see writes, and yet keep their bytes. */
-static bool hides_shared_pages(int advice)
-{
-	return advice == MADV_DONTNEED || advice == DONTNEED_LOCKED || advice == GUARD_INSTALL;
 }
 
 static struct bkt_error *discard(struct mirror *mirror, const struct memory_mapping *mapping,

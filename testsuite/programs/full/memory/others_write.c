@@ -69,6 +69,18 @@ static void alias(void)
 	munmap(again, PAGE);
 }
 
+/* The page leaves the page table, and keeps its bytes. */
+static void dropped(void)
+{
+	char *page = map(NULL, 1, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
+
+	*page = 1;
+	for (volatile int i = 0; i < 100000; i++)
+		continue;
+	assert(madvise(page, PAGE, MADV_DONTNEED) == 0 && *page == 1);
+	munmap(page, PAGE);
+}
+
 static void cloned(void)
 {
 	static char stack[16 * PAGE];
@@ -132,6 +144,7 @@ int main(int argc, char **argv)
 		{ "segment", segment },
 		{ "child", child },
 		{ "alias", alias },
+		{ "dropped", dropped },
 		{ "cloned", cloned },
 		{ "aio", aio },
 		{ "other_mapping", other_mapping },
