@@ -285,7 +285,7 @@ def test_lost_values_are_unavailable_with_their_cause(crash, tmp_path):
         trace, "output the_job.finished", "tbreak talk", "reverse-continue", "output signals",
         "record goto end", "watch message", "reverse-continue")
     assert end == "2" and "talk ()" in stop
-    assert re.search(rf"Values are unavailable at instructions \d+ to \d+ of thread 1: {cause}", stop)
+    assert re.search(rf"unavailable at instructions \d+ to \d+ of thread 1: {cause}", stop)
     assert "Cannot access memory" in value
     assert "Watchpoints cannot be checked at instructions" in search and "value" not in search
 

@@ -1,4 +1,4 @@
-"""Types the examples of doc/tutorial.md and doc/values.md at a terminal, and compares what comes back."""
+"""Types the examples of the tutorial and values.md at a terminal, and compares what comes back."""
 
 import os
 import re

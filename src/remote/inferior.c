@@ -25,15 +25,20 @@ void inferior_destroy(struct inferior *inferior)
 	free(inferior);
 }
 
-static struct bkt_error *add_thread(struct inferior *inferior, uint32_t id, int32_t tid)
+static struct bkt_error *insert_thread(struct inferior *inferior, size_t index,
+				       struct thread_ids ids)
 {
 	TRY(vector_reserve(&inferior->threads, inferior->threads.count + 1));
 
 	struct remote_thread *thread = calloc(1, sizeof(*thread));
 	if (!thread)
 		return error_no_memory();
-	*thread = (struct remote_thread){ .inferior = inferior, .id = id, .tid = tid };
-	return vector_push(&inferior->threads, thread);
+	*thread = (struct remote_thread){ .inferior = inferior, .id = ids.id, .tid = ids.tid };
+	for (size_t i = inferior->threads.count++; i > index; i--)
+		inferior->threads.items[i] = inferior->threads.items[i - 1];
+	inferior->threads.items[index] = thread;
+	inferior->pid = inferior->pid ?: ids.pid;
+	return NULL;
 }
 
 struct remote_thread *inferior_find_thread(const struct inferior *inferior, uint32_t id)
@@ -43,12 +48,6 @@ struct remote_thread *inferior_find_thread(const struct inferior *inferior, uint
 			return *thread;
 	}
 	return NULL;
-}
-
-static int compare_ids(const void *left, const void *right)
-{
-	return compare_numbers((*(struct remote_thread *const *)left)->id,
-			       (*(struct remote_thread *const *)right)->id);
 }
 
 /* Both lists are by rising id. Going backwards, a thread that had ended comes back among them. */
@@ -69,18 +68,12 @@ struct bkt_error *inferior_sync_threads(struct inferior *inferior)
 		}
 	}
 	inferior->threads.count = kept;
-	if (kept == current->count)
-		return NULL;
 
-	size_t next = 0;
-	vector_for_each(ids, current) {
-		if (next < kept && inferior->threads.items[next]->id == ids->id)
-			next++;
-		else
-			TRY(add_thread(inferior, ids->id, ids->tid));
-		inferior->pid = inferior->pid ?: ids->pid;
+	for (size_t i = 0; i < current->count; i++) {
+		if (i == inferior->threads.count ||
+		    inferior->threads.items[i]->id != current->items[i].id)
+			TRY(insert_thread(inferior, i, current->items[i]));
 	}
-	vector_sort(&inferior->threads, compare_ids);
 	return NULL;
 }
 
