@@ -147,6 +147,16 @@ def test_signals_are_reported_going_forward(crash):
     assert "No more reverse-execution history" in end
 
 
+def test_steps_pass_over_the_handler_of_a_silent_signal(crash):
+    found = backtrail("replay", "-batch", "-ex", "record find count_signal", crash).stdout
+    before = int(re.search(r"(\d+)\t#1", found)[1]) - 1
+    _, _, forth, after, _, again, _, stop = in_our_gdb(
+        crash, "handle SIGUSR1 noprint", f"record goto {before}", "stepi", "output signals",
+        "reverse-stepi", "output signals", "break count_signal", "stepi")
+    assert "count_signal" not in forth and (after, again) == ("1", "0")
+    assert "Breakpoint 1, count_signal" in stop
+
+
 def test_a_program_that_exited_opens_with_its_memory(ledger_trace):
     total, stack, start, again = in_our_gdb(ledger_trace, "print total", "bt", "reverse-continue",
                                             "print total")

@@ -7,6 +7,8 @@ libprogram_a_SOURCES += \
 	src/target/child.h \
 	src/target/execution/execution.c \
 	src/target/execution/execution.h \
+	src/target/execution/handler.c \
+	src/target/execution/handler.h \
 	src/target/execution/history_execution.c \
 	src/target/execution/live_execution.c \
 	src/target/execution/value_execution.c \

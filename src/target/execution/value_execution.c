@@ -5,6 +5,7 @@
 #include "src/target/execution/execution.h"
 
 #include "src/replayer/replayer.h"
+#include "src/target/execution/handler.h"
 #include "src/target/target_private.h"
 #include "src/target/values/search.h"
 
@@ -107,7 +108,10 @@ static struct bkt_error *find_goal(struct target *target, struct search *search,
 	TRY(target_thread_cursor(target, request->thread_id, &cursor));
 
 	struct history_stats stats = history_stats(cursor.history);
-	uint64_t number = request->until ?: cursor.number + request->direction;
+	uint64_t number = request->until;
+	if (!number)
+		TRY(step_over_handler(target, cursor, request->direction, &number));
+	search->is_step &= number == cursor.number + request->direction || request->until;
 	if (number < stats.first)
 		search->to = search->from;
 	if (number < stats.first || number > stats.end)
