@@ -28,6 +28,13 @@ struct trace_fact {
 	char *value;
 };
 
+/* The values of these facts are thread ids. A recording opens in the first that it has. */
+#define FACT_FAILING_THREAD "failing thread"
+#define FACT_ENDING_THREAD "ended by thread"
+
+/* Where that thread failed, if it ran on afterwards. */
+#define FACT_FAILING_INSN "failed at"
+
 /* For trace_limit.c. */
 struct trace_usage {
 	VECTOR(struct trace_thread *) retired; /* In the order in which they ended. */

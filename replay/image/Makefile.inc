@@ -47,6 +47,8 @@ libreplay_la_SOURCES += \
 	replay/image/restored.h \
 	replay/image/saved.c \
 	replay/image/saved.h \
+	replay/image/scan.c \
+	replay/image/scan.h \
 	replay/image/space.c \
 	replay/image/space.h \
 	replay/image/unused.c \

@@ -36,7 +36,7 @@ static struct bkt_error *append_unread(struct software_ring *ring)
 		TRY(ring->read_earlier(ring->thread));
 	if (ring->head - ring->tail > ring->kept) {
 		ring->tail = ring->head - ring->kept;
-		source_restart_history(ring->thread);
+		TRY(source_note_overflow(ring->thread));
 	}
 	while (ring->tail < ring->head) {
 		size_t index = ring->tail & (ring->size - 1);

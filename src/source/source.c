@@ -3,7 +3,8 @@
 #include <strings.h>
 
 enum {
-	DEFAULT_SOFT_CACHE_MIB = 256
+	DEFAULT_SOFT_CACHE_MIB = 256,
+	MOST_FROZEN_GAPS = 32, /* Each is followed by what a full ring holds. */
 };
 
 static const struct source_ops *const sources[] = {
@@ -70,8 +71,18 @@ bool source_must_keep_all(const struct source *source)
 	       (settings->stop_at_limit && settings->insn_number_max);
 }
 
-void source_restart_history(struct source_thread *thread)
+void source_make_room_to_freeze(struct source_thread *thread)
 {
+	thread->is_frozen &= thread->frozen_gaps < MOST_FROZEN_GAPS / 2;
+}
+
+struct bkt_error *source_note_overflow(struct source_thread *thread)
+{
+	if (thread->is_frozen && thread->frozen_gaps++ < MOST_FROZEN_GAPS)
+		return history_append_gap(thread->record->history, GAP_LOST,
+					  "the trace buffer overflowed; --all keeps everything");
+	thread->is_frozen = false;
+	thread->frozen_gaps = 0;
 	history_restart(thread->record->history);
 	if (thread->source->settings->announce_overflow)
 		observer_notice(
@@ -79,4 +90,5 @@ void source_restart_history(struct source_thread *thread)
 			"The trace buffer of thread %u overflowed: its newest part is kept, "
 			"renumbered from 1.",
 			thread->record->id);
+	return NULL;
 }

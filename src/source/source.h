@@ -29,6 +29,8 @@ struct source_thread {
 	struct task *task;
 	struct trace_thread *record;
 	bool caused_fault; /* Set by stopped(): the signal is not the program's. */
+	bool is_frozen;    /* An overflow adds a gap to its history, and does not restart it. */
+	unsigned frozen_gaps;
 };
 
 enum source_plan {
@@ -116,8 +118,11 @@ const struct source_ops *source_ops_at(size_t index);
 /* The source that records values; NULL on a host that has none. */
 const struct source_ops *source_for_values(void);
 
-/* Starts THREAD's history afresh because its ring has overflowed, and says so. */
-void source_restart_history(struct source_thread *thread);
+/* THREAD's ring has overflowed. Unless its history is frozen, starts it afresh, and says so. */
+MUST_CHECK struct bkt_error *source_note_overflow(struct source_thread *thread);
+
+/* A frozen history is bounded. If THREAD's is filling up, the next overflow restarts it. */
+void source_make_room_to_freeze(struct source_thread *thread);
 
 /* Whether the settings forbid losing any trace. */
 bool source_must_keep_all(const struct source *source);

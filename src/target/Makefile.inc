@@ -19,6 +19,7 @@ libprogram_a_SOURCES += \
 	src/target/live/live_child.c \
 	src/target/live/live_exclusive.c \
 	src/target/live/live_family.c \
+	src/target/live/live_moment.c \
 	src/target/live/live_private.h \
 	src/target/live/live_record.c \
 	src/target/live/live_run.c \
@@ -27,6 +28,10 @@ libprogram_a_SOURCES += \
 	src/target/live/tracer.c \
 	src/target/live/throttle.c \
 	src/target/live/throttle.h \
+	src/target/moments/moment.c \
+	src/target/moments/moment.h \
+	src/target/moments/moment_sites.c \
+	src/target/moments/moment_sites.h \
 	src/target/move/motion.c \
 	src/target/move/motion.h \
 	src/target/move/motion_live.c \

@@ -2,6 +2,7 @@
 #include "src/target/target_private.h"
 
 #include "src/process/host.h"
+#include "src/process/procfs.h"
 #include "src/target/recorded_code.h"
 
 void target_init(struct target *target, const struct observer *observer)
@@ -113,12 +114,22 @@ void target_adopt_child(struct target *target, struct live *child)
 	replace_contents(target, live_adopt(child, &target->settings), child);
 }
 
+static uint32_t thread_of_fact(const struct trace *trace, const char *name)
+{
+	uint32_t id = strtoul(trace_fact(trace, name), NULL, DECIMAL);
+
+	return trace_find_thread(trace, id) ? id : 0;
+}
+
 /* The thread that got the signal is what a recording of a crash is about. */
 static uint32_t most_interesting_thread(struct target *target)
 {
-	uint32_t first_with_history = 0;
+	uint32_t failing = thread_of_fact(target->trace, FACT_FAILING_THREAD);
+	uint32_t first_with_history = thread_of_fact(target->trace, FACT_ENDING_THREAD);
 
-	if (target_has_values(target))
+	if (failing)
+		return failing;
+	if (target_has_values(target) && !first_with_history)
 		error_free(timeline_running_thread(&target->timeline, &first_with_history));
 	vector_for_each(thread, &target->trace->threads) {
 		struct history_stats stats = history_stats((*thread)->history);

@@ -326,8 +326,7 @@ struct bkt_error *need_current_file(struct session *session)
 			 "No line number information is available: build the program with -g.");
 }
 
-static struct bkt_error *parse_line_location(struct session *session, const char *text,
-					     struct location_spec *ret)
+static struct bkt_error *parse_line_location(const char *text, struct location_spec *ret)
 {
 	uint64_t line;
 
@@ -336,7 +335,32 @@ static struct bkt_error *parse_line_location(struct session *session, const char
 		return error_new(BKT_ERROR_INVALID, "Line number %s out of range.", text);
 	ret->kind = LOCATION_LINE;
 	ret->line = line;
-	if (ret->file)
+	return NULL;
+}
+
+static struct bkt_error *parse_name_or_line(const char *text, struct location_spec *ret)
+{
+	const char *colon = find_file_colon(text);
+
+	if (colon) {
+		TRY(copy_unquoted(text, colon, &ret->file));
+		text = skip_spaces(colon + 1);
+	}
+	if (isdigit((unsigned char)*text) || *text == '-' || *text == '+' || !*text)
+		return parse_line_location(text, ret);
+	return copy_unquoted(text, text + strlen(text), &ret->name);
+}
+
+struct bkt_error *parse_location(struct session *session, const char *text,
+				 struct location_spec *ret)
+{
+	*ret = (struct location_spec){ LOCATION_FUNCTION };
+	if (!*text && !target_thread_count(session->target))
+		return error_new(BKT_ERROR_INVALID, "No default breakpoint location now selected.");
+	if (!*text || *text == '*')
+		return parse_address_location(session, *text ? text + 1 : "$pc", ret);
+	TRY(parse_name_or_line(text, ret));
+	if (ret->kind != LOCATION_LINE || ret->file)
 		return NULL;
 
 	TRY(need_current_file(session));
@@ -344,23 +368,14 @@ static struct bkt_error *parse_line_location(struct session *session, const char
 	return ret->file ? NULL : error_no_memory();
 }
 
-struct bkt_error *parse_location(struct session *session, const char *text,
-				 struct location_spec *ret)
+struct bkt_error *parse_plain_location(const char *text, struct location_spec *ret)
 {
-	const char *colon = find_file_colon(text);
-
 	*ret = (struct location_spec){ LOCATION_FUNCTION };
-	if (!*text && !target_thread_count(session->target))
-		return error_new(BKT_ERROR_INVALID, "No default breakpoint location now selected.");
-	if (!*text || *text == '*')
-		return parse_address_location(session, *text ? text + 1 : "$pc", ret);
-	if (colon) {
-		TRY(copy_unquoted(text, colon, &ret->file));
-		text = skip_spaces(colon + 1);
-	}
-	if (isdigit((unsigned char)*text) || *text == '-' || *text == '+' || !*text)
-		return parse_line_location(session, text, ret);
-	return copy_unquoted(text, text + strlen(text), &ret->name);
+	if (*text && *text != '*')
+		TRY(parse_name_or_line(text, ret));
+	if (!ret->name && !ret->file)
+		return error_new(BKT_ERROR_INVALID, "give FUNCTION, FILE:FUNCTION or FILE:LINE");
+	return NULL;
 }
 
 struct bkt_error *find_location(struct session *session, const char *text,

@@ -48,6 +48,9 @@ MUST_CHECK struct bkt_error *parse_address(struct session *session, const char *
 MUST_CHECK struct bkt_error *parse_location(struct session *session, const char *text,
 					    struct location_spec *ret);
 
+/* FUNCTION, FILE:FUNCTION or FILE:LINE: those that need no program to be understood. */
+MUST_CHECK struct bkt_error *parse_plain_location(const char *text, struct location_spec *ret);
+
 /* Parses TEXT, and fails unless it stands for some code. */
 MUST_CHECK struct bkt_error *find_location(struct session *session, const char *text,
 					   struct location_search *ret);

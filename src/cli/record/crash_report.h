@@ -1,21 +1,16 @@
-/* What `backtrail record` says after a fatal signal. */
+/* What `backtrail record` says about a process that has failed. */
 #ifndef BACKTRAIL_CLI_RECORD_CRASH_REPORT_H
 #define BACKTRAIL_CLI_RECORD_CRASH_REPORT_H
 
-#include "src/target/state/stack.h"
+#include "src/target/moments/moment.h"
 
 struct crash {
 	const char *program;
-	int signal;
-	const char *path; /* Of the recording, or NULL. */
-	/* Unwound as the signal arrived, for callers older than the history. It may be empty. */
-	struct stack stack;
-	uint32_t stack_thread;
+	int signal;                  /* That killed it, or 0. */
+	int status;                  /* Negative unless it exited. */
+	const char *path;            /* Of the recording, or NULL. */
+	const struct moment *moment; /* To start from; NULL for the end. */
 };
-
-/* THREAD is stopped with a signal that is about to kill the process. */
-MUST_CHECK struct bkt_error *crash_note_stack(struct crash *crash, struct target *target,
-					      uint32_t thread);
 
 /* To standard error, once the process is gone. */
 MUST_CHECK struct bkt_error *crash_report(const struct crash *crash, struct target *target);

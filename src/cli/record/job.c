@@ -10,6 +10,7 @@
 #include "replay/base/new_file.h"
 #include "replay/base/text.h"
 #include "src/cli/base/signals.h"
+#include "src/cli/prompt/arguments.h"
 
 #define RESERVE_SIZE (16 * MIB)
 
@@ -131,12 +132,26 @@ static struct bkt_error *attach_to_descendants(struct job *job)
 	return NULL;
 }
 
+static struct bkt_error *parse_freeze_locations(struct job *job)
+{
+	vector_for_each(name, &job->request->freeze_locations) {
+		TRY(vector_push(&job->freeze_locations, (struct chosen_location){ *name }));
+
+		struct bkt_error *error =
+			parse_plain_location(*name, &vector_last(&job->freeze_locations)->spec);
+		if (error)
+			return error_wrap(error, "--freeze-at '%s'", *name);
+	}
+	return NULL;
+}
+
 static struct bkt_error *start(struct job *job)
 {
 	const struct record_request *request = job->request;
 	struct launch_options options = { .argv = request->program, .prepare = restore_signals };
 	struct job_process *first;
 
+	TRY(parse_freeze_locations(job));
 	/* Better to hear of it now than after the crash that took a week to come. */
 	if (request->path)
 		TRY(request->follows_children ? make_directory(job, request->path)
@@ -212,11 +227,12 @@ static struct bkt_error *deliver_signal(struct job_process *process,
 					const struct target_event *event)
 {
 	struct target *target = &process->target;
+	struct resume_request request = { event->thread_id, FORWARD, .signal = event->value };
+	struct bkt_error *error = NULL;
 
-	if (process->is_recorded && !target_handles_signal(target, event->value))
-		error_free(crash_note_stack(&process->crash, target, event->thread_id));
-	return target_resume(target, &(struct resume_request){ event->thread_id, FORWARD,
-							       .signal = event->value });
+	if (process->is_recorded && !process->has_given_up)
+		error = moments_note_signal(&process->moments, target, event->thread_id);
+	return error_first(error, target_resume(target, &request));
 }
 
 static struct bkt_error *adopt_child(struct job_process *parent, const struct target_event *event)
@@ -258,6 +274,9 @@ static struct bkt_error *handle_event(struct job_process *process, const struct 
 	switch (event->kind) {
 	case TARGET_SIGNAL:
 		return deliver_signal(process, event);
+	case TARGET_BREAKPOINT:
+		return moments_note_breakpoint(&process->moments, &process->target,
+					       event->thread_id);
 	case TARGET_EXEC:
 		return process_note_program(process);
 	case TARGET_FORK:
@@ -386,6 +405,9 @@ struct bkt_error *job_record(const struct record_request *request, struct output
 	if (job.has_made_directory)
 		rmdir(job.directory);
 	vector_deinit(&job.processes);
+	vector_for_each(location, &job.freeze_locations)
+		location_spec_deinit(&location->spec);
+	vector_deinit(&job.freeze_locations);
 	process_infos_deinit(&job.failures);
 	free(job.directory);
 	free(job.reserve);

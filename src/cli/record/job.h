@@ -17,8 +17,9 @@ struct record_request {
 	bool only_on_failure;
 	bool follows_children;
 	VECTOR(const char *) patterns; /* Of the programs to record; none for all. */
-	uint64_t timeout_seconds;      /* Or 0. */
-	pid_t pid;                     /* To attach to, or 0 to run PROGRAM. */
+	VECTOR(const char *) freeze_locations;
+	uint64_t timeout_seconds; /* Or 0. */
+	pid_t pid;                /* To attach to, or 0 to run PROGRAM. */
 	char **program;
 };
 

@@ -21,7 +21,8 @@ struct job_process {
 	struct lineage *lineage;
 	char *name; /* Of the program. */
 	struct output_file file;
-	struct crash crash;
+	struct moments moments;
+	const struct moment *cause; /* Of its failure, once it has ended; or NULL. */
 	bool is_recorded;  /* Recording has started, and is to be saved if that is called for. */
 	bool has_given_up; /* On recording it. */
 };
@@ -32,6 +33,7 @@ struct job {
 	VECTOR(struct job_process *) processes; /* The first is the one that we were given. */
 	char *directory;                        /* With -f. */
 	bool has_made_directory;
+	chosen_location_vector freeze_locations;
 	void *reserve; /* Given back when recording fails, so that there is memory to save it. */
 
 	uint64_t ended;

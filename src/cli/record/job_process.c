@@ -2,6 +2,7 @@
 #include "src/cli/record/job_private.h"
 
 #include <fnmatch.h>
+#include <inttypes.h>
 #include <sys/wait.h>
 
 #include "replay/base/new_file.h"
@@ -24,18 +25,22 @@ static void release_lineage(struct lineage *lineage)
 /* It may say yes too often, as is_to_be_kept() has the last word. */
 static bool may_be_kept(void *context, int wait_status)
 {
-	const struct job *job = context;
+	const struct job_process *process = context;
+	const struct job *job = process->job;
+	bool may_have_failed = job->request->only_on_failure || process->moments.signal.kind;
 
 	return job->has_timed_out || WIFSIGNALED(wait_status) ||
-	       (job->request->only_on_failure && WEXITSTATUS(wait_status));
+	       (may_have_failed && WEXITSTATUS(wait_status));
 }
 
-static void choose_settings(struct job *job, struct record_settings *settings)
+static void choose_settings(struct job_process *process)
 {
+	struct record_settings *settings = &process->target.settings;
+	const struct job *job = process->job;
 	const struct record_request *request = job->request;
 
 	settings->is_worth_keeping = job_keeps_only_failures(job) ? may_be_kept : NULL;
-	settings->keeping_context = job;
+	settings->keeping_context = process;
 	settings->announce_overflow = false;
 	settings->records_values = request->records_values;
 	settings->never_steps_all = true;
@@ -65,9 +70,10 @@ struct bkt_error *job_add_process(struct job *job, struct job_process *parent,
 	}
 	process->job = job;
 	process->lineage = TAKE(lineage);
+	process->moments.chosen = &job->freeze_locations;
 	process->file.output = job->output;
 	target_init(&process->target, &job->output->observer);
-	choose_settings(job, &process->target.settings);
+	choose_settings(process);
 	*ret = TAKE(process);
 	return NULL;
 }
@@ -81,7 +87,7 @@ void job_remove_process(struct job_process *process)
 			vector_remove(&job->processes, i, 1);
 	}
 	output_file_deinit(&process->file);
-	stack_deinit(&process->crash.stack);
+	moments_deinit(&process->moments);
 	target_deinit(&process->target);
 	release_lineage(process->lineage);
 	free(process->name);
@@ -151,6 +157,7 @@ static struct bkt_error *start_recording(struct job_process *process)
 
 	process->is_recorded = true;
 	TRY(target_record_start(&process->target, request->source));
+	TRY(moments_start(&process->moments, &process->target));
 	if (!request->keeps_all)
 		return NULL;
 	TRY(note_lineage(process));
@@ -197,18 +204,38 @@ struct bkt_error *process_note_program(struct job_process *process)
 	if (process->has_given_up)
 		return NULL;
 	TRY(choose_path(process));
-	if (!job->request->follows_children)
-		return process->is_recorded ? NULL : start_recording(process);
+	moments_deinit(&process->moments);
 
-	bool records = is_wanted(process) && target_can_record(target);
-	if (is_wanted(process) && target_runs_foreign_code(target))
+	bool follows = job->request->follows_children;
+	bool records = !follows || (is_wanted(process) && target_can_record(target));
+	if (follows && is_wanted(process) && target_runs_foreign_code(target))
 		output_notice(
 			job->output,
 			"backtrail: %s (process %d) is a 32-bit program, and runs unrecorded.",
 			process->name, target_pid(target));
 	if (records == process->is_recorded)
-		return NULL;
+		return records ? moments_start(&process->moments, target) : NULL;
 	return records ? start_recording(process) : drop_recording(process);
+}
+
+static struct bkt_error *note_moments(struct job_process *process)
+{
+	struct target *target = &process->target;
+	const struct moment *cause = process->cause;
+	const struct moment *reached = &process->moments.reached;
+	uint64_t failed_at = cause ? moment_position(cause, target) : 0;
+	uint64_t reached_at = moment_position(reached, target);
+
+	if (cause && target_thread_count(target) > 1)
+		TRY(trace_set_fact(target->trace, FACT_FAILING_THREAD, "%u", cause->thread));
+	if (failed_at)
+		TRY(trace_set_fact(target->trace, FACT_FAILING_INSN, "instruction %" PRIu64,
+				   failed_at));
+	if (reached_at)
+		TRY(trace_set_fact(target->trace, "frozen at",
+				   "%s, instruction %" PRIu64 " of thread %u", reached->name,
+				   reached_at, reached->thread));
+	return NULL;
 }
 
 static void save(struct job_process *process)
@@ -216,6 +243,7 @@ static void save(struct job_process *process)
 	struct job *job = process->job;
 
 	job_warn(job, note_lineage(process));
+	job_warn(job, note_moments(process));
 	output_file_save(&process->file, process->target.trace);
 	job->has_failed |= process->file.has_failed;
 }
@@ -226,6 +254,7 @@ void process_abandon_recording(struct job_process *process, struct bkt_error *ca
 
 	free(TAKE(job->reserve));
 	process->has_given_up = true;
+	moments_stop(&process->moments, &process->target);
 	/* That a program cannot be translated is no failure of ours. */
 	job->has_failed |= cause->code != BKT_ERROR_UNSUPPORTED;
 
@@ -247,6 +276,12 @@ static enum failure_kind failure_of(const struct job_process *process)
 
 	if (process->job->has_timed_out)
 		return FAILURE_TIMEOUT;
+	if (process->cause && process->cause->kind == MOMENT_SIGNAL)
+		return FAILURE_CRASH;
+	if (process->cause)
+		return process->cause->kind == MOMENT_SANITIZER ? FAILURE_SANITIZER : FAILURE_PANIC;
+	if (moments_failed_at_exit(&process->moments, info->status))
+		return FAILURE_SANITIZER;
 	if (info->signal)
 		return info->signal == SIGINT || info->signal == SIGPIPE ? FAILURE_NONE
 									 : FAILURE_CRASH;
@@ -258,7 +293,8 @@ static bool is_to_be_kept(const struct job_process *process)
 	const struct job *job = process->job;
 	const struct process_info *info = &process->lineage->info;
 
-	if (!job_keeps_only_failures(job) || info->failure == FAILURE_TIMEOUT)
+	if (!job_keeps_only_failures(job) || info->failure == FAILURE_TIMEOUT ||
+	    info->failure == FAILURE_CRASH)
 		return true;
 	if (info->signal)
 		return info->failure != FAILURE_NONE || !job->directory;
@@ -275,6 +311,8 @@ void process_conclude(struct job_process *process, const struct target_event *en
 		info->signal = end->value;
 	else if (end)
 		info->status = end->value;
+	process->cause =
+		moments_cause(&process->moments, &process->target, info->signal, info->status);
 	info->failure = failure_of(process);
 	if (!process->lineage->parent && end)
 		job->status = info->signal ? SIGNALLED_STATUS + info->signal : info->status;

@@ -36,23 +36,35 @@ static struct bkt_error *list_failure(struct job *job, const struct job_process 
 	return NULL;
 }
 
+/* A signal that kills is always the news. Short of that, the user's own choice is. */
+static const struct moment *reported_moment(const struct job_process *process)
+{
+	const struct moment *reached = &process->moments.reached;
+
+	if (process->cause || process->lineage->info.failure == FAILURE_CRASH)
+		return process->cause;
+	return reached->kind ? reached : NULL;
+}
+
 void job_report_process(struct job_process *process)
 {
 	struct job *job = process->job;
 	const struct process_info *info = &process->lineage->info;
 	const struct output_file *file = &process->file;
 	bool is_whole = file->is_saved && !trace_why_cut_short(process->target.trace);
-	bool is_reported = info->failure == FAILURE_CRASH && job->reports < MOST_REPORTS;
+	const struct moment *moment = reported_moment(process);
+	bool is_reported =
+		(moment || info->failure == FAILURE_CRASH) && job->reports < MOST_REPORTS;
 	bool is_quiet = job->request->path && !job->request->pid &&
 			info->failure != FAILURE_TIMEOUT && !job->request->only_on_failure;
 
 	job->saved += file->is_saved;
 	if (is_reported) {
+		struct crash crash = { process->name, info->signal, info->status,
+				       is_whole ? file->path : NULL, moment };
+
 		job->reports++;
-		process->crash.program = process->name;
-		process->crash.signal = info->signal;
-		process->crash.path = is_whole ? file->path : NULL;
-		job_warn(job, crash_report(&process->crash, &process->target));
+		job_warn(job, crash_report(&crash, &process->target));
 	}
 	if (job->directory && file->is_saved && info->failure != FAILURE_NONE)
 		job_warn(job, list_failure(job, process));
@@ -95,6 +107,12 @@ void job_report_end(struct job *job)
 	 */
 	bool may_advise = job_keeps_only_failures(job) || !request->path || isatty(STDERR_FILENO);
 
+	vector_for_each(location, &job->freeze_locations) {
+		if (!location->was_found)
+			output_notice(job->output,
+				      "backtrail: --freeze-at '%s' named no code that was loaded.",
+				      location->name);
+	}
 	if (job->failed)
 		list_failures(job);
 	if (job->directory && job->saved && (job->failed || !request->path || request->pid))

@@ -12,6 +12,7 @@ enum {
 	OPTION_LAST,
 	OPTION_ON_CRASH,
 	OPTION_ON_FAILURE,
+	OPTION_FREEZE_AT,
 	OPTION_ONLY,
 	OPTION_TIMEOUT,
 };
@@ -19,6 +20,7 @@ enum {
 static void request_deinit(struct record_request *request)
 {
 	vector_deinit(&request->patterns);
+	vector_deinit(&request->freeze_locations);
 }
 
 static struct bkt_error *take_option(int option, struct record_request *request)
@@ -28,6 +30,8 @@ static struct bkt_error *take_option(int option, struct record_request *request)
 	request->only_on_crash |= option == OPTION_ON_CRASH;
 	request->only_on_failure |= option == OPTION_ON_FAILURE;
 	request->follows_children |= option == 'f';
+	if (option == OPTION_FREEZE_AT)
+		return vector_push(&request->freeze_locations, optarg);
 	if (option == OPTION_ONLY)
 		return vector_push(&request->patterns, optarg);
 	if (option == OPTION_TIMEOUT) {
@@ -67,6 +71,7 @@ static int run_record(int argc, char **argv, struct output *output)
 		/* These stood for --on-crash before other options began so. */
 		{ .name = "on", .val = OPTION_ON_CRASH },
 		{ .name = "on-", .val = OPTION_ON_CRASH },
+		{ "freeze-at", required_argument, NULL, OPTION_FREEZE_AT },
 		{ "follow-children", no_argument, NULL, 'f' },
 		{ "only", required_argument, NULL, OPTION_ONLY },
 		{ "timeout", required_argument, NULL, OPTION_TIMEOUT },
@@ -113,8 +118,9 @@ const struct subcommand record_subcommand = {
 		"  --all              keep everything, streamed to disk\n"
 		"  --full             keep everything, and the values of all variables too\n"
 		"  --last N           keep each thread's newest N instructions\n"
-		"  --on-crash         write the file only after a fatal signal\n"
+		"  --on-crash         write the file only after a crash\n"
 		"  --on-failure       the same, and also after an exit status other than 0\n"
+		"  --freeze-at LOCATION  keep the history that led there, as for a fault\n"
 		"  -f, --follow-children  record all descendants too, each to its own file\n"
 		"  --only PATTERN     with -f, record only the programs whose names match\n"
 		"  --timeout SECONDS  then show all stacks, save, and end with status 124\n"

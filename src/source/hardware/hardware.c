@@ -223,7 +223,7 @@ struct bkt_error *hardware_plan(struct source_thread *thread, uint64_t budget,
 static struct bkt_error *decode(struct source_thread *thread)
 {
 	if (raw_trace_take_overflow(raw_trace_of(thread)))
-		source_restart_history(thread);
+		TRY(source_note_overflow(thread));
 	return raw_trace_decode(raw_trace_of(thread));
 }
 

@@ -40,7 +40,7 @@ static struct bkt_error *read_program(struct source_thread *thread, struct earli
 	u32_vector *ids = &source->decoded;
 
 	if (program->has_overflowed)
-		source_restart_history(thread);
+		TRY(source_note_overflow(thread));
 	for (size_t done = 0; done < program->words.count; done += BATCH_WORDS) {
 		ids->count = 0;
 		TRY(exit_runs_decode(&program->exit_runs, &program->translator, source->trace->runs,

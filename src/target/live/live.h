@@ -198,6 +198,15 @@ MUST_CHECK struct bkt_error *live_record_abandon(struct live *live, const struct
 const struct source_info *live_record_source(const struct live *live);
 uint64_t live_record_buffer_size(const struct live *live);
 
+/* Reads a stopped thread's ring, and keeps its history so far through later overflows. */
+MUST_CHECK struct bkt_error *live_record_freeze(struct live *live, struct live_thread *thread);
+
+/* Follows the next signal handler that THREAD enters, in place of any earlier one. */
+void live_watch_handler(struct live *live, struct live_thread *thread);
+
+/* The stack pointer with which that handler was entered; 0 once it has returned. */
+uint64_t live_handler_stack(const struct live *live);
+
 /* Call after changing the settings. Buffer sizes count from the next recording on. */
 MUST_CHECK struct bkt_error *live_record_configure(struct live *live);
 

@@ -6,6 +6,8 @@
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 
+#include "replay/image/scan.h"
+
 /* PIDFD_GET_INFO, which has told of a process's end since Linux 6.15. */
 struct pidfd_information {
 	uint64_t mask;
@@ -25,6 +27,23 @@ void live_follow_children(struct live *live, bool on)
 void live_yield_to_tracers(struct live *live, bool on)
 {
 	live->yields_to_tracers = on;
+	live_note_program(live);
+}
+
+void live_note_program(struct live *live)
+{
+	struct module *program = image_mapping(live->trace->image, live->trace->program).module;
+
+	live->may_call_ptrace =
+		live->yields_to_tracers && (module_has_sanitizer(program) ||
+					    module_section_has_text(program, ".dynstr", "ptrace"));
+}
+
+/* The sources that step system calls show us the ones that matter anyway. */
+bool live_watches_for_ptrace(const struct live *live)
+{
+	return live->watches_for_traceme ||
+	       (live->may_call_ptrace && !(live->source && live->source->ops->stepped));
 }
 
 bool live_shares_memory(const struct live *live)
@@ -69,6 +88,7 @@ static struct bkt_error *start_child(struct live *live, struct task *parent, str
 	child->attached = live->attached;
 	child->follows_children = true;
 	child->yields_to_tracers = live->yields_to_tracers;
+	child->may_call_ptrace = live->may_call_ptrace;
 	child->passed_signals = live->passed_signals;
 	child->process.dies_with_us = live->process.dies_with_us;
 	child->process.obeys_job_control = live->process.obeys_job_control;

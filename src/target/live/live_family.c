@@ -121,6 +121,7 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 		error = live->source->ops->exec(live->source);
 	error = error_first(error, process_reopen_memory(&live->process));
 	error = error_first(error, code_map_new_program(&live->space.code));
+	live_note_program(live);
 	error = error_first(error, recording_watch_loader(live));
 	error = error_first(
 		error, recording_log_mark(live, thread, (struct mark){ MARK_EXEC, .text = path }));
@@ -156,8 +157,10 @@ struct bkt_error *live_handle_end(struct live *live, struct task *task)
 	struct bkt_error *error = NULL;
 	int status = task->exit_status;
 
-	if (task->owner)
-		error = end_thread(live, task->owner, status);
+	if (task->owner) {
+		error = live_note_thread_end(live, task->owner);
+		error = error_first(error, end_thread(live, task->owner, status));
+	}
 	if (task->stop == STOP_EXITING) {
 		error = error_first(error, take_unreported_child(live, task));
 		task_resume(task, RUN_FREELY);

@@ -91,6 +91,13 @@ struct address_space {
 	uint64_t loader_hook;    /* Where the source has a breakpoint, or 0. */
 };
 
+/* See live_watch_handler(). */
+struct watched_handler {
+	uint32_t thread_id;
+	unsigned depth; /* Of the handlers that have been entered since, and have not returned. */
+	uint64_t sp;
+};
+
 /* One process of the tracer's. */
 struct live {
 	struct process process; /* First, so that a task leads to its struct live. */
@@ -101,6 +108,7 @@ struct live {
 	bool attached;
 	bool alive;
 	uint64_t passed_signals;
+	struct watched_handler handler;
 
 	VECTOR(struct thread *) threads;
 	uint32_t last_thread_id;
@@ -113,6 +121,7 @@ struct live {
 	bool yields_to_tracers;
 	bool has_had_children;
 	pid_t shares_memory_with; /* Its parent, after vfork and until exec; else 0. */
+	bool may_call_ptrace;     /* Its program imports that function, or has a sanitizer. */
 	bool watches_for_traceme; /* It stops at each system call, though it is not recorded. */
 	bool is_unclaimed; /* Its LIVE_FORK has not been taken, so its own events must wait. */
 	bool is_our_child;
@@ -244,6 +253,15 @@ MUST_CHECK struct bkt_error *live_yield_for_call(struct live *live, const struct
 /* Reports the end of a released process, if the kernel has told of it. */
 MUST_CHECK struct bkt_error *live_poll_released(struct live *live);
 MUST_CHECK struct bkt_error *live_report_end(struct live *live, int status);
+
+/* live_child.c. Whether running threads must stop at each system call, as one may be ptrace. */
+bool live_watches_for_ptrace(const struct live *live);
+void live_note_program(struct live *live);
+
+/* live_moment.c */
+void live_note_handler_entry(struct live *live, struct thread *thread);
+void live_note_handler_return(struct live *live, struct thread *thread);
+MUST_CHECK struct bkt_error *live_note_thread_end(struct live *live, struct thread *thread);
 
 /* address_space.c */
 void address_space_reset(struct address_space *space);

@@ -235,7 +235,7 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 		thread->skip.valid = false;
 		thread->activity = ACTIVITY_RUNNING;
 		thread->throttle.watches_syscalls = plan == PLAN_RUN && thread->throttle.signals;
-		if (thread->throttle.signals || live->watches_for_traceme)
+		if (thread->throttle.signals || live_watches_for_ptrace(live))
 			plan = PLAN_RUN_TO_SYSCALL;
 		task_resume(thread->task, plan == PLAN_RUN ? RUN_FREELY : RUN_TO_SYSCALL);
 	}

@@ -114,8 +114,10 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 	live->space.code.stale |= syscall_has(thread->call.number, SYSCALL_CHANGES_MAPPINGS);
 	if (thread->recording && live->source->ops->after_syscall)
 		TRY(live->source->ops->after_syscall(thread->recording, &thread->call));
-	if (syscall_has(thread->call.number, SYSCALL_RETURNS_FROM_SIGNAL))
+	if (syscall_has(thread->call.number, SYSCALL_RETURNS_FROM_SIGNAL)) {
+		live_note_handler_return(live, thread);
 		TRY(recording_log_mark(live, thread, (struct mark){ MARK_SIGNAL_RETURN }));
+	}
 
 	if (thread->has_execed) {
 		thread->has_execed = false;
@@ -163,7 +165,7 @@ static struct bkt_error *handle_syscall_stop(struct live *live, struct thread *t
 {
 	bool is_released = false;
 
-	if (live->watches_for_traceme && thread->activity == ACTIVITY_RUNNING &&
+	if (live_watches_for_ptrace(live) && thread->activity == ACTIVITY_RUNNING &&
 	    thread->task->stop == STOP_SYSCALL_ENTRY)
 		TRY(watch_for_traceme(live, thread, &is_released));
 	if (is_released)
@@ -188,6 +190,7 @@ static struct bkt_error *handle_delivery(struct live *live, struct thread *threa
 		return NULL;
 
 	struct mark mark = { MARK_SIGNAL, thread->siginfo.si_signo, from.pc };
+	live_note_handler_entry(live, thread);
 	TRY(recording_log_mark(live, thread, mark));
 	if (thread->step_resume.valid)
 		return NULL;

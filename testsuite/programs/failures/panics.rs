@@ -1,0 +1,13 @@
+// With an argument, it catches its panic and then fails in the ordinary way.
+fn culprit(numbers: &[i32], index: usize) -> i32 {
+    numbers[index]
+}
+
+fn main() {
+    let count = std::env::args().count();
+    if count > 1 {
+        let _ = std::panic::catch_unwind(|| culprit(&[1], count));
+        std::process::exit(3);
+    }
+    culprit(&[1], count);
+}

@@ -1,0 +1,40 @@
+/* Makes the mistake that its argument names, for a sanitizer to find. */
+#include <limits.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+
+static volatile int shared = INT_MAX;
+static char *volatile text;
+
+static void *race(void *unused)
+{
+	shared = 0;
+	return NULL;
+}
+
+static void culprit(const char *mistake)
+{
+	pthread_t threads[2];
+
+	text = malloc(8);
+	if (strcmp(mistake, "overrun") == 0)
+		text[8] = 0;
+	if (strcmp(mistake, "overflow") == 0)
+		shared = shared + 1;
+	for (int i = 0; strcmp(mistake, "leak") == 0 && i < 10; i++)
+		text = malloc(8);
+	if (strcmp(mistake, "race") == 0) {
+		pthread_create(&threads[0], NULL, race, NULL);
+		pthread_create(&threads[1], NULL, race, NULL);
+		pthread_join(threads[0], NULL);
+		pthread_join(threads[1], NULL);
+	}
+	free(text);
+}
+
+int main(int argc, char **argv)
+{
+	culprit(argv[1]);
+	return strcmp(argv[1], "status") == 0;
+}
