@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from random_x86 import LAYOUTS, generate
-from support import BUILD, TIMEOUT, backtrail, need, run
+from support import BUILD, TIMEOUT, backtrail, need, replay, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it replays x86-64")
 
@@ -89,6 +89,14 @@ def test_our_memory_moves_out_of_the_way(build, tmp_path):
     trail = record(tmp_path, build("full/in_the_way"))
     assert_verified(trail)
     run(DRIVER, "orders", 1, trail)
+
+
+def test_a_search_goes_on_from_where_a_loss_begins(build, tmp_path):
+    """The program ends by running code from shared memory."""
+    trail = record(tmp_path, build("guest/rewritten_code", "-static"))
+    result = replay(trail, "awatch __environ", "reverse-continue", "reverse-continue")
+    assert (result.stdout + result.stderr).count("cannot be checked") == 1
+    assert "value = " in result.stdout.lower()
 
 
 def test_replayed_calls_do_nothing(build, tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ enum {
 	/* Each access costs a stop. After so many, skipping ahead is the faster way to the last. */
 	ACCESSES_PER_PASS = 256,
 	/* A search backwards looks close by first, and then ever further. */
-	FIRST_WINDOW = 1 << 16,
+	FIRST_WINDOW = 64,
 	WINDOW_GROWTH = 16,
 };
 
@@ -119,16 +119,12 @@ static struct bkt_error *search_times(struct engine *engine, struct search *sear
 	return finish(engine, search, &watcher);
 }
 
-static struct bkt_error *search_interval(struct engine *engine, struct search *search, size_t index)
+static struct bkt_error *search_part(struct engine *engine, struct search *search, uint64_t start,
+				     uint64_t end)
 {
-	struct interval interval = engine_interval(engine, index);
-	uint64_t start = MAX(search->wanted.start, interval.start.time - !!interval.start.time);
-	uint64_t end = MIN(search->wanted.end, interval.end.time);
+	struct interval interval = search->interval;
 	const struct verdict *verdict = engine_verdict(engine, interval);
 
-	search->interval = interval;
-	if (start >= end || can_skip(engine, search, interval))
-		return NULL;
 	if (!verdict) {
 		struct watcher watcher = watcher_for(search, start, end);
 
@@ -146,6 +142,41 @@ static struct bkt_error *search_interval(struct engine *engine, struct search *s
 		TRY(search_times(engine, search, from, end));
 		end = from;
 	}
+	return NULL;
+}
+
+/* Whether an event may change memory before the interval's first instruction. */
+static bool begins_with_change(struct values *values, struct interval interval)
+{
+	struct replay_event event = { EVENT_SYSCALL };
+	struct event_reader *reader = NULL;
+	bool found = true;
+
+	struct bkt_error *error = event_reader_create(values, interval.start, &reader);
+	while (!error && found && (event.kind == EVENT_SYSCALL || event.kind == EVENT_REGISTERS))
+		error = event_reader_next(reader, &event, &found);
+	if (reader)
+		event_reader_destroy(reader);
+	error_free(error);
+	return found && event.kind != EVENT_RUN && event.kind != EVENT_SKIP;
+}
+
+static struct bkt_error *search_interval(struct engine *engine, struct search *search, size_t index)
+{
+	struct interval interval = engine_interval(engine, index);
+	/* Events just after a checkpoint belong to the instruction before it. */
+	uint64_t start = MAX(search->wanted.start, interval.start.time - !!interval.start.time);
+	uint64_t end = MIN(search->wanted.end, interval.end.time);
+	bool has_only_events = search->wanted.end == interval.start.time;
+
+	search->interval = interval;
+	if (start >= end || can_skip(engine, search, interval) ||
+	    (has_only_events && !begins_with_change(engine->trace->values, interval)))
+		return NULL;
+	TRY(search_part(engine, search, start, end));
+	/* A search must be able to go on from where a loss begins. */
+	if (has_only_events)
+		search->loss = NULL;
 	return NULL;
 }
 
