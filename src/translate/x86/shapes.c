@@ -1,17 +1,15 @@
 #include "src/translate/x86/shapes.h"
 
-#include <limits.h>
-
 #include "src/translate/x86/spares.h"
 
-/* The last byte of a key is the length. */
 enum {
-	LONGEST_SHAPE = sizeof(uint64_t) - 1
+	SHAPE_LEAF = 0x8000,
+	MAX_NODES = 8192,
 };
 
 void shapes_deinit(struct shapes *shapes)
 {
-	hash_map_deinit(&shapes->indices);
+	vector_deinit(&shapes->nodes);
 	vector_deinit(&shapes->list);
 }
 
@@ -30,34 +28,42 @@ void shapes_give_back(struct shapes *shapes)
 	free(shapes);
 }
 
-static uint64_t key_of(uint64_t bytes, uint64_t length)
+/* CODE holds MAX_INSN_SIZE bytes. No shape begins with another, so the first leaf is right. */
+static const struct insn_shape *find(const struct shapes *shapes, const uint8_t *code)
 {
-	return (bytes & (((uint64_t)1 << length * CHAR_BIT) - 1)) |
-	       length << LONGEST_SHAPE * CHAR_BIT;
+	unsigned next = 0;
+
+	if (!shapes->nodes.count)
+		return NULL;
+	do
+		next = shapes->nodes.items[next].next[*code++];
+	while (next && next < SHAPE_LEAF);
+	return next ? &shapes->list.items[next - SHAPE_LEAF] : NULL;
 }
 
-/* No shape begins with another, so the first that is found is right. */
-static const struct insn_shape *find(const struct shapes *shapes, uint64_t bytes)
-{
-	for (unsigned lengths = shapes->lengths[(uint16_t)bytes]; lengths; lengths &= lengths - 1) {
-		uint64_t index =
-			hash_map_get(&shapes->indices, key_of(bytes, __builtin_ctz(lengths)));
-
-		if (index)
-			return &shapes->list.items[index - 1];
-	}
-	return NULL;
-}
-
-static struct bkt_error *remember(struct shapes *shapes, uint64_t bytes,
+static struct bkt_error *remember(struct shapes *shapes, const uint8_t *code,
 				  const struct insn_shape *shape)
 {
-	if (shape->length > LONGEST_SHAPE)
+	size_t node = 0;
+
+	if (shapes->list.count == SHAPE_LEAF || shapes->nodes.count + shape->length > MAX_NODES)
 		return NULL;
+	if (!shapes->nodes.count)
+		TRY(vector_push(&shapes->nodes, (struct shape_node){ 0 }));
+	for (size_t i = 0; i + 1 < shape->length; i++) {
+		if (!shapes->nodes.items[node].next[code[i]]) {
+			TRY(vector_push(&shapes->nodes, (struct shape_node){ 0 }));
+			shapes->nodes.items[node].next[code[i]] = shapes->nodes.count - 1;
+		}
+		node = shapes->nodes.items[node].next[code[i]];
+		if (node >= SHAPE_LEAF)
+			return NULL;
+	}
 	/* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): it assumes a found item is NULL. */
 	TRY(vector_push(&shapes->list, *shape));
-	shapes->lengths[(uint16_t)bytes] |= 1U << shape->length;
-	return hash_map_put(&shapes->indices, key_of(bytes, shape->length), shapes->list.count);
+	shapes->nodes.items[node].next[code[shape->length - 1]] =
+		SHAPE_LEAF + shapes->list.count - 1;
+	return NULL;
 }
 
 static int64_t read_signed(const uint8_t *code, size_t size)
@@ -92,19 +98,17 @@ enum step_reason shapes_decode(struct shapes *shapes, uint64_t address, const ui
 {
 	uint8_t padded[MAX_INSN_SIZE] = { 0 };
 	struct insn_shape decoded;
-	uint64_t bytes;
 
 	if (size < sizeof(padded))
 		code = memcpy(padded, code, size);
-	memcpy(&bytes, code, sizeof(bytes));
 
-	const struct insn_shape *shape = find(shapes, bytes);
+	const struct insn_shape *shape = find(shapes, code);
 	if (!shape || shape->insn.size > size) {
 		enum step_reason step_reason = guest_decode(code, size, &decoded);
 
 		if (step_reason)
 			return step_reason;
-		error_free(remember(shapes, bytes, &decoded));
+		error_free(remember(shapes, code, &decoded));
 		shape = &decoded;
 	}
 	fill_in(shape, address, code, ret);

@@ -5,16 +5,18 @@
 #ifndef BACKTRAIL_TRANSLATE_X86_SHAPES_H
 #define BACKTRAIL_TRANSLATE_X86_SHAPES_H
 
-#include "replay/base/hash_map.h"
 #include "replay/base/vector.h"
 #include "src/translate/x86/decode.h"
 
-/* All zeros is empty. */
+/* For each next byte: 0, or the index of a node, or that of a shape with SHAPE_LEAF added. */
+struct shape_node {
+	uint16_t next[UINT8_MAX + 1];
+};
+
+/* A trie, whose root is the first node. All zeros is empty. */
 struct shapes {
-	struct hash_map indices; /* From 1, by a shape's bytes and length. */
+	VECTOR(struct shape_node) nodes;
 	VECTOR(struct insn_shape) list;
-	uint8_t lengths[UINT16_MAX +
-			1]; /* By an instruction's first two bytes: bits worth a try. */
 };
 
 void shapes_deinit(struct shapes *shapes);
