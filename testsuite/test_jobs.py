@@ -123,7 +123,8 @@ def test_names_stay_text(family, record, directory, tmp_path):
 
 
 def test_a_32_bit_child_runs_unrecorded(record, directory, tmp_path):
-    (tmp_path / "old.s").write_text(".globl _start\n_start: mov $1, %eax; mov $5, %ebx; int $0x80\n")
+    exit_with_5 = ".globl _start\n_start: mov $1, %eax; mov $5, %ebx; int $0x80\n"
+    (tmp_path / "old.s").write_text(exit_with_5)
     run(need("gcc"), "-m32", "-nostdlib", "-static", "-o", tmp_path / "old", tmp_path / "old.s")
     if run("sh", "-c", tmp_path / "old", check=False).returncode != 5:
         pytest.skip("this kernel runs no 32-bit programs")

@@ -8,6 +8,7 @@ enum {
 	FULL_SIZE = 128 * KIB,
 	MAX_RESULTS_PER_BLOCK = 1 << 18,
 	PERIOD_SAMPLE_SIZE = 64,
+	PERIOD_NOISE_SHARE = 8,
 	MAX_GROUP_CODE_SIZE = (RESULT_GROUP_SIZE + 2) * 2 * MAX_ULEB_SIZE,
 };
 
@@ -32,24 +33,24 @@ static size_t cost_of_period(const uint64_t *results, size_t count, size_t perio
 	return cost;
 }
 
-static size_t choose_period(const uint64_t *results, size_t count, size_t last_period)
+/* Trying every period costs more than the encoding, so one is kept for as long as it serves. */
+static void choose_period(struct result_log *log, const uint64_t *results, size_t count)
 {
 	size_t size = MIN(count, PERIOD_SAMPLE_SIZE);
 	const uint64_t *sample = results + count - size;
-	size_t best = last_period ?: 1;
-	size_t best_cost = cost_of_period(sample, size, best);
+	size_t best_cost = SIZE_MAX;
 
-	if (best_cost <= size / 4)
-		return best;
+	if (log->period && cost_of_period(sample, size, log->period) <= log->tolerated_cost)
+		return;
 	for (size_t period = 1; period <= MAX_RESULT_PERIOD; period++) {
 		size_t cost = cost_of_period(sample, size, period);
 
 		if (cost < best_cost) {
-			best = period;
+			log->period = period;
 			best_cost = cost;
 		}
 	}
-	return best;
+	log->tolerated_cost = best_cost + MAX(best_cost / 2, size / PERIOD_NOISE_SHARE);
 }
 
 static struct bkt_error *encode_waiting(struct result_log *log)
@@ -61,7 +62,7 @@ static struct bkt_error *encode_waiting(struct result_log *log)
 	if (!count)
 		return NULL;
 	TRY(vector_reserve(&log->content, log->content.count + MAX_GROUP_CODE_SIZE));
-	log->period = choose_period(results, count, log->period);
+	choose_period(log, results, count);
 
 	const uint64_t *earlier = results - log->period;
 	uint8_t *out = put_uleb(log->content.items + log->content.count, count);
@@ -97,6 +98,7 @@ struct bkt_error *results_seal(struct values *values)
 		       &log->open.block));
 	log->blocks.items[log->blocks.count++] = log->open;
 	log->open = (struct result_block){ .first = values->end.result_index };
+	log->period = 0;
 	memset(log->recent, 0, MAX_RESULT_PERIOD * sizeof(*log->recent));
 	return NULL;
 }

@@ -61,6 +61,7 @@ struct result_log {
 	uint64_t recent[MAX_RESULT_PERIOD + RESULT_GROUP_SIZE];
 	size_t waiting;
 	size_t period;
+	size_t tolerated_cost; /* Of a sample, before another period is looked for. */
 	u64_vector cached;
 	uint64_t cached_first;
 };
