@@ -202,7 +202,8 @@ static void ask_for_turn(struct full_thread *owner, bool others_wait)
 		translator_request_exit(&full_of_thread(owner)->soft.translator,
 					owner->soft.context);
 	owner->ticks_overdue = others_wait ? owner->ticks_overdue + 1 : 0;
-	if (owner->ticks_overdue == (waits_in_place ? IN_PLACE_TICKS : STUCK_TICKS)) {
+	if (owner->ticks_overdue >= (waits_in_place ? IN_PLACE_TICKS : STUCK_TICKS)) {
+		owner->ticks_overdue = 0;
 		call->was_interrupted = true;
 		task_interrupt(full_task(owner));
 	}
