@@ -194,7 +194,7 @@ def test_a_call_runs_on_a_copy_and_other_writes_are_refused(ledger_trace):
         'output length("four")', "set var total = 5", "set var $rbx = 5", STATE, "continue",
         "output total")
     assert call.endswith('"credit"') and nested == "4"
-    assert "Cannot access memory" in write and "Could not write register" in register
+    assert "The past cannot be changed" in write and "The past cannot be changed" in register
     assert after == before and end == "160"
 
 
@@ -267,18 +267,19 @@ def test_serve_full_records_from_the_first_instruction(ledger):
     assert "No more reverse-execution history" in start and " in _start ()" in start
 
 
-def test_libraries_are_those_of_the_present_time(build, tmp_path):
-    trace = record_full(build("ledger"), tmp_path)
-    end, _, start = in_our_gdb(trace, "info sharedlibrary", "record goto begin",
-                               "info sharedlibrary")
-    assert "libc.so" in end and "ld-linux" in start and "libc.so" not in start
+def test_a_catchpoint_survives_going_back_before_its_library(build, tmp_path):
+    _, _, start, _, forth = in_our_gdb(record_full(build("exception"), tmp_path), "catch throw",
+                                       "ignore 1 1000", "reverse-continue", "ignore 1 0", "continue")
+    assert "No more reverse-execution history" in start and "(exception thrown)" in forth
 
 
 def test_a_library_that_was_unloaded_comes_back(build, tmp_path):
     library = build("late_library", "-shared", "-fPIC", "-DLIBRARY")
-    *_, second, first = in_our_gdb(record_full(build("late_library"), tmp_path, library),
-                                   "set breakpoint pending on", "break plugin_work",
-                                   "reverse-continue", "reverse-continue")
+    _, end, _, second, first, loaded = in_our_gdb(
+        record_full(build("late_library"), tmp_path, library), "set breakpoint pending on",
+        "info sharedlibrary", "break plugin_work", "reverse-continue", "reverse-continue",
+        "info sharedlibrary")
+    assert str(library) not in end and str(library) in loaded
     assert "plugin_work (x=1)" in second and "plugin_work (x=0)" in first
 
 

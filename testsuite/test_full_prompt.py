@@ -72,7 +72,7 @@ def test_watchpoints_stop_where_gdbs_do_in_a_live_process(ledger, watch, setup):
 def test_from_the_crash_to_the_store_in_another_thread(crash):
     threads, _, hit, stack, pointer, listed = answers(
         replay, crash, "info threads", "watch the_job,8", "reverse-continue", "backtrace",
-        "x/a &the_job", "info breakpoints")
+        "x/a &the_job", "info watchpoints")
     assert threads.count("(exited)") == 2
     assert re.search(r'Thread 3 "lost_job" hit Hardware watchpoint 1: the_job,8\n\nOld value = 0\n',
                      hit)
@@ -113,6 +113,10 @@ def test_lost_values_are_unavailable_with_their_cause(crash, tmp_path):
                                                "info registers rdi", "backtrace")
     assert re.search(rf"unavailable at instructions \d+ to \d+ of thread 1: {cause}", stop)
     assert "<unavailable>" in memory and "<unavailable>" in register and "talk ()" in stack
+
+    _, passed, start = answers(replay, trace, "watch message", "reverse-continue",
+                               "reverse-continue")
+    assert "Watchpoints cannot be checked" in passed and "No more reverse-execution" in start
 
     report = backtrail("verify", trace, check=False)
     assert report.returncode == 1

@@ -7,6 +7,7 @@
 enum handler_flags {
 	EXPLAINS = 1 << 0, /* GDB shows the text of its error. For others it wants a number. */
 	NOTIFIES = 1 << 1, /* GDB would not say why it failed, so we do. */
+	WRITES = 1 << 2,   /* The same, if it was refused as a change to the past. */
 };
 
 struct packet_kind {
@@ -128,12 +129,12 @@ static struct bkt_error *handle_symbol_offer(struct server *server, struct reque
 
 static const struct packet_kind packet_kinds[] = {
 	{ "m", handle_read_memory },
-	{ "M", handle_write_hex },
-	{ "X", handle_write_binary },
+	{ "M", handle_write_hex, WRITES },
+	{ "X", handle_write_binary, WRITES },
 	{ "g", handle_read_registers },
-	{ "G", handle_write_registers },
+	{ "G", handle_write_registers, WRITES },
 	{ "p", handle_read_register },
-	{ "P", handle_write_register },
+	{ "P", handle_write_register, WRITES },
 	{ "Z", handle_insert_breakpoint },
 	{ "z", handle_remove_breakpoint },
 	{ "H", handle_select_thread },
@@ -200,7 +201,7 @@ static void write_error(struct server *server, unsigned flags, const struct bkt_
 {
 	FILE *stream = server->reply.stream;
 
-	if (flags & NOTIFIES)
+	if (flags & NOTIFIES || (flags & WRITES && error->code == BKT_ERROR_UNSUPPORTED))
 		observer_notice(server->options.observer, "%s", error->message);
 	message_clear(&server->reply);
 	if (!(flags & EXPLAINS)) {

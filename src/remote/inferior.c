@@ -19,6 +19,7 @@ void inferior_destroy(struct inferior *inferior)
 
 	target_deinit(&inferior->target);
 	layout_deinit(&inferior->layout);
+	library_list_deinit(&inferior->final_libraries);
 	vector_for_each(thread, &inferior->threads)
 		free(*thread);
 	vector_deinit(&inferior->threads);

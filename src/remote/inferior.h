@@ -5,7 +5,7 @@
 #include "src/remote/tdesc/layout.h"
 #include "src/target/execution/execution.h"
 #include "src/target/raw_breakpoint.h"
-#include "src/target/state/thread_state.h"
+#include "src/target/state/link_map.h"
 
 enum action_kind {
 	ACTION_NONE,
@@ -66,6 +66,7 @@ struct inferior {
 	struct target target;
 	int32_t pid;
 	struct layout layout;
+	struct library_list final_libraries; /* Of a saved full recording. */
 	VECTOR(struct remote_thread *) threads;
 	bool is_resumed;
 	bool is_replaying;   /* It was last resumed in a full recording, */

@@ -56,6 +56,7 @@ struct client {
 	bool may_call; /* It has saved what it saves before calling a function. */
 	unsigned call_depth;
 	bool knows_of_no_values;
+	uint64_t explained_page; /* The last that it was told is not recorded. */
 
 	struct signal_set passed_signals;
 	uint64_t bts_size;

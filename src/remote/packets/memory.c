@@ -17,6 +17,22 @@ struct bkt_error *server_need_state(struct server *server, struct thread_state *
 	return NULL;
 }
 
+/* The protocol has no way to say that memory was there, but is not known. */
+static void explain_unreadable(struct server *server, struct thread_state state, uint64_t address)
+{
+	uint64_t page = align_down(address, RECORDED_PAGE_SIZE);
+
+	if (page == server->client.explained_page || server->client.awaits_stop ||
+	    !state_is_unrecorded(state, address))
+		return;
+	server->client.explained_page = page;
+	observer_notice(server->options.observer,
+			"The memory at 0x%" PRIx64
+			" is unavailable: it was mapped, but the recording "
+			"holds no page that the program never touched, or that others could write.",
+			address);
+}
+
 struct bkt_error *handle_read_memory(struct server *server, struct request *request)
 {
 	uint64_t address = request_number(request);
@@ -30,6 +46,8 @@ struct bkt_error *handle_read_memory(struct server *server, struct request *requ
 	replay_note_memory_read(server, address, wanted);
 
 	size_t size = state_read_memory(state, address, bytes, MIN(wanted, sizeof(bytes)));
+	if (!size && wanted)
+		explain_unreadable(server, state, address);
 	if (!size)
 		return error_new(BKT_ERROR_INVALID, "Cannot access memory at address 0x%" PRIx64,
 				 address);

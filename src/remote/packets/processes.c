@@ -120,6 +120,9 @@ static struct bkt_error *set_up(struct server *server, struct inferior *inferior
 		return error_new(BKT_ERROR_INVALID, "the trace holds no instruction to show");
 
 	TRY(describe_registers(inferior));
+	if (target_has_values(target))
+		TRY(state_libraries(remote_thread_state(inferior->threads.items[0]),
+				    &inferior->final_libraries));
 	if (server->options.records_values && !target->is_saved)
 		TRY(inferior_start_recording(server, inferior, true));
 

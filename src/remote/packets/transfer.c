@@ -54,6 +54,8 @@ static struct bkt_error *document_libraries(struct server *server, struct reques
 	TRY(request_end(annex));
 	TRY(server_need_state(server, &state));
 	TRY(state_libraries(state, &list));
+	/* GDB 13 crashes if a library goes away under "catch throw", as all do near the start. */
+	TRY(state_add_later_libraries(state, &inferior_of(state.target)->final_libraries, &list));
 	fputs("<library-list-svr4 version=\"1.0\"", xml);
 	if (list.program_link_map)
 		fprintf(xml, " main-lm=\"0x%" PRIx64 "\"", list.program_link_map);

@@ -92,3 +92,31 @@ struct bkt_error *state_libraries(struct thread_state state, struct library_list
 		TRY(list_linked(state, ret));
 	return ret->libraries.count ? NULL : list_mapped(state, ret);
 }
+
+static bool can_add(struct thread_state state, const struct library_list *list, mapping_id id)
+{
+	struct mapping mapping = image_mapping(state.target->trace->image, id);
+	struct module_header header = module_header(mapping.module);
+	const struct space *space = state_space(state);
+
+	vector_for_each(library, &list->libraries) {
+		if (library->mapping == id)
+			return false;
+	}
+
+	size_t next = space_index_from(space, mapping.bias + header.start);
+	return next == space->ranges.count || space->ranges.items[next].mapping == id ||
+	       space->ranges.items[next].start >= mapping.bias + header.end;
+}
+
+struct bkt_error *state_add_later_libraries(struct thread_state state,
+					    const struct library_list *later,
+					    struct library_list *list)
+{
+	vector_for_each(library, &later->libraries) {
+		if (can_add(state, list, library->mapping))
+			TRY(vector_push(&list->libraries, *library));
+	}
+	list->program_link_map = list->program_link_map ?: later->program_link_map;
+	return NULL;
+}

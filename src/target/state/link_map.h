@@ -22,4 +22,9 @@ static inline void library_list_deinit(struct library_list *list)
 /* Those that have an ELF file. Where memory does not tell, they are the ones that are mapped. */
 MUST_CHECK struct bkt_error *state_libraries(struct thread_state state, struct library_list *ret);
 
+/* Adds those of LATER whose addresses nothing else takes up at the thread's time. */
+MUST_CHECK struct bkt_error *state_add_later_libraries(struct thread_state state,
+						       const struct library_list *later,
+						       struct library_list *list);
+
 #endif

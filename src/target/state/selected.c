@@ -75,7 +75,7 @@ bool target_memory_is_unavailable(struct target *target, uint64_t address)
 	struct thread_state state = selected(target);
 
 	if (state.ops == &value_state_ops && state_has_values(state))
-		return space_find(state_space(state), address);
+		return state_is_unrecorded(state, address);
 	if (target_has_process(target) && target->replay_reads_live_memory)
 		return false;
 	return target_has_recording(target) && !state_has_values(state);

@@ -59,6 +59,12 @@ struct bkt_error *state_read_exactly(struct thread_state state, uint64_t address
 	return error_new(BKT_ERROR_INVALID, "Cannot access memory at address 0x%" PRIx64, address);
 }
 
+bool state_is_unrecorded(struct thread_state state, uint64_t address)
+{
+	return state.ops == &value_state_ops && state_has_values(state) &&
+	       timeline_is_readable(&state.target->timeline, address);
+}
+
 mapping_id state_mapping_at(struct thread_state state, uint64_t address)
 {
 	struct code_location location = { 0 };

@@ -113,6 +113,9 @@ uint64_t state_sp(struct thread_state state);
 MUST_CHECK struct bkt_error *state_read_exactly(struct thread_state state, uint64_t address,
 						void *buffer, size_t size);
 
+/* Whether ADDRESS, which cannot be read, was mapped at this time of a full recording. */
+bool state_is_unrecorded(struct thread_state state, uint64_t address);
+
 /* The mapping at ADDRESS as the thread sees it. */
 mapping_id state_mapping_at(struct thread_state state, uint64_t address);
 

@@ -177,16 +177,23 @@ static struct bkt_error *find_signal(struct span *span)
 	return NULL;
 }
 
+/* What the instruction before a loss did may be logged within it, so that counts as lost too. */
 static void stop_beyond_loss(struct span *span, struct value_loss loss)
 {
-	uint64_t start = MAX(loss.start, span->start);
+	const struct search *search = span->search;
+	uint64_t first = loss.start - (loss.start > 0);
+	uint64_t start = MAX(first, is_forward(span) ? search->from : span->start);
 	uint64_t end = MIN(loss.end, span->end);
+	bool has_hit = span->result->end != SEARCH_ARRIVED;
 
+	/* The next span begins with it. */
+	if (is_forward(span) && loss.start >= span->end && !has_hit && span->end != search->to)
+		return;
+	if (!is_forward(span) && !has_hit && start == loss.start && start > search->to)
+		start--;
 	timeline_tell_loss(span->timeline, "Watchpoints cannot be checked at", start, end,
 			   loss.reason);
-	/* What else was found is as good a place to stop. */
-	if (span->result->end == SEARCH_ARRIVED ||
-	    (is_forward(span) ? end < span->end : start > span->start))
+	if (!has_hit || (is_forward(span) ? end < span->end : start > span->start))
 		take_hit(span,
 			 (struct search_result){ SEARCH_LOSS, is_forward(span) ? end : start });
 }

@@ -272,6 +272,18 @@ const struct space *timeline_space(struct timeline *timeline)
 	return replayer && timeline->has_space ? &timeline->space : &timeline->trace->space;
 }
 
+bool timeline_is_readable(const struct timeline *timeline, uint64_t address)
+{
+	size_t count;
+	const struct memory_region *regions = replayer_regions(timeline->replayer, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		if (address >= regions[i].start && address < regions[i].end)
+			return regions[i].flags & REGION_READABLE;
+	}
+	return false;
+}
+
 static void write_region(const struct values *values, const struct memory_region *region,
 			 FILE *stream)
 {

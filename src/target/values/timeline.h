@@ -93,7 +93,10 @@ void timeline_tell_loss(struct timeline *timeline, const char *prefix, uint64_t 
 /* The mappings as they are now, or where that is not known, at the end. */
 const struct space *timeline_space(struct timeline *timeline);
 
-/* Writes them as /proc/PID/maps would. False if they are not known. */
+/* Whether the program could read ADDRESS. It follows a seek that found values. */
+bool timeline_is_readable(const struct timeline *timeline, uint64_t address);
+
+/* Writes the mappings as /proc/PID/maps would. False if they are not known. */
 bool timeline_write_memory_map(struct timeline *timeline, FILE *stream);
 
 #endif

@@ -245,6 +245,7 @@ static struct bkt_error *info_breakpoints(struct session *session, const struct 
 	struct breakpoint_table *table = &session->target->breakpoints;
 	uint64_t first = 0;
 	uint64_t last = UINT64_MAX;
+	bool only_watchpoints = command->variant;
 	bool found = false;
 
 	TRY(breakpoints_resolve(table, session->target->trace->image));
@@ -252,7 +253,8 @@ static struct bkt_error *info_breakpoints(struct session *session, const struct 
 		if (*args)
 			TRY(parse_number_range(&args, &first, &last));
 		vector_for_each(breakpoint, &table->list) {
-			if (breakpoint->number < first || breakpoint->number > last)
+			if (breakpoint->number < first || breakpoint->number > last ||
+			    (only_watchpoints && !is_watchpoint(breakpoint)))
 				continue;
 			if (!found)
 				output_printf(session->output, "Num     Type           Disp Enb "
@@ -264,7 +266,8 @@ static struct bkt_error *info_breakpoints(struct session *session, const struct 
 	if (!found && first)
 		return no_such_breakpoint(first);
 	if (!found)
-		output_printf(session->output, "No breakpoints or watchpoints.\n");
+		output_printf(session->output, "No %swatchpoints.\n",
+			      only_watchpoints ? "" : "breakpoints or ");
 	return NULL;
 }
 
@@ -287,6 +290,7 @@ const struct command breakpoint_commands[] = {
 	{ "disable breakpoints", "[N[-M]...]", change_breakpoints, NULL, NO_REPEAT,
 	  CHANGE_DISABLE },
 	{ "ignore", "N COUNT", ignore, "Pass breakpoint N the next COUNT times.", NO_REPEAT },
-	{ "info breakpoints", "[N[-M]...]", info_breakpoints, "List breakpoints." },
+	{ "info breakpoints", "[N[-M]...]", info_breakpoints, "List breakpoints and watchpoints." },
+	{ "info watchpoints", "[N[-M]...]", info_breakpoints, "List watchpoints.", 0, true },
 	{ 0 },
 };
