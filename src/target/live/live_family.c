@@ -79,6 +79,7 @@ static struct bkt_error *find_exec_thread(struct live *live, struct task *leader
 					  struct thread **ret)
 {
 	struct task *former = process_find_task(&live->process, leader->other_tid);
+	struct bkt_error *error = NULL;
 
 	if (former && former != leader) {
 		struct thread *thread = former->owner;
@@ -86,7 +87,7 @@ static struct bkt_error *find_exec_thread(struct live *live, struct task *leader
 		/* The task's registers are no longer those of the thread that ends. */
 		leader->stop = STOP_GONE;
 		if (leader->owner)
-			TRY(end_thread(live, leader->owner, 0));
+			error = end_thread(live, leader->owner, 0);
 		leader->stop = STOP_EXEC;
 		leader->owner = thread;
 		thread->task = leader;
@@ -96,14 +97,18 @@ static struct bkt_error *find_exec_thread(struct live *live, struct task *leader
 		process_remove_task(former);
 	}
 	*ret = leader->owner;
-	return *ret ? NULL : error_new(BKT_ERROR_SYSTEM, "an unknown thread called exec");
+	return error;
 }
 
 struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 {
 	struct thread *thread;
+	struct bkt_error *error = find_exec_thread(live, task, &thread);
 
-	TRY(find_exec_thread(live, task, &thread));
+	if (!thread) {
+		task_resume(task, RUN_FREELY);
+		return error ?: error_new(BKT_ERROR_SYSTEM, "an unknown thread called exec");
+	}
 	address_space_reset(&live->space);
 	live->shares_memory_with = 0;
 	live->watches_for_traceme = false;
@@ -116,9 +121,8 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 	thread->activity = ACTIVITY_IN_SYSCALL;
 
 	AUTO_FREE char *path = procfs_program_path(task->tid);
-	struct bkt_error *error = NULL;
 	if (live->source && live->source->ops->exec)
-		error = live->source->ops->exec(live->source);
+		error = error_first(error, live->source->ops->exec(live->source));
 	error = error_first(error, process_reopen_memory(&live->process));
 	error = error_first(error, code_map_new_program(&live->space.code));
 	live_note_program(live);

@@ -109,8 +109,11 @@ struct bkt_error *live_await_stop(struct live *live)
 	return error_system(errno, "lost track of process %d", live->process.pid);
 }
 
+/* Carries on after a failure: callers go on to unmap the code that a running thread would be in. */
 struct bkt_error *live_pause(struct live *live)
 {
+	struct bkt_error *error = NULL;
+
 	while (live->alive) {
 		/* With no thread left, the process is about to end or to exec. */
 		bool paused = live->threads.count > 0;
@@ -120,11 +123,12 @@ struct bkt_error *live_pause(struct live *live)
 			paused &= thread_is_stopped(*thread) && !(*thread)->task->was_killed;
 		}
 		if (paused)
-			return live_value_ops(live)
-				       ? live_value_ops(live)->all_stopped(live->source)
-				       : NULL;
-		TRY(live_await_stop(live));
+			break;
+		error = error_first(error, live_await_stop(live));
 	}
+	TRY(error);
+	if (live->alive && live_value_ops(live))
+		return live_value_ops(live)->all_stopped(live->source);
 	return NULL;
 }
 

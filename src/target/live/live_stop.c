@@ -88,17 +88,21 @@ static struct bkt_error *handle_step(struct live *live, struct thread *thread)
 	return NULL;
 }
 
+/* The call goes on even after a failure, or we would wait for its exit for ever. */
 static struct bkt_error *handle_syscall_entry(struct thread *thread)
 {
+	struct bkt_error *error = NULL;
+
 	if (thread->activity == ACTIVITY_RUNNING) {
 		thread->call = (struct syscall){ host_current_syscall(thread->task) };
 		thread->call_is_logged = true;
-		TRY(recording_settle(thread));
+		error = recording_settle(thread);
 	}
 	thread->skip.valid = false;
 	thread->activity = ACTIVITY_IN_SYSCALL;
 
-	struct bkt_error *error = thread->call_is_logged ? NULL : recording_log_insn(thread);
+	if (!thread->call_is_logged)
+		error = recording_log_insn(thread);
 	if (!error && thread_value_ops(thread))
 		error = thread_value_ops(thread)->entered_syscall(thread->recording,
 								  thread->call_is_logged);
@@ -112,8 +116,14 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 
 	host_hide_interruption(task);
 	live->space.code.stale |= syscall_has(thread->call.number, SYSCALL_CHANGES_MAPPINGS);
+
+	/* Whatever becomes of the recording, the program must not see a request to restart. */
+	struct bkt_error *error = NULL;
 	if (thread->recording && live->source->ops->after_syscall)
-		TRY(live->source->ops->after_syscall(thread->recording, &thread->call));
+		error = live->source->ops->after_syscall(thread->recording, &thread->call);
+	if (error && host_will_restart(task))
+		task_stop_again(task);
+	TRY(error);
 	if (syscall_has(thread->call.number, SYSCALL_RETURNS_FROM_SIGNAL)) {
 		live_note_handler_return(live, thread);
 		TRY(recording_log_mark(live, thread, (struct mark){ MARK_SIGNAL_RETURN }));
@@ -249,18 +259,22 @@ static struct bkt_error *handle_signal_or_interrupt(struct live *live, struct th
 		return NULL;
 	}
 
+	/* The signal is the program's, and must not be lost if recording fails. */
+	struct bkt_error *error = NULL;
 	if (was == ACTIVITY_RUNNING) {
-		TRY(make_native(live, thread, &info));
+		error = make_native(live, thread, &info);
 		has_signal &= !thread->recording || !thread->recording->caused_fault;
 		host_hide_interruption(task);
 	} else if (was == ACTIVITY_DELIVERING) {
-		TRY(handle_delivery(live, thread));
+		error = handle_delivery(live, thread);
 	} else if (was == ACTIVITY_STARTING) {
-		TRY(recording_add_thread(live, thread));
-		thread_report(live, thread, (struct live_event){ LIVE_NEW_THREAD });
+		error = recording_add_thread(live, thread);
+		if (!error)
+			thread_report(live, thread, (struct live_event){ LIVE_NEW_THREAD });
 	}
 	if (has_signal)
 		handle_signal(live, thread, &info);
+	TRY(error);
 	return was == ACTIVITY_RUNNING ? recording_settle(thread) : NULL;
 }
 
