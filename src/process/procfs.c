@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <sys/resource.h>
 #include <sys/sysmacros.h>
 
 enum {
@@ -71,6 +72,13 @@ uint64_t procfs_file_number(const char *path)
 	AUTO_FREE char *text = read_text(path);
 
 	return text ? strtoull(text, NULL, DECIMAL) : 0;
+}
+
+uint64_t procfs_address_limit(pid_t pid)
+{
+	struct rlimit limit;
+
+	return prlimit(pid, RLIMIT_AS, NULL, &limit) == 0 ? limit.rlim_cur : UINT64_MAX;
 }
 
 bool procfs_is_zombie(pid_t tid)

@@ -46,6 +46,9 @@ MUST_CHECK struct bkt_error *procfs_read(const char *path, byte_vector *ret);
 uint64_t procfs_status_number(pid_t pid, const char *field, int base);
 uint64_t procfs_file_number(const char *path);
 
+/* What `ulimit -v` allows, in bytes. UINT64_MAX if there is no limit, or we may not know it. */
+uint64_t procfs_address_limit(pid_t pid);
+
 bool procfs_is_zombie(pid_t tid);
 
 /* Whether SIGNAL is neither handled nor ignored. */

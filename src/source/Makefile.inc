@@ -39,6 +39,7 @@ libprogram_a_SOURCES += \
 	src/source/full/turn.c \
 	src/source/soft/soft.c \
 	src/source/soft/soft.h \
+	src/source/soft/soft_address_limit.c \
 	src/source/soft/soft_earlier.c \
 	src/source/soft/soft_sandbox.c \
 	src/source/soft/soft_thread.c

@@ -6,6 +6,7 @@
 #include "replay/base/clock.h"
 #include "replay/base/helper_thread.h"
 #include "replay/base/log.h"
+#include "src/process/procfs.h"
 #include "src/translate/translator.h"
 
 /*
@@ -101,6 +102,10 @@ static enum verdict serve_syscall(struct translator *translator, struct thread_c
 	     translator->needs_stop(translator->needs_stop_argument, &call)) ||
 	    concerns_us(translator, effect.touched[0]) ||
 	    concerns_us(translator, effect.touched[1]))
+		return VERDICT_ESCALATE;
+	/* Our mappings may make it fail, which only the main thread would see. */
+	if (effect.mapped_size &&
+	    procfs_address_limit(translator->cache.process->pid) != UINT64_MAX)
 		return VERDICT_ESCALATE;
 	local->resume = exit->block->arena->address + exit->syscall;
 	return VERDICT_ANSWER;

@@ -256,6 +256,8 @@ static struct bkt_error *soft_after_syscall(struct source_thread *thread,
 		TRY(soft_after_sandbox(soft_thread_of(thread), &effect));
 	if (!translator_is_installed(&soft->translator))
 		return NULL;
+	if (effect.mapped_size && syscall_failed(result))
+		TRY(soft_after_failed_mapping(soft_thread_of(thread), &effect));
 	if (syscall_has(call->number, SYSCALL_CHANGES_MAPPINGS))
 		TRY(soft_refresh_space(soft));
 

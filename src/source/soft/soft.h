@@ -63,6 +63,10 @@ MUST_CHECK struct bkt_error *soft_before_sandbox(struct soft_thread *thread,
 MUST_CHECK struct bkt_error *soft_after_sandbox(struct soft_thread *thread,
 						const struct syscall_effect *effect);
 
+/* soft_address_limit.c: if our memory made the call fail, gives that up and has it repeated. */
+MUST_CHECK struct bkt_error *soft_after_failed_mapping(struct soft_thread *thread,
+						       const struct syscall_effect *effect);
+
 /* soft_earlier.c */
 
 /* Whether the recording may be thrown away, so that decoding is put off for as long as can be. */
