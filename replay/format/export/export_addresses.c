@@ -35,7 +35,7 @@ static size_t format_line(char *text, uint64_t address)
 	return count + 1;
 }
 
-static struct bkt_error *list_run(void *context, uint64_t number, const struct run *run)
+static struct bkt_error *print_run(void *context, uint64_t number, const struct run *run)
 {
 	struct listing *listing = context;
 	uint64_t address = run->address;
@@ -52,7 +52,7 @@ static struct bkt_error *write_addresses(const struct export *export)
 {
 	struct trace_thread *thread = trace_find_thread(export->trace, export->thread);
 	struct listing listing = { .export = export };
-	struct history_visitor visitor = { .run = list_run, .context = &listing };
+	struct history_visitor visitor = { .run = print_run, .context = &listing };
 
 	if (thread)
 		TRY(history_visit(thread->history, export->first, export->last, &visitor,

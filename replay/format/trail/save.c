@@ -177,8 +177,8 @@ static struct bkt_error *move_rest(struct trace_stream *stream, struct history *
 		TRY(store_finish_packing(history->store));
 	if (stream->failure)
 		return NULL;
-	return trail_write_departure(&stream->writer,
-				     trace_find_thread(stream->trace, history->thread_id));
+	return trail_write_dropped_thread(&stream->writer,
+					  trace_find_thread(stream->trace, history->thread_id));
 }
 
 static bool take_rest(void *context, struct history *history)

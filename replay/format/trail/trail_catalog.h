@@ -32,8 +32,8 @@ MUST_CHECK struct bkt_error *catalog_add_changes(struct catalog_writer *catalog)
 MUST_CHECK struct bkt_error *catalog_add_ends(struct catalog_writer *catalog);
 
 /* Adds what is new, and all about THREAD, which the trace is about to drop. */
-MUST_CHECK struct bkt_error *catalog_add_departure(struct catalog_writer *catalog,
-						   const struct trace_thread *thread);
+MUST_CHECK struct bkt_error *catalog_add_dropped_thread(struct catalog_writer *catalog,
+							const struct trace_thread *thread);
 
 /* Set TRACE, which is new, and zero the rest. */
 struct catalog_reader {

@@ -323,8 +323,8 @@ struct bkt_error *catalog_add_changes(struct catalog_writer *catalog)
 	return error_first(error, trace_set_dropped_threads(trace, dropped));
 }
 
-struct bkt_error *catalog_add_departure(struct catalog_writer *catalog,
-					const struct trace_thread *thread)
+struct bkt_error *catalog_add_dropped_thread(struct catalog_writer *catalog,
+					     const struct trace_thread *thread)
 {
 	TRY(catalog_add_new(catalog));
 	TRY(add_thread(catalog, thread));

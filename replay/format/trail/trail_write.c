@@ -141,10 +141,10 @@ static struct bkt_error *write_end_chunk(struct trail_writer *writer, struct his
 	return write_record(writer, TRAIL_END_CHUNK, bytes, chunk.packed.size, &record);
 }
 
-struct bkt_error *trail_write_departure(struct trail_writer *writer,
-					const struct trace_thread *thread)
+struct bkt_error *trail_write_dropped_thread(struct trail_writer *writer,
+					     const struct trace_thread *thread)
 {
-	TRY(catalog_add_departure(&writer->catalog, thread));
+	TRY(catalog_add_dropped_thread(&writer->catalog, thread));
 	TRY(trail_write_catalog(writer));
 	return write_end_chunk(writer, thread->history);
 }

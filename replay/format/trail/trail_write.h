@@ -43,8 +43,8 @@ MUST_CHECK struct bkt_error *trail_write_chunk(struct trail_writer *writer,
 					       struct trail_record *ret);
 
 /* Writes the end of THREAD ahead of the others'. Its chunks have all been written. */
-MUST_CHECK struct bkt_error *trail_write_departure(struct trail_writer *writer,
-						   const struct trace_thread *thread);
+MUST_CHECK struct bkt_error *trail_write_dropped_thread(struct trail_writer *writer,
+							const struct trace_thread *thread);
 
 /* Writes what follows the last finished chunk. All histories are sealed. */
 MUST_CHECK struct bkt_error *trail_write_end(struct trail_writer *writer);
