@@ -92,6 +92,11 @@ static void request_stop(struct thread *thread)
 	thread->interrupt_sent = true;
 }
 
+/*
+ * While it waits for a parent, this keeps its vfork child going. So these functions recur, once for
+ * each generation of vfork children.
+ */
+/* NOLINTBEGIN(misc-no-recursion) */
 struct bkt_error *live_await_stop(struct live *live)
 {
 	struct task *task = tracer_await_family(live);
@@ -300,6 +305,7 @@ struct bkt_error *live_run_ready_threads(struct live *live)
 	}
 	return NULL;
 }
+/* NOLINTEND(misc-no-recursion) */
 
 /* Threads take turns, so that a busy breakpoint starves none of them. */
 static struct thread *next_to_report(const struct live *live)
