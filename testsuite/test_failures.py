@@ -58,6 +58,20 @@ def test_fault_is_kept_through_a_long_handler(handlers, mode):
     assert stack_where_advised(result)[:2] == ["culprit", "main"]
 
 
+def test_moments_on_each_source(build, source):
+    program = build("failures/handlers", "-pthread", "-static")
+    result = record("--source", source.name, "--freeze-at", "culprit", program, "exit", "0",
+                    env=source.env)
+    assert stack_of(result.stderr) == ["culprit", "main"]
+    assert "frozen at      culprit, instruction" in backtrail("info", "out").stdout
+
+
+def test_moment_that_was_dropped_is_not_claimed(handlers):
+    result = record("--last", "1000", handlers, "exit")
+    assert "The history of that moment was not kept." in result.stderr
+    assert "record goto" not in result.stderr
+
+
 def test_the_end_is_kept_as_well(handlers):
     record(handlers, "exit")
     assert "report" in stack_of(replay("out", "backtrace").stdout)
@@ -182,6 +196,8 @@ def test_rust_panic():
     assert "panicked, and then exited with status 101." in result.stderr
     assert "panics::culprit" in stack_where_advised(result)
     assert "backtrail: " not in record("./panics", "catch").stderr
+    unwatched = record("./panics", "catch", "many")
+    assert unwatched.returncode == 101 and "backtrail: " not in unwatched.stderr
 
 
 def test_go_panic():

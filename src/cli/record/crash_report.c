@@ -214,9 +214,9 @@ static struct bkt_error *print_end(struct session *session, const struct crash *
 	struct entry next;
 
 	if (crash->moment && (crash->moment->number || !is_plain_crash(crash)))
-		output_printf(session->output,
-			      "The history before that was not kept, as there were "
-			      "too many such moments. Here is its end.\n");
+		output_printf(
+			session->output,
+			"The history of that moment was not kept. What follows is the end.\n");
 	TRY(target_need_history(session->target, &end));
 	TRY(cursor_read(end, &next));
 	TRY(print_final_stack(session, end, &next, crash));

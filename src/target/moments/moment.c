@@ -11,6 +11,7 @@ enum {
 	FREE_FREEZES = 8,
 	FREEZING_SHARE = 50,
 	MOST_CHOSEN_HITS = 8,
+	MOST_REPORT_HITS = 250,
 	RUST_PANIC_STATUS = 101,
 	STATUS_MASK = 0xff,
 };
@@ -40,8 +41,10 @@ struct bkt_error *moments_start(struct moments *moments, struct target *target)
 
 void moments_stop(struct moments *moments, struct target *target)
 {
-	while (moments->sites.list.count && target_has_process(target))
-		moment_sites_remove(&moments->sites, target, 0);
+	if (!target_has_process(target))
+		return;
+	vector_for_each(site, &moments->sites.list)
+		moment_site_retire(site, target);
 }
 
 static struct bkt_error *note_state(struct moment *moment, enum moment_kind kind,
@@ -219,6 +222,14 @@ static struct bkt_error *note_site(struct moments *moments, const struct moment_
 	}
 }
 
+/* A stop costs far more than a panic that is caught. */
+static bool is_worn_out(const struct moment_site *site)
+{
+	if (site->role == SITE_LOADER || site->role == SITE_EXIT)
+		return false;
+	return site->hits == (site->role == SITE_CHOSEN ? MOST_CHOSEN_HITS : MOST_REPORT_HITS);
+}
+
 struct bkt_error *moments_note_breakpoint(struct moments *moments, struct target *target,
 					  uint32_t id)
 {
@@ -229,12 +240,17 @@ struct bkt_error *moments_note_breakpoint(struct moments *moments, struct target
 	for (size_t i = sites->list.count; thread && i-- > 0;) {
 		struct moment_site *site = &sites->list.items[i];
 
-		if (site->location.address != live_pc(target->live, thread))
+		if (site->is_retired || site->location.address != live_pc(target->live, thread))
 			continue;
 		has_loaded |= site->role == SITE_LOADER;
 		TRY(note_site(moments, site, target, thread));
-		if (site->role == SITE_CHOSEN && ++site->hits == MOST_CHOSEN_HITS)
-			moment_sites_remove(sites, target, i);
+		site->hits++;
+		if (!is_worn_out(site))
+			continue;
+		/* We will not know which report was the last. */
+		if (site->role != SITE_CHOSEN)
+			moment_deinit(&moments->report);
+		moment_site_retire(site, target);
 	}
 	return has_loaded ? moment_sites_update(sites, target, moments->chosen) : NULL;
 }

@@ -54,10 +54,11 @@ static struct bkt_error *add_site(struct moment_sites *sites, struct target *tar
 	return vector_push(&sites->list, site);
 }
 
-void moment_sites_remove(struct moment_sites *sites, struct target *target, size_t index)
+void moment_site_retire(struct moment_site *site, struct target *target)
 {
-	error_free(live_remove_breakpoint(target->live, sites->list.items[index].location.address));
-	vector_remove(&sites->list, index, 1);
+	if (!site->is_retired)
+		error_free(live_remove_breakpoint(target->live, site->location.address));
+	site->is_retired = true;
 }
 
 /* Most names differ at once, and fnmatch() is slow to find that out. */
@@ -133,8 +134,10 @@ struct bkt_error *moment_sites_update(struct moment_sites *sites, struct target 
 	for (size_t i = sites->list.count; i-- > 0;) {
 		struct code_location place = sites->list.items[i].location;
 
-		if (space_mapping_at(&target->trace->space, place.address) != place.mapping)
-			moment_sites_remove(sites, target, i);
+		if (space_mapping_at(&target->trace->space, place.address) == place.mapping)
+			continue;
+		moment_site_retire(&sites->list.items[i], target);
+		vector_remove(&sites->list, i, 1);
 	}
 	TRY(add_known_sites(sites, target));
 	for (size_t i = 0; i < chosen->count; i++)

@@ -18,6 +18,7 @@ struct moment_site {
 	enum site_role role;
 	const char *name; /* For SITE_CHOSEN: as the user gave it. */
 	unsigned hits;
+	bool is_retired; /* It has no breakpoint any more, and is listed so that it gets none. */
 };
 
 struct chosen_location {
@@ -48,6 +49,6 @@ MUST_CHECK struct bkt_error *moment_sites_start(struct moment_sites *sites, stru
 MUST_CHECK struct bkt_error *moment_sites_update(struct moment_sites *sites, struct target *target,
 						 chosen_location_vector *chosen);
 
-void moment_sites_remove(struct moment_sites *sites, struct target *target, size_t index);
+void moment_site_retire(struct moment_site *site, struct target *target);
 
 #endif

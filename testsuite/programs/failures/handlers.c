@@ -15,6 +15,7 @@ enum {
 };
 
 static const char *how;
+static int frames = 100000;
 static sigjmp_buf recovery;
 
 static int is(const char *name)
@@ -26,7 +27,7 @@ static void fill_ring(void)
 {
 	char line[64];
 
-	for (int i = 0; i < 100000; i++)
+	for (int i = 0; i < frames; i++)
 		snprintf(line, sizeof(line), "frame %d of %s", i, how);
 }
 
@@ -84,6 +85,8 @@ int main(int argc, char **argv)
 	pthread_t thread;
 
 	how = argv[1];
+	if (argc > 2)
+		frames = atoi(argv[2]);
 	if (is("survive") || is("survive-many"))
 		survive(is("survive") ? 1 : MANY_FAULTS);
 	if (is("survive") || is("survive-many") || is("give-up"))
