@@ -106,6 +106,11 @@ bool memory_recorder_needs_stop(struct memory_recorder *memory, const struct sys
 	return mirror_needs_stop(&memory->mirror, call);
 }
 
+void memory_recorder_refuse_lazy_free(struct memory_recorder *memory, long number, uint64_t *args)
+{
+	mirror_refuse_lazy_free(&memory->mirror, number, args);
+}
+
 struct bkt_error *memory_recorder_prepare_remap(struct memory_recorder *memory, struct task *task,
 						const struct syscall *call)
 {
@@ -122,12 +127,12 @@ struct bkt_error *memory_recorder_before_syscall(struct memory_recorder *memory,
 
 /* It may be meant for the caller's own memory, and can then discard pages. */
 static struct bkt_error *after_process_madvise(struct memory_recorder *memory, struct task *task,
-					       struct syscall call)
+					       struct syscall call, long result)
 {
 	const size_t advice = 3;
 
 	/* The kernel would zero them whenever it liked. */
-	if ((int)call.args[advice] == MADV_FREE) {
+	if ((int)call.args[advice] == MADV_FREE && !syscall_failed(result)) {
 		call.args[advice] = MADV_DONTNEED;
 		error_free(inject_syscall(task, &call, NULL));
 	}
@@ -143,7 +148,7 @@ struct bkt_error *memory_recorder_after_syscall(struct memory_recorder *memory, 
 	mirror->thread = thread;
 	TRY(mirror_note_sharing(mirror));
 	if (task && call->number == SYS_process_madvise)
-		return after_process_madvise(memory, task, *call);
+		return after_process_madvise(memory, task, *call, result);
 	TRY(mirror_after_syscall(mirror, task, call, result));
 	if (task && syscall_has(call->number, SYSCALL_CHANGES_MAPPINGS))
 		mirror_close_unused_files(mirror);

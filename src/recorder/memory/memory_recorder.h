@@ -34,6 +34,12 @@ MUST_CHECK struct bkt_error *memory_recorder_destroy(struct memory_recorder *mem
  */
 bool memory_recorder_needs_stop(struct memory_recorder *memory, const struct syscall *call);
 
+/*
+ * MADV_DONTNEED stands in for MADV_FREE, but would also discard pages that the kernel refuses to
+ * free. For those, this changes ARGS so that the call fails with EINVAL, as it does untraced.
+ */
+void memory_recorder_refuse_lazy_free(struct memory_recorder *memory, long number, uint64_t *args);
+
 /* TASK is about to enter mremap, and can still make system calls for us. */
 MUST_CHECK struct bkt_error *memory_recorder_prepare_remap(struct memory_recorder *memory,
 							   struct task *task,

@@ -78,6 +78,7 @@ MUST_CHECK struct bkt_error *mirror_follow_kernel(struct mirror *mirror);
 
 /* In mirror_calls.c, for the functions of memory_recorder.h. */
 bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call);
+void mirror_refuse_lazy_free(struct mirror *mirror, long number, uint64_t *args);
 MUST_CHECK struct bkt_error *mirror_prepare_remap(struct mirror *mirror, struct task *task,
 						  const uint64_t *args);
 MUST_CHECK struct bkt_error *mirror_before_syscall(struct mirror *mirror,

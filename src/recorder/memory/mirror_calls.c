@@ -36,6 +36,7 @@ enum {
 	SHMAT_FLAGS = 2,
 };
 
+#define INVALID_ADVICE INT_MAX
 #define MAPPED_TWICE "mapped twice"
 
 static struct page_range pages_of(uint64_t address, uint64_t size)
@@ -91,6 +92,20 @@ static bool hides_shared_pages(int advice)
 	return advice == MADV_DONTNEED || advice == DONTNEED_LOCKED || advice == GUARD_INSTALL;
 }
 
+/* The kernel takes MADV_FREE only for private anonymous pages. */
+static bool cannot_free_lazily(struct mirror *mirror, const uint64_t *args)
+{
+	return (int)args[ADVICE] == MADV_FREE &&
+	       mapping_list_has(&mirror->list, pages_of(args[0], args[1]),
+				~(1U << BACKING_ZEROS | 1U << BACKING_STACK));
+}
+
+void mirror_refuse_lazy_free(struct mirror *mirror, long number, uint64_t *args)
+{
+	if (number == SYS_madvise && cannot_free_lazily(mirror, args))
+		args[ADVICE] = INVALID_ADVICE;
+}
+
 bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call)
 {
 	uint64_t flags = call->args[MMAP_FLAGS];
@@ -106,10 +121,13 @@ bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call)
 	case SYS_userfaultfd:
 		return true;
 	case SYS_mmap:
-		if (!(flags & MAP_ANONYMOUS) || is_droppable(flags))
+		/* Later answers depend on these, so the mirror must not learn of them late. */
+		if (!(flags & MAP_ANONYMOUS) || flags & MAP_SHARED || is_droppable(flags))
 			return true;
 		break;
 	case SYS_madvise:
+		if (cannot_free_lazily(mirror, call->args))
+			return true;
 		/* A loss begins here, and without a checkpoint would take the interval before. */
 		if (hides_shared_pages((int)call->args[ADVICE]) &&
 		    mapping_list_has(&mirror->list, pages_at_risk(call),

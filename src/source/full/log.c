@@ -93,6 +93,7 @@ struct bkt_error *log_mapping_changes(struct full *full, struct task *task, uint
 	if (!full->memory || full->is_ending)
 		return NULL;
 	memcpy(call.args, event->args, sizeof(call.args));
+	memory_recorder_refuse_lazy_free(full->memory, call.number, call.args);
 	free_pages_at_once(call.number, call.args);
 	TRY(memory_recorder_after_syscall(full->memory, task, thread, &call, event->result));
 	full->wants_checkpoint |= task && memory_recorder_wants_checkpoint(full->memory);

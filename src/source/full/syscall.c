@@ -137,6 +137,9 @@ static struct bkt_error *plan_call(struct full_thread *thread)
 		scratch = (struct extent){ thread->call->scratch,
 					   thread->call->scratch + SYSCALL_SCRATCH_SIZE };
 	call->handling = syscall_prepare(&call->plan, &memory, scratch);
+	if (full->memory)
+		memory_recorder_refuse_lazy_free(full->memory, call->plan.call.number,
+						 call->plan.kernel_args);
 	free_pages_at_once(made.number, call->plan.kernel_args);
 	if (call->handling == HANDLING_BLOCKING && !call->uses_scratch && full->turn->is_threaded)
 		call->handling = HANDLING_IN_PLACE;

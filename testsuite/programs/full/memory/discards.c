@@ -1,7 +1,22 @@
 /* Pages lose their bytes with no store, and get the same ones again. */
 #include "common.h"
 
+#include <errno.h>
 #include <sys/uio.h>
+
+/* Only private anonymous pages can be freed lazily. Others keep their bytes. */
+static void free_in_vain(void)
+{
+	char *pages = map(NULL, 2, READ_WRITE, ANONYMOUS, -1);
+	char *copy =
+		map(pages + PAGE, 1, READ_WRITE, MAP_PRIVATE | MAP_FIXED, make_file("data", 1));
+	char *shared = map(NULL, 1, READ_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
+
+	*copy = *shared = 'x';
+	assert(madvise(shared, PAGE, MADV_FREE) < 0 && errno == EINVAL && *shared == 'x');
+	assert(madvise(copy, PAGE, MADV_FREE) < 0 && errno == EINVAL && *copy == 'x');
+	assert(madvise(pages, 2 * PAGE, MADV_FREE) < 0 && errno == EINVAL && *copy == 'x');
+}
 
 int main(void)
 {
@@ -26,4 +41,5 @@ int main(void)
 		assert(pages[5 * PAGE] == !is_gone);
 		await_checkpoint();
 	}
+	free_in_vain();
 }
