@@ -269,7 +269,8 @@ def test_serve_full_records_from_the_first_instruction(ledger):
 
 def test_a_catchpoint_survives_going_back_before_its_library(build, tmp_path):
     _, _, start, _, forth = in_our_gdb(record_full(build("exception"), tmp_path), "catch throw",
-                                       "ignore 1 1000", "reverse-continue", "ignore 1 0", "continue")
+                                       "ignore 1 1000", "reverse-continue", "ignore 1 0",
+                                       "continue")
     assert "No more reverse-execution history" in start and "(exception thrown)" in forth
 
 
