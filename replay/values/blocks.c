@@ -46,7 +46,8 @@ struct bkt_error *blocks_set_file(struct block_store *store, int fd, const char 
 	return store->file < 0 ? error_system(errno, "cannot use %s", name) : NULL;
 }
 
-static bool offer_to_sink(struct block_store *store, struct block *block, const uint8_t *body)
+static bool offer_to_sink(struct block_store *store, struct stored_block *block,
+			  const uint8_t *body)
 {
 	uint64_t offset = store->sink.take ? store->sink.take(store->sink.context, block, body) : 0;
 
@@ -57,7 +58,7 @@ static bool offer_to_sink(struct block_store *store, struct block *block, const 
 	return true;
 }
 
-static struct bkt_error *write_temporary(struct block_store *store, struct block *block,
+static struct bkt_error *write_temporary(struct block_store *store, struct stored_block *block,
 					 const uint8_t *body)
 {
 	if (store->temporary < 0)
@@ -72,7 +73,7 @@ static struct bkt_error *write_temporary(struct block_store *store, struct block
 	return NULL;
 }
 
-static void place_block(struct block_store *store, struct block *block, byte_vector *body)
+static void place_block(struct block_store *store, struct stored_block *block, byte_vector *body)
 {
 	if (offer_to_sink(store, block, body->items))
 		return;
@@ -95,7 +96,7 @@ static struct bkt_error *collect(struct block_store *store, size_t backlog)
 	struct compression_job *job;
 
 	while ((job = compressor_oldest(compressor, compressor_backlog(compressor) > backlog))) {
-		struct block *block =
+		struct stored_block *block =
 			store->blocks.items[store->blocks.count - compressor_backlog(compressor)];
 
 		if (!job->body.count)
@@ -122,10 +123,10 @@ struct bkt_error *blocks_add(struct block_store *store, enum block_kind kind,
 	TRY(collect(store, COMPRESSOR_QUEUE_SIZE - 1));
 	TRY(vector_reserve(&store->blocks, store->blocks.count + 1));
 
-	AUTO_FREE struct block *block = malloc(sizeof(*block) + head_size);
+	AUTO_FREE struct stored_block *block = malloc(sizeof(*block) + head_size);
 	if (!block)
 		return error_no_memory();
-	*block = (struct block){
+	*block = (struct stored_block){
 		.kind = kind,
 		.content_size = (uint32_t)content->count,
 		.head_size = (uint16_t)head_size,
@@ -138,14 +139,14 @@ struct bkt_error *blocks_add(struct block_store *store, enum block_kind kind,
 	return NULL;
 }
 
-struct bkt_error *blocks_restore(struct block_store *store, const struct block *shape,
+struct bkt_error *blocks_restore(struct block_store *store, const struct stored_block *shape,
 				 const uint8_t *head)
 {
 	struct reader reader = reader_make(head, shape->head_size, "", 0);
 
 	TRY(vector_reserve(&store->blocks, store->blocks.count + 1));
 
-	struct block *block = malloc(sizeof(*block) + shape->head_size);
+	struct stored_block *block = malloc(sizeof(*block) + shape->head_size);
 	if (!block)
 		return error_no_memory();
 	*block = *shape;
@@ -175,7 +176,7 @@ struct bkt_error *blocks_connect(struct block_store *store, struct block_sink si
 	TRY(blocks_finish(store));
 	store->sink = sink;
 	for (size_t i = 0; i < store->blocks.count; i++) {
-		struct block *block = store->blocks.items[i];
+		struct stored_block *block = store->blocks.items[i];
 		const uint8_t *body = NULL;
 
 		TRY(blocks_read_body(store, i, &body));
@@ -195,7 +196,7 @@ struct bkt_error *blocks_connect(struct block_store *store, struct block_sink si
 
 struct bkt_error *blocks_read_body(struct block_store *store, size_t index, const uint8_t **ret)
 {
-	const struct block *block = store->blocks.items[index];
+	const struct stored_block *block = store->blocks.items[index];
 
 	*ret = block->body;
 	if (block->body)
@@ -209,7 +210,7 @@ struct bkt_error *blocks_read_body(struct block_store *store, size_t index, cons
 
 struct bkt_error *blocks_read(struct block_store *store, size_t index, byte_vector *ret)
 {
-	const struct block *block = store->blocks.items[index];
+	const struct stored_block *block = store->blocks.items[index];
 	size_t finished = store->blocks.count - compressor_backlog(&store->compressor);
 	const uint8_t *body = NULL;
 
@@ -243,7 +244,7 @@ struct bkt_error *blocks_read(struct block_store *store, size_t index, byte_vect
 
 struct reader blocks_fields(const struct block_store *store, size_t index)
 {
-	const struct block *block = store->blocks.items[index];
+	const struct stored_block *block = store->blocks.items[index];
 	struct reader reader = reader_make(block->head, block->head_size, "", 0);
 
 	reader_u32(&reader);
@@ -252,7 +253,8 @@ struct reader blocks_fields(const struct block_store *store, size_t index)
 
 struct bkt_error *blocks_damage(const struct block_store *store, size_t index, const char *what)
 {
-	const struct block *block = index < store->blocks.count ? store->blocks.items[index] : NULL;
+	const struct stored_block *block =
+		index < store->blocks.count ? store->blocks.items[index] : NULL;
 
 	if (!block || !block->offset || block->is_temporary)
 		return error_new(BKT_ERROR_BAD_DATA, "the recorded values are damaged: %s", what);

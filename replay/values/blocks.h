@@ -23,7 +23,7 @@ enum {
 	NORMAL_COMPRESSION = 1,
 };
 
-struct block {
+struct stored_block {
 	enum block_kind kind;
 	uint32_t content_size;
 	uint32_t size; /* Of its body; 0 while it is with the compressor. */
@@ -38,12 +38,12 @@ struct block {
 
 /* Writes a block to the trace's file. Returns where its body can be read back, or 0. */
 struct block_sink {
-	uint64_t (*take)(void *context, const struct block *block, const uint8_t *body);
+	uint64_t (*take)(void *context, const struct stored_block *block, const uint8_t *body);
 	void *context;
 };
 
 struct block_store {
-	VECTOR(struct block *) blocks;
+	VECTOR(struct stored_block *) blocks;
 	struct compressor compressor;
 	struct block_sink sink;
 	int file; /* Or -1, as is TEMPORARY. */
@@ -68,8 +68,8 @@ MUST_CHECK struct bkt_error *blocks_add(struct block_store *store, enum block_ki
 					int level, size_t *ret);
 
 /* Adds a block that lies in the file. HEAD has SHAPE->head_size bytes. */
-MUST_CHECK struct bkt_error *blocks_restore(struct block_store *store, const struct block *shape,
-					    const uint8_t *head);
+MUST_CHECK struct bkt_error *blocks_restore(struct block_store *store,
+					    const struct stored_block *shape, const uint8_t *head);
 
 /* Fails once too many blocks could not be written anywhere. They can still be read and saved. */
 MUST_CHECK struct bkt_error *blocks_check_room(const struct block_store *store);

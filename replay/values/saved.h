@@ -14,7 +14,8 @@ MUST_CHECK struct bkt_error *values_flush(struct values *values);
 MUST_CHECK struct bkt_error *values_create_over_file(int fd, const char *name, struct values **ret);
 
 /* SHAPE has its kind, place, size and checksum. A useless one is left out, with a notice. */
-MUST_CHECK struct bkt_error *values_restore_block(struct values *values, const struct block *shape,
+MUST_CHECK struct bkt_error *values_restore_block(struct values *values,
+						  const struct stored_block *shape,
 						  const uint8_t *head,
 						  const struct observer *observer);
 

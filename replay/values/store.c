@@ -99,7 +99,7 @@ static struct bkt_error *tell_of_damage(struct bkt_error *error, const struct ob
 	return NULL;
 }
 
-struct bkt_error *values_restore_block(struct values *values, const struct block *shape,
+struct bkt_error *values_restore_block(struct values *values, const struct stored_block *shape,
 				       const uint8_t *head, const struct observer *observer)
 {
 	TRY(blocks_restore(&values->store, shape, head));
@@ -221,7 +221,7 @@ struct values_stats values_stats(const struct values *values)
 	vector_for_each(block, &values->events.blocks)
 		stats.syscalls += block->syscalls;
 	vector_for_each(each, &values->store.blocks) {
-		const struct block *block = *each;
+		const struct stored_block *block = *each;
 
 		if (block->is_dropped)
 			continue;
@@ -246,7 +246,7 @@ struct bkt_error *values_check_blocks(struct values *values, const struct observ
 
 	*damaged = 0;
 	for (size_t i = 0; i < store->blocks.count; i++) {
-		const struct block *block = store->blocks.items[i];
+		const struct stored_block *block = store->blocks.items[i];
 		const uint8_t *body = NULL;
 
 		if (block->is_dropped || !block->size)

@@ -6,7 +6,7 @@
 #include <sys/uio.h>
 
 /* The kernel's structures, with the program's addresses as numbers. */
-struct segment {
+struct guest_iovec {
 	uint64_t address;
 	uint64_t size;
 };
@@ -21,30 +21,30 @@ struct header {
 	uint32_t flags;
 };
 
-_Static_assert(sizeof(struct segment) == sizeof(struct iovec), "struct iovec has changed");
+_Static_assert(sizeof(struct guest_iovec) == sizeof(struct iovec), "struct iovec has changed");
 _Static_assert(sizeof(struct header) == sizeof(struct msghdr), "struct msghdr has changed");
 
 enum {
-	MAX_IOVECS_SIZE = UIO_MAXIOV * sizeof(struct segment),
+	MAX_IOVECS_SIZE = UIO_MAXIOV * sizeof(struct guest_iovec),
 	MAX_NAME_SIZE = sizeof(struct sockaddr_storage),
 };
 
-static struct extent extent_of(struct segment segment)
+static struct extent extent_of(struct guest_iovec iovec)
 {
-	return (struct extent){ segment.address, segment.address + segment.size };
+	return (struct extent){ iovec.address, iovec.address + iovec.size };
 }
 
 bool iovecs_overwrite_themselves(struct program_memory *memory, const struct planned_output *iovecs)
 {
 	struct extent array = { iovecs->address, iovecs->address + iovecs->size };
-	struct segment segment;
+	struct guest_iovec iovec;
 
 	if (iovecs->size > MAX_IOVECS_SIZE)
 		return false;
-	for (uint64_t at = array.start; at < array.end; at += sizeof(segment)) {
-		if (!program_read(memory, at, &segment, sizeof(segment)))
+	for (uint64_t at = array.start; at < array.end; at += sizeof(iovec)) {
+		if (!program_read(memory, at, &iovec, sizeof(iovec)))
 			return false;
-		if (extents_overlap(array, extent_of(segment)))
+		if (extents_overlap(array, extent_of(iovec)))
 			return true;
 	}
 	return false;
@@ -64,12 +64,12 @@ uint64_t iovecs_redirect(struct scratch *scratch, const struct planned_output *i
 			 bool keeps_content)
 {
 	uint64_t copy = iovecs->size <= MAX_IOVECS_SIZE ? scratch_copy_twice(scratch, iovecs) : 0;
-	struct segment segment;
+	struct guest_iovec iovec;
 
-	for (uint64_t at = copy; copy && at < copy + iovecs->size; at += sizeof(segment)) {
-		if (!program_read(scratch->memory, at, &segment, sizeof(segment)) ||
-		    !redirect(scratch, &segment.address, segment.size, keeps_content) ||
-		    !program_write(scratch->memory, at, &segment, sizeof(segment)))
+	for (uint64_t at = copy; copy && at < copy + iovecs->size; at += sizeof(iovec)) {
+		if (!program_read(scratch->memory, at, &iovec, sizeof(iovec)) ||
+		    !redirect(scratch, &iovec.address, iovec.size, keeps_content) ||
+		    !program_write(scratch->memory, at, &iovec, sizeof(iovec)))
 			return 0;
 	}
 	return copy;
@@ -100,9 +100,9 @@ bool iovecs_finish(struct program_memory *memory, const struct planned_output *i
 {
 	if (!iovecs->address || iovecs->size > MAX_IOVECS_SIZE)
 		return true;
-	for (uint64_t offset = 0; offset < iovecs->size; offset += sizeof(struct segment)) {
-		struct segment original;
-		struct segment given;
+	for (uint64_t offset = 0; offset < iovecs->size; offset += sizeof(struct guest_iovec)) {
+		struct guest_iovec original;
+		struct guest_iovec given;
 
 		if (!read_both(memory, iovecs, offset, &original, &given, sizeof(given)))
 			break;
@@ -120,12 +120,12 @@ bool iovecs_finish(struct program_memory *memory, const struct planned_output *i
 /* Whether the last byte of each buffer is mapped. */
 static bool iovecs_are_mapped(struct program_memory *memory, const struct planned_output *iovecs)
 {
-	struct segment segment;
+	struct guest_iovec iovec;
 
-	for (uint64_t offset = 0; offset < iovecs->size; offset += sizeof(segment)) {
+	for (uint64_t offset = 0; offset < iovecs->size; offset += sizeof(iovec)) {
 		if (!iovecs->address ||
-		    !program_read(memory, iovecs->address + offset, &segment, sizeof(segment)) ||
-		    (segment.size && !program_can_read(memory, extent_of(segment).end - 1)))
+		    !program_read(memory, iovecs->address + offset, &iovec, sizeof(iovec)) ||
+		    (iovec.size && !program_can_read(memory, extent_of(iovec).end - 1)))
 			return false;
 	}
 	return true;
@@ -135,7 +135,7 @@ static struct planned_output iovecs_of(const struct header *header)
 {
 	return (struct planned_output){
 		.address = header->iovecs,
-		.size = MIN(header->iovec_count, UIO_MAXIOV + 1) * sizeof(struct segment),
+		.size = MIN(header->iovec_count, UIO_MAXIOV + 1) * sizeof(struct guest_iovec),
 	};
 }
 

@@ -190,7 +190,7 @@ static bool take_rest(void *context, struct history *history)
 	return !stream->failure;
 }
 
-static uint64_t take_block(void *context, const struct block *block, const uint8_t *body)
+static uint64_t take_block(void *context, const struct stored_block *block, const uint8_t *body)
 {
 	struct trace_stream *stream = context;
 	uint64_t offset = 0;

@@ -2,7 +2,7 @@
 
 #include "replay/values/kept_files.h"
 
-struct bkt_error *trail_write_block(struct trail_writer *writer, const struct block *block,
+struct bkt_error *trail_write_block(struct trail_writer *writer, const struct stored_block *block,
 				    const uint8_t *body, uint64_t *ret)
 {
 	struct trail_record record = {
@@ -21,7 +21,7 @@ struct bkt_error *trail_write_block(struct trail_writer *writer, const struct bl
 static struct bkt_error *copy_block(struct trail_writer *writer, struct block_store *store,
 				    size_t index)
 {
-	const struct block *block = store->blocks.items[index];
+	const struct stored_block *block = store->blocks.items[index];
 	const uint8_t *body = NULL;
 	uint64_t offset;
 
@@ -92,7 +92,7 @@ struct bkt_error *trail_load_values(const struct input *input, struct values *va
 	if (record->kind < BLOCK_EVENTS || record->kind > BLOCK_NOTES)
 		return NULL;
 
-	struct block shape = {
+	struct stored_block shape = {
 		.kind = record->kind,
 		.size = record->body_size,
 		.checksum = record->body_checksum,

@@ -8,8 +8,8 @@
 
 /* *RET is where its body went. */
 MUST_CHECK struct bkt_error *trail_write_block(struct trail_writer *writer,
-					       const struct block *block, const uint8_t *body,
-					       uint64_t *ret);
+					       const struct stored_block *block,
+					       const uint8_t *body, uint64_t *ret);
 
 /* Writes all blocks of VALUES, which have been flushed. One that is damaged stays so. */
 MUST_CHECK struct bkt_error *trail_copy_blocks(struct trail_writer *writer, struct values *values,
