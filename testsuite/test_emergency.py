@@ -23,7 +23,11 @@ def assert_outlives_us(command, ready, fatal_signal):
                           text=True, preexec_fn=forbid_core_dumps) as tracer:
         try:
             assert ready in iter(tracer.stdout.readline, "")
-            time.sleep(0.05)  # Any moment must do, but the threads should be running by then.
+            # A thread cannot be rescued while we make a system call in it, as we do at its start.
+            tracer.stdin.write("?")
+            tracer.stdin.flush()
+            assert "still busy\n" in iter(tracer.stdout.readline, "")
+            time.sleep(0.05)
             tracer.send_signal(fatal_signal)
             assert tracer.wait(TIMEOUT) == -fatal_signal
             # The program has inherited both pipes, and finishes when its input ends.

@@ -285,7 +285,9 @@ static void print_replay_command(struct session *session, const char *path, uint
 		return;
 	print_heading(session, position ? "To step backwards from there:"
 					: "To step backwards from the crash:");
-	output_printf(output, "  backtrail replay ");
+	/* Only GDB can show variables. */
+	output_printf(output, "  backtrail %s ",
+		      target_has_values(session->target) ? "gdb" : "replay");
 	if (position && target_thread_count(session->target) > 1)
 		output_printf(output, "-ex 'thread %u' ", session->target->thread);
 	if (position)

@@ -39,9 +39,11 @@ static void make_calls(void)
 	CHECK(read(source, read_only, 8) < 0 && errno == EFAULT);
 	CHECK(read(source, large, 100) == 100 && read(source, large, LARGE) > 0);
 
-	ualarm(20000, 0);
+	/* The timer repeats, since a busy machine may let the first tick come before the sleep. */
+	ualarm(20000, 20000);
 	CHECK(nanosleep(&(struct timespec){ 100, 0 }, &remaining) < 0 && errno == EINTR);
 	CHECK(remaining.tv_sec > 0);
+	ualarm(0, 0);
 
 	/* Its SIGCHLD does not end the sleep, but has the kernel restart it. */
 	CHECK(posix_spawnp(&child, "true", NULL, NULL, (char *[]){ "true", NULL }, environ) == 0);

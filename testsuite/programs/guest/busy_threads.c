@@ -1,4 +1,7 @@
-/* Threads that check their own work until standard input ends. It says when they have begun. */
+/*
+ * Threads that check their own work until standard input ends. It says when they have begun,
+ * and after a question mark that each has got further.
+ */
 #include "check.h"
 
 #include <pthread.h>
@@ -37,8 +40,12 @@ int main(void)
 		pthread_create(&thread, NULL, work, (void *)i);
 	await_progress();
 	CHECK(write(STDOUT_FILENO, "busy\n", 5) == 5);
-	while (read(STDIN_FILENO, &byte, 1) > 0)
-		continue;
+	while (read(STDIN_FILENO, &byte, 1) > 0) {
+		if (byte != '?')
+			continue;
+		await_progress();
+		CHECK(write(STDOUT_FILENO, "still busy\n", 11) == 11);
+	}
 	await_progress();
 	printf("done %g\n", strtod("1.5", NULL));
 	return 0;
