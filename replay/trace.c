@@ -123,8 +123,14 @@ void trace_clear_threads(struct trace *trace)
 	trace->usage.told_of_threads = false;
 	remove_fact(trace, dropped_fact);
 	remove_fact(trace, condition_fact);
-	if (trace->store)
-		trace->store->told_of_limit = false;
+	if (!trace->store)
+		return;
+	trace->store->told_of_limit = false;
+	/* No chunk is left in it, so the trace may be streamed anew. */
+	if (!trace->store->sink.take && trace->store->file >= 0) {
+		close(trace->store->file);
+		trace->store->file = -1;
+	}
 }
 
 struct bkt_error *trace_set_fact(struct trace *trace, const char *name, const char *format, ...)

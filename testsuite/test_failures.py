@@ -7,6 +7,7 @@ import shlex
 import pytest
 
 from support import PROGRAMS, backtrail, need, replay, run
+from test_real_programs import RUSTUP
 
 MODES = pytest.mark.parametrize("mode", [(), ("-f",), ("--full",), ("-f", "--full")], ids=" ".join)
 HANDLER_STATUS = 70
@@ -191,7 +192,9 @@ def test_gdb_can_trace_its_child(handlers):
 
 
 def test_rust_panic():
-    run(need("rustc"), "-g", PROGRAMS / "failures" / "panics.rs")
+    if run(need("rustc"), "--version", env=RUSTUP, check=False).returncode:
+        pytest.skip("rustc has no toolchain")
+    run("rustc", "-g", PROGRAMS / "failures" / "panics.rs", env=RUSTUP)
     result = record("./panics", env={"RUST_BACKTRACE": "1"})
     assert "panicked, and then exited with status 101." in result.stderr
     assert "panics::culprit" in stack_where_advised(result)

@@ -115,6 +115,26 @@ def test_only_named_programs_are_recorded(family, record, directory, tmp_path):
     assert [process["command"][0] for process in saved_in(directory)] == [str(wanted)] * 2
 
 
+@pytest.mark.parametrize("options", ["--all", "--full"])
+def test_a_process_is_recorded_again_after_another_program(family, record, directory, tmp_path,
+                                                           options):
+    wanted = shutil.copy(need("env"), tmp_path / "test_env")
+    assert record(f"--only test_* {options}", wanted, "env", "-i", wanted).stderr == ""
+    [process] = saved_in(directory)
+    assert (process["command"], process["status"]) == ([str(wanted)], 0)
+
+
+def test_a_helper_that_is_killed_is_no_crash(family, record, directory):
+    record("--on-crash", "sh", "-c", "sh -c 'kill $$'; \"$0\" crash; true", family)
+    assert [process["signal"] for process in saved_in(directory)] == [signal.SIGSEGV]
+
+
+def test_a_timeout_ends_a_job_that_keeps_forking(directory):
+    result = backtrail("record", "-f", "--on-failure", "--timeout", 1, "-o", directory, "--",
+                       "sh", "-c", "while :; do (:); done", check=False)
+    assert result.returncode == 124 and saved_in(directory)
+
+
 def test_names_stay_text(family, record, directory, tmp_path):
     odd = shutil.copy(family, tmp_path / 'a "b\x1b[2J\n')
     result = record("", odd, "fork", "\\ x\t", "")
@@ -195,7 +215,7 @@ def test_a_failed_run_with_children_hints_at_following(family, tmp_path):
         return "--follow-children" in backtrail("record", "--on", "--", *command, cwd=tmp_path,
                                                 check=False).stderr
 
-    assert hints("sh", "-c", '"$0" crash; exit 2', family)
+    assert hints("sh", "-c", '"$0" crash; exit $?', family)
     assert not hints(family, "2") and not hints(family, "fork")
 
 

@@ -9,6 +9,7 @@
 #include "replay/base/clock.h"
 #include "replay/base/new_file.h"
 #include "replay/base/text.h"
+#include "replay/format/open.h"
 #include "src/cli/base/signals.h"
 #include "src/cli/prompt/arguments.h"
 
@@ -60,6 +61,9 @@ static struct bkt_error *make_directory(struct job *job, const char *path)
 		return error_system(ENOTDIR, "cannot write recordings in %s", path);
 	if (access(path, W_OK | X_OK) < 0)
 		return error_system(errno, "cannot write recordings in %s", path);
+	if (is_process_tree(path))
+		output_notice(job->output, "backtrail: %s holds earlier recordings, which stay.",
+			      path);
 	return NULL;
 }
 
@@ -219,7 +223,7 @@ static void attend_to_ourselves(struct job *job)
 		job_warn(job, output_file_flush(&(*process)->file));
 	}
 	/* After Ctrl-Z the program may have to tidy up, which it cannot once we have stopped. */
-	if (!job->request->pid)
+	if (!job->request->pid && !job->request->timeout_seconds)
 		target_suspend_with_program(first);
 }
 
@@ -260,7 +264,8 @@ static void end_process(struct job_process *process, const struct target_event *
 
 	if (!process->lineage->parent) {
 		job->is_over = true;
-		job->had_children = target_has_had_children(&process->target);
+		job->had_children = end && end->kind == TARGET_EXITED &&
+				    target_has_had_children(&process->target);
 		/* Saving can be interrupted, but not by what has ended the program. */
 		for (size_t i = 0; i < ARRAY_SIZE(forwarded_signals); i++)
 			signals_take(forwarded_signals[i], NULL);
@@ -322,19 +327,37 @@ static void serve(struct job *job, struct pollfd *wake)
 	}
 }
 
+/* Stopping one process can bring news of any: a child, a crash or an end. */
+static struct job_process *stop_until_event(struct job *job)
+{
+	vector_for_each(process, &job->processes)
+		job_warn(job, target_stop_all(&(*process)->target));
+	vector_for_each(process, &job->processes) {
+		if (target_has_event(&(*process)->target))
+			return *process;
+	}
+	return NULL;
+}
+
 /* All are stopped before any is saved, so that the recordings show one moment. */
 static void time_out(struct job *job)
 {
+	for (struct job_process *process; !job->is_over && (process = stop_until_event(job));)
+		take_event(process);
+	if (job->is_over)
+		return;
+
 	job->has_timed_out = true;
-	vector_for_each(process, &job->processes)
-		job_warn(job, target_stop_all(&(*process)->target));
 	vector_for_each(each, &job->processes) {
 		struct job_process *process = *each;
+		struct target *target = &process->target;
 
-		if (!target_has_process(&process->target))
-			continue;
-		job_report_stacks(process);
-		job_warn(job, target_record_complete(&process->target));
+		if (target_has_process(target)) {
+			job_report_stacks(process);
+			job_warn(job, target_record_complete(target));
+		} else if (target_awaits_end(target) && !job->request->pid) {
+			kill(target_pid(target), SIGKILL);
+		}
 		process_conclude(process, NULL);
 	}
 	while (job->processes.count)
@@ -371,7 +394,7 @@ static void run(struct job *job)
 	while (!job->is_over) {
 		if (timeout && (uint64_t)((monotonic_ns() - started) / NS_PER_SECOND) >= timeout) {
 			time_out(job);
-			return;
+			break;
 		}
 		attend_to_ourselves(job);
 		if (!job->is_over)

@@ -44,8 +44,8 @@ struct job {
 	bool has_failed; /* We have, as opposed to the program. */
 	bool has_timed_out;
 	bool is_over;
-	bool had_children;
-	int status; /* Of the first process. */
+	bool had_children; /* The first process has exited, and had some. */
+	int status;        /* Of the first process. */
 };
 
 static inline bool job_keeps_only_failures(const struct job *job)

@@ -72,6 +72,7 @@ struct bkt_error *job_add_process(struct job *job, struct job_process *parent,
 	process->lineage = TAKE(lineage);
 	process->moments.chosen = &job->freeze_locations;
 	process->file.output = job->output;
+	process->file.ignores_interrupts = parent;
 	target_init(&process->target, &job->output->observer);
 	choose_settings(process);
 	*ret = TAKE(process);
@@ -255,8 +256,9 @@ void process_abandon_recording(struct job_process *process, struct bkt_error *ca
 	free(TAKE(job->reserve));
 	process->has_given_up = true;
 	moments_stop(&process->moments, &process->target);
-	/* That a program cannot be translated is no failure of ours. */
-	job->has_failed |= cause->code != BKT_ERROR_UNSUPPORTED;
+	/* A job's status is its own, unless this one recording is what we were run for. */
+	if (!job->directory && !job_keeps_only_failures(job))
+		job->has_failed |= cause->code != BKT_ERROR_UNSUPPORTED;
 
 	struct bkt_error *error = target_record_abandon(&process->target, cause);
 	if (job->directory)
@@ -269,7 +271,17 @@ void process_abandon_recording(struct job_process *process, struct bkt_error *ca
 		save(process);
 }
 
-/* Ctrl-C and a closed pipe are how programs are ended on purpose. */
+/* Programs are ended on purpose by Ctrl-C and a closed pipe, and a test's helpers by kill. */
+static enum failure_kind failure_of_signal(const struct process_info *info)
+{
+	if (info->signal == SIGINT || info->signal == SIGPIPE)
+		return FAILURE_NONE;
+
+	bool is_request =
+		info->signal == SIGTERM || info->signal == SIGHUP || info->signal == SIGKILL;
+	return is_request && info->parent ? FAILURE_STATUS : FAILURE_CRASH;
+}
+
 static enum failure_kind failure_of(const struct job_process *process)
 {
 	const struct process_info *info = &process->lineage->info;
@@ -283,8 +295,7 @@ static enum failure_kind failure_of(const struct job_process *process)
 	if (moments_failed_at_exit(&process->moments, info->status))
 		return FAILURE_SANITIZER;
 	if (info->signal)
-		return info->signal == SIGINT || info->signal == SIGPIPE ? FAILURE_NONE
-									 : FAILURE_CRASH;
+		return failure_of_signal(info);
 	return info->status > 0 ? FAILURE_STATUS : FAILURE_NONE;
 }
 
@@ -296,8 +307,8 @@ static bool is_to_be_kept(const struct job_process *process)
 	if (!job_keeps_only_failures(job) || info->failure == FAILURE_TIMEOUT ||
 	    info->failure == FAILURE_CRASH)
 		return true;
-	if (info->signal)
-		return info->failure != FAILURE_NONE || !job->directory;
+	if (info->signal && !job->directory)
+		return true;
 	return job->request->only_on_failure && info->failure != FAILURE_NONE;
 }
 
@@ -311,6 +322,8 @@ void process_conclude(struct job_process *process, const struct target_event *en
 		info->signal = end->value;
 	else if (end)
 		info->status = end->value;
+	else if (process->moments.has_called_exit && !job->has_timed_out)
+		info->status = process->moments.exit_status; /* We let it go for its leak check. */
 	process->cause =
 		moments_cause(&process->moments, &process->target, info->signal, info->status);
 	info->failure = failure_of(process);

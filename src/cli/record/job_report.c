@@ -118,8 +118,7 @@ void job_report_end(struct job *job)
 	if (job->directory && job->saved && (job->failed || !request->path || request->pid))
 		output_notice(job->output, "backtrail: saved %" PRIu64 " %s in %s", job->saved,
 			      job->saved == 1 ? "recording" : "recordings", job->directory);
-	if (!job->directory && job->had_children && job->status && job->status < SIGNALLED_STATUS &&
-	    may_advise)
+	if (!job->directory && job->had_children && job->status && may_advise)
 		output_notice(job->output,
 			      "backtrail: the program had child processes, which were not "
 			      "recorded. -f (--follow-children) records them too.");

@@ -97,12 +97,17 @@ static struct bkt_error *save_start(struct output_file *file, struct trace *trac
 	return NULL;
 }
 
+static const struct observer *observer_of(const struct output_file *file)
+{
+	return file->ignores_interrupts ? NULL : &file->output->observer;
+}
+
 static struct bkt_error *save_as_asked(struct output_file *file, struct trace *trace)
 {
 	if (trace_why_cut_short(trace))
 		return save_start(file, trace);
 	if (!file->stream)
-		return trace_save(trace, file->path, &file->output->observer);
+		return trace_save(trace, file->path, observer_of(file));
 	TRY(trace_stream_finish(TAKE(file->stream)));
 	if (file->draft_path && rename(file->draft_path, file->path) < 0)
 		return error_system(errno, "cannot rename %s", file->draft_path);
@@ -112,7 +117,7 @@ static struct bkt_error *save_as_asked(struct output_file *file, struct trace *t
 static bool save_elsewhere(struct output_file *file, struct trace *trace)
 {
 	char *path = NULL;
-	struct bkt_error *error = trace_save_anywhere(trace, &file->output->observer, &path);
+	struct bkt_error *error = trace_save_anywhere(trace, observer_of(file), &path);
 
 	if (error) {
 		output_error(file->output,

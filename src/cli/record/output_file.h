@@ -15,7 +15,8 @@ struct output_file {
 	time_t flushed_at;
 	unsigned copies;
 	bool has_tried_to_save;
-	bool has_failed; /* It could not be saved as asked. */
+	bool ignores_interrupts; /* A signal that comes while a child is saved is for the job. */
+	bool has_failed;         /* It could not be saved as asked. */
 	bool is_saved;
 };
 

@@ -191,8 +191,9 @@ static struct live *wanted_tracee(struct live *live, const struct syscall *call)
 		return live;
 	if (call->number != SYS_ptrace)
 		return NULL;
+	/* Our own child would be asking for us, whom it has already. */
 	if (call->args[0] == PTRACE_TRACEME)
-		return live;
+		return live->is_our_child ? NULL : live;
 	if (call->args[0] != PTRACE_ATTACH && call->args[0] != PTRACE_SEIZE)
 		return NULL;
 
