@@ -32,6 +32,7 @@ libreplay_la_SOURCES += \
 	replay/history/store/append.c \
 	replay/history/store/chunk.c \
 	replay/history/store/chunk.h \
+	replay/history/store/first_callers.c \
 	replay/history/store/history.c \
 	replay/history/store/lookup.c \
 	replay/history/store/packer.c \

@@ -20,6 +20,11 @@ enum history_loss {
 	HISTORY_MEMORY_LIMIT,
 };
 
+struct return_address {
+	uint64_t address;
+	mapping_id mapping;
+};
+
 struct history_stats {
 	uint64_t first; /* The lowest instruction number that is kept. */
 	uint64_t end;   /* The end position: one more than the highest recorded number. */
@@ -52,6 +57,15 @@ void history_restart(struct history *history);
  * is 0.
  */
 MUST_CHECK struct bkt_error *history_set_next(struct history *history, const struct run *next);
+
+/*
+ * Says where the calls that were in progress at instruction 1 return to, innermost first.
+ * Backtraces then go on with those that were never returned to, unless the history has lost its
+ * start or does not agree. It holds until the next append or history_set_next().
+ */
+MUST_CHECK struct bkt_error *history_set_first_callers(struct history *history,
+						       const struct return_address *callers,
+						       size_t count);
 
 /* Nothing will be appended for a long time: gives back working memory. */
 MUST_CHECK struct bkt_error *history_compact(struct history *history);

@@ -12,6 +12,8 @@ libprogram_a_SOURCES += \
 	src/target/execution/history_execution.c \
 	src/target/execution/live_execution.c \
 	src/target/execution/value_execution.c \
+	src/target/live/inherited_stack.c \
+	src/target/live/inherited_stack.h \
 	src/target/live/live.c \
 	src/target/live/live.h \
 	src/target/live/address_space.c \

@@ -78,9 +78,9 @@ static struct bkt_error *add_late_callers(struct cursor cursor, size_t max_frame
 {
 	struct history *history = cursor.history;
 	const struct run_table *runs = history->store->runs;
+	size_t returned_to = first_late_caller_after(history, NEVER_RETURNED_TO - 1);
 
-	for (size_t i = first_late_caller_after(history, cursor.number);
-	     i < history->late_callers.count; i++) {
+	for (size_t i = first_late_caller_after(history, cursor.number); i < returned_to; i++) {
 		run_id id = history->late_callers.items[i].id;
 		if (!id || stack->end == STACK_END_LIMIT)
 			return NULL;
@@ -89,6 +89,12 @@ static struct bkt_error *add_late_callers(struct cursor cursor, size_t max_frame
 	TRY(history_resolve_end(history));
 	if (history->next_is_late_caller && cursor.number < history_end(history))
 		TRY(add_frame(stack, max_frames, frame_at_start(runs, history->next, FRAME_CALL)));
+	for (size_t i = returned_to; i < history->late_callers.count; i++) {
+		run_id id = history->late_callers.items[i].id;
+		if (!id)
+			break;
+		TRY(add_frame(stack, max_frames, frame_at_start(runs, id, FRAME_CALL)));
+	}
 	return NULL;
 }
 

@@ -163,6 +163,7 @@ static struct bkt_error *forget_end(struct history *history)
 {
 	if (history->read_only)
 		return error_new(BKT_ERROR_INVALID, "a saved history cannot be added to");
+	history_forget_first_callers(history);
 	history->next = 0;
 	history->end_is_resolved = false;
 	return NULL;

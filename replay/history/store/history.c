@@ -5,7 +5,9 @@
 
 enum {
 	/* Kept below those that a chunk touches, so that most backtraces need no other chunk. */
-	SPARE_ACTIVATIONS = 64
+	SPARE_ACTIVATIONS = 64,
+	/* So many stay though they are out of date, for history_set_first_callers(). */
+	SPARE_LATE_CALLERS = 64,
 };
 
 static void free_chunks(struct history *history)
@@ -176,8 +178,10 @@ static void drop_late_callers(struct history *history)
 	while (count < history->late_callers.count &&
 	       history->late_callers.items[count].number <= history->first)
 		count++;
-	if (count)
-		vector_remove(&history->late_callers, 0, count);
+	if (count <= SPARE_LATE_CALLERS)
+		return;
+	vector_remove(&history->late_callers, 0, count);
+	history->has_dropped_callers = true;
 }
 
 struct bkt_error *history_drop_oldest(struct history *history, enum history_loss why)

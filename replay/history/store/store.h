@@ -31,6 +31,9 @@ struct late_caller {
 	run_id id; /* 0 for an exec: those after it are not callers of what came before. */
 };
 
+/* The NUMBER of one from history_set_first_callers(). Its id is a note at the return address. */
+#define NEVER_RETURNED_TO UINT64_MAX
+
 struct cached_view {
 	const struct chunk_header *key; /* NULL if it is free. */
 	uint64_t last_use;
@@ -78,6 +81,7 @@ struct history {
 	size_t dropped_chunks;  /* Items at the front of CHUNKS that are gone. */
 	activation_vector base; /* The activations that only dropped chunks had. */
 	VECTOR(struct late_caller) late_callers;
+	bool has_dropped_callers;
 
 	struct chunk_header open;
 	u32_vector ids;
@@ -154,6 +158,9 @@ uint32_t history_kept_from(uint32_t depth, uint32_t lowest_depth);
 
 /* In append.c. Makes the last chunk's header and corrections valid. */
 MUST_CHECK struct bkt_error *history_resolve_end(struct history *history);
+
+/* In first_callers.c. */
+void history_forget_first_callers(struct history *history);
 
 /* In lookup.c. */
 static inline size_t history_open_index(const struct history *history)

@@ -106,6 +106,8 @@ static struct bkt_error *start_child(struct live *live, struct task *parent, str
 	if (!child->alive)
 		return NULL;
 	thread->event.kind = LIVE_NOTHING;
+	if (host_sp(thread->task) == host_sp(parent))
+		thread->forked_at = thread_frame_pc(thread);
 	TRY(process_reopen_memory(&child->process));
 	TRY(seccomp_filters_copy(&child->process.seccomp, &live->process.seccomp));
 	child->process.knows_filters = live->process.knows_filters;

@@ -114,6 +114,8 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 	live->watches_for_traceme = false;
 	thread->step_resume.valid = false;
 	thread->skip.valid = false;
+	thread->forked_at.valid = false;
+	inherited_stack_deinit(&thread->inherited);
 	thread->interrupt_sent = false;
 	thread->throttle = (struct throttle){ 0 };
 	thread->has_execed = true;

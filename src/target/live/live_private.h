@@ -13,6 +13,7 @@
 
 #include "src/process/rseq.h"
 #include "src/source/source.h"
+#include "src/target/live/inherited_stack.h"
 #include "src/target/live/live.h"
 #include "src/target/live/throttle.h"
 
@@ -62,6 +63,9 @@ struct thread {
 	struct frame_pc skip;        /* A breakpoint here has been reported already. */
 	struct frame_pc step_resume; /* A handler runs unseen, until the thread is back here. */
 	struct frame_pc interrupted;
+
+	struct frame_pc forked_at; /* Where it began, in a child that has its parent's stack. */
+	struct inherited_stack inherited;
 
 	struct fetched_insn insn; /* Being stepped. */
 	bool traps_itself;        /* The trap after it is the program's too. */

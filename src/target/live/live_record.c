@@ -58,6 +58,8 @@ static struct bkt_error *start_thread(struct live *live, struct thread *thread)
 	history_set_insn_limit(recording->record->history, history_limit(live));
 	TRY(source->ops->add_thread(recording));
 	thread->recording = TAKE(recording);
+	if (thread_is_at(thread, thread->forked_at))
+		return inherited_stack_copy(&thread->inherited, thread->task);
 	return NULL;
 }
 
@@ -75,6 +77,7 @@ static void drop_recording(struct thread *thread)
 	if (thread->recording)
 		thread->recording->source->ops->remove_thread(thread->recording);
 	free(TAKE(thread->recording));
+	inherited_stack_deinit(&thread->inherited);
 }
 
 struct bkt_error *recording_log_mark(struct live *live, struct thread *thread, struct mark mark)
@@ -142,7 +145,7 @@ struct bkt_error *recording_budget(struct live *live, struct thread *thread, uin
 	return NULL;
 }
 
-static struct bkt_error *fetch_thread(struct live *live, struct thread *thread, bool has_next)
+static struct bkt_error *fetch_history(struct live *live, struct thread *thread, bool has_next)
 {
 	struct trace_thread *record = thread->recording->record;
 	struct fetched_insn next;
@@ -159,6 +162,13 @@ static struct bkt_error *fetch_thread(struct live *live, struct thread *thread, 
 	TRY(thread_fetch_insn(live, thread, &next));
 	struct run run = fetched_run(&next);
 	return history_set_next(record->history, &run);
+}
+
+static struct bkt_error *fetch_thread(struct live *live, struct thread *thread, bool has_next)
+{
+	TRY(fetch_history(live, thread, has_next));
+	return inherited_stack_apply(&thread->inherited, live->trace,
+				     thread->recording->record->history);
 }
 
 /* The process's status is known for sure only when its first thread is also the last to end. */
