@@ -34,6 +34,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/recording/record.h \
 	src/cli/commands/running/breakpoint.c \
 	src/cli/commands/running/breakpoint.h \
+	src/cli/commands/running/catchpoint.c \
+	src/cli/commands/running/catchpoint.h \
 	src/cli/commands/running/move.c \
 	src/cli/commands/running/move.h \
 	src/cli/commands/running/process.c \

@@ -15,10 +15,16 @@ struct process {
 	struct hash_map tasks;    /* By thread id. */
 	uint64_t syscall_address; /* Of an instruction that we can borrow, or 0. */
 	bool dies_with_us;
-	bool obeys_job_control;         /* Stop signals take effect, and are not reported. */
-	struct seccomp_filters seccomp; /* Without those that we run under too. */
+	bool obeys_job_control; /* Stop signals take effect, and are not reported. */
+	bool caught_syscalls[SYSCALL_NUMBER_LIMIT]; /* The user wants to stop at these. */
+	struct seccomp_filters seccomp;             /* Without those that we run under too. */
 	bool knows_filters; /* All of them: we have seen every call since we last read them. */
 };
+
+static inline bool process_catches_syscall(const struct process *process, long number)
+{
+	return number >= 0 && number < SYSCALL_NUMBER_LIMIT && process->caught_syscalls[number];
+}
 
 typedef VECTOR(struct process *) process_vector;
 

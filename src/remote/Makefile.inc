@@ -7,6 +7,7 @@ libprogram_a_SOURCES += \
 	src/remote/packets/btrace.c \
 	src/remote/packets/btrace_block.c \
 	src/remote/packets/btrace_block.h \
+	src/remote/packets/catch.c \
 	src/remote/packets/files.c \
 	src/remote/packets/memory.c \
 	src/remote/packets/monitor.c \

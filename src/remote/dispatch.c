@@ -24,7 +24,7 @@ static const char common_features[] =
 
 /* GDB follows a live process's libraries by reading its memory. */
 static const char live_features[] =
-	"exec-events+;QDisableRandomization+;"
+	"exec-events+;fork-events+;vfork-events+;QCatchSyscalls+;QDisableRandomization+;"
 	"QEnvironmentHexEncoded+;QEnvironmentUnset+;QEnvironmentReset+;QSetWorkingDir+;"
 	"QProgramSignals+";
 
@@ -80,8 +80,11 @@ static struct bkt_error *handle_supported(struct server *server, struct request 
 		client->has_multiprocess |= request_is(feature, "multiprocess+");
 		client->has_breakpoint_reasons |= request_is(feature, "swbreak+");
 		client->has_exec_events |= request_is(feature, "exec-events+");
+		client->has_fork_events |= request_is(feature, "fork-events+");
+		client->has_vfork_events |= request_is(feature, "vfork-events+");
 		client->has_no_resumed |= request_is(feature, "no-resumed+");
 	}
+	server_choose_fork_events(server);
 	TRY(reply(server, "PacketSize=%x;%s;%s", MAX_PACKET_SIZE, common_features,
 		  server->shows_trace ? saved_features : live_features));
 
@@ -169,6 +172,7 @@ static const struct packet_kind packet_kinds[] = {
 	{ "QStartNoAckMode", handle_no_acks },
 	{ "QNonStop", handle_non_stop },
 	{ "QThreadEvents", handle_thread_events },
+	{ "QCatchSyscalls", handle_catch_syscalls },
 	{ "QPassSignals", handle_pass_signals },
 	{ "QProgramSignals", handle_program_signals },
 	{ "QDisableRandomization", handle_randomization },

@@ -1,6 +1,8 @@
 /* Waiting for the processes, and deciding which of their events concern the client. */
 #include "src/remote/server_private.h"
 
+#include "src/target/breakpoints/catch.h"
+
 struct bkt_error *server_stop_all(struct server *server)
 {
 	vector_for_each(inferior, &server->inferiors) {
@@ -52,6 +54,8 @@ static struct bkt_error *stop_and_report(struct server *server, struct remote_th
 			return undo_stop(server, inferior);
 		forget_actions(server);
 	}
+	if (stop.reason == REASON_FORK || stop.reason == REASON_VFORK)
+		TRY(server_add_child(server, thread));
 	thread->action = (struct action){ ACTION_NONE };
 	inferior->replayed_signal = inferior->target.timeline.in_past ? stop.signal : 0;
 	return report_stop(server, thread, stop);
@@ -104,7 +108,7 @@ static bool stop_for_event(struct server *server, struct remote_thread *thread,
 {
 	const struct client *client = &server->client;
 
-	*ret = (struct stop){ REASON_SIGNAL, SIGTRAP, event->address };
+	*ret = (struct stop){ REASON_SIGNAL, SIGTRAP, event->address, event->value };
 	switch (event->kind) {
 	case TARGET_STEPPED:
 		return thread->action.kind != ACTION_STOP && !steps_on(thread);
@@ -138,6 +142,21 @@ static bool stop_for_event(struct server *server, struct remote_thread *thread,
 	case TARGET_EXEC:
 		ret->reason = client->has_exec_events ? REASON_EXEC : REASON_SIGNAL;
 		return server->connection.is_open;
+	case TARGET_FORKED:
+		ret->reason = REASON_FORK;
+		return server->connection.is_open;
+	case TARGET_VFORKED:
+		ret->reason = REASON_VFORK;
+		return server->connection.is_open;
+	case TARGET_VFORK_DONE:
+		ret->reason = REASON_VFORK_DONE;
+		return server->connection.is_open;
+	case TARGET_SYSCALL_ENTRY:
+		ret->reason = REASON_SYSCALL_ENTRY;
+		return server->connection.is_open;
+	case TARGET_SYSCALL_RETURN:
+		ret->reason = REASON_SYSCALL_RETURN;
+		return server->connection.is_open;
 	case TARGET_NEW_THREAD:
 		ret->reason = REASON_CREATED;
 		return client->wants_thread_events;
@@ -154,6 +173,8 @@ static struct bkt_error *handle_thread_event(struct server *server, struct remot
 
 	if (stop_for_event(server, thread, event, &stop))
 		return stop_and_report(server, thread, stop);
+	/* With no client to ask, a child is let go. */
+	TRY(target_follow_fork(event->target));
 	if (wanted.kind == ACTION_STOP && thread->action.signal != wanted.signal) {
 		/* It stops as soon as it is resumed, and keeps the signal for when it goes on. */
 		TRY(thread_perform(thread));

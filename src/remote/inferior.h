@@ -7,6 +7,12 @@
 #include "src/target/raw_breakpoint.h"
 #include "src/target/state/link_map.h"
 
+/* Either part may be ALL_IDS or ANY_ID. */
+struct thread_pattern {
+	int64_t pid;
+	int64_t tid;
+};
+
 enum action_kind {
 	ACTION_NONE,
 	ACTION_CONTINUE,
@@ -68,6 +74,7 @@ struct inferior {
 	struct layout layout;
 	struct library_list final_libraries; /* Of a saved full recording. */
 	VECTOR(struct remote_thread *) threads;
+	struct thread_pattern forked_by; /* In a new child, until it is first resumed; else zero. */
 	bool is_resumed;
 	bool is_replaying;   /* It was last resumed in a full recording, */
 	bool is_backward;    /* and in this direction. */

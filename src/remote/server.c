@@ -118,6 +118,7 @@ static void forget_client(struct server *server)
 		vector_for_each(thread, &(*inferior)->threads)
 			(*thread)->trace.shown.is_known = false;
 	}
+	server_forget_catches(server);
 	server->client.is_notified = false;
 	drop_queued_stops(server, ALL_IDS);
 	vector_deinit(&server->client.stops);

@@ -15,12 +15,6 @@ enum {
 	DEFAULT_BTS_SIZE = 64 * 1024,
 };
 
-/* Either part may be ALL_IDS or ANY_ID. */
-struct thread_pattern {
-	int64_t pid;
-	int64_t tid;
-};
-
 /* In non-stop mode, what the client has yet to acknowledge. */
 struct queued_stop {
 	int32_t pid;
@@ -39,6 +33,8 @@ struct client {
 	bool has_multiprocess;
 	bool has_breakpoint_reasons;
 	bool has_exec_events;
+	bool has_fork_events;
+	bool has_vfork_events;
 	bool has_no_resumed;
 	bool wants_thread_events;
 	bool is_non_stop;
@@ -174,6 +170,11 @@ enum stop_reason {
 	REASON_BREAKPOINT,
 	REASON_WATCHPOINT,
 	REASON_EXEC,
+	REASON_FORK,
+	REASON_VFORK,
+	REASON_VFORK_DONE,
+	REASON_SYSCALL_ENTRY,
+	REASON_SYSCALL_RETURN,
 	REASON_CREATED,
 	REASON_START_OF_TRACE,
 	REASON_END_OF_TRACE,
@@ -183,6 +184,7 @@ struct stop {
 	enum stop_reason reason;
 	int signal;
 	uint64_t address;
+	int number; /* Of a child or a system call. */
 };
 
 MUST_CHECK struct bkt_error *write_stop(struct server *server, FILE *stream,
@@ -219,6 +221,20 @@ packet_handler handle_read_memory, handle_write_hex, handle_write_binary;
 
 /* packets/breakpoints.c */
 packet_handler handle_insert_breakpoint, handle_remove_breakpoint;
+
+/* packets/catch.c */
+void server_choose_fork_events(struct server *server);
+void server_forget_catches(struct server *server);
+
+/* Makes an inferior of the process that PARENT has forked. */
+MUST_CHECK struct bkt_error *server_add_child(struct server *server, struct remote_thread *parent);
+
+/* Whether the client has yet to hear of CHILD, and so cannot mean to resume it. */
+bool server_hides_child(const struct server *server, const struct inferior *child);
+
+/* Destroys an inferior that the client has left, if it is a child that never ran under us. */
+void server_drop_unused_child(struct server *server, struct inferior *child);
+packet_handler handle_catch_syscalls;
 
 /* packets/transfer.c. A document's function gets the annex, and writes to the server's document. */
 packet_handler handle_transfer;

@@ -37,6 +37,13 @@ static void write_exec_reason(FILE *stream, const struct remote_thread *thread)
 	fputc(';', stream);
 }
 
+static void write_fork_reason(const struct server *server, FILE *stream, struct stop stop)
+{
+	fputs(stop.reason == REASON_FORK ? "fork:" : "vfork:", stream);
+	write_thread_id(server, stream, stop.number, stop.number);
+	fputc(';', stream);
+}
+
 struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_thread *thread,
 			     struct stop stop)
 {
@@ -45,6 +52,14 @@ struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_
 		write_breakpoint_reason(server, stream, thread, stop);
 	else if (stop.reason == REASON_EXEC)
 		write_exec_reason(stream, thread);
+	else if (stop.reason == REASON_FORK || stop.reason == REASON_VFORK)
+		write_fork_reason(server, stream, stop);
+	else if (stop.reason == REASON_VFORK_DONE)
+		fputs("vforkdone:;", stream);
+	else if (stop.reason == REASON_SYSCALL_ENTRY)
+		fprintf(stream, "syscall_entry:%x;", (unsigned)stop.number);
+	else if (stop.reason == REASON_SYSCALL_RETURN)
+		fprintf(stream, "syscall_return:%x;", (unsigned)stop.number);
 	else if (stop.reason == REASON_CREATED)
 		fputs("create:;", stream);
 	else if (stop.reason == REASON_START_OF_TRACE)

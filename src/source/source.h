@@ -102,6 +102,8 @@ struct source_ops {
 	 * a breakpoint by itself.
 	 */
 	struct bkt_error *(*breakpoint)(struct source *source, uint64_t address, bool set);
+	/* The process's caught_syscalls have changed: the target must step those. Optional. */
+	void (*catch_syscalls)(struct source *source);
 	/* We have written to the process. Optional. */
 	void (*memory_changed)(struct source *source, uint64_t address, uint64_t size);
 	/* The address space is new, and one thread is left, inside execve. Optional. */

@@ -1,6 +1,8 @@
 libprogram_a_SOURCES += \
 	src/target/breakpoints/breakpoint.c \
 	src/target/breakpoints/breakpoint.h \
+	src/target/breakpoints/catch.c \
+	src/target/breakpoints/catch.h \
 	src/target/breakpoints/location.c \
 	src/target/breakpoints/location.h \
 	src/target/child.c \
@@ -18,6 +20,7 @@ libprogram_a_SOURCES += \
 	src/target/live/live.h \
 	src/target/live/address_space.c \
 	src/target/live/emergency.c \
+	src/target/live/live_catch.c \
 	src/target/live/live_child.c \
 	src/target/live/live_exclusive.c \
 	src/target/live/live_family.c \

@@ -106,7 +106,7 @@ static struct bkt_error *list_wanted(struct breakpoint_table *table, struct trac
 
 	TRY(breakpoints_resolve(table, trace->image));
 	vector_for_each(breakpoint, &table->list) {
-		any |= breakpoint->enabled && !is_watchpoint(breakpoint);
+		any |= breakpoint->enabled && breakpoint->kind == KIND_BREAKPOINT;
 		if (breakpoint->enabled)
 			TRY(want_sites(&trace->space, &breakpoint->search.sites, wanted));
 	}

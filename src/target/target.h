@@ -38,6 +38,7 @@ struct target {
 	struct record_settings settings;
 	struct signal_policy signals[NSIG];
 	bool replay_reads_live_memory;
+	bool follows_child;    /* After a fork, in a move. */
 	char *debug_directory; /* For what is loaded from now on; NULL for the system's. */
 	struct breakpoint_table breakpoints;
 

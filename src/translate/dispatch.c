@@ -98,6 +98,7 @@ static enum verdict serve_syscall(struct translator *translator, struct thread_c
 	if (!exit || !exit->syscall || translator->makes_calls_natively ||
 	    syscall_has(call.number, SYSCALL_NEEDS_NATIVE_STATE) || effect.may_add_code ||
 	    effect.has_unknown_extent || effect.sandbox ||
+	    process_catches_syscall(translator->cache.process, call.number) ||
 	    (translator->needs_stop &&
 	     translator->needs_stop(translator->needs_stop_argument, &call)) ||
 	    concerns_us(translator, effect.touched[0]) ||

@@ -93,7 +93,10 @@ static struct bkt_error *add_late_callers(struct cursor cursor, size_t max_frame
 		run_id id = history->late_callers.items[i].id;
 		if (!id)
 			break;
-		TRY(add_frame(stack, max_frames, frame_at_start(runs, id, FRAME_CALL)));
+
+		struct frame frame = frame_at_start(runs, id, FRAME_CALL);
+		frame.is_inherited = true;
+		TRY(add_frame(stack, max_frames, frame));
 	}
 	return NULL;
 }

@@ -55,6 +55,7 @@ struct frame {
 	mapping_id mapping;
 	function_id function;
 	int signal;
+	bool is_inherited; /* From history_set_first_callers(), and never returned to. */
 };
 
 /* Whether ADDRESS lies just after the call, so that the frame's line is that of ADDRESS - 1. */

@@ -12,6 +12,7 @@
 #include "src/cli/commands/recording/insn_history.h"
 #include "src/cli/commands/recording/record.h"
 #include "src/cli/commands/running/breakpoint.h"
+#include "src/cli/commands/running/catchpoint.h"
 #include "src/cli/commands/running/move.h"
 #include "src/cli/commands/running/process.h"
 #include "src/cli/commands/running/signal.h"
@@ -30,6 +31,7 @@ static const struct {
 	{ "running", signal_commands },
 	{ "breakpoints", breakpoint_commands },
 	{ "breakpoints", watchpoint_commands },
+	{ "breakpoints", catchpoint_commands },
 	{ "recording", record_commands },
 	{ "recording", insn_history_commands },
 	{ "recording", call_history_commands },

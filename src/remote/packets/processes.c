@@ -131,6 +131,7 @@ static struct bkt_error *set_up(struct server *server, struct inferior *inferior
 	server->last_stopped = pattern_of(inferior_find_thread(inferior, target->thread)
 						  ?: inferior->threads.items[0]);
 	server->client.general = server->last_stopped;
+	server_choose_fork_events(server);
 	apply_signal_settings(server);
 	return NULL;
 }
@@ -311,6 +312,7 @@ struct bkt_error *handle_kill(struct server *server, struct request *request)
 
 	TRY(request_inferior(server, request, &inferior));
 	TRY(release_inferior(server, inferior, true));
+	server_drop_unused_child(server, inferior);
 	return reply_ok(server);
 }
 
@@ -330,6 +332,7 @@ struct bkt_error *handle_detach(struct server *server, struct request *request)
 	request_accept(request, ";");
 	TRY(request_inferior(server, request, &inferior));
 	TRY(release_inferior(server, inferior, false));
+	server_drop_unused_child(server, inferior);
 	return reply_ok(server);
 }
 

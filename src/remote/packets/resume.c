@@ -42,6 +42,7 @@ struct bkt_error *thread_perform(struct remote_thread *thread)
 	thread->inferior->is_replaying = !is_live && target_has_values(target);
 	thread->inferior->is_backward = thread->action.is_backward;
 	thread->action.signal = 0;
+	thread->inferior->forked_by = (struct thread_pattern){ 0 };
 	thread->inferior->is_resumed = true;
 	return target_resume(target, &request);
 }
@@ -96,7 +97,8 @@ static struct bkt_error *apply_action(struct server *server, struct remote_threa
 		return NULL;
 	}
 	/* Until it has taken a stop, the client thinks that the thread is running. */
-	if (is_running || has_queued_stop(server, thread))
+	if (is_running || has_queued_stop(server, thread) ||
+	    server_hides_child(server, thread->inferior))
 		return NULL;
 
 	thread->action = action;

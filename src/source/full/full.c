@@ -333,6 +333,7 @@ const struct source_ops full_source = {
 	.mark = full_mark,
 	.read = soft_read,
 	.breakpoint = soft_breakpoint,
+	.catch_syscalls = soft_catch_syscalls,
 	.memory_changed = full_memory_changed,
 	.exec = full_exec,
 	.service = full_service,

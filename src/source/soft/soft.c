@@ -280,6 +280,14 @@ static void soft_memory_changed(struct source *source, uint64_t address, uint64_
 }
 
 /* No block holds an instruction that has a breakpoint, so a thread that comes there asks us. */
+void soft_catch_syscalls(struct source *source)
+{
+	struct translator *translator = &soft_of(source)->translator;
+
+	if (translator_is_installed(translator))
+		translator_obey_seccomp(translator);
+}
+
 struct bkt_error *soft_breakpoint(struct source *source, uint64_t address, bool set)
 {
 	struct translator *translator = &soft_of(source)->translator;
@@ -335,6 +343,7 @@ const struct source_ops soft_source = {
 	.mark = soft_mark,
 	.read = soft_read,
 	.breakpoint = soft_breakpoint,
+	.catch_syscalls = soft_catch_syscalls,
 	.memory_changed = soft_memory_changed,
 	.exec = soft_exec,
 	.service = soft_service,

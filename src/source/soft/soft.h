@@ -45,6 +45,7 @@ static inline struct soft_thread *soft_thread_of(struct source_thread *thread)
 /* soft.c */
 MUST_CHECK struct bkt_error *soft_stepped(struct source_thread *thread, const struct run *insn);
 MUST_CHECK struct bkt_error *soft_read(struct source_thread *thread);
+void soft_catch_syscalls(struct source *source);
 MUST_CHECK struct bkt_error *soft_breakpoint(struct source *source, uint64_t address, bool set);
 
 /* Makes the translator ready to run TASK's next instruction. An error says why it cannot be. */

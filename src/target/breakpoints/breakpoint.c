@@ -3,6 +3,7 @@
 void breakpoint_deinit(struct breakpoint *breakpoint)
 {
 	free(breakpoint->text);
+	vector_deinit(&breakpoint->catches.syscalls);
 	location_spec_deinit(&breakpoint->spec);
 	location_search_deinit(&breakpoint->search);
 }
@@ -60,7 +61,7 @@ void breakpoints_forget_raw(struct breakpoint_table *table)
 struct bkt_error *breakpoints_resolve(struct breakpoint_table *table, struct image *image)
 {
 	vector_for_each(breakpoint, &table->list) {
-		if (!is_watchpoint(breakpoint))
+		if (breakpoint->kind == KIND_BREAKPOINT)
 			TRY(location_search(image, &breakpoint->spec, &breakpoint->search));
 	}
 	return NULL;

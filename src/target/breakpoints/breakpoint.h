@@ -19,6 +19,15 @@ enum breakpoint_kind {
 	KIND_WRITE_WATCHPOINT,
 	KIND_READ_WATCHPOINT,
 	KIND_ACCESS_WATCHPOINT,
+	KIND_CATCHPOINT,
+};
+
+enum caught_event {
+	CAUGHT_FORK,
+	CAUGHT_VFORK,
+	CAUGHT_EXEC,
+	CAUGHT_SYSCALL,
+	CAUGHT_SYSCALL_RETURN, /* Only in a hit. */
 };
 
 struct watched_value {
@@ -34,7 +43,12 @@ struct breakpoint {
 		size_t size;
 		struct watched_value value; /* As last seen. */
 	} watch;
-	char *text; /* The location as it was typed. */
+	struct {
+		enum caught_event event;
+		u32_vector syscalls; /* Empty for any. */
+		int last_child;
+	} catches;
+	char *text; /* The location as it was typed; for `catch exec`, the last program. */
 	struct location_spec spec;
 	struct location_search search;
 	bool temporary;
@@ -45,7 +59,7 @@ struct breakpoint {
 
 static inline bool is_watchpoint(const struct breakpoint *breakpoint)
 {
-	return breakpoint->kind != KIND_BREAKPOINT;
+	return breakpoint->kind != KIND_BREAKPOINT && breakpoint->kind != KIND_CATCHPOINT;
 }
 
 /* Functions at which we stop for our own purposes. */
@@ -100,6 +114,7 @@ struct breakpoint_hit {
 	bool at_function; /* It is on a real function, rather than on something inlined there. */
 	enum breakpoint_kind kind;
 	struct watched_value old_value; /* For a watchpoint. */
+	enum caught_event event;        /* For a catchpoint. */
 };
 
 typedef VECTOR(struct code_range) code_range_vector;

@@ -22,10 +22,15 @@ enum target_event_kind {
 	TARGET_EXEC,        /* At the new program's first instruction. Raw breakpoints are gone. */
 	TARGET_NEW_THREAD,  /* Stopped before its first instruction. */
 	TARGET_THREAD_EXIT, /* The thread is gone. */
-	TARGET_FORK,     /* It has a new process, for target_adopt_child(). Nothing has stopped. */
-	TARGET_RELEASED, /* We have detached, so that the program can trace it itself. */
-	TARGET_EXITED,   /* The process is gone, with status VALUE. */
-	TARGET_KILLED,   /* The process is gone, by signal VALUE. */
+	TARGET_FORK,    /* It has a new process, for target_adopt_child(). Nothing has stopped. */
+	TARGET_FORKED,  /* It has a new process VALUE, and both are stopped. */
+	TARGET_VFORKED, /* The same, but they share memory, and the thread is still in vfork. */
+	TARGET_VFORK_DONE,     /* It has returned from that. */
+	TARGET_SYSCALL_ENTRY,  /* Of system call VALUE. */
+	TARGET_SYSCALL_RETURN, /* Of system call VALUE. */
+	TARGET_RELEASED,       /* We have detached, so that the program can trace it itself. */
+	TARGET_EXITED,         /* The process is gone, with status VALUE. */
+	TARGET_KILLED,         /* The process is gone, by signal VALUE. */
 };
 
 /* Only the thread that it names has stopped. */

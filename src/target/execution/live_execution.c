@@ -1,6 +1,7 @@
 /* Running the threads of a live process. */
 #include "src/target/execution/execution.h"
 
+#include "src/target/breakpoints/catch.h"
 #include "src/target/target_private.h"
 
 static const enum target_event_kind event_kinds[] = {
@@ -15,6 +16,11 @@ static const enum target_event_kind event_kinds[] = {
 	[LIVE_NEW_THREAD] = TARGET_NEW_THREAD,
 	[LIVE_THREAD_EXIT] = TARGET_THREAD_EXIT,
 	[LIVE_FORK] = TARGET_FORK,
+	[LIVE_FORKED] = TARGET_FORKED,
+	[LIVE_VFORKED] = TARGET_VFORKED,
+	[LIVE_VFORK_DONE] = TARGET_VFORK_DONE,
+	[LIVE_SYSCALL_ENTRY] = TARGET_SYSCALL_ENTRY,
+	[LIVE_SYSCALL_RETURN] = TARGET_SYSCALL_RETURN,
 	[LIVE_RELEASED] = TARGET_RELEASED,
 	[LIVE_EXITED] = TARGET_EXITED,
 	[LIVE_KILLED] = TARGET_KILLED,
@@ -26,6 +32,7 @@ static struct bkt_error *resume(struct target *target, const struct resume_reque
 
 	if (!thread)
 		return NULL;
+	target_record_like_parent(target);
 	TRY(target_insert_deferred(target));
 	timeline_grow(&target->timeline);
 	target_discard_signal(target, thread->id);

@@ -159,11 +159,13 @@ static struct bkt_error *publish_watchpoints(struct live *live)
 struct bkt_error *live_insert_watchpoint(struct live *live, struct watchpoint watch)
 {
 	TRY(live_pause(live));
+	if (!live->threads.count)
+		return error_new(BKT_ERROR_INVALID, "The program is not being run.");
 	TRY(vector_push(&live->space.watchpoints, watch));
 
-	struct bkt_error *error =
-		host_set_watchpoints(live_usable_task(live), live->space.watchpoints.items,
-				     live->space.watchpoints.count);
+	struct task *task = live_usable_task(live) ?: live->threads.items[0]->task;
+	struct bkt_error *error = host_set_watchpoints(task, live->space.watchpoints.items,
+						       live->space.watchpoints.count);
 	if (error)
 		live->space.watchpoints.count--;
 	return error_first(error, publish_watchpoints(live));

@@ -23,6 +23,8 @@ struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **
 void live_remove_thread(struct live *live, struct thread *thread)
 {
 	thread_clear_step_resume(live, thread);
+	if (thread->child)
+		live_let_go(TAKE(thread->child));
 	for (size_t i = 0; i < live->threads.count; i++) {
 		if (live->threads.items[i] == thread)
 			vector_remove(&live->threads, i, 1);
@@ -163,6 +165,10 @@ struct bkt_error *live_kill(struct live *live)
 		return NULL;
 
 	struct bkt_error *error = live_stop_all(live);
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->child)
+			error = error_first(error, live_kill((*thread)->child));
+	}
 	if (live->alive)
 		kill(live->process.pid, SIGKILL);
 	while (live->alive)
@@ -200,6 +206,7 @@ struct bkt_error *live_detach(struct live *live)
 	vector_for_each(breakpoint, &live->space.breakpoints)
 		live_remove_trap(live, breakpoint);
 	live->space.breakpoints.count = 0;
+	live_stop_sharing(live);
 	while (live->threads.count)
 		detach_thread(live, *vector_last(&live->threads));
 	live->alive = false;

@@ -22,20 +22,25 @@ struct live_thread {
 };
 
 enum live_event_kind {
-	LIVE_NOTHING,     /* The wait ended for another reason. */
-	LIVE_STEPPED,     /* One instruction ran, or a signal handler was entered. */
-	LIVE_BREAKPOINT,  /* The PC is at a breakpoint. */
-	LIVE_WATCHPOINT,  /* At ADDRESS. */
-	LIVE_SIGNAL,      /* Signal VALUE is delivered only if given to live_resume(). */
-	LIVE_INTERRUPTED, /* By live_interrupt(). */
-	LIVE_LIMIT,       /* Its history reached the limit, and stop_at_limit is on. */
-	LIVE_EXEC,        /* At the new program's first instruction. Breakpoints are gone. */
-	LIVE_NEW_THREAD,  /* Stopped before its first instruction. */
-	LIVE_THREAD_EXIT, /* The thread is gone. */
-	LIVE_FORK,        /* It has a new process, CHILD. No thread has stopped for that. */
-	LIVE_RELEASED,    /* We have detached, so that the program can trace it itself. */
-	LIVE_EXITED,      /* The process is gone, with status VALUE. */
-	LIVE_KILLED,      /* The process is gone, by signal VALUE. */
+	LIVE_NOTHING,       /* The wait ended for another reason. */
+	LIVE_STEPPED,       /* One instruction ran, or a signal handler was entered. */
+	LIVE_BREAKPOINT,    /* The PC is at a breakpoint. */
+	LIVE_WATCHPOINT,    /* At ADDRESS. */
+	LIVE_SIGNAL,        /* Signal VALUE is delivered only if given to live_resume(). */
+	LIVE_INTERRUPTED,   /* By live_interrupt(). */
+	LIVE_LIMIT,         /* Its history reached the limit, and stop_at_limit is on. */
+	LIVE_EXEC,          /* At the new program's first instruction. Breakpoints are gone. */
+	LIVE_NEW_THREAD,    /* Stopped before its first instruction. */
+	LIVE_THREAD_EXIT,   /* The thread is gone. */
+	LIVE_FORK,          /* It has a new process, CHILD. No thread has stopped for that. */
+	LIVE_FORKED,        /* It has a new process VALUE, and both are stopped. */
+	LIVE_VFORKED,       /* The same, but they share memory, and the thread is still in vfork. */
+	LIVE_VFORK_DONE,    /* It has returned from that. */
+	LIVE_SYSCALL_ENTRY, /* Of system call VALUE. */
+	LIVE_SYSCALL_RETURN, /* Of system call VALUE. */
+	LIVE_RELEASED,       /* We have detached, so that the program can trace it itself. */
+	LIVE_EXITED,         /* The process is gone, with status VALUE. */
+	LIVE_KILLED,         /* The process is gone, by signal VALUE. */
 };
 
 struct live_event {
@@ -136,6 +141,24 @@ struct trace *live_adopt(struct live *child, const struct record_settings *setti
 /* After LIVE_RELEASED: whether its end may still be reported. If not after all, that event comes
  * again. */
 bool live_awaits_end(const struct live *live);
+
+/* Whether it reports LIVE_FORKED and LIVE_VFORKED, and the system calls that it reports. */
+void live_catch_forks(struct live *live, bool forks, bool vforks);
+MUST_CHECK struct bkt_error *live_catch_syscalls(struct live *live, bool all,
+						 const u32_vector *numbers);
+
+/* The child of such an event, or NULL. The caller then owns it, and its trace. */
+struct live *live_take_forked(struct live *live);
+
+/* Detaches from the process, and destroys it and its trace. */
+void live_let_go(struct live *live);
+
+/* CHILD gets the trace of PARENT, which is not being recorded, and is let go as soon as it can be.
+ */
+void live_switch_to_child(struct live *parent, struct live *child);
+
+/* Once, when such a child can be recorded and is not: the source that its parent had. Else NULL. */
+const struct source_info *live_take_parent_source(struct live *live, bool *has_values);
 
 /* Whether SIGNAL goes to the program without an event. At first none does. */
 void live_pass_signal(struct live *live, int signal, bool pass);

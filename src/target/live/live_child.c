@@ -86,7 +86,7 @@ static struct bkt_error *start_child(struct live *live, struct task *parent, str
 
 	call.number = host_current_syscall(parent);
 	child->attached = live->attached;
-	child->follows_children = true;
+	child->follows_children = live->follows_children;
 	child->yields_to_tracers = live->yields_to_tracers;
 	child->may_call_ptrace = live->may_call_ptrace;
 	child->passed_signals = live->passed_signals;
@@ -111,7 +111,7 @@ static struct bkt_error *start_child(struct live *live, struct task *parent, str
 	TRY(process_reopen_memory(&child->process));
 	TRY(seccomp_filters_copy(&child->process.seccomp, &live->process.seccomp));
 	child->process.knows_filters = live->process.knows_filters;
-	if (child->shares_memory_with) {
+	if (child->shares_memory_with && child->follows_children) {
 		live_resume(child, &thread->shown, RESUME_CONTINUE, 0);
 		return live_run_ready_threads(child);
 	}
@@ -119,12 +119,12 @@ static struct bkt_error *start_child(struct live *live, struct task *parent, str
 	return code_map_new_program(&child->space.code);
 }
 
-static void let_child_go(struct live *child)
+void live_let_go(struct live *live)
 {
-	struct trace *trace = child->trace;
+	struct trace *trace = live->trace;
 
-	error_free(live_detach(child));
-	live_destroy(child);
+	error_free(live_detach(live));
+	live_destroy(live);
 	trace_destroy(trace);
 }
 
@@ -134,7 +134,7 @@ struct bkt_error *live_take_child(struct live *live, struct task *parent, pid_t 
 	struct trace *trace;
 
 	live->has_had_children = true;
-	if (!live->follows_children)
+	if (!live->follows_children && !live_catches_child(live, parent))
 		return release_child(live, parent, pid);
 
 	struct bkt_error *error = trace_create(host.isa, live->trace->observer, &trace);
@@ -149,9 +149,16 @@ struct bkt_error *live_take_child(struct live *live, struct task *parent, pid_t 
 	event.child->is_unclaimed = true;
 	/* A child that we cannot record is no fault of its parent's. */
 	event.child->failure = error ?: start_child(live, parent, event.child);
+	if (!live->follows_children) {
+		if (event.child->alive && !event.child->failure)
+			((struct thread *)parent->owner)->child = event.child;
+		else
+			live_let_go(event.child);
+		return NULL;
+	}
 	error = vector_push(&live->endings, event);
 	if (error)
-		let_child_go(event.child);
+		live_let_go(event.child);
 	return error;
 }
 
@@ -159,7 +166,7 @@ void live_drop_endings(struct live *live)
 {
 	vector_for_each(event, &live->endings) {
 		if (event->child)
-			let_child_go(event->child);
+			live_let_go(event->child);
 	}
 	live->endings.count = 0;
 }

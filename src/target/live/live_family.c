@@ -52,6 +52,8 @@ struct bkt_error *live_handle_child(struct live *live, struct thread *thread)
 	live_update_traps(live);
 	if (task->stop != STOP_VFORK_DONE)
 		error = take_child(live, task);
+	if (thread->child && task->stop != STOP_VFORK_DONE)
+		return error_first(error, thread_catch_child(live, thread));
 
 	if (thread->activity == ACTIVITY_STEPPING)
 		task_step(task);
@@ -109,8 +111,8 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 		task_resume(task, RUN_FREELY);
 		return error ?: error_new(BKT_ERROR_SYSTEM, "an unknown thread called exec");
 	}
+	live_stop_sharing(live);
 	address_space_reset(&live->space);
-	live->shares_memory_with = 0;
 	live->watches_for_traceme = false;
 	thread->step_resume.valid = false;
 	thread->skip.valid = false;
@@ -151,6 +153,7 @@ static struct bkt_error *end_process(struct live *live, int status)
 {
 	struct bkt_error *error = NULL;
 
+	live_stop_sharing(live);
 	live->alive = false;
 	while (live->threads.count)
 		error = error_first(error, end_thread(live, *vector_last(&live->threads), status));

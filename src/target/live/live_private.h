@@ -73,6 +73,15 @@ struct thread {
 	bool call_is_logged; /* It is being restarted, or was not stepped from its start. */
 	bool has_execed;
 	bool watchpoints_changed;
+
+	/* For live_catch.c. */
+	bool is_held;           /* It is stopped in the middle of a system call. */
+	bool is_in_caught_call; /* Its entry to CAUGHT_CALL has been reported. */
+	bool owes_return;       /* From that call, as a fork was reported first. */
+	long caught_call;
+	struct live *child;         /* That it has forked, until live_take_forked(). */
+	pid_t vfork_child;          /* Until it has returned from a vfork that it reported. */
+	struct frame_pc stepped_to; /* A step has ended here, but a fork was reported instead. */
 };
 
 struct live_breakpoint {
@@ -100,6 +109,13 @@ struct watched_handler {
 	uint32_t thread_id;
 	unsigned depth; /* Of the handlers that have been entered since, and have not returned. */
 	uint64_t sp;
+};
+
+struct catches {
+	bool forks;
+	bool vforks;
+	bool syscalls; /* Some or all. */
+	bool all_syscalls;
 };
 
 /* One process of the tracer's. */
@@ -131,6 +147,11 @@ struct live {
 	bool is_our_child;
 	int end_fd; /* A pidfd of a process that we have released, or -1. */
 
+	struct catches catches;
+	struct live *held_parent; /* We have left it for this child, but they still share memory. */
+	const struct source_info *parent_source;
+	bool parent_has_values;
+
 	struct source *source;
 	const struct source_info *source_info;
 	uint64_t buffer_size;
@@ -160,6 +181,11 @@ static inline const struct value_ops *thread_value_ops(const struct thread *thre
 static inline bool thread_is_stopped(const struct thread *thread)
 {
 	return thread->activity == ACTIVITY_IDLE || thread->activity == ACTIVITY_READY;
+}
+
+static inline bool thread_is_stepping(const struct thread *thread)
+{
+	return thread->mode == RESUME_STEP && !thread->step_resume.valid;
 }
 
 static inline struct frame_pc thread_frame_pc(struct thread *thread)
@@ -266,6 +292,21 @@ void live_note_program(struct live *live);
 void live_note_handler_entry(struct live *live, struct thread *thread);
 void live_note_handler_return(struct live *live, struct thread *thread);
 MUST_CHECK struct bkt_error *live_note_thread_end(struct live *live, struct thread *thread);
+
+/* live_catch.c. Those that return a bool say whether they have dealt with THREAD. */
+bool thread_catch_entry(struct live *live, struct thread *thread, long number);
+bool thread_catch_return(struct live *live, struct thread *thread);
+bool thread_finish_caught_call(struct live *live, struct thread *thread);
+
+/* Whether the process that PARENT has just made is to be reported, with thread_catch_child(). */
+bool live_catches_child(const struct live *live, struct task *parent);
+MUST_CHECK struct bkt_error *thread_catch_child(struct live *live, struct thread *thread);
+
+/* Whether it must stay held in vfork, though it has been resumed. */
+bool thread_awaits_child(const struct thread *thread);
+
+/* A child of vfork is about to lose its parent's memory, or us. */
+void live_stop_sharing(struct live *live);
 
 /* address_space.c */
 void address_space_reset(struct address_space *space);

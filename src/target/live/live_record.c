@@ -450,6 +450,15 @@ static struct bkt_error *prepare_to_record(struct live *live, const char *source
 	TRY(live_pause(live));
 	if (!live->alive)
 		return error_new(BKT_ERROR_INVALID, "The program is not being run.");
+	if (live->shares_memory_with)
+		return error_new(BKT_ERROR_UNSUPPORTED,
+				 "A child of vfork cannot be recorded until it calls exec.");
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->is_held)
+			return error_new(BKT_ERROR_UNSUPPORTED,
+					 "Recording cannot start inside a system call.  Use "
+					 "\"stepi\" first.");
+	}
 	return live_update_space(live);
 }
 

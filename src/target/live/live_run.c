@@ -64,11 +64,6 @@ struct run fetched_run(const struct fetched_insn *insn)
 	};
 }
 
-static bool is_stepping(const struct thread *thread)
-{
-	return thread->mode == RESUME_STEP && !thread->step_resume.valid;
-}
-
 static bool logs_steps(const struct thread *thread)
 {
 	return thread->recording && thread->recording->source->ops->stepped;
@@ -121,6 +116,9 @@ static struct bkt_error *step_syscall(struct live *live, struct thread *thread)
 
 	thread->call = host_next_syscall(thread->task);
 	thread->call_is_logged = false;
+	/* Values cannot be recorded up to the middle of a call, so it stops just before. */
+	if (thread_value_ops(thread) && thread_catch_entry(live, thread, thread->call.number))
+		return NULL;
 
 	bool is_released;
 	TRY(live_yield_for_call(live, &thread->call, &is_released));
@@ -169,7 +167,7 @@ static struct bkt_error *step_rseq(struct live *live, struct thread *thread,
 		TRY(recording_log_insn(thread));
 	}
 	thread->skip.valid = false;
-	return is_stepping(thread) ? report(live, thread, LIVE_STEPPED) : NULL;
+	return thread_is_stepping(thread) ? report(live, thread, LIVE_STEPPED) : NULL;
 }
 
 static bool is_syscall(const struct fetched_insn *insn)
@@ -190,7 +188,7 @@ static struct bkt_error *step_insn(struct live *live, struct thread *thread)
 		bool ran;
 
 		TRY(thread_run_exclusive(live, thread, &ran));
-		if (ran && is_stepping(thread) && thread->activity == ACTIVITY_READY)
+		if (ran && thread_is_stepping(thread) && thread->activity == ACTIVITY_READY)
 			return report(live, thread, LIVE_STEPPED);
 		if (ran)
 			return NULL;
@@ -234,6 +232,8 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 		live->space.code.stale |= !logs_steps(thread);
 		thread->skip.valid = false;
 		thread->activity = ACTIVITY_RUNNING;
+		if (live->catches.syscalls && !logs_steps(thread))
+			plan = PLAN_RUN_TO_SYSCALL;
 		thread->throttle.watches_syscalls = plan == PLAN_RUN && thread->throttle.signals;
 		if (thread->throttle.signals || live_watches_for_ptrace(live))
 			plan = PLAN_RUN_TO_SYSCALL;
@@ -273,6 +273,8 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 		error_free(host_set_watchpoints(task, live->space.watchpoints.items,
 						live->space.watchpoints.count));
 	}
+	if (thread_finish_caught_call(live, thread))
+		return NULL;
 	if (task->group_stop_signal && live->process.obeys_job_control) {
 		keep_suspended(thread);
 		return NULL;
@@ -289,5 +291,5 @@ struct bkt_error *thread_proceed(struct live *live, struct thread *thread)
 		return report(live, thread, LIVE_BREAKPOINT);
 	thread->throttle.watches_syscalls = false;
 	throttle_apply(&thread->throttle, task);
-	return run_or_step(live, thread, breakpoint || is_stepping(thread));
+	return run_or_step(live, thread, breakpoint || thread_is_stepping(thread));
 }

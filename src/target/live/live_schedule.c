@@ -140,7 +140,8 @@ struct bkt_error *live_pause(struct live *live)
 struct task *live_usable_task(const struct live *live)
 {
 	vector_for_each(thread, &live->threads) {
-		if (thread_is_stopped(*thread) && !(*thread)->task->was_killed)
+		if (thread_is_stopped(*thread) && !(*thread)->is_held &&
+		    !(*thread)->task->was_killed)
 			return (*thread)->task;
 	}
 	return NULL;
@@ -150,7 +151,8 @@ struct task *live_usable_task(const struct live *live)
 static bool must_be_kept(enum live_event_kind kind)
 {
 	return kind == LIVE_SIGNAL || kind == LIVE_WATCHPOINT || kind == LIVE_EXEC ||
-	       kind == LIVE_NEW_THREAD;
+	       kind == LIVE_NEW_THREAD || kind == LIVE_FORKED || kind == LIVE_VFORKED ||
+	       kind == LIVE_VFORK_DONE || kind == LIVE_SYSCALL_ENTRY || kind == LIVE_SYSCALL_RETURN;
 }
 
 struct bkt_error *live_stop_all(struct live *live)
@@ -242,7 +244,7 @@ static struct thread *next_ready(struct live *live)
 	struct thread *first = NULL;
 
 	vector_for_each(thread, &live->threads) {
-		if ((*thread)->activity != ACTIVITY_READY)
+		if ((*thread)->activity != ACTIVITY_READY || thread_awaits_child(*thread))
 			continue;
 		if (thread_must_step_over_breakpoint(live, *thread))
 			return *thread;

@@ -89,7 +89,7 @@ static struct bkt_error *handle_step(struct live *live, struct thread *thread)
 }
 
 /* The call goes on even after a failure, or we would wait for its exit for ever. */
-static struct bkt_error *handle_syscall_entry(struct thread *thread)
+static struct bkt_error *handle_syscall_entry(struct live *live, struct thread *thread)
 {
 	struct bkt_error *error = NULL;
 
@@ -106,7 +106,10 @@ static struct bkt_error *handle_syscall_entry(struct thread *thread)
 	if (!error && thread_value_ops(thread))
 		error = thread_value_ops(thread)->entered_syscall(thread->recording,
 								  thread->call_is_logged);
-	task_resume(thread->task, RUN_TO_SYSCALL);
+	thread->is_held = live->catches.syscalls && !thread_value_ops(thread) &&
+			  thread_catch_entry(live, thread, host_current_syscall(thread->task));
+	if (!thread->is_held)
+		task_resume(thread->task, RUN_TO_SYSCALL);
 	return error;
 }
 
@@ -131,6 +134,8 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 
 	if (thread->has_execed) {
 		thread->has_execed = false;
+		thread->owes_return = thread->is_in_caught_call;
+		thread->is_in_caught_call = false;
 		thread_report(live, thread, (struct live_event){ LIVE_EXEC });
 		return NULL;
 	}
@@ -139,7 +144,7 @@ static struct bkt_error *handle_syscall_exit(struct live *live, struct thread *t
 	bool restarts = host_will_restart(task);
 	if (restarts || host.syscall_stop_hides_register)
 		task_stop_again(task);
-	if (!restarts)
+	if (!restarts && !thread_catch_return(live, thread))
 		finish_step(live, thread);
 	return NULL;
 }
@@ -186,7 +191,7 @@ static struct bkt_error *handle_syscall_stop(struct live *live, struct thread *t
 		return NULL;
 	}
 	if (thread->task->stop == STOP_SYSCALL_ENTRY)
-		return handle_syscall_entry(thread);
+		return handle_syscall_entry(live, thread);
 	thread->activity = ACTIVITY_READY;
 	return handle_syscall_exit(live, thread);
 }
@@ -198,6 +203,8 @@ static struct bkt_error *handle_delivery(struct live *live, struct thread *threa
 
 	if (thread_is_at(thread, from))
 		return NULL;
+
+	thread->is_in_caught_call = false;
 
 	struct mark mark = { MARK_SIGNAL, thread->siginfo.si_signo, from.pc };
 	live_note_handler_entry(live, thread);

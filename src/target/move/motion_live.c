@@ -1,6 +1,7 @@
 /* Moving a live process. All threads run while one is moved, and any of them can end the move. */
 #include "src/target/move/motion.h"
 
+#include "src/target/breakpoints/catch.h"
 #include "src/target/program.h"
 #include "src/target/raw_breakpoint.h"
 
@@ -68,6 +69,8 @@ static struct bkt_error *live_begin(struct motion *motion)
 		return error_new(BKT_ERROR_INVALID,
 				 "Cannot execute this command without a live selected thread.");
 	target_stop_replaying(target);
+	TRY(target_follow_fork(target));
+	TRY(target_insert_catchpoints(target));
 	TRY(motion_prepare(motion));
 	TRY(target_insert_user_breakpoints(target));
 	if (!selected_is_live(target))
@@ -120,6 +123,19 @@ static struct bkt_error *follow_new_code(struct target *target)
 {
 	TRY(target_stop_all(target));
 	return target_has_process(target) ? target_insert_user_breakpoints(target) : NULL;
+}
+
+/* As in GDB, a fork that stops the move is followed only by the next one. */
+static struct bkt_error *check_catchpoints(struct motion *motion, enum caught_event caught,
+					   const struct target_event *event)
+{
+	struct breakpoint_hit hit = target_hit_catchpoints(motion->target, caught, event->value);
+
+	if (!hit.number)
+		return target_follow_fork(motion->target);
+	motion->result->hit = hit;
+	motion_end_with(motion, MOVE_AT_BREAKPOINT, event);
+	return NULL;
 }
 
 static struct bkt_error *follow_exec(struct motion *motion, const struct target_event *event)
@@ -192,7 +208,16 @@ static struct bkt_error *handle_event(struct motion *motion, const struct target
 		motion_take_signal(motion, event);
 		return NULL;
 	case TARGET_EXEC:
-		return follow_exec(motion, event);
+		TRY(follow_exec(motion, event));
+		return check_catchpoints(motion, CAUGHT_EXEC, event);
+	case TARGET_FORKED:
+		return check_catchpoints(motion, CAUGHT_FORK, event);
+	case TARGET_VFORKED:
+		return check_catchpoints(motion, CAUGHT_VFORK, event);
+	case TARGET_SYSCALL_ENTRY:
+		return check_catchpoints(motion, CAUGHT_SYSCALL, event);
+	case TARGET_SYSCALL_RETURN:
+		return check_catchpoints(motion, CAUGHT_SYSCALL_RETURN, event);
 	case TARGET_NEW_THREAD:
 	case TARGET_THREAD_EXIT:
 		note_thread(target, event);

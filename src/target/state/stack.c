@@ -155,6 +155,7 @@ static struct bkt_error *add_recorded_frame(struct builder *builder, const struc
 	struct stack_frame frame = {
 		.location = { recorded->address, recorded->mapping },
 		.after_call = frame_follows_call(recorded),
+		.is_inherited = recorded->is_inherited,
 	};
 
 	if (recorded->kind == FRAME_INTERRUPTED) {

@@ -19,8 +19,9 @@ struct stack_frame {
 	const char *name;
 	struct source_line line; /* FILE is NULL if there is none. */
 	bool at_line_start;
-	size_t depth; /* How many real, tail-call and signal frames are within it. */
-	uint64_t sp;  /* 0 if it is not known. */
+	size_t depth;      /* How many real, tail-call and signal frames are within it. */
+	uint64_t sp;       /* 0 if it is not known. */
+	bool is_inherited; /* From the parent of a forked child, and never returned to. */
 };
 
 enum stack_stop {

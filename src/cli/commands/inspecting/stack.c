@@ -42,6 +42,27 @@ static struct bkt_error *backtrace(struct session *session, const struct command
 	return explain_short_stack(session, &stack);
 }
 
+/* GDB finds callers in the branches that it is sent, and these have none there. */
+static struct bkt_error *info_inherited(struct session *session, const struct command *command,
+					const char *args)
+{
+	CLEANUP(stack_deinit) struct stack stack = { 0 };
+	bool is_first = true;
+
+	TRY(stack_build(session->target, SIZE_MAX, &stack));
+	vector_for_each(each, &stack.frames) {
+		if (!each->is_inherited)
+			continue;
+		if (is_first)
+			output_printf(session->output,
+				      "Callers inherited from the parent process:\n");
+		is_first = false;
+		output_printf(session->output, "    ");
+		print_frame(session, each);
+	}
+	return NULL;
+}
+
 /* The number of the outermost frame, or WANTED if there are that many. */
 static struct bkt_error *reach_frame(struct session *session, uint64_t wanted, size_t *ret)
 {
@@ -101,6 +122,8 @@ const struct command stack_commands[] = {
 	  "List the frames: all, the innermost N, or with -N the outermost.\n"
 	  "Where the stack is damaged or not known, as in a replay without values, they\n"
 	  "come from the call history." },
+	{ "info inherited-frames", NULL, info_inherited,
+	  "List the callers that a forked child never returned to, in a replay.", IN_MONITOR },
 	{ "frame", "[N]", frame, "Select and show a frame." },
 	{ "up", "[N]", up, "Select the caller of the selected frame." },
 	{ "down", "[N]", down, "Select the frame that the selected one called." },

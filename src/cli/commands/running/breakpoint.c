@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "src/cli/base/number.h"
+#include "src/cli/commands/running/catchpoint.h"
 #include "src/cli/commands/running/watchpoint.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
@@ -217,7 +218,9 @@ static struct bkt_error *print_breakpoint(struct session *session,
 	output_printf(output, "%-7u %-14s %-4s %-3s ", breakpoint->number,
 		      breakpoint_type_name(breakpoint->kind),
 		      breakpoint->temporary ? "del" : "keep", breakpoint->enabled ? "y" : "n");
-	if (is_watchpoint(breakpoint))
+	if (breakpoint->kind == KIND_CATCHPOINT)
+		print_caught_event(output, breakpoint);
+	else if (is_watchpoint(breakpoint))
 		output_printf(output, "                   %s\n", breakpoint->text);
 	else if (sites->count == 1)
 		TRY(print_site(session, sites->items));
@@ -227,7 +230,8 @@ static struct bkt_error *print_breakpoint(struct session *session,
 		output_printf(output, "<PENDING>          %s\n", breakpoint->text);
 
 	if (breakpoint->hits)
-		output_printf(output, "\tbreakpoint already hit %" PRIu64 " time%s\n",
+		output_printf(output, "\t%s already hit %" PRIu64 " time%s\n",
+			      breakpoint->kind == KIND_CATCHPOINT ? "catchpoint" : "breakpoint",
 			      breakpoint->hits, breakpoint->hits == 1 ? "" : "s");
 	if (breakpoint->ignore_count)
 		output_printf(output, "\tignore next %" PRIu64 " hits\n", breakpoint->ignore_count);

@@ -2,6 +2,7 @@
 
 #include "src/cli/base/signals.h"
 #include "src/cli/commands/running/breakpoint.h"
+#include "src/cli/commands/running/catchpoint.h"
 #include "src/cli/commands/running/watchpoint.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
@@ -119,7 +120,9 @@ static struct bkt_error *report_stop(struct session *session, const struct move_
 		output_printf(output, "\n");
 		print_stopped_thread(session, "hit");
 	}
-	if (result->end == MOVE_AT_BREAKPOINT && result->hit.kind != KIND_BREAKPOINT) {
+	if (result->end == MOVE_AT_BREAKPOINT && result->hit.kind == KIND_CATCHPOINT) {
+		print_catchpoint_hit(session, result);
+	} else if (result->end == MOVE_AT_BREAKPOINT && result->hit.kind != KIND_BREAKPOINT) {
 		print_watchpoint_hit(session, &result->hit);
 	} else if (result->end == MOVE_AT_BREAKPOINT) {
 		output_printf(output, "%s %u, ",

@@ -13,6 +13,7 @@ static const struct {
 	const char *title;
 } kinds[] = {
 	[KIND_BREAKPOINT] = { "breakpoint" },
+	[KIND_CATCHPOINT] = { "catchpoint" },
 	[KIND_WRITE_WATCHPOINT] = { "hw watchpoint", "Hardware watchpoint" },
 	[KIND_READ_WATCHPOINT] = { "read watchpoint", "Hardware read watchpoint" },
 	[KIND_ACCESS_WATCHPOINT] = { "acc watchpoint", "Hardware access (read/write) watchpoint" },
