@@ -53,7 +53,7 @@ def catch_lines(output):
     """What is said of catchpoints, without the process ids and frames, which differ."""
     lines = re.findall(r"(?m)^(?:Thread .* hit )?((?:Temporary c|C)atchpoint \d+ \(.*?\)|"
                        r"\d+ +catchpoint .*|\tcatchpoint .*|Debugger response.*)", output)
-    return [re.sub(r"process \d+", "process N", line).rstrip() for line in lines]
+    return [re.sub(r" +", " ", re.sub(r"process \d+", "process N", line)) for line in lines]
 
 
 SESSIONS = {
@@ -121,7 +121,7 @@ def test_next_goes_on_in_the_child(forker, source):
 def test_the_parent_of_vfork_is_left_without_traps(forker, source):
     output = debug(forker, "start", source.record, "set follow-fork-mode child", "break in_child",
                    "break waitpid", "break done", "continue", "continue", "reverse-finish", "bt",
-                   "continue", "continue", "continue", args=["vfork"], source=source).stdout
+                   "continue", "continue", args=["vfork"], source=source).stdout
     assert "Breakpoint 2, in_child" in output and "Breakpoint 4, done" in output
     assert functions(output) == ["main"]
     assert "status 0\n" in output
@@ -130,7 +130,7 @@ def test_the_parent_of_vfork_is_left_without_traps(forker, source):
 @pytest.mark.parametrize("mode, function, caller", [("plain", "in_child", "spawn"),
                                                     ("vfork", "done", "main")])
 def test_gdb_records_the_child_that_it_follows(forker, source, mode, function, caller):
-    *_, stop, _, back = served(forker, "set follow-fork-mode child", f"break {function}",
+    *_, stop, _, back = served(forker, "set follow-fork-mode child", f"tbreak {function}",
                                "continue", "record btrace", "reverse-finish", args=[mode],
                                source=source)
     assert f"{function} ()" in stop
