@@ -53,7 +53,7 @@ def catch_lines(output):
     """What is said of catchpoints, without the process ids and frames, which differ."""
     lines = re.findall(r"(?m)^(?:Thread .* hit )?((?:Temporary c|C)atchpoint \d+ \(.*?\)|"
                        r"\d+ +catchpoint .*|\tcatchpoint .*|Debugger response.*)", output)
-    return [re.sub(r" +", " ", re.sub(r"process \d+", "process N", line)) for line in lines]
+    return [re.sub(r"process \d+", "process N", line).split() for line in lines]
 
 
 SESSIONS = {
@@ -73,7 +73,7 @@ def session(request, forker):
     """An argument, commands, and what stock GDB says to them with no server."""
     mode, commands = SESSIONS[request.param]
     native = gdb(forker, "tbreak main", f"run {mode}", *commands).stdout
-    assert any(line.startswith("\tcatchpoint") for line in catch_lines(native))
+    assert "catchpoint already hit" in native
     return mode or "plain", commands, catch_lines(native)
 
 
@@ -130,8 +130,8 @@ def test_the_parent_of_vfork_is_left_without_traps(forker, source):
 @pytest.mark.parametrize("mode, function, caller", [("plain", "in_child", "spawn"),
                                                     ("vfork", "done", "main")])
 def test_gdb_records_the_child_that_it_follows(forker, source, mode, function, caller):
-    *_, stop, _, back = served(forker, "set follow-fork-mode child", f"tbreak {function}",
-                               "continue", "record btrace", "reverse-finish", args=[mode],
+    *_, stop, _, _, back = served(forker, "set follow-fork-mode child", f"tbreak {function}",
+                               "continue", "remove-inferiors 1", "record btrace", "reverse-finish", args=[mode],
                                source=source)
     assert f"{function} ()" in stop
     assert f"{caller} (" in back

@@ -1,7 +1,7 @@
 /* Waiting for the processes, and deciding which of their events concern the client. */
 #include "src/remote/server_private.h"
 
-#include "src/target/breakpoints/catch.h"
+#include "src/target/execution/catch.h"
 
 struct bkt_error *server_stop_all(struct server *server)
 {

@@ -1,12 +1,12 @@
 libprogram_a_SOURCES += \
 	src/target/breakpoints/breakpoint.c \
 	src/target/breakpoints/breakpoint.h \
-	src/target/breakpoints/catch.c \
-	src/target/breakpoints/catch.h \
 	src/target/breakpoints/location.c \
 	src/target/breakpoints/location.h \
 	src/target/child.c \
 	src/target/child.h \
+	src/target/execution/catch.c \
+	src/target/execution/catch.h \
 	src/target/execution/execution.c \
 	src/target/execution/execution.h \
 	src/target/execution/handler.c \

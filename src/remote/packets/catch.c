@@ -1,7 +1,7 @@
 /* Forks and system calls. Catchpoints, and which process to follow, are the client's business. */
 #include "src/remote/server_private.h"
 
-#include "src/target/breakpoints/catch.h"
+#include "src/target/execution/catch.h"
 
 void server_choose_fork_events(struct server *server)
 {

@@ -1,7 +1,7 @@
 /* Running the threads of a live process. */
 #include "src/target/execution/execution.h"
 
-#include "src/target/breakpoints/catch.h"
+#include "src/target/execution/catch.h"
 #include "src/target/target_private.h"
 
 static const enum target_event_kind event_kinds[] = {

@@ -159,22 +159,30 @@ void live_destroy(struct live *live)
 	free(live);
 }
 
-struct bkt_error *live_kill(struct live *live)
+static struct bkt_error *kill_process(struct live *live)
 {
 	if (!live->alive)
 		return NULL;
 
 	struct bkt_error *error = live_stop_all(live);
-	vector_for_each(thread, &live->threads) {
-		if ((*thread)->child)
-			error = error_first(error, live_kill((*thread)->child));
-	}
 	if (live->alive)
 		kill(live->process.pid, SIGKILL);
 	while (live->alive)
 		error = error_first(error, live_await_stop(live));
 	live_drop_endings(live);
 	return error;
+}
+
+/* A child that waits to be followed or let go dies with its parent. */
+struct bkt_error *live_kill(struct live *live)
+{
+	struct bkt_error *error = NULL;
+
+	vector_for_each(thread, &live->threads) {
+		if ((*thread)->child)
+			error = error_first(error, kill_process((*thread)->child));
+	}
+	return error_first(error, kill_process(live));
 }
 
 const siginfo_t *thread_owed_signal(const struct thread *thread)

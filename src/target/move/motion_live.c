@@ -1,7 +1,7 @@
 /* Moving a live process. All threads run while one is moved, and any of them can end the move. */
 #include "src/target/move/motion.h"
 
-#include "src/target/breakpoints/catch.h"
+#include "src/target/execution/catch.h"
 #include "src/target/program.h"
 #include "src/target/raw_breakpoint.h"
 

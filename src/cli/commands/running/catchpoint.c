@@ -4,7 +4,7 @@
 
 #include "src/cli/base/number.h"
 #include "src/cli/prompt/arguments.h"
-#include "src/target/breakpoints/catch.h"
+#include "src/target/execution/catch.h"
 #include "src/target/program.h"
 
 enum {

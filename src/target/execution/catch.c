@@ -1,4 +1,4 @@
-#include "src/target/breakpoints/catch.h"
+#include "src/target/execution/catch.h"
 
 #include "src/syscall/syscall.h"
 #include "src/target/program.h"

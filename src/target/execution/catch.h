@@ -1,6 +1,6 @@
 /* Stopping a live process at forks, exec and system calls, and going on in a child. */
-#ifndef BACKTRAIL_TARGET_BREAKPOINTS_CATCH_H
-#define BACKTRAIL_TARGET_BREAKPOINTS_CATCH_H
+#ifndef BACKTRAIL_TARGET_EXECUTION_CATCH_H
+#define BACKTRAIL_TARGET_EXECUTION_CATCH_H
 
 #include "src/target/target.h"
 
