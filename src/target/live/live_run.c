@@ -64,6 +64,11 @@ struct run fetched_run(const struct fetched_insn *insn)
 	};
 }
 
+static bool source_finds_syscalls(const struct thread *thread)
+{
+	return thread->recording && thread->recording->source->ops->catch_syscalls;
+}
+
 static bool logs_steps(const struct thread *thread)
 {
 	return thread->recording && thread->recording->source->ops->stepped;
@@ -232,7 +237,7 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 		live->space.code.stale |= !logs_steps(thread);
 		thread->skip.valid = false;
 		thread->activity = ACTIVITY_RUNNING;
-		if (live->catches.syscalls && !logs_steps(thread))
+		if (live->catches.syscalls && !source_finds_syscalls(thread))
 			plan = PLAN_RUN_TO_SYSCALL;
 		thread->throttle.watches_syscalls = plan == PLAN_RUN && thread->throttle.signals;
 		if (thread->throttle.signals || live_watches_for_ptrace(live))
