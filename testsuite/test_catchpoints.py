@@ -127,14 +127,14 @@ def test_the_parent_of_vfork_is_left_without_traps(forker, source):
     assert "status 0\n" in output
 
 
-@pytest.mark.parametrize("mode, function, caller", [("plain", "in_child", "spawn"),
+@pytest.mark.parametrize("mode, function, caller", [("crash", "culprit", "in_child"),
                                                     ("vfork", "done", "main")])
 def test_gdb_records_the_child_that_it_follows(forker, source, mode, function, caller):
-    *_, stop, _, _, back = served(forker, "set follow-fork-mode child", f"tbreak {function}",
-                               "continue", "remove-inferiors 1", "record btrace", "reverse-finish", args=[mode],
-                               source=source)
-    assert f"{function} ()" in stop
-    assert f"{caller} (" in back
+    answers = served(forker, "set follow-fork-mode child", f"tbreak {function}", "continue",
+                     "remove-inferiors 1", "record btrace", f"break {caller}", "reverse-continue",
+                     args=[mode], source=source)
+    assert f"{function} ()" in answers[2]
+    assert re.search(rf"Breakpoint \d, {caller} \(", answers[-1])
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="values are recorded only on x86-64")
