@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from support import BACKTRAIL, TIMEOUT, backtrail, need, run
+from support import BACKTRAIL, TIMEOUT, backtrail, batch, need, run
 from test_job_control import eventually, is_stopped
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
@@ -101,3 +101,36 @@ def test_joining_and_leaving_threads_that_are_blocked(build, tmp_path):
         assert program.communicate(b"y", TIMEOUT)[0] == b"y"
     assert (recorder.returncode, program.returncode) == (0, 0)
     verified(trail)
+
+
+def losses(program, argument, tmp_path):
+    backtrail("record", "--full", "-o", "full.trail", "--", program, argument, cwd=tmp_path)
+    report = json.loads(backtrail("verify", "--json", tmp_path / "full.trail", check=False).stdout)
+    return " ".join(loss["reason"] for loss in report["lost"])
+
+
+@pytest.mark.parametrize("how, reason", [("killed", "ended without calling exit"),
+                                         ("vfork", "cannot be interrupted")])
+def test_a_thread_that_cannot_give_up_its_turn(build, tmp_path, how, reason):
+    assert reason in losses(build("full/lost_turn", "-pthread"), how, tmp_path)
+
+
+def test_another_processs_store_to_a_shared_file_is_a_loss(build, tmp_path):
+    assert "data" in losses(build("full/outside_stores"), "file", tmp_path)
+
+
+def test_a_new_thread_writes_its_own_id(build, tmp_path):
+    assert losses(build("full/outside_stores"), "tid", tmp_path) == ""
+
+
+def test_an_unread_file_does_not_show_a_later_librarys_bytes(build, tmp_path):
+    recording = backtrail("record", "--full", "-o", "full.trail", build("full/reused_address"),
+                          cwd=tmp_path)
+    if recording.stdout != "reused\n":
+        pytest.skip("the kernel chose another address")
+    need("gdb")
+    commands = ["output place[1]", "break while_file_is_mapped", "reverse-continue",
+                "output place[1]"]
+    shown = backtrail("gdb", "-nx", *batch(commands), tmp_path / "full.trail", check=False).stdout
+    end, past = shown.split("Breakpoint 1 at")
+    assert "69 'E'" in end and "while_file_is_mapped" in past and "69 'E'" not in past

@@ -14,6 +14,7 @@ libprogram_a_SOURCES += \
 	src/process/pages/pagemap.h \
 	src/process/process.c \
 	src/process/process.h \
+	src/process/processor.h \
 	src/process/procfs.c \
 	src/process/procfs.h \
 	src/process/resume.c \

@@ -28,7 +28,10 @@ static void print_json(FILE *stream, const struct verification *result)
 		json_write_string(stream, range->reason);
 		fputc('}', stream);
 	}
-	fputs(result->lost.count ? "\n]}\n" : "]}\n", stream);
+	fputs(result->lost.count ? "\n]" : "]", stream);
+	if (result->tail)
+		fprintf(stream, ", \"tail\": %" PRIu64, result->tail);
+	fputs("}\n", stream);
 }
 
 static void print_text(struct output *output, const struct verification *result)

@@ -128,6 +128,21 @@ static struct memory_mapping mapping_of_file(struct memory_mapping mapping,
 	return mapping;
 }
 
+/* A store through another process's mapping shows only in the bytes, so we need the first ones. */
+static struct bkt_error *store_shared_start(struct mirror *mirror, struct mapped_file *file,
+					    struct memory_region region)
+{
+	const uint64_t most = 16 * MIB;
+	AUTO_VECTOR page_range_vector offsets = { 0 };
+	uint64_t end = MIN(region.offset + MIN(region.end - region.start, most),
+			   align_up((uint64_t)file->status.st_size, RECORDED_PAGE_SIZE));
+
+	if (end <= region.offset)
+		return NULL;
+	TRY(vector_push(&offsets, (struct page_range){ region.offset, end }));
+	return mapped_files_store(&mirror->files, file, &offsets, true);
+}
+
 struct bkt_error *mirror_map_file(struct mirror *mirror, struct memory_region region,
 				  const char *path, const char *source)
 {
@@ -140,6 +155,8 @@ struct bkt_error *mirror_map_file(struct mirror *mirror, struct memory_region re
 	TRY(mapped_files_add(&mirror->files, path, source, &file));
 	if (file && region.flags & REGION_EXECUTABLE && !file->is_system)
 		TRY(mapped_files_want_whole(&mirror->files, file));
+	if (file && region.flags & REGION_SHARED && !file->is_system)
+		TRY(store_shared_start(mirror, file, region));
 	return mirror_map(mirror, mapping_of_file(mapping, file));
 }
 

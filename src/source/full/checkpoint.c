@@ -1,6 +1,7 @@
 /* The threads' part in a checkpoint. No blocked call is interrupted for one. */
 #include "src/source/full/full.h"
 
+#include "src/process/processor.h"
 #include "src/process/procfs.h"
 
 struct thread_states {
@@ -112,6 +113,7 @@ struct bkt_error *checkpoint_take_base(struct full *full, struct task *task)
 	if (!full->values) {
 		TRY(values_create(&trace->values));
 		full->values = trace->values;
+		TRY(trace_set_fact(trace, FACT_PROCESSOR, "%s", processor_vendor().text));
 	}
 	TRY(read_xstate(task, &full->xstate_template));
 	TRY(memory_recorder_create(task, trace, &full->memory));

@@ -2,6 +2,7 @@
 #include "src/source/full/full.h"
 
 #include <errno.h>
+#include <linux/sched.h>
 #include <sys/epoll.h>
 #include <sys/timerfd.h>
 #include <ucontext.h>
@@ -101,12 +102,30 @@ static struct bkt_error *take_running_thread(struct full_thread *thread)
 	return NULL;
 }
 
+/* A new thread writes its own id where clone was told to. It still has that call's registers. */
+static struct bkt_error *log_child_tid(struct full_thread *thread)
+{
+	struct task *task = full_task(thread);
+	struct syscall call = host_next_syscall(task);
+	uint64_t address = call.args[3];
+
+	call.number = (int)task_registers(task)->orig_rax;
+	if (!(process_clone_flags(task->process, &call) & CLONE_CHILD_SETTID))
+		return NULL;
+	if (call.number == SYS_clone3)
+		process_read(task->process, call.args[0] + offsetof(struct clone_args, child_tid),
+			     &address, sizeof(address));
+	return log_memory(full_of_thread(thread), full_id(thread),
+			  (struct extent){ address, address + sizeof(pid_t) });
+}
+
 static struct bkt_error *log_new_thread(struct full_thread *thread)
 {
 	struct replay_event event = { EVENT_THREAD_START, full_id(thread),
 				      .start = { full_task(thread)->tid, thread->logged_number } };
 
 	TRY(log_event(full_of_thread(thread), &event));
+	TRY(log_child_tid(thread));
 	return log_registers(thread);
 }
 

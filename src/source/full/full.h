@@ -92,6 +92,7 @@ struct full {
 	struct shared_turn own_turn;
 	int timer_fd;
 	bool slice_is_over;
+	unsigned ticks_unanswered; /* In a row, by a thread that cannot give up the turn. */
 	bool waiters_go_next; /* Those that wait in the program, before those that are stopped. */
 	bool wants_checkpoint;
 	uint64_t checkpoint_offset; /* Of the log, at the last one. */

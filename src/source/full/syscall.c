@@ -156,6 +156,15 @@ static struct bkt_error *give_up_turn(struct full_thread *thread)
 	return NULL;
 }
 
+/* Without it, nothing would confirm a replay of the old program's last interval. */
+static struct bkt_error *take_last_checkpoint(struct full *full)
+{
+	TRY(checkpoint_take(full, CHECKPOINT_NEEDED));
+	if (!full->memory || full->checkpoint_offset == values_end(full->values).event_offset)
+		return NULL;
+	return log_loss(full, "no checkpoint could be taken before exec");
+}
+
 struct bkt_error *call_entered(struct source_thread *base, bool is_restarted)
 {
 	struct full_thread *thread = full_thread_of(base);
@@ -171,7 +180,7 @@ struct bkt_error *call_entered(struct source_thread *base, bool is_restarted)
 		(process_clone_flags(task->process, &call->plan.call) & CLONE_THREAD) != 0;
 	TRY(log_instructions(thread, EVENT_RUN));
 	if (is_exec(number))
-		TRY(checkpoint_take(full, CHECKPOINT_NEEDED));
+		TRY(take_last_checkpoint(full));
 	if (full->memory && !full->is_ending) {
 		TRY(memory_recorder_before_syscall(full->memory, task, &call->plan.call));
 		if (call->handling == HANDLING_UNKNOWN)

@@ -20,6 +20,8 @@ enum {
 	 */
 	IN_PLACE_TICKS = 2,
 	STUCK_TICKS = 100,
+	/* For a thread that does not answer an interrupt either. */
+	SEIZING_TICKS = 400,
 };
 
 static struct bkt_error *set_timer(struct full *full, long nanoseconds)
@@ -209,6 +211,34 @@ static void ask_for_turn(struct full_thread *owner, bool others_wait)
 	}
 }
 
+/*
+ * A thread that seccomp has killed cannot give up the turn, nor can one that waits for a vfork
+ * child. The program must go on, at the price of its values.
+ */
+static struct bkt_error *seize_lost_turn(struct full *full, bool others_wait)
+{
+	uint32_t id = owner_of(full);
+	const struct full_thread *owner = full_find_thread(full, id);
+	bool is_gone = !owner && id != TURN_FREE && id != TURN_OF_TRACER;
+	bool is_deaf = owner && owner->stopped_call.phase == CALL_ENTERED &&
+		       owner->stopped_call.was_interrupted;
+
+	full->ticks_unanswered =
+		others_wait && (is_gone || is_deaf) ? full->ticks_unanswered + 1 : 0;
+	if (full->ticks_unanswered < SEIZING_TICKS || full->is_ending)
+		return NULL;
+	full->ticks_unanswered = 0;
+	TRY(log_drain(full));
+	TRY(log_loss(
+		full,
+		is_gone ? "a thread ended without calling exit"
+			: "threads ran while another was in a call that cannot be interrupted"));
+	if (is_gone)
+		TRY(log_event(full, &(struct replay_event){ EVENT_THREAD_EXIT, id }));
+	turn_release(full);
+	return NULL;
+}
+
 static struct bkt_error *tick(struct full *full)
 {
 	struct full_thread *owner = full_find_thread(full, owner_of(full));
@@ -222,6 +252,7 @@ static struct bkt_error *tick(struct full *full)
 				  offset != full->checkpoint_offset;
 	if (owner && (others_wait || full->wants_checkpoint) && !is_idle(full, full_id(owner)))
 		ask_for_turn(owner, others_wait);
+	TRY(seize_lost_turn(full, others_wait));
 	return set_timer(full, is_busy && full->turn->is_threaded ? SLICE_NS : IDLE_TICK_NS);
 }
 

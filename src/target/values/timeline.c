@@ -1,5 +1,7 @@
 #include "src/target/values/timeline.h"
 
+#include "src/process/processor.h"
+
 #include <inttypes.h>
 
 #include "replay/base/text.h"
@@ -155,7 +157,18 @@ struct bkt_error *timeline_running_thread(struct timeline *timeline, uint32_t *r
 
 struct bkt_error *timeline_need_replayer(struct timeline *timeline)
 {
-	return timeline->replayer ? NULL : replayer_create(timeline->trace, &timeline->replayer);
+	const char *vendor = trace_fact(timeline->trace, FACT_PROCESSOR);
+
+	if (timeline->replayer)
+		return NULL;
+	if (vendor && strcmp(vendor, processor_vendor().text) != 0)
+		observer_notice(
+			timeline->trace->observer,
+			"warning: this was recorded on a processor of another make (%s). Undefined "
+			"flags, and approximations such as rcpps, may be shown as this one has "
+			"them.",
+			vendor);
+	return replayer_create(timeline->trace, &timeline->replayer);
 }
 
 void timeline_tell_loss(struct timeline *timeline, const char *prefix, uint64_t start, uint64_t end,
@@ -224,21 +237,36 @@ static bool maps_file(const struct trace *trace, mapping_id id, const char *path
 	       own_address < header.end;
 }
 
-static mapping_id mapping_of_region(const struct trace *trace, const struct memory_region *region)
+static bool is_of_file(const struct trace *trace, mapping_id id)
+{
+	const struct module *module = image_mapping(trace->image, id).module;
+
+	return module && module_path(module)[0] == '/';
+}
+
+/*
+ * What lies at an address at the end need not have been there before. If several builds of one file
+ * were, we cannot tell whose bytes the region had.
+ */
+static mapping_id mapping_of_region(const struct trace *trace, const struct memory_region *region,
+				    bool *is_ambiguous)
 {
 	mapping_id final = space_mapping_at(&trace->space, region->start);
 
+	*is_ambiguous = false;
 	if (!region->file)
-		return final;
+		return is_of_file(trace, final) && !(region->flags & REGION_WRITABLE) ? 0 : final;
 
 	const char *path = values_file(trace->values, region->file).path;
-	if (maps_file(trace, final, path, region->start))
-		return final;
+	mapping_id found = maps_file(trace, final, path, region->start) ? final : 0;
 	for (mapping_id id = image_mapping_count(trace->image); id-- > 1;) {
-		if (maps_file(trace, id, path, region->start))
-			return id;
+		if (!maps_file(trace, id, path, region->start))
+			continue;
+		found = found ?: id;
+		*is_ambiguous |= image_mapping(trace->image, id).module !=
+				 image_mapping(trace->image, found).module;
 	}
-	return final;
+	return found;
 }
 
 static struct bkt_error *build_space(struct timeline *timeline)
@@ -248,12 +276,15 @@ static struct bkt_error *build_space(struct timeline *timeline)
 
 	timeline->space.ranges.count = 0;
 	for (size_t i = 0; i < count; i++) {
+		bool is_ambiguous;
+		mapping_id mapping = mapping_of_region(timeline->trace, &regions[i], &is_ambiguous);
 		struct space_range range = {
 			.start = regions[i].start,
 			.end = regions[i].end,
-			.mapping = mapping_of_region(timeline->trace, &regions[i]),
+			.mapping = mapping,
 			.executable = regions[i].flags & REGION_EXECUTABLE,
-			.changing = regions[i].flags & (REGION_WRITABLE | REGION_SHARED),
+			.changing = is_ambiguous ||
+				    regions[i].flags & (REGION_WRITABLE | REGION_SHARED),
 		};
 
 		TRY(vector_push(&timeline->space.ranges, range));
