@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import platform
+import signal
 
 import pytest
 
@@ -12,6 +13,14 @@ from support import IS_SANITIZED, PROGRAMS, SOURCES, TOOLS, need, run
 COMPILERS = {".c": "gcc", ".cc": "g++", ".S": "gcc"}
 # As on x86-64, a breakpoint on an empty function then lies after its first instruction.
 HOST_FLAGS = ("-mno-omit-leaf-frame-pointer",) * (platform.machine() == "aarch64")
+
+
+def pytest_configure():
+    # A script that starts the tests in the background has these ignored, which children inherit.
+    for number, default in ((signal.SIGINT, signal.default_int_handler),
+                            (signal.SIGQUIT, signal.SIG_DFL)):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, default)
 
 
 @pytest.fixture(scope="session")

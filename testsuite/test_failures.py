@@ -208,7 +208,7 @@ def test_go_panic():
     source = PROGRAMS / "failures" / "goroutines.go"
     run(go, "build", "-o", "whole", source)
     result = record("./whole")
-    assert "main.consume" in stack_of(report_of(result))
+    assert re.search(r"main.consume \(\) at \S*goroutines.go:17\n", report_of(result))
     thread = re.search(r"panicked, in thread (\d+)", result.stderr)[1]
     assert re.search(rf"^\* {thread} ", replay("out", "info threads").stdout, re.M)
 

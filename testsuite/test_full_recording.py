@@ -27,7 +27,8 @@ def check(tmp_path):
     def record(*command, wrapper=()):
         native = run(*command, check=False)
         trail = tmp_path / "full.trail"
-        ours = run(*wrapper, BACKTRAIL, "record", "--full", "-o", trail, "--", *command, check=False)
+        ours = run(*wrapper, BACKTRAIL, "record", "--full", "-o", trail, "--", *command,
+                   check=False)
         status = native.returncode if native.returncode >= 0 else 128 - native.returncode
         assert (ours.returncode, ours.stdout) == (status, native.stdout), ours.stderr
         return verified(trail)

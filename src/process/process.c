@@ -227,6 +227,7 @@ static enum stop_kind decode_event(struct task *task, int event, int signal)
 	/* Noted here, because many callers wait for a stop and care for nothing but that. */
 	if (event == PTRACE_EVENT_STOP) {
 		task->group_stop_signal = signal == SIGTRAP ? 0 : signal;
+		task->process->is_group_stopped = task->group_stop_signal;
 		task->interrupt_is_pending = false;
 		return task->group_stop_signal ? STOP_GROUP : STOP_INTERRUPT;
 	}

@@ -15,6 +15,7 @@ struct process {
 	struct hash_map tasks;    /* By thread id. */
 	uint64_t syscall_address; /* Of an instruction that we can borrow, or 0. */
 	bool dies_with_us;
+	bool is_group_stopped;  /* By the latest news from any thread. The others' may be stale. */
 	bool obeys_job_control; /* Stop signals take effect, and are not reported. */
 	bool caught_syscalls[SYSCALL_NUMBER_LIMIT]; /* The user wants to stop at these. */
 	struct seccomp_filters seccomp;             /* Without those that we run under too. */

@@ -1,6 +1,7 @@
 #include "src/target/unattended.h"
 
 #include <elf.h>
+#include <errno.h>
 #include <limits.h>
 
 #include "replay/base/text.h"
@@ -39,6 +40,11 @@ struct bkt_error *target_list_children(const struct target *target, u32_vector *
 			TRY(vector_push(ret, child));
 	}
 	return NULL;
+}
+
+bool target_process_has_ended(pid_t pid)
+{
+	return procfs_is_zombie(pid) || (kill(pid, 0) < 0 && errno == ESRCH);
 }
 
 bool target_runs_foreign_code(struct target *target)

@@ -16,6 +16,8 @@ void target_leave_unattended(struct target *target);
 void target_follow_children(struct target *target);
 bool target_has_had_children(const struct target *target);
 
+bool target_process_has_ended(pid_t pid);
+
 /* Appends the ids of the children that it has now. */
 MUST_CHECK struct bkt_error *target_list_children(const struct target *target, u32_vector *ret);
 

@@ -6,7 +6,9 @@ from pathlib import Path
 from measure import measure, print_header, print_row, print_verdict
 
 PROGRAMS = Path(__file__).resolve().parent.parent / "programs"
-MODES = {"--last 1000": ["--last", "1000"], "the ring": [], "--all": ["--all"]}
+MODES: dict[str, list[str]] = {
+    "--last 1000": ["--last", "1000"], "the ring": [], "--all": ["--all"],
+}
 GROWTH = 10
 QUICK_DIVISOR = 10
 MOST_RATIO = 1.5

@@ -10,11 +10,8 @@
 #include "replay/base/util.h"
 
 static const char *const topic_names[LOG_TOPIC_COUNT] = {
-	[LOG_PTRACE] = "ptrace",
-	[LOG_TRANSLATE] = "translate",
-	[LOG_REMOTE] = "remote",
-	[LOG_DECODE] = "decode",
-	[LOG_REPLAY] = "replay",
+	[LOG_PTRACE] = "ptrace", [LOG_TRANSLATE] = "translate", [LOG_REMOTE] = "remote",
+	[LOG_DECODE] = "decode", [LOG_REPLAY] = "replay",
 };
 
 unsigned log_topics;

@@ -125,6 +125,8 @@ static struct bkt_error *attach_to_descendants(struct job *job)
 
 			struct bkt_error *error = target_attach(&child->target, (pid_t)*pid);
 			if (error) {
+				if (target_process_has_ended((pid_t)*pid))
+					error_free(TAKE(error));
 				job_warn(job, error);
 				job_remove_process(child);
 				continue;

@@ -72,7 +72,8 @@ void live_suspend_with(const struct live *live)
 {
 	int signal = suspending_signal(live);
 
-	if (signal)
+	/* A thread that was continued may have ended before we heard from the rest. */
+	if (signal && live->process.is_group_stopped)
 		job_control_stop_with(live->process.pid, signal);
 }
 

@@ -1,5 +1,6 @@
 #include "src/target/state/stack.h"
 
+#include "replay/base/text.h"
 #include "replay/image/unwind.h"
 #include "src/target/execution/execution.h"
 
@@ -55,11 +56,21 @@ static struct bkt_error *push_inlined_frames(struct builder *builder, uint64_t a
 	return NULL;
 }
 
+/* Go's signal handler fakes a call from the instruction that was interrupted, not one before it. */
+static bool is_interrupted(const struct builder *builder)
+{
+	const struct stack *stack = builder->stack;
+	const char *callee = stack->frames.count ? vector_last(&stack->frames)->name : NULL;
+
+	return callee && (text_starts_with(callee, "runtime.sigpanic") ||
+			  strcmp(callee, "runtime.asyncPreempt") == 0);
+}
+
 /* FRAME needs its kind, location and stack pointer, and whether it follows a call. */
 static struct bkt_error *add_frame(struct builder *builder, struct stack_frame frame)
 {
 	struct image *image = builder->target->trace->image;
-	uint64_t address = frame.location.address - frame.after_call;
+	uint64_t address = frame.location.address - (frame.after_call && !is_interrupted(builder));
 	uint64_t limit;
 
 	if (builder->depth % FRAMES_BETWEEN_CHECKS == FRAMES_BETWEEN_CHECKS - 1)

@@ -26,7 +26,8 @@ int main(void)
 
 	__cpuid(1, leaf[0], leaf[1], leaf[2], leaf[3]);
 	for (size_t i = 0; i < sizeof(seen) / sizeof(*seen); i++) {
-		seen[i].ticks = __rdtsc() + __rdtscp(&seen[i].processor) + sched_getcpu() + time(NULL);
+		seen[i].ticks =
+			__rdtsc() + __rdtscp(&seen[i].processor) + sched_getcpu() + time(NULL);
 		__cpuid(1, seen[i].leaf[0], seen[i].leaf[1], seen[i].leaf[2], seen[i].leaf[3]);
 		/* The translator keeps r11 for itself, so that is the hard register to log. */
 		if (leaf[2] & bit_RDRND)

@@ -1,6 +1,6 @@
 /*
- * Threads that sleep in different calls, and one that is busy. The first echoes its input, and stops
- * the process by itself when it reads "s".
+ * Threads that sleep in different calls, and one that is busy. The first echoes its input, and
+ * stops the process by itself when it reads "s".
  */
 #include "check.h"
 
