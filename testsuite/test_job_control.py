@@ -211,3 +211,15 @@ def test_the_prompt_comes_back_after_ctrl_z_while_an_attached_process_ran(sleepe
             assert any(b"SIGINT" in line for line in debugger.stdout)
             keyboard.write(b"detach\nquit\n")
             assert debugger.wait(TIMEOUT) == 0
+
+
+def test_ctrl_z_while_threads_start_and_fg_as_they_end(build):
+    sleepers = build("guest/sleepers", "-pthread")
+    for _ in range(15):
+        with job(BACKTRAIL, "record", "--on-crash", sleepers, 40) as recorder:
+            recorder.stdout.readline()
+            os.killpg(recorder.pid, signal.SIGTSTP)
+            assert stop_signal_of(recorder) == signal.SIGTSTP
+            recorder.stdin.close()
+            os.killpg(recorder.pid, signal.SIGCONT)
+            assert recorder.wait(TIMEOUT) == 0

@@ -52,7 +52,9 @@ static uint64_t count_elements(const struct output_rule *rule, const uint64_t *a
 	case COUNT_INT_FIELD:
 		return read_count(memory, args[rule->argument] + place);
 	case COUNT_WORDS_FOR_BITS:
-		return (int)args[place] > 0 ? howmany((uint32_t)args[place], LONG_BIT) : 0;
+		return (int)args[place] > 0
+			       ? howmany((uint32_t)args[place], CHAR_BIT * sizeof(long))
+			       : 0;
 	case COUNT_PAGES_IN_ARG:
 		return MIN(howmany(args[place], SMALLEST_PAGE), MAX_COUNT);
 	case COUNT_ONE_IF_SET:

@@ -93,6 +93,13 @@ static void request_stop(struct thread *thread)
 	thread->interrupt_sent = true;
 }
 
+/* It came while we made a system call in the thread, on the way to resuming it. */
+static bool has_missed_group_stop(const struct live *live, const struct thread *thread)
+{
+	return live->process.obeys_job_control && thread->task->group_stop_signal &&
+	       thread->activity != ACTIVITY_SUSPENDED;
+}
+
 /*
  * While it waits for a parent, this keeps its vfork child going. So these functions recur, once for
  * each generation of vfork children.
@@ -303,7 +310,7 @@ struct bkt_error *live_run_ready_threads(struct live *live)
 			TRY(thread_proceed(live, thread));
 	}
 	vector_for_each(thread, &live->threads) {
-		if ((*thread)->stop_requested)
+		if ((*thread)->stop_requested || has_missed_group_stop(live, *thread))
 			request_stop(*thread);
 	}
 	return NULL;
