@@ -272,6 +272,14 @@ static void checkpoints_hold_what_the_process_does(void **state)
 	trace_destroy(child->trace);
 }
 
+#ifdef __SANITIZE_ADDRESS__
+#define HAS_SHADOW_MEMORY
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define HAS_SHADOW_MEMORY
+#endif
+#endif
+
 #define WITH_TRACKER(test, tracker)                                                                \
 	{                                                                                          \
 #test " (" tracker ")", test, start_child, end_child, (char[])                     \
@@ -286,7 +294,10 @@ int main(void)
 		WITH_TRACKER(a_scan_finds_each_write_once, "auto"),
 		WITH_TRACKER(a_scan_finds_each_write_once, "hash"),
 		WITH_TRACKER(checkpoints_hold_what_the_process_does, "auto"),
+/* The child has our shadow memory, and to list its terabytes page by page takes minutes. */
+#ifndef HAS_SHADOW_MEMORY
 		WITH_TRACKER(checkpoints_hold_what_the_process_does, "hash"),
+#endif
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
