@@ -42,7 +42,7 @@ def report_of(result):
 
 def stack_where_advised(result):
     """Runs the command with which the report ends."""
-    words = shlex.split(re.search(r"^  backtrail (replay .*)", result.stderr, re.M)[1])
+    words = shlex.split(re.search(r"^  backtrail ((?:replay|gdb) .*)", result.stderr, re.M)[1])
     text = backtrail(*words[:-1], "-batch", "-ex", "backtrace", words[-1]).stdout
     return stack_of(text[text.rindex("#0 "):])
 
