@@ -6,6 +6,7 @@ libreplay_la_SOURCES += \
 	replay/base/file.h \
 	replay/base/hash_map.c \
 	replay/base/hash_map.h \
+	replay/base/helper_thread.c \
 	replay/base/helper_thread.h \
 	replay/base/log.h \
 	replay/base/new_file.c \
@@ -21,5 +22,7 @@ libreplay_la_SOURCES += \
 	replay/base/util.h \
 	replay/base/vector.c \
 	replay/base/vector.h \
+	replay/base/work_queue.c \
+	replay/base/work_queue.h \
 	replay/base/writer.c \
 	replay/base/writer.h

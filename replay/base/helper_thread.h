@@ -1,17 +1,14 @@
-/* The signal mask of the threads that help the main one. */
+/* The threads that help the main one. */
 #ifndef BACKTRAIL_BASE_HELPER_THREAD_H
 #define BACKTRAIL_BASE_HELPER_THREAD_H
 
-#include <signal.h>
+#include <pthread.h>
+#include <stddef.h>
 
-/* All signals but faults: were one of those blocked, it would end us without running a handler. */
-static inline void helper_thread_mask(sigset_t *ret)
-{
-	sigfillset(ret);
-	sigdelset(ret, SIGSEGV);
-	sigdelset(ret, SIGBUS);
-	sigdelset(ret, SIGILL);
-	sigdelset(ret, SIGFPE);
-}
+/* As pthread_create(), but the thread takes no signals. ATTRIBUTES may be NULL. */
+int helper_thread_create(pthread_t *ret, const pthread_attr_t *attributes, void *(*run)(void *),
+			 void *argument);
+
+size_t usable_cores(void);
 
 #endif

@@ -2,42 +2,11 @@
 
 #include <zlib.h>
 
-#include "replay/base/helper_thread.h"
-
 enum {
 	/* A short recording needs no second thread, and waking it for each block is costly. */
 	WAKE_BACKLOG = 3,
-	WORKER_STACK_SIZE = 512 * KIB,
 	MAX_KEPT_BUFFER_SIZE = 2 * MIB,
 };
-
-void compressor_init(struct compressor *compressor)
-{
-	memset(compressor, 0, sizeof(*compressor));
-	pthread_mutex_init(&compressor->lock, NULL);
-	pthread_cond_init(&compressor->work_arrived, NULL);
-	pthread_cond_init(&compressor->work_done, NULL);
-}
-
-void compressor_deinit(struct compressor *compressor)
-{
-	if (compressor->has_worker) {
-		pthread_mutex_lock(&compressor->lock);
-		compressor->stopping = true;
-		pthread_cond_signal(&compressor->work_arrived);
-		pthread_mutex_unlock(&compressor->lock);
-		pthread_join(compressor->worker, NULL);
-	}
-	for (size_t i = 0; i < COMPRESSOR_QUEUE_SIZE; i++) {
-		vector_deinit(&compressor->jobs[i].content);
-		vector_deinit(&compressor->jobs[i].body);
-	}
-	ZSTD_freeCCtx(compressor->own_context);
-	ZSTD_freeCCtx(compressor->worker_context);
-	pthread_cond_destroy(&compressor->work_done);
-	pthread_cond_destroy(&compressor->work_arrived);
-	pthread_mutex_destroy(&compressor->lock);
-}
 
 static void compress_job(struct compression_job *job, ZSTD_CCtx *context)
 {
@@ -52,57 +21,43 @@ static void compress_job(struct compression_job *job, ZSTD_CCtx *context)
 	job->checksum = (uint32_t)crc32_z(0, body->items, body->count);
 }
 
-/* Called with the lock held. */
-static void run_one_job(struct compressor *compressor, ZSTD_CCtx *context)
+static void compress_slot(void *context, size_t slot, bool is_worker)
 {
-	struct compression_job *job =
-		&compressor->jobs[compressor->started++ % COMPRESSOR_QUEUE_SIZE];
+	struct compressor *compressor = context;
 
-	pthread_mutex_unlock(&compressor->lock);
-	compress_job(job, context);
-	pthread_mutex_lock(&compressor->lock);
-	job->done = true;
-	pthread_cond_signal(&compressor->work_done);
+	compress_job(&compressor->jobs[slot],
+		     is_worker ? compressor->worker_context : compressor->own_context);
 }
 
-static void *work(void *argument)
+void compressor_init(struct compressor *compressor)
 {
-	struct compressor *compressor = argument;
+	memset(compressor, 0, sizeof(*compressor));
+	work_queue_init(&compressor->queue, COMPRESSOR_QUEUE_SIZE, compress_slot, compressor);
+}
 
-	pthread_mutex_lock(&compressor->lock);
-	while (!compressor->stopping) {
-		if (compressor->started < compressor->submitted)
-			run_one_job(compressor, compressor->worker_context);
-		else
-			pthread_cond_wait(&compressor->work_arrived, &compressor->lock);
+void compressor_deinit(struct compressor *compressor)
+{
+	work_queue_deinit(&compressor->queue);
+	for (size_t i = 0; i < COMPRESSOR_QUEUE_SIZE; i++) {
+		vector_deinit(&compressor->jobs[i].content);
+		vector_deinit(&compressor->jobs[i].body);
 	}
-	pthread_mutex_unlock(&compressor->lock);
-	return NULL;
+	ZSTD_freeCCtx(compressor->own_context);
+	ZSTD_freeCCtx(compressor->worker_context);
 }
 
-/* If it fails, the owner does all the work when it waits. */
-static void start_worker(struct compressor *compressor)
+/* Without memory for its context there is no worker, and the owner does the work when it waits. */
+static void wake_worker(struct compressor *compressor)
 {
-	pthread_attr_t attributes;
-	sigset_t blocked, old;
-
 	if (!compressor->worker_context)
 		compressor->worker_context = ZSTD_createCCtx();
-	if (!compressor->worker_context || pthread_attr_init(&attributes) != 0)
-		return;
-	pthread_attr_setstacksize(&attributes, WORKER_STACK_SIZE);
-	helper_thread_mask(&blocked);
-	pthread_sigmask(SIG_SETMASK, &blocked, &old);
-	compressor->has_worker =
-		pthread_create(&compressor->worker, &attributes, work, compressor) == 0;
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
-	pthread_attr_destroy(&attributes);
+	if (compressor->worker_context)
+		work_queue_wake_worker(&compressor->queue);
 }
 
 struct bkt_error *compressor_submit(struct compressor *compressor, byte_vector *content, int level)
 {
-	struct compression_job *job =
-		&compressor->jobs[compressor->submitted % COMPRESSOR_QUEUE_SIZE];
+	struct compression_job *job = &compressor->jobs[work_queue_next_slot(&compressor->queue)];
 
 	if (!compressor->own_context)
 		compressor->own_context = ZSTD_createCCtx();
@@ -114,40 +69,20 @@ struct bkt_error *compressor_submit(struct compressor *compressor, byte_vector *
 	job->content = *content;
 	*content = spare;
 	job->level = level;
-	job->done = false;
-
-	pthread_mutex_lock(&compressor->lock);
-	bool wake = ++compressor->submitted - compressor->started >= WAKE_BACKLOG;
-	pthread_mutex_unlock(&compressor->lock);
-
-	if (wake && !compressor->has_worker)
-		start_worker(compressor);
-	if (wake)
-		pthread_cond_signal(&compressor->work_arrived);
+	if (work_queue_submit(&compressor->queue) >= WAKE_BACKLOG)
+		wake_worker(compressor);
 	return NULL;
 }
 
 struct compression_job *compressor_oldest(struct compressor *compressor, bool wait)
 {
-	struct compression_job *job =
-		&compressor->jobs[compressor->collected % COMPRESSOR_QUEUE_SIZE];
+	struct compression_job *job = &compressor->jobs[work_queue_slot(&compressor->queue, 0)];
 
-	if (!compressor_backlog(compressor))
+	if (!work_queue_oldest_is_done(&compressor->queue, wait))
 		return NULL;
-
-	pthread_mutex_lock(&compressor->lock);
-	while (wait && !job->done) {
-		if (compressor->started < compressor->submitted)
-			run_one_job(compressor, compressor->own_context);
-		else
-			pthread_cond_wait(&compressor->work_done, &compressor->lock);
-	}
-	bool done = job->done;
-	pthread_mutex_unlock(&compressor->lock);
-
-	if (done && !job->body.count)
+	if (!job->body.count)
 		compress_job(job, compressor->own_context);
-	return done ? job : NULL;
+	return job;
 }
 
 static void empty_buffer(byte_vector *buffer)
@@ -159,14 +94,14 @@ static void empty_buffer(byte_vector *buffer)
 
 void compressor_release_oldest(struct compressor *compressor)
 {
-	struct compression_job *job =
-		&compressor->jobs[compressor->collected++ % COMPRESSOR_QUEUE_SIZE];
+	struct compression_job *job = &compressor->jobs[work_queue_slot(&compressor->queue, 0)];
 
 	empty_buffer(&job->content);
 	empty_buffer(&job->body);
+	work_queue_release_oldest(&compressor->queue);
 }
 
 const byte_vector *compressor_content(const struct compressor *compressor, size_t age)
 {
-	return &compressor->jobs[(compressor->collected + age) % COMPRESSOR_QUEUE_SIZE].content;
+	return &compressor->jobs[work_queue_slot(&compressor->queue, age)].content;
 }

@@ -2,10 +2,10 @@
 #ifndef BACKTRAIL_VALUES_COMPRESSOR_H
 #define BACKTRAIL_VALUES_COMPRESSOR_H
 
-#include <pthread.h>
 #include <zstd.h>
 
 #include "replay/base/vector.h"
+#include "replay/base/work_queue.h"
 
 enum {
 	COMPRESSOR_QUEUE_SIZE = 8,
@@ -19,22 +19,13 @@ struct compression_job {
 	int level;
 	byte_vector body;
 	uint32_t checksum;
-	bool done;
 };
 
 struct compressor {
 	struct compression_job jobs[COMPRESSOR_QUEUE_SIZE];
-	uint64_t submitted;
-	uint64_t started;
-	uint64_t collected;
+	struct work_queue queue;
 	ZSTD_CCtx *own_context;
 	ZSTD_CCtx *worker_context;
-	pthread_t worker;
-	bool has_worker;
-	bool stopping;
-	pthread_mutex_t lock;
-	pthread_cond_t work_arrived;
-	pthread_cond_t work_done;
 };
 
 void compressor_init(struct compressor *compressor);
@@ -42,7 +33,7 @@ void compressor_deinit(struct compressor *compressor);
 
 static inline size_t compressor_backlog(const struct compressor *compressor)
 {
-	return compressor->submitted - compressor->collected;
+	return work_queue_backlog(&compressor->queue);
 }
 
 /* The queue is not full. It takes the bytes of CONTENT, and leaves an empty buffer there. */

@@ -284,8 +284,6 @@ struct bkt_error *dispatcher_start(struct translator *translator)
 {
 	struct shared_section *shared = translator->cache.shared;
 	pthread_mutexattr_t robust;
-	sigset_t blocked;
-	sigset_t before;
 
 	pthread_mutexattr_init(&robust);
 	pthread_mutexattr_setpshared(&robust, PTHREAD_PROCESS_SHARED);
@@ -295,10 +293,7 @@ struct bkt_error *dispatcher_start(struct translator *translator)
 	shared->timeout = (struct timespec){ .tv_nsec = ORPHAN_CHECK_NS };
 	atomic_store(&translator->stopping, false);
 
-	helper_thread_mask(&blocked);
-	pthread_sigmask(SIG_SETMASK, &blocked, &before);
-	int failure = pthread_create(&translator->dispatcher, NULL, serve, translator);
-	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	int failure = helper_thread_create(&translator->dispatcher, NULL, serve, translator);
 	translator->has_dispatcher = !failure;
 	return failure ? error_system(failure, "cannot start a thread") : NULL;
 }

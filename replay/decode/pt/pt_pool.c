@@ -1,7 +1,5 @@
 #include "replay/decode/pt/pt_pool.h"
 
-#include <sched.h>
-
 #include "replay/base/helper_thread.h"
 
 enum {
@@ -86,19 +84,13 @@ static void *work(void *context)
 /* Signals are for the program's own threads. Without workers, the owner does all the work. */
 static void start_workers(struct pt_shared *shared)
 {
-	sigset_t blocked;
-	sigset_t old;
-
-	helper_thread_mask(&blocked);
-	pthread_sigmask(SIG_SETMASK, &blocked, &old);
 	for (; shared->started_count < shared->worker_count; shared->started_count++) {
 		struct pt_worker *worker = &shared->workers[shared->started_count];
 
-		if (pthread_create(&worker->thread, NULL, work, worker) != 0)
+		if (helper_thread_create(&worker->thread, NULL, work, worker) != 0)
 			break;
 	}
 	shared->worker_count = shared->started_count;
-	pthread_sigmask(SIG_SETMASK, &old, NULL);
 }
 
 void pt_pool_submit(struct pt_shared *shared, struct pt_job *job)
@@ -187,13 +179,6 @@ static struct pt_config make_config(const struct pt_settings *settings,
 		settings->traces_kernel && settings->timing.multiplier;
 	set_errata(&config, settings->model, observer);
 	return config;
-}
-
-static size_t usable_cores(void)
-{
-	cpu_set_t cores;
-
-	return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
 }
 
 struct bkt_error *pt_shared_create(struct trace *trace, const struct pt_settings *settings,

@@ -2,8 +2,7 @@
 #ifndef BACKTRAIL_HISTORY_STORE_PACKER_H
 #define BACKTRAIL_HISTORY_STORE_PACKER_H
 
-#include <pthread.h>
-
+#include "replay/base/work_queue.h"
 #include "replay/history/store/chunk.h"
 
 enum {
@@ -16,22 +15,13 @@ struct pack_job {
 	struct chunk_buffer input; /* Its memory is reused from job to job. */
 	struct packed_chunk output;
 	struct bkt_error *error;
-	bool done;
 };
 
 struct packer {
 	struct pack_job jobs[PACKER_QUEUE_SIZE];
-	/* Counts of jobs, in the order of a job's stages. */
-	uint64_t submitted;
-	uint64_t started;
-	uint64_t collected;
-	pthread_mutex_t lock;
-	pthread_cond_t work_arrived;
-	pthread_cond_t work_done;
-	pthread_t worker;
-	bool has_worker;
-	bool stopping;
+	struct work_queue queue;
 	struct chunk_codec own_codec;
+	struct chunk_codec worker_codec;
 };
 
 void packer_init(struct packer *packer);

@@ -4,13 +4,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "replay/base/helper_thread.h"
 #include "src/replayer/replayer.h"
 
 enum {
@@ -115,13 +115,6 @@ static void work(struct worker *worker)
 	worker->trace->observer = original;
 }
 
-static size_t count_cores(void)
-{
-	cpu_set_t cores;
-
-	return sched_getaffinity(0, sizeof(cores), &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
-}
-
 /* Where no worker can be started, we do the work ourselves. */
 static struct bkt_error *share_work(struct worker *leader, size_t worker_count)
 {
@@ -216,7 +209,7 @@ struct bkt_error *verify_values(struct trace *trace, struct verification *ret)
 
 	/* The last interval is nearly always empty, and is not worth a worker. */
 	struct worker leader = { trace, list, trace->observer };
-	struct bkt_error *error = share_work(&leader, MIN(count_cores(), count - 1));
+	struct bkt_error *error = share_work(&leader, MIN(usable_cores(), count - 1));
 	if (!error)
 		error = sum_up(trace->values, list, ret);
 	munmap(list, size);
