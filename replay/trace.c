@@ -159,13 +159,18 @@ struct bkt_error *trace_set_fact(struct trace *trace, const char *name, const ch
 	return vector_push(&trace->facts, (struct trace_fact){ TAKE(name_copy), TAKE(value) });
 }
 
-const char *trace_fact(const struct trace *trace, const char *name)
+const char *trace_find_fact(const struct trace *trace, const char *name)
 {
 	vector_for_each(fact, &trace->facts) {
 		if (strcmp(fact->name, name) == 0)
 			return fact->value;
 	}
-	return "";
+	return NULL;
+}
+
+const char *trace_fact(const struct trace *trace, const char *name)
+{
+	return trace_find_fact(trace, name) ?: "";
 }
 
 struct bkt_error *trace_cut_short(struct trace *trace, const char *cause)

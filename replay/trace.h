@@ -80,7 +80,8 @@ void trace_clear_threads(struct trace *trace);
 MUST_CHECK PRINTF_LIKE(3) struct bkt_error *trace_set_fact(struct trace *trace, const char *name,
 							   const char *format, ...);
 
-/* Its value, or "". */
+/* Where there is no such fact, the first gives NULL and the second an empty text. */
+const char *trace_find_fact(const struct trace *trace, const char *name);
 const char *trace_fact(const struct trace *trace, const char *name);
 
 /* Notes that the trace ends before the program did. The first CAUSE, which may be NULL, stays. */

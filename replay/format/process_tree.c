@@ -108,18 +108,9 @@ struct bkt_error *trace_set_lineage(struct trace *trace, const struct process_in
 	return NULL;
 }
 
-static const char *fact_of(const struct trace *trace, const char *name)
-{
-	vector_for_each(fact, &trace->facts) {
-		if (strcmp(fact->name, name) == 0)
-			return fact->value;
-	}
-	return NULL;
-}
-
 static int number_fact(const struct trace *trace, const char *name, int fallback)
 {
-	const char *text = fact_of(trace, name);
+	const char *text = trace_find_fact(trace, name);
 
 	return text ? (int)strtol(text, NULL, DECIMAL_BASE) : fallback;
 }
@@ -133,11 +124,13 @@ static struct bkt_error *add_lineage(const struct trace *trace, process_info_vec
 		char *command;
 
 		name_generation(i, name);
-		if (!fact_of(trace, name))
+
+		const char *fact = trace_find_fact(trace, name);
+		if (!fact)
 			break;
 
 		struct process_info process = { .status = NO_STATUS, .failure = FAILURE_NONE };
-		process.pid = (int32_t)strtol(fact_of(trace, name), &command, DECIMAL_BASE);
+		process.pid = (int32_t)strtol(fact, &command, DECIMAL_BASE);
 		if (i)
 			vector_last(processes)->parent = process.pid;
 		TRY(vector_push(processes, process));
@@ -168,7 +161,7 @@ struct bkt_error *process_tree_add(process_info_vector *processes, const struct 
 				   const char *file)
 {
 	size_t first = processes->count;
-	const char *failure = fact_of(trace, "failure") ?: "";
+	const char *failure = trace_fact(trace, "failure");
 
 	TRY(add_lineage(trace, processes));
 	if (processes->count == first)

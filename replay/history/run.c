@@ -115,7 +115,7 @@ static struct bkt_error *push(struct run_table *table, struct run_summary summar
 	return vector_push(&table->summaries, summary);
 }
 
-static size_t code_size(const struct run *run)
+size_t run_code_size(const struct run *run)
 {
 	size_t size = 0;
 
@@ -143,7 +143,7 @@ static uint8_t step_flags(const struct run *run, struct run_traits traits)
 struct bkt_error *run_table_push_run(struct run_table *table, const struct run *run,
 				     struct run_traits traits)
 {
-	size_t size = code_size(run);
+	size_t size = run_code_size(run);
 	struct run_summary summary = {
 		.function = traits.function,
 		.start = (uint32_t)run->address,

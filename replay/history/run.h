@@ -27,6 +27,8 @@ struct run {
 	bool speculative;    /* Part of a transaction that was aborted. */
 };
 
+size_t run_code_size(const struct run *run);
+
 /* These values are saved in .trail files. */
 enum mark_kind {
 	/* Trace is lost or undecodable. A gap takes one instruction and one segment number. */

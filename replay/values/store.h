@@ -184,11 +184,6 @@ MUST_CHECK struct bkt_error *event_reader_create_at_block(struct values *values,
 							  thread_position_vector *threads,
 							  struct event_reader **ret);
 
-static inline void event_reader_cleanup(struct event_reader **reader)
-{
-	event_reader_destroy(*reader);
-}
-
 /* In results.c. */
 void results_deinit(struct result_log *log);
 MUST_CHECK struct bkt_error *results_seal(struct values *values);

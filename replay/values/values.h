@@ -120,7 +120,7 @@ MUST_CHECK struct bkt_error *values_keep_file_whole(struct values *values, uint3
 
 size_t values_checkpoint_count(const struct values *values);
 
-/* Cheap. *RET is also where the interval before it ends. */
+/* Cheap. It is also where the interval before it ends: past the last, the end of the log. */
 struct log_position values_checkpoint_position(const struct values *values, size_t index);
 
 /* *RET lasts as long as VALUES. */
@@ -173,6 +173,11 @@ struct event_reader;
 MUST_CHECK struct bkt_error *event_reader_create(struct values *values, struct log_position from,
 						 struct event_reader **ret);
 void event_reader_destroy(struct event_reader *reader);
+
+static inline void event_reader_cleanup(struct event_reader **reader)
+{
+	event_reader_destroy(*reader);
+}
 
 /* Where the next event is. Its result index stays that of FROM. */
 struct log_position event_reader_position(const struct event_reader *reader);

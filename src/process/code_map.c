@@ -200,7 +200,7 @@ struct bkt_error *code_map_update(struct code_map *map)
 	return NULL;
 }
 
-static uint64_t auxv_value(const byte_vector *auxv, uint64_t wanted)
+uint64_t auxv_value(const byte_vector *auxv, uint64_t wanted)
 {
 	struct reader reader = reader_make(auxv->items, auxv->count, "auxv", 0);
 

@@ -40,4 +40,7 @@ MUST_CHECK struct bkt_error *code_map_loader_hook(struct code_map *map, uint64_t
 /* Does nothing unless the map is stale. A process that is ending keeps its last space. */
 MUST_CHECK struct bkt_error *code_map_update(struct code_map *map);
 
+/* 0 if it has no entry of the type WANTED. */
+uint64_t auxv_value(const byte_vector *auxv, uint64_t wanted);
+
 #endif

@@ -43,7 +43,7 @@ struct interval engine_interval(const struct engine *engine, size_t index)
 	return (struct interval){
 		.index = index,
 		.start = values_checkpoint_position(values, index),
-		.end = is_last ? values_end(values) : values_checkpoint_position(values, index + 1),
+		.end = values_checkpoint_position(values, index + 1),
 		.is_last = is_last,
 	};
 }

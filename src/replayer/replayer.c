@@ -76,16 +76,10 @@ struct bkt_error *replayer_verify(struct replayer *replayer, size_t interval,
 	return NULL;
 }
 
-static void reader_cleanup(struct event_reader **reader)
-{
-	if (*reader)
-		event_reader_destroy(*reader);
-}
-
 /* Succeeds unless an event changes registers or memory before the next instruction. */
 static struct bkt_error *view_checkpoint(struct replayer *replayer)
 {
-	CLEANUP(reader_cleanup) struct event_reader *reader = NULL;
+	CLEANUP(event_reader_cleanup) struct event_reader *reader = NULL;
 	struct interval interval = replayer->interval;
 	struct replay_event event;
 	bool found;

@@ -13,6 +13,7 @@ enum {
 
 	/* The kernel's own error numbers, with which an interrupted call asks to be restarted. */
 	ERESTARTSYS = 512,
+	ERESTARTNOINTR = 513,
 	ERESTARTNOHAND = 514,
 	ERESTART_RESTARTBLOCK = 516,
 };

@@ -31,14 +31,13 @@ size_t recorded_code_read(const struct trace *trace, struct code_location locati
 
 		struct run run = run_table_run(trace->runs, id);
 		uint64_t offset = location.address - run.address;
-		size_t length = 0;
 
 		if (run.mapping != location.mapping)
 			continue;
 		if (run.address > location.address)
 			*next = MIN(*next, run.address);
-		for (uint32_t i = 0; run.address <= location.address && i < run.count; i++)
-			length += run.sizes[i];
+
+		size_t length = run.address <= location.address ? run_code_size(&run) : 0;
 		if (offset < length && MIN(length - offset, size) > done) {
 			done = MIN(length - offset, size);
 			memcpy(buffer, run.code + offset, done);
@@ -80,12 +79,11 @@ static struct bkt_error *keep_code(struct final_memory *memory)
 
 		struct run run = run_table_run(trace->runs, id);
 		mapping_id present = space_mapping_at(&trace->space, run.address);
-		size_t size = 0;
 
 		if (present && present != run.mapping)
 			continue;
-		for (uint32_t i = 0; i < run.count; i++)
-			size += run.sizes[i];
+
+		size_t size = run_code_size(&run);
 		for (size_t i = 0; i < size; i++)
 			TRY(keep_byte(memory, run.address + i, run.code[i]));
 	}

@@ -5,6 +5,7 @@
 #include <limits.h>
 
 #include "replay/base/text.h"
+#include "src/process/code_map.h"
 #include "src/process/process.h"
 #include "src/process/procfs.h"
 #include "src/target/program.h"
@@ -67,16 +68,11 @@ bool target_awaits_end(const struct target *target)
 /* The kernel keeps the path that exec was given on the stack. For a script, it is the script's. */
 char *target_program_name(struct target *target)
 {
-	const byte_vector *auxv = &target->trace->auxv;
+	uint64_t name = auxv_value(&target->trace->auxv, AT_EXECFN);
 	char path[PATH_MAX] = "";
 
-	for (size_t at = 0; at + sizeof(Elf64_auxv_t) <= auxv->count; at += sizeof(Elf64_auxv_t)) {
-		Elf64_auxv_t entry;
-
-		memcpy(&entry, auxv->items + at, sizeof(entry));
-		if (entry.a_type == AT_EXECFN && !target_is_attached(target))
-			live_read_memory(target->live, entry.a_un.a_val, path, sizeof(path) - 1);
-	}
+	if (name && !target_is_attached(target))
+		live_read_memory(target->live, name, path, sizeof(path) - 1);
 
 	bool is_usable =
 		*path && !text_starts_with(path, "/proc/") && !text_starts_with(path, "/dev/");

@@ -21,13 +21,11 @@ struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct ru
 					uint32_t *ret)
 {
 	byte_vector *bytes = &known->stepped_bytes;
-	size_t code_size = 0;
+	size_t code_size = run_code_size(run);
 
 	*ret = 0;
 	if (known->stepped.count == MAX_STEPPED_RUNS)
 		return NULL;
-	for (size_t i = 0; i < run->count; i++)
-		code_size += run->sizes[i];
 
 	struct stepped_run stepped = { *run, bytes->count, bytes->count + code_size };
 	TRY(vector_append(bytes, run->code, code_size));

@@ -83,6 +83,9 @@ struct code_range {
 	mapping_id mapping;
 };
 
+bool code_ranges_overlap(const struct code_range *ranges, size_t count, mapping_id mapping,
+			 uint64_t start, uint64_t size);
+
 MUST_CHECK struct bkt_error *cursor_read(struct cursor cursor, struct entry *ret);
 
 /* INDEX is below the entry's event_count. */

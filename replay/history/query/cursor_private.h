@@ -16,8 +16,6 @@ void view_describe_segment(const struct view *view, const struct run_table *runs
 MUST_CHECK struct bkt_error *history_chunk_may_hold(struct history *history, size_t index,
 						    const u32_vector *ids, bool *ret);
 
-bool code_ranges_overlap(const struct code_range *ranges, size_t count, mapping_id mapping,
-			 uint64_t start, uint64_t size);
 bool run_may_overlap(const struct run_table *runs, run_id id, const struct code_range *ranges,
 		     size_t count);
 

@@ -388,10 +388,8 @@ static struct bkt_error *after_brk(struct mirror *mirror, uint64_t result)
 
 static struct bkt_error *after_clone(struct mirror *mirror, const struct syscall *call, pid_t child)
 {
-	uint64_t flags = call->number == SYS_clone ? call->args[0] : 0;
+	uint64_t flags = process_clone_flags(mirror->process, call);
 
-	if (call->number == SYS_clone3)
-		process_read(mirror->process, call->args[0], &flags, sizeof(flags));
 	if (!(flags & CLONE_VM))
 		return share(mirror, ALL_PAGES, 1U << BACKING_SHARED_ZEROS, SHARED_MEMORY);
 	if (flags & (CLONE_THREAD | CLONE_VFORK))

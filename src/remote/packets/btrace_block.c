@@ -88,11 +88,9 @@ static struct bkt_error *visit_run(void *context, uint64_t number, const struct 
 {
 	struct collector *collector = context;
 	const struct btrace_block_list *list = collector->list;
-	size_t size = 0;
+	size_t size = run_code_size(run);
 	bool is_present;
 
-	for (uint32_t i = 0; i < run->count; i++)
-		size += run->sizes[i];
 	TRY(check_code(collector, run, size, &is_present));
 	if (!is_present && list->blocks.count && btrace_block_is_gap(vector_last(&list->blocks)))
 		return NULL;

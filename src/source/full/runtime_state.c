@@ -5,7 +5,6 @@
 #include <errno.h>
 
 enum {
-	ERESTARTNOINTR = 513,
 
 	XSAVE_LEAF = 0xd,
 	XSAVE_COMPONENTS = 32,

@@ -5,11 +5,6 @@
 
 #include "src/process/procfs.h"
 
-enum {
-	/* The kernel's own error number for a call that is repeated even after a handler. */
-	ERESTARTNOINTR = 513
-};
-
 static uint64_t size_of(struct extent extent)
 {
 	return extent.end - extent.start;

@@ -3,7 +3,7 @@
 
 static void finish_step(struct live *live, struct thread *thread)
 {
-	if (thread->mode == RESUME_STEP && !thread->step_resume.valid)
+	if (thread_is_stepping(thread))
 		thread_report(live, thread, (struct live_event){ LIVE_STEPPED });
 }
 

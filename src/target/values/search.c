@@ -41,12 +41,8 @@ static struct bkt_error *is_at_breakpoint(const struct search *search, struct cu
 	struct entry entry;
 
 	TRY(cursor_read(cursor, &entry));
-	for (size_t i = 0; i < search->range_count && entry.kind == ENTRY_INSN; i++) {
-		const struct code_range *range = &search->ranges[i];
-
-		*ret |= entry.address >= range->start && entry.address < range->end &&
-			(!range->mapping || range->mapping == entry.mapping);
-	}
+	*ret |= entry.kind == ENTRY_INSN && code_ranges_overlap(search->ranges, search->range_count,
+								entry.mapping, entry.address, 1);
 	return NULL;
 }
 
@@ -131,9 +127,7 @@ static struct bkt_error *read_signals(struct timeline *timeline, size_t interval
 {
 	struct values *values = timeline->trace->values;
 	struct log_position from = values_checkpoint_position(values, interval);
-	struct log_position to = interval + 1 < values_checkpoint_count(values)
-					 ? values_checkpoint_position(values, interval + 1)
-					 : values_end(values);
+	struct log_position to = values_checkpoint_position(values, interval + 1);
 	struct event_reader *reader;
 
 	if (timeline->signals_from == from.event_offset && timeline->signals_to == to.event_offset)

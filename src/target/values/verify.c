@@ -54,11 +54,8 @@ void verification_deinit(struct verification *verification)
 
 static uint64_t interval_length(const struct values *values, size_t index)
 {
-	struct log_position end = index + 1 < values_checkpoint_count(values)
-					  ? values_checkpoint_position(values, index + 1)
-					  : values_end(values);
-
-	return end.time - values_checkpoint_position(values, index).time;
+	return values_checkpoint_position(values, index + 1).time -
+	       values_checkpoint_position(values, index).time;
 }
 
 static bool may_go_on(const struct worker *worker)
