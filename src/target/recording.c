@@ -209,7 +209,7 @@ static struct bkt_error *goto_time(struct target *target, struct cursor cursor)
 
 struct bkt_error *target_goto(struct target *target, struct cursor cursor)
 {
-	bool is_end = cursor.number == history_stats(cursor.history).end;
+	bool is_end = cursor.number == history_end_number(cursor.history);
 
 	target->hidden_inlines = 0;
 	if (target_has_values(target))

@@ -106,7 +106,7 @@ static uint64_t end_of_history(void *context, uint32_t id)
 {
 	const struct trace_thread *thread = trace_find_thread(context, id);
 
-	return thread ? history_stats(thread->history).end : 0;
+	return thread ? history_end_number(thread->history) : 0;
 }
 
 struct bkt_error *trail_finish_loading_values(struct trace *trace, struct log_position end,

@@ -56,7 +56,7 @@ static struct bkt_error *get_registers(struct thread_state state, struct registe
 	if (!target_has_recording(state.target))
 		return error_new(BKT_ERROR_INVALID, "The program has no registers now.");
 	TRY(find_cursor(state, &cursor));
-	if (cursor.number == history_stats(cursor.history).end)
+	if (cursor.number == history_end_number(cursor.history))
 		*ret = trace_find_thread(trace, state.id)->registers;
 
 	unsigned pc = arch_of(trace->isa)->pc_register;

@@ -181,7 +181,7 @@ static struct bkt_error *measure_lines(const struct pager *pager, const struct s
 				       struct line_span *span)
 {
 	struct history_visitor visitor = { .run = note_run_lines, .context = span };
-	uint64_t end = history_stats(pager->history).end;
+	uint64_t end = history_end_number(pager->history);
 	struct entry last;
 
 	TRY(cursor_read((struct cursor){ pager->history, row->last }, &last));

@@ -209,7 +209,7 @@ static struct bkt_error *record_goto(struct session *session, const struct comma
 	TRY(need_own_recording(session, command));
 	TRY(session_need_history(session, &present));
 
-	struct cursor goal = { present.history, history_stats(present.history).end };
+	struct cursor goal = { present.history, history_end_number(present.history) };
 	if (command->variant == GOTO_NUMBER)
 		TRY(find_numbered(session, args, &goal));
 	else if (command->variant == GOTO_BEGIN)

@@ -94,6 +94,21 @@ static void print_thread_switch(struct session *session, uint32_t old_thread)
 	output_printf(session->output, "[Switching to %s]\n", thread_id_text(&thread).text);
 }
 
+static void print_hit(struct session *session, const struct move_result *result)
+{
+	const struct breakpoint_hit *hit = &result->hit;
+
+	output_printf(session->output, "\n");
+	print_stopped_thread(session, "hit");
+	if (hit->kind == KIND_CATCHPOINT)
+		print_catchpoint_hit(session, result);
+	else if (hit->kind != KIND_BREAKPOINT)
+		print_watchpoint_hit(session, hit);
+	else
+		output_printf(session->output, "%s %u, ",
+			      hit->temporary ? "Temporary breakpoint" : "Breakpoint", hit->number);
+}
+
 static struct bkt_error *report_stop(struct session *session, const struct move_result *result,
 				     uint32_t old_thread, bool was_live)
 {
@@ -116,19 +131,8 @@ static struct bkt_error *report_stop(struct session *session, const struct move_
 		output_printf(output, "Process record: stopped by user.\n");
 	print_thread_switch(session, old_thread);
 
-	if (result->end == MOVE_AT_BREAKPOINT) {
-		output_printf(output, "\n");
-		print_stopped_thread(session, "hit");
-	}
-	if (result->end == MOVE_AT_BREAKPOINT && result->hit.kind == KIND_CATCHPOINT) {
-		print_catchpoint_hit(session, result);
-	} else if (result->end == MOVE_AT_BREAKPOINT && result->hit.kind != KIND_BREAKPOINT) {
-		print_watchpoint_hit(session, &result->hit);
-	} else if (result->end == MOVE_AT_BREAKPOINT) {
-		output_printf(output, "%s %u, ",
-			      result->hit.temporary ? "Temporary breakpoint" : "Breakpoint",
-			      result->hit.number);
-	}
+	if (result->end == MOVE_AT_BREAKPOINT)
+		print_hit(session, result);
 	return print_selected_frame(session,
 				    result->in_same_frame ? FRAME_LINE_ONLY : FRAME_AND_LINE);
 }
