@@ -26,6 +26,17 @@ def record_full(program, directory, *arguments):
     return trace
 
 
+def verify(trail):
+    return json.loads(backtrail("verify", "--json", trail, check=False).stdout)
+
+
+def assert_verified(trail):
+    """Returns the number of instructions."""
+    report = verify(trail)
+    assert report["lost"] == [] and report["verified"] == report["instructions"] > 0
+    return report["instructions"]
+
+
 def with_altered_read(trace, directory):
     """A copy in which the program reads something other than "hello", and a pattern for why."""
     values = trail_reader.Values(trace)
@@ -33,7 +44,7 @@ def with_altered_read(trace, directory):
                       if event.kind == "write" and event.data.startswith(b"hello")), "data")
     altered = directory / "altered.trail"
     values.save(altered)
-    report = json.loads(backtrail("verify", "--json", altered, check=False).stdout)
+    report = verify(altered)
     return altered, re.escape(report["lost"][0]["reason"])
 
 

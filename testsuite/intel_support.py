@@ -8,7 +8,7 @@ import pytest
 
 from intel_trace import FLAGS, Program, single_step
 from perf_data import PerfData
-from support import BUILD, backtrail, need, run
+from support import BUILD, backtrail, info, need, run
 
 CONFIG = BUILD / "config.h"
 HAVE_LIBIPT = not CONFIG.exists() or "define HAVE_LIBIPT 1" in CONFIG.read_text()
@@ -41,10 +41,6 @@ def numbers(text):
 def addresses(trace, *options, **run_options):
     return numbers(backtrail("export", "--format", "addresses", *options, trace,
                              **run_options).stdout)
-
-
-def info(trace, *options):
-    return json.loads(backtrail("info", "--json", *options, trace).stdout)
 
 
 def rows(trace, kind, *options):

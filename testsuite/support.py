@@ -1,11 +1,13 @@
 """Running backtrail, and the tools that it is compared with."""
 
+import json
 import os
 import platform
 import re
 import shutil
 import signal
 import subprocess
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -80,6 +82,18 @@ def start_job():
 
 def backtrail(*arguments, **options):
     return run(BACKTRAIL, *arguments, **options)
+
+
+def info(trace, *options):
+    return json.loads(backtrail("info", "--json", *options, trace).stdout)
+
+
+def eventually(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+    return result
 
 
 def batch(commands):

@@ -7,27 +7,19 @@ process calls only once its input ends, so that a trap left behind kills it.
 import os
 import signal
 import subprocess
-import time
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from remote import SETTINGS, Client, server
-from support import BACKTRAIL, TIMEOUT, backtrail, batch, need, run
+from support import BACKTRAIL, TIMEOUT, backtrail, batch, eventually, need, run
 
 SIGNALS = [signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGPIPE,
            signal.SIGKILL, signal.SIGUSR2]
 each_signal = pytest.mark.parametrize("number", SIGNALS, ids=lambda number: number.name)
 GDB = ["gdb", "-q", *SETTINGS, "-iex", "set confirm off",
        "-iex", "set breakpoint always-inserted on"]
-
-
-def await_truth(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def status_of(pid, field):
@@ -49,13 +41,13 @@ class Reader:
             return memory.read(4)
 
     def await_trap(self):
-        await_truth(lambda: self.read_code() != self.code)
+        eventually(lambda: self.read_code() != self.code)
 
     def await_resumed(self):
-        await_truth(lambda: status_of(self.pid, "State") == "S")
+        eventually(lambda: status_of(self.pid, "State") == "S")
 
     def assert_unharmed(self):
-        await_truth(lambda: status_of(self.pid, "TracerPid") == "0")
+        eventually(lambda: status_of(self.pid, "TracerPid") == "0")
         assert self.process.communicate(timeout=TIMEOUT)[0] == "goodbye\n"
         assert self.process.returncode == 0
 
@@ -192,7 +184,7 @@ def test_a_lost_connection(reader):
 @each_signal
 def test_a_signal_to_the_recorder(reader, tmp_path, number):
     with front_end("record", "-o", tmp_path / "trail", "-p", reader.pid) as process:
-        await_truth(lambda: status_of(reader.pid, "TracerPid") != "0")
+        eventually(lambda: status_of(reader.pid, "TracerPid") != "0")
         reader.await_resumed()
         signal_and_leave(process, number)
     reader.assert_unharmed()

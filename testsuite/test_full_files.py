@@ -13,7 +13,9 @@ import time
 import pytest
 
 import trail_reader
-from support import BACKTRAIL, TIMEOUT, TOP, backtrail, batch, built_with, debug, need, replay, run
+from full_recordings import verify
+from support import (BACKTRAIL, TIMEOUT, TOP, backtrail, batch, built_with, debug, info, need,
+                     replay, run)
 from transcript import frames
 
 FIXTURE = TOP / "testsuite" / "fixtures" / "version-2.trail"
@@ -24,16 +26,8 @@ OFTEN = {"BACKTRAIL_CHECKPOINT_MS": "20"}
 needs_soft = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
 
 
-def info(trail):
-    return json.loads(backtrail("info", "--json", trail).stdout)
-
-
 def export(name, trail):
     return backtrail("export", "--format", name, trail).stdout
-
-
-def verify(trail):
-    return json.loads(backtrail("verify", "--json", trail, check=False).stdout)
 
 
 def record(trail, *command, **options):

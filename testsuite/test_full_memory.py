@@ -1,11 +1,11 @@
 """Mappings, mapped files and checkpoints of a full recording, with each way of finding writes."""
 
-import json
 import platform
 import resource
 
 import pytest
 
+from full_recordings import verify
 from support import backtrail, need, run
 from trail_reader import Values
 
@@ -31,7 +31,7 @@ def verified(build, tracker, tmp_path):
                   env=env, cwd=tmp_path, **options)
         for data in tmp_path.glob("data*"):
             data.unlink()
-        return json.loads(backtrail("verify", "--json", trail, check=False).stdout)
+        return verify(trail)
 
     return record_and_verify
 

@@ -1,6 +1,5 @@
 """record --full: the program behaves as it does natively, and all of the recording replays."""
 
-import json
 import os
 import platform
 import signal
@@ -8,16 +7,11 @@ import subprocess
 
 import pytest
 
-from support import BACKTRAIL, TIMEOUT, backtrail, batch, need, run
-from test_job_control import eventually, is_stopped
+from full_recordings import assert_verified, verify
+from support import BACKTRAIL, TIMEOUT, backtrail, batch, eventually, need, run
+from test_job_control import is_stopped
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
-
-
-def verified(trail):
-    report = json.loads(backtrail("verify", "--json", trail, check=False).stdout)
-    assert report["lost"] == [] and report["verified"] == report["instructions"] > 0
-    return report["instructions"]
 
 
 @pytest.fixture
@@ -31,7 +25,7 @@ def check(tmp_path):
                    check=False)
         status = native.returncode if native.returncode >= 0 else 128 - native.returncode
         assert (ours.returncode, ours.stdout) == (status, native.stdout), ours.stderr
-        return verified(trail)
+        return assert_verified(trail)
 
     return record
 
@@ -84,7 +78,7 @@ def test_blocked_threads_and_a_suspension(build, tmp_path):
         assert recorder.stdout.read(1) == b"x"
         recorder.stdin.close()
         assert recorder.wait(TIMEOUT) == 0
-    assert verified(trail) > verified(tmp_path / "full.1.trail")
+    assert assert_verified(trail) > assert_verified(tmp_path / "full.1.trail")
 
 
 def test_joining_and_leaving_threads_that_are_blocked(build, tmp_path):
@@ -101,12 +95,12 @@ def test_joining_and_leaving_threads_that_are_blocked(build, tmp_path):
             recorder.terminate()
         assert program.communicate(b"y", TIMEOUT)[0] == b"y"
     assert (recorder.returncode, program.returncode) == (0, 0)
-    verified(trail)
+    assert_verified(trail)
 
 
 def losses(program, argument, tmp_path):
     backtrail("record", "--full", "-o", "full.trail", "--", program, argument, cwd=tmp_path)
-    report = json.loads(backtrail("verify", "--json", tmp_path / "full.trail", check=False).stdout)
+    report = verify(tmp_path / "full.trail")
     return " ".join(loss["reason"] for loss in report["lost"])
 
 

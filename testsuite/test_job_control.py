@@ -5,21 +5,12 @@ import os
 import select
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
 from remote import Client, server
-from support import BACKTRAIL, TIMEOUT, start_job
-
-
-def eventually(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.001)
-    return result
+from support import BACKTRAIL, TIMEOUT, eventually, start_job
 
 
 def stop_signal_of(process):

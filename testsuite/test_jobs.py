@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from support import BACKTRAIL, TIMEOUT, backtrail, need, replay, run
-from test_job_control import answers, eventually, job
+from support import BACKTRAIL, TIMEOUT, backtrail, eventually, need, replay, run
+from test_job_control import answers, job
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="stepping a job is too slow")
 

@@ -4,12 +4,11 @@ import os
 import platform
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
 
-from support import BACKTRAIL, TIMEOUT, backtrail, batch
+from support import BACKTRAIL, TIMEOUT, backtrail, batch, eventually
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it translates x86-64")
 
@@ -21,13 +20,6 @@ def busy(build):
         assert process.stdout.readline() == "busy\n"
         yield process
         process.kill()
-
-
-def await_truth(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
 
 
 def tracer_of(pid):
@@ -60,14 +52,14 @@ def test_an_attached_process_carries_on(busy, victim, overflow):
                           stdout=subprocess.DEVNULL) as debugger:
         try:
             # The shared section, and two mappings for each busy thread that runs from the cache.
-            await_truth(lambda: Path(f"/proc/{busy.pid}/maps").read_text().count("rw-s") >= 7)
+            eventually(lambda: Path(f"/proc/{busy.pid}/maps").read_text().count("rw-s") >= 7)
             tracer = tracer_of(busy.pid)
             assert tracer
             if victim == "the tracer itself":
                 os.kill(tracer, signal.SIGKILL)
         finally:
             debugger.kill()
-    await_truth(lambda: not tracer_of(busy.pid))
+    eventually(lambda: not tracer_of(busy.pid))
     assert victim == "the tracer itself" or not has_our_memory(busy.pid)
     assert_finishes(busy)
 

@@ -8,17 +8,13 @@ import shutil
 
 import pytest
 
-from support import IS_SANITIZED, SOURCES, backtrail, replay
+from support import IS_SANITIZED, SOURCES, backtrail, info, replay
 
 needs_soft = pytest.mark.skipif(SOURCES[0].name != "soft", reason="too slow when single-stepped")
 
 
 def limited(kind, value):
     return lambda: resource.setrlimit(kind, (value, value))
-
-
-def describe(trail):
-    return json.loads(backtrail("info", "--json", trail).stdout)
 
 
 @needs_soft
@@ -37,11 +33,11 @@ def test_running_out_of_memory_cuts_the_recording_short(build, tmp_path, options
     assert trail.read_text() == "earlier" if has_earlier else saved == str(trail)
 
     assert "was cut short: out of memory" in backtrail("info", saved).stderr
-    info = describe(saved)
-    assert info["cut_short"] == "out of memory"
-    assert 1 < len(info["threads"]) < 101
-    assert all(thread["gaps"] for thread in info["threads"])
-    assert info["threads"][0]["instructions"] > 1000
+    described = info(saved)
+    assert described["cut_short"] == "out of memory"
+    assert 1 < len(described["threads"]) < 101
+    assert all(thread["gaps"] for thread in described["threads"])
+    assert described["threads"][0]["instructions"] > 1000
     newest = replay(saved, "record instruction-history -").stdout
     assert "recording stopped: out of memory" in newest
 
@@ -68,7 +64,7 @@ def test_a_recording_whose_directory_is_gone_is_saved_elsewhere(tmp_path, option
     saved, = tmp_path.iterdir()
     assert result.returncode == 1
     assert f"saved {saved} instead" in result.stderr
-    assert describe(saved)["threads"][0]["exit_status"] == 0
+    assert info(saved)["threads"][0]["exit_status"] == 0
 
 
 def test_a_crash_is_not_lost_to_a_full_disk(build, tmp_path):
@@ -76,7 +72,7 @@ def test_a_crash_is_not_lost_to_a_full_disk(build, tmp_path):
                        env={"TMPDIR": str(tmp_path)}, check=False)
     saved, = tmp_path.iterdir()
     assert "No space left" in result.stderr and f"backtrail replay {saved}" in result.stderr
-    assert describe(saved)["threads"][0]["signal"] == 11
+    assert info(saved)["threads"][0]["signal"] == 11
 
 
 @pytest.fixture
@@ -93,7 +89,7 @@ def test_more_libraries_than_descriptors(build, library, tmp_path):
                        preexec_fn=few)
     assert result.stderr == ""
     info = json.loads(backtrail("info", "--json", trail, preexec_fn=few).stdout)
-    assert not any(module["missing"] for module in info["modules"])
+    assert not any(module["missing"] for module in described["modules"])
     rows = backtrail("export", "--format", "jsonl", trail, preexec_fn=few).stdout.splitlines()
     assert [row["module"] for row in map(json.loads, rows)
             if row.get("function") == "plugin"] == [str(copy) for copy in copies]
@@ -109,7 +105,7 @@ def test_info_says_what_has_become_of_each_file(build, library, tmp_path):
     deleted.unlink()
     looped.unlink()
     looped.symlink_to(looped)
-    found = {module["path"]: module for module in describe(trail)["modules"]}
+    found = {module["path"]: module for module in info(trail)["modules"]}
     assert [found[str(copy)]["missing"] for copy in copies] == [False, True, True, True]
     assert found[str(kept)]["problem"] is None
     assert "build ID has changed" in found[str(rebuilt)]["problem"]

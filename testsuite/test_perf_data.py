@@ -7,12 +7,12 @@ import struct
 
 import pytest
 
-from intel_support import (addresses, assert_only_what_ran, by_thread, gaps, info, needs_libipt,
+from intel_support import (addresses, assert_only_what_ran, by_thread, gaps, needs_libipt,
                            needs_x86, numbers, parts_between_gaps, perf_script, pt_file, rows,
                            traced)
 from intel_trace import PSB, PT, bts
 from perf_data import PID, TRUNCATED, PerfData, compressed, record
-from support import backtrail, replay, shared
+from support import backtrail, info, replay, shared
 
 pytestmark = [needs_x86, needs_libipt]
 LONG = "-DROUNDS=150"

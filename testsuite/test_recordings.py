@@ -15,7 +15,7 @@ from collections import Counter
 import pytest
 
 import trail_reader
-from support import BACKTRAIL, TIMEOUT, TOP, backtrail, debug, replay, run
+from support import BACKTRAIL, TIMEOUT, TOP, backtrail, debug, info, replay, run
 from transcript import calls, frames, instructions, position, sections
 
 FIXTURE = TOP / "testsuite" / "fixtures" / "version-1.trail"
@@ -30,10 +30,6 @@ def record_all(trail, *command, source=None):
     backtrail("record", "--all", *choice, "-o", trail, "--", *command, check=False,
               env=source and source.env)
     return trail
-
-
-def info(trail):
-    return json.loads(backtrail("info", "--json", trail).stdout)
 
 
 def export(name, trail, *options):

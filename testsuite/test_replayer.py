@@ -1,6 +1,5 @@
 """A replay has the states that single-stepping shows, and touches nothing outside itself."""
 
-import json
 import os
 import platform
 import select
@@ -12,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from random_x86 import LAYOUTS, generate
+from full_recordings import assert_verified
 from support import BUILD, TIMEOUT, backtrail, need, replay, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it replays x86-64")
@@ -26,11 +26,6 @@ def record(directory, *command):
     trail = directory / "full.trail"
     backtrail("record", "--full", "-o", trail, "--", *command, check=False, cwd=directory)
     return trail
-
-
-def assert_verified(trail):
-    report = json.loads(backtrail("verify", "--json", trail, check=False).stdout)
-    assert report["lost"] == [] and report["verified"] == report["instructions"] > 0
 
 
 def compare_with_steps(directory, seed):
