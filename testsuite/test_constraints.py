@@ -4,11 +4,14 @@ import os
 import platform
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from support import BACKTRAIL, TIMEOUT, backtrail, debug, need, replay, run, start_job
 from transcript import recorded
+
+CAP_SYS_ADMIN = 21
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
 
@@ -116,7 +119,9 @@ def test_attaching_to_a_filtered_process(build, filtered, tmp_path):
             notice = recorder.stderr.readline()
             recorder.terminate()
         assert program.communicate(b"x", TIMEOUT)[0] == b"x" and program.returncode == 0
-    if "recording process" in notice:
+    status = Path("/proc/self/status").read_text()
+    is_admin = int(re.search(r"CapEff:\t(\w+)", status)[1], 16) >> CAP_SYS_ADMIN & 1
+    if "recording process" in notice or (is_admin and "Seccomp:\t0" in status):
         (trail,) = tmp_path.iterdir()
         assert re.search(r"source +soft", backtrail("info", trail).stdout)
     else:
