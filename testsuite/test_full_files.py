@@ -54,6 +54,12 @@ def test_version_2_opens_in_every_release():
 
 
 @needs_soft
+def test_a_recording_that_names_no_processor_draws_no_warning():
+    shown = replay(FIXTURE, "record goto 30", "info registers rsp")
+    assert "0x" in shown.stdout.splitlines()[-1] and "processor" not in shown.stderr
+
+
+@needs_soft
 def test_version_2_verifies_in_every_release():
     assert verify(FIXTURE) == {"instructions": 66, "verified": 66, "lost": []}
 

@@ -157,7 +157,7 @@ struct bkt_error *timeline_running_thread(struct timeline *timeline, uint32_t *r
 
 struct bkt_error *timeline_need_replayer(struct timeline *timeline)
 {
-	const char *vendor = trace_fact(timeline->trace, FACT_PROCESSOR);
+	const char *vendor = trace_find_fact(timeline->trace, FACT_PROCESSOR);
 
 	if (timeline->replayer)
 		return NULL;
