@@ -214,3 +214,15 @@ def test_ctrl_z_while_threads_start_and_fg_as_they_end(build):
             recorder.stdin.close()
             os.killpg(recorder.pid, signal.SIGCONT)
             assert recorder.wait(TIMEOUT) == 0
+
+
+def test_ctrl_z_suspends_a_job_that_has_a_timeout(build):
+    with job(BACKTRAIL, "record", "--on-crash", "--timeout", 1000,
+             build("guest/sleepers", "-pthread"), 2) as recorder:
+        suspend_and_resume(recorder, 3)
+
+
+def test_a_program_that_stops_itself_times_out(tmp_path):
+    with job(BACKTRAIL, "record", "--timeout", 1, "--", "sh", "-c", "kill -STOP $$",
+             cwd=tmp_path) as recorder:
+        assert recorder.wait(TIMEOUT) == 124

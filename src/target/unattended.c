@@ -99,9 +99,9 @@ struct bkt_error *target_wait_for_any(struct pollfd *input, const struct live **
 	return error;
 }
 
-void target_suspend_with_program(struct target *target)
+void target_suspend_with_program(struct target *target, bool follows_sigstop)
 {
-	live_suspend_with(target->live);
+	live_suspend_with(target->live, follows_sigstop);
 }
 
 void target_continue_all(struct target *target)

@@ -42,7 +42,7 @@ bool target_has_event(const struct target *target);
 MUST_CHECK struct bkt_error *target_wait_for_any(struct pollfd *input, const struct live **ret);
 
 /* If the process is suspended now, stops us too, until either is continued. */
-void target_suspend_with_program(struct target *target);
+void target_suspend_with_program(struct target *target, bool follows_sigstop);
 
 /* Resumes every thread that is stopped, with no signal. */
 void target_continue_all(struct target *target);

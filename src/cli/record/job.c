@@ -224,9 +224,12 @@ static void attend_to_ourselves(struct job *job)
 			job_warn(job, save_copy(*process));
 		job_warn(job, output_file_flush(&(*process)->file));
 	}
-	/* After Ctrl-Z the program may have to tidy up, which it cannot once we have stopped. */
-	if (!job->request->pid && !job->request->timeout_seconds)
-		target_suspend_with_program(first);
+	/*
+	 * After Ctrl-Z the program may have to tidy up, which it cannot once we have stopped. After
+	 * SIGSTOP it may never go on, and must still time out.
+	 */
+	if (!job->request->pid)
+		target_suspend_with_program(first, !job->request->timeout_seconds);
 }
 
 static struct bkt_error *deliver_signal(struct job_process *process,

@@ -167,7 +167,7 @@ void live_pass_signal(struct live *live, int signal, bool pass);
 void live_set_job_control(struct live *live, bool on);
 
 /* If such a signal holds all threads now, stops us too, until either is continued. */
-void live_suspend_with(const struct live *live);
+void live_suspend_with(const struct live *live, bool follows_sigstop);
 
 /* Breakpoints are counted: each insertion needs its own removal. Reads never show them. */
 MUST_CHECK struct bkt_error *live_insert_breakpoint(struct live *live, uint64_t address);

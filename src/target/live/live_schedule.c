@@ -68,10 +68,12 @@ static int suspending_signal(const struct live *live)
 	return signal;
 }
 
-void live_suspend_with(const struct live *live)
+void live_suspend_with(const struct live *live, bool follows_sigstop)
 {
 	int signal = suspending_signal(live);
 
+	if (signal == SIGSTOP && !follows_sigstop)
+		return;
 	/* A thread that was continued may have ended before we heard from the rest. */
 	if (signal && live->process.is_group_stopped)
 		job_control_stop_with(live->process.pid, signal);
