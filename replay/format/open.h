@@ -10,7 +10,7 @@
 MUST_CHECK struct bkt_error *trace_open(const char *path, const struct input_options *options,
 					const struct observer *observer, struct trace **ret);
 
-/* Whether PATH is a directory with .trail files. trace_open() takes the one that failed first. */
+/* Whether PATH is a directory with .trail files. trace_open() takes the one that matters most. */
 bool is_process_tree(const char *path);
 
 /* A file that cannot be opened is left out, with a notice. */

@@ -279,7 +279,6 @@ static void soft_memory_changed(struct source *source, uint64_t address, uint64_
 	invalidate(soft_of(source), (struct extent){ address, address + size });
 }
 
-/* No block holds an instruction that has a breakpoint, so a thread that comes there asks us. */
 void soft_catch_syscalls(struct source *source)
 {
 	struct translator *translator = &soft_of(source)->translator;
@@ -288,6 +287,7 @@ void soft_catch_syscalls(struct source *source)
 		translator_obey_seccomp(translator);
 }
 
+/* No block holds an instruction that has a breakpoint, so a thread that comes there asks us. */
 struct bkt_error *soft_breakpoint(struct source *source, uint64_t address, bool set)
 {
 	struct translator *translator = &soft_of(source)->translator;
