@@ -33,6 +33,9 @@ tests_test_ring_LDADD = $(LDADD_UNIT)
 UNIT_TESTS += tests/test_image
 tests_test_image_LDADD = $(LDADD_UNIT)
 
+UNIT_TESTS += tests/test_short_names
+tests_test_short_names_LDADD = $(LDADD_UNIT)
+
 if HOST_X86_64
 UNIT_TESTS += tests/test_x86_decode
 tests_test_x86_decode_LDADD = $(LDADD_UNIT)

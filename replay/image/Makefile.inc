@@ -43,6 +43,10 @@ libreplay_la_SOURCES += \
 	replay/image/perf_map.c \
 	replay/image/perf_map.h \
 	replay/image/prologue.c \
+	replay/image/readable/short_name.c \
+	replay/image/readable/short_name.h \
+	replay/image/readable/system_code.c \
+	replay/image/readable/system_code.h \
 	replay/image/restored.c \
 	replay/image/restored.h \
 	replay/image/saved.c \

@@ -10,12 +10,17 @@ struct mapping_entry {
 	struct module *module;
 	uint64_t bias;
 	struct restored restored;
+	bool has_looked_for_libc; /* For readable/system_code.c. */
+	bool has_libc_without_lines;
 };
 
 struct function_entry {
 	struct function_record record;
 	bool is_named;   /* NAME, FRAME_NAME and ENTRY are filled in. */
 	bool is_located; /* So is the rest. */
+	bool knows_if_system;
+	bool is_system;
+	const char *short_name; /* NULL until it is asked for. */
 };
 
 struct image {
