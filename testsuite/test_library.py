@@ -1,15 +1,21 @@
 """What `make install` leaves, used as a tool author would use it."""
 
+import platform
 import re
 import shlex
+import shutil
 
 import pytest
 
-from support import BUILD, IS_SANITIZED, TOP, backtrail, need, replay, run
+import trail_reader
+from full_recordings import record_full
+from support import BUILD, IS_SANITIZED, PROGRAMS, TOP, backtrail, need, replay, run
 from transcript import frames
 
 EXAMPLES = TOP / "doc" / "examples"
 RECORDING = TOP / "testsuite" / "fixtures" / "version-1.trail"
+VALUE_FUNCTIONS = ("bkt_trace_has_values", "bkt_cursor_register", "bkt_cursor_memory",
+                   "bkt_cursor_find_write")
 STRICT = ("-Wall", "-Wextra", "-pedantic", "-Werror")
 
 pytestmark = pytest.mark.skipif(IS_SANITIZED, reason="a client would need the sanitizers")
@@ -43,7 +49,8 @@ def check_exports(root):
     declared = re.findall(r"\b(bkt_\w+)\(", installed(root, "backtrail.h").read_text())
     listing = run(need("nm"), "-D", "--defined-only", installed(root, "libbacktrail.so")).stdout
     exported = re.findall(r"(?m) [^A] (\S+)$", listing)
-    assert sorted(exported) == sorted(f"{name}@@BACKTRAIL_0.1" for name in declared)
+    assert sorted(exported) == sorted(
+        f"{name}@@BACKTRAIL_0.{2 if name in VALUE_FUNCTIONS else 1}" for name in declared)
 
 
 def check_call_tree(root, tmp_path):
@@ -87,12 +94,67 @@ def check_stacks_from_cxx(root, tmp_path):
     assert "cut.trail" in run(program, cut).stderr
 
 
-def test_the_installed_tree(root, tmp_path):
+def check_list_writes(root, tmp_path, trace, address):
+    example = compile_client(root, EXAMPLES / "list_writes.c", tmp_path / "list_writes")
+    rows = re.findall(r"thread (\d), instruction (\d+): wrote (\w+) over (\w+) at (\w+) in (.*)",
+                      run(example, trace, address, 8).stdout)
+    assert [(thread, new) for thread, _, new, *_ in rows[:5]] == [
+        ("1", "0x55"), ("2", "0x44"), ("1", "0x33"), ("1", "0x22"), ("1", "0x11")]
+    assert [(old, name) for *_, old, _, name in rows[1:5]] == [
+        (old, "store") for old in ("0x33", "0x22", "0x11", "0")]
+    for thread, number, _, _, pc, _ in rows[:2]:
+        shown = replay(trace, f"thread {thread}", f"record instruction-history {number},+1").stdout
+        assert re.search(rf"(?m)^{number}\s+0x0*{pc[2:]} .*(syscall|mov)", shown)
+
+    absent = run(example, trace, address, 8, env={"BACKTRAIL_PROGRAM": "./absent"}, check=False)
+    assert "cannot start ./absent to replay the recording: No such file" in absent.stderr
+    mute = run(example, trace, address, 8, env={"BACKTRAIL_PROGRAM": "true"}, check=False)
+    assert mute.returncode == 1 and "true did not answer" in mute.stderr
+    assert "has no values" in run(example, RECORDING, address, 8, check=False).stderr
+
+
+def check_host(root, tmp_path, trace, address):
+    host = compile_client(root, PROGRAMS / "library_host.c", tmp_path / "host")
+
+    def lines(recording):
+        result = run(host, shutil.copy(recording, tmp_path / "deleted.trail"), address)
+        assert result.stderr == ""
+        return result.stdout.splitlines()
+
+    whole, unmapped, partial, *writes, unknown = lines(trace)
+    assert whole == "some: whole"
+    assert unmapped == "none: the memory at 0x8 was not mapped, or not readable"
+    assert partial.startswith("some: the memory at 0x")
+    assert [row.split()[2:] for row in writes[-5:-1]] == [
+        [f"0x{n}{n}", f"0x{n}{n}", f"{n}.5"] for n in (1, 2, 3, 4)]
+    assert writes[-1].split()[:3:2] == ["1", "0x55"]
+    assert unknown == "there is no register nothing"
+    assert all("the trace has no values" in line for line in lines(RECORDING))
+
+    values = trail_reader.Values(trace)
+    values.alter(next(event for event in values.events
+                      if event.kind == "write" and event.data == b"\x55" + bytes(7)), "data")
+    values.save(tmp_path / "altered.trail")
+    altered = lines(tmp_path / "altered.trail")
+    assert all(line.startswith("none: Values are unavailable at") for line in altered[:3])
+    assert altered[3].startswith("lost: ")
+
+
+def check_values(root, tmp_path, program):
+    trace = record_full(program, tmp_path)
+    address = "0x" + re.search(r"(\w+) B watched", run(need("nm"), program).stdout)[1]
+    check_list_writes(root, tmp_path, trace, address)
+    check_host(root, tmp_path, trace, address)
+
+
+def test_the_installed_tree(root, tmp_path, build):
     """One test, so that parallel workers do not each install."""
     check_exports(root)
     check_call_tree(root, tmp_path)
     check_feed_ring(root, tmp_path)
     check_stacks_from_cxx(root, tmp_path)
     check_a_recording_with_values(tmp_path)
+    if platform.machine() == "x86_64":
+        check_values(root, tmp_path, build("few_writes", "-no-pie", "-pthread"))
     assert installed(root, "man1/backtrail.1").is_file()
     assert installed(root, "completions/backtrail").is_file()

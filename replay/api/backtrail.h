@@ -6,6 +6,9 @@
  *          reading. Different traces are independent. Worker threads may run until it is closed.
  * Results. The library owns every struct and string that it gives out, and later releases may add
  *          members at the end of a struct. Strings come from the trace, and may hold any bytes.
+ * Values.  The first request for a value starts the program `backtrail`, which replays the
+ *          recording in a confined process until the trace is closed. Neither is a child of the
+ *          caller, whose signals and waits are left alone.
  */
 #ifndef BACKTRAIL_H
 #define BACKTRAIL_H
@@ -166,6 +169,44 @@ struct bkt_error *bkt_cursor_segment(struct bkt_cursor *cursor, const struct bkt
 /* The call stack, from 0 for the innermost. *RET is NULL past the last that the history shows. */
 struct bkt_error *bkt_cursor_frame(struct bkt_cursor *cursor, size_t index,
 				   const struct bkt_frame **ret);
+
+/* Whether the trace is from `backtrail record --full`. In any other, every value is unavailable. */
+bool bkt_trace_has_values(const struct bkt_trace *trace);
+
+struct bkt_value {
+	const uint8_t *bytes;
+	size_t size;             /* How many are known, from the first on. */
+	const char *unavailable; /* NULL if all are; or why the rest are not. */
+	uint64_t number;         /* The first 8 known bytes, as the program would read them. */
+};
+
+struct bkt_write {
+	/* NULL; or why a write may have been missed, and then ADDRESS and VALUE are zero. */
+	const char *unavailable;
+	uint32_t thread_id; /* Where the cursor is now. */
+	uint64_t number;
+	uint64_t address; /* In the range, at or near what was written. */
+	/* The range just after the write, up to its first 4,096 bytes. */
+	const struct bkt_value *value;
+};
+
+/*
+ * The state just before the cursor's instruction runs. NAME is one of GDB's for a whole register,
+ * such as "rax", "eflags" or "xmm0". Results last as those above do.
+ */
+struct bkt_error *bkt_cursor_register(struct bkt_cursor *cursor, const char *name,
+				      const struct bkt_value **ret);
+struct bkt_error *bkt_cursor_memory(struct bkt_cursor *cursor, uint64_t address, size_t size,
+				    const struct bkt_value **ret);
+
+/*
+ * Moves to the nearest instruction, of any thread, that writes between START and END, or whose
+ * system call changes something there. The cursor's own instruction lies ahead, unless this
+ * function put the cursor there. If there is no write, *RET is NULL and the cursor stays. The
+ * search also stops beyond a stretch without values. ENOTSUP for a trace that has none at all.
+ */
+struct bkt_error *bkt_cursor_find_write(struct bkt_cursor *cursor, enum bkt_direction direction,
+					uint64_t start, uint64_t end, const struct bkt_write **ret);
 
 #ifdef __cplusplus
 }

@@ -1,28 +1,10 @@
-/* The public cursor. Unlike ours, it never stands at the end position. */
-#include "replay/history/query/cursor.h"
+#include "replay/api/cursor.h"
 
 #include <errno.h>
 #include <inttypes.h>
 
-#include "replay/api/handle.h"
-
 enum {
 	FIRST_FRAMES = 32,
-};
-
-struct bkt_cursor {
-	struct image *image;
-	struct cursor position;
-	uint64_t generation;
-
-	struct call_stack stack;
-	uint64_t stack_number; /* Where STACK was taken, or 0. */
-	uint64_t stack_end;    /* A history that grows may show more callers. */
-
-	struct entry entry;
-	struct bkt_instruction instruction;
-	struct bkt_segment segment;
-	struct bkt_frame frame;
 };
 
 struct bkt_error *bkt_cursor_create(struct bkt_trace *trace, uint32_t thread_id,
@@ -38,7 +20,9 @@ struct bkt_error *bkt_cursor_create(struct bkt_trace *trace, uint32_t thread_id,
 
 	struct history_stats stats = history_stats(thread->history);
 	*cursor = (struct bkt_cursor){
+		.trace = trace,
 		.image = trace->trace->image,
+		.thread_id = thread_id,
 		.position = { thread->history, stats.first },
 		.generation = stats.generation,
 	};
@@ -48,8 +32,11 @@ struct bkt_error *bkt_cursor_create(struct bkt_trace *trace, uint32_t thread_id,
 
 void bkt_cursor_destroy(struct bkt_cursor *cursor)
 {
-	if (cursor)
-		vector_deinit(&cursor->stack.frames);
+	if (!cursor)
+		return;
+	vector_deinit(&cursor->stack.frames);
+	vector_deinit(&cursor->bytes);
+	free(cursor->reason);
 	free(cursor);
 }
 
@@ -63,6 +50,7 @@ struct bkt_error *bkt_cursor_seek(struct bkt_cursor *cursor, uint64_t number)
 	cursor->position.number = number;
 	cursor->generation = stats.generation;
 	cursor->stack_number = 0;
+	cursor->is_at_write = false;
 	return NULL;
 }
 
@@ -79,7 +67,8 @@ static struct bkt_error *check_fresh(const struct bkt_cursor *cursor, struct his
 	return error;
 }
 
-static struct bkt_error *check_readable(const struct bkt_cursor *cursor, struct history_stats *ret)
+struct bkt_error *api_cursor_check_readable(const struct bkt_cursor *cursor,
+					    struct history_stats *ret)
 {
 	TRY(check_fresh(cursor, ret));
 	if (ret->first == ret->end)
@@ -87,8 +76,8 @@ static struct bkt_error *check_readable(const struct bkt_cursor *cursor, struct 
 	return NULL;
 }
 
-static struct bkt_error *check_movable(const struct bkt_cursor *cursor,
-				       enum bkt_direction direction, struct history_stats *ret)
+struct bkt_error *api_cursor_check_movable(const struct bkt_cursor *cursor,
+					   enum bkt_direction direction, struct history_stats *ret)
 {
 	if (direction != BKT_FORWARD && direction != BKT_BACKWARD)
 		return error_new(BKT_ERROR_INVALID, "%d is not a direction", direction);
@@ -103,7 +92,7 @@ struct bkt_error *bkt_cursor_step(struct bkt_cursor *cursor, enum bkt_direction 
 	struct history_stats stats = { 0 };
 
 	*moved = false;
-	TRY(check_movable(cursor, direction, &stats));
+	TRY(api_cursor_check_movable(cursor, direction, &stats));
 	if (unit != BKT_INSTRUCTION && unit != BKT_SEGMENT)
 		return error_new(BKT_ERROR_INVALID, "%d is not a unit", unit);
 	if (stats.first == stats.end)
@@ -118,6 +107,7 @@ struct bkt_error *bkt_cursor_step(struct bkt_cursor *cursor, enum bkt_direction 
 		target.number = segment.first;
 	}
 	cursor->position = target;
+	cursor->is_at_write = false;
 	*moved = true;
 	return NULL;
 }
@@ -131,11 +121,13 @@ struct bkt_error *bkt_cursor_find(struct bkt_cursor *cursor, enum bkt_direction 
 	struct history_stats stats = { 0 };
 
 	*moved = false;
-	TRY(check_movable(cursor, direction, &stats));
+	TRY(api_cursor_check_movable(cursor, direction, &stats));
 	TRY(cursor_find_code(&target, forward ? FORWARD : BACKWARD,
 			     forward ? stats.end - 1 : stats.first, &range, 1, NULL, moved));
-	if (*moved)
+	if (*moved) {
 		cursor->position = target;
+		cursor->is_at_write = false;
+	}
 	return NULL;
 }
 
@@ -151,7 +143,7 @@ struct bkt_error *bkt_cursor_instruction(struct bkt_cursor *cursor,
 	struct entry *entry = &cursor->entry;
 	struct history_stats stats;
 
-	TRY(check_readable(cursor, &stats));
+	TRY(api_cursor_check_readable(cursor, &stats));
 	TRY(cursor_read(cursor->position, entry));
 	*instruction = (struct bkt_instruction){ .number = cursor->position.number };
 	if (entry->kind == ENTRY_INSN) {
@@ -171,7 +163,7 @@ struct bkt_error *bkt_cursor_segment(struct bkt_cursor *cursor, const struct bkt
 	struct history_stats stats;
 	struct segment segment;
 
-	TRY(check_readable(cursor, &stats));
+	TRY(api_cursor_check_readable(cursor, &stats));
 	TRY(cursor_segment(cursor->position, &segment));
 	cursor->segment = (struct bkt_segment){
 		.first = segment.first,
@@ -211,7 +203,7 @@ struct bkt_error *bkt_cursor_frame(struct bkt_cursor *cursor, size_t index,
 {
 	struct history_stats stats;
 
-	TRY(check_readable(cursor, &stats));
+	TRY(api_cursor_check_readable(cursor, &stats));
 	TRY(load_stack(cursor, index, stats.end));
 	*ret = NULL;
 	if (index >= cursor->stack.frames.count)

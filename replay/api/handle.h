@@ -14,6 +14,8 @@ struct bkt_trace {
 	struct track_set *tracks; /* NULL in a trace that was opened. */
 	uint64_t space_version;
 	VECTOR(struct bkt_ring *) rings;
+
+	struct value_client *values; /* NULL until a value is wanted. */
 };
 
 /* Fails for a trace that was opened, whose code and threads are settled. */

@@ -1,6 +1,7 @@
 /* The public interface to traces and their code. */
 #include "replay/api/handle.h"
 #include "replay/api/ring.h"
+#include "replay/api/value_client.h"
 #include "replay/format/code_files.h"
 #include "replay/format/open.h"
 #include "replay/format/trail/save.h"
@@ -77,6 +78,7 @@ void bkt_trace_close(struct bkt_trace *trace)
 	vector_for_each(ring, &trace->rings)
 		api_ring_destroy(*ring);
 	vector_deinit(&trace->rings);
+	value_client_destroy(trace->values);
 	track_set_destroy(trace->tracks);
 	trace_destroy(trace->trace);
 	vector_for_each(warning, &trace->warnings)

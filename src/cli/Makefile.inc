@@ -1,5 +1,5 @@
 bin_PROGRAMS += backtrail
-backtrail_SOURCES = src/cli/main.c
+backtrail_SOURCES = src/cli/main.c src/cli/value_server.c src/cli/value_server.h
 
 libprogram_a_SOURCES += \
 	src/cli/base/logging.c \

@@ -1,9 +1,11 @@
 #include <errno.h>
 #include <string.h>
 
+#include "replay/api/value_protocol.h"
 #include "replay/base/util.h"
 #include "src/cli/base/logging.h"
 #include "src/cli/subcommands/subcommand.h"
+#include "src/cli/value_server.h"
 
 static const struct subcommand *const subcommands[] = {
 	&debug_subcommand,  &record_subcommand,
@@ -51,6 +53,8 @@ static int run(int argc, char **argv, struct output *output)
 	}
 
 	const char *name = argv[1];
+	if (strcmp(name, VALUE_SERVER_OPTION) == 0)
+		return value_server_run();
 	if (strcmp(name, "--version") == 0) {
 		puts(PACKAGE_STRING);
 		return EXIT_SUCCESS;
