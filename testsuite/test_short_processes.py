@@ -1,13 +1,11 @@
-"""What makes short processes cheap, block lists and late decoding, must change no history."""
+"""What makes short processes cheap, persisted caches and late decoding, must change no history."""
 
 import ctypes
 import os
 import platform
-import random
 import re
 import signal
 import stat
-import struct
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -16,9 +14,7 @@ from support import BACKTRAIL, backtrail, need, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="only `soft` does this")
 
-HEADER = struct.Struct("<8sQQ")
 IN_OPEN = 0x20
-WORD = 2**64 - 1
 
 
 class Recorder:
@@ -30,12 +26,13 @@ class Recorder:
         self.cache = directory / "cache"
         self.log = ""
 
-    def record(self, *options, args=("3",), name="out.trail", off=""):
+    def record(self, *options, args=("3",), name="out.trail", off="", randomized=False):
         path = self.directory / name
         env = {"XDG_CACHE_HOME": str(self.cache), "BACKTRAIL_LOG": "translate"}
-        # The program sees the same number of variables and bytes whether or not lists are off.
+        # The program sees the same number of variables and bytes whether or not the cache is off.
         env.update({"BACKTRAIL_NO_CACHE": off, "PADDING": "" if off else "x"})
-        result = run(need("setarch"), "-R", BACKTRAIL, "record", "--source", "soft", *options,
+        launcher = [] if randomized else [need("setarch"), "-R"]
+        result = run(*launcher, BACKTRAIL, "record", "--source", "soft", *options,
                      "-o", path, "--", self.program, *args, env=env, check=False)
         assert result.returncode == 128 + signal.SIGILL, result.stderr[-2000:]
         self.log = result.stderr
@@ -44,8 +41,16 @@ class Recorder:
     def history(self, *options, format="addresses", **more):
         return backtrail("export", "--format", format, self.record(*options, **more)).stdout
 
-    def has_read_ahead(self, whose="program"):
-        return f"blocks ahead in the {whose}'s list" in self.log
+    def warm(self, *options):
+        """The first run lists the blocks, and the second translates them: at other addresses."""
+        for _ in range(2):
+            self.record(*options, args=(), randomized=True)
+
+    def has_loaded(self, whose="program"):
+        return f"of the {whose}'s" in self.log
+
+    def misses(self):
+        return self.log.count("] block ")
 
     def files(self):
         return [path for path in self.cache.rglob("*") if path.is_file()]
@@ -56,39 +61,34 @@ def recorder(build, tmp_path):
     return Recorder(build("relay"), tmp_path)
 
 
-def hash_bytes(data, seed):
-    def mix(value):
-        value = value * 0x9E3779B97F4A7C15 & WORD
-        return value ^ value >> 32
-
-    value = mix(seed) + len(data) & WORD
-    for at in range(0, len(data), 8):
-        value = mix(value ^ int.from_bytes(data[at:at + 8], "little"))
-    return value
-
-
-def test_a_later_run_reads_ahead_and_has_the_same_history(recorder):
-    truth = recorder.history(args=(), off="1")
-    assert not recorder.cache.exists() and not recorder.has_read_ahead()
-    assert recorder.history(args=()) == truth and not recorder.has_read_ahead()
-    assert recorder.history(args=()) == truth and recorder.has_read_ahead()
+@pytest.mark.parametrize("flags", [(), ("-no-pie",), ("-static",)])
+@pytest.mark.parametrize("options", [(), ("--full",)])
+def test_translations_made_elsewhere_give_the_same_history(recorder, build, flags, options):
+    recorder.program = build("relay", *flags)
+    truth = recorder.history(*options, args=(), off="1")
+    cold_misses = recorder.misses()
+    assert not recorder.cache.exists()
+    recorder.warm(*options)
+    assert recorder.history(*options, args=()) == truth
+    assert recorder.has_loaded() and "persisting" not in recorder.log
+    assert recorder.misses() < cold_misses / 10
 
 
-def test_another_program_gains_from_the_libraries_lists(recorder, build):
+def test_another_program_gains_from_the_libraries_translations(recorder, build):
     recorder.record(args=())
     recorder.program = build("relay", "-O1")
     truth = recorder.history(args=(), off="1")
-    assert recorder.history(args=()) == truth and recorder.has_read_ahead("module")
+    assert recorder.history(args=()) == truth and recorder.has_loaded("module")
 
 
-def test_a_forked_child_reads_its_parents_lists(tmp_path):
+def test_a_forked_child_gets_its_parents_translations(tmp_path):
     script = 'x=$(echo); echo "first child" >&2; x=$(echo); echo "second child" >&2'
-    # With nowhere to keep them, the lists can only have come from this job.
+    # With nowhere to keep them, they can only have come from this job.
     log = backtrail("record", "-f", "--on-crash", "--source", "soft", "-o", tmp_path, "--",
                     need("bash"), "-c", script,
                     env={"BACKTRAIL_LOG": "translate", "HOME": "/dev/null"}).stderr
     first, second = log.split("first child")
-    assert "in the module's list" in first and "in the program's list" in second
+    assert "of the module's" in first and "of the program's" in second
 
 
 def test_the_cache_is_private(recorder):
@@ -99,41 +99,54 @@ def test_the_cache_is_private(recorder):
 
     (recorder.cache / "backtrail" / "blocks").chmod(0o777)
     recorder.record(args=())
-    assert not recorder.has_read_ahead()
+    assert not recorder.has_loaded()
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:9],
-                                    lambda data: data[:-1] + b"\xff"],
+                                    lambda data: bytes([data[0] ^ 1]) + data[1:]],
                          ids=["cut", "no header", "altered"])
-def test_a_damaged_list_is_replaced(recorder, damage):
+def test_a_damaged_file_is_replaced(recorder, damage):
+    recorder.warm()
     truth = recorder.history(args=())
     for path in recorder.files():
         path.write_bytes(damage(path.read_bytes()))
-    assert recorder.history(args=()) == truth and not recorder.has_read_ahead()
-    assert recorder.history(args=()) == truth and recorder.has_read_ahead()
+    assert recorder.history(args=()) == truth and not recorder.has_loaded()
+    assert recorder.history(args=()) == truth and recorder.has_loaded()
 
 
-def test_a_wrong_list_gives_the_right_history(recorder):
-    truth = recorder.history(args=())
-    chance = random.Random(1)
-    for path in recorder.files():
-        data = path.read_bytes()
-        magic, key, _ = HEADER.unpack_from(data)
-        entries = []
-        for (entry,) in struct.iter_unpack("<Q", data[HEADER.size:]):
-            # Another length, a place inside some instruction, and one that is nowhere.
-            entries += [entry ^ chance.getrandbits(9), entry + chance.getrandbits(13),
-                        chance.getrandbits(64)]
-        body = struct.pack(f"<{len(entries)}Q", *entries)
-        path.write_bytes(HEADER.pack(magic, key, hash_bytes(body, key)) + body)
-    assert recorder.history(args=()) == truth and recorder.has_read_ahead()
+def test_other_code_with_the_same_build_id_runs_as_it_is(recorder, build, tmp_path):
+    recorder.program = tmp_path / "relay"
+    recorder.program.write_bytes(build("relay", "-O0").read_bytes())
+    recorder.program.chmod(0o700)
+    recorder.warm()
+    before = recorder.history(args=())
+
+    code = recorder.program.read_bytes()
+    jne_over_trap, two_nops = b"\x75\x02\x0f\x0b", b"\x90\x90\x0f\x0b"
+    assert code.count(jne_over_trap) == 1
+    recorder.program.write_bytes(code.replace(jne_over_trap, two_nops))
+    truth = recorder.history(args=(), off="1")
+    assert truth != before
+    assert recorder.history(args=()) == truth and recorder.has_loaded()
 
 
-@pytest.mark.parametrize("count, size", [(80, 10), (5, 1 << 20)])
+def test_a_breakpoint_holds_in_loaded_code(recorder):
+    commands = ["starti", "record btrace soft", "break work", "continue", "continue"]
+    script = [word for command in commands for word in ("-ex", command)]
+    env = {"XDG_CACHE_HOME": str(recorder.cache), "BACKTRAIL_LOG": "translate"}
+    for _ in range(2):
+        backtrail("debug", "-q", "-batch", *script[:4], "-ex", "continue", recorder.program, "3",
+                  "end", env=env)
+    result = backtrail("debug", "-q", "-batch", *script, recorder.program, "3", "end", env=env)
+    assert "of the program's" in result.stderr
+    assert result.stdout.count("Breakpoint 1, ") == 2
+
+
+@pytest.mark.parametrize("count, size", [(140, 10), (5, 32 << 20)])
 def test_the_cache_is_bounded(recorder, count, size):
     blocks = recorder.cache / "backtrail" / "blocks"
     blocks.mkdir(0o700, parents=True)
-    for digit in "0123456789abcdef":
+    for digit in "01234567":
         (blocks / digit).mkdir()
         for age in range(count):
             old = blocks / digit / f"old-{age}"
@@ -146,7 +159,7 @@ def test_the_cache_is_bounded(recorder, count, size):
     assert written
     for directory in written:
         sizes = [path.stat().st_size for path in directory.iterdir()]
-        assert len(sizes) <= 64 and sum(sizes) <= 4 << 20
+        assert len(sizes) <= 128 and sum(sizes) <= 128 << 20
         assert (directory / "old-0").exists() and not (directory / f"old-{count - 1}").exists()
 
 
@@ -155,7 +168,7 @@ def test_recorders_may_write_at_once(recorder):
         list(pool.map(lambda n: recorder.record(args=(), name=f"{n}.trail"), range(4)))
     assert all(re.fullmatch("[0-9a-f]{16}", path.name) for path in recorder.files())
     recorder.record(args=())
-    assert recorder.has_read_ahead()
+    assert recorder.has_loaded()
 
 
 @pytest.mark.parametrize("execs", [1, 10])

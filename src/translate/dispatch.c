@@ -38,15 +38,13 @@ static void wake(_Atomic uint32_t *word)
 }
 
 /* A failure shows again when the main thread tries, and is reported there. */
-static struct block *resolve(struct cache *cache, uint64_t address, bool with_ibl_stub)
+static struct block *resolve(struct translator *translator, uint64_t address, bool with_ibl_stub)
 {
 	struct resolution found;
+	struct bkt_error *error = translator_resolve(translator, address, with_ibl_stub, &found);
 
-	readahead_start(cache, address);
-
-	struct bkt_error *error = cache_resolve(cache, address, with_ibl_stub, &found);
 	if (!error && found.is_new)
-		cache_guess_after(cache, found.block);
+		cache_guess_after(&translator->cache, found.block);
 	error_free(error);
 	return error ? NULL : found.block;
 }
@@ -59,11 +57,12 @@ static enum verdict resume_in(struct thread_context *context, const struct block
 	return VERDICT_ANSWER;
 }
 
-static enum verdict serve_direct(struct cache *cache, struct thread_context *context)
+static enum verdict serve_direct(struct translator *translator, struct thread_context *context)
 {
+	struct cache *cache = &translator->cache;
 	exit_id id = context_word_at(context, context->local->pointer);
 	const struct exit *exit = cache_exit(cache, id);
-	struct block *block = exit ? resolve(cache, exit_target(exit), false) : NULL;
+	struct block *block = exit ? resolve(translator, exit_target(exit), false) : NULL;
 
 	if (block)
 		cache_link(cache, id, block);
@@ -135,14 +134,13 @@ static enum verdict judge(struct translator *translator, struct thread_context *
 			  uint32_t reason)
 {
 	if (reason == REASON_DIRECT || reason == REASON_INDIRECT)
-		tune_block_lists(&translator->cache, context,
+		tune_block_lists(translator, context,
 				 context_position(context, context->local->pointer));
 	switch (reason) {
 	case REASON_DIRECT:
-		return serve_direct(&translator->cache, context);
+		return serve_direct(translator, context);
 	case REASON_INDIRECT:
-		return resume_in(context,
-				 resolve(&translator->cache, context->local->target, true));
+		return resume_in(context, resolve(translator, context->local->target, true));
 	case REASON_SYSCALL:
 		return serve_syscall(translator, context);
 	case REASON_RING:

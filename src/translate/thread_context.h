@@ -31,7 +31,7 @@ struct thread_context {
 
 /* The ring must hold this many words, however few of them are wanted. */
 enum {
-	MIN_RING_WORDS = 8 * GRANULE_SIZE
+	MIN_RING_WORDS = 16 * GRANULE_SIZE
 };
 
 size_t context_bytes_needed(size_t ring_words);

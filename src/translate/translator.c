@@ -80,10 +80,44 @@ struct bkt_error *translator_install(struct translator *translator, struct task 
 	return error;
 }
 
+void translator_release_blocks(struct translator *translator)
+{
+	persistence_deinit(&translator->persistence, &translator->cache);
+	cache_release(&translator->cache);
+}
+
+void translator_flush(struct translator *translator)
+{
+	LOCK_TRANSLATOR(translator);
+
+	persistence_flush(&translator->persistence, &translator->cache);
+	cache_flush(&translator->cache);
+}
+
+void translator_share_blocks(struct translator *translator)
+{
+	LOCK_TRANSLATOR(translator);
+
+	persistence_list_blocks(&translator->persistence, &translator->cache);
+}
+
+struct bkt_error *translator_resolve(struct translator *translator, uint64_t address,
+				     bool with_ibl_stub, struct resolution *ret)
+{
+	if (!persistence_load(&translator->persistence, &translator->cache, address)) {
+		*ret = (struct resolution){ .needs_arena = true };
+		return NULL;
+	}
+	TRY(cache_resolve(&translator->cache, address, with_ibl_stub, ret));
+	if (ret->is_new)
+		persistence_note_miss(&translator->persistence);
+	return NULL;
+}
+
 void translator_uninstall(struct translator *translator, struct task *task)
 {
 	dispatcher_stop(translator);
-	cache_release(&translator->cache);
+	translator_release_blocks(translator);
 	vector_for_each(context, &translator->contexts)
 		free(*context);
 	vector_deinit(&translator->contexts);
@@ -95,7 +129,10 @@ void translator_hand_over_blocks(struct translator *translator, struct translato
 	struct cache *cache = &translator->cache;
 
 	dispatcher_stop(translator);
+	persistence_list_blocks(&translator->persistence, cache);
 	*heir = (struct translator){ .lock = PTHREAD_MUTEX_INITIALIZER, .event_fd = -1 };
+	heir->persistence.loaded = translator->persistence.loaded;
+	translator->persistence.loaded = (persisted_cache_vector){ 0 };
 	heir->cache.exits_per_arena = cache->exits_per_arena;
 	heir->cache.arenas = cache->arenas;
 	heir->cache.pool = cache->pool;

@@ -8,6 +8,7 @@
 
 #include "src/translate/cache/cache.h"
 #include "src/translate/guest_memory.h"
+#include "src/translate/persist/persistence.h"
 #include "src/translate/thread_context.h"
 #include "src/translate/tuning.h"
 
@@ -15,6 +16,7 @@ struct translator {
 	pthread_mutex_t lock; /* For all of this, the contexts included. */
 	struct guest_memory memory;
 	struct cache cache;
+	struct persistence persistence;
 	VECTOR(struct thread_context *) contexts;
 
 	enum soft_tuning tuning;
@@ -64,8 +66,16 @@ static inline bool translator_is_installed(const struct translator *translator)
 MUST_CHECK struct bkt_error *translator_install(struct translator *translator, struct task *task);
 void translator_uninstall(struct translator *translator, struct task *task);
 
-/* Before translator_uninstall(): HEIR gets what it takes to decode rings, until cache_release(). */
+/* Before translator_uninstall(): HEIR gets what it takes to decode rings, until it releases that.
+ */
 void translator_hand_over_blocks(struct translator *translator, struct translator *heir);
+void translator_release_blocks(struct translator *translator);
+
+/* Empties the cache. No thread is in it, and no ring names an exit. */
+void translator_flush(struct translator *translator);
+
+/* Lets a child that is about to be forked have what has been translated so far. */
+void translator_share_blocks(struct translator *translator);
 
 /* Whether the process's seccomp filters, as they are now, call for translator_obey_seccomp(). */
 bool translator_defies_seccomp(const struct translator *translator);
@@ -89,6 +99,10 @@ void translator_free_context(struct translator *translator, struct thread_contex
 /* Asks a running thread to leave the cache by itself, so that no system call is interrupted. */
 void translator_request_exit(struct translator *translator, struct thread_context *context);
 
+/* With the lock held: as cache_resolve(), for a thread that needs ADDRESS. */
+MUST_CHECK struct bkt_error *translator_resolve(struct translator *translator, uint64_t address,
+						bool with_ibl_stub, struct resolution *ret);
+
 /* tune.c */
 
 /* Takes the lock. Returns whether any thread has been busy since the last call. */
@@ -98,7 +112,7 @@ bool tune_running_threads(struct translator *translator);
 void tune_at_once(struct cache *cache, const struct thread_context *context, uint64_t head);
 
 /* With the lock held: notes which blocks the words before HEAD have run. */
-void tune_block_lists(struct cache *cache, struct thread_context *context, uint64_t head);
+void tune_block_lists(struct translator *translator, struct thread_context *context, uint64_t head);
 
 /* dispatch.c */
 

@@ -72,8 +72,9 @@ void tune_at_once(struct cache *cache, const struct thread_context *context, uin
 
 /* The word at HEAD is not final, but nothing else tells of a block in which the thread has stopped.
  */
-void tune_block_lists(struct cache *cache, struct thread_context *context, uint64_t head)
+void tune_block_lists(struct translator *translator, struct thread_context *context, uint64_t head)
 {
-	usage_scan(cache, context->ring, context->size, context->scanned, head + 1);
+	persistence_scan(&translator->persistence, &translator->cache, context->ring, context->size,
+			 context->scanned, head + 1);
 	context->scanned = head;
 }

@@ -2,6 +2,7 @@
 #include "src/source/soft/soft.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 
 #include "src/process/procfs.h"
@@ -31,7 +32,7 @@ static struct build_id build_id_of(const struct trace *trace, mapping_id mapping
 }
 
 /* Each program takes its own way through a library, and a forked child takes yet another. */
-static struct bkt_error *find_listed_ranges(const struct soft *soft, listed_range_vector *ret)
+static struct bkt_error *find_persisted_ranges(const struct soft *soft, persisted_range_vector *ret)
 {
 	const struct trace *trace = soft->base.trace;
 	struct build_id program = build_id_of(trace, trace->program);
@@ -39,29 +40,29 @@ static struct bkt_error *find_listed_ranges(const struct soft *soft, listed_rang
 
 	vector_for_each(range, &trace->space.ranges) {
 		struct build_id id = build_id_of(trace, range->mapping);
-		struct listed_range listed = {
-			.start = range->start,
-			.end = range->end,
-			.bias = image_mapping(trace->image, range->mapping).bias,
-			.lists[LIST_OWN].key = hash_bytes(id.bytes, id.size, seed),
-			.lists[LIST_GENERAL].key = hash_bytes(id.bytes, id.size, 0),
+		uint64_t bias = image_mapping(trace->image, range->mapping).bias;
+		struct persisted_range persisted = {
+			.code = { range->start, range->end, bias, range->mapping },
+			.keys[LIST_OWN] = hash_bytes(id.bytes, id.size, seed),
+			.keys[LIST_GENERAL] = hash_bytes(id.bytes, id.size, 0),
 		};
 
-		if (range->executable && !range->changing && id.size)
-			TRY(vector_push(ret, listed));
+		if (range->executable && !range->changing && id.size &&
+		    range->start - bias <= range->end - bias && range->end - bias <= UINT32_MAX)
+			TRY(vector_push(ret, persisted));
 	}
 	return NULL;
 }
 
 struct bkt_error *soft_refresh_space(struct soft *soft)
 {
-	AUTO_VECTOR listed_range_vector ranges = { 0 };
+	AUTO_VECTOR persisted_range_vector ranges = { 0 };
 
 	TRY(code_map_update(soft->base.code));
-	TRY(find_listed_ranges(soft, &ranges));
+	TRY(find_persisted_ranges(soft, &ranges));
 
 	LOCK_TRANSLATOR(&soft->translator);
-	readahead_set_ranges(&soft->translator.cache.readahead, &ranges);
+	persistence_set_ranges(&soft->translator.persistence, &soft->translator.cache, &ranges);
 	return space_copy(&soft->translator.cache.space, &soft->base.trace->space);
 }
 
@@ -206,9 +207,7 @@ static struct bkt_error *soft_paused(struct source *source, struct task *task)
 	vector_for_each(thread, &soft->threads)
 		TRY(software_ring_read(&(*thread)->ring));
 	exit_runs_deinit(&soft->exit_runs);
-
-	LOCK_TRANSLATOR(&soft->translator);
-	cache_flush(&soft->translator.cache);
+	translator_flush(&soft->translator);
 	return NULL;
 }
 
@@ -225,6 +224,9 @@ static struct bkt_error *soft_before_syscall(struct source_thread *thread,
 	struct guest_memory *memory = &soft->translator.memory;
 	struct syscall_effect effect = syscall_effect(call);
 
+	if (syscall_has(call->number, SYSCALL_CREATES_TASK) &&
+	    !(process_clone_flags(soft->base.process, call) & CLONE_VM))
+		translator_share_blocks(&soft->translator);
 	if (effect.sandbox)
 		TRY(soft_before_sandbox(soft_thread_of(thread), &effect));
 	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++) {

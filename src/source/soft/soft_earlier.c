@@ -26,7 +26,7 @@ void soft_forget_earlier(struct soft_thread *thread)
 	vector_for_each(each, &thread->earlier) {
 		struct earlier_program *program = *each;
 
-		cache_release(&program->translator.cache);
+		translator_release_blocks(&program->translator);
 		exit_runs_deinit(&program->exit_runs);
 		vector_deinit(&program->words);
 		free(program);

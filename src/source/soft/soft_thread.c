@@ -192,8 +192,7 @@ static struct bkt_error *try_to_enter(struct soft_thread *thread, uint64_t budge
 
 	if (translator->tuning == TUNING_AT_EVERY_STOP)
 		tune_at_once(&translator->cache, context, thread->ring.head);
-	readahead_start(&translator->cache, host_pc(thread->base.task));
-	TRY(cache_resolve(&translator->cache, host_pc(thread->base.task), false, ret));
+	TRY(translator_resolve(translator, host_pc(thread->base.task), false, ret));
 	if (!ret->block)
 		return NULL;
 
@@ -220,7 +219,7 @@ static struct bkt_error *enter(struct soft_thread *thread, uint64_t budget, enum
 		TRY(soft_refresh_space(soft));
 		TRY(try_to_enter(thread, budget, &found));
 	}
-	if (found.needs_arena && !soft->translator.cache.has_all_arenas) {
+	while (found.needs_arena && !soft->translator.cache.has_all_arenas) {
 		TRY(translator_grow(&soft->translator, task, host_pc(task),
 				    soft->base.settings->soft_cache_size));
 		TRY(try_to_enter(thread, budget, &found));
@@ -302,7 +301,7 @@ static struct bkt_error *leave(struct soft_thread *thread, struct exit_state *re
 	LOCK_TRANSLATOR(translator);
 
 	TRY(cache_leave(&translator->cache, thread->context, ret));
-	tune_block_lists(&translator->cache, thread->context, ret->head);
+	tune_block_lists(translator, thread->context, ret->head);
 	return NULL;
 }
 

@@ -45,7 +45,7 @@ bool cache_translate_ahead(struct cache *cache)
 	struct resolution found;
 
 	if (!guesses->count)
-		return readahead_continue(cache);
+		return false;
 	guesses->count--;
 
 	struct guess guess = guesses->list[--guesses->top % MAX_GUESSES];

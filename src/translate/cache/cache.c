@@ -25,7 +25,6 @@ static void clear_ibl_table(struct cache *cache)
 
 static void forget_blocks(struct cache *cache)
 {
-	usage_conclude(cache);
 	hash_map_for_each(entry, &cache->pages)
 		vector_deinit(&((struct source_page *)(uintptr_t)entry->value)->blocks);
 	pool_deinit(&cache->pool);
@@ -34,7 +33,18 @@ static void forget_blocks(struct cache *cache)
 	hash_map_deinit(&cache->branch_indices);
 	vector_deinit(&cache->branches);
 	cache->guesses.count = 0;
-	readahead_rewind(&cache->readahead);
+}
+
+struct bkt_error *cache_init_like(struct cache *cache, const struct cache *model)
+{
+	*cache = (struct cache){
+		.process = model->process,
+		.rseq = model->rseq,
+		.always_checks = model->always_checks,
+		.records_values = model->records_values,
+		.vdso = model->vdso,
+	};
+	return space_copy(&cache->space, &model->space);
 }
 
 void cache_release(struct cache *cache)
@@ -47,8 +57,6 @@ void cache_release(struct cache *cache)
 	vector_deinit(&cache->arenas);
 	space_deinit(&cache->space);
 	shapes_give_back(TAKE(cache->shapes));
-	readahead_deinit(&cache->readahead);
-	cache->usage.has_begun = false;
 	cache->has_all_arenas = false;
 	cache->shared = NULL;
 }
@@ -91,7 +99,9 @@ struct exit *cache_exit(const struct cache *cache, exit_id id)
 
 	const struct arena *arena = cache->arenas.items[id / cache->exits_per_arena];
 	uint32_t index = id - arena->first_exit;
-	return index < arena->exits.count ? &arena->exits.items[index] : NULL;
+	bool exists = index < arena->exits.count && arena->exits.items[index].block;
+
+	return exists ? &arena->exits.items[index] : NULL;
 }
 
 const struct arena *cache_arena_at(const struct cache *cache, uint64_t address)
@@ -115,11 +125,6 @@ static void link_exit(struct exit *exit, exit_id id, struct block *target)
 void cache_link(struct cache *cache, exit_id id, struct block *target)
 {
 	link_exit(cache_exit(cache, id), id, target);
-}
-
-static bool has_ibl_stub(const struct block *block)
-{
-	return block->entry != block->start;
 }
 
 static struct block *first_ibl_stub(const struct cache *cache, uint64_t address)
@@ -190,7 +195,7 @@ static void kill_block(struct cache *cache, struct block *block)
 	     exit = cache_exit(cache, exit->next_incoming))
 		unlink_exit(exit);
 	block->incoming = 0;
-	if (has_ibl_stub(block))
+	if (block_has_ibl_stub(block))
 		remove_ibl_stub(cache, block);
 	if (cache_block(cache, block->address) == block)
 		*page_find_start(cache_find_page(cache, block->address), block->address) =
@@ -245,24 +250,27 @@ void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end)
 	}
 }
 
+static struct bkt_error *note_source_bytes(struct cache *cache, struct block *block, uint64_t start,
+					   size_t size)
+{
+	for (uint64_t address = align_down(start, GUEST_PAGE_SIZE); address < start + size;
+	     address += GUEST_PAGE_SIZE) {
+		struct source_page *page;
+
+		TRY(cache_page(cache, address, &page));
+		if (!page->blocks.count || *vector_last(&page->blocks) != block)
+			TRY(vector_push(&page->blocks, block));
+	}
+	return NULL;
+}
+
 static struct bkt_error *note_source_pages(struct cache *cache, struct block *block)
 {
-	uint64_t noted = UINT64_MAX;
-
-	for (size_t i = 0; i < block->insn_count; i++) {
-		uint64_t start = block_insn_address(block, i);
-		uint64_t bounds[] = { start, start + block->insns[i].size - 1 };
-
-		for (size_t side = 0; side < ARRAY_SIZE(bounds); side++) {
-			struct source_page *page;
-
-			if (bounds[side] / GUEST_PAGE_SIZE == noted)
-				continue;
-			noted = bounds[side] / GUEST_PAGE_SIZE;
-			TRY(cache_page(cache, bounds[side], &page));
-			TRY(vector_push(&page->blocks, block));
-		}
-	}
+	if (!block->is_superblock)
+		return note_source_bytes(cache, block, block->address, block->code_size);
+	for (size_t i = 0; i < block->insn_count; i++)
+		TRY(note_source_bytes(cache, block, block_insn_address(block, i),
+				      block->insns[i].size));
 	return NULL;
 }
 
@@ -308,7 +316,7 @@ static void link_waiting_exits(struct cache *cache, struct source_page *page, st
 	}
 }
 
-static struct bkt_error *publish(struct cache *cache, struct block *block)
+struct bkt_error *cache_add_block(struct cache *cache, struct block *block)
 {
 	TRY(note_source_pages(cache, block));
 
@@ -319,16 +327,22 @@ static struct bkt_error *publish(struct cache *cache, struct block *block)
 		*start = block;
 		link_waiting_exits(cache, page, block);
 	}
-	TRY(link_exits(cache, block));
-	return has_ibl_stub(block) ? add_ibl_stub(cache, block) : NULL;
+	return block_has_ibl_stub(block) ? add_ibl_stub(cache, block) : NULL;
 }
 
-static struct arena *choose_arena(const struct cache *cache, uint64_t address)
+static struct bkt_error *publish(struct cache *cache, struct block *block)
+{
+	TRY(cache_add_block(cache, block));
+	return link_exits(cache, block);
+}
+
+struct arena *cache_choose_arena(const struct cache *cache, uint64_t address,
+				 struct arena_usage extra)
 {
 	struct arena *distant = NULL;
 
 	vector_for_each(arena, &cache->arenas) {
-		if (!arena_has_room(*arena))
+		if (!arena_has_room(*arena, extra))
 			continue;
 		if (address - (*arena)->serves + ARENA_REACH < 2 * (uint64_t)ARENA_REACH)
 			return *arena;
@@ -363,7 +377,7 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 		return NULL;
 
 	const struct space_range *range = space_find(&cache->space, address);
-	struct arena *arena = choose_arena(cache, address);
+	struct arena *arena = cache_choose_arena(cache, address, (struct arena_usage){ 0 });
 	ret->is_unmapped = !range || !range->executable;
 	ret->needs_arena = !ret->is_unmapped && !arena;
 	if (ret->is_unmapped || !arena)
@@ -372,6 +386,7 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 	struct block_plan plan;
 	plan.with_ibl_stub = with_ibl_stub;
 	plan.is_superblock = false;
+	plan.most_insns = 0;
 	TRY(cache_scan(cache, range, address, &plan, &ret->step_reason));
 	if (!plan.count)
 		return NULL;
@@ -380,7 +395,6 @@ struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with
 	LOG(LOG_TRANSLATE, "block %#lx: %zu instructions, at %#lx", address, plan.count,
 	    block_entry(ret->block));
 	ret->is_new = true;
-	readahead_note(cache, ret->block);
 	return publish(cache, ret->block);
 }
 
@@ -404,7 +418,7 @@ static void move_links(struct cache *cache, struct block *from, struct block *to
 struct bkt_error *cache_build_superblock(struct cache *cache, struct block *block)
 {
 	const struct space_range *range = space_find(&cache->space, block->address);
-	struct arena *arena = choose_arena(cache, block->address);
+	struct arena *arena = cache_choose_arena(cache, block->address, (struct arena_usage){ 0 });
 	struct block *twins[] = { cache_block(cache, block->address),
 				  find_ibl_stub(cache, block->address) };
 	struct block_plan plan;
@@ -415,6 +429,7 @@ struct bkt_error *cache_build_superblock(struct cache *cache, struct block *bloc
 		return NULL;
 	plan.with_ibl_stub = twins[1];
 	plan.is_superblock = true;
+	plan.most_insns = 0;
 	TRY(cache_scan(cache, range, block->address, &plan, &step_reason));
 	if (!plan.count)
 		return NULL;

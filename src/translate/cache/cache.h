@@ -48,43 +48,6 @@ struct guesses {
 	unsigned count;
 };
 
-enum list_kind {
-	LIST_OWN,     /* Of this program, when its recording starts where this one has. */
-	LIST_GENERAL, /* Of every process that has had the module: a parent, or other programs. */
-	LIST_KINDS,
-};
-
-struct list_reader {
-	uint64_t key;
-	struct block_list *list; /* NULL until it is needed. */
-	byte_vector tried;       /* For each entry, whether this process has come to it. */
-};
-
-/* Code that cannot change, from a module that has a build ID. */
-struct listed_range {
-	uint64_t start;
-	uint64_t end;
-	uint64_t bias;
-	struct list_reader lists[LIST_KINDS];
-};
-
-typedef VECTOR(struct listed_range) listed_range_vector;
-
-struct readahead {
-	listed_range_vector ranges; /* Sorted. */
-	struct listed_range *range;
-	enum list_kind kind;
-	size_t next; /* The entries of its list that are left for idle time. */
-	size_t end;
-	unsigned most_insns; /* For the listed block that is being translated, or else 0. */
-};
-
-struct usage {
-	block_vector blocks; /* Newly listed. */
-	uint64_t words_left;
-	bool has_begun;
-};
-
 /* All zeros, with the pointers set, is an empty cache. */
 struct cache {
 	const struct process *process;
@@ -97,8 +60,6 @@ struct cache {
 	struct hash_map ibl_stubs; /* The first of each chain, by table index. */
 	struct pool pool;          /* For blocks and pages. */
 	struct shapes *shapes;     /* NULL until they are needed. */
-	struct readahead readahead;
-	struct usage usage;
 	struct guesses guesses;
 	struct hash_map branch_indices; /* From 1, by address. */
 	VECTOR(struct branch_record) branches;
@@ -110,6 +71,12 @@ struct cache {
 	struct extent vdso; /* Where values are recorded. */
 };
 
+/* All that decides how code is translated, beside the code itself and the profile. */
+static inline unsigned cache_variant(const struct cache *cache)
+{
+	return cache->always_checks | cache->records_values << 1;
+}
+
 /* The answer to where an address leads. With no block, one of the rest says why. */
 struct resolution {
 	struct block *block;
@@ -118,6 +85,9 @@ struct resolution {
 	bool is_unmapped;
 	bool needs_arena;
 };
+
+/* An empty cache that translates the code of MODEL's process as MODEL does. */
+MUST_CHECK struct bkt_error *cache_init_like(struct cache *cache, const struct cache *model);
 
 /* Forgets all that belongs to the address space. Breakpoints stay. */
 void cache_release(struct cache *cache);
@@ -136,6 +106,13 @@ MUST_CHECK struct bkt_error *cache_resolve(struct cache *cache, uint64_t address
 /* Replaces BLOCK with one that follows the profile. */
 MUST_CHECK struct bkt_error *cache_build_superblock(struct cache *cache, struct block *block);
 
+/* An arena for the code at ADDRESS that has room for EXTRA, or NULL. */
+struct arena *cache_choose_arena(const struct cache *cache, uint64_t address,
+				 struct arena_usage extra);
+
+/* Lets threads come to BLOCK, which is in an arena. Its own exits stay as they are. */
+MUST_CHECK struct bkt_error *cache_add_block(struct cache *cache, struct block *block);
+
 void cache_link(struct cache *cache, exit_id id, struct block *target);
 
 /* No thread enters a block made from these bytes again. */
@@ -152,35 +129,6 @@ void cache_guess_after(struct cache *cache, const struct block *block);
 
 /* Does one small piece of work. False if there was none. */
 bool cache_translate_ahead(struct cache *cache);
-
-/* readahead.c */
-void readahead_deinit(struct readahead *readahead);
-
-/* Takes RANGES over. They have no lists yet. */
-void readahead_set_ranges(struct readahead *readahead, listed_range_vector *ranges);
-
-/* The cache has been emptied. */
-void readahead_rewind(struct readahead *readahead);
-
-/* Lists BLOCK, which has just been translated; and later, how much of it has run. */
-void readahead_note(struct cache *cache, struct block *block);
-void readahead_trim(struct cache *cache, const struct block *block);
-
-/* A thread needs ADDRESS. If it is listed, translates it and what follows it in the list. */
-void readahead_start(struct cache *cache, uint64_t address);
-
-/* Does one small piece of work. False if there was none. */
-bool readahead_continue(struct cache *cache);
-
-/* usage.c */
-void usage_watch(struct cache *cache, struct block *block);
-
-/* Looks at the words of a RING of SIZE from position START up to END. */
-void usage_scan(struct cache *cache, const uint32_t *ring, size_t size, uint64_t start,
-		uint64_t end);
-
-/* Tells the lists, before the blocks go. */
-void usage_conclude(struct cache *cache);
 
 /* scan.c */
 MUST_CHECK struct bkt_error *cache_page(struct cache *cache, uint64_t address,

@@ -157,7 +157,7 @@ static bool extend_quickly(const struct scanner *scanner, struct block_plan *pla
 	const struct guest_insn *insn = &plan->insns[plan->count - 1];
 
 	if (plan->count == (plan->changing ? MAX_CHANGING_INSNS : MAX_QUICK_INSNS) ||
-	    plan->count == scanner->cache->readahead.most_insns)
+	    plan->count == plan->most_insns)
 		return false;
 	if (insn->kind == INSN_CONDITIONAL)
 		return !cache_block(scanner->cache, plan->next);

@@ -20,6 +20,7 @@ void arena_reset(struct arena *arena)
 
 	arena->blocks.count = 0;
 	arena->exits.count = 0;
+	arena->relocations.count = 0;
 	arena->code = (struct arena_part){ runtime_layout.size, stubs };
 	arena->stubs = (struct arena_part){ stubs, literals };
 	arena->literals = (struct arena_part){ literals, targets };
@@ -32,6 +33,7 @@ void arena_deinit(struct arena *arena)
 {
 	vector_deinit(&arena->blocks);
 	vector_deinit(&arena->exits);
+	vector_deinit(&arena->relocations);
 }
 
 static uint32_t room_in(struct arena_part part)
@@ -39,22 +41,25 @@ static uint32_t room_in(struct arena_part part)
 	return part.end - part.used;
 }
 
-bool arena_has_room(const struct arena *arena)
+bool arena_has_room(const struct arena *arena, struct arena_usage extra)
 {
-	size_t targets_size = arena->exits.count * sizeof(*arena->targets);
+	size_t targets_size = (arena->exits.count + extra.exits) * sizeof(*arena->targets);
 
-	return room_in(arena->code) >= MAX_TRANSLATION_SIZE &&
-	       room_in(arena->stubs) >= ROOM_IN_SMALL_PARTS &&
-	       room_in(arena->literals) >= ROOM_IN_SMALL_PARTS &&
-	       arena->size / PARTS - targets_size >= ROOM_IN_SMALL_PARTS;
+	return room_in(arena->code) >= extra.code + MAX_TRANSLATION_SIZE &&
+	       room_in(arena->stubs) >= extra.stubs + ROOM_IN_SMALL_PARTS &&
+	       room_in(arena->literals) >= extra.literals + ROOM_IN_SMALL_PARTS &&
+	       arena->size / PARTS >= targets_size + ROOM_IN_SMALL_PARTS;
 }
 
-void arena_populate(struct arena *arena)
+void arena_populate(struct arena *arena, uint32_t size)
 {
-	if (arena->code.used + GUEST_PAGE_SIZE <= arena->populated)
+	uint32_t end = arena->code.used + size;
+
+	if (end <= arena->populated)
 		return;
-	populate_pages(arena->bytes + arena->populated, POPULATED_AT_ONCE);
-	arena->populated += POPULATED_AT_ONCE;
+	end = align_up(end, POPULATED_AT_ONCE);
+	populate_pages(arena->bytes + arena->populated, end - arena->populated);
+	arena->populated = end;
 }
 
 const struct block *arena_block_at(const struct arena *arena, uint32_t offset)

@@ -20,13 +20,19 @@ enum {
 
 	/*
 	 * A block need not check the ring before an exit that goes forward within its granule. So
-	 * at most a word for each byte of a granule is written past the limit.
+	 * at most a word for each byte of a granule is written past the limit. A granule is a page,
+	 * so that it is the same wherever a module is loaded.
 	 */
-	GRANULE_SIZE = 8192,
+	GRANULE_SIZE = GUEST_PAGE_SIZE,
 	SLACK_WORDS = GRANULE_SIZE + GUEST_PAGE_SIZE / sizeof(uint32_t),
 };
 
 typedef uint32_t exit_id;
+
+/* Code often stores only the low byte of an id, so ids can be moved only by a multiple of this. */
+enum {
+	EXIT_ID_ALIGNMENT = 256
+};
 
 /* How the machine differs from the program's view of it. */
 enum state_flags {
@@ -75,14 +81,15 @@ struct block {
 	bool dead;
 	bool is_superblock;
 	uint8_t insns_run; /* The most that it has been seen to run. */
+	uint8_t listed_in; /* A bit for each block list that has it. */
 	uint32_t samples;
 
 	uint16_t insn_count;
 	uint16_t state_count;
 	uint16_t code_size;
-	struct state_map_entry *state_map;
-	uint8_t *code; /* The program's instructions, one after the other. */
-	struct block_insn insns[];
+	const struct block_insn *insns; /* Then its state map, and then its code. */
+	const struct state_map_entry *state_map;
+	const uint8_t *code; /* The program's instructions, one after the other. */
 };
 
 typedef VECTOR(struct block *) block_vector;
@@ -101,6 +108,19 @@ struct arena_part {
 	uint32_t end;
 };
 
+/* What must change in translated code if it, or its module, is moved. */
+enum relocation_kind {
+	RELOCATE_IN_ARENA, /* A displacement, at an instruction's end, to a place in the arena. */
+	RELOCATE_PC_RELATIVE, /* A displacement to a place in the module. */
+	RELOCATE_ADDRESS,     /* All 64 bits of an address in the module. */
+	RELOCATE_EXIT_ID,
+};
+
+struct relocation {
+	uint32_t offset : 30; /* In the arena. */
+	uint32_t kind : 2;
+};
+
 /* Memory for translations, near the code that it serves. */
 struct arena {
 	uint64_t address; /* In the program. */
@@ -117,6 +137,9 @@ struct arena {
 	exit_id first_exit;
 	VECTOR(struct exit) exits;
 	block_vector blocks; /* By rising offset. */
+
+	bool is_relocatable; /* Its code is written to be persisted, and does not run here. */
+	VECTOR(struct relocation) relocations;
 };
 
 /* The instructions chosen for a block. */
@@ -124,6 +147,7 @@ struct block_plan {
 	struct guest_insn insns[MAX_BLOCK_INSNS];
 	size_t count;
 	uint64_t next;
+	size_t most_insns; /* Or 0, for as many as suit the kind of block. */
 	mapping_id mapping;
 	bool changing; /* Its code can change without a system call. */
 	bool with_ibl_stub;
@@ -137,6 +161,25 @@ static inline uint64_t block_insn_address(const struct block *block, size_t inde
 {
 	return index < block->insn_count ? block->address + block->insns[index].offset
 					 : block->next;
+}
+
+static inline bool block_has_ibl_stub(const struct block *block)
+{
+	return block->entry != block->start;
+}
+
+/* Of its instructions, state map and code together. */
+static inline size_t block_tables_size(const struct block *block)
+{
+	return block->insn_count * sizeof(*block->insns) +
+	       block->state_count * sizeof(*block->state_map) + block->code_size;
+}
+
+static inline void block_set_tables(struct block *block, const void *tables)
+{
+	block->insns = tables;
+	block->state_map = (const void *)(block->insns + block->insn_count);
+	block->code = (const void *)(block->state_map + block->state_count);
 }
 
 static inline uint64_t block_entry(const struct block *block)
@@ -163,18 +206,32 @@ static inline bool is_counted_branch(const struct guest_insn *insn)
 }
 
 /* arena.c */
+
+/* How much of each part of an arena some code takes. */
+struct arena_usage {
+	uint32_t code;
+	uint32_t stubs;
+	uint32_t literals;
+	uint32_t exits;
+};
+
 void arena_reset(struct arena *arena);
 void arena_deinit(struct arena *arena);
-bool arena_has_room(const struct arena *arena);
 
-/* Before a block is written. */
-void arena_populate(struct arena *arena);
+/* For EXTRA, and for one more block after it. */
+bool arena_has_room(const struct arena *arena, struct arena_usage extra);
+
+/* Before SIZE bytes of code are written. */
+void arena_populate(struct arena *arena, uint32_t size);
 
 /* The block whose code holds OFFSET, or NULL in the runtime and the stubs. */
 const struct block *arena_block_at(const struct arena *arena, uint32_t offset);
 
 /* Points EXIT to ADDRESS while threads may be running it. False if there is no room for that. */
 bool exit_redirect(const struct exit *exit, uint64_t address);
+
+/* indirect.c. BLOCK was relocatable, and has been given a new address. */
+void rewrite_ibl_stub(const struct block *block);
 
 /* translate.c. ARENA has room. The new block's exits are the last of the arena's. */
 MUST_CHECK struct bkt_error *translate(const struct block_plan *plan, struct arena *arena,

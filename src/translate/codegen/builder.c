@@ -83,6 +83,8 @@ static void copy_readdressed(struct code_writer *out, const struct guest_insn *i
 	EMIT(out, modrm(mode, insn->code[insn->modrm_at] >> FIELD_SHIFT, rm));
 	if (rm == RM_SIB)
 		EMIT(out, modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
+	if (mode == MODE_MEMORY && rm == RM_RIP)
+		note_relocation(out, RELOCATE_PC_RELATIVE);
 	emit_32(out, displacement);
 	emit_bytes(out, insn->code + rest, insn->size - rest);
 }

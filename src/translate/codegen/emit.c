@@ -19,6 +19,7 @@ void emit_local(struct code_writer *out, uint8_t opcode, enum x86_register reg, 
 void emit_load_constant(struct code_writer *out, enum x86_register reg, uint64_t value)
 {
 	EMIT(out, REX_W | (reg >= R8 ? REX_B : 0), OPCODE_LOAD_IMMEDIATE + (reg & FIELD_MASK));
+	note_relocation(out, RELOCATE_ADDRESS);
 	emit_bytes(out, &value, sizeof(value));
 }
 
@@ -31,6 +32,8 @@ void emit_push_constant(struct code_writer *out, uint64_t value)
 		return;
 	}
 	EMIT(out, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_PUSH, RM_RIP));
+	note_relocation(&(struct code_writer){ out->arena, &out->arena->literals },
+			RELOCATE_ADDRESS);
 	emit_displacement(out, emit_literal(out, value));
 }
 

@@ -38,9 +38,20 @@ static inline void emit_32(struct code_writer *out, uint32_t value)
 	emit_bytes(out, &value, sizeof(value));
 }
 
+/* Says what the next bytes are. translate() has made room for the note. */
+static inline void note_relocation(struct code_writer *out, enum relocation_kind kind)
+{
+	struct arena *arena = out->arena;
+
+	if (arena->is_relocatable)
+		arena->relocations.items[arena->relocations.count++] =
+			(struct relocation){ out->part->used, kind };
+}
+
 /* Ends an instruction with the displacement that leads to OFFSET in the arena. */
 static inline void emit_displacement(struct code_writer *out, uint32_t offset)
 {
+	note_relocation(out, RELOCATE_IN_ARENA);
 	emit_32(out, offset - (out->part->used + sizeof(int32_t)));
 }
 
@@ -50,6 +61,7 @@ uint32_t emit_literal(struct code_writer *out, uint64_t value);
 /* OPCODE between a 64-bit register and the word at OFFSET from the GS base. */
 void emit_local(struct code_writer *out, uint8_t opcode, enum x86_register reg, int32_t offset);
 
+/* Both take an address in the module. */
 void emit_load_constant(struct code_writer *out, enum x86_register reg, uint64_t value);
 void emit_push_constant(struct code_writer *out, uint64_t value);
 

@@ -4,21 +4,39 @@
  */
 #include "src/translate/codegen/translation.h"
 
-/* Leaves 0 in rcx if, and only if, it held VALUE. It needs no flags and no second register. */
-static void subtract_from_rcx(struct code_writer *out, uint64_t value)
+/*
+ * Leaves 0 in rcx if, and only if, it held VALUE. It needs no flags and no second register.
+ * IN_FULL makes the code as long as any address of the program's could need.
+ */
+static void subtract_from_rcx(struct code_writer *out, uint64_t value, bool in_full)
 {
+	const int most_parts = 2;
 	int32_t low = (int32_t)-value;
 	uint64_t rest = __builtin_bswap64(value + low);
 
 	emit_add_to_rcx(out, low);
-	if (rest)
-		emit_swap_rcx(out);
-	while (rest) {
+	if (!rest)
+		return;
+	emit_swap_rcx(out);
+	for (int parts = 0; rest || (in_full && parts < most_parts); parts++) {
 		uint64_t part = MIN(rest, (uint64_t)INT32_MAX + 1);
 
 		emit_add_to_rcx(out, (int32_t)-part);
 		rest -= part;
 	}
+}
+
+static void compare_target(struct code_writer *out, uint64_t address, bool in_full)
+{
+	emit_local(out, OPCODE_LOAD, RCX, LOCAL_TARGET);
+	subtract_from_rcx(out, address, in_full);
+}
+
+void rewrite_ibl_stub(const struct block *block)
+{
+	struct arena_part stub = { block->start, block->entry };
+
+	compare_target(&(struct code_writer){ block->arena, &stub }, block->address, true);
 }
 
 /* Indirect branches come here if the low bits of their target match. */
@@ -29,8 +47,7 @@ void emit_ibl_stub(struct translation *work)
 
 	builder->now.spilled = RCX;
 	builder_change(builder, STATE_TARGET_SAVED, 0);
-	emit_local(out, OPCODE_LOAD, RCX, LOCAL_TARGET);
-	subtract_from_rcx(out, work->plan->insns[0].address);
+	compare_target(out, work->plan->insns[0].address, work->arena->is_relocatable);
 
 	uint32_t matches = emit_short_jump(out, OPCODE_JRCXZ);
 	work->chain = emit_literal(out, 0);
@@ -61,6 +78,7 @@ static void load_operand(struct code_writer *out, const struct guest_insn *insn)
 		emit_bytes(out, operand + 1, insn->size - insn->modrm_at - 1);
 	} else if (is_near) {
 		EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_RIP));
+		note_relocation(out, RELOCATE_PC_RELATIVE);
 		emit_32(out, insn->target - (emit_address(out) + sizeof(int32_t)));
 	} else {
 		EMIT(out, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RCX));
@@ -129,7 +147,7 @@ void translate_followed_indirect(struct translation *work, const struct guest_in
 	struct code_writer stub = { work->arena, &work->arena->stubs };
 
 	fetch_target(builder, insn);
-	subtract_from_rcx(&builder->out, expected);
+	subtract_from_rcx(&builder->out, expected, false);
 	uint32_t as_expected = emit_short_jump(&builder->out, OPCODE_JRCXZ);
 	emit_jump(&builder->out, stub.part->used);
 	add_exit(work, builder->now.done, 0, 0);

@@ -4,8 +4,8 @@
 #include <assert.h>
 
 enum {
-	BYTE_BITS = 8,
 	LOOP_ALIGNMENT = 32,
+	MAX_RELOCATIONS = MAX_TRANSLATION_SIZE / sizeof(int32_t),
 };
 
 static size_t gather_code(const struct block_plan *plan, uint8_t *code)
@@ -58,8 +58,9 @@ void log_next_exit(struct translation *work, bool is_first)
 	struct code_writer *out = &work->builder.out;
 	exit_id id = work->arena->first_exit + work->arena->exits.count;
 
-	if (is_first || id >> BYTE_BITS != (id - 1) >> BYTE_BITS) {
+	if (is_first || id % EXIT_ID_ALIGNMENT == 0) {
 		EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE, modrm(MODE_MEMORY, 0, R11));
+		note_relocation(out, RELOCATE_EXIT_ID);
 		emit_32(out, id);
 	} else {
 		EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE_BYTE, modrm(MODE_MEMORY, 0, R11), id);
@@ -248,6 +249,7 @@ static struct block *describe(const struct translation *work, struct pool *pool)
 	if (!block)
 		return NULL;
 
+	struct block_insn *insns = (void *)(block + 1);
 	*block = (struct block){
 		.address = plan->insns[0].address,
 		.next = plan->next,
@@ -265,11 +267,11 @@ static struct block *describe(const struct translation *work, struct pool *pool)
 	for (size_t i = 0; i < plan->count; i++) {
 		const struct guest_insn *insn = &plan->insns[i];
 
-		block->insns[i] = (struct block_insn){ (int32_t)(insn->address - block->address),
-						       insn->size, insn->kind, insn->popped };
+		insns[i] = (struct block_insn){ (int32_t)(insn->address - block->address),
+						insn->size, insn->kind, insn->popped };
 	}
-	block->state_map = memcpy(block->insns + plan->count, builder->state_map, state_map_size);
-	block->code = memcpy(block->state_map + block->state_count, code, code_size);
+	memcpy(mempcpy(insns + plan->count, builder->state_map, state_map_size), code, code_size);
+	block_set_tables(block, insns);
 	return block;
 }
 
@@ -291,7 +293,10 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 
 	TRY(vector_reserve(&arena->exits, first_exit + plan->count + 1));
 	TRY(vector_reserve(&arena->blocks, arena->blocks.count + 1));
-	arena_populate(arena);
+	if (arena->is_relocatable)
+		TRY(vector_reserve(&arena->relocations,
+				   arena->relocations.count + MAX_RELOCATIONS));
+	arena_populate(arena, GUEST_PAGE_SIZE);
 	if (plan->is_superblock && is_loop(plan))
 		arena->code.used = align_up(arena->code.used, LOOP_ALIGNMENT);
 

@@ -1,9 +1,8 @@
 /*
- * A file holds, little-endian: the magic number, the key, a hash of the entries, and the 64-bit
- * entries. Files are spread over sixteen directories, each bounded by itself, so that making room
- * never takes a long search.
+ * A file holds its content, and then a hash of that and the key. Files are spread over several
+ * directories, each bounded by itself, so that making room never takes a long search.
  */
-#include "src/translate/cache/list_file.h"
+#include "src/translate/persist/cache_file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -11,20 +10,16 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <xxhash.h>
 
-#include "replay/base/hash_map.h"
-#include "replay/base/reader.h"
-#include "replay/base/text.h"
-#include "replay/base/writer.h"
+#include "replay/base/file.h"
+#include "src/translate/codegen/pool.h"
 
-#define MAGIC 0x3274736c62746b62 /* "bktblst2" */
-#define DIRECTORY_BYTES (4 * MIB)
+#define DIRECTORY_BYTES (128 * MIB)
 
 enum {
-	DIRECTORIES = 16,
-	DIRECTORY_FILES = 64,
-	HEADER_SIZE = 3 * sizeof(uint64_t),
-	LARGEST_FILE = HEADER_SIZE + MAX_LIST_ENTRIES * sizeof(uint64_t),
+	DIRECTORIES = 8,
+	DIRECTORY_FILES = 128,
 	NAME_SIZE = 32,
 	DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
 };
@@ -85,37 +80,43 @@ static int open_directory(uint64_t key, bool creates)
 	return descend(fd, name, creates, 0);
 }
 
-static void parse(const uint8_t *bytes, size_t size, uint64_t key, u64_vector *entries)
+static bool succeeds(struct bkt_error *error)
 {
-	struct reader reader = reader_make(bytes, size, "block list", 0);
-
-	if (reader_u64(&reader) != MAGIC || reader_u64(&reader) != key ||
-	    reader_u64(&reader) != hash_bytes(bytes + HEADER_SIZE, size - HEADER_SIZE, key))
-		return;
-	while (reader_remaining(&reader) >= sizeof(uint64_t))
-		error_free(vector_push(entries, reader_u64(&reader)));
+	error_free(error);
+	return !error;
 }
 
-void list_file_load(uint64_t key, u64_vector *entries)
+/* It is read, and not mapped, so that it cannot change once it has been checked. */
+static byte_vector read_checked(int fd, size_t file_size, uint64_t key)
+{
+	AUTO_FREE uint8_t *bytes = allocate_in_huge_pages(file_size);
+	size_t size = file_size - sizeof(uint64_t);
+	uint64_t hash;
+
+	if (!bytes || !succeeds(file_read_at(fd, "", bytes, file_size, 0)))
+		return (byte_vector){ 0 };
+	memcpy(&hash, bytes + size, sizeof(hash));
+	if (hash != XXH3_64bits_withSeed(bytes, size, key))
+		return (byte_vector){ 0 };
+	return (byte_vector){ .items = TAKE(bytes), .count = size, .capacity = size };
+}
+
+byte_vector cache_file_load(uint64_t key)
 {
 	AUTO_CLOSE int directory = open_directory(key, false);
 	char name[NAME_SIZE];
 	struct stat status;
 
 	if (directory < 0)
-		return;
+		return (byte_vector){ 0 };
 	snprintf(name, sizeof(name), "%016" PRIx64, key);
 
 	AUTO_CLOSE int fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
-	    status.st_size < HEADER_SIZE || status.st_size > LARGEST_FILE)
-		return;
-
-	AUTO_FREE uint8_t *bytes = malloc(status.st_size);
-	if (!bytes || read(fd, bytes, status.st_size) != status.st_size)
-		return;
-	parse(bytes, status.st_size, key, entries);
+	    (size_t)status.st_size <= sizeof(uint64_t) || (size_t)status.st_size > DIRECTORY_BYTES)
+		return (byte_vector){ 0 };
 	futimens(fd, NULL);
+	return read_checked(fd, status.st_size, key);
 }
 
 static int newest_first(const void *a, const void *b)
@@ -166,34 +167,33 @@ static bool may_write(size_t size)
 	return getrlimit(RLIMIT_FSIZE, &limit) == 0 && size <= limit.rlim_cur;
 }
 
-void list_file_save(uint64_t key, const u64_vector *entries)
+void cache_file_save(uint64_t key, const void *bytes, size_t size)
 {
-	CLEANUP(writer_deinit) struct writer out = { 0 };
-	size_t size = entries->count * sizeof(*entries->items);
+	uint64_t hash = XXH3_64bits_withSeed(bytes, size, key);
+	size_t file_size = size + sizeof(hash);
 	char name[NAME_SIZE];
 	char temporary[NAME_SIZE];
 
-	writer_u64(&out, MAGIC);
-	writer_u64(&out, key);
-	writer_u64(&out, hash_bytes(entries->items, size, key));
-	writer_bytes(&out, entries->items, size);
-	if (out.failed || !may_write(out.bytes.count))
+	if (file_size > DIRECTORY_BYTES || !may_write(file_size))
 		return;
 
 	AUTO_CLOSE int directory = open_directory(key, true);
 	if (directory < 0)
 		return;
 	snprintf(name, sizeof(name), "%016" PRIx64, key);
-	snprintf(temporary, sizeof(temporary), "%016" PRIx64 ".%d", key, getpid());
+	snprintf(temporary, sizeof(temporary), "%016" PRIx64 ".%d", key, gettid());
 	/* First, since some file systems wait for the disk when a rename replaces a file. */
 	unlinkat(directory, name, 0);
-	make_room(directory, out.bytes.count);
+	if (!size)
+		return;
+	make_room(directory, file_size);
 
 	AUTO_CLOSE int fd = openat(directory, temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 				   S_IRUSR | S_IWUSR);
 	if (fd < 0)
 		return;
-	if (write(fd, out.bytes.items, out.bytes.count) != (ssize_t)out.bytes.count ||
+	if (!succeeds(file_write(fd, name, bytes, size)) ||
+	    !succeeds(file_write(fd, name, &hash, sizeof(hash))) ||
 	    renameat(directory, temporary, directory, name) < 0)
 		unlinkat(directory, temporary, 0);
 }

@@ -1,0 +1,314 @@
+#include "src/translate/persist/load.h"
+
+#include "src/translate/codegen/emit.h"
+
+enum {
+	WINDOW_SIZE = 16 * GUEST_PAGE_SIZE
+};
+
+/* Where the parts of a segment go. */
+struct placement {
+	const struct segment_view *view;
+	struct arena *arena;
+	uint32_t code; /* Offsets in the arena. */
+	uint32_t stubs;
+	uint32_t literals;
+	size_t first_exit; /* An index in the arena's. */
+	uint64_t module_shift;
+	uint64_t arena_shift;
+};
+
+/* The program's code, as it is now. */
+struct window {
+	uint64_t start;
+	uint64_t end;
+	uint8_t bytes[WINDOW_SIZE];
+};
+
+struct bkt_error *load_init(struct load *load, const struct persisted_cache *persisted,
+			    const struct module_code *code, uint8_t listed_in)
+{
+	*load = (struct load){ .code = *code, .listed_in = listed_in };
+	load->header = read_persisted_header(&persisted->bytes, &load->segments);
+	TRY(reader_check(&load->segments, "the header"));
+	load->blocks = calloc(load->header->list_size, sizeof(struct block *));
+	return load->blocks ? NULL : error_no_memory();
+}
+
+void load_deinit(struct load *load)
+{
+	free(load->blocks);
+	vector_deinit(&load->links);
+	*load = (struct load){ 0 };
+}
+
+static struct placement place(const struct load *load, const struct segment_view *view,
+			      struct arena *arena)
+{
+	exit_id next_id = arena->first_exit + arena->exits.count;
+
+	/* Jumps that will be patched have been kept within cache lines. */
+	return (struct placement){
+		.view = view,
+		.arena = arena,
+		.code = align_up(arena->code.used, CACHE_LINE_SIZE),
+		.stubs = align_up(arena->stubs.used, CACHE_LINE_SIZE),
+		.literals = arena->literals.used,
+		.first_exit = align_up(next_id, EXIT_ID_ALIGNMENT) - arena->first_exit,
+		.module_shift = load->code.bias - load->header->bias,
+		.arena_shift = arena->address - load->header->arena_address,
+	};
+}
+
+/* Where OFFSET in the scratch arena is now. The runtime is at the start of every arena. */
+static inline uint32_t moved(const struct placement *to, uint32_t offset)
+{
+	const struct persisted_segment *from = to->view->segment;
+
+	if (offset >= from->literals_start)
+		return offset - from->literals_start + to->literals;
+	if (offset >= from->stubs_start)
+		return offset - from->stubs_start + to->stubs;
+	return offset >= from->code_start ? offset - from->code_start + to->code : offset;
+}
+
+/* False if the arena is too far from the module. */
+static bool relocate(const struct placement *to, struct relocation relocation)
+{
+	uint32_t was_at = relocation.offset;
+	uint32_t at = moved(to, was_at);
+	uint8_t *field = to->arena->bytes + at;
+	uint64_t wide = 0;
+	int32_t value;
+
+	memcpy(&value, field, sizeof(value));
+	switch (relocation.kind) {
+	case RELOCATE_IN_ARENA:
+		value = (int32_t)(moved(to, was_at + sizeof(value) + value) - (at + sizeof(value)));
+		break;
+	case RELOCATE_PC_RELATIVE:
+		wide = value + to->module_shift - (to->arena_shift + at - was_at);
+		value = (int32_t)wide;
+		break;
+	case RELOCATE_EXIT_ID:
+		value = (int32_t)(value + to->arena->first_exit + to->first_exit);
+		break;
+	default:
+		memcpy(&wide, field, sizeof(wide));
+		wide += to->module_shift;
+		memcpy(field, &wide, sizeof(wide));
+		return true;
+	}
+	memcpy(field, &value, sizeof(value));
+	return fits_32_bits(wide);
+}
+
+/* Writes behind what the arena has in use, and takes that room only if the code fits there. */
+static bool copy_code(const struct placement *to)
+{
+	const struct segment_view *view = to->view;
+	struct arena_usage size = view->segment->size;
+	struct arena *arena = to->arena;
+	bool fits = true;
+
+	arena_populate(arena, size.code + CACHE_LINE_SIZE);
+	populate_pages(arena->bytes + to->stubs, size.stubs);
+	populate_pages(arena->bytes + to->literals, size.literals);
+	populate_pages(arena->targets + to->first_exit, size.exits * sizeof(*arena->targets));
+	memcpy(arena->bytes + to->code, view->code, size.code);
+	memcpy(arena->bytes + to->stubs, view->stubs, size.stubs);
+	memcpy(arena->bytes + to->literals, view->literals, size.literals);
+	for (size_t i = 0; i < view->segment->relocation_count; i++)
+		fits &= relocate(to, view->relocations[i]);
+	if (!fits)
+		return false;
+
+	arena->code.used = to->code + size.code;
+	arena->stubs.used = to->stubs + size.stubs;
+	arena->literals.used = to->literals + size.literals;
+	while (arena->exits.count < to->first_exit)
+		arena->exits.items[arena->exits.count++] = (struct exit){ 0 };
+	return true;
+}
+
+static struct block restore_block(const struct load *load, const struct placement *to,
+				  const struct persisted_block *persisted)
+{
+	uint64_t address = persisted->offset + load->code.bias;
+	uint32_t start = moved(to, persisted->start);
+
+	return (struct block){
+		.address = address,
+		.next = address + persisted->next,
+		.arena = to->arena,
+		.mapping = load->code.mapping,
+		.start = start,
+		.entry = start + persisted->stub_size,
+		.chain = moved(to, persisted->chain),
+		.listed_in = load->listed_in,
+		.insn_count = persisted->insn_count,
+		.state_count = persisted->state_count,
+		.code_size = persisted->code_size,
+	};
+}
+
+/* There is room for them. */
+static void restore_exits(struct load *load, const struct placement *to, struct block *block,
+			  size_t count)
+{
+	struct arena *arena = to->arena;
+
+	while (count--) {
+		size_t index = arena->exits.count++;
+		const struct persisted_exit *exit = &to->view->exits[index - to->first_exit];
+		uint64_t target = to->view->targets[index - to->first_exit];
+
+		arena->targets[index] = exit->jump ? target + to->module_shift : 0;
+		arena->exits.items[index] = (struct exit){
+			.block = block,
+			.jump = moved(to, exit->jump),
+			.syscall = moved(to, exit->syscall),
+			.insn_count = exit->insn_count,
+		};
+		if (exit->target != NOT_PERSISTED)
+			load->links.items[load->links.count++] =
+				(struct pending_link){ arena->first_exit + index, exit->target };
+	}
+}
+
+/* Reads from the block NEXT on, for as long as each page has a block. */
+static void move_window(struct window *window, const struct load *load, const struct cache *cache,
+			const struct persisted_block *next, const struct persisted_block *last)
+{
+	uint64_t start = align_down(next->offset + load->code.bias, GUEST_PAGE_SIZE);
+	uint64_t end = start;
+
+	for (; next <= last && next->offset + load->code.bias < end + GUEST_PAGE_SIZE; next++) {
+		uint64_t needed =
+			align_up(next->offset + load->code.bias + next->code_size, GUEST_PAGE_SIZE);
+
+		if (needed > start + WINDOW_SIZE)
+			break;
+		end = MAX(end, needed);
+	}
+	window->start = start;
+	window->end = start + process_read(cache->process, start, window->bytes, end - start);
+}
+
+static bool window_holds(const struct window *window, const struct block *block)
+{
+	return block->address >= window->start && block->address + block->code_size <= window->end;
+}
+
+static bool has_breakpoint(const struct cache *cache, const struct block *block)
+{
+	for (size_t i = 0; cache->breakpoints.count && i < block->insn_count; i++) {
+		if (hash_map_get(&cache->breakpoints, block_insn_address(block, i)))
+			return true;
+	}
+	return false;
+}
+
+static bool may_run(const struct load *load, const struct cache *cache, const struct window *window,
+		    const struct block *block)
+{
+	return block->address >= load->code.start &&
+	       block->address + block->code_size <= load->code.end && window_holds(window, block) &&
+	       memcmp(window->bytes + (block->address - window->start), block->code,
+		      block->code_size) == 0 &&
+	       !has_breakpoint(cache, block);
+}
+
+static struct bkt_error *restore_blocks(struct load *load, struct cache *cache,
+					const struct placement *to)
+{
+	const struct segment_view *view = to->view;
+	const struct persisted_block *last = view->blocks + view->segment->block_count - 1;
+	const uint8_t *tables = view->tables;
+	struct window window;
+
+	window.start = window.end = 0;
+	for (const struct persisted_block *each = view->blocks; each <= last; each++) {
+		struct block *block = pool_take(&cache->pool, sizeof(*block));
+
+		if (!block)
+			return error_no_memory();
+		*block = restore_block(load, to, each);
+		block_set_tables(block, tables);
+		tables += align_up(block_tables_size(block), PERSISTED_ALIGNMENT);
+		restore_exits(load, to, block, each->exit_count);
+		to->arena->blocks.items[to->arena->blocks.count++] = block;
+
+		if (!window_holds(&window, block))
+			move_window(&window, load, cache, each, last);
+		block->dead = !may_run(load, cache, &window, block);
+		if (block->dead)
+			continue;
+		if (to->module_shift && block_has_ibl_stub(block))
+			rewrite_ibl_stub(block);
+		TRY(cache_add_block(cache, block));
+		load->blocks[each->index] = block;
+		load->count++;
+	}
+	return NULL;
+}
+
+static struct bkt_error *load_segment(struct load *load, struct cache *cache,
+				      const struct segment_view *view, struct arena *arena)
+{
+	const struct persisted_segment *segment = view->segment;
+	struct placement to = place(load, view, arena);
+
+	TRY(vector_reserve(&arena->exits, to.first_exit + segment->size.exits));
+	TRY(vector_reserve(&arena->blocks, arena->blocks.count + segment->block_count));
+	TRY(vector_reserve(&load->links, load->links.count + segment->size.exits));
+	return copy_code(&to) ? restore_blocks(load, cache, &to) : NULL;
+}
+
+/* Not if it lies outside the range, or is still there from before the range was split. */
+static bool is_wanted(const struct load *load, const struct cache *cache,
+		      const struct segment_view *view)
+{
+	uint64_t first = view->blocks[0].offset + load->code.bias;
+	uint64_t last = view->blocks[view->segment->block_count - 1].offset + load->code.bias;
+
+	return first < load->code.end && last >= load->code.start &&
+	       !(cache_block(cache, first) && cache_block(cache, last));
+}
+
+static struct arena_usage room_for(const struct persisted_segment *segment)
+{
+	struct arena_usage room = segment->size;
+
+	room.code += CACHE_LINE_SIZE;
+	room.stubs += CACHE_LINE_SIZE;
+	room.exits += EXIT_ID_ALIGNMENT;
+	return room;
+}
+
+struct bkt_error *load_continue(struct load *load, struct cache *cache, bool *needs_arena)
+{
+	struct segment_view view;
+
+	for (struct reader rest = load->segments; read_segment(&rest, &view);
+	     load->segments = rest) {
+		if (!is_wanted(load, cache, &view))
+			continue;
+
+		uint64_t address = view.blocks[0].offset + load->code.bias;
+		struct arena *arena = cache_choose_arena(cache, address, room_for(view.segment));
+		*needs_arena = !arena && !cache->has_all_arenas;
+		if (*needs_arena)
+			return NULL;
+		if (arena)
+			TRY(load_segment(load, cache, &view, arena));
+	}
+
+	vector_for_each(link, &load->links) {
+		struct block *target = load->blocks[link->target];
+
+		if (target && !target->dead)
+			cache_link(cache, link->exit, target);
+	}
+	return NULL;
+}
