@@ -115,6 +115,10 @@ def test_only_named_programs_are_recorded(family, record, directory, tmp_path):
     assert [process["command"][0] for process in saved_in(directory)] == [str(wanted)] * 2
 
 
+def test_a_pattern_that_matches_nothing_is_pointed_out(record):
+    assert "--only named no program" in record("--only test_*", "sh", "-c", "/bin/true").stderr
+
+
 @pytest.mark.parametrize("options", ["--all", "--full"])
 def test_a_process_is_recorded_again_after_another_program(family, record, directory, tmp_path,
                                                            options):
@@ -224,3 +228,20 @@ def test_a_file_in_place_of_the_directory_is_refused(family, directory):
     result = backtrail("record", "-f", "-o", directory, family, "fork", check=False)
     assert (result.returncode, result.stdout, directory.read_text()) == (1, "", "precious")
     assert "Not a directory" in result.stderr
+
+
+def test_a_program_that_loses_its_privileges_is_named(family, directory, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can give a file away")
+    program = Path(shutil.copy(family, tmp_path / "privileged"))
+    os.chown(program, 1, 1)
+    program.chmod(0o4755)
+
+    def complains(*launcher):
+        return "runs without its set-user-ID" in run(
+            *launcher, BACKTRAIL, "record", "-f", "--on-crash", "-o", directory, "--", "env",
+            program, "0").stderr
+
+    if os.statvfs(tmp_path).f_flag & os.ST_NOSUID == 0:
+        assert not complains()
+    assert complains(need("setpriv"), "--bounding-set", "-sys_ptrace,-setuid")

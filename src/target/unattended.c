@@ -3,6 +3,7 @@
 #include <elf.h>
 #include <errno.h>
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "replay/base/text.h"
 #include "src/process/code_map.h"
@@ -58,6 +59,19 @@ bool target_can_record(struct target *target)
 {
 	return target_has_process(target) && !live_shares_memory(target->live) &&
 	       !target_runs_foreign_code(target);
+}
+
+bool target_lacks_privileges(const struct target *target)
+{
+	struct stat program;
+	struct stat process;
+
+	/* A process's directory belongs to its effective user and group. */
+	return stat(procfs_path(target_pid(target), "exe").text, &program) == 0 &&
+	       program.st_mode & (S_ISUID | S_ISGID) &&
+	       stat(procfs_path(target_pid(target), "").text, &process) == 0 &&
+	       ((program.st_mode & S_ISUID && program.st_uid != process.st_uid) ||
+		(program.st_mode & S_ISGID && program.st_gid != process.st_gid));
 }
 
 bool target_awaits_end(const struct target *target)

@@ -25,6 +25,9 @@ MUST_CHECK struct bkt_error *target_list_children(const struct target *target, u
 bool target_can_record(struct target *target);
 bool target_runs_foreign_code(struct target *target);
 
+/* Whether its program is set-user-ID or set-group-ID, and the kernel has ignored that. */
+bool target_lacks_privileges(const struct target *target);
+
 /* After TARGET_RELEASED: whether its end, or that event again, is still to come. */
 bool target_awaits_end(const struct target *target);
 

@@ -179,8 +179,10 @@ static struct bkt_error *start(struct job *job)
 		return error;
 	if (error)
 		process_abandon_recording(first, error);
-	if (!request->pid)
+	if (!request->pid) {
+		job_report_exec(first);
 		return NULL;
+	}
 	TRY(request->follows_children ? attach_to_descendants(job) : NULL);
 	output_notice(job->output, "backtrail: recording process %d until Ctrl-C.", request->pid);
 	return NULL;
@@ -288,7 +290,9 @@ static struct bkt_error *handle_event(struct job_process *process, const struct 
 		return moments_note_breakpoint(&process->moments, &process->target,
 					       event->thread_id);
 	case TARGET_EXEC:
-		return process_note_program(process);
+		TRY(process_note_program(process));
+		job_report_exec(process);
+		return NULL;
 	case TARGET_FORK:
 		return adopt_child(process, event);
 	case TARGET_RELEASED:

@@ -41,7 +41,8 @@ struct job {
 	uint64_t failed;
 	process_info_vector failures; /* The few that matter most, of those that were saved. */
 	unsigned reports;
-	bool has_failed; /* We have, as opposed to the program. */
+	bool has_failed;  /* We have, as opposed to the program. */
+	bool has_matched; /* Some program has had a name that --only asks for. */
 	bool has_timed_out;
 	bool is_over;
 	bool had_children; /* The first process has exited, and had some. */
@@ -71,6 +72,7 @@ void process_conclude(struct job_process *process, const struct target_event *en
 
 /* job_report.c */
 void job_warn(struct job *job, struct bkt_error *error);
+void job_report_exec(struct job_process *process);
 void job_report_process(struct job_process *process);
 void job_report_stacks(struct job_process *process);
 void job_report_end(struct job *job);

@@ -209,6 +209,7 @@ struct bkt_error *process_note_program(struct job_process *process)
 
 	bool follows = job->request->follows_children;
 	bool records = !follows || (is_wanted(process) && target_can_record(target));
+	job->has_matched |= is_wanted(process);
 	if (follows && is_wanted(process) && target_runs_foreign_code(target))
 		output_notice(
 			job->output,

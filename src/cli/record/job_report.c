@@ -36,6 +36,15 @@ static struct bkt_error *list_failure(struct job *job, const struct job_process 
 	return NULL;
 }
 
+void job_report_exec(struct job_process *process)
+{
+	if (target_lacks_privileges(&process->target))
+		output_notice(process->job->output,
+			      "backtrail: %s (process %d) runs without its set-user-ID or "
+			      "set-group-ID privileges, as a traced program must.",
+			      process->name, target_pid(&process->target));
+}
+
 /* A signal that kills is always the news. Short of that, the user's own choice is. */
 static const struct moment *reported_moment(const struct job_process *process)
 {
@@ -113,6 +122,8 @@ void job_report_end(struct job *job)
 				      "backtrail: --freeze-at '%s' named no code that was loaded.",
 				      location->name);
 	}
+	if (request->patterns.count && !job->has_matched)
+		output_notice(job->output, "backtrail: --only named no program that was run.");
 	if (job->failed)
 		list_failures(job);
 	if (job->directory && job->saved && (job->failed || !request->path || request->pid))
