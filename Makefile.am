@@ -23,6 +23,7 @@ include doc/Makefile.inc
 include replay/Makefile.inc
 include replay/api/Makefile.inc
 include replay/base/Makefile.inc
+include replay/compare/Makefile.inc
 include replay/decode/Makefile.inc
 include replay/format/Makefile.inc
 include replay/history/Makefile.inc

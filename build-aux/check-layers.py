@@ -32,6 +32,7 @@ LAYERS = [
     ["replay/history/query"],
     ["replay/values"],
     ["replay"],
+    ["replay/compare"],
     ["replay/decode"],
     ["replay/decode/pt", "replay/decode/coresight"],
     ["replay/format"],

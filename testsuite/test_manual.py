@@ -10,7 +10,8 @@ from support import TOP, backtrail, need, run
 
 MAN_PAGE = TOP / "doc" / "backtrail.1"
 COMPLETION = TOP / "doc" / "completion" / "backtrail"
-SUBCOMMANDS = ["debug", "record", "replay", "info", "verify", "export", "gdb", "serve", "doctor"]
+SUBCOMMANDS = ["debug", "record", "replay", "info", "verify", "diff",
+               "export", "gdb", "serve", "doctor"]
 # All of gdb's options are GDB's.
 WITH_OWN_OPTIONS = [name for name in SUBCOMMANDS if name != "gdb"]
 SHARED_SECTIONS = ["PROMPT-OPTIONS", "INPUT-OPTIONS"]

@@ -86,6 +86,7 @@ libprogram_a_SOURCES += \
 	src/cli/record/output_file.c \
 	src/cli/record/output_file.h \
 	src/cli/subcommands/cmd_debug.c \
+	src/cli/subcommands/cmd_diff.c \
 	src/cli/subcommands/cmd_doctor.c \
 	src/cli/subcommands/cmd_export.c \
 	src/cli/subcommands/cmd_gdb.c \
@@ -95,6 +96,8 @@ libprogram_a_SOURCES += \
 	src/cli/subcommands/cmd_verify.c \
 	src/cli/subcommands/gdb_scripts.c \
 	src/cli/subcommands/gdb_scripts.h \
+	src/cli/subcommands/diff_report.c \
+	src/cli/subcommands/diff_report.h \
 	src/cli/subcommands/input.c \
 	src/cli/subcommands/input.h \
 	src/cli/subcommands/serving.c \
