@@ -5,6 +5,7 @@
 #include "replay/history/store/reclaim.h"
 #include "replay/history/store/store.h"
 #include "replay/image/unused.h"
+#include "replay/values/values.h"
 
 /* Any program may have this much code, however low the limit. */
 #define LEAST_CODE_SHARE (32 * MIB)
@@ -19,6 +20,8 @@ enum {
 	RUNS_PER_MAPPING = 256,
 	/* Reclaiming reads all chunks, so the code must have grown by this fraction of them. */
 	CHUNK_BYTES_PER_CODE_BYTE = 4,
+	/* One part in this many of the limit is left for what runs until a window can move. */
+	SPARE_MEMORY_SHARE = 4,
 };
 
 static uint64_t code_share(const struct trace *trace)
@@ -67,6 +70,12 @@ static void announce_dropping(struct trace *trace, bool is_for_memory)
 				MAX_ENDED_THREADS);
 }
 
+static bool ended_before_window(const struct trace *trace, const struct trace_thread *thread)
+{
+	return trace->values && values_window(trace->values) &&
+	       !values_has_thread(trace->values, thread->id);
+}
+
 struct bkt_error *trace_drop_threads(struct trace *trace, bool keeps_all)
 {
 	const struct chunk_sink *sink = &trace->store->sink;
@@ -76,10 +85,12 @@ struct bkt_error *trace_drop_threads(struct trace *trace, bool keeps_all)
 		struct history *history = thread->history;
 		bool is_emptied =
 			history->loss == HISTORY_MEMORY_LIMIT && !history_open_index(history);
+		bool is_unwanted = ended_before_window(trace, thread);
 
-		if (!is_emptied && trace->usage.retired.count <= MAX_ENDED_THREADS)
+		if (!is_emptied && !is_unwanted && trace->usage.retired.count <= MAX_ENDED_THREADS)
 			break;
-		if (!sink->take_rest || !sink->take_rest(sink->context, history)) {
+		if (!is_unwanted &&
+		    (!sink->take_rest || !sink->take_rest(sink->context, history))) {
 			if (keeps_all && !is_emptied)
 				break;
 			announce_dropping(trace, is_emptied);
@@ -87,6 +98,53 @@ struct bkt_error *trace_drop_threads(struct trace *trace, bool keeps_all)
 		vector_remove(&trace->usage.retired, 0, 1);
 		TRY(trace_drop_thread(trace, thread));
 		TRY(charge_overhead(trace));
+	}
+	return NULL;
+}
+
+struct bkt_error *trace_cut_to_values(struct trace *trace)
+{
+	const struct checkpoint *base = NULL;
+
+	TRY(values_checkpoint(trace->values, 0, &base));
+	vector_for_each(each, &trace->threads) {
+		const struct trace_thread *thread = *each;
+		size_t index = vector_partition(known, &base->threads, known->id < thread->id);
+
+		if (index < base->threads.count && base->threads.items[index].id == thread->id)
+			TRY(history_drop_before(thread->history,
+						base->threads.items[index].number));
+		else if (!values_has_thread(trace->values, thread->id))
+			TRY(history_drop_before(thread->history, UINT64_MAX));
+	}
+	return NULL;
+}
+
+/* Values are of no use without their history, so they must go before the memory limit takes that.
+ */
+static bool is_short_of_memory(struct trace *trace)
+{
+	struct history_store *store = trace->store;
+	uint64_t room = store->memory_limit - MIN(store->memory_limit, store->overhead);
+
+	if (!store->memory_limit || store->memory_used <= room - room / SPARE_MEMORY_SHARE ||
+	    !values_window(trace->values) || values_checkpoint_count(trace->values) <= 2)
+		return false;
+	if (!store->told_of_limit)
+		observer_notice(
+			trace->observer,
+			"The history is near its memory limit of %" PRIu64
+			" bytes, so the window holds fewer instructions than were asked for.",
+			store->memory_limit);
+	store->told_of_limit = true;
+	return true;
+}
+
+struct bkt_error *trace_move_window(struct trace *trace)
+{
+	while (values_window_start(trace->values) || is_short_of_memory(trace)) {
+		TRY(values_drop_first_interval(trace->values));
+		TRY(trace_cut_to_values(trace));
 	}
 	return NULL;
 }

@@ -23,6 +23,12 @@ MUST_CHECK struct bkt_error *trace_retire_thread(struct trace *trace, struct tra
  */
 MUST_CHECK struct bkt_error *trace_drop_threads(struct trace *trace, bool keeps_all);
 
+/* Drops the intervals of a full recording that lie before its window, with their histories. */
+MUST_CHECK struct bkt_error *trace_move_window(struct trace *trace);
+
+/* Makes the histories of a full recording begin at its first checkpoint. */
+MUST_CHECK struct bkt_error *trace_cut_to_values(struct trace *trace);
+
 /* Whether it is time for trace_reclaim_code(). Cheap enough to ask at every stop. */
 bool trace_has_much_code(struct trace *trace, bool can_free);
 

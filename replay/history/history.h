@@ -73,6 +73,9 @@ MUST_CHECK struct bkt_error *history_compact(struct history *history);
 /* Keeps only the newest LIMIT instructions, without renumbering. 0 keeps all. */
 void history_set_insn_limit(struct history *history, uint64_t limit);
 
+/* Keeps only the instructions from NUMBER on, without renumbering. */
+MUST_CHECK struct bkt_error *history_drop_before(struct history *history, uint64_t number);
+
 struct history_stats history_stats(struct history *history);
 
 /* Its END alone, which is much cheaper. */

@@ -12,6 +12,8 @@ libreplay_la_SOURCES += \
 	replay/values/event_reader.c \
 	replay/values/kept_files.c \
 	replay/values/kept_files.h \
+	replay/values/loose_pages.c \
+	replay/values/loose_pages.h \
 	replay/values/notes.c \
 	replay/values/pages.c \
 	replay/values/results.c \
@@ -19,4 +21,5 @@ libreplay_la_SOURCES += \
 	replay/values/schedule.c \
 	replay/values/store.c \
 	replay/values/store.h \
-	replay/values/values.h
+	replay/values/values.h \
+	replay/values/window.c

@@ -28,6 +28,7 @@ void blocks_deinit(struct block_store *store)
 		free(*block);
 	}
 	vector_deinit(&store->blocks);
+	vector_deinit(&store->free_extents);
 	vector_deinit(&store->body);
 	close_at_exit(&store->file);
 	close_at_exit(&store->temporary);
@@ -58,18 +59,37 @@ static bool offer_to_sink(struct block_store *store, struct stored_block *block,
 	return true;
 }
 
+/* The first room that a window has freed and that is large enough, or else the end. */
+static uint64_t take_room(struct block_store *store, uint64_t size)
+{
+	for (size_t i = 0; i < store->free_extents.count; i++) {
+		struct free_extent *extent = &store->free_extents.items[i];
+		uint64_t offset = extent->offset;
+
+		if (extent->size < size)
+			continue;
+		extent->offset += size;
+		extent->size -= size;
+		if (!extent->size)
+			vector_remove(&store->free_extents, i, 1);
+		return offset;
+	}
+	return store->temporary_size;
+}
+
 static struct bkt_error *write_temporary(struct block_store *store, struct stored_block *block,
 					 const uint8_t *body)
 {
 	if (store->temporary < 0)
 		TRY(file_create_nameless(&store->temporary));
-	/* An earlier write may have failed half way. */
-	if (lseek(store->temporary, (off_t)store->temporary_size, SEEK_SET) < 0)
+
+	uint64_t offset = take_room(store, block->size);
+	if (lseek(store->temporary, (off_t)offset, SEEK_SET) < 0)
 		return error_system(errno, "cannot write %s", temporary_name);
 	TRY(file_write(store->temporary, temporary_name, body, block->size));
-	block->offset = store->temporary_size;
+	block->offset = offset;
 	block->is_temporary = true;
-	store->temporary_size += block->size;
+	store->temporary_size = MAX(store->temporary_size, offset + block->size);
 	return NULL;
 }
 
@@ -190,8 +210,59 @@ struct bkt_error *blocks_connect(struct block_store *store, struct block_sink si
 		close_at_exit(&store->temporary);
 		store->temporary = -1;
 		store->temporary_size = 0;
+		store->free_extents.count = 0;
 	}
 	return NULL;
+}
+
+static void join_extents(struct block_store *store, size_t first)
+{
+	struct free_extent *extent = &store->free_extents.items[first];
+
+	if (first + 1 >= store->free_extents.count ||
+	    extent->offset + extent->size != extent[1].offset)
+		return;
+	extent->size += extent[1].size;
+	vector_remove(&store->free_extents, first + 1, 1);
+}
+
+static struct bkt_error *free_room(struct block_store *store, struct free_extent room)
+{
+	size_t index = vector_partition(each, &store->free_extents, each->offset < room.offset);
+
+	TRY(vector_push(&store->free_extents, room));
+
+	struct free_extent *place = &store->free_extents.items[index];
+	memmove(place + 1, place, (store->free_extents.count - 1 - index) * sizeof(room));
+	*place = room;
+	join_extents(store, index);
+	if (index)
+		join_extents(store, index - 1);
+	return NULL;
+}
+
+void blocks_release(struct block_store *store, size_t index)
+{
+	AUTO_FREE struct stored_block *block = TAKE(store->blocks.items[index]);
+
+	/* If this fails, the room only goes unused. */
+	if (block->is_temporary)
+		error_free(free_room(store, (struct free_extent){ block->offset, block->size }));
+	if (block->body)
+		store->memory_used -= block->size;
+	free(block->body);
+}
+
+void blocks_close_up(struct block_store *store, size_t *indexes)
+{
+	size_t count = 0;
+
+	for (size_t i = 0; i < store->blocks.count; i++) {
+		indexes[i] = count;
+		if (store->blocks.items[i])
+			store->blocks.items[count++] = store->blocks.items[i];
+	}
+	store->blocks.count = count;
 }
 
 struct bkt_error *blocks_read_body(struct block_store *store, size_t index, const uint8_t **ret)

@@ -31,7 +31,7 @@ struct stored_block {
 	uint64_t offset; /* Of its body. */
 	uint8_t *body;   /* NULL unless it is in memory. */
 	bool is_temporary;
-	bool is_dropped; /* It lies past the end of a recording that was cut short. */
+	bool is_dropped; /* It is out of date, or past the end of a recording that was cut short. */
 	uint16_t head_size;
 	uint8_t head[]; /* The content size, and then the fields of its kind. */
 };
@@ -42,6 +42,11 @@ struct block_sink {
 	void *context;
 };
 
+struct free_extent {
+	uint64_t offset;
+	uint64_t size;
+};
+
 struct block_store {
 	VECTOR(struct stored_block *) blocks;
 	struct compressor compressor;
@@ -50,6 +55,7 @@ struct block_store {
 	char *name;
 	int temporary;
 	uint64_t temporary_size;
+	VECTOR(struct free_extent) free_extents; /* Of TEMPORARY, in order and apart. */
 	uint64_t memory_used;
 	int write_errno; /* Why blocks are in memory. */
 	byte_vector body;
@@ -79,6 +85,12 @@ MUST_CHECK struct bkt_error *blocks_finish(struct block_store *store);
 
 /* Gives SINK all blocks so far, and each later one. */
 MUST_CHECK struct bkt_error *blocks_connect(struct block_store *store, struct block_sink sink);
+
+/* Frees a finished block. Until blocks_close_up(), its place in the list is empty. */
+void blocks_release(struct block_store *store, size_t index);
+
+/* Sets each item of INDEXES to the new index of the block that had that one. */
+void blocks_close_up(struct block_store *store, size_t *indexes);
 
 /* The body of a finished block, unchecked. *RET lasts until the next call. */
 MUST_CHECK struct bkt_error *blocks_read_body(struct block_store *store, size_t index,

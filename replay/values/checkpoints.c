@@ -15,6 +15,7 @@ static void unload(struct loaded_checkpoint **loaded)
 	vector_deinit(&(*loaded)->checkpoint.cleared);
 	vector_deinit(&(*loaded)->checkpoint.pages);
 	vector_deinit(&(*loaded)->spans);
+	vector_deinit(&(*loaded)->auxv);
 	free(TAKE(*loaded));
 }
 
@@ -243,13 +244,19 @@ bool checkpoints_find_lone_thread(struct values *values, struct event_block bloc
 	return true;
 }
 
+static bool is_at_end(const struct values *values, const struct checkpoint *checkpoint)
+{
+	return checkpoint->position.event_offset == values->end.event_offset;
+}
+
 static struct bkt_error *check_new(const struct values *values, const struct checkpoint *checkpoint)
 {
 	TRY(values_check_growing(values));
 	if (!follows_last(&values->checkpoints, checkpoint->position) ||
 	    !is_in_order(checkpoint->position, values->end))
 		return error_new(BKT_ERROR_INVALID, "a checkpoint is out of order");
-	if (checkpoint->is_base && checkpoint->position.event_offset != values->end.event_offset)
+	if (checkpoint->is_base && !is_at_end(values, checkpoint) &&
+	    (values->checkpoints.entries.count || !values->notes.births.count))
 		return error_new(BKT_ERROR_INVALID, "a base checkpoint lies in the past");
 	if (!is_well_formed(checkpoint))
 		return error_new(BKT_ERROR_INVALID,
@@ -257,36 +264,45 @@ static struct bkt_error *check_new(const struct values *values, const struct che
 	return NULL;
 }
 
+/* *RET is the block's index. */
+static struct bkt_error *add_block(struct block_store *store, const struct checkpoint_entry *entry,
+				   const struct checkpoint *checkpoint, size_t *ret)
+{
+	CLEANUP(writer_deinit) struct writer fields = { 0 };
+	CLEANUP(writer_deinit) struct writer content = { 0 };
+
+	writer_u32(&fields, entry->sequence);
+	writer_u64(&fields, entry->position.time);
+	writer_u64(&fields, entry->position.event_offset);
+	writer_u64(&fields, entry->position.result_index);
+	writer_u8(&fields, entry->flags);
+	put_checkpoint(&content, checkpoint);
+	TRY(writer_check(&content));
+	return blocks_add(store, BLOCK_CHECKPOINT, &fields, &content.bytes, NORMAL_COMPRESSION,
+			  ret);
+}
+
 struct bkt_error *values_add_checkpoint(struct values *values, const struct checkpoint *checkpoint)
 {
 	struct checkpoint_list *list = &values->checkpoints;
-	CLEANUP(writer_deinit) struct writer fields = { 0 };
-	CLEANUP(writer_deinit) struct writer content = { 0 };
 	struct checkpoint_entry entry = {
 		.position = checkpoint->position,
-		.sequence = (uint32_t)list->entries.count,
+		.sequence = list->entries.count ? vector_last(&list->entries)->sequence + 1 : 0,
 		.flags = (checkpoint->is_base ? CHECKPOINT_IS_BASE : 0) |
 			 (checkpoint->lists_all_writes ? CHECKPOINT_LISTS_ALL_WRITES : 0),
 	};
 
 	TRY(check_new(values, checkpoint));
-	if (checkpoint->is_base) {
-		TRY(events_seal(values));
-		TRY(events_set_threads(values, &checkpoint->threads));
-	}
+	if (checkpoint->is_base && is_at_end(values, checkpoint))
+		TRY(values_begin_log(values, &checkpoint->threads));
+	vector_for_each(region, &checkpoint->regions)
+		notes_see_region(values, region, entry.position.event_offset);
 	/* All that it needs goes before it, so that any prefix of a file can be used. */
 	TRY(values_seal(values));
-	writer_u32(&fields, entry.sequence);
-	writer_u64(&fields, entry.position.time);
-	writer_u64(&fields, entry.position.event_offset);
-	writer_u64(&fields, entry.position.result_index);
-	writer_u8(&fields, entry.flags);
-	put_checkpoint(&content, checkpoint);
-	TRY(writer_check(&content));
 	TRY(vector_reserve(&list->entries, list->entries.count + 1));
-	TRY(blocks_add(&values->store, BLOCK_CHECKPOINT, &fields, &content.bytes,
-		       NORMAL_COMPRESSION, &entry.block));
-	return vector_push(&list->entries, entry);
+	TRY(add_block(&values->store, &entry, checkpoint, &entry.block));
+	TRY(vector_push(&list->entries, entry));
+	return list->entries.count == 1 ? notes_drop_before(values, checkpoint) : NULL;
 }
 
 struct bkt_error *checkpoints_restore(struct values *values, size_t block)
@@ -349,8 +365,10 @@ struct bkt_error *values_page_at(struct values *values, size_t index, uint64_t a
 	return NULL;
 }
 
-/* Applies CHECKPOINT to PAGES. */
-static struct bkt_error *merge(checkpoint_page_vector *pages, const struct checkpoint *checkpoint)
+/* Applies CHECKPOINT to PAGES. Those that it replaces are released from OWNER, unless that is NULL.
+ */
+static struct bkt_error *merge(checkpoint_page_vector *pages, const struct checkpoint *checkpoint,
+			       struct values *owner)
 {
 	const checkpoint_page_vector *added = &checkpoint->pages;
 	checkpoint_page_vector merged = { 0 };
@@ -360,17 +378,21 @@ static struct bkt_error *merge(checkpoint_page_vector *pages, const struct check
 	while (old_index < pages->count || added_index < added->count) {
 		uint64_t old_address =
 			old_index < pages->count ? pages->items[old_index].address : UINT64_MAX;
-		struct checkpoint_page page;
+		struct checkpoint_page page = { 0 };
+		page_id replaced = 0;
 
 		if (added_index < added->count &&
 		    added->items[added_index].address <= old_address) {
 			page = added->items[added_index++];
-			old_index += page.address == old_address;
+			if (page.address == old_address)
+				replaced = pages->items[old_index++].content;
+		} else if (clears(checkpoint, old_address)) {
+			replaced = pages->items[old_index++].content;
 		} else {
 			page = pages->items[old_index++];
-			if (clears(checkpoint, page.address))
-				continue;
 		}
+		if (owner)
+			values_release_page(owner, replaced);
 		if (page.content)
 			merged.items[merged.count++] = page;
 	}
@@ -396,9 +418,59 @@ struct bkt_error *values_all_pages_at(struct values *values, size_t index,
 	for (size_t next = list->merged_count; next <= index; next++) {
 		list->merged_count = 0;
 		TRY(values_checkpoint(values, next, &checkpoint));
-		TRY(merge(&list->merged, checkpoint));
+		TRY(merge(&list->merged, checkpoint, NULL));
 		list->merged_count = next + 1;
 	}
 	ret->count = 0;
 	return vector_append(ret, list->merged.items, list->merged.count);
+}
+
+static void release_block(struct values *values, struct checkpoint_entry *entry)
+{
+	if (entry->block != OPEN_BLOCK)
+		blocks_release(&values->store, entry->block);
+	entry->block = OPEN_BLOCK;
+}
+
+struct bkt_error *checkpoints_fold_first(struct values *values)
+{
+	struct checkpoint_list *list = &values->checkpoints;
+	struct checkpoint_entry *first = &list->entries.items[0];
+	struct checkpoint_entry *second = first + 1;
+	const struct checkpoint *older = NULL;
+	const struct checkpoint *newer = NULL;
+
+	TRY(values_checkpoint(values, 0, &older));
+	TRY(values_checkpoint(values, 1, &newer));
+
+	struct loaded_checkpoint *base = second->loaded;
+	struct byte_span auxv = newer->is_base ? newer->auxv : older->auxv;
+	base->auxv.count = 0;
+	TRY(vector_append(&base->auxv, auxv.bytes, auxv.size));
+	TRY(merge(&first->loaded->checkpoint.pages, newer, values));
+
+	vector_deinit(&base->checkpoint.cleared);
+	vector_deinit(&base->checkpoint.pages);
+	base->checkpoint.pages = older->pages;
+	first->loaded->checkpoint.pages = (checkpoint_page_vector){ 0 };
+	base->checkpoint.auxv = (struct byte_span){ base->auxv.items, base->auxv.count };
+	base->checkpoint.is_base = true;
+	second->flags |= CHECKPOINT_IS_BASE;
+
+	release_block(values, first);
+	release_block(values, second);
+	unload(&first->loaded);
+	vector_remove(&list->entries, 0, 1);
+	list->merged_count = 0;
+	return NULL;
+}
+
+struct bkt_error *checkpoints_write_folded(struct values *values, struct block_store *to)
+{
+	const struct checkpoint_entry *first = values->checkpoints.entries.items;
+	size_t block = 0;
+
+	if (!values->checkpoints.entries.count || first->block != OPEN_BLOCK)
+		return NULL;
+	return add_block(to, first, &first->loaded->checkpoint, &block);
 }

@@ -201,8 +201,9 @@ static struct bkt_error *add_thread(struct values *values, struct thread_positio
 	return notes_add_birth(values, thread.thread, event_offset);
 }
 
-struct bkt_error *events_set_threads(struct values *values, const checkpoint_thread_vector *threads)
+struct bkt_error *values_begin_log(struct values *values, const checkpoint_thread_vector *threads)
 {
+	TRY(events_seal(values));
 	values->events.threads.count = 0;
 	values->events.counted_until = values->end.time;
 	vector_for_each(thread, threads) {
@@ -267,6 +268,9 @@ static struct bkt_error *add_small_event(struct values *values, const struct rep
 		break;
 	case EVENT_WRITE:
 		log->written_size += event->write.data.size;
+		break;
+	case EVENT_MAP:
+		notes_see_region(values, &event->region, position.event_offset);
 		break;
 	case EVENT_THREAD_START:
 	case EVENT_THREAD_EXIT:

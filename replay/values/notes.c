@@ -110,6 +110,8 @@ static struct bkt_error *add(struct values *values, struct note note)
 	if (!makes_sense(&values->notes, &note))
 		return error_new(BKT_ERROR_INVALID, "there is no such file or page");
 	TRY(apply(&values->notes, &note));
+	if (values->has_had_window)
+		return NULL;
 	writer_u8(content, note.kind);
 	writer_uleb128(content, note.subject);
 	writer_uleb128(content, note.number);
@@ -180,15 +182,25 @@ struct bkt_error *notes_add_loss(struct values *values, struct log_position posi
 					  .text = reason });
 }
 
+static size_t losses_before(const struct values *values, uint64_t event_offset)
+{
+	return vector_partition(entry, &values->notes.losses, entry->event_offset < event_offset);
+}
+
+/* Those before the first checkpoint lie in no interval. */
+static size_t first_loss(const struct values *values)
+{
+	return losses_before(values, values_checkpoint_position(values, 0).event_offset);
+}
+
 size_t values_loss_count(const struct values *values)
 {
-	return vector_partition(entry, &values->notes.losses,
-				entry->event_offset < values->end.event_offset);
+	return losses_before(values, values->end.event_offset) - first_loss(values);
 }
 
 struct logged_loss values_loss(const struct values *values, size_t index)
 {
-	struct loss_entry entry = values->notes.losses.items[index];
+	struct loss_entry entry = values->notes.losses.items[first_loss(values) + index];
 	size_t before = vector_partition(each, &values->checkpoints.entries,
 					 each->position.event_offset <= entry.event_offset);
 
@@ -214,6 +226,12 @@ struct bkt_error *values_add_file_page(struct values *values, uint32_t file, uin
 
 struct bkt_error *values_keep_file_whole(struct values *values, uint32_t file)
 {
+	const struct file_entry *entry = find_file(&values->notes, file);
+
+	/* The window has left it behind while it was being copied. */
+	if (entry && values->has_had_window &&
+	    entry->pages.count < howmany(entry->size, RECORDED_PAGE_SIZE))
+		return NULL;
 	return add(values, (struct note){ NOTE_WHOLE_FILE, file });
 }
 
@@ -236,4 +254,100 @@ page_id values_file_page(const struct values *values, uint32_t file, uint64_t of
 	const struct file_entry *entry = find_file(&values->notes, file);
 
 	return entry ? hash_map_get(&entry->pages, offset / RECORDED_PAGE_SIZE) : 0;
+}
+
+bool values_has_thread(const struct values *values, uint32_t thread)
+{
+	return hash_map_get(&values->notes.births, thread);
+}
+
+void notes_see_region(struct values *values, const struct memory_region *region,
+		      uint64_t event_offset)
+{
+	struct file_entry *file = find_file(&values->notes, region->file);
+
+	if (file)
+		file->last_mapped = MAX(file->last_mapped, event_offset + 1);
+}
+
+/* If one is mapped again, the pages that the program touches then are stored anew. */
+static void drop_file_pages(struct values *values, uint64_t event_offset)
+{
+	vector_for_each(file, &values->notes.files) {
+		if (file->is_whole || !file->last_mapped || file->last_mapped > event_offset)
+			continue;
+		hash_map_for_each(page, &file->pages)
+			values_release_page(values, page->value);
+		hash_map_deinit(&file->pages);
+		file->last_mapped = 0;
+	}
+}
+
+static struct bkt_error *drop_births(struct notes *notes, const struct checkpoint *base)
+{
+	AUTO_VECTOR u64_vector ended = { 0 };
+
+	hash_map_for_each(birth, &notes->births) {
+		size_t index = vector_partition(thread, &base->threads, thread->id < birth->key);
+		bool is_in_base =
+			index < base->threads.count && base->threads.items[index].id == birth->key;
+
+		if (!is_in_base && birth->value <= base->position.event_offset)
+			TRY(vector_push(&ended, birth->key));
+	}
+	vector_for_each(thread, &ended)
+		hash_map_remove(&notes->births, *thread);
+	return NULL;
+}
+
+struct bkt_error *notes_drop_before(struct values *values, const struct checkpoint *base)
+{
+	struct notes *notes = &values->notes;
+	size_t old_losses = first_loss(values);
+
+	for (size_t i = 0; i < old_losses; i++)
+		free((char *)notes->losses.items[i].loss.reason);
+	vector_remove(&notes->losses, 0, old_losses);
+	drop_file_pages(values, base->position.event_offset);
+	return drop_births(notes, base);
+}
+
+static int compare_page_numbers(const void *left, const void *right)
+{
+	return compare_numbers(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+struct bkt_error *notes_list_file_pages(const struct file_entry *file, u64_vector *ret)
+{
+	hash_map_for_each(page, &file->pages)
+		TRY(vector_push(ret, page->key));
+	vector_sort(ret, compare_page_numbers);
+	return NULL;
+}
+
+static struct bkt_error *copy_file(const struct file_entry *file, struct values *to)
+{
+	AUTO_VECTOR u64_vector numbers = { 0 };
+	uint32_t id = 0;
+
+	TRY(values_add_file(to, file->path, file->size, &id));
+	TRY(notes_list_file_pages(file, &numbers));
+	vector_for_each(number, &numbers)
+		TRY(values_add_file_page(to, id, *number * RECORDED_PAGE_SIZE,
+					 hash_map_get(&file->pages, *number)));
+	return file->is_whole ? values_keep_file_whole(to, id) : NULL;
+}
+
+struct bkt_error *notes_copy(const struct values *from, struct values *to)
+{
+	vector_for_each(file, &from->notes.files)
+		TRY(copy_file(file, to));
+	hash_map_for_each(birth, &from->notes.births)
+		TRY(notes_add_birth(to, (uint32_t)birth->key, birth->value - 1));
+	vector_for_each(entry, &from->notes.losses) {
+		struct log_position position = { entry->loss.time, entry->event_offset };
+
+		TRY(notes_add_loss(to, position, entry->loss.reason));
+	}
+	return NULL;
 }

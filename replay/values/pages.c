@@ -13,6 +13,7 @@ void pages_deinit(struct page_store *pages)
 	vector_deinit(&pages->blocks);
 	writer_deinit(&pages->open_ids);
 	vector_deinit(&pages->content);
+	loose_pages_deinit(&pages->loose);
 	for (size_t i = 0; i < CACHED_PAGE_BLOCKS; i++)
 		vector_deinit(&pages->cache[i].content);
 }
@@ -74,11 +75,11 @@ struct bkt_error *pages_seal(struct values *values)
 bool values_has_page(struct values *values, page_id id)
 {
 	error_free(place_restored_pages(values));
-	return hash_map_get(&values->pages.places, id);
+	return hash_map_get(&values->pages.places, id) || loose_pages_has(&values->pages.loose, id);
 }
 
-struct bkt_error *values_add_page(struct values *values, page_id id,
-				  const uint8_t bytes[RECORDED_PAGE_SIZE])
+static struct bkt_error *add_to_block(struct values *values, page_id id,
+				      const uint8_t bytes[RECORDED_PAGE_SIZE])
 {
 	struct page_store *pages = &values->pages;
 	const size_t full_size = (size_t)PAGES_PER_BLOCK * RECORDED_PAGE_SIZE;
@@ -96,7 +97,48 @@ struct bkt_error *values_add_page(struct values *values, page_id id,
 		&pages->places, id,
 		make_place(pages->blocks.count, pages->content.count / RECORDED_PAGE_SIZE)));
 	writer_u64(&pages->open_ids, id);
+	loose_pages_remove(&pages->loose, id);
 	return vector_append(&pages->content, bytes, RECORDED_PAGE_SIZE);
+}
+
+static struct bkt_error *hold(struct page_store *pages, page_id id,
+			      const uint8_t bytes[RECORDED_PAGE_SIZE])
+{
+	return hash_map_get(&pages->places, id) ? NULL : loose_pages_hold(&pages->loose, id, bytes);
+}
+
+/* A window's pages stay loose: most are soon replaced, and one could not be freed from a block. */
+struct bkt_error *values_add_page(struct values *values, page_id id,
+				  const uint8_t bytes[RECORDED_PAGE_SIZE])
+{
+	return values->window_size ? hold(&values->pages, id, bytes)
+				   : add_to_block(values, id, bytes);
+}
+
+struct bkt_error *values_hold_page(struct values *values, const uint8_t bytes[RECORDED_PAGE_SIZE],
+				   page_id *ret)
+{
+	page_id id = page_id_of(bytes);
+
+	TRY(hold(&values->pages, id, bytes));
+	*ret = id;
+	return NULL;
+}
+
+void values_release_page(struct values *values, page_id id)
+{
+	if (id)
+		loose_pages_release(&values->pages.loose, id);
+}
+
+struct bkt_error *values_keep_page(struct values *values, page_id id)
+{
+	uint8_t bytes[RECORDED_PAGE_SIZE];
+
+	if (values->window_size || !loose_pages_has(&values->pages.loose, id))
+		return NULL;
+	TRY(loose_pages_read(&values->pages.loose, id, bytes));
+	return add_to_block(values, id, bytes);
 }
 
 static struct bkt_error *read_block(struct values *values, size_t block, const byte_vector **ret)
@@ -127,6 +169,8 @@ struct bkt_error *values_read_page(struct values *values, page_id id,
 	const byte_vector *content = &pages->content;
 	size_t block = OPEN_BLOCK;
 
+	if (loose_pages_has(&pages->loose, id))
+		return loose_pages_read(&pages->loose, id, ret);
 	TRY(place_restored_pages(values));
 
 	uint64_t place = hash_map_get(&pages->places, id);

@@ -10,6 +10,16 @@ struct block_store *values_blocks(struct values *values);
 /* Afterwards all that has been added lies in finished blocks. */
 MUST_CHECK struct bkt_error *values_flush(struct values *values);
 
+/*
+ * What a window has outside its blocks, as blocks for SINK: its pages, notes and base; or just the
+ * notes. Other values give nothing.
+ */
+MUST_CHECK struct bkt_error *values_write_window_start(struct values *values,
+						       struct block_sink sink,
+						       const struct observer *observer);
+MUST_CHECK struct bkt_error *values_write_window_notes(struct values *values,
+						       struct block_sink sink);
+
 /* Empty values, whose blocks lie in FD. It is duplicated. */
 MUST_CHECK struct bkt_error *values_create_over_file(int fd, const char *name, struct values **ret);
 

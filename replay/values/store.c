@@ -14,6 +14,7 @@ struct bkt_error *values_create(struct values **ret)
 	if (!*ret)
 		return error_no_memory();
 	blocks_init(&(*ret)->store);
+	loose_pages_init(&(*ret)->pages.loose);
 	return NULL;
 }
 
@@ -137,7 +138,11 @@ struct bkt_error *values_finish_restoring(struct values *values, struct log_posi
 	bool fits = MAX(end.time, MAX(end.event_offset, end.result_index)) < MAX_LOG_NUMBER;
 	set_end(values, is_later && fits ? end : last);
 
+	/* Nothing is missing before the start of a window. */
 	struct event_log *events = &values->events;
+	if (events->after_hole == 1 && checkpoint_is_base(values, 0) && events->blocks.count &&
+	    events->blocks.items[0].offset <= values_checkpoint_position(values, 0).event_offset)
+		events->after_hole = 0;
 	if ((events->blocks.count ? vector_last(&events->blocks)->end_offset : 0) <
 	    values->end.event_offset)
 		events->after_hole = MAX(events->blocks.count, 1);

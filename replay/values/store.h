@@ -5,6 +5,7 @@
 #include "replay/base/hash_map.h"
 #include "replay/values/blocks.h"
 #include "replay/values/coding.h"
+#include "replay/values/loose_pages.h"
 #include "replay/values/values.h"
 
 /* In place of a block's index, for the one that is being filled. */
@@ -80,15 +81,17 @@ struct page_store {
 	byte_vector content;
 	struct cached_pages cache[CACHED_PAGE_BLOCKS];
 	uint64_t clock;
+	struct loose_pages loose; /* None of them is in a block too. */
 };
 
 struct loaded_checkpoint {
 	struct checkpoint checkpoint;
 	byte_vector spans; /* What its registers and its auxiliary vector point into. */
+	byte_vector auxv;  /* That of a base by folding, which the earlier base had. */
 };
 
 struct checkpoint_entry {
-	size_t block;
+	size_t block; /* OPEN_BLOCK for a base by folding, which is only in LOADED. */
 	struct log_position position;
 	uint32_t sequence;
 	uint8_t flags;
@@ -107,6 +110,7 @@ struct file_entry {
 	uint64_t size;
 	bool is_whole;
 	struct hash_map pages; /* Their ids, by page number. */
+	uint64_t last_mapped;  /* One more than the last event offset at which it was, or 0. */
 };
 
 struct loss_entry {
@@ -143,6 +147,8 @@ struct values {
 	struct block_store store;
 	struct log_position end;
 	bool is_from_file;
+	uint64_t window_size;
+	bool has_had_window; /* From then on no block of notes is made or saved. */
 	uint64_t refused_blocks;
 	struct event_log events;
 	struct result_log results;
@@ -162,10 +168,6 @@ struct values {
 void events_deinit(struct event_log *log);
 MUST_CHECK struct bkt_error *events_seal(struct values *values);
 MUST_CHECK struct bkt_error *events_restore(struct values *values, size_t block);
-
-/* Replaces the threads, at the end of the log, which has just been sealed. */
-MUST_CHECK struct bkt_error *events_set_threads(struct values *values,
-						const checkpoint_thread_vector *threads);
 
 /* These count the open block too, if it has events. */
 size_t events_block_count(const struct values *values);
@@ -199,6 +201,11 @@ void checkpoints_deinit(struct checkpoint_list *list);
 MUST_CHECK struct bkt_error *checkpoints_restore(struct values *values, size_t block);
 void checkpoints_drop_last(struct values *values);
 bool checkpoint_is_base(const struct values *values, size_t index);
+MUST_CHECK struct bkt_error *checkpoints_fold_first(struct values *values);
+
+/* If the first is a base by folding, adds a block for it to TO. */
+MUST_CHECK struct bkt_error *checkpoints_write_folded(struct values *values,
+						      struct block_store *to);
 
 /* Whether a checkpoint and the notes show that only one thread exists during BLOCK. */
 bool checkpoints_find_lone_thread(struct values *values, struct event_block block,
@@ -212,6 +219,14 @@ MUST_CHECK struct bkt_error *notes_add_birth(struct values *values, uint32_t thr
 					     uint64_t event_offset);
 MUST_CHECK struct bkt_error *notes_add_loss(struct values *values, struct log_position position,
 					    const char *reason);
+void notes_see_region(struct values *values, const struct memory_region *region,
+		      uint64_t event_offset);
+MUST_CHECK struct bkt_error *notes_drop_before(struct values *values,
+					       const struct checkpoint *base);
+MUST_CHECK struct bkt_error *notes_copy(const struct values *from, struct values *to);
+
+/* The numbers of FILE's stored pages, in order. */
+MUST_CHECK struct bkt_error *notes_list_file_pages(const struct file_entry *file, u64_vector *ret);
 
 /* In kept_files.c. */
 void kept_files_deinit(struct kept_files *kept);

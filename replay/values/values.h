@@ -5,6 +5,7 @@
  * A *time* counts the instructions that all threads have run since values began. The state at time
  * T is that just before the next instruction: every event that comes before it has been applied.
  * Interval I leads from checkpoint I to the next, or from the last one to the end of the log.
+ * The first checkpoint need not be at time 0: a window drops the oldest intervals.
  *
  * Only one thread at a time may use a struct values, even to read it.
  */
@@ -92,14 +93,26 @@ MUST_CHECK struct bkt_error *values_add_results(struct values *values, const uin
 /* Where the next event will go. */
 struct log_position values_end(const struct values *values);
 
-/* Stores BYTES, whose id is ID, unless they are there already. */
+/* Stores BYTES, whose id is ID, unless they are there already, for one file or checkpoint. */
 MUST_CHECK struct bkt_error *values_add_page(struct values *values, page_id id,
 					     const uint8_t bytes[RECORDED_PAGE_SIZE]);
 bool values_has_page(struct values *values, page_id id);
 
+/* For a page that may never be wanted. Each call is followed by one of the next two. */
+MUST_CHECK struct bkt_error *
+values_hold_page(struct values *values, const uint8_t bytes[RECORDED_PAGE_SIZE], page_id *ret);
+void values_release_page(struct values *values, page_id id);
+
+/* The page then counts as added. */
+MUST_CHECK struct bkt_error *values_keep_page(struct values *values, page_id id);
+
+/* Says which threads exist, for a log that begins before its first checkpoint has been added. */
+MUST_CHECK struct bkt_error *values_begin_log(struct values *values,
+					      const checkpoint_thread_vector *threads);
+
 /*
  * Its pages have been added. Its position is not before the last one's, and may lie in the past
- * unless it is a base.
+ * unless it is the base after an exec.
  */
 MUST_CHECK struct bkt_error *values_add_checkpoint(struct values *values,
 						   const struct checkpoint *checkpoint);
@@ -116,6 +129,22 @@ MUST_CHECK struct bkt_error *values_add_file_page(struct values *values, uint32_
  */
 MUST_CHECK struct bkt_error *values_keep_file_whole(struct values *values, uint32_t file);
 
+/* Only the newest SIZE instructions are wanted, or with 0 all. Such values cannot be streamed. */
+void values_set_window(struct values *values, uint64_t size);
+uint64_t values_window(const struct values *values);
+
+/* The last checkpoint that leaves the window whole. */
+size_t values_window_start(const struct values *values);
+
+/*
+ * Makes the second checkpoint of a window the first, and a base. Times stay as they are, but no
+ * checkpoint's index, no pointer to one and no reader does.
+ */
+MUST_CHECK struct bkt_error *values_drop_first_interval(struct values *values);
+
+/* False for one that ended before the first checkpoint. */
+bool values_has_thread(const struct values *values, uint32_t thread);
+
 /* Reading. It may go on beside adding. Damage is BKT_ERROR_BAD_DATA, and names its offset. */
 
 size_t values_checkpoint_count(const struct values *values);
@@ -123,7 +152,7 @@ size_t values_checkpoint_count(const struct values *values);
 /* Cheap. It is also where the interval before it ends: past the last, the end of the log. */
 struct log_position values_checkpoint_position(const struct values *values, size_t index);
 
-/* *RET lasts as long as VALUES. */
+/* *RET lasts until an interval is dropped. */
 MUST_CHECK struct bkt_error *values_checkpoint(struct values *values, size_t index,
 					       const struct checkpoint **ret);
 

@@ -37,6 +37,7 @@ libprogram_a_SOURCES += \
 	src/source/full/syscall_check.c \
 	src/source/full/thread_exit.c \
 	src/source/full/turn.c \
+	src/source/full/window.c \
 	src/source/soft/soft.c \
 	src/source/soft/soft.h \
 	src/source/soft/soft_address_limit.c \

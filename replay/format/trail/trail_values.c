@@ -31,11 +31,31 @@ static struct bkt_error *copy_block(struct trail_writer *writer, struct block_st
 	return trail_write_block(writer, block, body, &offset);
 }
 
+struct writer_sink {
+	struct trail_writer *writer;
+	struct bkt_error *failure;
+};
+
+/* Nothing is read back, so a block counts as taken even after a failure. */
+static uint64_t write_to_sink(void *context, const struct stored_block *block, const uint8_t *body)
+{
+	struct writer_sink *sink = context;
+	uint64_t offset = UINT64_MAX;
+
+	if (!sink->failure)
+		sink->failure = trail_write_block(sink->writer, block, body, &offset);
+	return offset;
+}
+
 struct bkt_error *trail_copy_blocks(struct trail_writer *writer, struct values *values,
 				    const struct observer *observer)
 {
 	struct block_store *store = values_blocks(values);
+	struct writer_sink sink = { writer };
+	struct bkt_error *error = values_write_window_start(
+		values, (struct block_sink){ write_to_sink, &sink }, observer);
 
+	TRY(error_first(sink.failure, error));
 	for (size_t i = 0; i < store->blocks.count; i++) {
 		TRY(copy_block(writer, store, i));
 		TRY(observer_progress(observer, "Saving values", i, store->blocks.count));
@@ -68,6 +88,7 @@ struct bkt_error *trail_write_log_end(struct trail_writer *writer, struct values
 struct bkt_error *trail_finish_values(struct trail_writer *writer, struct values *values)
 {
 	struct block_store *store = values_blocks(values);
+	struct writer_sink sink = { writer };
 
 	TRY(trail_write_log_end(writer, values));
 	/* Every interval depends on the notes, as every chunk does on the catalog. */
@@ -75,7 +96,10 @@ struct bkt_error *trail_finish_values(struct trail_writer *writer, struct values
 		if (store->blocks.items[i]->kind == BLOCK_NOTES)
 			TRY(copy_block(writer, store, i));
 	}
-	return NULL;
+
+	struct bkt_error *error =
+		values_write_window_notes(values, (struct block_sink){ write_to_sink, &sink });
+	return error_first(sink.failure, error);
 }
 
 struct bkt_error *trail_load_values(const struct input *input, struct values *values,

@@ -205,17 +205,25 @@ struct bkt_error *history_drop_oldest(struct history *history, enum history_loss
 	return NULL;
 }
 
-struct bkt_error *history_enforce_insn_limit(struct history *history)
+struct bkt_error *history_drop_before(struct history *history, uint64_t number)
 {
-	if (!history->insn_limit || history_end(history) - history->first <= history->insn_limit)
+	number = MIN(number, history_end(history));
+	if (number <= history->first)
 		return NULL;
 
-	history->first = history_end(history) - history->insn_limit;
+	history->first = number;
 	history->loss = HISTORY_INSN_LIMIT;
 	history->stats_are_fresh = false;
 	while (history_open_index(history) && history_header(history, 1)->first < history->first)
 		TRY(history_drop_oldest(history, HISTORY_INSN_LIMIT));
 	return NULL;
+}
+
+struct bkt_error *history_enforce_insn_limit(struct history *history)
+{
+	if (!history->insn_limit || history_end(history) - history->first <= history->insn_limit)
+		return NULL;
+	return history_drop_before(history, history_end(history) - history->insn_limit);
 }
 
 void history_set_insn_limit(struct history *history, uint64_t limit)

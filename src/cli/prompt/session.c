@@ -269,17 +269,6 @@ void session_set_current_line(struct session *session, const struct source_line 
 	free(unwanted.path);
 }
 
-void session_explain_limit(struct session *session)
-{
-	const struct target *target = session->target;
-
-	if (target_has_values(target) && target->settings.insn_number_max &&
-	    !target->settings.stop_at_limit)
-		output_notice(session->output,
-			      "A full recording keeps everything: insn-number-max has an effect "
-			      "only with stop-at-limit on.");
-}
-
 struct bkt_error *session_need_recording(struct session *session)
 {
 	if (!target_has_recording(session->target) && !session->target->is_saved)

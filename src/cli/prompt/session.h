@@ -144,9 +144,6 @@ void session_forget_position(struct session *session, bool all_threads);
 void session_set_current_line(struct session *session, const struct source_line *line,
 			      mapping_id mapping);
 
-/* Says so if the instruction limit does not hold, because the recording is a full one. */
-void session_explain_limit(struct session *session);
-
 /* An error with a hint unless there is a recording. */
 MUST_CHECK struct bkt_error *session_need_recording(struct session *session);
 MUST_CHECK struct bkt_error *session_need_history(struct session *session, struct cursor *ret);

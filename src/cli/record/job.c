@@ -95,6 +95,7 @@ static void set_up(const struct job *job, struct target *target)
 	for (size_t i = 0; i < ARRAY_SIZE(crash_signals); i++)
 		target_pass_signal(target, crash_signals[i], false);
 	target_leave_unattended(target);
+	target->settings.values_may_begin_late = job->request->pid;
 	if (job->request->follows_children)
 		target_follow_children(target);
 }

@@ -245,7 +245,10 @@ static void print_thread(struct output *output, const struct thread_info *info)
 	output_printf(output,
 		      ": %" PRIu64 " instructions in %" PRIu64 " functions (%" PRIu64 " gaps)\n",
 		      info->insns, info->segments, stats->gaps);
-	if (stats->loss != HISTORY_WHOLE)
+	if (stats->loss != HISTORY_WHOLE && stats->first == stats->end)
+		output_printf(output, "  All were dropped because %s.\n",
+			      losses[stats->loss].cause);
+	else if (stats->loss != HISTORY_WHOLE)
 		output_printf(output,
 			      "  Numbered %" PRIu64 " to %" PRIu64
 			      "; older ones were dropped because %s.\n",

@@ -25,7 +25,7 @@ static void request_deinit(struct record_request *request)
 
 static struct bkt_error *take_option(int option, struct record_request *request)
 {
-	request->keeps_all |= option == OPTION_ALL || option == OPTION_FULL;
+	request->keeps_all |= option == OPTION_ALL;
 	request->records_values |= option == OPTION_FULL;
 	request->only_on_crash |= option == OPTION_ON_CRASH;
 	request->only_on_failure |= option == OPTION_ON_FAILURE;
@@ -96,8 +96,8 @@ static int run_record(int argc, char **argv, struct output *output)
 	if ((optind < argc) == (request.pid != 0))
 		return subcommand_usage_error(self, "give either a program or -p PID");
 	if (request.keeps_all && request.last)
-		return subcommand_usage_error(self, "%s and --last exclude each other",
-					      request.records_values ? "--full" : "--all");
+		return subcommand_usage_error(self, "--all and --last exclude each other");
+	request.keeps_all |= request.records_values && !request.last;
 	if (request.patterns.count && !request.follows_children)
 		return subcommand_usage_error(self, "--only needs -f");
 	request.program = argv + optind;
@@ -116,8 +116,9 @@ const struct subcommand record_subcommand = {
 	.help = "  -o, --output FILE  write FILE, not PROG.PID.trail; with -f, a directory\n"
 		"  --source NAME      soft, step, pt, bts or etm; by default the best that works\n"
 		"  --all              keep everything, streamed to disk\n"
-		"  --full             keep everything, and the values of all variables too\n"
-		"  --last N           keep each thread's newest N instructions\n"
+		"  --full             keep the values of all variables too; all, unless --last\n"
+		"  --last N           keep each thread's newest N instructions; with --full, at\n"
+		"                     least N of all threads together\n"
 		"  --on-crash         write the file only after a crash\n"
 		"  --on-failure       the same, and also after an exit status other than 0\n"
 		"  --freeze-at LOCATION  keep the history that led there, as for a fault\n"

@@ -12,7 +12,6 @@ void waiting_checkpoint_deinit(struct waiting_checkpoint *waiting)
 	vector_deinit(&waiting->checkpoint.regions);
 	vector_deinit(&waiting->checkpoint.pages);
 	vector_deinit(&waiting->cleared);
-	vector_deinit(&waiting->pages);
 	vector_deinit(&waiting->spans);
 }
 
@@ -39,18 +38,11 @@ struct bkt_error *waiting_checkpoint_set_state(struct waiting_checkpoint *waitin
 	return NULL;
 }
 
-struct bkt_error *checkpoint_queue_init(struct checkpoint_queue *queue, struct values *values)
-{
-	queue->values = values;
-	return scratch_pages_create(&queue->scratch);
-}
-
 void checkpoint_queue_deinit(struct checkpoint_queue *queue)
 {
 	vector_for_each(waiting, &queue->waiting)
 		waiting_checkpoint_deinit(waiting);
 	vector_deinit(&queue->waiting);
-	scratch_pages_destroy(queue->scratch);
 }
 
 struct waiting_checkpoint *checkpoint_queue_undecided(struct checkpoint_queue *queue)
@@ -61,30 +53,29 @@ struct waiting_checkpoint *checkpoint_queue_undecided(struct checkpoint_queue *q
 }
 
 /* Gives NEWER those pages of OLDER that it has neither written nor cleared. */
-static struct bkt_error *merge(struct scratch_pages *scratch,
-			       const struct waiting_checkpoint *older,
+static struct bkt_error *merge(struct values *values, const struct waiting_checkpoint *older,
 			       struct waiting_checkpoint *newer)
 {
-	AUTO_VECTOR __typeof__(newer->pages) pages = { 0 };
+	checkpoint_page_vector *added = &newer->checkpoint.pages;
+	AUTO_VECTOR checkpoint_page_vector pages = { 0 };
 	size_t next = 0;
 
-	vector_for_each(page, &older->pages) {
+	vector_for_each(page, &older->checkpoint.pages) {
 		struct page_range range = { page->address, page->address + RECORDED_PAGE_SIZE };
 
-		while (next < newer->pages.count &&
-		       newer->pages.items[next].address <= page->address)
-			TRY(vector_push(&pages, newer->pages.items[next++]));
+		while (next < added->count && added->items[next].address <= page->address)
+			TRY(vector_push(&pages, added->items[next++]));
 		if ((pages.count && vector_last(&pages)->address == page->address) ||
 		    range_set_overlaps(&newer->cleared, range))
-			scratch_pages_free(scratch, page->slot);
+			values_release_page(values, page->content);
 		else
 			TRY(vector_push(&pages, *page));
 	}
-	while (next < newer->pages.count)
-		TRY(vector_push(&pages, newer->pages.items[next++]));
+	while (next < added->count)
+		TRY(vector_push(&pages, added->items[next++]));
 
-	newer->pages.count = 0;
-	TRY(vector_append(&newer->pages, pages.items, pages.count));
+	added->count = 0;
+	TRY(vector_append(added, pages.items, pages.count));
 	newer->checkpoint.lists_all_writes &= older->checkpoint.lists_all_writes;
 	return range_set_add_all(&newer->cleared, &older->cleared);
 }
@@ -95,7 +86,7 @@ struct bkt_error *checkpoint_queue_add(struct checkpoint_queue *queue,
 	struct waiting_checkpoint *thinned = checkpoint_queue_undecided(queue);
 
 	if (thinned) {
-		struct bkt_error *error = merge(queue->scratch, thinned, waiting);
+		struct bkt_error *error = merge(queue->values, thinned, waiting);
 
 		waiting_checkpoint_deinit(thinned);
 		queue->waiting.count--;
@@ -109,16 +100,12 @@ struct bkt_error *checkpoint_queue_add(struct checkpoint_queue *queue,
 static struct bkt_error *store_pages(struct checkpoint_queue *queue,
 				     struct waiting_checkpoint *waiting, int64_t deadline)
 {
-	checkpoint_page_vector *stored = &waiting->checkpoint.pages;
+	const checkpoint_page_vector *pages = &waiting->checkpoint.pages;
 
-	TRY(vector_reserve(stored, waiting->pages.count));
-	while (stored->count < waiting->pages.count) {
-		const struct waiting_page *page = &waiting->pages.items[stored->count];
-		page_id content;
-
-		TRY(scratch_pages_store(queue->scratch, page->slot, queue->values, &content));
-		stored->items[stored->count++] = (struct checkpoint_page){ page->address, content };
-		if (stored->count % PAGES_BETWEEN_CLOCKS == 0 && monotonic_ns() >= deadline)
+	while (waiting->stored_pages < pages->count) {
+		TRY(values_keep_page(queue->values, pages->items[waiting->stored_pages].content));
+		if (++waiting->stored_pages % PAGES_BETWEEN_CLOCKS == 0 &&
+		    monotonic_ns() >= deadline)
 			break;
 	}
 	return NULL;
@@ -130,7 +117,7 @@ struct bkt_error *checkpoint_queue_store(struct checkpoint_queue *queue, int64_t
 		struct waiting_checkpoint *oldest = &queue->waiting.items[0];
 
 		TRY(store_pages(queue, oldest, deadline));
-		if (oldest->checkpoint.pages.count < oldest->pages.count)
+		if (oldest->stored_pages < oldest->checkpoint.pages.count)
 			break;
 
 		struct checkpoint checkpoint = oldest->checkpoint;

@@ -6,26 +6,19 @@
 #define BACKTRAIL_RECORDER_MEMORY_CHECKPOINT_QUEUE_H
 
 #include "src/recorder/memory/range_set.h"
-#include "src/recorder/memory/scratch_pages.h"
-
-struct waiting_page {
-	uint64_t address;
-	uint32_t slot;
-};
 
 /* All zeros is an empty one. */
 struct waiting_checkpoint {
-	/* Its `cleared` is not used, and its `pages` are those that have been stored. */
-	struct checkpoint checkpoint;
+	struct checkpoint checkpoint; /* Its `cleared` is not used. */
 	page_range_vector cleared;
-	VECTOR(struct waiting_page) pages;
-	byte_vector spans; /* What the checkpoint's spans point into. */
+	size_t stored_pages; /* The rest are only held. */
+	byte_vector spans;   /* What the checkpoint's spans point into. */
 	bool is_kept;
 };
 
+/* Set VALUES, and zero the rest. */
 struct checkpoint_queue {
 	struct values *values;
-	struct scratch_pages *scratch;
 	VECTOR(struct waiting_checkpoint) waiting;
 };
 
@@ -36,8 +29,6 @@ MUST_CHECK struct bkt_error *waiting_checkpoint_set_state(struct waiting_checkpo
 							  const checkpoint_thread_vector *threads,
 							  struct byte_span auxv);
 
-MUST_CHECK struct bkt_error *checkpoint_queue_init(struct checkpoint_queue *queue,
-						   struct values *values);
 void checkpoint_queue_deinit(struct checkpoint_queue *queue);
 
 /* Takes what *WAITING holds. */

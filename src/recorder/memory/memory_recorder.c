@@ -11,13 +11,14 @@
 #include "src/process/procfs.h"
 #include "src/recorder/memory/checkpoint_queue.h"
 #include "src/recorder/memory/mirror.h"
+#include "src/recorder/memory/page_copies.h"
 #include "src/recorder/memory/spacing.h"
 
 #define NO_DEADLINE INT64_MAX
 
 /* Work that was put off is done in slices, between which the main thread is free for as long. */
 #define LEAST_SLICE (1 * NS_PER_MS)
-#define MAX_SLICE (50 * NS_PER_MS)
+#define MAX_SLICE (20 * NS_PER_MS)
 #define POLL_INTERVAL (20 * NS_PER_MS)
 
 enum {
@@ -28,7 +29,11 @@ enum {
 struct memory_recorder {
 	struct mirror mirror;
 	struct checkpoint_queue queue;
+	struct page_copies copies;
 	struct spacing spacing;
+	const struct observer *observer;
+	bool has_base;
+	bool is_attached;
 	bool had_loss;   /* In the interval before this one. */
 	bool was_shared; /* At the last checkpoint. */
 	bool loss_has_ended;
@@ -49,6 +54,7 @@ static void destroy(struct memory_recorder *memory)
 	vector_deinit(&mirror->cleared);
 	vector_deinit(&mirror->written);
 	checkpoint_queue_deinit(&memory->queue);
+	page_copies_deinit(&memory->copies);
 	vector_deinit(&memory->pages_before);
 	free(memory);
 }
@@ -63,10 +69,13 @@ struct bkt_error *memory_recorder_create(struct task *task, struct trace *trace,
 	memory->mirror.process = task->process;
 	memory->mirror.values = trace->values;
 	memory->mirror.files.values = trace->values;
-	spacing_init(&memory->spacing, monotonic_ns());
+	memory->queue.values = trace->values;
+	memory->copies.values = trace->values;
+	memory->observer = trace->observer;
+	spacing_init(&memory->spacing, trace->values, monotonic_ns());
 
-	struct bkt_error *error = checkpoint_queue_init(&memory->queue, trace->values)
-					  ?: page_tracker_create(task, &memory->mirror.tracker);
+	struct bkt_error *error = page_tracker_create(task, &memory->mirror.tracker);
+	memory->copies.tracker = memory->mirror.tracker;
 	if (error)
 		destroy(memory);
 	else
@@ -86,6 +95,12 @@ static void keep_newest(struct memory_recorder *memory)
 
 static struct bkt_error *catch_up(struct memory_recorder *memory, int64_t deadline)
 {
+	if (!page_copies_are_made(&memory->copies)) {
+		int64_t began = monotonic_ns();
+
+		TRY(page_copies_make(&memory->copies, &memory->mirror.written, deadline));
+		spacing_note_work(&memory->spacing, monotonic_ns() - began);
+	}
 	TRY(checkpoint_queue_store(&memory->queue, deadline));
 	return mapped_files_copy(&memory->mirror.files, deadline);
 }
@@ -96,6 +111,7 @@ struct bkt_error *memory_recorder_destroy(struct memory_recorder *memory)
 		return NULL;
 
 	keep_newest(memory);
+	page_copies_deinit(&memory->copies);
 	struct bkt_error *error = memory->failure ?: catch_up(memory, NO_DEADLINE);
 	destroy(memory);
 	return error;
@@ -156,10 +172,11 @@ struct bkt_error *memory_recorder_after_syscall(struct memory_recorder *memory, 
 }
 
 /* A scan reports a write once, so the next checkpoint must be told too. */
-static struct bkt_error *scan(struct mirror *mirror, page_range_vector *ret)
+static struct bkt_error *scan(struct memory_recorder *memory, page_range_vector *ret)
 {
-	TRY(mirror_scan(mirror, ret));
-	return range_set_add_all(&mirror->written, ret);
+	TRY(mirror_scan(&memory->mirror, ret));
+	TRY(page_copies_outdate(&memory->copies, ret));
+	return range_set_add_all(&memory->mirror.written, ret);
 }
 
 struct bkt_error *memory_recorder_begin_comparing(struct memory_recorder *memory)
@@ -167,9 +184,14 @@ struct bkt_error *memory_recorder_begin_comparing(struct memory_recorder *memory
 	AUTO_VECTOR page_range_vector written = { 0 };
 
 	TRY(mirror_store_file_pages(&memory->mirror, ALL_PAGES));
-	TRY(scan(&memory->mirror, &written));
+	TRY(scan(memory, &written));
 	memory->pages_before.count = 0;
 	return mirror_find_own_pages(&memory->mirror, &memory->pages_before);
+}
+
+struct bkt_error *memory_recorder_store_file_pages(struct memory_recorder *memory)
+{
+	return mirror_store_file_pages(&memory->mirror, ALL_PAGES);
 }
 
 struct bkt_error *memory_recorder_find_own_pages(struct memory_recorder *memory,
@@ -228,7 +250,7 @@ struct bkt_error *memory_recorder_log_changes(struct memory_recorder *memory, ui
 	mirror->thread = thread;
 	TRY(mirror_follow_kernel(mirror));
 	TRY(log_discards(memory));
-	TRY(scan(mirror, &written));
+	TRY(scan(memory, &written));
 	TRY(page_tracker_read(mirror->tracker, &written, log_page, mirror));
 	if (has_memory(mirror->process))
 		return NULL;
@@ -248,6 +270,16 @@ static bool sharer_has_left(const struct mirror *mirror)
 	       !still_shares_memory(mirror->process, (pid_t)*vector_last(&mirror->sharers));
 }
 
+bool memory_recorder_has_put_off(const struct memory_recorder *memory)
+{
+	return memory->spacing.rounds;
+}
+
+bool memory_recorder_has_base(const struct memory_recorder *memory)
+{
+	return memory->has_base;
+}
+
 /* A loss takes its whole interval, so a checkpoint is wanted where one begins or ends. */
 bool memory_recorder_wants_checkpoint(const struct memory_recorder *memory)
 {
@@ -256,6 +288,8 @@ bool memory_recorder_wants_checkpoint(const struct memory_recorder *memory)
 	bool is_wanted = memory->loss_has_ended || is_shared != memory->was_shared ||
 			 (memory->mirror.has_loss && !is_shared);
 
+	if (memory_recorder_has_put_off(memory))
+		return page_copies_are_made(&memory->copies);
 	return spacing_is_due(&memory->spacing, now) ||
 	       (is_wanted && spacing_allows_extra(&memory->spacing, now));
 }
@@ -280,9 +314,10 @@ bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory)
 }
 
 /* Logs all that belongs to the interval that is ending, and finds the pages that it wrote. */
-static struct bkt_error *end_interval(struct mirror *mirror)
+static struct bkt_error *end_interval(struct memory_recorder *memory)
 {
 	AUTO_VECTOR page_range_vector written = { 0 };
+	struct mirror *mirror = &memory->mirror;
 
 	TRY(mirror_follow_kernel(mirror));
 	TRY(mirror_note_sharing(mirror));
@@ -301,25 +336,10 @@ static struct bkt_error *end_interval(struct mirror *mirror)
 		    range_set_overlaps(&mirror->cleared, mapping_range(mapping)))
 			TRY(range_set_add(&mirror->written, mapping_range(mapping)));
 	}
-	return scan(mirror, &written);
+	return scan(memory, &written);
 }
 
-struct page_copying {
-	struct scratch_pages *scratch;
-	struct waiting_checkpoint *waiting;
-};
-
-static struct bkt_error *copy_page(void *context, uint64_t address,
-				   const uint8_t bytes[RECORDED_PAGE_SIZE])
-{
-	struct page_copying *copying = context;
-	uint32_t slot;
-
-	TRY(scratch_pages_put(copying->scratch, bytes, &slot));
-	return vector_push(&copying->waiting->pages, (struct waiting_page){ address, slot });
-}
-
-static struct bkt_error *capture(struct memory_recorder *memory, bool is_base,
+static struct bkt_error *capture(struct memory_recorder *memory,
 				 const checkpoint_thread_vector *threads,
 				 struct waiting_checkpoint *ret)
 {
@@ -328,10 +348,10 @@ static struct bkt_error *capture(struct memory_recorder *memory, bool is_base,
 	struct checkpoint *checkpoint = &ret->checkpoint;
 
 	checkpoint->position = values_end(mirror->values);
-	checkpoint->is_base = is_base;
+	checkpoint->is_base = !memory->has_base;
 	checkpoint->lists_all_writes =
 		page_tracker_sees_all_writes(mirror->tracker) && !mirror->has_loss;
-	if (is_base)
+	if (checkpoint->is_base)
 		TRY(procfs_read(procfs_path(process_live_tid(mirror->process), "auxv").text,
 				&auxv));
 	else
@@ -340,8 +360,9 @@ static struct bkt_error *capture(struct memory_recorder *memory, bool is_base,
 					 (struct byte_span){ auxv.items, auxv.count }));
 	vector_for_each(mapping, &mirror->list.mappings)
 		TRY(vector_push(&checkpoint->regions, mapping->region));
-	return page_tracker_read(mirror->tracker, &mirror->written, copy_page,
-				 &(struct page_copying){ memory->queue.scratch, ret });
+	TRY(page_copies_make(&memory->copies, &mirror->written, NO_DEADLINE));
+	checkpoint->pages = page_copies_take(&memory->copies);
+	return NULL;
 }
 
 static void begin_interval(struct memory_recorder *memory)
@@ -358,33 +379,69 @@ static void begin_interval(struct memory_recorder *memory)
 	mirror->shared_since = values_end(mirror->values).time;
 }
 
-struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,
-					     enum checkpoint_reason reason,
-					     const checkpoint_thread_vector *threads)
+/* Whether it is a server's, as far as we can tell. Others are best recorded with the least work. */
+static bool avoids_pauses(const struct memory_recorder *memory)
+{
+	return memory->is_attached || values_window(memory->mirror.values);
+}
+
+/* Hashes would miss a page that changed while it was copied, and then changed back. */
+static bool may_put_off(const struct memory_recorder *memory, enum checkpoint_reason reason)
+{
+	return (reason == CHECKPOINT_ATTACHED || reason == CHECKPOINT_DUE) &&
+	       avoids_pauses(memory) && page_tracker_sees_all_writes(memory->mirror.tracker);
+}
+
+static void put_off(struct memory_recorder *memory, int64_t began, size_t page_count)
+{
+	if (!memory->mirror.is_logging)
+		observer_notice(memory->observer,
+				"Values begin once the %zu MiB of process %d have been copied. It "
+				"runs on meanwhile.",
+				(size_t)(page_count * RECORDED_PAGE_SIZE / MIB),
+				memory->mirror.process->pid);
+	memory->mirror.is_logging = true;
+	spacing_note_put_off(&memory->spacing, monotonic_ns() - began, page_count);
+	LOG(LOG_REPLAY, "finding %zu pages to copy took %.1f ms", page_count,
+	    (double)(monotonic_ns() - began) / NS_PER_MS);
+}
+
+/* While storing lags behind, keeping more would make the program wait for it. */
+static bool should_keep(struct memory_recorder *memory, size_t page_count)
+{
+	return spacing_should_keep(&memory->spacing, page_count) &&
+	       !(avoids_pauses(memory) && memory->queue.waiting.count >= MAX_WAITING);
+}
+
+static struct bkt_error *take(struct memory_recorder *memory, enum checkpoint_reason reason,
+			      const checkpoint_thread_vector *threads, int64_t began)
 {
 	CLEANUP(waiting_checkpoint_deinit) struct waiting_checkpoint waiting = { 0 };
 	struct mirror *mirror = &memory->mirror;
-	int64_t began = monotonic_ns();
+	bool must_keep = reason != CHECKPOINT_DUE || !memory->has_base;
 
-	TRY(TAKE(memory->failure));
-	if (threads->count)
-		mirror->thread = threads->items[0].id;
-	TRY(end_interval(mirror));
-	TRY(capture(memory, reason == CHECKPOINT_BASE, threads, &waiting));
+	TRY(capture(memory, threads, &waiting));
 	if (!has_memory(mirror->process))
 		return NULL;
+	if (!memory->has_base && mirror->is_logging)
+		observer_notice(memory->observer, "The values of process %d begin now.",
+				mirror->process->pid);
 
 	/* Without the one before, a loss would spread over the interval beside it. */
-	if (reason != CHECKPOINT_DUE || mirror->has_loss != memory->had_loss)
+	if (must_keep || mirror->has_loss != memory->had_loss)
 		keep_newest(memory);
-	size_t page_count = waiting.pages.count;
+	size_t page_count = waiting.checkpoint.pages.count;
 	TRY(checkpoint_queue_add(&memory->queue, &waiting));
-	spacing_note_taken(&memory->spacing, began, monotonic_ns(), page_count);
+	/* What a base has cost says nothing of the next. */
+	if (memory->is_attached && !memory->has_base)
+		spacing_init(&memory->spacing, mirror->values, monotonic_ns());
+	else
+		spacing_note_taken(&memory->spacing, began, monotonic_ns(), page_count);
+	memory->has_base = true;
 	begin_interval(memory);
 
-	size_t merged_count = vector_last(&memory->queue.waiting)->pages.count;
-	bool is_kept =
-		reason != CHECKPOINT_DUE || spacing_should_keep(&memory->spacing, merged_count);
+	size_t merged_count = vector_last(&memory->queue.waiting)->checkpoint.pages.count;
+	bool is_kept = must_keep || should_keep(memory, merged_count);
 	LOG(LOG_REPLAY, "checkpoint of %zu pages took %.1f ms; %s with %zu", page_count,
 	    (double)(monotonic_ns() - began) / NS_PER_MS, is_kept ? "kept" : "waits", merged_count);
 	if (is_kept)
@@ -393,5 +450,28 @@ struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,
 		return catch_up(memory, NO_DEADLINE);
 	if (reason == CHECKPOINT_BASE || memory->queue.waiting.count > MAX_WAITING)
 		return checkpoint_queue_store(&memory->queue, NO_DEADLINE);
+	return NULL;
+}
+
+struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,
+					     enum checkpoint_reason reason,
+					     const checkpoint_thread_vector *threads)
+{
+	struct mirror *mirror = &memory->mirror;
+	int64_t began = monotonic_ns();
+	size_t uncopied = 0;
+
+	TRY(TAKE(memory->failure));
+	if (threads->count)
+		mirror->thread = threads->items[0].id;
+	if (reason == CHECKPOINT_ATTACHED) {
+		memory->is_attached = true;
+		TRY(values_begin_log(mirror->values, threads));
+	}
+	TRY(end_interval(memory));
+	TRY(page_copies_plan(&memory->copies, &mirror->written, &uncopied));
+	if (!may_put_off(memory, reason) || !spacing_should_put_off(&memory->spacing, uncopied))
+		return take(memory, reason, threads, began);
+	put_off(memory, began, uncopied);
 	return NULL;
 }

@@ -14,8 +14,9 @@
 struct memory_recorder;
 
 enum checkpoint_reason {
-	CHECKPOINT_BASE,   /* The first of this address space. */
-	CHECKPOINT_DUE,    /* It may be thinned out later. */
+	CHECKPOINT_BASE,     /* The first of this address space. */
+	CHECKPOINT_ATTACHED, /* The same, of a process that should not be kept waiting. */
+	CHECKPOINT_DUE,      /* It may be thinned out later. */
 	CHECKPOINT_NEEDED, /* At an end, or for the debugger: it and the recent ones are stored now.
 			    */
 };
@@ -63,6 +64,9 @@ MUST_CHECK struct bkt_error *memory_recorder_begin_comparing(struct memory_recor
 MUST_CHECK struct bkt_error *memory_recorder_log_changes(struct memory_recorder *memory,
 							 uint32_t thread);
 
+/* Stores the pages of files that have been touched, as a checkpoint would. */
+MUST_CHECK struct bkt_error *memory_recorder_store_file_pages(struct memory_recorder *memory);
+
 /* Appends all the pages that the program may ever have written. */
 MUST_CHECK struct bkt_error *memory_recorder_find_own_pages(struct memory_recorder *memory,
 							    page_range_vector *ret);
@@ -73,9 +77,14 @@ bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory);
 /* The same answer with no work, for the end of a call: a loss may begin or end there. */
 bool memory_recorder_wants_checkpoint(const struct memory_recorder *memory);
 
-/* At the end of the log as it is now. */
+/*
+ * At the end of the log as it is now. One that would keep a busy process waiting may be put off:
+ * pages are then copied while it runs, and the checkpoint is due again afterwards.
+ */
 MUST_CHECK struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,
 							enum checkpoint_reason reason,
 							const checkpoint_thread_vector *threads);
+bool memory_recorder_has_put_off(const struct memory_recorder *memory);
+bool memory_recorder_has_base(const struct memory_recorder *memory);
 
 #endif

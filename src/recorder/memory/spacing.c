@@ -1,7 +1,6 @@
 #include "src/recorder/memory/spacing.h"
 
 #include "replay/base/clock.h"
-#include "replay/values/values.h"
 #include "src/process/procfs.h"
 
 /* The last interval is replayed twice before the first backward step shows anything. */
@@ -26,13 +25,32 @@ enum {
 	/* A gap is one part in this many of the recording so far. */
 	GAP_RATIO = 20,
 	FEW_PAGES = 64,
+
+	/* A window moves by whole intervals, so it should have this many. */
+	INTERVALS_PER_WINDOW = 8,
+	/* A window of a program that is mostly idle lasts for hours. Its intervals are no shorter.
+	 */
+	LEAST_WINDOW_INTERVAL = 20 * 1000 * 1000,
+
+	/* So many are copied in a pause of about 15 ms. */
+	PAGES_IN_SHORT_PAUSE = 4096,
+	/* A round that leaves more than this many eighths to do again is the last. */
+	WORTHWHILE_EIGHTHS = 7,
+	EIGHTHS = 8,
 };
 
-void spacing_init(struct spacing *spacing, int64_t now)
+void spacing_init(struct spacing *spacing, const struct values *values, int64_t now)
 {
 	const char *fixed = getenv("BACKTRAIL_CHECKPOINT_MS");
 
-	*spacing = (struct spacing){ .started = now, .last_taken = now, .last_kept = now };
+	*spacing = (struct spacing){
+		.values = values,
+		.started = now,
+		.last_taken = now,
+		.last_kept = now,
+		.insns_taken = values_end(values).time,
+		.insns_kept = values_end(values).time,
+	};
 	if (fixed)
 		spacing->fixed_interval = (uint16_t)strtoul(fixed, NULL, DECIMAL) * NS_PER_MS;
 }
@@ -42,8 +60,19 @@ static int64_t next_interval(const struct spacing *spacing)
 	return spacing->fixed_interval ?: MAX(USUAL_INTERVAL, spacing->cost * COST_RATIO);
 }
 
+static bool fills_part_of_window(const struct spacing *spacing, uint64_t insns)
+{
+	uint64_t window = values_window(spacing->values);
+
+	return window && insns > window / INTERVALS_PER_WINDOW;
+}
+
 bool spacing_is_due(const struct spacing *spacing, int64_t now)
 {
+	uint64_t insns = values_end(spacing->values).time - spacing->insns_taken;
+
+	if (fills_part_of_window(spacing, insns) && now >= spacing->debt)
+		return true;
 	return now - spacing->last_taken >= next_interval(spacing);
 }
 
@@ -54,21 +83,49 @@ bool spacing_allows_extra(const struct spacing *spacing, int64_t now)
 
 bool spacing_has_stalled(const struct spacing *spacing, int64_t now)
 {
-	return now - spacing->last_taken >= next_interval(spacing) + LEAST_GAP;
+	return !values_window(spacing->values) &&
+	       now - spacing->last_taken >= next_interval(spacing) + LEAST_GAP;
+}
+
+bool spacing_should_put_off(const struct spacing *spacing, size_t page_count)
+{
+	return page_count > PAGES_IN_SHORT_PAUSE &&
+	       (!spacing->rounds ||
+		page_count * EIGHTHS <= spacing->round_pages * WORTHWHILE_EIGHTHS);
+}
+
+void spacing_note_put_off(struct spacing *spacing, int64_t duration, size_t page_count)
+{
+	spacing->rounds++;
+	spacing->round_pages = page_count;
+	spacing_note_work(spacing, duration);
+}
+
+void spacing_note_work(struct spacing *spacing, int64_t duration)
+{
+	spacing->early_cost += duration;
 }
 
 void spacing_note_taken(struct spacing *spacing, int64_t began, int64_t now, size_t page_count)
 {
-	spacing->cost = now - began + (int64_t)page_count * FAULT_COST;
+	spacing->cost = spacing->early_cost + now - began + (int64_t)page_count * FAULT_COST;
 	spacing->debt = MAX(spacing->debt, began) + spacing->cost * COST_RATIO;
 	spacing->last_taken = now;
+	spacing->insns_taken = values_end(spacing->values).time;
+	spacing->rounds = 0;
+	spacing->early_cost = 0;
 }
 
 bool spacing_should_keep(const struct spacing *spacing, size_t page_count)
 {
 	int64_t gap = spacing->last_taken - spacing->last_kept;
 	int64_t wanted_gap = (spacing->last_taken - spacing->started) / GAP_RATIO;
+	uint64_t insns = spacing->insns_taken - spacing->insns_kept;
 
+	if (fills_part_of_window(spacing, insns))
+		return true;
+	if (values_window(spacing->values) && insns < LEAST_WINDOW_INTERVAL)
+		return false;
 	if (page_count <= FEW_PAGES ||
 	    page_count * RECORDED_PAGE_SIZE <= gap / NS_PER_MS * BYTES_PER_MS)
 		return true;
@@ -78,4 +135,5 @@ bool spacing_should_keep(const struct spacing *spacing, size_t page_count)
 void spacing_note_kept(struct spacing *spacing)
 {
 	spacing->last_kept = spacing->last_taken;
+	spacing->insns_kept = spacing->insns_taken;
 }

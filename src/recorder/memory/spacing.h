@@ -2,21 +2,27 @@
 #ifndef BACKTRAIL_RECORDER_MEMORY_SPACING_H
 #define BACKTRAIL_RECORDER_MEMORY_SPACING_H
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "replay/values/values.h"
 
 struct spacing {
+	const struct values *values;
 	int64_t fixed_interval; /* Or 0. */
 	int64_t started;
 	int64_t last_taken;
 	int64_t last_kept;
 	int64_t cost; /* Of the last one. */
 	int64_t debt; /* The time by which the cost of those that came early is made up for. */
+	uint64_t insns_taken; /* The time of the log at the last one, */
+	uint64_t insns_kept;  /* and at the last that was kept. */
+
+	/* Of the next one, while it is put off. */
+	unsigned rounds;
+	size_t round_pages; /* That the last round had to copy. */
+	int64_t early_cost;
 };
 
 /* For tests, BACKTRAIL_CHECKPOINT_MS sets the interval, whatever it costs. */
-void spacing_init(struct spacing *spacing, int64_t now);
+void spacing_init(struct spacing *spacing, const struct values *values, int64_t now);
 
 bool spacing_is_due(const struct spacing *spacing, int64_t now);
 
@@ -25,6 +31,13 @@ bool spacing_allows_extra(const struct spacing *spacing, int64_t now);
 
 /* Whether the next is so late, as in an idle program, that the last should not wait for it. */
 bool spacing_has_stalled(const struct spacing *spacing, int64_t now);
+
+/* Whether another round of copying while the program runs would shorten its pause. */
+bool spacing_should_put_off(const struct spacing *spacing, size_t page_count);
+
+/* Finding the PAGE_COUNT pages of a round took DURATION; so did copying some. */
+void spacing_note_put_off(struct spacing *spacing, int64_t duration, size_t page_count);
+void spacing_note_work(struct spacing *spacing, int64_t duration);
 
 /* One with PAGE_COUNT new pages has held the program up from BEGAN until NOW. */
 void spacing_note_taken(struct spacing *spacing, int64_t began, int64_t now, size_t page_count);

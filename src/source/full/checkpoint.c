@@ -82,9 +82,11 @@ struct bkt_error *checkpoint_take(struct full *full, enum checkpoint_reason reas
 		TRY(add_thread(&states, full_thread_of(&(*each)->base)));
 	vector_sort(&states.threads, compare_ids);
 	TRY(memory_recorder_checkpoint(full->memory, reason, &states.threads));
-	full->checkpoint_offset = values_end(full->values).event_offset;
+	full->checkpoint_offset = memory_recorder_has_put_off(full->memory)
+					  ? UINT64_MAX
+					  : values_end(full->values).event_offset;
 	full->wants_checkpoint = false;
-	return NULL;
+	return window_move(full);
 }
 
 static struct bkt_error *find_vdso(struct process *process, struct extent *ret)
@@ -109,16 +111,18 @@ struct bkt_error *checkpoint_take_base(struct full *full, struct task *task)
 {
 	struct translator *translator = &full->soft.translator;
 	struct trace *trace = full->soft.base.trace;
+	bool may_begin_late = !full->values && full->soft.base.settings->values_may_begin_late;
 
 	if (!full->values) {
 		TRY(values_create(&trace->values));
 		full->values = trace->values;
+		window_configure(full);
 		TRY(trace_set_fact(trace, FACT_PROCESSOR, "%s", processor_vendor().text));
 	}
 	TRY(read_xstate(task, &full->xstate_template));
 	TRY(memory_recorder_create(task, trace, &full->memory));
 	full->turn->is_threaded = full->soft.threads.count > 1;
-	TRY(checkpoint_take(full, CHECKPOINT_BASE));
+	TRY(checkpoint_take(full, may_begin_late ? CHECKPOINT_ATTACHED : CHECKPOINT_BASE));
 
 	LOCK_TRANSLATOR(translator);
 	translator->needs_stop = needs_stop;

@@ -129,6 +129,22 @@ static struct bkt_error *log_new_thread(struct full_thread *thread)
 	return log_registers(thread);
 }
 
+/*
+ * A process that is killed gets no last checkpoint, which would store the pages of files that it
+ * has touched. Its memory lasts until the last thread has gone on from its final stop.
+ */
+static struct bkt_error *store_pages_if_killed(struct full_thread *thread)
+{
+	struct full *full = full_of_thread(thread);
+	bool is_killed = full_task(thread)->stop == STOP_EXITING && !full->is_ending &&
+			 full->exit.id != full_id(thread);
+
+	if (!is_killed || !full->memory || (full->was_killed && full->soft.threads.count > 1))
+		return NULL;
+	full->was_killed = true;
+	return memory_recorder_store_file_pages(full->memory);
+}
+
 static void full_remove_thread(struct source_thread *base)
 {
 	struct full_thread *thread = full_thread_of(base);
@@ -140,6 +156,7 @@ static void full_remove_thread(struct source_thread *base)
 		if (thread->rseq.address)
 			error_free(rseq_set_registered(task, thread->rseq, true));
 	}
+	full->failure = error_first(full->failure, store_pages_if_killed(thread));
 	hash_map_remove(&full->threads, full_id(thread));
 	vector_deinit(&thread->stopped_call.xstate);
 	soft_source.remove_thread(base);
@@ -159,6 +176,15 @@ static struct bkt_error *full_add_thread(struct source_thread *base)
 	if (error)
 		full_remove_thread(base);
 	return error;
+}
+
+/* Its history may end in a gap, or in an instruction whose results it had no time to log. */
+static struct bkt_error *log_killed(struct full_thread *thread)
+{
+	TRY(software_ring_read(&thread->soft.ring));
+	thread->logged_number +=
+		thread->logged_number < history_end_number(thread->soft.base.record->history);
+	return log_instructions(thread, EVENT_RUN);
 }
 
 static struct bkt_error *full_stopped(struct source_thread *base)
@@ -183,6 +209,9 @@ static struct bkt_error *full_stopped(struct source_thread *base)
 		turn_pass_wake_on(full);
 		return log_instructions(thread, EVENT_RUN);
 	}
+	if (base->task->was_killed || base->task->stop == STOP_EXITING ||
+	    base->task->stop == STOP_GONE)
+		return log_killed(thread);
 	TRY(log_instructions(thread, EVENT_RUN));
 	return step_log_repeat(thread);
 }
@@ -293,7 +322,8 @@ static struct bkt_error *full_service(struct source *source)
 
 	TRY(soft_source.service(source));
 	TRY(log_drain(full));
-	return turn_service(full);
+	TRY(turn_service(full));
+	return window_move(full);
 }
 
 static struct bkt_error *full_paused(struct source *source, struct task *task)
@@ -310,7 +340,8 @@ static struct bkt_error *full_paused(struct source *source, struct task *task)
 
 static struct bkt_error *full_all_stopped(struct source *source)
 {
-	return call_finish_all(full_of(source));
+	TRY(call_finish_all(full_of(source)));
+	return window_move(full_of(source));
 }
 
 static struct bkt_error *full_checkpoint(struct source *source)
@@ -319,6 +350,7 @@ static struct bkt_error *full_checkpoint(struct source *source)
 
 	if (!full->values)
 		return checkpoint_take_base(full, full->soft.threads.items[0]->base.task);
+	window_hold(full);
 	return checkpoint_take(full, CHECKPOINT_NEEDED);
 }
 

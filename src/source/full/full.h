@@ -70,6 +70,12 @@ struct syscall_check {
 	struct hash_map page_ends; /* In BYTES, by address. */
 };
 
+struct window_state {
+	bool has_cut_histories;
+	bool is_held;
+	uint64_t held_at; /* The time of the log. */
+};
+
 struct full {
 	struct soft soft;
 	struct values *values;          /* NULL until the first checkpoint. */
@@ -80,13 +86,16 @@ struct full {
 	byte_vector xstate_template; /* Some thread's, for its size and what the kernel adds. */
 	uint64_t slow_calls;
 	bool is_ending; /* The process is about to die, and its last checkpoint has been taken. */
+	bool was_killed;
 	struct thread_exit exit;
 	struct syscall_check check;
+	struct window_state window;
 
 	/* Both are empty while the translator is not in the program. */
 	struct shared_mapping runtime;
 	struct shared_mapping log;
 	uint64_t log_tail;
+	bool stops_at_all_calls;
 
 	struct shared_turn *turn; /* In the log, or else OWN_TURN. */
 	struct shared_turn own_turn;
@@ -220,6 +229,15 @@ MUST_CHECK struct bkt_error *step_log_repeat(struct full_thread *thread);
 /* thread_exit.c */
 MUST_CHECK struct bkt_error *thread_exit_prepare(struct full_thread *thread);
 MUST_CHECK struct bkt_error *thread_exit_log(struct source *source, pid_t tid);
+
+/* window.c */
+void window_configure(struct full *full);
+
+/* Drops what the settings no longer call for. Threads may be running. */
+MUST_CHECK struct bkt_error *window_move(struct full *full);
+
+/* A debugger may be about to look at the past, so nothing is dropped until the program runs on. */
+void window_hold(struct full *full);
 
 /* checkpoint.c. No thread runs. */
 

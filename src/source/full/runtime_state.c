@@ -28,6 +28,25 @@ static const struct recorder_layout *layout(void)
 	return (const struct recorder_layout *)recorder_image;
 }
 
+/* A thread that took the turn by itself would run on with a budget that others have since spent. */
+static bool stops_at_all_calls(const struct full *full)
+{
+	const struct record_settings *settings = full->soft.base.settings;
+
+	return full->check.is_on ||
+	       (settings->stop_at_limit && settings->insn_number_max && full->turn->is_threaded);
+}
+
+static void choose_stopped_calls(struct full *full, struct shared_log *log)
+{
+	full->stops_at_all_calls = stops_at_all_calls(full);
+	for (long number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
+		log->needs_stop[number] =
+			full->stops_at_all_calls || syscall_has(number, SYSCALL_WRITES_REGISTERS);
+	for (size_t i = 0; i < ARRAY_SIZE(stopped_calls); i++)
+		log->needs_stop[stopped_calls[i]] = true;
+}
+
 static struct bkt_error *install(struct full *full, struct task *task)
 {
 	struct translator *translator = &full->soft.translator;
@@ -43,11 +62,7 @@ static struct bkt_error *install(struct full *full, struct task *task)
 				     &mapping));
 
 	struct shared_log *log = mapping.bytes;
-	for (long number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
-		log->needs_stop[number] =
-			full->check.is_on || syscall_has(number, SYSCALL_WRITES_REGISTERS);
-	for (size_t i = 0; i < ARRAY_SIZE(stopped_calls); i++)
-		log->needs_stop[stopped_calls[i]] = true;
+	choose_stopped_calls(full, log);
 	log->turn = full->own_turn;
 	full->turn = &log->turn;
 	full->log = mapping;
@@ -73,6 +88,8 @@ struct bkt_error *runtime_prepare(struct full_thread *thread)
 {
 	struct full *full = full_of_thread(thread);
 
+	if (full->log.bytes && full->stops_at_all_calls != stops_at_all_calls(full))
+		choose_stopped_calls(full, full->log.bytes);
 	if (thread->call || host_current_isa(full_task(thread)) != ISA_X86_64)
 		return NULL;
 	TRY(soft_thread_take_context(&thread->soft));

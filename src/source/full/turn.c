@@ -239,6 +239,11 @@ static struct bkt_error *seize_lost_turn(struct full *full, bool others_wait)
 	return NULL;
 }
 
+static bool awaits_base(const struct full *full)
+{
+	return full->memory && !memory_recorder_has_base(full->memory);
+}
+
 static struct bkt_error *tick(struct full *full)
 {
 	struct full_thread *owner = full_find_thread(full, owner_of(full));
@@ -251,7 +256,7 @@ static struct bkt_error *tick(struct full *full)
 	full->wants_checkpoint |= full->memory && memory_recorder_checkpoint_is_due(full->memory) &&
 				  offset != full->checkpoint_offset;
 	if (owner && (others_wait || full->wants_checkpoint) && !is_idle(full, full_id(owner)))
-		ask_for_turn(owner, others_wait);
+		ask_for_turn(owner, others_wait || awaits_base(full));
 	TRY(seize_lost_turn(full, others_wait));
 	return set_timer(full, is_busy && full->turn->is_threaded ? SLICE_NS : IDLE_TICK_NS);
 }

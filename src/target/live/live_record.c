@@ -39,7 +39,7 @@ static struct bkt_error *log_failure(struct live *live, uint32_t id, const struc
 	return history_append_gap(record->history, GAP_NOT_TRACED, text ?: cause->message);
 }
 
-/* Values can be replayed only along a whole history. */
+/* With values, the source cuts all histories at one checkpoint. */
 static uint64_t history_limit(const struct live *live)
 {
 	return live_value_ops(live) ? 0 : live->settings->insn_number_max;
@@ -139,6 +139,14 @@ struct bkt_error *recording_budget(struct live *live, struct thread *thread, uin
 	if (!thread->recording || !limit || !live->settings->stop_at_limit)
 		return NULL;
 
+	if (live_value_ops(live)) {
+		const struct values *values = live->trace->values;
+		uint64_t kept =
+			values_end(values).time - values_checkpoint_position(values, 0).time;
+
+		*ret = limit - MIN(limit, kept);
+		return NULL;
+	}
 	TRY(live->source->ops->read(thread->recording));
 	struct history_stats stats = history_stats(thread->recording->record->history);
 	*ret = limit - MIN(limit, stats.end - stats.first);

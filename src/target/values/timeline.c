@@ -158,16 +158,21 @@ struct bkt_error *timeline_running_thread(struct timeline *timeline, uint32_t *r
 struct bkt_error *timeline_need_replayer(struct timeline *timeline)
 {
 	const char *vendor = trace_find_fact(timeline->trace, FACT_PROCESSOR);
+	uint64_t start = values_checkpoint_position(timeline->trace->values, 0).event_offset;
 
-	if (timeline->replayer)
+	if (timeline->replayer && timeline->replayer_start == start)
 		return NULL;
-	if (vendor && strcmp(vendor, processor_vendor().text) != 0)
+	/* The window has moved, and a replayer knows intervals by their indexes. */
+	if (timeline->replayer)
+		replayer_destroy(TAKE(timeline->replayer));
+	else if (vendor && strcmp(vendor, processor_vendor().text) != 0)
 		observer_notice(
 			timeline->trace->observer,
 			"warning: this was recorded on a processor of another make (%s). Undefined "
 			"flags, and approximations such as rcpps, may be shown as this one has "
 			"them.",
 			vendor);
+	timeline->replayer_start = start;
 	return replayer_create(timeline->trace, &timeline->replayer);
 }
 

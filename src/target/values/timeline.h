@@ -23,6 +23,7 @@ struct timeline {
 	bool is_diverted; /* A debugger is calling a function, on a copy of the state. */
 
 	struct replayer *replayer;
+	uint64_t replayer_start; /* The event offset of the first checkpoint when it was created. */
 	bool has_sought;
 	uint64_t sought_time;
 	bool is_lost;           /* At SOUGHT_TIME. */

@@ -42,7 +42,6 @@ static struct bkt_error *record_full(struct session *session, const struct comma
 	struct bkt_error *error = target_record_values(target);
 	if (!error) {
 		session_forget_position(session, true);
-		session_explain_limit(session);
 		return NULL;
 	}
 	if (session->kind == SESSION_MONITOR)

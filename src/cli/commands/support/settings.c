@@ -58,8 +58,8 @@ static const struct setting settings[] = {
 	  "Whether to stop and ask before insn-number-max drops anything." },
 	{ "record full insn-number-max", SETTING_LIMIT, OF_TARGET(settings.insn_number_max),
 	  "Record/replay buffer limit",
-	  "After how many instructions of one thread stop-at-limit stops.\n"
-	  "It is the same setting as for btrace, but a full recording drops nothing." },
+	  "How many of the newest instructions are kept at least, of all threads together.\n"
+	  "It is the same setting as for btrace. Older ones go a checkpoint at a time." },
 	{ "record full stop-at-limit", SETTING_SWITCH, OF_TARGET(settings.stop_at_limit),
 	  "Whether record/replay stops when record/replay buffer becomes full",
 	  "Whether to stop and ask at insn-number-max." },
@@ -164,9 +164,6 @@ static struct bkt_error *set(struct session *session, const struct command *comm
 		TRY(parse_amount(args, setting->kind, value));
 	if (!text_starts_with(setting->name, "record full "))
 		drain_for_limit(session, value);
-	if (value == &session->target->settings.insn_number_max ||
-	    value == &session->target->settings.stop_at_limit)
-		session_explain_limit(session);
 	return setting->home == IN_TARGET ? target_record_configure(session->target) : NULL;
 }
 

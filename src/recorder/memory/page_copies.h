@@ -1,0 +1,42 @@
+/*
+ * Copies of the pages that the next checkpoint is to have. They can be made while the program runs,
+ * as in the live migration of a virtual machine: a page that is written after the scan that listed
+ * it shows in the next scan, and is copied again.
+ */
+#ifndef BACKTRAIL_RECORDER_MEMORY_PAGE_COPIES_H
+#define BACKTRAIL_RECORDER_MEMORY_PAGE_COPIES_H
+
+#include "src/process/pages/page_tracker.h"
+
+/* Set VALUES and TRACKER, and zero the rest. */
+struct page_copies {
+	struct values *values;
+	struct page_tracker *tracker;
+	checkpoint_page_vector pages; /* Each is held. Content 0 is yet to be copied. */
+	size_t tried;                 /* Of PAGES. */
+	page_range_vector outdated;
+};
+
+void page_copies_deinit(struct page_copies *copies);
+
+/* Must be told of all that each scan finds. */
+MUST_CHECK struct bkt_error *page_copies_outdate(struct page_copies *copies,
+						 const page_range_vector *written);
+
+/* The checkpoint is to have the pages in WANTED. *RET is how many have no valid copy. */
+MUST_CHECK struct bkt_error *page_copies_plan(struct page_copies *copies,
+					      const page_range_vector *wanted, size_t *ret);
+
+/* Copies those that are still WANTED, up to DEADLINE on the monotonic clock. */
+MUST_CHECK struct bkt_error *page_copies_make(struct page_copies *copies,
+					      const page_range_vector *wanted, int64_t deadline);
+
+static inline bool page_copies_are_made(const struct page_copies *copies)
+{
+	return copies->tried == copies->pages.count;
+}
+
+/* Hands the copies over, with their references. Pages that could not be read are left out. */
+checkpoint_page_vector page_copies_take(struct page_copies *copies);
+
+#endif
