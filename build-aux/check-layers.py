@@ -53,7 +53,7 @@ LAYERS = [
     ["src/cli/commands/running", "src/cli/commands/recording", "src/cli/commands/inspecting",
      "src/cli/commands/support"],
     ["src/cli/commands"],
-    ["src/cli/record"],
+    ["src/cli/record", "src/cli/serve"],
     ["src/cli/subcommands"],
     ["src/cli"],
 ]

@@ -1,5 +1,6 @@
 """Running the GDB server, and talking to it through GDB or with bare packets."""
 
+import functools
 import os
 import re
 import signal
@@ -9,6 +10,7 @@ import threading
 from contextlib import contextmanager
 
 import pexpect
+import pytest
 
 from support import BACKTRAIL, TIMEOUT, batch, need, run
 
@@ -32,6 +34,39 @@ def in_gdb(setup, commands, program=(), debugger="gdb", sysroot="", env=None):
     answers = result.stdout.split(MARK)[1:]
     assert len(answers) == len(commands) and "internal-error" not in result.stdout, result.stdout
     return answers
+
+
+@functools.lru_cache(maxsize=None)
+def major_version(debugger):
+    return int(re.search(r" (\d+)\.", run(debugger, "--version").stdout)[1])
+
+
+def need_lldb():
+    if major_version(need("lldb")) < 21:
+        pytest.skip("LLDB runs backwards from version 21 on")
+    return need("lldb")
+
+
+def lldb_options(commands, directory):
+    """The options that make LLDB run all of COMMANDS, whatever they lead to, and leave."""
+    script = directory / "commands.lldb"
+    script.write_text("".join(f"{command}\n" for command in [*commands, "version"]))
+    return ["-b", "-x", "-O", "settings set auto-confirm true",
+            "-o", f"command source -e 0 -c 0 {script}"]
+
+
+def lldb_answers(output, commands):
+    answers = re.split(r"(?m)^\(lldb\) .*\n", output.partition("Executing commands in")[2])[1:-1]
+    assert len(answers) == len(commands), output
+    return answers
+
+
+def in_our_lldb(operands, directory, *commands):
+    """What `backtrail lldb` prints for each of COMMANDS."""
+    need_lldb()
+    result = run(BACKTRAIL, "lldb", *lldb_options(commands, directory), "--", *operands,
+                 stderr=subprocess.STDOUT)
+    return lldb_answers(result.stdout, commands)
 
 
 def through_pipe(*arguments, target="remote"):

@@ -118,7 +118,13 @@ def gdb(program, *commands, **options):
 
 
 def need(tool):
-    """The path of an installed tool. Skips the test if there is none."""
+    """The path of an installed tool. Skips the test if there is none.
+
+    $GDB and $LLDB choose those debuggers, as they do for backtrail.
+    """
+    chosen = os.environ.get(tool.upper()) if tool in ("gdb", "lldb") else None
+    if chosen:
+        return shutil.which(chosen) or pytest.fail(f"${tool.upper()} names no program")
     return shutil.which(tool) or pytest.skip(f"{tool} is not installed")
 
 

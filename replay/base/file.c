@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <inttypes.h>
 
 #include "replay/base/text.h"
@@ -107,6 +108,16 @@ struct bkt_error *file_read_all(const char *path, size_t limit, size_t *size, ch
 	return NULL;
 }
 
+bool file_starts_with(const char *path, const char *text)
+{
+	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+	size_t size = strlen(text);
+	AUTO_FREE char *bytes = malloc(size + 1);
+
+	return fd >= 0 && bytes && pread(fd, bytes, size, 0) == (ssize_t)size &&
+	       memcmp(bytes, text, size) == 0;
+}
+
 struct bkt_error *file_create_nameless(int *ret)
 {
 	const char *directory = getenv("TMPDIR");
@@ -122,4 +133,33 @@ struct bkt_error *file_create_nameless(int *ret)
 		return error_system(errno, "cannot create a temporary file in %s", directory);
 	unlink(path);
 	return NULL;
+}
+
+struct bkt_error *file_create_directory(size_t longest_parent, char **ret)
+{
+	const char *parent = getenv("TMPDIR");
+
+	if (!parent || *parent != '/' || strlen(parent) > longest_parent)
+		parent = P_tmpdir;
+
+	AUTO_FREE char *path = text_format("%s/backtrail-XXXXXX", parent);
+	if (!path)
+		return error_no_memory();
+	if (!mkdtemp(path))
+		return error_system(errno, "cannot create a directory in %s", parent);
+	*ret = TAKE(path);
+	return NULL;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	remove(path);
+	return 0;
+}
+
+void file_remove_tree(const char *path)
+{
+	const int open_directories = 8;
+
+	nftw(path, remove_entry, open_directories, FTW_DEPTH | FTW_PHYS);
 }

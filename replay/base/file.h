@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_BASE_FILE_H
 #define BACKTRAIL_BASE_FILE_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
 
@@ -27,7 +28,19 @@ MUST_CHECK struct bkt_error *file_write(int fd, const char *name, const void *by
 MUST_CHECK struct bkt_error *file_read_all(const char *path, size_t limit, size_t *size,
 					   char **ret);
 
+/* False also if it cannot be read. */
+bool file_starts_with(const char *path, const char *text);
+
 /* A temporary file, which goes when it is closed. */
 MUST_CHECK struct bkt_error *file_create_nameless(int *ret);
+
+/*
+ * A private directory in $TMPDIR, or in /tmp if that is longer than LONGEST_PARENT. The caller
+ * removes it, and frees *RET.
+ */
+MUST_CHECK struct bkt_error *file_create_directory(size_t longest_parent, char **ret);
+
+/* Removes such a directory with all that is in it. It follows no symbolic link. */
+void file_remove_tree(const char *path);
 
 #endif

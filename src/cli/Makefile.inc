@@ -83,6 +83,12 @@ libprogram_a_SOURCES += \
 	src/cli/record/job_report.c \
 	src/cli/record/tree_text.c \
 	src/cli/record/tree_text.h \
+	src/cli/serve/gdb_scripts.c \
+	src/cli/serve/gdb_scripts.h \
+	src/cli/serve/launcher.c \
+	src/cli/serve/launcher.h \
+	src/cli/serve/serving.c \
+	src/cli/serve/serving.h \
 	src/cli/record/output_file.c \
 	src/cli/record/output_file.h \
 	src/cli/subcommands/cmd_debug.c \
@@ -91,16 +97,13 @@ libprogram_a_SOURCES += \
 	src/cli/subcommands/cmd_export.c \
 	src/cli/subcommands/cmd_gdb.c \
 	src/cli/subcommands/cmd_info.c \
+	src/cli/subcommands/cmd_lldb.c \
 	src/cli/subcommands/cmd_record.c \
 	src/cli/subcommands/cmd_serve.c \
 	src/cli/subcommands/cmd_verify.c \
-	src/cli/subcommands/gdb_scripts.c \
-	src/cli/subcommands/gdb_scripts.h \
 	src/cli/subcommands/diff_report.c \
 	src/cli/subcommands/diff_report.h \
 	src/cli/subcommands/input.c \
 	src/cli/subcommands/input.h \
-	src/cli/subcommands/serving.c \
-	src/cli/subcommands/serving.h \
 	src/cli/subcommands/subcommand.c \
 	src/cli/subcommands/subcommand.h

@@ -9,6 +9,7 @@ libprogram_a_SOURCES += \
 	src/remote/packets/btrace_block.h \
 	src/remote/packets/catch.c \
 	src/remote/packets/files.c \
+	src/remote/packets/lldb.c \
 	src/remote/packets/memory.c \
 	src/remote/packets/monitor.c \
 	src/remote/packets/processes.c \

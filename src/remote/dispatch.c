@@ -19,8 +19,11 @@ struct packet_kind {
 static const char common_features[] =
 	"QStartNoAckMode+;multiprocess+;vContSupported+;QNonStop+;swbreak+;hwbreak+;no-resumed+;"
 	"QThreadEvents+;QPassSignals+;qXfer:features:read+;qXfer:threads:read+;qXfer:auxv:read+;"
-	"qXfer:exec-file:read+;Qbtrace:bts+;Qbtrace:off+;Qbtrace-conf:bts:size+;"
-	"qXfer:btrace:read+;qXfer:btrace-conf:read+";
+	"qXfer:exec-file:read+;ReverseStep+;ReverseContinue+";
+
+/* Without XML support, GDB would drop the connection on hearing of a history. */
+static const char btrace_features[] = "Qbtrace:bts+;Qbtrace:off+;Qbtrace-conf:bts:size+;"
+				      "qXfer:btrace:read+;qXfer:btrace-conf:read+";
 
 /* GDB follows a live process's libraries by reading its memory. */
 static const char live_features[] =
@@ -30,7 +33,6 @@ static const char live_features[] =
 
 static const char saved_features[] = "qXfer:libraries-svr4:read+";
 static const char siginfo_features[] = "qXfer:siginfo:read+;qXfer:siginfo:write+";
-static const char reverse_features[] = "ReverseStep+;ReverseContinue+";
 
 struct bkt_error *reply(struct server *server, const char *format, ...)
 {
@@ -73,6 +75,9 @@ struct bkt_error *handle_switch(struct server *server, struct request *request, 
 static struct bkt_error *handle_supported(struct server *server, struct request *request)
 {
 	struct client *client = &server->client;
+	const struct inferior *inferior = server_default_inferior(server);
+	bool is_gdb = false;
+	bool offers_xml = false;
 
 	while (!request_is_empty(request)) {
 		struct request feature = request_field(request, ';');
@@ -83,17 +88,20 @@ static struct bkt_error *handle_supported(struct server *server, struct request 
 		client->has_fork_events |= request_is(feature, "fork-events+");
 		client->has_vfork_events |= request_is(feature, "vfork-events+");
 		client->has_no_resumed |= request_is(feature, "no-resumed+");
+		is_gdb |= request_is(feature, "qRelocInsn+");
+		offers_xml |= request_accept(&feature, "xmlRegisters=");
 	}
+	/* GDB makes that offer only for x86. */
+	client->lacks_xml = is_gdb && !offers_xml && isa_is_x86(inferior_isa(inferior));
 	server_choose_fork_events(server);
 	TRY(reply(server, "PacketSize=%x;%s;%s", MAX_PACKET_SIZE, common_features,
 		  server->shows_trace ? saved_features : live_features));
+	if (!client->lacks_xml)
+		TRY(reply(server, ";%s", btrace_features));
 
 	/* GDB asks only once, and a process can get a full recording at any time. */
-	bool has_values = target_has_values(&server_default_inferior(server)->target);
-	if (has_values || !server->shows_trace)
+	if (target_has_values(&inferior->target) || !server->shows_trace)
 		TRY(reply(server, ";%s", siginfo_features));
-	if (has_values || (!server->shows_trace && target_can_record_values()))
-		TRY(reply(server, ";%s", reverse_features));
 	return NULL;
 }
 
@@ -162,6 +170,10 @@ static const struct packet_kind packet_kinds[] = {
 	{ "vKill", handle_kill },
 	{ "qXfer", handle_transfer, EXPLAINS },
 	{ "qSupported", handle_supported },
+	{ "qHostInfo", handle_host_info },
+	{ "qProcessInfo", handle_process_info },
+	{ "qShlibInfoAddr", handle_rendezvous },
+	{ "qMemoryRegionInfo", handle_memory_region },
 	{ "qC", handle_current_thread },
 	{ "qfThreadInfo", handle_first_threads },
 	{ "qsThreadInfo", handle_more_threads },
@@ -205,7 +217,10 @@ static void write_error(struct server *server, unsigned flags, const struct bkt_
 {
 	FILE *stream = server->reply.stream;
 
-	if (flags & NOTIFIES || (flags & WRITES && error->code == BKT_ERROR_UNSUPPORTED))
+	/* LLDB tries to write for any expression, and manages without. */
+	bool is_refused_write =
+		flags & WRITES && error->code == BKT_ERROR_UNSUPPORTED && !server->client.is_lldb;
+	if (flags & NOTIFIES || is_refused_write)
 		observer_notice(server->options.observer, "%s", error->message);
 	message_clear(&server->reply);
 	if (!(flags & EXPLAINS)) {

@@ -165,14 +165,34 @@ static bool stop_for_event(struct server *server, struct remote_thread *thread,
 	}
 }
 
+/* The edge of one history is no reason to stop while another may still have a breakpoint. */
+static struct bkt_error *handle_history_edge(struct server *server, struct remote_thread *thread,
+					     struct stop stop)
+{
+	struct inferior *inferior = thread->inferior;
+
+	if (thread->action.kind != ACTION_CONTINUE || server->client.is_non_stop)
+		return stop_and_report(server, thread, stop);
+	if (inferior->target.replays.count)
+		return NULL;
+
+	struct remote_thread *selected = server_find_thread(server, server->last_stopped);
+	if (selected && selected->action.kind == ACTION_CONTINUE && selected->inferior == inferior)
+		thread = selected;
+	return stop_and_report(server, thread, stop);
+}
+
 static struct bkt_error *handle_thread_event(struct server *server, struct remote_thread *thread,
 					     const struct target_event *event)
 {
 	struct action wanted = thread->action;
 	struct stop stop;
 
-	if (stop_for_event(server, thread, event, &stop))
+	if (stop_for_event(server, thread, event, &stop)) {
+		if (event->kind == TARGET_NO_HISTORY && !target_has_values(event->target))
+			return handle_history_edge(server, thread, stop);
 		return stop_and_report(server, thread, stop);
+	}
 	/* With no client to ask, a child is let go. */
 	TRY(target_follow_fork(event->target));
 	if (wanted.kind == ACTION_STOP && thread->action.signal != wanted.signal) {

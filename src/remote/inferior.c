@@ -78,6 +78,22 @@ struct bkt_error *inferior_sync_threads(struct inferior *inferior)
 	return NULL;
 }
 
+/* GDB 13 crashes if a library goes away under "catch throw", as all do near the start. */
+struct bkt_error *inferior_libraries(struct thread_state state, struct library_list *ret)
+{
+	TRY(state_libraries(state, ret));
+	return state_add_later_libraries(state, &inferior_of(state.target)->final_libraries, ret);
+}
+
+uint64_t library_list_hash(const struct library_list *list)
+{
+	uint64_t sum = 1;
+
+	vector_for_each(library, &list->libraries)
+		sum += hash_bytes(&library->mapping, sizeof(library->mapping), 0);
+	return sum;
+}
+
 bool remote_thread_is_running(const struct remote_thread *thread)
 {
 	return target_thread_is_running(&thread->inferior->target, thread->id);

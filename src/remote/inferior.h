@@ -66,6 +66,8 @@ struct remote_thread {
 	int32_t tid;
 	struct action action;
 	struct thread_trace trace;
+	int owed_signal;  /* That LLDB was told of as an exception, and so will not pass on, */
+	uint64_t owed_at; /* and the PC at which the thread is to get it. */
 };
 
 struct inferior {
@@ -92,10 +94,22 @@ static inline struct inferior *inferior_of(struct target *target)
 	return (struct inferior *)((char *)target - offsetof(struct inferior, target));
 }
 
+static inline enum isa inferior_isa(const struct inferior *inferior)
+{
+	return inferior->target.trace ? inferior->target.trace->isa : target_host_isa();
+}
+
 struct remote_thread *inferior_find_thread(const struct inferior *inferior, uint32_t id);
 
 /* Matches the list with the target's. Pointers to threads that are gone become invalid. */
 MUST_CHECK struct bkt_error *inferior_sync_threads(struct inferior *inferior);
+
+/* The libraries of a saved trace that a client is told of at the time of STATE. */
+MUST_CHECK struct bkt_error *inferior_libraries(struct thread_state state,
+						struct library_list *ret);
+
+/* The same for the same libraries in any order. */
+uint64_t library_list_hash(const struct library_list *list);
 
 bool remote_thread_is_running(const struct remote_thread *thread);
 

@@ -55,6 +55,11 @@ bool server_has_client(const struct server *server)
 	return server->connection.is_open;
 }
 
+bool server_client_replays(const struct server *server)
+{
+	return !server->client.lacks_xml && !server->client.is_lldb;
+}
+
 bool server_is_running_program(const struct server *server)
 {
 	vector_for_each(inferior, &server->inferiors) {
@@ -115,6 +120,8 @@ static void forget_client(struct server *server)
 		error_free(target_remove_breakpoints(&(*inferior)->target, OWNER_CLIENT));
 		if (target_has_values(&(*inferior)->target))
 			target_end_call(&(*inferior)->target);
+		else
+			target_stop_replaying(&(*inferior)->target);
 		vector_for_each(thread, &(*inferior)->threads)
 			(*thread)->trace.shown.is_known = false;
 	}

@@ -50,6 +50,9 @@ MUST_CHECK struct bkt_error *server_converse(struct server *server, int in_fd, i
 
 bool server_has_client(const struct server *server);
 
+/* Whether the client reads histories without values, and replays them itself, as most GDBs do. */
+bool server_client_replays(const struct server *server);
+
 /* Whether a client is waiting for a program that we launched, and so would hear of its SIGINT. */
 bool server_is_running_program(const struct server *server);
 

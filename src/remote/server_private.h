@@ -38,6 +38,10 @@ struct client {
 	bool has_no_resumed;
 	bool wants_thread_events;
 	bool is_non_stop;
+	bool is_lldb;
+	bool lacks_xml; /* It is a GDB that was built without XML support. */
+	bool has_read_register;
+	uint64_t libraries_hash; /* Of those that LLDB has read. */
 
 	struct thread_pattern general; /* The thread that most packets are about. */
 	struct thread_pattern resumed; /* The one that `c` and `s` are about. */
@@ -133,6 +137,13 @@ void run_settings_deinit(struct run_settings *settings);
 packet_handler handle_run, handle_attach, handle_kill, handle_kill_all, handle_detach,
 	handle_is_attached, handle_set_variable, handle_unset_variable, handle_reset_environment,
 	handle_working_directory, handle_randomization, handle_pass_signals, handle_program_signals;
+
+/* packets/lldb.c */
+packet_handler handle_host_info, handle_process_info, handle_rendezvous, handle_memory_region;
+
+/* Adds what only LLDB reads to a stop reply. */
+MUST_CHECK struct bkt_error *write_lldb_stop(struct server *server, FILE *stream,
+					     struct remote_thread *thread, int signal);
 
 /* packets/resume.c */
 MUST_CHECK struct bkt_error *thread_perform(struct remote_thread *thread);

@@ -67,6 +67,8 @@ struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_
 	else if (stop.reason == REASON_END_OF_TRACE)
 		fputs("replaylog:end;", stream);
 
+	if (server->client.is_lldb)
+		TRY(write_lldb_stop(server, stream, thread, stop.signal));
 	TRY(write_expedited_registers(stream, thread));
 	fputs("thread:", stream);
 	write_thread_id(server, stream, thread->inferior->pid, thread->tid);

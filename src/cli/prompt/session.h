@@ -81,6 +81,7 @@ struct finding {
 
 struct session {
 	enum session_kind kind;
+	bool client_replays; /* Under `monitor`: see server_client_replays(). */
 	struct target *target;
 	struct output *output; /* It may be replaced between commands. */
 	/* Reads the answer to QUESTION, or gives NULL. NULL if there is nobody to ask. */

@@ -1,8 +1,8 @@
 /* backtrail serve: stands in for gdbserver. */
 #include "src/cli/base/number.h"
 #include "src/cli/base/signals.h"
+#include "src/cli/serve/serving.h"
 #include "src/cli/subcommands/input.h"
-#include "src/cli/subcommands/serving.h"
 #include "src/target/watchdog.h"
 
 enum {

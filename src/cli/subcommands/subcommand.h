@@ -39,6 +39,7 @@ extern const struct subcommand verify_subcommand;
 extern const struct subcommand diff_subcommand;
 extern const struct subcommand export_subcommand;
 extern const struct subcommand gdb_subcommand;
+extern const struct subcommand lldb_subcommand;
 extern const struct subcommand serve_subcommand;
 extern const struct subcommand doctor_subcommand;
 

@@ -102,15 +102,57 @@ static int open_memory_map(struct server *server, const char *path)
 	return fcntl(fd, F_DUPFD_CLOEXEC, 0);
 }
 
-static bool is_code_file(const struct trace *trace, const char *path)
+/* A GDB without XML support cannot read our list of libraries, and takes their names from there. */
+static bool is_name_in_link_map(struct thread_state state, uint64_t link_map, const char *path)
 {
-	for (mapping_id id = 1; id < image_mapping_count(trace->image); id++) {
-		struct module *module = image_mapping(trace->image, id).module;
+	size_t size = strlen(path) + 1;
+	char name[PATH_MAX];
+	struct {
+		uint64_t bias;
+		uint64_t name;
+	} entry;
 
-		if (module && module_elf_path(module) && strcmp(module_elf_path(module), path) == 0)
-			return true;
+	return size <= sizeof(name) &&
+	       state_read_memory(state, link_map, &entry, sizeof(entry)) == sizeof(entry) &&
+	       state_read_memory(state, entry.name, name, size) == size &&
+	       memcmp(name, path, size) == 0;
+}
+
+static struct bkt_error *find_linked_file(struct server *server, const char *path, const char **ret)
+{
+	CLEANUP(library_list_deinit) struct library_list list = { 0 };
+	struct thread_state state;
+
+	TRY(server_need_state(server, &state));
+	TRY(state_libraries(state, &list));
+	vector_for_each(library, &list.libraries) {
+		struct mapping mapping =
+			image_mapping(state.target->trace->image, library->mapping);
+
+		if (is_name_in_link_map(state, library->link_map, path))
+			*ret = module_elf_path(mapping.module);
 	}
-	return false;
+	return NULL;
+}
+
+/* The ELF file of the saved trace that the client means by PATH, or NULL. */
+static const char *find_code_file(struct server *server, const char *path)
+{
+	const struct target *target = &server_default_inferior(server)->target;
+	const char *found = NULL;
+
+	for (mapping_id id = 1; id < image_mapping_count(target->trace->image); id++) {
+		struct module *module = image_mapping(target->trace->image, id).module;
+		const char *file = module ? module_elf_path(module) : NULL;
+
+		if (file && strcmp(file, path) == 0)
+			return file;
+		if (file && strcmp(module_path(module), path) == 0)
+			found = file;
+	}
+	if (target_has_values(target))
+		error_free(find_linked_file(server, path, &found));
+	return found;
 }
 
 static int open_file(struct server *server, const char *path, uint64_t wanted, mode_t mode)
@@ -123,8 +165,9 @@ static int open_file(struct server *server, const char *path, uint64_t wanted, m
 	flags |= wanted & PROTOCOL_EXCLUSIVE ? O_EXCL : 0;
 	if (flags == O_RDONLY && is_memory_map(path))
 		return open_memory_map(server, path);
-	if (server->shows_trace &&
-	    (flags != O_RDONLY || !is_code_file(server->inferiors.items[0]->target.trace, path))) {
+	if (server->shows_trace)
+		path = flags == O_RDONLY ? find_code_file(server, path) : NULL;
+	if (!path) {
 		errno = flags == O_RDONLY ? ENOENT : EROFS;
 		return -1;
 	}

@@ -253,9 +253,10 @@ struct bkt_error *handle_run(struct server *server, struct request *request)
 	TRY(server_need_thread(server, &thread));
 
 	/* If this fails, the client hears why when it asks for the trace. */
+	bool wants_values = server->prefers_values ||
+			    (!server_client_replays(server) && target_can_record_values());
 	if (server->options.records_new_runs)
-		error_free(
-			inferior_start_recording(server, thread->inferior, server->prefers_values));
+		error_free(inferior_start_recording(server, thread->inferior, wants_values));
 	return write_stop(server, server->reply.stream, thread, (struct stop){ .signal = SIGTRAP });
 }
 
@@ -319,10 +320,10 @@ struct bkt_error *handle_kill(struct server *server, struct request *request)
 struct bkt_error *handle_kill_all(struct server *server, struct request *request)
 {
 	TRY(request_end(request));
-	server->withholds_reply = true;
+	server->withholds_reply = !server->client.is_lldb;
 	vector_for_each(inferior, &server->inferiors)
 		TRY(release_inferior(server, *inferior, true));
-	return NULL;
+	return server->withholds_reply ? NULL : reply(server, "X%02x", signal_to_protocol(SIGKILL));
 }
 
 struct bkt_error *handle_detach(struct server *server, struct request *request)

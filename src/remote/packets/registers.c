@@ -8,6 +8,7 @@ struct access {
 	struct remote_thread *thread;
 	struct thread_state state;
 	const struct layout *layout;
+	bool needs_numbers; /* The client would show "xx" as the number 0xcc. */
 	struct registers general;
 
 	unsigned set;
@@ -23,6 +24,7 @@ static struct bkt_error *access_init(struct access *access, struct server *serve
 	access->is_changed = false;
 	TRY(server_need_thread(server, &access->thread));
 	access->layout = &access->thread->inferior->layout;
+	access->needs_numbers = server->client.is_lldb;
 	access->state = remote_thread_state(access->thread);
 	return state_get_registers(access->state, &access->general);
 }
@@ -119,6 +121,8 @@ static struct bkt_error *write_value(struct access *access, const struct registe
 	bool is_known;
 
 	TRY(get(access, info, value, &is_known));
+	if (!is_known && access->needs_numbers)
+		return error_new(BKT_ERROR_NOT_FOUND, "Register %s is unavailable.", info->name);
 	if (is_known)
 		packet_write_hex(stream, value, info->size);
 	for (unsigned i = 0; !is_known && i < info->size; i++)
@@ -126,13 +130,14 @@ static struct bkt_error *write_value(struct access *access, const struct registe
 	return NULL;
 }
 
+/* A GDB that cannot read our description takes no more than these. Others ask for the rest. */
 struct bkt_error *handle_read_registers(struct server *server, struct request *request)
 {
 	struct access access;
 
 	TRY(request_end(request));
 	TRY(access_init(&access, server));
-	for (size_t i = 0; i < access.layout->count; i++)
+	for (size_t i = 0; i < access.layout->default_count; i++)
 		TRY(write_value(&access, &access.layout->registers[i], server->reply.stream));
 	return NULL;
 }
@@ -145,6 +150,9 @@ struct bkt_error *handle_read_register(struct server *server, struct request *re
 	TRY(access_init(&access, server));
 	request->failed |= number >= access.layout->count;
 	TRY(request_end(request));
+	/* LLDB's first read only tries the packet. After an error it would never use it again. */
+	access.needs_numbers &= server->client.has_read_register;
+	server->client.has_read_register = true;
 	return write_value(&access, &access.layout->registers[number], server->reply.stream);
 }
 
@@ -172,7 +180,7 @@ struct bkt_error *handle_write_registers(struct server *server, struct request *
 	struct access access;
 
 	TRY(access_init(&access, server));
-	TRY(put_values(&access, request, 0, access.layout->count));
+	TRY(put_values(&access, request, 0, access.layout->default_count));
 	return reply_ok(server);
 }
 

@@ -1,4 +1,4 @@
-/* Moving through a full recording, both ways, and calling a function in its past. */
+/* Moving through a recording, both ways, and calling a function in the past of a full one. */
 #include "src/remote/server_private.h"
 
 #include "replay/base/text.h"
@@ -76,9 +76,11 @@ struct bkt_error *server_resume_replay(struct server *server, struct remote_thre
 
 static struct bkt_error *refuse_to_reverse(struct server *server, struct remote_thread *thread)
 {
-	static const char advice[] =
-		"Nothing is recorded to go back through. Use \"record btrace\" "
-		"or \"monitor record full\" first.";
+	const char *advice = server->client.is_lldb
+				     ? "Nothing is recorded to go back through. Use "
+				       "\"process plugin packet monitor record full\" first."
+				     : "Nothing is recorded to go back through. Use "
+				       "\"record btrace\" or \"monitor record full\" first.";
 
 	if (server->client.is_non_stop)
 		observer_notice(server->options.observer, "%s", advice);
@@ -98,16 +100,30 @@ void replay_note_memory_read(struct server *server, uint64_t address, uint64_t s
 		server->client.stepped = server->client.general;
 }
 
-static struct remote_thread *find_moved_thread(const struct server *server)
+static struct remote_thread *find_moved_thread(const struct server *server, bool is_named)
 {
 	const struct client *client = &server->client;
+	struct thread_pattern likely = client->is_lldb ? server->last_stopped : client->stepped;
 
-	if (client->resumed.tid > 0)
+	if (is_named)
 		return server_find_thread(server, client->resumed);
 
-	struct remote_thread *thread =
-		client->stepped.tid > 0 ? server_find_thread(server, client->stepped) : NULL;
+	struct remote_thread *thread = likely.tid > 0 ? server_find_thread(server, likely) : NULL;
 	return thread ?: server_find_thread(server, client->general);
+}
+
+/* Without values nothing tells how the threads took turns, so they move one after the other. */
+static struct bkt_error *resume_histories(struct remote_thread *first, struct action action)
+{
+	first->action = action;
+	TRY(thread_perform(first));
+	if (action.is_alone)
+		return NULL;
+	vector_for_each(thread, &first->inferior->threads) {
+		(*thread)->action = action;
+		TRY(thread_perform(*thread));
+	}
+	return NULL;
 }
 
 /* Even in non-stop mode, GDB expects no reply but the stop. */
@@ -115,8 +131,9 @@ static struct bkt_error *resume_backward(struct server *server, struct request *
 					 enum action_kind kind)
 {
 	struct client *client = &server->client;
-	bool is_named = client->resumed.tid > 0;
-	struct remote_thread *thread = find_moved_thread(server);
+	/* LLDB leaves the thread of its last step named. */
+	bool is_named = client->resumed.tid > 0 && (kind == ACTION_STEP || !client->is_lldb);
+	struct remote_thread *thread = find_moved_thread(server, is_named);
 	struct action action = { kind, .is_backward = true,
 				 .is_alone = is_named || kind == ACTION_STEP };
 
@@ -125,13 +142,16 @@ static struct bkt_error *resume_backward(struct server *server, struct request *
 		return error_new(BKT_ERROR_NOT_FOUND, "No such thread.");
 
 	struct target *target = &thread->inferior->target;
-	if (target_has_values(target)) {
+	bool can_reverse =
+		target_has_values(target) || (target_has_recording(target) && !client->is_non_stop);
+	if (can_reverse) {
 		TRY(target_stop_all(target));
-		TRY(server_resume_replay(server, thread, action));
+		TRY(target_has_values(target) ? server_resume_replay(server, thread, action)
+					      : resume_histories(thread, action));
 	}
 	client->awaits_stop = !client->is_non_stop;
 	server->withholds_reply = true;
-	if (!target_has_values(target))
+	if (!can_reverse)
 		return refuse_to_reverse(server, thread);
 	return client->wants_interrupt ? server_interrupt(server) : NULL;
 }

@@ -20,10 +20,21 @@ static int signal_to_deliver(const struct remote_thread *thread)
 	return is_stale ? 0 : signal;
 }
 
+/* At another PC, the client is calling a function, and will come back. */
+static int take_owed_signal(struct remote_thread *thread)
+{
+	int signal = thread->owed_signal;
+
+	if (!signal || state_pc(remote_thread_state(thread)) != thread->owed_at)
+		return 0;
+	thread->owed_signal = 0;
+	return signal;
+}
+
 struct bkt_error *thread_perform(struct remote_thread *thread)
 {
 	struct target *target = &thread->inferior->target;
-	const struct resume_request request = {
+	struct resume_request request = {
 		.thread_id = thread->id,
 		.direction = thread->action.is_backward ? BACKWARD : FORWARD,
 		.single_step = thread->action.kind == ACTION_STEP,
@@ -37,8 +48,10 @@ struct bkt_error *thread_perform(struct remote_thread *thread)
 	if (remote_thread_is_running(thread))
 		return NULL;
 	/* The history is about to grow, and the client must see its newest part. */
-	if (is_live)
+	if (is_live) {
 		thread->trace.window_first = 0;
+		request.signal = take_owed_signal(thread) ?: request.signal;
+	}
 	thread->inferior->is_replaying = !is_live && target_has_values(target);
 	thread->inferior->is_backward = thread->action.is_backward;
 	thread->action.signal = 0;
@@ -86,6 +99,14 @@ struct bkt_error *handle_interrupt(struct server *server, struct request *reques
 	return reply_ok(server);
 }
 
+/* The process runs on only when all its threads are back at the ends of their histories. */
+static bool waits_for_replay(const struct remote_thread *thread)
+{
+	const struct target *target = &thread->inferior->target;
+
+	return target->positions.count && !hash_map_get(&target->positions, thread->id);
+}
+
 static struct bkt_error *apply_action(struct server *server, struct remote_thread *thread,
 				      struct action action)
 {
@@ -99,6 +120,9 @@ static struct bkt_error *apply_action(struct server *server, struct remote_threa
 	/* Until it has taken a stop, the client thinks that the thread is running. */
 	if (is_running || has_queued_stop(server, thread) ||
 	    server_hides_child(server, thread->inferior))
+		return NULL;
+
+	if (waits_for_replay(thread) && action.kind == ACTION_CONTINUE)
 		return NULL;
 
 	thread->action = action;
@@ -147,9 +171,13 @@ static struct bkt_error *resume(struct server *server, const struct resume_actio
 	TRY(server_need_inferior(server, ALL_IDS, &any));
 
 	/* In a history the first to be resumed reports first: prefer the selected thread. */
-	struct remote_thread *first = server_find_thread(server, client->general);
+	struct remote_thread *first = server_find_thread(
+		server, client->is_lldb ? server->last_stopped : client->general);
 	if (!first || !pattern_matches(actions[0].threads, first))
 		first = server_find_thread(server, actions[0].threads);
+	/* A thread that is to move by itself from the present brings the others back there. */
+	if (first && waits_for_replay(first) && actions[0].threads.tid > 0)
+		target_stop_replaying(&first->inferior->target);
 	if (first)
 		TRY(apply_first_action(server, first, actions, count));
 	vector_for_each(inferior, &server->inferiors)

@@ -53,15 +53,20 @@ static struct bkt_error *document_libraries(struct server *server, struct reques
 
 	TRY(request_end(annex));
 	TRY(server_need_state(server, &state));
-	TRY(state_libraries(state, &list));
-	/* GDB 13 crashes if a library goes away under "catch throw", as all do near the start. */
-	TRY(state_add_later_libraries(state, &inferior_of(state.target)->final_libraries, &list));
+	TRY(inferior_libraries(state, &list));
+
+	const struct trace *trace = state.target->trace;
+	server->client.libraries_hash = library_list_hash(&list);
 	fputs("<library-list-svr4 version=\"1.0\"", xml);
 	if (list.program_link_map)
 		fprintf(xml, " main-lm=\"0x%" PRIx64 "\"", list.program_link_map);
 	fputs(">\n", xml);
+	/* LLDB has no other way to ask for the program's file. */
+	if (server->client.is_lldb && target_program_file(state.target))
+		write_library(trace, &(struct library){ trace->program, list.program_link_map },
+			      xml);
 	vector_for_each(library, &list.libraries)
-		write_library(state.target->trace, library, xml);
+		write_library(trace, library, xml);
 	fputs("</library-list-svr4>\n", xml);
 	return NULL;
 }

@@ -83,6 +83,7 @@ void layout_add_series(struct layout *layout, struct register_info info, unsigne
 
 static struct bkt_error *finish(struct layout *layout)
 {
+	layout->default_count = layout->default_count ?: layout->count;
 	fputs("</feature>\n</target>\n", layout->description.stream);
 	return message_finish(&layout->description);
 }

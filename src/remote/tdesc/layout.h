@@ -30,6 +30,7 @@ struct layout {
 	struct message description; /* target.xml */
 	struct register_info registers[MAX_LAYOUT_REGISTERS];
 	size_t count;
+	size_t default_count; /* The first so many are what GDB assumes without a description. */
 	bool in_feature;
 	/* Makes a changed set ready for the kernel. It may be NULL. */
 	void (*prepare_set)(unsigned set, uint8_t *bytes);

@@ -100,6 +100,7 @@ void layout_describe_aarch64(struct layout *layout, bool is_live)
 	for (size_t i = 0; i < ARRAY_SIZE(special); i++)
 		layout_add(layout, special[i]);
 	add_vectors(layout);
+	layout->default_count = layout->count;
 
 	layout_feature(layout, "aarch64.tls");
 	layout_add(layout, (struct register_info){ "tpidr", X_SIZE, "data_ptr", NULL, NT_ARM_TLS });

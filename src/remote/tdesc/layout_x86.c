@@ -4,6 +4,7 @@
 #include <elf.h>
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
 #endif
 
 /* The words of NT_PRSTATUS. */
@@ -71,6 +72,11 @@ enum {
 	CPUID_XSAVE_LEAF = 0xd,
 	AT_FIRST_EXTENSION = 576,
 	MPX_SIZE = 256,
+	CPUID_FEATURE_LEAF = 7,
+
+	/* NT_X86_SHSTK and ARCH_SHSTK_STATUS, which came with Linux 6.6. */
+	SHADOW_STACK_SET = 0x204,
+	GET_SHADOW_STACK_STATUS = 0x5005,
 };
 
 static const struct flag_info eflags[] = {
@@ -114,7 +120,22 @@ static unsigned component_offset(enum component component)
 	__cpuid_count(CPUID_XSAVE_LEAF, component, unused, offset, unused, unused);
 	return offset;
 }
+
+static bool has_shadow_stacks(void)
+{
+	unsigned features, unused;
+	uint64_t status;
+
+	return __get_cpuid_count(CPUID_FEATURE_LEAF, 0, &unused, &unused, &features, &unused) &&
+	       features & bit_SHSTK &&
+	       syscall(SYS_arch_prctl, GET_SHADOW_STACK_STATUS, &status) == 0;
+}
 #else
+static bool has_shadow_stacks(void)
+{
+	return false;
+}
+
 static uint32_t enabled_components(void)
 {
 	return 0;
@@ -298,6 +319,7 @@ static void describe_x86_64(struct layout *layout, const struct xsave_format *fo
 	layout_feature(layout, "i386.segments");
 	layout_add(layout, (struct register_info)GENERAL("fs_base", 8, "int", FS_BASE));
 	layout_add(layout, (struct register_info)GENERAL("gs_base", 8, "int", GS_BASE));
+	layout->default_count = layout->count;
 
 	if (components >> COMPONENT_AVX & 1)
 		add_avx(layout, format);
@@ -316,6 +338,13 @@ void layout_describe_x86_64(struct layout *layout, bool is_live)
 	for (unsigned i = COMPONENT_AVX; format.components && i < COMPONENT_COUNT; i++)
 		format.offsets[i] = component_offset(i);
 	describe_x86_64(layout, &format);
+
+	/* GDB needs it to call a function. In a thread with no shadow stack it is unavailable. */
+	if (!is_live || !has_shadow_stacks())
+		return;
+	layout_feature(layout, "i386.pl3_ssp");
+	layout_add(layout,
+		   (struct register_info){ "pl3_ssp", 8, "data_ptr", NULL, SHADOW_STACK_SET });
 }
 
 /* Intel leaves room for MPX before AVX-512, and AMD does not. Only the size tells which it was. */

@@ -121,7 +121,8 @@ const struct command stack_commands[] = {
 	{ "backtrace", "[[-]N]", backtrace,
 	  "List the frames: all, the innermost N, or with -N the outermost.\n"
 	  "Where the stack is damaged or not known, as in a replay without values, they\n"
-	  "come from the call history." },
+	  "come from the call history.",
+	  IN_MONITOR },
 	{ "info inherited-frames", NULL, info_inherited,
 	  "List the callers that a forked child never returned to, in a replay.", IN_MONITOR },
 	{ "frame", "[N]", frame, "Select and show a frame." },

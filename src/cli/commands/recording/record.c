@@ -23,6 +23,8 @@ static struct bkt_error *start_recording(struct session *session, const struct c
 {
 	const char *source = command->variant < 0 ? NULL : source_info_at(command->variant)->name;
 
+	if (session->client_replays && strcmp(command->name, "record btrace") == 0)
+		return error_new(BKT_ERROR_INVALID, "Use GDB's own \"record btrace\".");
 	if (!target_has_process(session->target) && !session->target->is_saved)
 		session->hint = "Use \"start\" or \"starti\" first.";
 	TRY(target_record_start(session->target, source));
@@ -59,7 +61,7 @@ static struct bkt_error *record_full(struct session *session, const struct comma
 static struct bkt_error *need_own_recording(struct session *session, const struct command *command)
 {
 	TRY(session_need_recording(session));
-	if (session->kind != SESSION_MONITOR || target_has_values(session->target))
+	if (!session->client_replays || target_has_values(session->target))
 		return NULL;
 	return error_new(BKT_ERROR_INVALID, "Without \"record full\", use GDB's own \"%s\".",
 			 command->name);
@@ -284,7 +286,7 @@ const struct command record_commands[] = {
 	  "in the present.",
 	  NO_REPEAT | IN_MONITOR, BEST_SOURCE },
 	{ "record btrace", NULL, start_recording, "Start recording, with the best source here.",
-	  NO_REPEAT, BEST_SOURCE },
+	  NO_REPEAT | IN_MONITOR, BEST_SOURCE },
 	{ "record stop", NULL, stop_recording, "Stop recording, and delete the histories.",
 	  NO_REPEAT | IN_MONITOR },
 	{ "info record", NULL, info_record, "Say what is recorded for the selected thread.",

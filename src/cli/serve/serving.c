@@ -1,4 +1,4 @@
-#include "src/cli/subcommands/serving.h"
+#include "src/cli/serve/serving.h"
 
 #include "src/cli/base/signals.h"
 #include "src/cli/commands/table.h"
@@ -25,6 +25,7 @@ static struct bkt_error *run_monitor_command(void *context, struct target *targe
 	struct session *session = serving->monitor;
 	bool is_other_target = session->target != target;
 	session->target = target;
+	session->client_replays = server_client_replays(serving->server);
 	session->output = serving->monitor_output = &buffer;
 	if (is_other_target)
 		session_forget_position(session, true);

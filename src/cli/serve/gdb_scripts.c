@@ -1,6 +1,15 @@
-#include "src/cli/subcommands/gdb_scripts.h"
+#include "src/cli/serve/gdb_scripts.h"
 
-#include "replay/base/file.h"
+/* GDB's own `record btrace` needs XML support. A GDB without Python gets only the first line. */
+static const char first_script[] =
+	"set $backtrail_record = \"record btrace\"\n"
+	"python\n"
+	"backtrail_has_xml = '--without-expat' not in gdb.execute('show configuration', False, "
+	"True)\n"
+	"gdb.set_convenience_variable('backtrail_has_xml', backtrail_has_xml)\n"
+	"if not backtrail_has_xml:\n"
+	"    gdb.set_convenience_variable('backtrail_record', 'echo')\n"
+	"end\n";
 
 /*
  * `record` and `record full` both run `target record-full`, which we replace. GDB's own recorder
@@ -32,7 +41,7 @@ static const char common_script[] =
 	"        self.dont_repeat()\n"
 	"        try:\n"
 	"            can = backtrail_can_record_values and not gdb.parameter('non-stop')\n"
-	"            if backtrail_has_values or (wants_values and can):\n"
+	"            if backtrail_has_values or not backtrail_has_xml or (wants_values and can):\n"
 	"                return backtrail_record_values()\n"
 	"            gdb.execute('record btrace')\n"
 	"        except gdb.error as error:\n"
@@ -189,7 +198,7 @@ static const char program_script[] =
 	"        self.pids = {gdb.selected_inferior().pid}\n"
 	"        self.non_stop = gdb.parameter('non-stop')\n"
 	"        self.follow_settings(None)\n"
-	"        if gdb.selected_inferior().was_attached:\n"
+	"        if gdb.selected_inferior().pid and not gdb.current_recording():\n"
 	"            self.record()\n"
 	"        gdb.events.new_objfile.connect(self.follow_settings)\n"
 	"        gdb.events.stop.connect(self.record_new_process)\n"
@@ -212,7 +221,7 @@ static const char program_script[] =
 	"        try:\n"
 	"            if backtrail_is_full():\n"
 	"                backtrail_use_values()\n"
-	"            elif backtrail_has_values:\n"
+	"            elif backtrail_has_values or not backtrail_has_xml:\n"
 	"                backtrail_record_values()\n"
 	"            elif not gdb.current_recording():\n"
 	"                gdb.execute('record btrace')\n"
@@ -221,20 +230,96 @@ static const char program_script[] =
 	"BacktrailHooks()\n"
 	"end\n";
 
-static struct bkt_error *write_part(int fd, const char *path, const char *text)
+/*
+ * Without XML support GDB can read neither a history nor a list of libraries. The server then does
+ * the replaying, as it does in a full recording.
+ */
+static const char history_without_xml_script[] =
+	"python\n"
+	"import html, re\n"
+	"def backtrail_add_libraries():\n"
+	"    xml = b''\n"
+	"    while (piece := gdb.selected_inferior().connection.send_packet(\n"
+	"            'qXfer:libraries-svr4:read::%x,ffff' % len(xml)))[:1] in (b'm', b'l'):\n"
+	"        xml += re.sub(b'(?s)}(.)', lambda found: bytes([found[1][0] ^ 32]), piece[1:])\n"
+	"        if piece[:1] == b'l':\n"
+	"            break\n"
+	"    for name, bias in re.findall(r'name=\"(.*?)\".*?l_addr=\"(\\w+)\"', xml.decode()):\n"
+	"        word = re.sub(r'(\\W)', r'\\\\\\1', html.unescape(name))\n"
+	"        if word.isprintable() and word.startswith('\\\\/'):\n"
+	"            backtrail_try('with confirm off -- add-symbol-file %s -o %s' % (word, bias))\n"
+	"backtrail_add_libraries()\n"
+	"backtrail_use_values()\n"
+	"BacktrailCommand('backtrace')\n"
+	"end\n";
+
+/* GDB's debug adapter has no requests for going backwards, and no public way to add any. */
+static const char adapter_script[] =
+	"python\n"
+	"import sys\n"
+	"backtrail_events = sys.modules['gdb.dap.events']\n"
+	"backtrail_adapter = sys.modules['gdb.dap.server']\n"
+	"def backtrail_add_request(name, command, by_instruction):\n"
+	"    def move(*, threadId: int, granularity: str = 'statement', **others):\n"
+	"        gdb.execute('thread %d' % threadId, to_string=True)\n"
+	"        backtrail_events.exec_and_expect_stop(\n"
+	"            by_instruction if granularity == 'instruction' else command)\n"
+	"    if name not in backtrail_adapter._commands:\n"
+	"        backtrail_adapter.request(name, response=False)(move)\n"
+	"backtrail_add_request('stepBack', 'reverse-next', 'reverse-nexti')\n"
+	"backtrail_add_request('reverseContinue', 'reverse-continue', 'reverse-continue')\n"
+	"backtrail_adapter._capabilities['supportsStepBack'] = True\n"
+	"def backtrail_connect_on_request(socket):\n"
+	"    attach = backtrail_adapter._commands['attach']\n"
+	"    for name in 'attach', 'launch':\n"
+	"        backtrail_adapter._commands[name] = lambda **others: attach(target=socket)\n"
+	"end\n";
+
+static bool uses_kept_copies(const struct image *image)
 {
-	return file_write(fd, path, text, strlen(text));
+	for (mapping_id id = 1; id < image_mapping_count(image); id++) {
+		const struct module *module = image_mapping(image, id).module;
+
+		if (module && module_uses_kept_copy(module))
+			return true;
+	}
+	return false;
 }
 
-struct bkt_error *gdb_script_write(int fd, const char *path, const struct target *target)
+struct bkt_error *gdb_write_first_script(const struct launcher *launcher,
+					 const struct target *target, FILE *script)
+{
+	fputs(first_script, script);
+	if (!target || !target->is_saved)
+		return NULL;
+	/* Without XML, GDB takes the libraries' old paths from memory, and must ask us for them. */
+	if (target_has_values(target) && uses_kept_copies(target->trace->image))
+		fputs("python backtrail_has_xml or gdb.execute('set sysroot target:')\n", script);
+	return NULL;
+}
+
+struct bkt_error *gdb_write_script(const struct launcher *launcher, const struct target *target,
+				   FILE *script)
 {
 	bool is_saved = target && target->is_saved;
 
-	TRY(write_part(fd, path, common_script));
-	TRY(write_part(fd, path, values_script));
+	fputs(common_script, script);
+	fputs(values_script, script);
 	if (target_can_record_values() && !is_saved)
-		TRY(write_part(fd, path, "python backtrail_can_record_values = True\n"));
+		fputs("python backtrail_can_record_values = True\n", script);
+
 	if (!is_saved)
-		return write_part(fd, path, program_script);
-	return write_part(fd, path, target_has_values(target) ? full_trace_script : trace_script);
+		fputs(program_script, script);
+	else if (target_has_values(target))
+		fputs(full_trace_script, script);
+	else if (!launcher->is_debug_adapter)
+		fprintf(script, "if $backtrail_has_xml\n%selse\n%send\n", trace_script,
+			history_without_xml_script);
+
+	if (launcher->is_debug_adapter)
+		fputs(adapter_script, script);
+	if (launcher->is_debug_adapter && is_saved)
+		fprintf(script, "python backtrail_connect_on_request(r'%s')\n",
+			launcher->serving.listener.path);
+	return NULL;
 }

@@ -1,6 +1,6 @@
 /* The GDB server as `serve` and `gdb` run it, with the prompt's commands behind `monitor`. */
-#ifndef BACKTRAIL_CLI_SUBCOMMANDS_SERVING_H
-#define BACKTRAIL_CLI_SUBCOMMANDS_SERVING_H
+#ifndef BACKTRAIL_CLI_SERVE_SERVING_H
+#define BACKTRAIL_CLI_SERVE_SERVING_H
 
 #include "src/cli/prompt/session.h"
 #include "src/remote/server.h"
