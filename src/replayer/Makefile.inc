@@ -1,4 +1,4 @@
-libprogram_a_SOURCES += src/replayer/replayer.h
+libprogram_a_SOURCES += src/replayer/cache/probe.h src/replayer/replayer.h
 
 if HOST_X86_64
 libprogram_a_SOURCES += \
@@ -13,6 +13,8 @@ libprogram_a_SOURCES += \
 	src/replayer/cache/operands.c \
 	src/replayer/cache/operands.h \
 	src/replayer/cache/path_hash.h \
+	src/replayer/cache/probe_code.c \
+	src/replayer/cache/probe_code.h \
 	src/replayer/engine.c \
 	src/replayer/engine.h \
 	src/replayer/history_path.c \

@@ -28,6 +28,7 @@ void engine_deinit(struct engine *engine)
 	playback_deinit(&engine->playback);
 	machine_destroy(engine->playback.machine);
 	snapshots_deinit(&engine->snapshots);
+	probe_set_deinit(&engine->probes);
 	history_path_destroy(engine->path);
 	vector_for_each(reason, &engine->reasons)
 		free(*reason);
@@ -104,9 +105,11 @@ static struct bkt_error *restore(struct engine *engine, size_t interval,
 {
 	struct playback *playback = &engine->playback;
 
-	if (!playback->machine)
+	if (!playback->machine) {
 		TRY(machine_create(&engine->snapshots.store, history_path_starts(engine->path),
 				   engine->trace->observer, &playback->machine));
+		machine_set_probes(playback->machine, &engine->probes);
+	}
 
 	struct bkt_error *error = machine_restore(playback->machine, state);
 	if (error) {
@@ -250,13 +253,45 @@ struct bkt_error *engine_verify(struct engine *engine, struct interval interval,
 	playback_deinit(&engine->playback);
 	engine->playback.path = engine->path;
 
+	probe_set_begin(&engine->probes, interval.index);
 	struct bkt_error *error = replay_and_check(engine, interval, aim, watcher);
+	probe_set_end(&engine->probes, !error);
 	engine->playback.path = NULL;
 	if (error)
 		snapshots_drop_interval(&engine->snapshots, interval.index);
 	error = engine_recover(engine, error, loss);
 	stop_watching(engine);
 	return error ?: give_verdict(engine, interval, *loss);
+}
+
+struct bkt_error *engine_set_probes(struct engine *engine, const struct probe *probes, size_t count,
+				    const struct probe_listener *listener)
+{
+	engine->probes.listener = listener;
+	if (!listener || probe_set_equals(&engine->probes, probes, count))
+		return NULL;
+	discard_machine(engine);
+	return probe_set_assign(&engine->probes, probes, count);
+}
+
+static struct bkt_error *replay_again(struct engine *engine, struct interval interval)
+{
+	TRY(restore_checkpoint(engine, interval));
+	machine_set_task(engine->playback.machine, interval.start.time, interval.end.time);
+	return advance(engine, interval, NO_TIME);
+}
+
+struct bkt_error *engine_probe(struct engine *engine, struct interval interval, const char **loss)
+{
+	const struct verdict *verdict = engine_verdict(engine, interval);
+
+	if (!verdict || verdict->loss)
+		return engine_verify(engine, interval, NO_TIME, NULL, loss);
+
+	probe_set_begin(&engine->probes, interval.index);
+	struct bkt_error *error = replay_again(engine, interval);
+	probe_set_end(&engine->probes, !error);
+	return engine_recover(engine, error, loss);
 }
 
 /* Takes the machine to the nearest state that we have, at or before TIME. */

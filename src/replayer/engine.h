@@ -26,6 +26,7 @@ struct engine {
 	struct history_path *path;
 	struct playback playback; /* Its machine is NULL until one is needed. */
 	struct snapshots snapshots;
+	struct probe_set probes;
 	VECTOR(struct verdict) verdicts;
 	VECTOR(char *) reasons;
 	/* Whether the machine is as the recording was, at the playback's position in INTERVAL. */
@@ -54,6 +55,12 @@ MUST_CHECK struct bkt_error *engine_go_to(struct engine *engine, struct interval
 					  uint64_t time, const char **loss);
 MUST_CHECK struct bkt_error *engine_watch(struct engine *engine, struct interval interval,
 					  struct watcher *watcher, const char **loss);
+
+/* As replayer_set_probes() and replayer_probe(). */
+MUST_CHECK struct bkt_error *engine_set_probes(struct engine *engine, const struct probe *probes,
+					       size_t count, const struct probe_listener *listener);
+MUST_CHECK struct bkt_error *engine_probe(struct engine *engine, struct interval interval,
+					  const char **loss);
 
 /* Takes over an ERROR of the machine's. One that is the recording's fault becomes *LOSS. */
 MUST_CHECK struct bkt_error *engine_recover(struct engine *engine, struct bkt_error *error,

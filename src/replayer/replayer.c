@@ -185,6 +185,18 @@ struct bkt_error *replayer_siginfo(struct replayer *replayer, uint32_t thread,
 	return NULL;
 }
 
+struct bkt_error *replayer_vectors(struct replayer *replayer, uint32_t thread,
+				   struct vector_values *ret)
+{
+	struct replayed_thread *found;
+
+	TRY(find_thread(replayer, thread, &found));
+	for (unsigned i = 0; i < ARRAY_SIZE(ret->vectors); i++)
+		vector_registers_read(&found->vectors, i, ret->vectors[i]);
+	memcpy(ret->opmasks, found->vectors.opmasks, sizeof(ret->opmasks));
+	return NULL;
+}
+
 const struct memory_region *replayer_regions(struct replayer *replayer, size_t *count)
 {
 	*count = 0;
@@ -264,6 +276,24 @@ struct bkt_error *replayer_find_access(struct replayer *replayer, uint64_t start
 	if (search.found)
 		*ret = (struct watch_hit){ true, search.access.thread, search.access.before,
 					   search.access.before + 1, search.access.address };
+	return NULL;
+}
+
+struct bkt_error *replayer_set_probes(struct replayer *replayer, const struct probe *probes,
+				      size_t count, const struct probe_listener *listener)
+{
+	replayer->view = VIEW_NONE;
+	return engine_set_probes(&replayer->engine, probes, count, listener);
+}
+
+struct bkt_error *replayer_probe(struct replayer *replayer, size_t interval, struct value_loss *ret)
+{
+	struct interval bounds = engine_interval(&replayer->engine, interval);
+	const char *reason = NULL;
+
+	replayer->view = VIEW_NONE;
+	TRY(engine_probe(&replayer->engine, bounds, &reason));
+	*ret = loss_of(bounds, reason);
 	return NULL;
 }
 

@@ -10,6 +10,7 @@
 #include "replay/trace.h"
 #include "replay/values/values.h"
 #include "src/process/watchpoint.h"
+#include "src/replayer/cache/probe.h"
 
 struct replayer;
 
@@ -38,6 +39,15 @@ MUST_CHECK struct bkt_error *replayer_registers(struct replayer *replayer, uint3
 MUST_CHECK struct bkt_error *replayer_siginfo(struct replayer *replayer, uint32_t thread,
 					      uint8_t ret[RECORDED_SIGINFO_SIZE]);
 
+/* zmm0 to zmm31 and k0 to k7. What the processor lacked is 0. */
+struct vector_values {
+	uint8_t vectors[32][64];
+	uint64_t opmasks[8];
+};
+
+MUST_CHECK struct bkt_error *replayer_vectors(struct replayer *replayer, uint32_t thread,
+					      struct vector_values *ret);
+
 /* Returns how many bytes are known. Pages of files that the program never touched are not. */
 size_t replayer_read_memory(struct replayer *replayer, uint64_t address, void *buffer, size_t size);
 
@@ -62,6 +72,18 @@ MUST_CHECK struct bkt_error *replayer_find_access(struct replayer *replayer, uin
 						  uint64_t end, enum direction direction,
 						  const struct watchpoint *watches, size_t count,
 						  struct watch_hit *ret);
+
+/*
+ * From now on LISTENER hears of PROBES in each replay of a whole interval, as to verify it. With no
+ * listener nobody does. Seek again afterwards.
+ */
+MUST_CHECK struct bkt_error *replayer_set_probes(struct replayer *replayer,
+						 const struct probe *probes, size_t count,
+						 const struct probe_listener *listener);
+
+/* Replays all of INTERVAL for the listener, even if it has been verified. Seek again afterwards. */
+MUST_CHECK struct bkt_error *replayer_probe(struct replayer *replayer, size_t interval,
+					    struct value_loss *ret);
 
 /* A debugger's call in the past. The next seek throws away all that these three have done. */
 MUST_CHECK struct bkt_error *replayer_set_registers(struct replayer *replayer, uint32_t thread,

@@ -41,6 +41,12 @@ struct bkt_error *replayer_siginfo(struct replayer *replayer, uint32_t thread,
 	return refuse();
 }
 
+struct bkt_error *replayer_vectors(struct replayer *replayer, uint32_t thread,
+				   struct vector_values *ret)
+{
+	return refuse();
+}
+
 size_t replayer_read_memory(struct replayer *replayer, uint64_t address, void *buffer, size_t size)
 {
 	return 0;
@@ -55,6 +61,17 @@ const struct memory_region *replayer_regions(struct replayer *replayer, size_t *
 struct bkt_error *replayer_find_access(struct replayer *replayer, uint64_t start, uint64_t end,
 				       enum direction direction, const struct watchpoint *watches,
 				       size_t count, struct watch_hit *ret)
+{
+	return refuse();
+}
+
+struct bkt_error *replayer_set_probes(struct replayer *replayer, const struct probe *probes,
+				      size_t count, const struct probe_listener *listener)
+{
+	return refuse();
+}
+
+struct bkt_error *replayer_probe(struct replayer *replayer, size_t interval, struct value_loss *ret)
 {
 	return refuse();
 }

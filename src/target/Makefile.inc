@@ -5,6 +5,29 @@ libprogram_a_SOURCES += \
 	src/target/breakpoints/location.h \
 	src/target/child.c \
 	src/target/child.h \
+	src/target/dataflow/access.c \
+	src/target/dataflow/access.h \
+	src/target/dataflow/allocators.c \
+	src/target/dataflow/allocators.h \
+	src/target/dataflow/changes.c \
+	src/target/dataflow/changes.h \
+	src/target/dataflow/create.c \
+	src/target/dataflow/dataflow.c \
+	src/target/dataflow/dataflow.h \
+	src/target/dataflow/dataflow_private.h \
+	src/target/dataflow/heap.c \
+	src/target/dataflow/heap.h \
+	src/target/dataflow/heap_index.c \
+	src/target/dataflow/heap_index.h \
+	src/target/dataflow/operands.c \
+	src/target/dataflow/operands.h \
+	src/target/dataflow/origin.h \
+	src/target/dataflow/place.c \
+	src/target/dataflow/place.h \
+	src/target/dataflow/site.c \
+	src/target/dataflow/site.h \
+	src/target/dataflow/writes.c \
+	src/target/dataflow/writes.h \
 	src/target/execution/catch.c \
 	src/target/execution/catch.h \
 	src/target/execution/execution.c \

@@ -242,6 +242,11 @@ void code_cache_expect(struct code_cache *cache, const struct hash_map *starts)
 	cache->expected = starts;
 }
 
+void code_cache_set_probes(struct code_cache *cache, const struct probe_set *probes)
+{
+	cache->plan.probes = probes;
+}
+
 static uint64_t key_of(uint64_t address, unsigned variant)
 {
 	return address * VARIANT_COUNT + variant;

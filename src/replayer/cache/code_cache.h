@@ -18,6 +18,9 @@ void code_cache_select(struct code_cache *cache, unsigned variant);
 /* No new block goes through one of BREAKPOINTS, which may be NULL, and the old ones are dropped. */
 void code_cache_avoid(struct code_cache *cache, const u64_vector *breakpoints);
 
+/* Before any code is translated. PROBES outlast the cache. */
+void code_cache_set_probes(struct code_cache *cache, const struct probe_set *probes);
+
 /* Code at an address in STARTS, which outlasts the cache, is translated before it is reached. */
 void code_cache_expect(struct code_cache *cache, const struct hash_map *starts);
 

@@ -497,11 +497,26 @@ static void generate_syscall(struct generator *work, const struct guest_insn *in
 	put_jump(work->out, replay_runtime_layout.after_syscall);
 }
 
+static void generate_probe(struct generator *work)
+{
+	const struct probe *probe = probe_set_find(work->plan->probes, work->now.pc);
+
+	if (!probe)
+		return;
+	take_registers(work);
+	spill(work, RCX);
+	put_slot(work->out, OPCODE_LOAD, RCX, SLOT_PROBE_OFFSET);
+	trap_if_rcx_is_zero(work, POINT_PROBES_FULL);
+	put_probe_record(work->out, work->plan->probes, probe, work->now.pending);
+	unspill(work);
+}
+
 /* Returns whether the block can go on after it. */
 static bool generate_insn(struct generator *work, size_t index)
 {
 	const struct guest_insn *insn = &work->plan->insns[index];
 
+	generate_probe(work);
 	give_registers(work, insn);
 	if (work->plan->is_logged[index]) {
 		generate_logged(work, insn);

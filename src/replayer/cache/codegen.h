@@ -4,12 +4,13 @@
 
 #include "src/replayer/cache/assembler.h"
 #include "src/replayer/cache/path_hash.h"
+#include "src/replayer/cache/probe_code.h"
 
 enum {
 	MAX_PLAN_INSNS = 48,
 	/* Bounds on one translation. */
 	MAX_BLOCK_SIZE = 24 * 1024,
-	MAX_BLOCK_POINTS = 8 * MAX_PLAN_INSNS,
+	MAX_BLOCK_POINTS = 9 * MAX_PLAN_INSNS,
 };
 
 /* An address can have a translation for each set of these. */
@@ -32,6 +33,7 @@ enum point_kind {
 	POINT_NO_RESULTS,    /* Go on after the trap once there are more. */
 	POINT_BEFORE_ACCESS, /* Likewise. */
 	POINT_AFTER_REPEAT,
+	POINT_PROBES_FULL, /* Likewise, once they have been read. */
 };
 
 /* How to find the program's state from OFFSET up to the next point. */
@@ -53,6 +55,7 @@ typedef VECTOR(struct point) point_vector;
 struct replay_plan {
 	struct guest_insn insns[MAX_PLAN_INSNS];
 	bool is_logged[MAX_PLAN_INSNS];
+	const struct probe_set *probes; /* Or NULL. */
 	size_t count;
 	uint64_t next;
 	unsigned variant;

@@ -34,12 +34,16 @@ static uint64_t *slot(const struct batch *batch, size_t offset)
 	return sandbox_slot(sandbox_of(batch), offset);
 }
 
-static const struct queued *current(const struct batch *batch)
+static const struct queued *queued_at(const struct batch *batch, uint64_t offset)
 {
-	uint64_t offset = *slot(batch, SLOT_OPERATION);
 	size_t count = vector_partition(each, &batch->queue, each->offset <= offset);
 
 	return &batch->queue.items[count ? count - 1 : 0];
+}
+
+static const struct queued *current(const struct batch *batch)
+{
+	return queued_at(batch, *slot(batch, SLOT_OPERATION));
 }
 
 static PRINTF_LIKE(2) struct bkt_error *strayed(const struct batch *batch, const char *format, ...)
@@ -206,11 +210,45 @@ static struct bkt_error *check_access(struct batch *batch, const struct point *p
 	return note_access(batch, point, address);
 }
 
+static void empty_probe_records(struct batch *batch)
+{
+	*slot(batch, SLOT_PROBE_OFFSET) = (uint64_t)(AREA_PROBES - AREA_PROBES_END);
+}
+
+static struct bkt_error *read_probe_records(struct batch *batch)
+{
+	const struct probe_record *records = (const void *)slot(batch, AREA_PROBES);
+	uint64_t size = AREA_PROBES_END - AREA_PROBES + *slot(batch, SLOT_PROBE_OFFSET);
+	const struct queued *run = batch->queue.items;
+
+	empty_probe_records(batch);
+	if (!batch->probes || !batch->probes->is_listening)
+		return NULL;
+	for (size_t i = 0; i < MIN(size, AREA_PROBES_END - AREA_PROBES) / sizeof(*records); i++) {
+		struct probe_record record = records[i];
+
+		if (record.operation != run->offset)
+			run = queued_at(batch, record.operation);
+		TRY(probe_set_report(batch->probes, &record, run->thread,
+				     run->time + run->countdown));
+	}
+	return NULL;
+}
+
+static struct bkt_error *make_room_for_probes(struct batch *batch)
+{
+	TRY(read_probe_records(batch));
+	task_edit_registers(sandbox_of(batch)->task)->rcx = *slot(batch, SLOT_PROBE_OFFSET);
+	return NULL;
+}
+
 static struct bkt_error *answer_block(struct batch *batch, struct point point)
 {
 	switch (point.kind) {
 	case POINT_NO_RESULTS:
 		return supply_results(batch);
+	case POINT_PROBES_FULL:
+		return make_room_for_probes(batch);
 	case POINT_BEFORE_ACCESS:
 	case POINT_AFTER_REPEAT:
 		return check_access(batch, &point);
@@ -342,6 +380,7 @@ struct bkt_error *batch_run(struct batch *batch)
 
 	*slot(batch, SLOT_OPERATION) = AREA_OPERATIONS;
 	*slot(batch, SLOT_CONTEXT) = 0;
+	empty_probe_records(batch);
 	jump_to(batch, replay_runtime_layout.start);
 	for (bool is_done = false; !is_done;) {
 		TRY(sandbox_resume(sandbox));
@@ -353,5 +392,5 @@ struct bkt_error *batch_run(struct batch *batch)
 			TRY(report_progress(batch));
 		TRY(answer(batch, &is_done));
 	}
-	return NULL;
+	return read_probe_records(batch);
 }

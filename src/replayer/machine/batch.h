@@ -21,6 +21,7 @@ struct batch {
 	uint64_t results_end;    /* The index after the last result that the process has. */
 	size_t results_supplied; /* Since the last restore. */
 	struct watcher *watcher;
+	const struct probe_set *probes;
 
 	const struct observer *observer;
 	uint64_t task_start;

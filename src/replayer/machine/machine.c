@@ -164,6 +164,12 @@ void machine_watch(struct machine *machine, struct watcher *watcher)
 	code_cache_select(machine->batch.cache, watcher ? watcher_arm(watcher, sandbox) : 0);
 }
 
+void machine_set_probes(struct machine *machine, const struct probe_set *probes)
+{
+	machine->batch.probes = probes;
+	code_cache_set_probes(machine->batch.cache, probes);
+}
+
 struct replay_memory *machine_memory(struct machine *machine)
 {
 	return &machine->memory;

@@ -39,6 +39,9 @@ void machine_set_task(struct machine *machine, uint64_t start, uint64_t end);
 /* WATCHER may be NULL. Nothing is queued. */
 void machine_watch(struct machine *machine, struct watcher *watcher);
 
+/* Before anything has run. PROBES outlast the machine. */
+void machine_set_probes(struct machine *machine, const struct probe_set *probes);
+
 /* Does all that is queued. */
 MUST_CHECK struct bkt_error *machine_flush(struct machine *machine);
 

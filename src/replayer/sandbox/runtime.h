@@ -26,10 +26,13 @@
 #define SLOT_WATCHES_END 0x80
 #define SLOT_OLD_RSI 0x88 /* Before a rep instruction that is watched. */
 #define SLOT_OLD_RDI 0x90
+#define SLOT_PROBE_OFFSET 0x98 /* Negative, from AREA_PROBES_END. */
 
 #define AREA_STACK_TOP 0x1000
 #define AREA_WATCHES 0x1000 /* Pairs of a start and an end. */
 #define AREA_WATCHES_END 0x2000
+#define AREA_PROBES 0x2000 /* Each is a struct probe_record. */
+#define AREA_PROBES_END 0x10000
 #define AREA_RESULTS 0x10000
 #define AREA_RESULTS_END 0x90000
 #define AREA_TABLE 0x90000 /* Where indirect branches go, by the low 16 bits of their target. */

@@ -229,6 +229,24 @@ struct bkt_error *timeline_seek(struct timeline *timeline, struct replayer **ret
 	return NULL;
 }
 
+struct bkt_error *timeline_look_at(struct timeline *timeline, uint64_t time, const char **loss)
+{
+	struct value_loss found;
+
+	*loss = NULL;
+	if (timeline->has_sought && timeline->sought_time == time && !timeline->is_lost)
+		return NULL;
+	timeline->has_sought = false;
+	timeline->has_space = false;
+	TRY(timeline_need_replayer(timeline));
+	TRY(replayer_seek(timeline->replayer, time, &found));
+	*loss = found.reason;
+	timeline->has_sought = !found.reason;
+	timeline->is_lost = found.reason;
+	timeline->sought_time = time;
+	return NULL;
+}
+
 static bool maps_file(const struct trace *trace, mapping_id id, const char *path, uint64_t address)
 {
 	struct mapping mapping = image_mapping(trace->image, id);

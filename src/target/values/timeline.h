@@ -87,6 +87,13 @@ MUST_CHECK struct bkt_error *timeline_need_replayer(struct timeline *timeline);
 /* Brings the replayer to the present time. *RET is NULL if values are lost; the user is told. */
 MUST_CHECK struct bkt_error *timeline_seek(struct timeline *timeline, struct replayer **ret);
 
+/*
+ * Brings the replayer to any TIME, silently, and leaves the present as it is. *LOSS says why there
+ * are no values there, or is NULL.
+ */
+MUST_CHECK struct bkt_error *timeline_look_at(struct timeline *timeline, uint64_t time,
+					      const char **loss);
+
 /* Tells the user which instructions ran at times START up to END, after PREFIX. */
 void timeline_tell_loss(struct timeline *timeline, const char *prefix, uint64_t start, uint64_t end,
 			const char *reason);

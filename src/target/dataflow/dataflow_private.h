@@ -1,0 +1,38 @@
+/* What the questions share. */
+#ifndef BACKTRAIL_TARGET_DATAFLOW_DATAFLOW_PRIVATE_H
+#define BACKTRAIL_TARGET_DATAFLOW_DATAFLOW_PRIVATE_H
+
+#include "replay/image/common/names.h"
+#include "src/target/dataflow/dataflow.h"
+#include "src/target/dataflow/operands.h"
+
+struct dataflow {
+	struct timeline *timeline;
+	struct trace *trace;
+	struct names texts;
+	struct change_log *changes; /* NULL until it is needed. */
+	struct heap_index *heap;
+};
+
+/* For a search, after which the replayer is at no known time. */
+MUST_CHECK struct bkt_error *dataflow_borrow_replayer(struct dataflow *dataflow,
+						      struct replayer **ret);
+
+/* The checkpoint at which the program that runs at TIME began, or the recording did. */
+MUST_CHECK struct bkt_error *dataflow_base_before(struct dataflow *dataflow, uint64_t time,
+						  size_t *ret);
+
+/* These three are BKT_ERROR_NOT_FOUND where the values are not known. */
+MUST_CHECK struct bkt_error *dataflow_thread_values(struct dataflow *dataflow, uint64_t time,
+						    uint32_t thread, struct thread_values *ret);
+MUST_CHECK struct bkt_error *dataflow_value(struct dataflow *dataflow, uint64_t time,
+					    uint32_t thread, struct place place, uint64_t *ret);
+/* *RET is empty if nothing is mapped at ADDRESS. */
+MUST_CHECK struct bkt_error *dataflow_region(struct dataflow *dataflow, uint64_t time,
+					     uint64_t address, struct memory_region *ret);
+
+/* *RET is the instruction AT, from the history. It has no operands if it cannot be decoded. */
+MUST_CHECK struct bkt_error *dataflow_decode(struct dataflow *dataflow, const struct instant *at,
+					     struct decoded_insn *ret);
+
+#endif
