@@ -60,28 +60,22 @@ def test_more_files_can_be_mapped_than_held_open(verified):
     assert_whole(verified("many_files", interval_ms=100, preexec_fn=limit_descriptors))
 
 
+@pytest.mark.parametrize("way", ["changed_file", "other_mapping", "shared_file", "segment", "child",
+                                 "alias", "dropped", "aio"])
+def test_memory_that_is_shared_for_a_while_replays(verified, way):
+    assert_whole(verified("others_write", way))
+
+
 @pytest.mark.parametrize("way, reason", [
-    ("changed_file", "data was changed while it was mapped"),
-    ("other_mapping", "data was changed while it was mapped"),
-    ("shared_file", "a file that is mapped shared and writable"),
-    ("segment", "a System V segment"),
-    ("child", "shared memory"),
-    ("alias", "mapped twice"),
+    ("late_writer", "data was changed while it was mapped"),
     ("cloned", "shares all of the program's memory"),
-    ("aio", "AIO"),
 ])
-def test_what_others_write_is_a_loss_that_ends(verified, way, reason):
+def test_a_write_that_cannot_be_logged_is_a_loss_that_ends(verified, way, reason):
     report = verified("others_write", way)
     assert report["lost"]
     assert all(reason in loss["reason"] for loss in report["lost"]), report["lost"]
     assert report["instructions"] - report["verified"] < WORK
     assert report["verified"] > 2 * WORK
-
-
-def test_dropping_a_shared_page_loses_nothing_before_the_call(verified):
-    report = verified("others_write", "dropped", interval_ms=60_000)
-    assert report["lost"]
-    assert report["instructions"] - report["verified"] < WORK
 
 
 def test_the_programs_own_files_are_kept_whole(build, tmp_path):

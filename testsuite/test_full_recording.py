@@ -110,8 +110,8 @@ def test_a_thread_that_cannot_give_up_its_turn(build, tmp_path, how, reason):
     assert reason in losses(build("full/lost_turn", "-pthread"), how, tmp_path)
 
 
-def test_another_processs_store_to_a_shared_file_is_a_loss(build, tmp_path):
-    assert "data" in losses(build("full/outside_stores"), "file", tmp_path)
+def test_another_processs_store_to_a_shared_file_is_logged(build, tmp_path):
+    assert losses(build("full/outside_stores"), "file", tmp_path) == ""
 
 
 def test_a_new_thread_writes_its_own_id(build, tmp_path):

@@ -19,7 +19,7 @@ NO_SEGMENT = 255
 PAGE_SIZE = 4096
 WORD = 2**64
 EVENT_KINDS = (None, "run", "skip", "repeat", "syscall", "write", "registers", "signal", "start",
-               "exit", "map", "unmap", "protect", "discard", "move", "loss")
+               "exit", "map", "unmap", "protect", "discard", "move", "loss", "foreign")
 
 Record = namedtuple("Record", "offset kind head body_offset body")
 ChunkHead = namedtuple("ChunkHead", "thread first segments_before level lowest_level instructions "
@@ -324,6 +324,8 @@ class Values:
             event.start, event.end, event.to = *content.range(), content.uleb()
         elif event.kind == "loss":
             event.reason = content.text()
+        elif event.kind == "foreign":
+            event.start, event.end, event.begins = *content.range(), content.read(1) != b"\0"
 
     def read_syscall(self, event, content):
         event.number = content.uleb()

@@ -183,6 +183,11 @@ static bool put_rare_fields(struct writer *writer, const struct replay_event *ev
 		writer_bytes(writer, event->reason, strnlen(event->reason, MAX_REASON_SIZE));
 		writer_u8(writer, 0);
 		return true;
+	case EVENT_FOREIGN:
+		writer_uleb128(writer, event->foreign.start);
+		writer_uleb128(writer, event->foreign.end - event->foreign.start);
+		writer_u8(writer, event->foreign.begins);
+		return event->foreign.start < event->foreign.end;
 	default:
 		return event->kind == EVENT_SKIP || event->kind == EVENT_THREAD_EXIT;
 	}
@@ -293,6 +298,12 @@ void get_event(struct reader *reader, struct event_context *context, struct repl
 		break;
 	case EVENT_LOSS:
 		ret->reason = reader_string(reader);
+		break;
+	case EVENT_FOREIGN:
+		ret->foreign.start = reader_uleb128(reader);
+		ret->foreign.end = ret->foreign.start + reader_uleb128(reader);
+		ret->foreign.begins = reader_u8(reader);
+		require(reader, ret->foreign.start < ret->foreign.end);
 		break;
 	default:
 		reader->failed = true;

@@ -21,6 +21,7 @@ enum region_flag {
 	REGION_SHARED = 1 << 3,
 	REGION_VDSO = 1 << 4,    /* What its instructions load is among the logged results. */
 	REGION_UNKNOWN = 1 << 5, /* Its bytes are not recorded, as with the kernel's clock data. */
+	REGION_FOREIGN = 1 << 6, /* Others write it, so what is read there is among the results. */
 };
 
 /* Whole pages. Until they are written they hold FILE's bytes from OFFSET on, or with 0 zeros. */
@@ -76,6 +77,9 @@ enum event_kind {
 	EVENT_MOVE,
 	/* Something happened that could not be logged, so this interval has no values. */
 	EVENT_LOSS,
+	/* The kernel may write these bytes at any time from now on, or no longer. A checkpoint ends
+	 * it. */
+	EVENT_FOREIGN,
 };
 
 struct syscall_event {
@@ -111,6 +115,11 @@ struct replay_event {
 			uint64_t end;
 			uint64_t to;
 		} move;
+		struct {
+			uint64_t start;
+			uint64_t end;
+			bool begins;
+		} foreign;
 		const char *reason;
 	};
 };

@@ -10,6 +10,8 @@ libprogram_a_SOURCES += \
 	src/process/launch.h \
 	src/process/pages/page_tracker.c \
 	src/process/pages/page_tracker.h \
+	src/process/pages/range_set.c \
+	src/process/pages/range_set.h \
 	src/process/pages/pagemap.c \
 	src/process/pages/pagemap.h \
 	src/process/process.c \

@@ -4,10 +4,12 @@ if HOST_X86_64
 libprogram_a_SOURCES += \
 	src/replayer/cache/assembler.c \
 	src/replayer/cache/assembler.h \
+	src/replayer/cache/block.h \
 	src/replayer/cache/code_cache.c \
 	src/replayer/cache/code_cache.h \
 	src/replayer/cache/codegen.c \
 	src/replayer/cache/codegen.h \
+	src/replayer/cache/generator.h \
 	src/replayer/cache/insn_traits.c \
 	src/replayer/cache/insn_traits.h \
 	src/replayer/cache/operands.c \
@@ -15,6 +17,7 @@ libprogram_a_SOURCES += \
 	src/replayer/cache/path_hash.h \
 	src/replayer/cache/probe_code.c \
 	src/replayer/cache/probe_code.h \
+	src/replayer/cache/results.c \
 	src/replayer/engine.c \
 	src/replayer/engine.h \
 	src/replayer/history_path.c \
@@ -29,6 +32,9 @@ libprogram_a_SOURCES += \
 	src/replayer/machine/watcher.h \
 	src/replayer/machine/xstate.c \
 	src/replayer/machine/xstate.h \
+	src/replayer/memory/byte_set.c \
+	src/replayer/memory/byte_set.h \
+	src/replayer/memory/foreign_bytes.c \
 	src/replayer/memory/memory_state.c \
 	src/replayer/memory/memory_state.h \
 	src/replayer/memory/page_store.c \

@@ -239,6 +239,34 @@ static bool read_stored_page(struct replayer *replayer, uint64_t page,
 	return is_known;
 }
 
+/* A checkpoint has none of them, so they are as the interval before it has left them. */
+static size_t read_foreign_bytes(struct replayer *replayer, uint64_t address, void *buffer,
+				 size_t size)
+{
+	struct engine *engine = &replayer->engine;
+	const char *loss = NULL;
+
+	if (replayer->checkpoint->is_base || !replayer->interval.index)
+		return 0;
+
+	struct interval before = engine_interval(engine, replayer->interval.index - 1);
+	struct bkt_error *error = engine_verify(engine, before, NO_TIME, NULL, &loss);
+	if (!error && !loss)
+		error = engine_go_to(engine, before, before.end.time, &loss);
+	error_free(error);
+	if (error || loss)
+		return 0;
+	return replay_memory_read(machine_memory(machine_of(replayer)), address, buffer, size);
+}
+
+static bool is_foreign(const struct checkpoint *checkpoint, uint64_t address)
+{
+	const struct memory_region *region =
+		find_region(checkpoint->regions.items, checkpoint->regions.count, address);
+
+	return region && (region->flags & REGION_FOREIGN);
+}
+
 size_t replayer_read_memory(struct replayer *replayer, uint64_t address, void *buffer, size_t size)
 {
 	uint8_t page[RECORDED_PAGE_SIZE];
@@ -250,11 +278,16 @@ size_t replayer_read_memory(struct replayer *replayer, uint64_t address, void *b
 	while (replayer->view == VIEW_CHECKPOINT && done < size) {
 		size_t offset = (address + done) % RECORDED_PAGE_SIZE;
 		size_t part = MIN(size - done, RECORDED_PAGE_SIZE - offset);
+		size_t known = 0;
 
-		if (!read_stored_page(replayer, address + done - offset, page))
+		if (is_foreign(replayer->checkpoint, address + done))
+			known = read_foreign_bytes(replayer, address + done, page + offset, part);
+		else if (read_stored_page(replayer, address + done - offset, page))
+			known = part;
+		memcpy((uint8_t *)buffer + done, page + offset, known);
+		done += known;
+		if (known < part)
 			break;
-		memcpy((uint8_t *)buffer + done, page + offset, part);
-		done += part;
 	}
 	return done;
 }

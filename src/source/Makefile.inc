@@ -28,6 +28,7 @@ libprogram_a_SOURCES += \
 	src/source/hardware/bts.c \
 	src/source/hardware/pt.c \
 	src/source/full/checkpoint.c \
+	src/source/full/foreign.c \
 	src/source/full/full.c \
 	src/source/full/full.h \
 	src/source/full/log.c \

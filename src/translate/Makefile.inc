@@ -12,6 +12,7 @@ libprogram_a_SOURCES += \
 	src/translate/codegen/builder.h \
 	src/translate/codegen/emit.c \
 	src/translate/codegen/emit.h \
+	src/translate/codegen/foreign_access.c \
 	src/translate/codegen/indirect.c \
 	src/translate/codegen/pool.c \
 	src/translate/codegen/pool.h \
@@ -44,6 +45,10 @@ libprogram_a_SOURCES += \
 	src/translate/translator.c \
 	src/translate/translator.h \
 	src/translate/tune.c \
+	src/translate/x86/access.c \
+	src/translate/x86/access.h \
+	src/translate/x86/foreign.c \
+	src/translate/x86/foreign.h \
 	src/translate/x86/decode.c \
 	src/translate/x86/decode.h \
 	src/translate/x86/runtime.S \

@@ -116,7 +116,7 @@ static enum verdict serve_ring(struct translator *translator, struct thread_cont
 {
 	struct local_state *local = context->local;
 
-	if (!context_holds(context, local->pointer))
+	if (!context_holds(context, local->pointer) || local->wants_step)
 		return VERDICT_ESCALATE;
 
 	uint64_t newest = context_settle(context, local->pointer) - 1;

@@ -55,12 +55,12 @@ static unsigned long long *register_field(struct user_regs_struct *regs, enum x8
 	return fields[reg];
 }
 
-static void restore_flags(struct recovery *work)
+void restore_saved_flags(const struct local_state *local, struct user_regs_struct *regs)
 {
-	uint32_t saved = work->local->flags;
+	uint32_t saved = local->flags;
 
-	work->regs->eflags &= ~(uint64_t)(LAHF_FLAGS | OVERFLOW_FLAG);
-	work->regs->eflags |= (saved >> LAHF_SHIFT & LAHF_FLAGS) | (saved & 1 ? OVERFLOW_FLAG : 0);
+	regs->eflags &= ~(uint64_t)(LAHF_FLAGS | OVERFLOW_FLAG);
+	regs->eflags |= (saved >> LAHF_SHIFT & LAHF_FLAGS) | (saved & 1 ? OVERFLOW_FLAG : 0);
 }
 
 static const struct state_map_entry *state_at(const struct block *block, uint32_t offset)
@@ -105,7 +105,7 @@ static enum progress leave_block(struct recovery *work, const struct block *bloc
 	if (entry->spilled != NO_REGISTER)
 		*register_field(regs, entry->spilled) = local->spill;
 	if (entry->state & STATE_FLAGS_SPILLED) {
-		restore_flags(work);
+		restore_saved_flags(local, regs);
 		/* The block was comparing its source, which may be fit to run and not to read. */
 		work->state->caused_fault = has_memory_fault(work->context->task);
 		work->state->must_step |= work->state->caused_fault;
@@ -127,7 +127,7 @@ static enum progress leave_runtime(struct recovery *work, uint32_t offset)
 	struct local_state *local = work->local;
 
 	host_cancel_restart(work->context->task);
-	restore_flags(work);
+	restore_saved_flags(local, regs);
 	regs->rax = local->rax;
 	regs->rcx = local->rcx;
 	regs->rdx = local->rdx;

@@ -24,4 +24,7 @@ void cache_enter(struct thread_context *context, const struct block *block, uint
 MUST_CHECK struct bkt_error *cache_leave(struct cache *cache, struct thread_context *context,
 					 struct exit_state *ret);
 
+/* Gives REGS the status flags that translated code has saved. */
+void restore_saved_flags(const struct local_state *local, struct user_regs_struct *regs);
+
 #endif

@@ -15,11 +15,11 @@ libprogram_a_SOURCES += \
 	src/recorder/memory/mirror.c \
 	src/recorder/memory/mirror.h \
 	src/recorder/memory/mirror_calls.c \
+	src/recorder/memory/foreign_memory.h \
+	src/recorder/memory/mirror_foreign.c \
 	src/recorder/memory/mirror_kernel.c \
 	src/recorder/memory/page_copies.c \
 	src/recorder/memory/page_copies.h \
-	src/recorder/memory/range_set.c \
-	src/recorder/memory/range_set.h \
 	src/recorder/memory/spacing.c \
 	src/recorder/memory/spacing.h
 endif

@@ -5,7 +5,7 @@
 #ifndef BACKTRAIL_RECORDER_MEMORY_CHECKPOINT_QUEUE_H
 #define BACKTRAIL_RECORDER_MEMORY_CHECKPOINT_QUEUE_H
 
-#include "src/recorder/memory/range_set.h"
+#include "src/process/pages/range_set.h"
 
 /* All zeros is an empty one. */
 struct waiting_checkpoint {

@@ -1,6 +1,9 @@
 #include "src/recorder/memory/mapped_files.h"
 
+#include <elf.h>
+#include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 
 #include "replay/base/clock.h"
 #include "replay/base/file.h"
@@ -17,6 +20,7 @@ enum {
 	PAGES_AT_ONCE = 8,
 	COPY_STEP = 64 * RECORDED_PAGE_SIZE,
 	MAX_HELD_DESCRIPTORS = 128,
+	RECENT_SECONDS = 60,
 };
 
 /* By the recorders of all processes together. */
@@ -178,6 +182,13 @@ static bool is_in_use(const struct mapped_files *files, const struct mapped_file
 	return false;
 }
 
+static bool has_elf_magic(int fd)
+{
+	char magic[SELFMAG];
+
+	return pread(fd, magic, SELFMAG, 0) == SELFMAG && memcmp(magic, ELFMAG, SELFMAG) == 0;
+}
+
 struct bkt_error *mapped_files_add(struct mapped_files *files, const char *path, const char *source,
 				   struct mapped_file **ret)
 {
@@ -188,8 +199,10 @@ struct bkt_error *mapped_files_add(struct mapped_files *files, const char *path,
 	if (fd < 0)
 		return NULL;
 	*ret = find_unchanged(files, &status);
-	if (!*ret)
+	if (!*ret) {
 		TRY(add_version(files, path, &status, ret));
+		(*ret)->is_elf = has_elf_magic(fd);
+	}
 	if (!is_in_use(files, *ret))
 		TRY(vector_push(&files->in_use, *ret));
 	(*ret)->is_mapped = true;
@@ -205,6 +218,26 @@ struct bkt_error *mapped_files_renew(struct mapped_files *files, struct mapped_f
 	*ret = NULL;
 	return fd < 0 ? NULL
 		      : mapped_files_add(files, file->path, path_of_descriptor(fd).text, ret);
+}
+
+bool mapped_file_is_recent(const struct mapped_file *file)
+{
+	return (file->status.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) &&
+	       time(NULL) - file->status.st_mtime < RECENT_SECONDS;
+}
+
+/* The kernel then refuses a lease. Should a writer come while we have one, its signal is harmless.
+ */
+bool mapped_file_has_writer(const struct mapped_file *file)
+{
+	AUTO_CLOSE int fd = reopen(file);
+
+	if (fd < 0 || fcntl(fd, F_SETSIG, SIGURG) < 0)
+		return false;
+	if (fcntl(fd, F_SETLEASE, F_RDLCK) < 0)
+		return errno == EAGAIN;
+	fcntl(fd, F_SETLEASE, F_UNLCK);
+	return false;
 }
 
 void mapped_files_close_unused(struct mapped_files *files)

@@ -15,7 +15,8 @@ struct mapped_file {
 	int fd;         /* Or -1: most files can be opened again. */
 	bool is_mapped; /* The user of this header keeps it true. */
 	bool is_system; /* It lies in one of the system's directories. */
-	bool is_young;  /* A write could still leave its time of change as it is. */
+	bool is_elf;
+	bool is_young; /* A write could still leave its time of change as it is. */
 	bool has_changed;
 	bool is_wanted_whole;
 	bool is_being_copied;
@@ -39,6 +40,18 @@ MUST_CHECK struct bkt_error *mapped_files_add(struct mapped_files *files, const 
 /* What FILE, which has changed, is now; or NULL. */
 MUST_CHECK struct bkt_error *mapped_files_renew(struct mapped_files *files,
 						struct mapped_file *file, struct mapped_file **ret);
+
+/* A replay needs the bytes of code, and the system's files are replaced and not written. */
+static inline bool mapped_file_may_be_foreign(const struct mapped_file *file)
+{
+	return !file->is_system && !file->is_elf;
+}
+
+/* Whether it was written a short while ago, and can be again. */
+bool mapped_file_is_recent(const struct mapped_file *file);
+
+/* Whether any process has it open for writing. Only its owner can tell, and others get false. */
+bool mapped_file_has_writer(const struct mapped_file *file);
 
 /* Lets go of the files that are no longer mapped. */
 void mapped_files_close_unused(struct mapped_files *files);

@@ -40,12 +40,12 @@ static void add_piece(struct pieces *pieces, struct memory_mapping piece)
 		pieces->items[pieces->count++] = piece;
 }
 
-static size_t count_foreign(const struct memory_mapping *mappings, size_t count)
+static size_t count_unknown(const struct memory_mapping *mappings, size_t count)
 {
 	size_t found = 0;
 
 	for (size_t i = 0; i < count; i++)
-		found += mappings[i].backing == BACKING_FOREIGN;
+		found += mappings[i].backing == BACKING_UNKNOWN;
 	return found;
 }
 
@@ -72,8 +72,8 @@ static struct bkt_error *replace_locked(struct mapping_list *list, struct page_r
 		add_piece(&pieces, mapping_with_range(items[end - 1], above));
 	}
 
-	list->foreign_count -= count_foreign(items + first, end - first);
-	list->foreign_count += count_foreign(pieces.items, pieces.count);
+	list->unknown_count -= count_unknown(items + first, end - first);
+	list->unknown_count += count_unknown(pieces.items, pieces.count);
 	memmove(items + first + pieces.count, items + end,
 		(list->mappings.count - end) * sizeof(*items));
 	memcpy(items + first, pieces.items, pieces.count * sizeof(*items));

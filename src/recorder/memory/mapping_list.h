@@ -4,7 +4,7 @@
 
 #include <pthread.h>
 
-#include "src/recorder/memory/range_set.h"
+#include "src/process/pages/range_set.h"
 
 enum backing {
 	BACKING_ZEROS,
@@ -13,7 +13,8 @@ enum backing {
 	BACKING_FILE,
 	BACKING_VDSO,
 	BACKING_KERNEL,  /* Only the vDSO reads it. */
-	BACKING_FOREIGN, /* It changes unseen, so values are lost while it is mapped. */
+	BACKING_FOREIGN, /* Others write it, so what is read there is logged. */
+	BACKING_UNKNOWN, /* It may stand for writes to any memory, so values are lost meanwhile. */
 };
 
 enum {
@@ -25,14 +26,14 @@ struct memory_mapping {
 	enum backing backing;
 	bool was_accessible;
 	struct mapped_file *file; /* For BACKING_FILE. */
-	const char *description;  /* For BACKING_FOREIGN. */
+	const char *description;  /* For BACKING_UNKNOWN. */
 };
 
 /* All zeros is an empty list. */
 struct mapping_list {
 	pthread_mutex_t lock;
 	VECTOR(struct memory_mapping) mappings;
-	size_t foreign_count;
+	size_t unknown_count;
 };
 
 void mapping_list_deinit(struct mapping_list *list);

@@ -50,6 +50,10 @@ static void destroy(struct memory_recorder *memory)
 	page_tracker_destroy(mirror->tracker);
 	mapping_list_deinit(&mirror->list);
 	mapped_files_deinit(&mirror->files);
+	async_io_deinit(&mirror->async_io);
+	vector_deinit(&mirror->foreign.mapped);
+	vector_deinit(&mirror->foreign.buffers);
+	vector_deinit(&mirror->foreign.ranges);
 	vector_deinit(&mirror->sharers);
 	vector_deinit(&mirror->cleared);
 	vector_deinit(&mirror->written);
@@ -125,6 +129,18 @@ bool memory_recorder_needs_stop(struct memory_recorder *memory, const struct sys
 void memory_recorder_refuse_lazy_free(struct memory_recorder *memory, long number, uint64_t *args)
 {
 	mirror_refuse_lazy_free(&memory->mirror, number, args);
+}
+
+const struct foreign_memory *memory_recorder_foreign(const struct memory_recorder *memory)
+{
+	return &memory->mirror.foreign;
+}
+
+void memory_recorder_watch_foreign(struct memory_recorder *memory, void (*changed)(void *context),
+				   void *context)
+{
+	memory->mirror.foreign.changed = changed;
+	memory->mirror.foreign.context = context;
 }
 
 struct bkt_error *memory_recorder_prepare_remap(struct memory_recorder *memory, struct task *task,
@@ -320,6 +336,7 @@ static struct bkt_error *end_interval(struct memory_recorder *memory)
 	struct mirror *mirror = &memory->mirror;
 
 	TRY(mirror_follow_kernel(mirror));
+	TRY(mirror_follow_async_io(mirror));
 	TRY(mirror_note_sharing(mirror));
 	while (sharer_has_left(mirror)) {
 		mirror->sharers.count--;
@@ -349,8 +366,8 @@ static struct bkt_error *capture(struct memory_recorder *memory,
 
 	checkpoint->position = values_end(mirror->values);
 	checkpoint->is_base = !memory->has_base;
-	checkpoint->lists_all_writes =
-		page_tracker_sees_all_writes(mirror->tracker) && !mirror->has_loss;
+	checkpoint->lists_all_writes = page_tracker_sees_all_writes(mirror->tracker) &&
+				       !mirror->has_loss && mirror->foreign.checks == CHECKS_NONE;
 	if (checkpoint->is_base)
 		TRY(procfs_read(procfs_path(process_live_tid(mirror->process), "auxv").text,
 				&auxv));
@@ -439,6 +456,7 @@ static struct bkt_error *take(struct memory_recorder *memory, enum checkpoint_re
 		spacing_note_taken(&memory->spacing, began, monotonic_ns(), page_count);
 	memory->has_base = true;
 	begin_interval(memory);
+	TRY(mirror_begin_interval(mirror));
 
 	size_t merged_count = vector_last(&memory->queue.waiting)->checkpoint.pages.count;
 	bool is_kept = must_keep || should_keep(memory, merged_count);

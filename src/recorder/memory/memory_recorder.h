@@ -10,6 +10,7 @@
 #include "replay/values/values.h"
 #include "src/process/pages/pagemap.h"
 #include "src/process/process.h"
+#include "src/recorder/memory/foreign_memory.h"
 
 struct memory_recorder;
 
@@ -40,6 +41,11 @@ bool memory_recorder_needs_stop(struct memory_recorder *memory, const struct sys
  * free. For those, this changes ARGS so that the call fails with EINVAL, as it does untraced.
  */
 void memory_recorder_refuse_lazy_free(struct memory_recorder *memory, long number, uint64_t *args);
+
+/* CHANGED is called after each change to what others write. */
+const struct foreign_memory *memory_recorder_foreign(const struct memory_recorder *memory);
+void memory_recorder_watch_foreign(struct memory_recorder *memory, void (*changed)(void *context),
+				   void *context);
 
 /* TASK is about to enter mremap, and can still make system calls for us. */
 MUST_CHECK struct bkt_error *memory_recorder_prepare_remap(struct memory_recorder *memory,

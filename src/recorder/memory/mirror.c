@@ -6,7 +6,7 @@
 
 #include "replay/base/text.h"
 
-static struct bkt_error *log_event(struct mirror *mirror, struct replay_event event)
+struct bkt_error *mirror_log(struct mirror *mirror, struct replay_event event)
 {
 	event.thread = mirror->thread;
 	return mirror->is_logging ? values_add_event(mirror->values, &event) : NULL;
@@ -17,7 +17,7 @@ static struct bkt_error *log_range(struct mirror *mirror, enum event_kind kind,
 {
 	struct memory_region region = { .start = range.start, .end = range.end, .flags = rights };
 
-	return log_event(mirror, (struct replay_event){ .kind = kind, .region = region });
+	return mirror_log(mirror, (struct replay_event){ .kind = kind, .region = region });
 }
 
 static struct bkt_error *clear(struct mirror *mirror, struct page_range range)
@@ -29,17 +29,21 @@ static struct bkt_error *clear(struct mirror *mirror, struct page_range range)
 
 struct bkt_error *mirror_map(struct mirror *mirror, struct memory_mapping mapping)
 {
-	if (mapping.backing == BACKING_FOREIGN && !mirror_is_shared(mirror))
+	if (mapping.backing == BACKING_UNKNOWN && !mirror_is_shared(mirror))
 		mirror->shared_since = values_end(mirror->values).time;
 	TRY(clear(mirror, mapping_range(&mapping)));
+	TRY(mirror_set_foreign(mirror, mapping_range(&mapping),
+			       mapping.backing == BACKING_FOREIGN));
 	TRY(mapping_list_put(&mirror->list, mapping));
-	return log_event(mirror,
-			 (struct replay_event){ .kind = EVENT_MAP, .region = mapping.region });
+	mirror_watch_opens(mirror, &mapping);
+	return mirror_log(mirror,
+			  (struct replay_event){ .kind = EVENT_MAP, .region = mapping.region });
 }
 
 struct bkt_error *mirror_unmap(struct mirror *mirror, struct page_range range)
 {
 	TRY(clear(mirror, range));
+	TRY(mirror_set_foreign(mirror, range, false));
 	TRY(mapping_list_remove(&mirror->list, range));
 	return log_range(mirror, EVENT_UNMAP, range, 0);
 }
@@ -53,7 +57,7 @@ struct bkt_error *mirror_protect(struct mirror *mirror, struct page_range range,
 		mapping.region.flags = (mapping.region.flags & ~REGION_RIGHTS) | rights;
 		if (mapping.file && mapping.region.flags & REGION_SHARED &&
 		    rights & REGION_WRITABLE) {
-			TRY(mirror_map(mirror, mapping_as_foreign(mapping, SHARED_FILE)));
+			TRY(mirror_map(mirror, mapping_as_foreign(mapping)));
 			continue;
 		}
 		TRY(mapping_list_put(&mirror->list, mapping));
@@ -75,53 +79,80 @@ struct bkt_error *mirror_move(struct mirror *mirror, struct page_range range, ui
 
 	TRY(clear(mirror, range));
 	TRY(clear(mirror, target));
+	TRY(mirror_set_foreign(mirror, target, false));
 	TRY(mapping_list_remove(&mirror->list, target));
 	mapping_list_for_each(mapping, &mirror->list, range)
 	{
 		mapping.region.start += to - range.start;
 		mapping.region.end += to - range.start;
+		TRY(mirror_set_foreign(mirror, mapping_range(&mapping),
+				       mapping.backing == BACKING_FOREIGN));
 		TRY(mapping_list_put(&mirror->list, mapping));
 	}
+	TRY(mirror_set_foreign(mirror, range, false));
 	TRY(mapping_list_remove(&mirror->list, range));
-	return log_event(mirror, (struct replay_event){ .kind = EVENT_MOVE,
-							.move = { range.start, range.end, to } });
+	return mirror_log(mirror, (struct replay_event){ .kind = EVENT_MOVE,
+							 .move = { range.start, range.end, to } });
 }
 
-struct memory_mapping mapping_as_foreign(struct memory_mapping mapping, const char *description)
+struct memory_mapping mapping_as_foreign(struct memory_mapping mapping)
 {
 	return (struct memory_mapping){
-		.region = { .start = mapping.region.start,
-			    .end = mapping.region.end,
-			    .flags = mapping.region.flags | REGION_UNKNOWN },
+		.region = { mapping.region.start, mapping.region.end,
+			    mapping.region.flags | REGION_FOREIGN },
 		.backing = BACKING_FOREIGN,
+	};
+}
+
+/* DESCRIPTION is a constant. */
+static struct memory_mapping mapping_as_unknown(struct memory_mapping mapping,
+						const char *description)
+{
+	return (struct memory_mapping){
+		.region = { mapping.region.start, mapping.region.end,
+			    mapping.region.flags | REGION_UNKNOWN },
+		.backing = BACKING_UNKNOWN,
 		.description = description,
 	};
 }
 
-/* What kind of memory that others write this is, or NULL if it is just a file. */
-static const char *describe_sharing(uint32_t flags, const char *path)
+/* What this is, if it lets the kernel write to other memory too; or NULL. */
+static const char *describe_ring(const char *path)
 {
 	if (strstr(path, "[io_uring]"))
-		return "an io_uring ring";
+		return "an io_uring ring whose requests cannot be followed";
 	if (strcmp(path, "/[aio]") == 0)
-		return "an AIO ring";
-	if (path[0] != '/')
-		return "memory of the kernel's";
-	if (!(flags & REGION_SHARED))
-		return NULL;
-	if (text_starts_with(path, "/SYSV"))
-		return "a System V segment";
-	if (text_starts_with(path, "/memfd:") || text_starts_with(path, "/dev/shm/") ||
-	    strcmp(path, "/dev/zero") == 0)
-		return SHARED_MEMORY;
-	return flags & REGION_WRITABLE ? SHARED_FILE : NULL;
+		return "an AIO ring whose requests cannot be followed";
+	return path[0] == '/' ? NULL : "memory of the kernel's";
+}
+
+static bool is_shared_memory(uint32_t flags, const char *path)
+{
+	return (flags & REGION_SHARED) &&
+	       (text_starts_with(path, "/SYSV") || text_starts_with(path, "/memfd:") ||
+		text_starts_with(path, "/dev/shm/") || strcmp(path, "/dev/zero") == 0 ||
+		strcmp(path, "/anon_hugepage") == 0);
+}
+
+/* SOURCE is a link in /proc whose rights are those with which the program has opened FILE. */
+static bool may_be_written(const struct mapped_file *file, uint32_t flags, const char *source)
+{
+	struct stat link;
+
+	if ((flags & REGION_SHARED) && (flags & REGION_WRITABLE))
+		return true;
+	if (!mapped_file_may_be_foreign(file) || (flags & REGION_EXECUTABLE))
+		return false;
+	return (lstat(source, &link) == 0 && S_ISLNK(link.st_mode) && (link.st_mode & S_IWUSR)) ||
+	       ((flags & REGION_SHARED) && mapped_file_is_recent(file)) ||
+	       mapped_file_has_writer(file);
 }
 
 static struct memory_mapping mapping_of_file(struct memory_mapping mapping,
 					     struct mapped_file *file)
 {
 	if (!file)
-		return mapping_as_foreign(mapping, "a device, or a file that we cannot read");
+		return mapping_as_unknown(mapping, "a device, or a file that we cannot read");
 	mapping.backing = BACKING_FILE;
 	mapping.file = file;
 	mapping.region.file = file->id;
@@ -147,12 +178,18 @@ struct bkt_error *mirror_map_file(struct mirror *mirror, struct memory_region re
 				  const char *path, const char *source)
 {
 	struct memory_mapping mapping = { .region = region };
-	const char *sharing = describe_sharing(region.flags, path);
+	const char *ring = describe_ring(path);
 	struct mapped_file *file;
 
-	if (sharing)
-		return mirror_map(mirror, mapping_as_foreign(mapping, sharing));
+	if (ring && !async_io_follows(&mirror->async_io, region.start))
+		return mirror_map(mirror, mapping_as_unknown(mapping, ring));
+	if (ring || is_shared_memory(region.flags, path))
+		return mirror_map(mirror, mapping_as_foreign(mapping));
 	TRY(mapped_files_add(&mirror->files, path, source, &file));
+	/* Once a file is deleted, only its descriptor or privileges would let us open it. */
+	if (file ? may_be_written(file, region.flags, source)
+		 : !text_starts_with(path, "/dev/") && !*source)
+		return mirror_map(mirror, mapping_as_foreign(mapping));
 	if (file && region.flags & REGION_EXECUTABLE && !file->is_system)
 		TRY(mapped_files_want_whole(&mirror->files, file));
 	if (file && region.flags & REGION_SHARED && !file->is_system)
@@ -171,7 +208,7 @@ struct bkt_error *mirror_lose(struct mirror *mirror, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(reason, sizeof(reason), format, arguments);
 	va_end(arguments);
-	return log_event(mirror, (struct replay_event){ .kind = EVENT_LOSS, .reason = reason });
+	return mirror_log(mirror, (struct replay_event){ .kind = EVENT_LOSS, .reason = reason });
 }
 
 struct bkt_error *mirror_start_afresh(struct mirror *mirror, struct page_range range)
@@ -182,7 +219,9 @@ struct bkt_error *mirror_start_afresh(struct mirror *mirror, struct page_range r
 
 bool mirror_is_shared(const struct mirror *mirror)
 {
-	return mirror->list.foreign_count || mirror->sharers.count || mirror->has_unmapped_ring;
+	return mirror->list.unknown_count || mirror->sharers.count ||
+	       async_io_doubt(&mirror->async_io) ||
+	       mirror->foreign.ranges.count > MAX_FOREIGN_RANGES;
 }
 
 struct bkt_error *mirror_note_sharing(struct mirror *mirror)
@@ -194,18 +233,18 @@ struct bkt_error *mirror_note_sharing(struct mirror *mirror)
 		return mirror_lose(mirror, "process %" PRIu32 " shares all of the program's memory",
 				   mirror->sharers.items[0]);
 	vector_for_each(mapping, &mirror->list.mappings) {
-		if (mapping->backing == BACKING_FOREIGN)
+		if (mapping->backing == BACKING_UNKNOWN)
 			return mirror_lose(
 				mirror, "others can write the memory at %#" PRIx64 ", which is %s",
 				mapping->region.start, mapping->description);
 	}
-	return mirror_lose(mirror, "the kernel writes the program's memory for an io_uring ring");
+	return mirror_lose(mirror, "%s", async_io_doubt(&mirror->async_io) ?: TOO_MANY_RANGES);
 }
 
 static struct bkt_error *store_touched(struct mirror *mirror, const struct memory_mapping *mapping)
 {
 	AUTO_VECTOR page_range_vector touched = { 0 };
-	bool may_be_written = mapping->region.flags & REGION_SHARED || mirror->has_loss;
+	bool compares = mapping->region.flags & REGION_SHARED || mirror->has_loss;
 
 	TRY(page_tracker_find(mirror->tracker, mapping_range(mapping), PAGES_TOUCHED, &touched));
 	vector_for_each(range, &touched) {
@@ -213,10 +252,10 @@ static struct bkt_error *store_touched(struct mirror *mirror, const struct memor
 		range->end += mapping->region.offset - mapping->region.start;
 	}
 	return mapped_files_store(&mirror->files, mapping->file, &touched,
-				  may_be_written && !mapping->file->is_system);
+				  compares && !mapping->file->is_system);
 }
 
-/* We do not know when it changed. From here on, its mappings are of the new version. */
+/* We do not know when it changed. From here on, its mappings are foreign, or of the new version. */
 static struct bkt_error *renew_file(struct mirror *mirror, struct mapped_file *file)
 {
 	struct mapped_file *renewed;
@@ -225,6 +264,7 @@ static struct bkt_error *renew_file(struct mirror *mirror, struct mapped_file *f
 	TRY(mapped_files_renew(&mirror->files, file, &renewed));
 	TRY(mirror_lose(mirror, "%s was %s while it was mapped", file->path,
 			renewed ? "changed" : "removed"));
+	TRY(mirror_make_file_foreign(mirror, file));
 	mapping_list_for_each(mapping, &mirror->list, ALL_PAGES)
 	{
 		if (mapping.file != file)
@@ -266,7 +306,7 @@ void mirror_close_unused_files(struct mirror *mirror)
 
 static bool can_have_own_pages(const struct mirror *mirror, const struct memory_mapping *mapping)
 {
-	if (mapping->region.flags & (REGION_UNKNOWN | REGION_VDSO))
+	if (mapping->region.flags & (REGION_UNKNOWN | REGION_FOREIGN | REGION_VDSO))
 		return false;
 	if (mapping->file && mapping->region.flags & REGION_SHARED)
 		return false;

@@ -6,12 +6,12 @@
 #define BACKTRAIL_RECORDER_MEMORY_MIRROR_H
 
 #include "src/process/pages/page_tracker.h"
+#include "src/recorder/async_io/async_io.h"
+#include "src/recorder/memory/foreign_memory.h"
 #include "src/recorder/memory/mapped_files.h"
 #include "src/recorder/memory/mapping_list.h"
 
-/* Descriptions of foreign memory. */
-#define SHARED_FILE "a file that is mapped shared and writable"
-#define SHARED_MEMORY "shared memory"
+#define TOO_MANY_RANGES "others write the program's memory in too many places"
 
 struct mirror {
 	struct process *process;
@@ -22,8 +22,9 @@ struct mirror {
 	bool is_logging; /* From the base checkpoint on. */
 	uint32_t thread; /* To which events are put down. */
 	uint64_t heap_end;
-	u32_vector sharers;     /* Other processes that have this address space. */
-	bool has_unmapped_ring; /* An io_uring ring in ordinary memory, whose end we cannot see. */
+	u32_vector sharers; /* Other processes that have this address space. */
+	struct foreign_memory foreign;
+	struct async_io async_io;
 
 	/* Since the last checkpoint. */
 	page_range_vector cleared;
@@ -33,6 +34,7 @@ struct mirror {
 	uint64_t shared_since; /* The time from which others may have written. */
 };
 
+MUST_CHECK struct bkt_error *mirror_log(struct mirror *mirror, struct replay_event event);
 MUST_CHECK struct bkt_error *mirror_map(struct mirror *mirror, struct memory_mapping mapping);
 MUST_CHECK struct bkt_error *mirror_unmap(struct mirror *mirror, struct page_range range);
 MUST_CHECK struct bkt_error *mirror_protect(struct mirror *mirror, struct page_range range,
@@ -41,8 +43,8 @@ MUST_CHECK struct bkt_error *mirror_discard(struct mirror *mirror, struct page_r
 MUST_CHECK struct bkt_error *mirror_move(struct mirror *mirror, struct page_range range,
 					 uint64_t to);
 
-/* The same place and rights, as memory that changes unseen. DESCRIPTION is a constant. */
-struct memory_mapping mapping_as_foreign(struct memory_mapping mapping, const char *description);
+/* The same place and rights, as memory that others write. */
+struct memory_mapping mapping_as_foreign(struct memory_mapping mapping);
 
 /* REGION as a mapping of the file called PATH, which opens as SOURCE. */
 MUST_CHECK struct bkt_error *mirror_map_file(struct mirror *mirror, struct memory_region region,
@@ -55,7 +57,7 @@ MUST_CHECK PRINTF_LIKE(2) struct bkt_error *mirror_lose(struct mirror *mirror, c
 /* After a loss: the next checkpoint takes all that RANGE holds from the process. */
 MUST_CHECK struct bkt_error *mirror_start_afresh(struct mirror *mirror, struct page_range range);
 
-/* Whether others can write the program's memory. */
+/* Whether others can write memory that is not known to be foreign. */
 bool mirror_is_shared(const struct mirror *mirror);
 
 /* Logs the loss, if the program has run while they could. */
@@ -72,6 +74,24 @@ MUST_CHECK struct bkt_error *mirror_scan(struct mirror *mirror, page_range_vecto
 
 /* Appends all the pages that the program may ever have written. */
 MUST_CHECK struct bkt_error *mirror_find_own_pages(struct mirror *mirror, page_range_vector *ret);
+
+/* In mirror_foreign.c. */
+
+/* Before the list changes: whether what is to lie in RANGE is foreign. */
+MUST_CHECK struct bkt_error *mirror_set_foreign(struct mirror *mirror, struct page_range range,
+						bool is_foreign);
+
+/* Logs which buffers the kernel may now write, and what is in those that it has finished. */
+MUST_CHECK struct bkt_error *mirror_follow_async_io(struct mirror *mirror);
+
+/* A mapped file turns foreign when it has changed, or before the program opens it to write. */
+MUST_CHECK struct bkt_error *mirror_make_file_foreign(struct mirror *mirror,
+						      const struct mapped_file *file);
+void mirror_watch_opens(struct mirror *mirror, const struct memory_mapping *mapping);
+MUST_CHECK struct bkt_error *mirror_before_open(struct mirror *mirror, const struct syscall *call);
+
+/* Just after a checkpoint. */
+MUST_CHECK struct bkt_error *mirror_begin_interval(struct mirror *mirror);
 
 /* In mirror_kernel.c. Takes over what /proc shows otherwise. */
 MUST_CHECK struct bkt_error *mirror_follow_kernel(struct mirror *mirror);

@@ -14,6 +14,7 @@
 #include "src/process/procfs.h"
 #include "src/recorder/memory/merge.h"
 #include "src/recorder/memory/mirror.h"
+#include "src/recorder/runtime/shared.h"
 
 /* Newer than the headers that we may be built with. */
 enum {
@@ -37,7 +38,6 @@ enum {
 };
 
 #define INVALID_ADVICE INT_MAX
-#define MAPPED_TWICE "mapped twice"
 
 static struct page_range pages_of(uint64_t address, uint64_t size)
 {
@@ -128,7 +128,7 @@ bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call)
 	case SYS_madvise:
 		if (cannot_free_lazily(mirror, call->args))
 			return true;
-		/* A loss begins here, and without a checkpoint would take the interval before. */
+		/* They turn foreign. */
 		if (hides_shared_pages((int)call->args[ADVICE]) &&
 		    mapping_list_has(&mirror->list, pages_at_risk(call),
 				     1U << BACKING_SHARED_ZEROS))
@@ -138,7 +138,7 @@ bool mirror_needs_stop(struct mirror *mirror, const struct syscall *call)
 		break;
 	}
 	return mapping_list_has(&mirror->list, pages_at_risk(call),
-				1U << BACKING_FILE | 1U << BACKING_FOREIGN);
+				1U << BACKING_FILE | 1U << BACKING_FOREIGN | 1U << BACKING_UNKNOWN);
 }
 
 /* The kernel moves or grows only what is one mapping to it. */
@@ -157,6 +157,18 @@ struct bkt_error *mirror_prepare_remap(struct mirror *mirror, struct task *task,
 	return merge_mappings(task, mirror->tracker, range);
 }
 
+/* The kernel may have written unseen already. */
+static struct bkt_error *follow_async_io(struct mirror *mirror)
+{
+	TRY(mirror_follow_async_io(mirror));
+
+	const char *doubt = async_io_doubt(&mirror->async_io);
+	if (!doubt)
+		return NULL;
+	page_tracker_give_way(mirror->tracker);
+	return mirror_lose(mirror, "%s", doubt);
+}
+
 struct bkt_error *mirror_before_syscall(struct mirror *mirror, const struct syscall *call)
 {
 	const uint64_t *args = call->args;
@@ -164,6 +176,10 @@ struct bkt_error *mirror_before_syscall(struct mirror *mirror, const struct sysc
 	if (call->number == SYS_userfaultfd ||
 	    (call->number == SYS_ioctl && _IOC_TYPE(args[1]) == UFFDIO))
 		page_tracker_give_way(mirror->tracker);
+	if (opens_to_write(call))
+		return mirror_before_open(mirror, call);
+	TRY(async_io_before_syscall(&mirror->async_io, mirror->process, call));
+	TRY(follow_async_io(mirror));
 	TRY(mirror_store_file_pages(mirror, pages_at_risk(call)));
 	if (call->number != SYS_mremap)
 		return NULL;
@@ -232,8 +248,7 @@ static struct bkt_error *after_mmap(struct mirror *mirror, struct task *task, co
 
 	if (is_droppable(flags) && !replace_droppable(task, range, args[PROTECTION]))
 		return mirror_map(mirror,
-				  mapping_as_foreign((struct memory_mapping){ .region = region },
-						     "memory that the kernel may drop"));
+				  mapping_as_foreign((struct memory_mapping){ .region = region }));
 	if (flags & MAP_SHARED)
 		region.flags |= REGION_SHARED;
 	if (flags & MAP_ANONYMOUS)
@@ -273,15 +288,14 @@ static struct bkt_error *after_mprotect(struct mirror *mirror, const uint64_t *a
 	return mirror_protect(mirror, range, rights);
 }
 
-static struct bkt_error *share(struct mirror *mirror, struct page_range range, unsigned backings,
-			       const char *description)
+static struct bkt_error *share(struct mirror *mirror, struct page_range range, unsigned backings)
 {
 	struct memory_mapping mapping;
 
 	mapping_list_for_each(mapping, &mirror->list, range)
 	{
 		if (backings >> mapping.backing & 1)
-			TRY(mirror_map(mirror, mapping_as_foreign(mapping, description)));
+			TRY(mirror_map(mirror, mapping_as_foreign(mapping)));
 	}
 	return NULL;
 }
@@ -291,10 +305,10 @@ static struct bkt_error *discard(struct mirror *mirror, const struct memory_mapp
 {
 	bool is_shared = mapping->region.flags & REGION_SHARED;
 
-	if (mapping->region.flags & (REGION_UNKNOWN | REGION_VDSO))
+	if (mapping->region.flags & (REGION_UNKNOWN | REGION_FOREIGN | REGION_VDSO))
 		return NULL;
 	if (mapping->backing == BACKING_SHARED_ZEROS && hides_shared_pages(advice))
-		return mirror_map(mirror, mapping_as_foreign(*mapping, SHARED_MEMORY));
+		return mirror_map(mirror, mapping_as_foreign(*mapping));
 	/* A hole in a file is a change to it, which is noticed as any other. */
 	if (is_shared ? mapping->file != NULL : advice == MADV_REMOVE)
 		return NULL;
@@ -328,9 +342,8 @@ static struct bkt_error *map_again(struct mirror *mirror, struct memory_mapping 
 	uint64_t size = target.end - target.start;
 
 	if (source.backing == BACKING_SHARED_ZEROS) {
-		TRY(share(mirror, pages_of(source.region.start, size), 1U << BACKING_SHARED_ZEROS,
-			  MAPPED_TWICE));
-		source = mapping_as_foreign(source, MAPPED_TWICE);
+		TRY(share(mirror, pages_of(source.region.start, size), 1U << BACKING_SHARED_ZEROS));
+		source = mapping_as_foreign(source);
 	}
 	source.region.start = target.start;
 	source.region.end = target.end;
@@ -364,10 +377,10 @@ static struct bkt_error *after_mremap(struct mirror *mirror, const uint64_t *arg
 	}
 	if (!(args[MREMAP_FLAGS] & REMAP_DONTUNMAP))
 		return NULL;
-	TRY(share(mirror, new, 1U << BACKING_SHARED_ZEROS, MAPPED_TWICE));
+	TRY(share(mirror, new, 1U << BACKING_SHARED_ZEROS));
 	source = mapping_with_range(source, moved);
 	return mirror_map(mirror, source.backing == BACKING_SHARED_ZEROS
-					  ? mapping_as_foreign(source, MAPPED_TWICE)
+					  ? mapping_as_foreign(source)
 					  : source);
 }
 
@@ -391,7 +404,7 @@ static struct bkt_error *after_clone(struct mirror *mirror, const struct syscall
 	uint64_t flags = process_clone_flags(mirror->process, call);
 
 	if (!(flags & CLONE_VM))
-		return share(mirror, ALL_PAGES, 1U << BACKING_SHARED_ZEROS, SHARED_MEMORY);
+		return share(mirror, ALL_PAGES, 1U << BACKING_SHARED_ZEROS);
 	if (flags & (CLONE_THREAD | CLONE_VFORK))
 		return NULL;
 	/* It may be writing already, before a checkpoint can end this interval. */
@@ -401,13 +414,10 @@ static struct bkt_error *after_clone(struct mirror *mirror, const struct syscall
 }
 
 /* Write protection does not see the kernel write to a page that it has pinned. */
-static struct bkt_error *after_submission(struct mirror *mirror, long number)
+static void after_submission(struct mirror *mirror)
 {
-	page_tracker_give_way(mirror->tracker);
-	if (number == SYS_io_uring_enter && !mirror->list.foreign_count)
-		mirror->has_unmapped_ring = true;
-	return mirror_lose(mirror, "the kernel writes the program's memory for %s",
-			   number == SYS_io_submit ? "AIO" : "an io_uring ring");
+	if (mirror_is_shared(mirror))
+		page_tracker_give_way(mirror->tracker);
 }
 
 struct bkt_error *mirror_after_syscall(struct mirror *mirror, struct task *task,
@@ -415,6 +425,10 @@ struct bkt_error *mirror_after_syscall(struct mirror *mirror, struct task *task,
 {
 	const uint64_t *args = call->args;
 
+	if (task) {
+		TRY(async_io_after_syscall(&mirror->async_io, mirror->process, call, result));
+		TRY(follow_async_io(mirror));
+	}
 	if (call->number == SYS_mprotect || call->number == SYS_pkey_mprotect)
 		return after_mprotect(mirror, args, result);
 	if (call->number == SYS_madvise)
@@ -433,7 +447,7 @@ struct bkt_error *mirror_after_syscall(struct mirror *mirror, struct task *task,
 		return after_brk(mirror, result);
 	case SYS_remap_file_pages:
 		return share(mirror, pages_of(args[0], args[1]),
-			     1U << BACKING_FILE | 1U << BACKING_SHARED_ZEROS, MAPPED_TWICE);
+			     1U << BACKING_FILE | 1U << BACKING_SHARED_ZEROS);
 	case SYS_shmat:
 	case SYS_shmdt:
 	case SYS_io_setup:
@@ -443,13 +457,13 @@ struct bkt_error *mirror_after_syscall(struct mirror *mirror, struct task *task,
 	case SYS_clone:
 	case SYS_clone3:
 		return result ? after_clone(mirror, call, (pid_t)result) : NULL;
-	case SYS_io_uring_setup:
 	case SYS_userfaultfd:
 		page_tracker_give_way(mirror->tracker);
 		return NULL;
 	case SYS_io_submit:
 	case SYS_io_uring_enter:
-		return after_submission(mirror, call->number);
+		after_submission(mirror);
+		return NULL;
 	default:
 		return NULL;
 	}

@@ -57,6 +57,7 @@ static bool agrees(const struct memory_mapping *mapping, const struct region *re
 		       mapping->region.offset - mapping->region.start ==
 			       region->offset - region->start;
 	case BACKING_FOREIGN:
+	case BACKING_UNKNOWN:
 		return true;
 	default:
 		return backing == mapping->backing;

@@ -1,7 +1,7 @@
 #include "src/recorder/memory/page_copies.h"
 
 #include "replay/base/clock.h"
-#include "src/recorder/memory/range_set.h"
+#include "src/process/pages/range_set.h"
 
 enum {
 	PAGES_BETWEEN_CLOCKS = 256

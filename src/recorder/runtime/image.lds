@@ -1,8 +1,8 @@
-/* A flat image that runs at any address. entry.S comes first, with its table of offsets. */
+/* A flat image that runs at any address. entry.S and foreign.S begin with tables of offsets. */
 OUTPUT_FORMAT(binary)
 SECTIONS
 {
-	.text 0 : { *(.text.entry) *(.text*) *(.rodata*) }
+	.text 0 : { *(.text.entry) . = 0x400; *(.text.foreign) *(.text*) *(.rodata*) }
 	.data : { *(.data*) *(.bss*) }
 	/DISCARD/ : { *(.comment) *(.note*) *(.eh_frame*) }
 }

@@ -249,6 +249,7 @@ void runtime_before_call(struct local_state *local)
 	enum syscall_handling handling = syscall_prepare(&call->plan, &memory, scratch);
 	free_pages_at_once(call->plan.call.number, call->plan.kernel_args);
 	if (number >= SYSCALL_NUMBER_LIMIT || runtime.log->needs_stop[number] ||
+	    (runtime.log->watches_opens && opens_to_write(&call->plan.call)) ||
 	    handling == HANDLING_UNKNOWN || (handling == HANDLING_IN_PLACE && is_threaded))
 		wait_for_stop(&runtime);
 	else if (handling == HANDLING_BLOCKING && is_threaded)

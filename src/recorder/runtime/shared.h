@@ -21,8 +21,21 @@
 #define CALL_RETURN_END (CALL_STATE + 160)
 #define CALL_KERNEL_ARGS (CALL_STATE + 224)
 
+/* For foreign memory. An operand's copy has room for any alignment. */
+#define OPERAND_COPY (LOCAL_RING - 2 * LARGEST_ACCESS)
+#define SAVED_VECTOR (OPERAND_COPY - 16)
+#define COPY_STATE (SAVED_VECTOR - 32)
+#define COPY_SOURCE COPY_STATE
+#define COPY_DESTINATION (COPY_STATE + 8)
+#define COPY_COUNT (COPY_STATE + 16)
+#define COPY_POINTER (COPY_STATE + 24)
+
+/* Where image.lds puts struct foreign_layout. */
+#define FOREIGN_LAYOUT 0x400
+
 #ifndef __ASSEMBLER__
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
@@ -57,6 +70,7 @@ struct shared_turn {
 struct shared_log {
 	struct shared_turn turn;
 	uint8_t needs_stop[SYSCALL_NUMBER_LIMIT];
+	bool watches_opens; /* A call that opens a file to write it needs a stop too. */
 	_Alignas(CACHE_LINE_SIZE) _Atomic uint64_t head;
 	_Alignas(CACHE_LINE_SIZE) _Atomic uint64_t tail;
 	_Alignas(CACHE_LINE_SIZE) uint8_t bytes[SHARED_LOG_SIZE + MAX_LOG_RECORD_SIZE];
@@ -130,7 +144,7 @@ CHECK_CALL(rax, CALL_RAX);
 CHECK_CALL(return_end, CALL_RETURN_END);
 CHECK_CALL(plan.kernel_args, CALL_KERNEL_ARGS);
 _Static_assert(sizeof(struct local_state) <= CALL_STATE, "they share a page");
-_Static_assert(CALL_STATE + sizeof(struct call_state) <= LOCAL_RING, "they share a page");
+_Static_assert(CALL_STATE + sizeof(struct call_state) <= COPY_STATE, "they share a page");
 
 /* The image begins with these offsets into itself. */
 struct recorder_layout {
@@ -141,6 +155,27 @@ struct recorder_layout {
 	uint32_t result_saved; /* and from here on in the call state. */
 };
 
+/* More of them, for foreign.S. */
+struct foreign_layout {
+	uint32_t entry;
+	uint32_t registers_saved;
+	uint32_t flags_saved;
+	uint32_t vector_changed; /* Up to the next, xmm0 is ours, and nothing can fault. */
+	uint32_t vector_restored;
+	uint32_t copying; /* Up to the next, struct copy_state holds, and rcx is an element's size.
+			   */
+	uint32_t copied;
+	uint32_t end;
+};
+
+/* A rep movs, as it was when the runtime took it over. */
+struct copy_state {
+	uint64_t source;
+	uint64_t destination;
+	uint64_t count;
+	uint64_t pointer;
+};
+
 extern const uint8_t recorder_image[];
 extern const uint8_t recorder_image_end[];
 
@@ -149,6 +184,15 @@ static inline void free_pages_at_once(long number, uint64_t args[SYSCALL_ARGUMEN
 {
 	if (number == SYS_madvise && (int)args[2] == MADV_FREE)
 		args[2] = MADV_DONTNEED;
+}
+
+/* Or may: the flags of openat2 are not among its arguments. */
+static inline bool opens_to_write(const struct syscall *call)
+{
+	if (call->number == SYS_open || call->number == SYS_openat)
+		return call->args[call->number == SYS_open ? 1 : 2] & (O_ACCMODE | O_TRUNC);
+	return call->number == SYS_creat || call->number == SYS_openat2 ||
+	       call->number == SYS_truncate;
 }
 
 /* runtime.c, for entry.S. */

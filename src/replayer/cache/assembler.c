@@ -104,6 +104,13 @@ void put_restore_flags(struct code_buffer *out)
 	PUT(out, OPCODE_ADD_AL, RESTORES_OVERFLOW, OPCODE_SAHF);
 }
 
+void put_call(struct code_buffer *out, uint32_t routine)
+{
+	PUT(out, REX_W, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_RIP));
+	put_32(out, JUMP_SIZE);
+	put_jump(out, routine);
+}
+
 void set_displacement(const struct code_buffer *out, uint32_t offset, uint32_t target)
 {
 	uint32_t displacement = target - (offset + sizeof(displacement));

@@ -63,6 +63,9 @@ uint32_t put_jump_if(struct code_buffer *out, unsigned condition, uint32_t targe
 uint32_t put_displacement(struct code_buffer *out, uint32_t target);
 void set_displacement(const struct code_buffer *out, uint32_t offset, uint32_t target);
 
+/* Jumps to a ROUTINE of the runtime, with rcx where it is to come back. */
+void put_call(struct code_buffer *out, uint32_t routine);
+
 /* A jump over a few bytes. Give its result to put_label() where it is to land. */
 uint32_t put_short_jump(struct code_buffer *out, uint8_t opcode);
 void put_label(const struct code_buffer *out, uint32_t jump);

@@ -358,6 +358,7 @@ static void plan_block(struct code_cache *cache, const struct cache_entry *entry
 		return;
 	plan->next = entry->address;
 	plan->variant = entry->variant;
+	plan->checks_accesses = cache->memory->checks_accesses;
 	plan->is_changing = region->flags & REGION_WRITABLE;
 	plan->chain = entry->needs_landing ? cache->table[(uint16_t)entry->address] : 0;
 	while (plan->count < MAX_PLAN_INSNS && plan_insn(cache, region))

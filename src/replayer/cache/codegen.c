@@ -5,83 +5,14 @@
  */
 #include "src/replayer/cache/codegen.h"
 
-#include <assert.h>
-
+#include "src/replayer/cache/generator.h"
 #include "src/replayer/cache/insn_traits.h"
 #include "src/replayer/sandbox/runtime.h"
 
 enum {
 	CONDITION_LESS = 12,
 	NO_CHECK = MAX_PLAN_INSNS,
-	MAX_STUBS = MAX_PLAN_INSNS + 2,
 };
-
-/* A trap after the block, for the jump whose displacement is at JUMP. */
-struct stub {
-	struct point point;
-	uint32_t jump;
-};
-
-struct literal {
-	uint64_t value;
-	uint32_t user;
-};
-
-struct generator {
-	const struct replay_plan *plan;
-	struct code_buffer *out;
-	point_vector *points;
-	struct generated_block *block;
-	struct point now;
-	unsigned changed_registers; /* Of the program's r10 and r11, since they were loaded. */
-	struct path_step segment;   /* All of the one that has been counted, */
-	struct path_step done;      /* and the part before the present instruction. */
-	struct stub stubs[MAX_STUBS];
-	size_t stub_count;
-	struct literal literals[MAX_PLAN_INSNS];
-	size_t literal_count;
-};
-
-static struct point point_here(const struct generator *work, enum point_kind kind)
-{
-	struct point point = work->now;
-
-	point.kind = kind;
-	point.offset = work->out->used;
-	point.was_multiplied = point.pending && work->segment.multiplier != 1;
-	if (point.pending)
-		point.addend =
-			work->done.addend -
-			work->segment.addend * (point.was_multiplied ? PATH_MULTIPLIER_INVERSE : 1);
-	return point;
-}
-
-static void add_point(struct generator *work, struct point point)
-{
-	assert(work->points->count < work->points->capacity);
-	work->points->items[work->points->count++] = point;
-}
-
-static void mark(struct generator *work, enum point_kind kind)
-{
-	add_point(work, point_here(work, kind));
-}
-
-static void trap(struct generator *work, enum point_kind kind)
-{
-	mark(work, kind);
-	PUT(work->out, OPCODE_TRAP);
-}
-
-static void trap_if_rcx_is_zero(struct generator *work, enum point_kind kind)
-{
-	uint32_t is_zero = put_short_jump(work->out, OPCODE_JRCXZ);
-	uint32_t is_not = put_short_jump(work->out, OPCODE_JMP_SHORT);
-
-	put_label(work->out, is_zero);
-	trap(work, kind);
-	put_label(work->out, is_not);
-}
 
 static void add_stub(struct generator *work, enum point_kind kind, uint32_t jump)
 {
@@ -98,19 +29,6 @@ static void add_exit(struct generator *work, uint64_t target, uint32_t jump)
 	};
 
 	work->stubs[work->stub_count++] = (struct stub){ point, jump };
-}
-
-static void spill(struct generator *work, enum x86_register reg)
-{
-	put_slot(work->out, OPCODE_STORE, reg, SLOT_SPILL);
-	work->now.spilled = reg;
-}
-
-static void unspill(struct generator *work)
-{
-	if (work->now.spilled != NO_REGISTER)
-		put_slot(work->out, OPCODE_LOAD, work->now.spilled, SLOT_SPILL);
-	work->now.spilled = NO_REGISTER;
 }
 
 static void swap_register(struct generator *work, enum x86_register reg, bool to_program)
@@ -289,9 +207,7 @@ static void call_check(struct generator *work, uint32_t routine, enum point_kind
 {
 	struct code_buffer *out = work->out;
 
-	PUT(out, REX_W, OPCODE_LEA, modrm(MODE_MEMORY, RCX, RM_RIP));
-	put_32(out, JUMP_SIZE);
-	put_jump(out, routine);
+	put_call(out, routine);
 
 	uint32_t is_elsewhere = put_short_jump(out, OPCODE_JRCXZ);
 	trap(work, kind);
@@ -383,43 +299,6 @@ static void copy_insn(struct generator *work, const struct guest_insn *insn)
 		put_readdressed(out, insn, MODE_DISPLACEMENT_32, base & FIELD_MASK, 0);
 		unspill(work);
 	}
-}
-
-static void take_result(struct generator *work)
-{
-	struct code_buffer *out = work->out;
-
-	put_slot(out, OPCODE_LOAD, RCX, SLOT_RESULT_INDEX);
-	trap_if_rcx_is_zero(work, POINT_NO_RESULTS);
-	put_add(out, RCX, 1);
-	put_slot(out, OPCODE_STORE, RCX, SLOT_RESULT_INDEX);
-	PUT(out, PREFIX_GS, REX_W, OPCODE_LOAD, modrm(MODE_MEMORY, RCX, RM_SIB),
-	    modrm(SCALE_8, RCX, SIB_NO_BASE));
-	put_32(out, AREA_RESULTS_END - sizeof(uint64_t));
-}
-
-static void generate_logged(struct generator *work, const struct guest_insn *insn)
-{
-	struct code_buffer *out = work->out;
-
-	spill(work, RCX);
-	for (enum x86_register reg = RAX; reg <= R15; reg++) {
-		if (!(insn->written_registers >> reg & 1))
-			continue;
-		take_result(work);
-		if (reg == RCX)
-			put_slot(out, OPCODE_STORE, RCX, SLOT_SPILL);
-		else
-			PUT(out, REX_W | (reg >= R8 ? REX_B : 0), OPCODE_STORE,
-			    modrm(MODE_REGISTER, RCX, reg));
-	}
-	if (insn->writes_flags) {
-		take_result(work);
-		PUT(out, REX_W, OPCODE_EXCHANGE, modrm(MODE_REGISTER, RAX, RCX));
-		put_restore_flags(out);
-		PUT(out, REX_W, OPCODE_STORE, modrm(MODE_REGISTER, RCX, RAX));
-	}
-	unspill(work);
 }
 
 /* One store of eight bytes, so that the load by the return is forwarded from it. */
@@ -527,11 +406,13 @@ static bool generate_insn(struct generator *work, size_t index)
 	size_t count = find_watched_operands(work, insn, watched);
 	for (size_t i = 0; i < count; i++)
 		check_before(work, &watched[i]);
+	check_foreign_before(work, insn);
 	switch (insn->kind) {
 	case INSN_PLAIN:
 		copy_insn(work, insn);
 		for (size_t i = 0; i < count; i++)
 			check_after(work, &watched[i]);
+		check_foreign_after(work, insn);
 		return true;
 	case INSN_CONDITIONAL:
 		generate_conditional(work, insn);

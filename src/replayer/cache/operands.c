@@ -19,16 +19,6 @@ static enum x86_register general_register(ZydisRegister name)
 	return whole - ZYDIS_REGISTER_RAX;
 }
 
-static bool only_hints(const ZydisDecodedInstruction *insn)
-{
-	return insn->meta.category == ZYDIS_CATEGORY_WIDENOP ||
-	       insn->meta.category == ZYDIS_CATEGORY_NOP ||
-	       insn->meta.category == ZYDIS_CATEGORY_PREFETCH ||
-	       insn->meta.category == ZYDIS_CATEGORY_CLFLUSHOPT ||
-	       insn->meta.category == ZYDIS_CATEGORY_CLWB ||
-	       insn->mnemonic == ZYDIS_MNEMONIC_CLFLUSH;
-}
-
 static void describe_indices(const ZydisDecodedInstruction *insn,
 			     const ZydisDecodedOperand *operands,
 			     const ZydisDecodedOperand *operand, struct memory_operand *ret)
@@ -132,7 +122,7 @@ size_t find_memory_operands(const struct guest_insn *insn,
 	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
 	if (ZYAN_FAILED(
 		    ZydisDecoderDecodeFull(&decoder, insn->code, insn->size, &decoded, operands)) ||
-	    only_hints(&decoded))
+	    insn_only_hints(&decoded))
 		return 0;
 	for (size_t i = 0; i < decoded.operand_count && count < MAX_MEMORY_OPERANDS; i++) {
 		const ZydisDecodedOperand *operand = &operands[i];

@@ -242,6 +242,23 @@ static struct bkt_error *make_room_for_probes(struct batch *batch)
 	return NULL;
 }
 
+static struct bkt_error *check_unlogged_read(struct batch *batch, const struct point *point)
+{
+	struct page_range range = { *slot(batch, SLOT_FOREIGN_START),
+				    *slot(batch, SLOT_FOREIGN_END) };
+
+	if (!batch->is_free)
+		return strayed(batch,
+			       "others write the bytes at %#" PRIx64
+			       ", and this read of them was not logged",
+			       range.start);
+	TRY(foreign_bytes_read_journal(batch->memory));
+	if (foreign_bytes_first_unknown(batch->memory, range) == range.end)
+		return NULL;
+	leave_block(batch, point);
+	return end_run(batch, point->pc, SIGSEGV);
+}
+
 static struct bkt_error *answer_block(struct batch *batch, struct point point)
 {
 	switch (point.kind) {
@@ -252,6 +269,8 @@ static struct bkt_error *answer_block(struct batch *batch, struct point point)
 	case POINT_BEFORE_ACCESS:
 	case POINT_AFTER_REPEAT:
 		return check_access(batch, &point);
+	case POINT_UNLOGGED_READ:
+		return check_unlogged_read(batch, &point);
 	case POINT_STALE:
 		code_cache_drop(batch->cache, point.pc);
 		break;
@@ -280,6 +299,10 @@ static struct bkt_error *answer_trap(struct batch *batch, uint64_t offset, bool 
 		task_edit_registers(sandbox_of(batch)->task)->rcx = *slot(batch, SLOT_SPILL);
 		return go_on_at(batch, *slot(batch, SLOT_TARGET), false, true);
 	}
+	if (offset == runtime->no_results)
+		return supply_results(batch);
+	if (offset == runtime->full_journal)
+		return foreign_bytes_read_journal(batch->memory);
 	if (offset == runtime->wrong_count)
 		return strayed(batch, "its next system call came at another instruction");
 	if (offset == runtime->wrong_path)

@@ -4,6 +4,7 @@
 
 #include "replay/base/log.h"
 #include "replay/values/event_hash.h"
+#include "src/process/pages/range_set.h"
 #include "src/replayer/cache/insn_traits.h"
 #include "src/replayer/machine/batch.h"
 
@@ -71,6 +72,7 @@ void machine_destroy(struct machine *machine)
 	code_cache_destroy(machine->batch.cache);
 	sandbox_destroy(machine->memory.sandbox);
 	memory_state_deinit(&machine->memory.now);
+	vector_deinit(&machine->memory.foreign);
 	vector_deinit(&machine->batch.queue);
 	vector_deinit(&machine->remappings);
 	vector_deinit(&machine->threads);
@@ -104,9 +106,9 @@ struct bkt_error *machine_flush(struct machine *machine)
 
 	struct bkt_error *error = batch_run(&machine->batch);
 	empty_queue(machine);
-	if (!error)
-		machine->remappings.count = 0;
-	return error;
+	TRY(error);
+	machine->remappings.count = 0;
+	return foreign_bytes_read_journal(&machine->memory);
 }
 
 struct bkt_error *machine_restore(struct machine *machine, const struct machine_state *state)
@@ -122,6 +124,7 @@ struct bkt_error *machine_restore(struct machine *machine, const struct machine_
 	machine->batch.results_end = state->result_index;
 	machine->batch.results_supplied = 0;
 	*result_slot(machine) = 0;
+	*sandbox_slot(machine->memory.sandbox, SLOT_JOURNAL_SIZE) = 0;
 	TRY(vector_append(&machine->threads, state->threads.items, state->threads.count));
 	return replay_memory_restore(&machine->memory, &state->memory, machine->batch.observer);
 }
@@ -322,6 +325,11 @@ struct bkt_error *machine_return_from_syscall(struct machine *machine, uint32_t 
 		.address = call->sent_address,
 		.length = MIN(call->sent_size, (uint64_t)MAX_SENT_SIZE),
 	};
+	/* The kernel read those for itself. */
+	if (range_set_overlaps(
+		    &machine->memory.foreign,
+		    (struct page_range){ operation.address, operation.address + operation.length }))
+		operation.length = 0;
 	return enqueue(machine, operation, (struct queued){ 0, thread, found->number });
 }
 
@@ -378,17 +386,6 @@ static struct bkt_error *try_to_enqueue(struct machine *machine, const struct re
 	return NULL;
 }
 
-static struct page_range changed_range(const struct replay_event *event)
-{
-	if (event->kind == EVENT_WRITE)
-		return (struct page_range){ event->write.address,
-					    event->write.address + event->write.data.size };
-	if (event->kind == EVENT_MOVE)
-		return (struct page_range){ event->move.to,
-					    event->move.to + event->move.end - event->move.start };
-	return region_range(&event->region);
-}
-
 /* Appends a hash of what each watchpoint has in RANGE. Bytes that are not known count as zeros. */
 static struct bkt_error *hash_watched(struct machine *machine, struct page_range range,
 				      u64_vector *ret)
@@ -417,7 +414,7 @@ static struct bkt_error *apply_watched(struct machine *machine, const struct rep
 				       uint64_t time)
 {
 	struct watcher *watcher = machine->batch.watcher;
-	struct page_range range = changed_range(event);
+	struct page_range range = event_range(event);
 	AUTO_VECTOR u64_vector before = { 0 };
 	AUTO_VECTOR u64_vector after = { 0 };
 
@@ -439,8 +436,8 @@ struct bkt_error *machine_change_memory(struct machine *machine, const struct re
 					uint64_t time)
 {
 	const struct watcher *watcher = machine->batch.watcher;
-	bool is_watched = watcher && !watcher_is_full(watcher) &&
-			  watcher_covers(watcher, changed_range(event));
+	bool is_watched = watcher && !watcher_is_full(watcher) && !event_adds_foreign(event) &&
+			  watcher_covers(watcher, event_range(event));
 	bool is_queued = false;
 
 	if (!is_watched && machine->batch.queue.count)

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "src/process/pages/range_set.h"
 #include "src/replayer/sandbox/sandbox.h"
 
 /* Puts the items of ADDED in place of those from FIRST up to END. */
@@ -38,12 +39,17 @@ void memory_state_deinit(struct memory_state *state)
 {
 	vector_deinit(&state->regions);
 	vector_deinit(&state->pages);
+	vector_deinit(&state->buffers);
+	byte_set_deinit(&state->accessed);
 }
 
 struct bkt_error *memory_state_copy(const struct memory_state *state, struct memory_state *ret)
 {
 	ret->regions.count = 0;
 	ret->pages.count = 0;
+	ret->buffers.count = 0;
+	TRY(vector_append(&ret->buffers, state->buffers.items, state->buffers.count));
+	TRY(byte_set_copy(&state->accessed, &ret->accessed));
 	TRY(vector_append(&ret->regions, state->regions.items, state->regions.count));
 	return vector_append(&ret->pages, state->pages.items, state->pages.count);
 }
@@ -77,7 +83,7 @@ static void keep_recorded_pages(const struct memory_state *state, checkpoint_pag
 	vector_for_each(page, pages) {
 		if (!region || page->address >= region->end)
 			region = memory_state_region(state, page->address);
-		if (region && !(region->flags & REGION_UNKNOWN))
+		if (region && !(region->flags & (REGION_UNKNOWN | REGION_FOREIGN)))
 			pages->items[kept++] = *page;
 	}
 	pages->count = kept;
@@ -278,6 +284,15 @@ static bool lacks_page(const struct memory_state *other, const struct checkpoint
 	return page->content != zeros && (!region || memory_state_knows(other, page->address));
 }
 
+static bool has_foreign_bytes(const struct memory_state *state, uint64_t page)
+{
+	const struct memory_region *region = memory_state_region(state, page);
+
+	return (region && (region->flags & REGION_FOREIGN)) ||
+	       range_set_overlaps(&state->buffers,
+				  (struct page_range){ page, page + RECORDED_PAGE_SIZE });
+}
+
 bool memory_states_differ(const struct memory_state *left, const struct memory_state *right,
 			  uint64_t *address)
 {
@@ -296,7 +311,7 @@ bool memory_states_differ(const struct memory_state *left, const struct memory_s
 		else if (other->address < one->address)
 			differs = lacks_page(left, other, zeros);
 		*address = MIN(one->address, other->address);
-		if (differs)
+		if (differs && !has_foreign_bytes(left, *address))
 			return true;
 		i += one->address == *address;
 		j += other->address == *address;

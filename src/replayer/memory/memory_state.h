@@ -3,6 +3,7 @@
 #define BACKTRAIL_REPLAYER_MEMORY_MEMORY_STATE_H
 
 #include "src/process/pages/pagemap.h"
+#include "src/replayer/memory/byte_set.h"
 
 typedef VECTOR(struct memory_region) memory_region_vector;
 
@@ -13,6 +14,10 @@ typedef VECTOR(struct memory_region) memory_region_vector;
 struct memory_state {
 	memory_region_vector regions;
 	checkpoint_page_vector pages;
+
+	/* A checkpoint has neither. */
+	page_range_vector buffers; /* Foreign bytes in regions that are not. */
+	struct byte_set accessed;  /* The foreign bytes that are known. */
 };
 
 static inline struct page_range region_range(const struct memory_region *region)
@@ -81,7 +86,8 @@ MUST_CHECK struct bkt_error *memory_state_replace_pages(struct memory_state *sta
 MUST_CHECK struct bkt_error *memory_state_overlay(struct memory_state *state,
 						  const checkpoint_page_vector *pages);
 
-/* Whether a page that both know differs. *ADDRESS is the first that does. */
+/* Whether a page that both know differs, with no byte that is foreign in LEFT. *ADDRESS is the
+ * first that does. */
 bool memory_states_differ(const struct memory_state *left, const struct memory_state *right,
 			  uint64_t *address);
 

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <sys/uio.h>
 
+#include "src/process/pages/range_set.h"
+
 /* Where the shared memory goes if it cannot be near the program. */
 #define FAR_PLACE 0x300000000000
 
@@ -19,6 +21,19 @@ enum {
 static struct page_range one_page(uint64_t address)
 {
 	return (struct page_range){ address, address + RECORDED_PAGE_SIZE };
+}
+
+struct page_range event_range(const struct replay_event *event)
+{
+	if (event->kind == EVENT_WRITE)
+		return (struct page_range){ event->write.address,
+					    event->write.address + event->write.data.size };
+	if (event->kind == EVENT_MOVE)
+		return (struct page_range){ event->move.to,
+					    event->move.to + event->move.end - event->move.start };
+	if (event->kind == EVENT_FOREIGN)
+		return (struct page_range){ event->foreign.start, event->foreign.end };
+	return region_range(&event->region);
 }
 
 static bool overlaps_regions(const struct memory_state *state, struct page_range range)
@@ -188,26 +203,6 @@ struct bkt_error *replay_memory_scan(struct replay_memory *memory, bool keep)
 				 &(struct hashing){ memory, keep });
 }
 
-/* The parts of the sorted ranges FROM that are not in those of TAKEN. */
-static struct bkt_error *subtract(const page_range_vector *from, const page_range_vector *taken,
-				  page_range_vector *ret)
-{
-	vector_for_each(range, from) {
-		uint64_t start = range->start;
-
-		for (size_t i = vector_partition(hole, taken, hole->end <= range->start);
-		     i < taken->count && taken->items[i].start < range->end; i++) {
-			if (start < taken->items[i].start)
-				TRY(vector_push(
-					ret, (struct page_range){ start, taken->items[i].start }));
-			start = taken->items[i].end;
-		}
-		if (start < range->end)
-			TRY(vector_push(ret, (struct page_range){ start, range->end }));
-	}
-	return NULL;
-}
-
 /* A translation depends on the rights of its region. */
 static void forget_code_of_other_regions(struct replay_memory *memory,
 					 const struct memory_state *state)
@@ -234,8 +229,8 @@ static struct bkt_error *restore_mappings(struct replay_memory *memory,
 	forget_code_of_other_regions(memory, state);
 	TRY(memory_state_known_ranges(&memory->now, ALL_MEMORY, &present));
 	TRY(memory_state_known_ranges(state, ALL_MEMORY, &wanted));
-	TRY(subtract(&present, &wanted, &surplus));
-	TRY(subtract(&wanted, &present, &missing));
+	TRY(range_set_subtract(&present, &wanted, &surplus));
+	TRY(range_set_subtract(&wanted, &present, &missing));
 	vector_for_each(range, &surplus)
 		TRY(unmap_range(memory, *range));
 	vector_for_each(range, &missing)
@@ -287,7 +282,8 @@ struct bkt_error *replay_memory_restore(struct replay_memory *memory,
 	}
 	TRY(write_pages(memory, &changed, observer));
 	TRY(mark_clean(memory, &changed));
-	return memory_state_copy(state, &memory->now);
+	TRY(memory_state_copy(state, &memory->now));
+	return foreign_bytes_publish(memory);
 }
 
 /* Puts the regions of PART in place of RANGE. Its pages are listed, but still hold zeros. */
@@ -302,7 +298,7 @@ static struct bkt_error *replace_range(struct replay_memory *memory, struct page
 		TRY(make_room(memory, part));
 	TRY(memory_state_known_ranges(&memory->now, range, &present));
 	TRY(memory_state_known_ranges(part, range, &wanted));
-	TRY(subtract(&present, &wanted, &surplus));
+	TRY(range_set_subtract(&present, &wanted, &surplus));
 	vector_for_each(each, &surplus)
 		TRY(unmap_range(memory, *each));
 	vector_for_each(each, &wanted)
@@ -411,8 +407,7 @@ static struct bkt_error *write_bytes(struct replay_memory *memory, uint64_t addr
 	return NULL;
 }
 
-struct bkt_error *replay_memory_apply(struct replay_memory *memory,
-				      const struct replay_event *event)
+static struct bkt_error *apply(struct replay_memory *memory, const struct replay_event *event)
 {
 	CLEANUP(memory_state_deinit) struct memory_state part = { 0 };
 
@@ -436,9 +431,18 @@ struct bkt_error *replay_memory_apply(struct replay_memory *memory,
 	return map_regions(memory, range, &part);
 }
 
+struct bkt_error *replay_memory_apply(struct replay_memory *memory,
+				      const struct replay_event *event)
+{
+	if (event->kind != EVENT_FOREIGN)
+		TRY(apply(memory, event));
+	return foreign_bytes_follow(memory, event);
+}
+
 static bool is_plain(const struct memory_region *region)
 {
-	return !region->file && !(region->flags & (REGION_EXECUTABLE | REGION_UNKNOWN));
+	return !region->file &&
+	       !(region->flags & (REGION_EXECUTABLE | REGION_UNKNOWN | REGION_FOREIGN));
 }
 
 static bool can_defer(const struct replay_memory *memory, const struct replay_event *event,
@@ -453,6 +457,7 @@ static bool can_defer(const struct replay_memory *memory, const struct replay_ev
 	if (event->kind == EVENT_PROTECT && (event->region.flags & REGION_EXECUTABLE))
 		return false;
 	return !ranges_overlap(ours, region_range(&event->region)) &&
+	       !range_set_overlaps(&memory->foreign, region_range(&event->region)) &&
 	       (event->kind != EVENT_MAP || is_plain(&event->region));
 }
 
@@ -463,7 +468,7 @@ struct bkt_error *replay_memory_defer(struct replay_memory *memory,
 	CLEANUP(memory_state_deinit) struct memory_state part = { 0 };
 
 	*is_deferred = false;
-	if (event->kind == EVENT_WRITE || event->kind == EVENT_MOVE)
+	if (event->kind == EVENT_WRITE || event->kind == EVENT_MOVE || event->kind == EVENT_FOREIGN)
 		return NULL;
 
 	struct page_range range = region_range(&event->region);
@@ -502,7 +507,8 @@ bool replay_memory_is_plain_data(const struct replay_memory *memory, uint64_t ad
 	const struct memory_region *region = memory_state_region(&memory->now, address);
 
 	if (!region || size > region->end - address ||
-	    (region->flags & (REGION_EXECUTABLE | REGION_UNKNOWN)))
+	    (region->flags & (REGION_EXECUTABLE | REGION_UNKNOWN)) ||
+	    range_set_overlaps(&memory->foreign, (struct page_range){ address, address + size }))
 		return false;
 	for (size_t done = 0; region->file && done < size;
 	     done += size_in_page(address + done, size - done)) {
@@ -519,5 +525,8 @@ size_t replay_memory_read(const struct replay_memory *memory, uint64_t address, 
 
 	while (known < size && memory_state_knows(&memory->now, address + known))
 		known += size_in_page(address + known, size - known);
+	known = foreign_bytes_first_unknown(memory,
+					    (struct page_range){ address, address + known }) -
+		address;
 	return known ? process_read(&memory->sandbox->process, address, buffer, known) : 0;
 }

@@ -279,14 +279,103 @@ replay_runtime_code:
 	sahf
 	mov	%gs:SLOT_SECOND_SPILL, %rax
 	jmp	*%gs:SLOT_RESUME
+
+#define SAVED(index) %gs:SLOT_SAVED_REGISTERS + 8 * (index)
+
+/* Goes back to rcx, with rcx 0 unless the access in the slots is to foreign memory. */
+.Lforeign_access:
+	mov	%rcx, %gs:SLOT_RESUME
+	mov	%rax, SAVED(0)
+	lahf
+	seto	%al
+	mov	%rax, SAVED(1)
+	mov	%rdx, SAVED(2)
+	mov	%rsi, SAVED(3)
+	mov	%rdi, SAVED(4)
+
+	mov	%gs:SLOT_FOREIGN_START, %rsi
+	testl	$REQUEST_HAS_FS, %gs:SLOT_FOREIGN_REQUEST
+	jz	1f
+	add	%gs:SLOT_FS_BASE, %rsi
+	mov	%rsi, %gs:SLOT_FOREIGN_START
+1:	movzbl	%gs:SLOT_FOREIGN_REQUEST, %ecx
+	testl	$REQUEST_REPEATS, %gs:SLOT_FOREIGN_REQUEST
+	jz	1f
+	imul	%gs:SLOT_SPILL, %rcx
+	test	%rcx, %rcx
+	jz	.Lis_private
+	/* One that goes downwards has been stepped, and is skipped where it is foreign. */
+	mov	%gs:SLOT_SELF, %rdi
+	scasb
+	cmp	%gs:SLOT_SELF, %rdi
+	jb	.Lis_private
+1:	lea	(%rsi, %rcx), %rdi
+	find_foreign_range AREA_FOREIGN, %rcx
+	cmp	%gs:AREA_FOREIGN + FOREIGN_RANGES(%rax), %rdi
+	jbe	.Lis_private
+	mov	%rdi, %gs:SLOT_FOREIGN_END
+
+	testl	$REQUEST_JOURNAL, %gs:SLOT_FOREIGN_REQUEST
+	jz	.Lis_foreign
+	cmpq	$JOURNAL_CAPACITY, %gs:SLOT_JOURNAL_SIZE
+	jb	1f
+.Lfull_journal:
+	int3
+1:	mov	%gs:SLOT_JOURNAL_SIZE, %rax
+	mov	%rsi, %gs:AREA_JOURNAL(%rax)
+	mov	%rdi, %gs:AREA_JOURNAL + 8(%rax)
+	addq	$16, %gs:SLOT_JOURNAL_SIZE
+	testl	$REQUEST_RESULTS, %gs:SLOT_FOREIGN_REQUEST
+	jz	.Lis_foreign
+
+/* A result has eight bytes, or where fewer are left, one operand. */
+.Lnext_result:
+	mov	%gs:SLOT_RESULT_INDEX, %rcx
+	test	%rcx, %rcx
+	jnz	1f
+.Lno_results:
+	int3
+1:	mov	%gs:AREA_RESULTS_END(, %rcx, 8), %rax
+	inc	%rcx
+	mov	%rcx, %gs:SLOT_RESULT_INDEX
+	lea	8(%rsi), %rdx
+	cmp	%rdi, %rdx
+	ja	1f
+	mov	%rax, (%rsi)
+	mov	%rdx, %rsi
+	jmp	3f
+1:	movzbl	%gs:SLOT_FOREIGN_REQUEST, %ecx
+2:	mov	%al, (%rsi)
+	shr	$8, %rax
+	inc	%rsi
+	dec	%ecx
+	jnz	2b
+3:	cmp	%rdi, %rsi
+	jb	.Lnext_result
+
+.Lis_foreign:
+	mov	$1, %ecx
+	jmp	1f
+.Lis_private:
+	xor	%ecx, %ecx
+1:	mov	SAVED(1), %rax
+	add	$RESTORES_OVERFLOW, %al
+	sahf
+	mov	SAVED(0), %rax
+	mov	SAVED(2), %rdx
+	mov	SAVED(3), %rsi
+	mov	SAVED(4), %rdi
+	jmp	*%gs:SLOT_RESUME
 .Lend:
 
 	.balign	4
 	.globl	replay_runtime_layout
 replay_runtime_layout:
 	.irp	label, .Lsyscall, .Lstart, .Lrun_ended, .Lafter_syscall, .Lcheck_access, \
-		.Lcheck_fs_access, .Lcheck_repeat, .Ldone, .Lindirect_miss, .Lwrong_count, .Lwrong_path, \
-		.Lwrong_registers, .Lwrong_sent_bytes, .Lcannot_map, .Lend
+		.Lcheck_fs_access, .Lcheck_repeat, .Lforeign_access, \
+		.Ldone, .Lindirect_miss, .Lwrong_count, .Lwrong_path, \
+		.Lwrong_registers, .Lwrong_sent_bytes, .Lcannot_map, .Lno_results, .Lfull_journal, \
+		.Lend
 	.long	AREA_CODE + \label - replay_runtime_code
 	.endr
 

@@ -5,6 +5,8 @@
 #ifndef BACKTRAIL_REPLAYER_SANDBOX_RUNTIME_H
 #define BACKTRAIL_REPLAYER_SANDBOX_RUNTIME_H
 
+#include "src/translate/x86/foreign.h"
+
 /* Translated code keeps the hash in r10 and the countdown in r11. The program's own wait here. */
 #define SLOT_R10 0x00
 #define SLOT_R11 0x08
@@ -27,6 +29,17 @@
 #define SLOT_OLD_RSI 0x88 /* Before a rep instruction that is watched. */
 #define SLOT_OLD_RDI 0x90
 #define SLOT_PROBE_OFFSET 0x98 /* Negative, from AREA_PROBES_END. */
+#define SLOT_FOREIGN_START 0x200
+#define SLOT_FOREIGN_END 0x208
+#define SLOT_FOREIGN_REQUEST 0x210
+#define SLOT_JOURNAL_SIZE 0x218
+#define SLOT_SAVED_REGISTERS 0x220 /* Five of them. */
+
+/* What is to be done if an access is foreign. The low byte is the size of its operand. */
+#define REQUEST_RESULTS 0x100 /* Its bytes are taken from the logged results. */
+#define REQUEST_JOURNAL 0x200 /* They are known from here on. */
+#define REQUEST_REPEATS 0x400 /* There are as many operands as the spilled rcx says. */
+#define REQUEST_HAS_FS 0x800
 
 #define AREA_STACK_TOP 0x1000
 #define AREA_WATCHES 0x1000 /* Pairs of a start and an end. */
@@ -40,7 +53,10 @@
 #define AREA_OPERATIONS_END 0x180000
 #define AREA_CONTEXTS 0x180000
 #define AREA_CONTEXTS_END 0x280000
-#define AREA_CODE 0x280000
+#define AREA_FOREIGN 0x280000
+#define AREA_JOURNAL (AREA_FOREIGN + FOREIGN_TABLE_SIZE) /* Pairs of a start and an end. */
+#define JOURNAL_CAPACITY 0x60000
+#define AREA_CODE (AREA_JOURNAL + JOURNAL_CAPACITY)
 #define AREA_SIZE 0x10000000
 
 /* A thread's context begins with its general registers, in the order of their encoding. */
@@ -117,6 +133,7 @@ struct replay_runtime_layout {
 	uint32_t check_access;
 	uint32_t check_fs_access;
 	uint32_t check_repeat;
+	uint32_t foreign_access;
 	/* Traps. */
 	uint32_t done;
 	uint32_t indirect_miss; /* The target is in its slot, and rcx is spilled. */
@@ -125,6 +142,8 @@ struct replay_runtime_layout {
 	uint32_t wrong_registers;
 	uint32_t wrong_sent_bytes;
 	uint32_t cannot_map;
+	uint32_t no_results; /* These two go on afterwards. */
+	uint32_t full_journal;
 	uint32_t end;
 };
 

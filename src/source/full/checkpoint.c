@@ -121,8 +121,10 @@ struct bkt_error *checkpoint_take_base(struct full *full, struct task *task)
 	}
 	TRY(read_xstate(task, &full->xstate_template));
 	TRY(memory_recorder_create(task, trace, &full->memory));
+	memory_recorder_watch_foreign(full->memory, foreign_update, full);
 	full->turn->is_threaded = full->soft.threads.count > 1;
 	TRY(checkpoint_take(full, may_begin_late ? CHECKPOINT_ATTACHED : CHECKPOINT_BASE));
+	foreign_update(full);
 
 	LOCK_TRANSLATOR(translator);
 	translator->needs_stop = needs_stop;

@@ -180,6 +180,17 @@ void runtime_leave(struct full_thread *thread, bool *caused_fault, bool *must_st
 /* Of a thread that has given up the turn in the runtime. XSTATE comes in with the kernel's form. */
 void runtime_get_registers(struct full_thread *thread, struct registers *ret, byte_vector *xstate);
 
+/* foreign.c */
+
+/* Has translated code follow the foreign memory of CONTEXT, a struct full. No thread runs. */
+void foreign_update(void *context);
+
+/* THREAD has a new context. */
+void foreign_prepare(struct full_thread *thread);
+
+/* If THREAD has stopped in foreign.S, puts it back in its block, and returns true. */
+bool foreign_leave(struct full_thread *thread, bool *caused_fault, bool *must_step);
+
 /* turn.c */
 
 MUST_CHECK struct bkt_error *turn_start_timer(struct full *full);

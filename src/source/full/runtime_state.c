@@ -20,8 +20,11 @@ enum {
 };
 
 /* Around these there is more to do than the runtime can. */
-static const long stopped_calls[] = { SYS_exit, SYS_exit_group, SYS_rseq, SYS_restart_syscall,
-				      SYS_userfaultfd };
+static const long stopped_calls[] = {
+	SYS_exit,        SYS_exit_group, SYS_rseq,           SYS_restart_syscall,
+	SYS_userfaultfd, SYS_io_submit,  SYS_io_getevents,   SYS_io_pgetevents,
+	SYS_io_setup,    SYS_io_destroy, SYS_io_uring_setup, SYS_io_uring_enter
+};
 
 static const struct recorder_layout *layout(void)
 {
@@ -97,8 +100,11 @@ struct bkt_error *runtime_prepare(struct full_thread *thread)
 	struct thread_context *context = thread->soft.context;
 	if (!context)
 		return NULL;
-	if (!full->log.bytes)
+	if (!full->log.bytes) {
 		TRY(error_wrap(install(full, full_task(thread)), "cannot record values"));
+		foreign_update(full);
+	}
+	foreign_prepare(thread);
 
 	uint64_t xsave_area = context->address + xsave_area_offset(context);
 	uint64_t stack_end = xsave_area + XSAVE_AREA_SIZE + RUNTIME_STACK_SIZE;
@@ -152,7 +158,8 @@ void runtime_leave(struct full_thread *thread, bool *caused_fault, bool *must_st
 	struct call_state *call = thread->call;
 	uint64_t offset = host_pc(task) - full->runtime.address;
 
-	if (!call || task->stop == STOP_GONE || offset >= full->runtime.size)
+	if (!call || foreign_leave(thread, caused_fault, must_step) || task->stop == STOP_GONE ||
+	    offset >= full->runtime.size)
 		return;
 
 	struct user_regs_struct *regs = task_edit_registers(task);

@@ -36,6 +36,20 @@ static uint64_t addressing_value(const struct user_regs_struct *regs, ZydisRegis
 	return register_value(regs, whole - ZYDIS_REGISTER_RAX);
 }
 
+/* bt and its kin reach beyond their operand, by the number of bits in a register. */
+static int64_t bit_displacement(const struct user_regs_struct *regs,
+				const ZydisDecodedInstruction *insn,
+				const ZydisDecodedOperand *operand)
+{
+	if (!has_bit_offset(insn, operand))
+		return 0;
+
+	unsigned unused = sizeof(uint64_t) * CHAR_BIT - operand->size;
+	int64_t bits =
+		(int64_t)(addressing_value(regs, operand[1].reg.value, 0) << unused) >> unused;
+	return (bits >> __builtin_ctz(operand->size)) * (operand->size / CHAR_BIT);
+}
+
 static struct extent extent_of(const struct user_regs_struct *regs,
 			       const ZydisDecodedInstruction *insn,
 			       const ZydisDecodedOperand *operand, size_t xstate_size)
@@ -45,7 +59,7 @@ static struct extent extent_of(const struct user_regs_struct *regs,
 	uint64_t address =
 		addressing_value(regs, operand->mem.base, next_pc) +
 		addressing_value(regs, operand->mem.index, next_pc) * operand->mem.scale +
-		operand->mem.disp.value;
+		operand->mem.disp.value + bit_displacement(regs, insn, operand);
 
 	if (insn->address_width < sizeof(address) * CHAR_BIT)
 		address = (uint32_t)address;
@@ -58,20 +72,50 @@ static struct extent extent_of(const struct user_regs_struct *regs,
 	return (struct extent){ address, address + size };
 }
 
+static bool decode(const struct run *run, ZydisDecodedInstruction *insn,
+		   ZydisDecodedOperand *operands)
+{
+	ZydisDecoder decoder;
+
+	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+	return run->isa == ISA_X86_64 &&
+	       ZYAN_SUCCESS(
+		       ZydisDecoderDecodeFull(&decoder, run->code, run->sizes[0], insn, operands));
+}
+
+static bool may_read_foreign(struct full *full, struct task *task, const struct run *run)
+{
+	const page_range_vector *foreign =
+		full->memory ? &memory_recorder_foreign(full->memory)->ranges : NULL;
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction insn;
+
+	if (!foreign || !foreign->count || !decode(run, &insn, operands))
+		return false;
+	for (const ZydisDecodedOperand *each = operands; each < operands + insn.operand_count;
+	     each++) {
+		if (!operand_is_read(each))
+			continue;
+
+		struct extent read =
+			extent_of(task_registers(task), &insn, each, full->xstate_template.count);
+		if (each->mem.type != ZYDIS_MEMOP_TYPE_MEM || !each->size ||
+		    insn.mnemonic == ZYDIS_MNEMONIC_XLAT ||
+		    range_set_overlaps(foreign, (struct page_range){ read.start, read.end }))
+			return true;
+	}
+	return false;
+}
+
 /* False if the operands do not tell. */
 static bool predict_write(struct task *task, const struct run *run, size_t xstate_size,
 			  struct extent *ret)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	ZydisDecodedInstruction insn;
-	ZydisDecoder decoder;
 
-	ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
-	if (run->isa != ISA_X86_64 ||
-	    ZYAN_FAILED(
-		    ZydisDecoderDecodeFull(&decoder, run->code, run->sizes[0], &insn, operands)) ||
-	    insn.mnemonic == ZYDIS_MNEMONIC_INT || insn.mnemonic == ZYDIS_MNEMONIC_SYSENTER ||
-	    insn.mnemonic == ZYDIS_MNEMONIC_ENTER)
+	if (!decode(run, &insn, operands) || insn.mnemonic == ZYDIS_MNEMONIC_INT ||
+	    insn.mnemonic == ZYDIS_MNEMONIC_SYSENTER || insn.mnemonic == ZYDIS_MNEMONIC_ENTER)
 		return false;
 
 	for (const ZydisDecodedOperand *each = operands; each < operands + insn.operand_count;
@@ -95,7 +139,8 @@ struct bkt_error *step_before(struct source_thread *base, const struct run *insn
 
 	*step = (struct stopped_step){ STEP_IS_REPLAYED, .sp = host_sp(base->task) };
 	if (!soft_is_in_odd_mode(base->task) && !guest_decode(insn->code, insn->sizes[0], &shape) &&
-	    !shape.insn.is_unrepeatable) {
+	    !shape.insn.is_unrepeatable &&
+	    (shape.insn.access.kind == ACCESS_NONE || !may_read_foreign(full, base->task, insn))) {
 		step->insn = shape.insn;
 		if (insn_is_logged(&shape.insn,
 				   insn->address >= vdso.start && insn->address < vdso.end))

@@ -51,14 +51,15 @@ ROW(ppoll, SIGNALS, BLOCKING, MAY_WRITE_ARRAY(0, struct pollfd, INT_ARG(1)),
     TIME_LEFT(2, struct timespec))
 ROW(pselect6, SIGNALS, BLOCKING, DESCRIPTOR_SETS, TIME_LEFT(4, struct timespec))
 
-/* Asynchronous I/O, whose buffers and rings the kernel writes when it likes. */
+/* Asynchronous I/O, whose buffers and rings the kernel writes when it likes. The recorder
+ * follows those by itself. */
 ROW(io_cancel, 0, QUICK, MAY_WRITE(2, struct io_event))
 PREDICTED_ROW(io_destroy, MAPS, predict_unknown_extent, BLOCKING)
 ROW(io_getevents, REPEAT, BLOCKING, RETURNS(3, struct io_event, LONG_ARG(2)))
 ROW(io_pgetevents, SIGNALS, BLOCKING, RETURNS(3, struct io_event, LONG_ARG(2)))
 PREDICTED_ROW(io_setup, MAPS, predict_unknown_extent, QUICK, FILLS(1, aio_context_t))
-ROW(io_submit, 0, UNKNOWN)
-ROW(io_uring_enter, SIGNALS | REPEAT, UNKNOWN)
+ROW(io_submit, 0, QUICK)
+ROW(io_uring_enter, SIGNALS | REPEAT, BLOCKING)
 ROW(io_uring_register, 0, UNKNOWN)
 ROW(io_uring_setup, 0, UNKNOWN)
 

@@ -43,6 +43,7 @@ struct bkt_error *cache_init_like(struct cache *cache, const struct cache *model
 		.always_checks = model->always_checks,
 		.records_values = model->records_values,
 		.vdso = model->vdso,
+		.foreign_checks = model->foreign_checks,
 	};
 	return space_copy(&cache->space, &model->space);
 }

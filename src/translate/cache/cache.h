@@ -69,12 +69,13 @@ struct cache {
 	bool always_checks;  /* Every block checks the ring. */
 	bool records_values;
 	struct extent vdso; /* Where values are recorded. */
+	enum foreign_checks foreign_checks;
 };
 
 /* All that decides how code is translated, beside the code itself and the profile. */
 static inline unsigned cache_variant(const struct cache *cache)
 {
-	return cache->always_checks | cache->records_values << 1;
+	return cache->always_checks | cache->records_values << 1 | cache->foreign_checks << 2;
 }
 
 /* The answer to where an address leads. With no block, one of the rest says why. */

@@ -234,6 +234,7 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 {
 	struct scanner scanner = { .cache = cache, .range = range };
 	unsigned logged = 0;
+	unsigned checked = 0;
 
 	cache->shapes = cache->shapes ?: shapes_take();
 	if (!cache->shapes)
@@ -244,11 +245,15 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 	plan->changing = range->changing;
 	plan->always_checks = cache->always_checks;
 	plan->records_values = cache->records_values;
+	plan->foreign_checks = cache->foreign_checks;
 	plan->is_in_vdso = address >= cache->vdso.start && address < cache->vdso.end;
 	do {
 		struct guest_insn *insn = &plan->insns[plan->count];
 
 		TRY(read_insn(&scanner, plan->next, insn, step_reason));
+		if (!*step_reason && insn->access.kind == ACCESS_INDIRECT &&
+		    plan_checks_access(plan, insn))
+			*step_reason = STEP_UNREPEATABLE;
 		if (*step_reason)
 			break;
 		plan->count++;
@@ -261,6 +266,8 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 			if (++logged == MAX_BLOCK_LOGGED_INSNS)
 				break;
 		}
+		if (plan_checks_access(plan, insn) && ++checked == MAX_BLOCK_CHECKED_INSNS)
+			break;
 	} while (plan->is_superblock ? extend_by_profile(&scanner, plan)
 				     : extend_quickly(&scanner, plan));
 	return NULL;

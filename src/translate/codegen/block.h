@@ -17,6 +17,7 @@
 enum {
 	MAX_BLOCK_INSNS = 128,
 	MAX_BLOCK_LOGGED_INSNS = 24, /* Their results fit in the slack, beside a granule's words. */
+	MAX_BLOCK_CHECKED_INSNS = 32, /* For foreign memory. Each takes much code. */
 
 	/*
 	 * A block need not check the ring before an exit that goes forward within its granule. So
@@ -155,7 +156,18 @@ struct block_plan {
 	bool always_checks;
 	bool records_values;
 	bool is_in_vdso;
+	enum foreign_checks foreign_checks;
 };
+
+/* Whether INSN must find out, each time, if it reads foreign memory. */
+static inline bool plan_checks_access(const struct block_plan *plan, const struct guest_insn *insn)
+{
+	if (plan->foreign_checks == CHECKS_NONE || insn->access.kind == ACCESS_NONE ||
+	    insn->has_fs || insn_is_logged(insn, plan->is_in_vdso))
+		return false;
+	return plan->foreign_checks == CHECKS_ALL ||
+	       (!insn->access.is_on_stack && !insn->is_pc_relative);
+}
 
 static inline uint64_t block_insn_address(const struct block *block, size_t index)
 {

@@ -9,7 +9,7 @@
 
 enum {
 	MAX_STATES_PER_INSN = 10,
-	MAX_STATES = (MAX_BLOCK_INSNS + 2) * MAX_STATES_PER_INSN,
+	MAX_STATES = (MAX_BLOCK_INSNS + 2 + 3 * MAX_BLOCK_CHECKED_INSNS) * MAX_STATES_PER_INSN,
 };
 
 /* A point in the making. Whole words: a processor is slow to load a byte with its neighbours. */

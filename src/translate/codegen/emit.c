@@ -66,6 +66,20 @@ void emit_jump_through(struct code_writer *out, uint32_t offset)
 	emit_displacement(out, offset);
 }
 
+void emit_jump_through_local(struct code_writer *out, int32_t offset)
+{
+	EMIT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
+	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
+	emit_32(out, offset);
+}
+
+void emit_exit_id(struct code_writer *out, exit_id id)
+{
+	EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE, modrm(MODE_MEMORY, 0, R11));
+	note_relocation(out, RELOCATE_EXIT_ID);
+	emit_32(out, id);
+}
+
 /* Prefixes, unlike a nop, let the jump still fuse with the comparison before it. */
 void emit_patch_padding(struct code_writer *out, unsigned opcode_size)
 {

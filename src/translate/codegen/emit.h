@@ -75,6 +75,12 @@ void emit_jump(struct code_writer *out, uint32_t offset);
 void emit_jump_if(struct code_writer *out, unsigned condition, uint32_t offset);
 void emit_jump_through(struct code_writer *out, uint32_t offset);
 
+/* Through the word at OFFSET from the GS base. */
+void emit_jump_through_local(struct code_writer *out, int32_t offset);
+
+/* Stores ID in the newest word of the ring. */
+void emit_exit_id(struct code_writer *out, exit_id id);
+
 /* Before a jump that will be patched: keeps its displacement within one cache line. */
 void emit_patch_padding(struct code_writer *out, unsigned opcode_size);
 

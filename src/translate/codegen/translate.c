@@ -56,15 +56,12 @@ static void verify_source(struct builder *builder, const struct block_plan *plan
 void log_next_exit(struct translation *work, bool is_first)
 {
 	struct code_writer *out = &work->builder.out;
-	exit_id id = work->arena->first_exit + work->arena->exits.count;
+	exit_id id = next_exit_id(work);
 
-	if (is_first || id % EXIT_ID_ALIGNMENT == 0) {
-		EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE, modrm(MODE_MEMORY, 0, R11));
-		note_relocation(out, RELOCATE_EXIT_ID);
-		emit_32(out, id);
-	} else {
+	if (is_first || id % EXIT_ID_ALIGNMENT == 0)
+		emit_exit_id(out, id);
+	else
 		EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE_BYTE, modrm(MODE_MEMORY, 0, R11), id);
-	}
 }
 
 static void emit_entry(struct translation *work)
@@ -223,9 +220,15 @@ static void emit_block(struct translation *work)
 		emit_ibl_stub(work);
 	emit_entry(work);
 	for (size_t i = 0; i < plan->count; i++) {
+		struct detour *detour = NULL;
+
 		if (work->check.index == i && work->check.kind == CHECK_WITH_FLAGS)
 			check_with_flags(builder);
+		if (plan_checks_access(plan, &plan->insns[i]))
+			detour = check_foreign_access(work, &plan->insns[i]);
 		translate_insn(work, &plan->insns[i]);
+		if (detour)
+			detour->after = builder->out.part->used;
 	}
 	if (!ends_indirectly(plan)) {
 		check_at_end(work);
@@ -234,6 +237,7 @@ static void emit_block(struct translation *work)
 		add_exit(work, plan->count, plan->next, emit_exit_jump(&builder->out));
 	}
 	finish_check_at_end(work);
+	emit_detours(work);
 }
 
 static struct block *describe(const struct translation *work, struct pool *pool)
@@ -312,6 +316,7 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 	work.chain = 0;
 	work.syscall = 0;
 	work.full_jump = 0;
+	work.detour_count = 0;
 	emit_block(&work);
 	assert(arena->code.used <= arena->code.end && arena->stubs.used <= arena->stubs.end &&
 	       arena->literals.used <= arena->literals.end);

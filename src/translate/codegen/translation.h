@@ -17,6 +17,17 @@ struct ring_check {
 	size_t index;
 };
 
+/* Code after the block, for an instruction that may be reading foreign memory. */
+struct detour {
+	const struct guest_insn *insn;
+	exit_id exit; /* The one that is in the ring there. */
+	uint32_t
+		before; /* Offsets in the arena: after the jump to it, and after the instruction. */
+	uint32_t after;
+	struct machine_state state;
+	bool pointer_is_saved;
+};
+
 struct translation {
 	struct builder builder;
 	const struct block_plan *plan;
@@ -29,7 +40,15 @@ struct translation {
 	/* Of a check at the end: its short jump, and the state there. */
 	uint32_t full_jump;
 	struct machine_state full_state;
+
+	struct detour detours[MAX_BLOCK_CHECKED_INSNS];
+	size_t detour_count;
 };
+
+static inline exit_id next_exit_id(const struct translation *work)
+{
+	return work->arena->first_exit + work->arena->exits.count;
+}
 
 static inline bool ends_indirectly(const struct block_plan *plan)
 {
@@ -57,6 +76,17 @@ void translate_followed_indirect(struct translation *work, const struct guest_in
 /* values.c */
 void translate_logged(struct translation *work, const struct guest_insn *insn);
 void emit_recorded_syscall(struct code_writer *out);
+
+/* The parts of translate_logged(). The first comes just after the instruction. */
+void begin_logging(struct builder *builder);
+void emit_result(struct code_writer *out, enum x86_register reg);
+void log_outputs(struct builder *builder, const struct guest_insn *insn);
+
+/* foreign_access.c */
+
+/* Before INSN. The caller sets AFTER in the result, unless that is NULL. */
+struct detour *check_foreign_access(struct translation *work, const struct guest_insn *insn);
+void emit_detours(struct translation *work);
 
 /* ring_check.c */
 

@@ -4,7 +4,7 @@
 #include <assert.h>
 
 /* The result takes the place of the block's own word, which moves on behind it. */
-static void emit_result(struct code_writer *out, enum x86_register reg)
+void emit_result(struct code_writer *out, enum x86_register reg)
 {
 	EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE, modrm(MODE_MEMORY, 0, R11));
 	emit_32(out, RESULT_TAG);
@@ -37,6 +37,25 @@ static void log_flags(struct builder *builder)
 	builder_unspill(builder);
 }
 
+/* It has run, so a thread that stops here must go on until its results are logged. */
+void begin_logging(struct builder *builder)
+{
+	builder->now.done++;
+	builder_change(builder, STATE_UNSTABLE, 0);
+	builder_unspill(builder);
+	builder_want_pointer(builder);
+}
+
+void log_outputs(struct builder *builder, const struct guest_insn *insn)
+{
+	for (enum x86_register reg = RAX; reg < NO_REGISTER; reg++) {
+		if (insn->written_registers >> reg & 1)
+			log_register(builder, reg);
+	}
+	if (insn->writes_flags)
+		log_flags(builder);
+}
+
 void translate_logged(struct translation *work, const struct guest_insn *insn)
 {
 	struct builder *builder = &work->builder;
@@ -44,17 +63,8 @@ void translate_logged(struct translation *work, const struct guest_insn *insn)
 	if (insn->uses_r11)
 		builder_want_r11(builder);
 	builder_copy(builder, insn);
-	/* It has run, so a thread that stops here must go on until its results are logged. */
-	builder->now.done++;
-	builder_change(builder, STATE_UNSTABLE, 0);
-	builder_unspill(builder);
-	builder_want_pointer(builder);
-	for (enum x86_register reg = RAX; reg < NO_REGISTER; reg++) {
-		if (insn->written_registers >> reg & 1)
-			log_register(builder, reg);
-	}
-	if (insn->writes_flags)
-		log_flags(builder);
+	begin_logging(builder);
+	log_outputs(builder, insn);
 	builder->pointer_is_saved = false;
 	log_next_exit(work, true);
 	builder_change(builder, 0, STATE_UNSTABLE);
@@ -66,8 +76,6 @@ void emit_recorded_syscall(struct code_writer *out)
 
 	EMIT(out, REX_W | REX_R, OPCODE_LEA, modrm(MODE_MEMORY, R11, RM_RIP));
 	emit_displacement(out, end);
-	EMIT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
-	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, LOCAL_RECORDER);
+	emit_jump_through_local(out, LOCAL_RECORDER);
 	assert(out->part->used == end);
 }

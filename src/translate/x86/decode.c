@@ -288,6 +288,7 @@ enum step_reason guest_decode(const uint8_t *code, size_t size, struct insn_shap
 	for (size_t i = 0; i < insn.operand_count; i++)
 		read_operand(&operands[i], ret);
 	classify_for_values(&insn, operands, ret);
+	ret->access = classify_access(code, &insn, operands);
 	ret->uses_r11 = ret->registers >> R11 & 1;
 	return classify(&insn, ret) ?: read_prefixes(&insn, ret);
 }

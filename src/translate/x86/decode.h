@@ -3,6 +3,7 @@
 #define BACKTRAIL_TRANSLATE_X86_DECODE_H
 
 #include "replay/image/isa/insn.h"
+#include "src/translate/x86/access.h"
 
 /* Why an instruction is single-stepped where it stands. */
 enum step_reason {
@@ -46,6 +47,7 @@ struct guest_insn {
 	bool reads_machine;   /* Its results come from the processor, as with rdtsc. */
 	bool loads_off_stack; /* It only reads memory, not through rsp, into registers and flags. */
 	bool is_unrepeatable; /* A replay would store other bytes, as with xsave. */
+	struct memory_access access;
 };
 
 /*

@@ -9,13 +9,15 @@
 #ifndef BACKTRAIL_TRANSLATE_X86_RUNTIME_H
 #define BACKTRAIL_TRANSLATE_X86_RUNTIME_H
 
+#include "src/translate/x86/foreign.h"
+
 #define GUEST_PAGE_SIZE 4096
 
 /* Both tables are indexed by 16 bits, which movzx extracts without touching the flags. */
 #define TABLE_ENTRIES 65536
 
 /* Offsets from the GS base. */
-#define SHARED_SIZE (TABLE_ENTRIES * 9 + GUEST_PAGE_SIZE)
+#define SHARED_SIZE (TABLE_ENTRIES * 9 + GUEST_PAGE_SIZE + FOREIGN_TABLE_SIZE)
 #define SHARED_IBL_TABLE (-GUEST_PAGE_SIZE - SHARED_SIZE)
 #define SHARED_FILTER (SHARED_IBL_TABLE + TABLE_ENTRIES * 8)
 #define SHARED_DOORBELL (SHARED_FILTER + TABLE_ENTRIES)
@@ -24,6 +26,7 @@
 #define SHARED_MAY_SLEEP (SHARED_DOORBELL + 12)
 #define SHARED_TIMEOUT (SHARED_DOORBELL + 16)
 #define SHARED_OWNER (SHARED_DOORBELL + 32)
+#define SHARED_FOREIGN (SHARED_DOORBELL + GUEST_PAGE_SIZE)
 
 #define LOCAL_R11 0
 #define LOCAL_SPILL 8
@@ -48,6 +51,10 @@
 #define LOCAL_R10 168
 #define LOCAL_R8 176
 #define LOCAL_RECORDER 184
+#define LOCAL_FOREIGN 192
+#define LOCAL_RING_ENTRY 200
+#define LOCAL_ACCESS 208
+#define LOCAL_WANTS_STEP 216
 #define LOCAL_RING GUEST_PAGE_SIZE
 
 /* Why a thread has entered the runtime. */
@@ -63,6 +70,16 @@
 
 /* Where values are recorded, this much code stands for a system call, and jumps to the recorder. */
 #define RECORDED_SYSCALL_SIZE 15
+
+/* What a block asks of the recorder before it reads foreign memory. The low byte is a size. */
+#define FOREIGN_LOAD 0x100   /* To log the bytes at ACCESS, and point that at a copy of them. */
+#define FOREIGN_UPDATE 0x200 /* Only to make sure that the ring has room. */
+#define FOREIGN_COPY 0x400   /* To do a rep movs. */
+#define FOREIGN_STEP 0x800
+
+/* Of the code that asks, and of that after it, which goes on with an access that is private. */
+#define FOREIGN_CALL_SIZE 20
+#define FOREIGN_REJOIN_SIZE 14
 
 #define SYSCALL_INSN_SIZE 2
 #define RING_WORD_SIZE 4
@@ -92,6 +109,7 @@ struct shared_section {
 	struct timespec timeout;    /* How often a waiting thread looks at OWNER. */
 	pthread_mutex_t owner;      /* Robust, and held by the dispatcher: shows if we have died. */
 	_Atomic uint32_t wakes_tracer; /* The dispatcher is to wake the main thread. */
+	_Alignas(GUEST_PAGE_SIZE) struct foreign_table foreign;
 };
 
 /* The program can write to this, so nothing read from it is trusted. */
@@ -121,6 +139,12 @@ struct local_state {
 	uint64_t r10;
 	uint64_t r8;       /* Only for us to read. */
 	uint64_t recorder; /* Where values are recorded: makes a system call, and goes on at r11. */
+
+	/* For foreign memory. */
+	uint64_t foreign;    /* Where the recorder takes requests. */
+	uint64_t ring_entry; /* Where it has an arena's runtime ask for room, */
+	uint64_t access;
+	uint32_t wants_step; /* or with this for a stop. */
 };
 
 #define CHECK_SHARED(member, offset)                                                               \
@@ -132,12 +156,14 @@ struct local_state {
 CHECK_SHARED(doorbell, SHARED_DOORBELL);
 CHECK_SHARED(timeout, SHARED_TIMEOUT);
 CHECK_SHARED(owner, SHARED_OWNER);
+CHECK_SHARED(foreign, SHARED_FOREIGN);
 CHECK_LOCAL(flags, LOCAL_FLAGS);
 CHECK_LOCAL(pointer, LOCAL_POINTER);
 CHECK_LOCAL(waiting, LOCAL_WAITING);
 CHECK_LOCAL(rax, LOCAL_RAX);
 CHECK_LOCAL(r10, LOCAL_R10);
 CHECK_LOCAL(recorder, LOCAL_RECORDER);
+CHECK_LOCAL(wants_step, LOCAL_WANTS_STEP);
 
 /* Offsets into the runtime's code, of which each arena begins with a copy. */
 struct runtime_layout {

@@ -13,7 +13,7 @@ static int end_at_once(void *unused)
 	return 0;
 }
 
-/* Nothing branches on what is read, so only the recorder can tell that it changed. */
+/* Nothing branches on what is read, so only its logged result shows that it was seen. */
 static void read_what_another_process_stores(void)
 {
 	int fd = open("data", O_RDWR | O_CREAT, 0600);

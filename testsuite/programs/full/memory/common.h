@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -29,7 +30,7 @@ static inline char *map(void *address, long pages, int protection, int flags, in
 }
 
 /* Its first page is full of 'a', its second of 'b', and so on. */
-static inline int make_file(const char *name, int pages)
+static inline int make_open_file(const char *name, int pages)
 {
 	int fd = open(name, O_RDWR | O_CREAT | O_TRUNC, 0600);
 	char page[PAGE];
@@ -37,6 +38,14 @@ static inline int make_file(const char *name, int pages)
 	for (int i = 0; i < pages; i++)
 		assert(write(fd, memset(page, 'a' + i, PAGE), PAGE) == PAGE);
 	return fd;
+}
+
+/* The same, with nobody left who could write it. */
+static inline int make_file(const char *name, int pages)
+{
+	close(make_open_file(name, pages));
+	chmod(name, 0400);
+	return open(name, O_RDONLY);
 }
 
 /* Instructions that a test expects to be verified, on either side of a loss. */

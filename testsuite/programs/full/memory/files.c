@@ -3,9 +3,11 @@
 
 int main(void)
 {
-	int fd = make_file("data", 4);
+	int fd = make_open_file("data", 4);
 
 	assert(write(fd, "e", 1) == 1);
+	close(fd);
+	fd = open("data", O_RDONLY);
 	char *copied = map(NULL, 8, READ_WRITE, MAP_PRIVATE, fd);
 	close(fd);
 	unlink("data");
@@ -17,11 +19,12 @@ int main(void)
 	munmap(copied, 8 * PAGE);
 
 	/* One file again and again, faster than its time of change can tell. */
-	fd = make_file("data", 1);
+	close(make_open_file("data", 1));
 	for (char letter = 'a'; letter <= 'z'; letter++) {
-		assert(pwrite(fd, &letter, 1, 0) == 1);
-		char *shared = map(NULL, 1, PROT_READ, MAP_SHARED, fd);
-		assert(*shared == letter);
-		map(shared, 1, PROT_READ, ANONYMOUS | MAP_FIXED, -1);
+		fd = open("data", O_WRONLY);
+		assert(write(fd, &letter, 1) == 1 && close(fd) == 0);
+		char *page = map(NULL, 1, PROT_READ, MAP_PRIVATE, open("data", O_RDONLY));
+		assert(*page == letter);
+		map(page, 1, PROT_READ, ANONYMOUS | MAP_FIXED, -1);
 	}
 }

@@ -13,7 +13,7 @@ static int set_flag(void *flag)
 
 static void changed_file(void)
 {
-	int fd = make_file("data", 2);
+	int fd = make_open_file("data", 2);
 	char *pages = map(NULL, 2, READ_WRITE, MAP_PRIVATE, fd);
 
 	pages[PAGE] = 'x';
@@ -25,9 +25,26 @@ static void changed_file(void)
 	assert(pages[0] == 'z' && pages[PAGE] == 'x');
 }
 
+/* Another process opens it only after it has been mapped privately. */
+static void late_writer(void)
+{
+	close(make_open_file("data", 1));
+	char *page = map(NULL, 1, PROT_READ, MAP_PRIVATE, open("data", O_RDONLY));
+
+	assert(*page == 'a');
+	for (char letter = 'y'; letter <= 'z'; letter++) {
+		await_checkpoint();
+		if (fork() == 0)
+			_exit(write(open("data", O_WRONLY), &letter, 1));
+		wait(NULL);
+		assert(*page == letter);
+		work();
+	}
+}
+
 static void shared_file(void)
 {
-	int fd = make_file("data", 1);
+	int fd = make_open_file("data", 1);
 	char *page = map(NULL, 1, READ_WRITE, MAP_SHARED, fd);
 
 	assert(pwrite(fd, "z", 1, 0) == 1 && *page == 'z');
@@ -93,7 +110,7 @@ static void cloned(void)
 static void aio(void)
 {
 	static char byte;
-	struct iocb request = { .aio_fildes = make_file("data", 1),
+	struct iocb request = { .aio_fildes = make_open_file("data", 1),
 				.aio_buf = (long)&byte,
 				.aio_nbytes = 1 };
 	struct iocb *requests[] = { &request };
@@ -110,7 +127,7 @@ static void aio(void)
 /* Its stores leave the file's status as it is, after the first. */
 static void other_mapping(void)
 {
-	int fd = make_file("data", 1);
+	int fd = make_open_file("data", 1);
 	int stored[2], go[2];
 	char byte = 0;
 
@@ -140,6 +157,7 @@ int main(int argc, char **argv)
 		void (*run)(void);
 	} ways[] = {
 		{ "changed_file", changed_file },
+		{ "late_writer", late_writer },
 		{ "shared_file", shared_file },
 		{ "segment", segment },
 		{ "child", child },

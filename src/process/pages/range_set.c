@@ -1,4 +1,4 @@
-#include "src/recorder/memory/range_set.h"
+#include "src/process/pages/range_set.h"
 
 /* Puts COUNT ranges in the place of those from FIRST up to END. */
 static struct bkt_error *replace(page_range_vector *set, size_t first, size_t end,
@@ -52,6 +52,33 @@ struct bkt_error *range_set_remove(page_range_vector *set, struct page_range ran
 	if (set->items[end - 1].end > range.end)
 		rests[count++] = (struct page_range){ range.end, set->items[end - 1].end };
 	return replace(set, first, end, rests, count);
+}
+
+struct bkt_error *range_set_subtract(const page_range_vector *set, const page_range_vector *other,
+				     page_range_vector *ret)
+{
+	vector_for_each(range, set) {
+		uint64_t start = range->start;
+
+		for (size_t i = vector_partition(hole, other, hole->end <= range->start);
+		     i < other->count && other->items[i].start < range->end; i++) {
+			if (start < other->items[i].start)
+				TRY(vector_push(
+					ret, (struct page_range){ start, other->items[i].start }));
+			start = other->items[i].end;
+		}
+		if (start < range->end)
+			TRY(vector_push(ret, (struct page_range){ start, range->end }));
+	}
+	return NULL;
+}
+
+bool range_set_holds(const page_range_vector *set, struct page_range range)
+{
+	size_t first = vector_partition(item, set, item->end <= range.start);
+
+	return first < set->count && set->items[first].start <= range.start &&
+	       range.end <= set->items[first].end;
 }
 
 bool range_set_overlaps(const page_range_vector *set, struct page_range range)

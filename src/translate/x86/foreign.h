@@ -1,0 +1,72 @@
+/*
+ * Foreign memory is that which others write: another process, or the kernel outside any call. What
+ * an instruction reads there is logged. A recorder and a replay find such accesses by the same
+ * table, and so agree on which have results.
+ */
+#ifndef BACKTRAIL_TRANSLATE_X86_FOREIGN_H
+#define BACKTRAIL_TRANSLATE_X86_FOREIGN_H
+
+/* Offsets in struct foreign_table. */
+#define FOREIGN_FILTER 0
+#define FOREIGN_LAST 0x10000
+#define FOREIGN_RANGES 0x10010
+#define FOREIGN_TABLE_SIZE 0x20000
+
+#define FOREIGN_RANGE_SIZE 16
+#define LARGEST_ACCESS 64
+
+/* No mapping has this many elements, so a rep instruction that asks for more will fault. */
+#define LONGEST_REPEAT_BITS 48
+
+#ifdef __ASSEMBLER__
+/* clang-format off */
+
+/*
+ * Leaves in rax the offset of the first range that ends after rsi, in the table at TABLE from the
+ * GS base. It changes rdx, SPARE and the flags.
+ */
+.macro	find_foreign_range table, spare
+	xor	%eax, %eax
+	mov	%gs:\table + FOREIGN_LAST, %rdx
+	jmp	9f
+8:	lea	(%rax, %rdx), \spare
+	shr	$1, \spare
+	and	$-FOREIGN_RANGE_SIZE, \spare
+	cmp	%gs:\table + FOREIGN_RANGES + 8(\spare), %rsi
+	cmovb	\spare, %rdx
+	lea	FOREIGN_RANGE_SIZE(\spare), \spare
+	cmovae	\spare, %rax
+9:	cmp	%rdx, %rax
+	jb	8b
+.endm
+
+/* clang-format on */
+#else
+
+#include "replay/values/values.h"
+
+enum {
+	MAX_FOREIGN_RANGES = (FOREIGN_TABLE_SIZE - FOREIGN_RANGES) / FOREIGN_RANGE_SIZE - 1,
+};
+
+struct foreign_table {
+	/* By bits 16 to 31 of an address, in swapped bytes: 0 if no access there can be foreign. */
+	uint8_t filter[FOREIGN_LAST];
+	uint64_t last; /* The offset among RANGES of the one that marks their end. */
+	_Alignas(FOREIGN_RANGE_SIZE) struct page_range ranges[MAX_FOREIGN_RANGES + 1];
+};
+
+_Static_assert(sizeof(struct foreign_table) == FOREIGN_TABLE_SIZE, "the runtimes read it");
+
+/* Which operands a recorder checks. A replay checks all, and strays at one that was left out. */
+enum foreign_checks {
+	CHECKS_NONE,
+	CHECKS_POINTERS, /* Not those relative to the stack pointer or the PC. */
+	CHECKS_ALL,
+};
+
+/* RANGES are sorted, and neither overlap nor touch. Any beyond MAX_FOREIGN_RANGES are left out. */
+void foreign_table_fill(struct foreign_table *table, const struct page_range *ranges, size_t count);
+
+#endif
+#endif

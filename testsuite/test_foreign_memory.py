@@ -1,0 +1,60 @@
+"""Memory that others write: a replay has the values that the program printed."""
+
+import re
+
+import pytest
+
+from full_recordings import assert_verified, in_our_gdb, needs_values, verify
+from support import backtrail, replay
+
+pytestmark = needs_values
+
+SKIPPED = 77
+
+
+@pytest.fixture
+def record(build, tmp_path):
+    """record(name, *args): the recording, and the values that the program printed."""
+
+    def record_program(name, *args, interval_ms=1, **env):
+        trail = tmp_path / "out.trail"
+        result = backtrail("record", "--full", "-o", trail, "--", build(f"full/foreign/{name}"),
+                           *args, env={"BACKTRAIL_CHECKPOINT_MS": str(interval_ms), **env},
+                           cwd=tmp_path, check=False)
+        if result.returncode == SKIPPED:
+            pytest.skip(f"the kernel refuses {name}")
+        assert result.returncode == 0, result.stderr
+        for data in tmp_path.glob("data*"):
+            data.unlink()
+        return trail, [int(line, 16) for line in result.stdout.split()]
+
+    return record_program
+
+
+def assert_replays(trail, printed):
+    assert_verified(trail)
+    shown = replay(trail, "break saw", *["reverse-continue", "info registers rdi"] * len(printed))
+    seen = [int(value, 16) for value in re.findall(r"^rdi +(\w+)", shown.stdout, re.M)]
+    assert printed and seen[::-1] == printed
+
+
+@pytest.mark.parametrize("name", ["anonymous", "memfd", "posix_shm", "segment", "shared_file",
+                                  "changed_file", "calls", "instructions", "aio", "io_uring"])
+def test_what_others_write_replays(record, name):
+    assert_replays(*record(name))
+
+
+@pytest.mark.parametrize("name", ["anonymous", "io_uring"])
+def test_it_replays_where_pages_are_hashed(record, name):
+    assert_replays(*record(name, BACKTRAIL_PAGE_TRACKER="hash"))
+
+
+@pytest.mark.parametrize("rounds", [100, pytest.param(5000, marks=pytest.mark.long)])
+def test_a_signal_can_come_anywhere_in_an_access(record, rounds):
+    assert_replays(*record("instructions", rounds, interval_ms=20))
+
+
+def test_requests_that_the_kernel_polls_for_are_a_loss(record):
+    trail, _ = record("io_uring", "polled")
+    reasons = [loss["reason"] for loss in verify(trail)["lost"]]
+    assert reasons and all("io_uring" in reason for reason in reasons)
