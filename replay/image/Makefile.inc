@@ -45,6 +45,8 @@ libreplay_la_SOURCES += \
 	replay/image/prologue.c \
 	replay/image/readable/short_name.c \
 	replay/image/readable/short_name.h \
+	replay/image/readable/skip.c \
+	replay/image/readable/skip.h \
 	replay/image/readable/system_code.c \
 	replay/image/readable/system_code.h \
 	replay/image/restored.c \

@@ -2,11 +2,13 @@
  * An image's functions. Recording needs only their bounds, which come from ELF symbols; their
  * names, for which GDB prefers debug information, are found when somebody asks.
  */
+#include "replay/base/text.h"
 #include "replay/image/image_private.h"
 #include "replay/image/lookup.h"
 #include "replay/image/saved.h"
 
 static const char unknown_name[] = "??";
+static const char unnamed_plt_prefix[] = "*ABS*";
 
 static bool is_same_function(const struct function *a, const struct function *b)
 {
@@ -116,10 +118,30 @@ static void find_names(struct image *image, struct function_record *record)
 	}
 }
 
+/* Some recordings call the PLT entry of an indirect function "*ABS*+0x9f550@plt". */
+static void rename_plt_entry(struct image *image, struct function_record *record)
+{
+	const struct mapping_entry *mapping = image_entry(image, record->function.mapping);
+	const char *offset = record->name + strlen(unnamed_plt_prefix);
+	struct function found;
+	uint64_t limit;
+
+	error_free(module_function_at(mapping->module, record->function.start - mapping->bias,
+				      &found, &limit));
+	record->name = record->frame_name =
+		found.symbol
+			?: names_take(&image->context.names,
+				      *offset == '+' ? text_format("ifunc_%s", offset + 1)
+						     : strdup("ifunc@plt"));
+}
+
 const struct function_record *image_named_function(struct image *image, function_id id)
 {
 	struct function_entry *entry = entry_of(image, id);
+	const char *name = entry->record.name;
 
+	if (name && *name == *unnamed_plt_prefix && text_starts_with(name, unnamed_plt_prefix))
+		rename_plt_entry(image, &entry->record);
 	if (!entry->is_named)
 		find_names(image, &entry->record);
 	entry->is_named = true;

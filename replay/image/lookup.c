@@ -250,6 +250,25 @@ struct bkt_error *image_inlined_at(struct image *image, mapping_id mapping, uint
 	return NULL;
 }
 
+struct source_line image_inlined_source(struct image *image, mapping_id mapping,
+					const struct inlined_call *call)
+{
+	AUTO_VECTOR inlined_call_vector calls = { 0 };
+	struct source_line line;
+
+	if (call->path)
+		return (struct source_line){ call->path, call->path, call->line };
+
+	/* GCC does not say it of lambdas, nor do all recordings. Its first line comes close. */
+	error_free(image_inlined_at(image, mapping, call->entry, &calls));
+	vector_for_each(inner, &calls) {
+		if (inner->depth == call->depth + 1)
+			return (struct source_line){ inner->call_file, inner->call_path,
+						     inner->call_line };
+	}
+	return image_line_at(image, mapping, call->entry, &line) ? line : (struct source_line){ 0 };
+}
+
 struct bkt_error *image_inlined_in(struct image *image, function_id id, inlined_call_vector *calls)
 {
 	struct function function = image_function(image, id);

@@ -55,4 +55,8 @@ const char *image_function_frame_name(struct image *image, function_id id);
 MUST_CHECK struct bkt_error *image_inlined_at(struct image *image, mapping_id mapping,
 					      uint64_t address, inlined_call_vector *calls);
 
+/* Where the function of CALL is defined: FILE, PATH and LINE. They are zeros if nothing tells. */
+struct source_line image_inlined_source(struct image *image, mapping_id mapping,
+					const struct inlined_call *call);
+
 #endif

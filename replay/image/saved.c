@@ -104,6 +104,7 @@ struct bkt_error *image_restore_inlined(struct image *image, mapping_id mapping,
 	TRY(keep(image, &copy.name));
 	TRY(keep(image, &copy.call_file));
 	TRY(keep(image, &copy.call_path));
+	TRY(keep(image, &copy.path));
 	restored->longest_call = MAX(restored->longest_call, call->end - call->start);
 	return vector_push(&restored->calls, copy);
 }

@@ -379,3 +379,16 @@ enum unwind_status unwind_step(struct image *image, const struct space *space, e
 		return UNWIND_NO_PROGRESS;
 	return UNWIND_OK;
 }
+
+bool unwind_is_outermost(struct image *image, mapping_id mapping, uint64_t address)
+{
+	AUTO_FREE Dwarf_Frame *rules = find_rules(image, mapping, address);
+	int return_column = rules ? dwarf_frame_info(rules, NULL, NULL, NULL) : -1;
+	Dwarf_Op storage[3];
+	Dwarf_Op *ops;
+	size_t count;
+
+	return return_column >= 0 &&
+	       dwarf_frame_register(rules, return_column, storage, &ops, &count) == 0 &&
+	       count == 0 && ops;
+}

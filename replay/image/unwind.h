@@ -41,4 +41,7 @@ enum unwind_status unwind_step(struct image *image, const struct space *space, e
 			       const struct unwind_memory *memory, const struct unwind_frame *frame,
 			       struct unwind_step *ret);
 
+/* Whether call frame information says that the code at ADDRESS has no caller. */
+bool unwind_is_outermost(struct image *image, mapping_id mapping, uint64_t address);
+
 #endif

@@ -52,6 +52,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/support/script.h \
 	src/cli/commands/support/settings.c \
 	src/cli/commands/support/settings.h \
+	src/cli/commands/support/skip.c \
+	src/cli/commands/support/skip.h \
 	src/cli/commands/table.c \
 	src/cli/commands/table.h \
 	src/cli/prompt/arguments.c \

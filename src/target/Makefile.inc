@@ -84,6 +84,8 @@ libprogram_a_SOURCES += \
 	src/target/state/link_map.c \
 	src/target/state/link_map.h \
 	src/target/state/live_state.c \
+	src/target/state/outermost.c \
+	src/target/state/outermost.h \
 	src/target/state/selected.c \
 	src/target/state/stack.c \
 	src/target/state/stack.h \

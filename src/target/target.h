@@ -38,7 +38,8 @@ struct target {
 	struct record_settings settings;
 	struct signal_policy signals[NSIG];
 	bool replay_reads_live_memory;
-	bool follows_child;    /* After a fork, in a move. */
+	bool hides_linkage; /* Stacks leave out PLT entries and lazy binding that have jumped on. */
+	bool follows_child; /* After a fork, in a move. */
 	char *debug_directory; /* For what is loaded from now on; NULL for the system's. */
 	struct breakpoint_table breakpoints;
 

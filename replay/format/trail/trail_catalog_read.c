@@ -142,6 +142,10 @@ static struct bkt_error *read_inlined(struct catalog_reader *catalog, struct rea
 	call.entry = trail_get_difference(item, &address);
 	call.start = trail_get_difference(item, &address);
 	call.end = trail_get_difference(item, &address);
+	if (reader_remaining(item)) {
+		call.path = trail_get_string(item);
+		call.line = (uint32_t)reader_uleb128(item);
+	}
 	return item->failed ? NULL : image_restore_inlined(catalog->trace->image, mapping, &call);
 }
 

@@ -129,6 +129,8 @@ static struct bkt_error *add_inlined_calls(struct catalog_writer *catalog, funct
 		trail_put_difference(item, &address, call->entry);
 		trail_put_difference(item, &address, call->start);
 		trail_put_difference(item, &address, call->end);
+		trail_put_string(item, call->path);
+		writer_uleb128(item, call->line);
 		TRY(end_item(catalog, TRAIL_ITEM_INLINED));
 	}
 	return NULL;

@@ -135,10 +135,15 @@ static bool matches_from(const char *name, const char *wanted)
 	return !*name || *name == '@';
 }
 
+bool name_matches_whole(const char *name, const char *wanted)
+{
+	return matches_from(name, text_starts_with(wanted, "::") ? wanted + strlen("::") : wanted);
+}
+
 bool name_matches(const char *name, const char *wanted)
 {
 	if (text_starts_with(wanted, "::"))
-		return matches_from(name, wanted + strlen("::"));
+		return name_matches_whole(name, wanted);
 	if (matches_from(name, wanted))
 		return true;
 

@@ -35,6 +35,9 @@ const char *names_demangle(struct names *names, const char *symbol, enum name_st
  */
 bool name_matches(const char *name, const char *wanted);
 
+/* The same, but no scope may be left out. */
+bool name_matches_whole(const char *name, const char *wanted);
+
 /* The last identifier in WANTED before any parameters: it is part of each symbol that matches. */
 const char *name_stem(const char *wanted, size_t *length);
 

@@ -63,6 +63,8 @@ struct inlined_call {
 	const char *call_file; /* Where the call is; NULL if that is not known. */
 	const char *call_path;
 	uint32_t call_line;
+	const char *path; /* Where the function is defined; NULL if that is not known. */
+	uint32_t line;
 	uint32_t depth; /* 1 if the caller is a real function. */
 	uint64_t entry; /* The first address of the whole copy. */
 	uint64_t start;

@@ -129,6 +129,22 @@ const char *debug_function_name(struct debug_info *info, Dwarf_Die *die, const c
 	return name && wants_parameters ? debug_signature(info, die, name) : name;
 }
 
+/* Where the function that DIE is a copy of is defined, or NULL. After LTO another unit says so. */
+static const char *defining_path(struct debug_info *info, struct debug_unit *unit, Dwarf_Die *die)
+{
+	Dwarf_Attribute attribute;
+
+	if (!dwarf_attr_integrate(die, DW_AT_decl_file, &attribute))
+		return NULL;
+	if (attribute.cu != die->cu)
+		return dwarf_decl_file(die);
+
+	const struct source_file *source =
+		debug_file_at(info, unit, number_of(die, DW_AT_decl_file));
+
+	return source ? source->path : NULL;
+}
+
 static struct bkt_error *add_call(struct debug_info *info, struct debug_function *function,
 				  Dwarf_Die *die, uint32_t depth)
 {
@@ -147,6 +163,8 @@ static struct bkt_error *add_call(struct debug_info *info, struct debug_function
 		.call_file = source ? source->file : NULL,
 		.call_path = source ? source->path : NULL,
 		.call_line = number_of(die, DW_AT_call_line),
+		.path = defining_path(info, function->unit, die),
+		.line = number_of(die, DW_AT_decl_line),
 		.depth = depth,
 		.entry = ranges.items[0].start,
 	};

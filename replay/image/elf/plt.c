@@ -114,6 +114,7 @@ static const struct plt_format formats[] = {
 struct plt_reader {
 	const struct elf_file *file;
 	struct names *names;
+	const elf_symbol_vector *symbols;
 	uint64_t got;
 	elf_symbol_vector entries;
 	struct hash_map entry_of_slot; /* One more than the index. */
@@ -158,17 +159,38 @@ static struct bkt_error *find_entries(struct plt_reader *plt, const char *sectio
 	return NULL;
 }
 
+/* Of two names for one function, whether A is the better known: strchr, and not index. */
+static bool is_better_alias(const char *a, const char *b)
+{
+	if ((*a == '_') != (*b == '_'))
+		return *b == '_';
+	return strcspn(a, "@") > strcspn(b, "@");
+}
+
+/* An entry for an indirect function within the module has only the address of its resolver. */
+static const char *name_by_resolver(struct plt_reader *plt, uint64_t resolver)
+{
+	const char *best = NULL;
+
+	vector_for_each(symbol, plt->symbols) {
+		if (symbol->address == resolver && symbol->kind == SYMBOL_IFUNC &&
+		    (!best || is_better_alias(symbol->name, best)))
+			best = symbol->name;
+	}
+	if (best)
+		return names_take(plt->names,
+				  text_format("%.*s@plt", (int)strcspn(best, "@"), best));
+	return resolver ? names_take(plt->names, text_format("ifunc_0x%" PRIx64 "@plt", resolver))
+			: "ifunc@plt";
+}
+
 static const char *name_for(struct plt_reader *plt, const GElf_Rela *relocation)
 {
 	int index = (int)GELF_R_SYM(relocation->r_info);
 	GElf_Sym symbol;
 
-	/* An indirect function within the module, in binutils' spelling. */
-	if (index == 0 && relocation->r_addend == 0)
-		return "*ABS*@plt";
 	if (index == 0)
-		return names_take(plt->names, text_format("*ABS*+0x%" PRIx64 "@plt",
-							  (uint64_t)relocation->r_addend));
+		return name_by_resolver(plt, (uint64_t)relocation->r_addend);
 	if (!gelf_getsym(plt->dynamic_symbols, index, &symbol))
 		return NULL;
 
@@ -220,7 +242,7 @@ struct bkt_error *plt_read(const struct elf_file *file, struct names *names,
 			   elf_symbol_vector *symbols)
 {
 	static const char *const sections[] = { ".plt", ".plt.sec", ".plt.got", ".iplt" };
-	CLEANUP(plt_reader_deinit) struct plt_reader plt = { .file = file, .names = names };
+	CLEANUP(plt_reader_deinit) struct plt_reader plt = { file, names, symbols };
 	GElf_Shdr header;
 	Elf_Scn *dynamic_symbols = elf_file_section_of_type(file, SHT_DYNSYM, &header);
 

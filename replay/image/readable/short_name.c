@@ -326,13 +326,32 @@ const char *image_function_short_name(struct image *image, function_id id)
 	return image->functions.items[id].short_name;
 }
 
+const char *image_symbol_short_name(struct image *image, mapping_id mapping,
+				    const struct symbol *symbol)
+{
+	const struct module *module = image_mapping(image, mapping).module;
+	struct source_line source;
+
+	if (!module || module_kind(module) == MODULE_GENERATED || symbol->kind == SYMBOL_DATA)
+		return symbol->name;
+	if (!strpbrk(symbol->name, "{$") ||
+	    !image_line_at(image, mapping, symbol->address, &source))
+		source = (struct source_line){ 0 };
+	return names_take(&image->context.names,
+			  name_shorten(symbol->name, source.file, source.line))
+		       ?: symbol->name;
+}
+
 const char *image_inlined_short_name(struct image *image, mapping_id mapping,
 				     const struct inlined_call *call)
 {
+	/* GCC names the copy of a local lambda by nothing more, and gives it no place. */
+	bool is_lambda = !call->path && text_starts_with(call->name, "operator()");
+	const char *name = is_lambda ? "{lambda}" : call->name;
 	struct source_line source = { 0 };
 
-	if (strpbrk(call->name, "{$"))
-		image_line_at(image, mapping, call->entry, &source);
-	return names_take(&image->context.names, name_shorten(call->name, source.file, source.line))
+	if (strpbrk(name, "{$"))
+		source = image_inlined_source(image, mapping, call);
+	return names_take(&image->context.names, name_shorten(name, source.file, source.line))
 		       ?: call->name;
 }

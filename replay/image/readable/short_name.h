@@ -16,6 +16,8 @@ char *name_shorten(const char *name, const char *file, uint32_t line);
 /* Code without a symbol is named after its module and its offset there: "libz.so.1+0x3a40". */
 const char *image_function_short_name(struct image *image, function_id id);
 
+const char *image_symbol_short_name(struct image *image, mapping_id mapping,
+				    const struct symbol *symbol);
 const char *image_inlined_short_name(struct image *image, mapping_id mapping,
 				     const struct inlined_call *call);
 

@@ -234,12 +234,19 @@ static bool is_plt_head(struct image *image, const struct function *function)
 	       is_plt_entry(&next.function);
 }
 
+bool image_is_lazy_binder(const struct image *image, function_id id)
+{
+	const char *symbol = image_function(image, id).symbol;
+
+	return symbol && text_starts_with(symbol, "_dl_runtime_resolve");
+}
+
 bool image_is_linkage(struct image *image, function_id id)
 {
 	struct function function = image_function(image, id);
 
 	return is_plt_entry(&function) || is_plt_head(image, &function) ||
-	       (function.symbol && text_starts_with(function.symbol, "_dl_runtime_resolve"));
+	       image_is_lazy_binder(image, id);
 }
 
 /* After link-time optimisation a function's source is its first line's, which may be inlined. */
@@ -300,7 +307,7 @@ bool image_own_line_at(struct image *image, mapping_id mapping, uint64_t address
 		line = (struct source_line){ 0 };
 	error_free(image_inlined_at(image, mapping, address, &calls));
 	vector_for_each(call, &calls) {
-		if (!image_is_system_source(image, mapping, call->name, line.path)) {
+		if (!image_is_system_source(image, mapping, call->name, call->path ?: line.path)) {
 			*ret = (struct own_line){ image_inlined_short_name(image, mapping, call),
 						  line };
 			return true;

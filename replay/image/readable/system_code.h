@@ -14,6 +14,9 @@ bool image_is_system_function(struct image *image, function_id id);
 /* Whether it only leads from a call to its callee: a PLT entry, the PLT's head, or lazy binding. */
 bool image_is_linkage(struct image *image, function_id id);
 
+/* Whether it is the last of those, which calls the dynamic linker and then jumps to the callee. */
+bool image_is_lazy_binder(const struct image *image, function_id id);
+
 /* Of the function NAME, real or inlined, with its source at PATH. Either may be NULL. */
 bool image_is_system_source(struct image *image, mapping_id mapping, const char *name,
 			    const char *path);

@@ -21,6 +21,7 @@
 #include "src/cli/commands/support/help.h"
 #include "src/cli/commands/support/script.h"
 #include "src/cli/commands/support/settings.h"
+#include "src/cli/commands/support/skip.h"
 
 static const struct {
 	const char *topic;
@@ -29,6 +30,7 @@ static const struct {
 	{ "running", process_commands },
 	{ "running", move_commands },
 	{ "running", signal_commands },
+	{ "running", skip_commands },
 	{ "breakpoints", breakpoint_commands },
 	{ "breakpoints", watchpoint_commands },
 	{ "breakpoints", catchpoint_commands },

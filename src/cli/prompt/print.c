@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "replay/image/readable/short_name.h"
+
 enum {
 	X86_BYTES_COLUMN = 19,
 	DIGITS_PER_BYTE = 2,
@@ -42,14 +44,30 @@ void print_padded_address(struct session *session, uint64_t address)
 		      address);
 }
 
+const char *shown_function_name(const struct session *session, function_id id)
+{
+	struct image *image = session->target->trace->image;
+
+	return session->preferences.short_names ? image_function_short_name(image, id)
+						: image_function_name(image, id);
+}
+
+const char *shown_frame_name(const struct session *session, const struct stack_frame *frame)
+{
+	return session->preferences.short_names ? frame->short_name : frame->name;
+}
+
 static void print_offset(struct session *session, struct code_location place, bool with_name,
 			 bool with_zero)
 {
 	struct output *output = session->output;
+	struct image *image = session->target->trace->image;
 	struct symbol symbol;
 
-	if (!image_symbol_at(session->target->trace->image, place.mapping, place.address, &symbol))
+	if (!image_symbol_at(image, place.mapping, place.address, &symbol))
 		return;
+	if (session->preferences.short_names)
+		symbol.name = image_symbol_short_name(image, place.mapping, &symbol);
 
 	int64_t offset = (int64_t)(place.address - symbol.address);
 	output_printf(output, " <");
@@ -255,7 +273,7 @@ void print_frame(struct session *session, const struct stack_frame *frame)
 		print_padded_address(session, frame->location.address);
 		output_printf(output, " in ");
 	}
-	output_styled(output, STYLE_FUNCTION, "%s", frame->name);
+	output_styled(output, STYLE_FUNCTION, "%s", shown_frame_name(session, frame));
 	output_printf(output, " ()");
 	print_origin(session, frame);
 	output_printf(output, "\n");
@@ -274,7 +292,8 @@ void print_bad_pointer(struct session *session, const struct stack *stack)
 	uint64_t address = stack->frames.items[0].location.address;
 	mapping_id unloaded = target_unloaded_mapping_at(session->target, address);
 
-	output_styled(output, STYLE_FUNCTION, "%s", stack->frames.items[1].name);
+	output_styled(output, STYLE_FUNCTION, "%s",
+		      shown_frame_name(session, &stack->frames.items[1]));
 	if (address)
 		output_printf(output,
 			      " followed a pointer to 0x%" PRIx64 ", where there is no code.\n",

@@ -20,6 +20,10 @@ void print_lines(struct session *session, const char *text);
 void print_padded_address(struct session *session, uint64_t address);
 int padded_address_width(const struct session *session);
 
+/* Short or in full, as the user has chosen. */
+const char *shown_function_name(const struct session *session, function_id id);
+const char *shown_frame_name(const struct session *session, const struct stack_frame *frame);
+
 /* " <main+4>", or nothing if there is no symbol. */
 void print_symbol(struct session *session, struct code_location place);
 

@@ -65,12 +65,29 @@ void session_destroy(struct session *session)
 	if (session->disassembler)
 		disassembler_destroy(session->disassembler);
 	source_cache_deinit(&session->sources);
+	skip_list_deinit(&session->skips);
 	free(session->repeat);
 	free(session->listing.file);
 	free(session->listing.path);
 	vector_deinit(&session->shown_pages);
 	vector_deinit(&session->finding.ranges);
 	free(session);
+}
+
+/* Stacks are the target's to build, and under the server one session has several targets. */
+static void tell_target_of_view(struct session *session)
+{
+	session->target->hides_linkage = session->preferences.short_names ||
+					 skip_list_has(&session->skips, SKIP_SYSTEM | SKIP_PLT);
+}
+
+struct bkt_error *session_make_readable(struct session *session)
+{
+	session->preferences.short_names = true;
+	session->preferences.shows_inlined_calls = true;
+	session->preferences.folds_repeats = true;
+	tell_target_of_view(session);
+	return skip_list_add(&session->skips, "system");
 }
 
 static struct bkt_error *dispatch(struct session *session, const char *line)
@@ -83,6 +100,7 @@ static struct bkt_error *dispatch(struct session *session, const char *line)
 		return session->commands.run_prefix(session, match.name);
 	if (!(match.command->flags & NO_REPEAT))
 		session_repeat_as(session, line);
+	tell_target_of_view(session);
 	return match.command->run(session, match.command, match.args);
 }
 

@@ -3,6 +3,7 @@
 #define BACKTRAIL_CLI_PROMPT_SESSION_H
 
 #include "replay/image/isa/disassemble.h"
+#include "replay/image/readable/skip.h"
 #include "src/cli/base/output.h"
 #include "src/cli/prompt/command.h"
 #include "src/cli/prompt/program.h"
@@ -29,6 +30,9 @@ struct preferences {
 	uint64_t list_size;
 	bool runs_in_reverse;
 	bool intel_syntax;
+	bool short_names;
+	bool shows_inlined_calls;
+	bool folds_repeats;
 	bool indents_by_page; /* Levels count from the outermost that the last page shows. */
 	bool confirm;
 	bool fixed_addresses;
@@ -89,6 +93,7 @@ struct session {
 	struct terminal terminal;
 	struct program program;
 	struct preferences preferences;
+	struct skip_list skips;
 
 	struct command_table commands;
 	struct disassembler *disassembler;
@@ -115,6 +120,9 @@ MUST_CHECK struct bkt_error *session_create(enum session_kind kind, command_fill
 					    struct target *target, struct output *output,
 					    struct session **ret);
 void session_destroy(struct session *session);
+
+/* Turns on what makes histories readable: short names, `skip system`, inlined calls and folding. */
+MUST_CHECK struct bkt_error *session_make_readable(struct session *session);
 
 /* Runs LINE, and prints its error if it fails. Returns whether it succeeded. */
 bool session_execute(struct session *session, const char *line);

@@ -1,11 +1,16 @@
 #include "src/target/state/stack.h"
 
 #include "replay/base/text.h"
+#include "replay/image/readable/short_name.h"
+#include "replay/image/readable/system_code.h"
 #include "replay/image/unwind.h"
 #include "src/target/execution/execution.h"
+#include "src/target/state/outermost.h"
 
 enum {
 	FRAMES_BETWEEN_CHECKS = 4096,
+	/* A function, and the PLT entry, PLT head and lazy binding that led to it. */
+	MAX_FRAMES_IN_CALL = 4,
 };
 
 struct builder {
@@ -47,6 +52,8 @@ static struct bkt_error *push_inlined_frames(struct builder *builder, uint64_t a
 
 		inlined.kind = STACK_FRAME_INLINED;
 		inlined.name = call->name;
+		inlined.short_name = image_inlined_short_name(builder->target->trace->image,
+							      frame->location.mapping, call);
 		if (i >= hidden)
 			TRY(push_frame(builder, inlined));
 		frame->line =
@@ -66,6 +73,14 @@ static bool is_interrupted(const struct builder *builder)
 			  strcmp(callee, "runtime.asyncPreempt") == 0);
 }
 
+static const char *short_frame_name(struct image *image, const struct stack_frame *frame)
+{
+	if (image_function(image, frame->function).symbol || strcmp(frame->name, "??") != 0)
+		return image_function_short_name(image, frame->function);
+	return image_module_offset(image, frame->location.mapping, frame->location.address)
+		       ?: frame->name;
+}
+
 /* FRAME needs its kind, location and stack pointer, and whether it follows a call. */
 static struct bkt_error *add_frame(struct builder *builder, struct stack_frame frame)
 {
@@ -78,6 +93,7 @@ static struct bkt_error *add_frame(struct builder *builder, struct stack_frame f
 	frame.depth = builder->depth;
 	TRY(image_function_at(image, frame.location.mapping, address, &frame.function, &limit));
 	frame.name = image_function_frame_name(image, frame.function);
+	frame.short_name = short_frame_name(image, &frame);
 	if (frame.kind != STACK_FRAME_SIGNAL) {
 		if (!image_line_at(image, frame.location.mapping, address, &frame.line))
 			frame.line = (struct source_line){ 0 };
@@ -169,10 +185,15 @@ static struct bkt_error *add_recorded_frame(struct builder *builder, const struc
 		.is_inherited = recorded->is_inherited,
 	};
 
+	if (recorded->kind == FRAME_TAIL_CALL && builder->target->hides_linkage &&
+	    image_is_linkage(builder->target->trace->image, recorded->function)) {
+		builder->depth++;
+		return NULL;
+	}
 	if (recorded->kind == FRAME_INTERRUPTED) {
-		TRY(push_frame(builder,
-			       (struct stack_frame){ STACK_FRAME_SIGNAL, frame.location,
-						     .name = "??", .depth = builder->depth }));
+		TRY(push_frame(builder, (struct stack_frame){ STACK_FRAME_SIGNAL, frame.location,
+							      .name = "??", .short_name = "??",
+							      .depth = builder->depth }));
 	}
 	frame.kind = recorded->kind == FRAME_TAIL_CALL ? STACK_FRAME_TAIL_CALL : STACK_FRAME_REAL;
 	return add_frame(builder, frame);
@@ -237,15 +258,18 @@ static struct bkt_error *read_call_history(struct builder *builder)
 	builder->stack->from_history = true;
 	TRY(target_cursor(builder->target, &cursor));
 	TRY(step_back_over_bad_return(builder, &cursor));
-	TRY(cursor_call_stack(cursor, builder->max_frames, &calls));
+	TRY(cursor_call_stack(cursor,
+			      MIN(builder->max_frames, SIZE_MAX / MAX_FRAMES_IN_CALL) *
+				      MAX_FRAMES_IN_CALL,
+			      &calls));
 
 	size_t used = 0;
 	while (used < calls.frames.count && !builder->done)
 		TRY(add_recorded_frame(builder, &calls.frames.items[used++]));
 
-	/* As in GDB, even main() is said to have an unknown caller. */
-	bool ran_out = used == calls.frames.count && calls.end == STACK_END_HISTORY;
-	if (!builder->done || (ran_out && builder->stack->stop == STACK_WHOLE))
+	if (!builder->done &&
+	    (calls.end != STACK_END_HISTORY ||
+	     !calls_reach_outermost(builder->target->trace, cursor.history, &calls)))
 		builder->stack->stop = stops[calls.end];
 	return NULL;
 }

@@ -17,6 +17,7 @@ struct stack_frame {
 	bool after_call;
 	function_id function;
 	const char *name;
+	const char *short_name;  /* Without a symbol, its module and its offset there. */
 	struct source_line line; /* FILE is NULL if there is none. */
 	bool at_line_start;
 	size_t depth;      /* How many real, tail-call and signal frames are within it. */

@@ -226,8 +226,7 @@ static struct bkt_error *print_call(const struct call_listing *listing, const st
 		if (level > MAX_INDENTED_LEVEL)
 			output_printf(output, "[level %" PRId64 "] ", level);
 	}
-	output_styled(output, STYLE_FUNCTION, "%s",
-		      image_function_name(session->target->trace->image, row->function));
+	output_styled(output, STYLE_FUNCTION, "%s", shown_function_name(session, row->function));
 	if (has_modifier(listing->modifiers, 'i'))
 		output_printf(output, "\tinst %" PRIu64 ",%" PRIu64, row->first, row->last);
 	if (has_modifier(listing->modifiers, 'l'))

@@ -225,7 +225,9 @@ static void print_function(struct session *session, function_id id)
 	struct function function = image_function(image, id);
 	const struct module *module = image_mapping(image, function.mapping).module;
 
-	output_styled(session->output, STYLE_FUNCTION, "%s", image_function_name(image, id));
+	output_styled(session->output, STYLE_FUNCTION, "%s", shown_function_name(session, id));
+	if (session->preferences.short_names && module && module_kind(module) != MODULE_GENERATED)
+		return;
 	if (!function.symbol && function.start)
 		output_printf(session->output, " at 0x%" PRIx64, function.start);
 	if (!function.symbol && module)
@@ -246,7 +248,9 @@ static struct bkt_error *print_totals(struct session *session, const function_to
 		      "Function");
 	output_printf(output, "\n");
 	vector_for_each(total, totals) {
-		if ((own_only && !is_own_function(trace, total->function)) || ++listed > rows)
+		if ((own_only && !is_own_function(trace, total->function)) ||
+		    skips_function(&session->skips, SKIP_ANY, trace->image, total->function) ||
+		    ++listed > rows)
 			continue;
 		TRY(output_check(output));
 		output_printf(output, "%12" PRIu64 " %14" PRIu64 " %6.1f%%  ", total->calls,

@@ -197,7 +197,7 @@ static struct bkt_error *print_site(struct session *session, const struct site *
 				      &limit));
 		output_printf(session->output, " in ");
 		output_styled(session->output, STYLE_FUNCTION, "%s",
-			      image_function_name(image, function));
+			      shown_function_name(session, function));
 		output_printf(session->output, " at ");
 		line.line = site->line ?: line.line;
 		print_file_line(session, &line);

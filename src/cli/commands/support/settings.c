@@ -75,6 +75,16 @@ static const struct setting settings[] = {
 	  CHOICES("forward", "reverse") },
 	{ "disassembly-flavor", SETTING_EITHER, PREFERENCE(intel_syntax), "The disassembly flavor",
 	  "The syntax of x86 instructions.", CHOICES("att", "intel") },
+	{ "print short-names", SETTING_SWITCH, PREFERENCE(short_names), "Printing of short names",
+	  "Whether names go without template arguments, parameters and hashes.\n"
+	  "Lambdas and closures are then named after their place, and code without a\n"
+	  "symbol after its module and offset. It starts as on at a terminal." },
+	{ "print inlined-calls", SETTING_SWITCH, PREFERENCE(shows_inlined_calls),
+	  "Printing of inlined calls in the call history",
+	  "Whether the call history always has /n. It starts as on at a terminal." },
+	{ "print fold-repeats", SETTING_SWITCH, PREFERENCE(folds_repeats),
+	  "Folding of repeats in the call history",
+	  "Whether the call history always has /o. It starts as on at a terminal." },
 	{ "listsize", SETTING_PAGE, PREFERENCE(list_size),
 	  "Number of source lines to list by default", "How many lines \"list\" shows." },
 	{ "confirm", SETTING_SWITCH, PREFERENCE(confirm),
@@ -315,6 +325,7 @@ static struct bkt_error *add_setting(struct command_table *table, size_t index)
 {
 	const struct setting *setting = &settings[index];
 	bool is_for_histories = text_starts_with(setting->name, "record ") ||
+				text_starts_with(setting->name, "print ") ||
 				strcmp(setting->name, "disassembly-flavor") == 0;
 	struct command setter = {
 		.name = setting->name,
