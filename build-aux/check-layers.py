@@ -30,6 +30,7 @@ LAYERS = [
     ["replay/history/calls"],
     ["replay/history/store"],
     ["replay/history/query"],
+    ["replay/history/overview"],
     ["replay/values"],
     ["replay"],
     ["replay/compare"],

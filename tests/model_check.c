@@ -1,7 +1,7 @@
 /* Compares every way of reading a history with the model. */
 #include "tests/model.h"
 
-#include "replay/history/query/invocations.h"
+#include "replay/history/overview/invocations.h"
 #include "replay/history/query/query.h"
 #include "replay/history/query/walk.h"
 #include "tests/unit.h"
@@ -15,6 +15,7 @@ enum {
 struct check {
 	struct model *model;
 	struct history *history;
+	struct scopes *scopes;
 	struct history_stats stats;
 	const struct model_truth *first;
 	const struct model_truth *end;
@@ -161,12 +162,14 @@ static void check_walks(struct check *check)
 	assert_int_equal(check->events, 2 * events);
 }
 
-static struct bkt_error *push_function(void *context, uint64_t number, function_id function)
+static struct bkt_error *push_function(void *context, uint64_t number,
+				       const struct invocation *invocation)
 {
 	struct check *check = context;
 
 	check->number = number;
-	return vector_push(&check->functions, function);
+	return vector_push(&check->functions,
+			   scope_info(check->scopes, invocation->scope)->function);
 }
 
 static struct bkt_error *pop_function(void *context, uint64_t number)
@@ -177,7 +180,7 @@ static struct bkt_error *pop_function(void *context, uint64_t number)
 	return NULL;
 }
 
-static struct bkt_error *check_nesting(void *context, uint64_t count)
+static struct bkt_error *check_nesting(void *context, uint64_t count, bool is_own)
 {
 	struct check *check = context;
 	const struct model_truth *truth = model_truth_at(check->model, check->number);
@@ -198,9 +201,14 @@ static void check_invocations(struct check *check, uint64_t first)
 {
 	struct invocation_visitor visitor = { push_function, pop_function, check_nesting, NULL,
 					      check };
+	CLEANUP(scopes_deinit)
+	struct scopes scopes = { check->model->trace->image, check->model->trace->runs };
 
-	assert_ok(history_walk_invocations(
-		check->history, first, first + (uint64_t)NEIGHBOURS * NEIGHBOURS, &visitor, NULL));
+	check->scopes = &scopes;
+	assert_ok(history_walk_invocations(check->history, &scopes, first,
+					   first + (uint64_t)NEIGHBOURS * NEIGHBOURS, &visitor,
+					   NULL));
+	check->scopes = NULL;
 	assert_int_equal(check->functions.count, 0);
 	vector_deinit(&check->functions);
 }

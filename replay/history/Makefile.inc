@@ -9,6 +9,18 @@ libreplay_la_SOURCES += \
 	replay/history/calls/rules.h \
 	replay/history/history.h \
 	replay/history/id_strings.h \
+	replay/history/overview/folding.c \
+	replay/history/overview/folding.h \
+	replay/history/overview/invocations.c \
+	replay/history/overview/invocations.h \
+	replay/history/overview/period.c \
+	replay/history/overview/period.h \
+	replay/history/overview/row_pages.c \
+	replay/history/overview/row_pages.h \
+	replay/history/overview/rows.c \
+	replay/history/overview/rows.h \
+	replay/history/overview/scopes.c \
+	replay/history/overview/scopes.h \
 	replay/history/query/addresses.c \
 	replay/history/query/addresses.h \
 	replay/history/query/call_stack.c \
@@ -17,8 +29,6 @@ libreplay_la_SOURCES += \
 	replay/history/query/cursor_private.h \
 	replay/history/query/ids.c \
 	replay/history/query/ids.h \
-	replay/history/query/invocations.c \
-	replay/history/query/invocations.h \
 	replay/history/query/query.c \
 	replay/history/query/query.h \
 	replay/history/query/search.c \

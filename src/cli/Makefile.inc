@@ -24,6 +24,10 @@ libprogram_a_SOURCES += \
 	src/cli/commands/inspecting/thread.h \
 	src/cli/commands/recording/call_history.c \
 	src/cli/commands/recording/call_history.h \
+	src/cli/commands/recording/call_overview.c \
+	src/cli/commands/recording/call_overview.h \
+	src/cli/commands/recording/call_row.c \
+	src/cli/commands/recording/call_row.h \
 	src/cli/commands/recording/find.c \
 	src/cli/commands/recording/find.h \
 	src/cli/commands/recording/insn_history.c \
@@ -32,6 +36,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/recording/paging.h \
 	src/cli/commands/recording/record.c \
 	src/cli/commands/recording/record.h \
+	src/cli/commands/recording/row_listing.c \
+	src/cli/commands/recording/row_listing.h \
 	src/cli/commands/running/breakpoint.c \
 	src/cli/commands/running/breakpoint.h \
 	src/cli/commands/running/catchpoint.c \

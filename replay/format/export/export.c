@@ -63,7 +63,9 @@ static struct bkt_error *check_range(const struct export *export)
 struct bkt_error *export_write(const struct export_format *format, struct export export)
 {
 	const struct trace *trace = export.trace;
+	CLEANUP(scopes_deinit) struct scopes scopes = { trace->image, trace->runs, export.view };
 
+	export.scopes = &scopes;
 	if (!export.thread && format->takes_one_thread && trace->threads.count)
 		export.thread = trace->threads.items[0]->id;
 	if (export.thread && !trace_find_thread(trace, export.thread))

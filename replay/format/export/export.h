@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_FORMAT_EXPORT_EXPORT_H
 #define BACKTRAIL_FORMAT_EXPORT_EXPORT_H
 
+#include "replay/history/overview/scopes.h"
 #include "replay/trace.h"
 
 struct export
@@ -10,6 +11,8 @@ struct export
 	uint32_t thread; /* 0 for the format's default: all threads, or the first. */
 	uint64_t first;  /* Instruction numbers, inclusive; cut to what each thread has. */
 	uint64_t last;
+	struct call_view view;
+	struct scopes *scopes; /* For that view; export_write() supplies them. */
 	FILE *stream;
 	const char *stream_name; /* For messages. */
 	const char *path; /* Of a regular file, beside which a format may put another; or NULL. */
@@ -21,6 +24,8 @@ struct export_format {
 	const char *summary;
 	bool is_binary;
 	bool takes_one_thread;
+	bool takes_skips;
+	bool takes_inlined;
 	struct bkt_error *(*write)(const struct export *export);
 };
 

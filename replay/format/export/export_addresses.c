@@ -35,12 +35,27 @@ static size_t format_line(char *text, uint64_t address)
 	return count + 1;
 }
 
+static struct bkt_error *check_shown(const struct export *export, const struct run *run, bool *ret)
+{
+	function_id function = 0;
+	scope_id scope = 0;
+	uint64_t limit;
+
+	TRY(image_function_at(export->trace->image, run->mapping, run->address, &function, &limit));
+	TRY(scope_of_function(export->scopes, function, &scope));
+	*ret = scope;
+	return NULL;
+}
+
 static struct bkt_error *print_run(void *context, uint64_t number, const struct run *run)
 {
 	struct listing *listing = context;
 	uint64_t address = run->address;
+	bool is_shown = true;
 
-	for (uint32_t i = 0; i < run->count; address += run->sizes[i++]) {
+	if (call_view_hides(&listing->export->view))
+		TRY(check_shown(listing->export, run, &is_shown));
+	for (uint32_t i = 0; is_shown && i < run->count; address += run->sizes[i++]) {
 		if (sizeof(listing->text) - listing->used <= MAX_DIGITS)
 			TRY(flush_listing(listing));
 		listing->used += format_line(listing->text + listing->used, address);
@@ -64,5 +79,6 @@ const struct export_format addresses_export = {
 	.name = "addresses",
 	.summary = "the address of each instruction of one thread, in hexadecimal",
 	.takes_one_thread = true,
+	.takes_skips = true,
 	.write = write_addresses,
 };

@@ -5,7 +5,7 @@
 
 #include "replay/base/hash_map.h"
 #include "replay/base/text.h"
-#include "replay/history/query/invocations.h"
+#include "replay/history/overview/invocations.h"
 
 enum {
 	/* Output grows with the square of depth, so deeper callers fold into one frame. */
@@ -14,6 +14,7 @@ enum {
 	MAX_NODES = 1 << 20,
 	ROOT = 0,
 	DEEPER_NAME = 0,
+	SKIPPED_NAME = 1,
 	NAME_BITS = 32,
 };
 
@@ -25,9 +26,9 @@ struct node {
 
 struct flame {
 	const struct export *export;
-	VECTOR(char *) names;           /* Escaped, and each only once. */
-	struct hash_map names_by_text;  /* Indexes into NAMES. */
-	struct hash_map function_names; /* The same. */
+	VECTOR(char *) names;          /* Escaped, and each only once. */
+	struct hash_map names_by_text; /* Indexes into NAMES. */
+	struct hash_map scope_names;   /* The same. */
 	VECTOR(struct node) nodes;
 	struct hash_map children; /* Nodes, by their parent and name. */
 	u32_vector stack;         /* The node of each invocation. */
@@ -39,7 +40,7 @@ static void flame_deinit(struct flame *flame)
 		free(*name);
 	vector_deinit(&flame->names);
 	hash_map_deinit(&flame->names_by_text);
-	hash_map_deinit(&flame->function_names);
+	hash_map_deinit(&flame->scope_names);
 	vector_deinit(&flame->nodes);
 	hash_map_deinit(&flame->children);
 	vector_deinit(&flame->stack);
@@ -58,12 +59,20 @@ static struct bkt_error *add_name(struct flame *flame, const char *text)
 	return NULL;
 }
 
-static struct bkt_error *find_name(struct flame *flame, function_id function, uint32_t *ret)
+static struct bkt_error *find_name(struct flame *flame, const struct invocation *invocation,
+				   uint32_t *ret)
 {
-	*ret = (uint32_t)hash_map_get(&flame->function_names, function);
+	const struct scopes *scopes = flame->export->scopes;
+	uint64_t known_as = (uint64_t)invocation->scope << 1 | invocation->is_tail_call;
+
+	*ret = (uint32_t)hash_map_get(&flame->scope_names, known_as);
 	if (*ret)
 		return NULL;
-	TRY(add_name(flame, image_function_name(flame->export->trace->image, function)));
+
+	AUTO_FREE char *text =
+		text_format("%s%s", scope_info(scopes, invocation->scope)->name,
+			    invocation_remark(scopes, invocation->scope, invocation->is_tail_call));
+	TRY(text ? add_name(flame, text) : error_no_memory());
 
 	const char *name = *vector_last(&flame->names);
 	uint64_t key = hash_bytes(name, strlen(name), 0);
@@ -76,7 +85,7 @@ static struct bkt_error *find_name(struct flame *flame, function_id function, ui
 		*ret = (uint32_t)flame->names.count - 1;
 		TRY(hash_map_put(&flame->names_by_text, key, *ret));
 	}
-	return hash_map_put(&flame->function_names, function, *ret);
+	return hash_map_put(&flame->scope_names, known_as, *ret);
 }
 
 static struct bkt_error *find_child(struct flame *flame, uint32_t parent, uint32_t name,
@@ -141,14 +150,14 @@ static struct bkt_error *start_again(struct flame *flame)
 	return NULL;
 }
 
-static struct bkt_error *enter(void *context, uint64_t number, function_id function)
+static struct bkt_error *enter(void *context, uint64_t number, const struct invocation *invocation)
 {
 	struct flame *flame = context;
 	uint32_t name = 0;
 
 	if (flame->nodes.count >= MAX_NODES + flame->names.count)
 		TRY(start_again(flame));
-	TRY(find_name(flame, function, &name));
+	TRY(find_name(flame, invocation, &name));
 	return push_frame(flame, name);
 }
 
@@ -158,11 +167,15 @@ static struct bkt_error *leave(void *context, uint64_t number)
 	return NULL;
 }
 
-static struct bkt_error *count_insns(void *context, uint64_t count)
+/* Skipped code counts for its nearest caller that is shown, if it has one. */
+static struct bkt_error *count_insns(void *context, uint64_t count, bool is_own)
 {
 	struct flame *flame = context;
+	uint32_t node = flame->stack.count ? *vector_last(&flame->stack) : ROOT;
 
-	flame->nodes.items[*vector_last(&flame->stack)].insns += count;
+	if (node == ROOT)
+		TRY(find_child(flame, ROOT, SKIPPED_NAME, &node));
+	flame->nodes.items[node].insns += count;
 	return NULL;
 }
 
@@ -177,11 +190,13 @@ static struct bkt_error *write_folded(const struct export *export)
 	};
 
 	TRY(add_name(&flame, "[deeper]"));
+	TRY(add_name(&flame, "[skipped]"));
 	TRY(vector_push(&flame.nodes, (struct node){ ROOT }));
 	vector_for_each(thread, &export->trace->threads) {
 		if (export_has_thread(export, *thread))
-			TRY(history_walk_invocations((*thread)->history, export->first,
-						     export->last, &visitor, export->observer));
+			TRY(history_walk_invocations((*thread)->history, export->scopes,
+						     export->first, export->last, &visitor,
+						     export->observer));
 	}
 	return write_stacks(&flame);
 }
@@ -189,5 +204,7 @@ static struct bkt_error *write_folded(const struct export *export)
 const struct export_format folded_export = {
 	.name = "folded",
 	.summary = "call stacks with their instruction counts, for flame graphs",
+	.takes_skips = true,
+	.takes_inlined = true,
 	.write = write_folded,
 };

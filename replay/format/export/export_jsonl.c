@@ -23,7 +23,8 @@ struct lines {
 	int64_t lowest_level;
 };
 
-static void write_call_details(const struct lines *lines, const struct segment *segment)
+static void write_call_details(const struct lines *lines, const struct segment *segment,
+			       const char *name)
 {
 	struct image *image = lines->export->trace->image;
 	FILE *stream = lines->export->stream;
@@ -32,7 +33,7 @@ static void write_call_details(const struct lines *lines, const struct segment *
 
 	fprintf(stream, ",\"level\":%" PRId64 ",\"entry\":\"%s\",\"function\":",
 		segment->level - lines->lowest_level, entry_names[segment->entry]);
-	json_write_string(stream, image_function_name(image, segment->function));
+	json_write_string(stream, name);
 	fputs(",\"module\":", stream);
 	json_write_string(stream, module ? module_path(module) : NULL);
 }
@@ -42,7 +43,11 @@ static struct bkt_error *write_segment(void *context, const struct segment *segm
 	const struct lines *lines = context;
 	FILE *stream = lines->export->stream;
 	bool is_gap = segment->entry == SEGMENT_GAP;
+	scope_id scope = 0;
 
+	TRY(scope_of_function(lines->export->scopes, segment->function, &scope));
+	if (!scope && !is_gap)
+		return NULL;
 	fprintf(stream,
 		"{\"type\":\"%s\",\"thread\":%" PRIu32 ",\"number\":%" PRIu64 ",\"first\":%" PRIu64
 		",\"last\":%" PRIu64,
@@ -52,7 +57,7 @@ static struct bkt_error *write_segment(void *context, const struct segment *segm
 		fprintf(stream, ",\"reason\":\"%s\"", json_mark_name(&segment->mark));
 		json_write_mark_details(stream, &segment->mark);
 	} else {
-		write_call_details(lines, segment);
+		write_call_details(lines, segment, scope_info(lines->export->scopes, scope)->name);
 	}
 	fputs("}\n", stream);
 	return export_check(lines->export);
@@ -89,5 +94,6 @@ static struct bkt_error *write_jsonl(const struct export *export)
 const struct export_format jsonl_export = {
 	.name = "jsonl",
 	.summary = "a JSON object for each row of the call history, gap and event",
+	.takes_skips = true,
 	.write = write_jsonl,
 };

@@ -5,7 +5,7 @@
 
 #include "replay/base/text.h"
 #include "replay/format/export/json.h"
-#include "replay/history/query/invocations.h"
+#include "replay/history/overview/invocations.h"
 
 struct timeline {
 	const struct export *export;
@@ -32,13 +32,17 @@ static struct bkt_error *end_event(const struct timeline *timeline)
 	return export_check(timeline->export);
 }
 
-static struct bkt_error *begin_slice(void *context, uint64_t number, function_id function)
+static struct bkt_error *begin_slice(void *context, uint64_t number,
+				     const struct invocation *invocation)
 {
 	struct timeline *timeline = context;
+	const struct scopes *scopes = timeline->export->scopes;
 	FILE *stream = begin_event(timeline, 'B', number);
 
-	fputs(",\"name\":", stream);
-	json_write_string(stream, image_function_name(timeline->export->trace->image, function));
+	fputs(",\"name\":\"", stream);
+	text_write(stream, TEXT_JSON, scope_info(scopes, invocation->scope)->name);
+	fputs(invocation_remark(scopes, invocation->scope, invocation->is_tail_call), stream);
+	fputc('"', stream);
 	return end_event(timeline);
 }
 
@@ -89,8 +93,8 @@ static struct bkt_error *write_perfetto(const struct export *export)
 			continue;
 		timeline.thread = *thread;
 		TRY(name_track(&timeline));
-		TRY(history_walk_invocations((*thread)->history, export->first, export->last,
-					     &visitor, export->observer));
+		TRY(history_walk_invocations((*thread)->history, export->scopes, export->first,
+					     export->last, &visitor, export->observer));
 	}
 	fputs("\n]}\n", export->stream);
 	return NULL;
@@ -99,5 +103,7 @@ static struct bkt_error *write_perfetto(const struct export *export)
 const struct export_format perfetto_export = {
 	.name = "perfetto",
 	.summary = "Chrome trace events, with instruction numbers as time",
+	.takes_skips = true,
+	.takes_inlined = true,
 	.write = write_perfetto,
 };

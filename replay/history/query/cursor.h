@@ -122,6 +122,8 @@ struct history_visitor {
 	/* NUMBER is a gap's own, or that of the instruction after an event. */
 	struct bkt_error *(*mark)(void *context, uint64_t number, const struct mark *mark);
 	void *context;
+	/* Only which code ran matters: repeats and marks may be left out, and NUMBER be wrong. */
+	bool takes_any_order;
 };
 
 /* Visits recorded numbers FIRST to LAST, with the events before each and after the very last. */

@@ -16,6 +16,17 @@ void view_describe_segment(const struct view *view, const struct run_table *runs
 MUST_CHECK struct bkt_error *history_chunk_may_hold(struct history *history, size_t index,
 						    const u32_vector *ids, bool *ret);
 
+/* Adds each id that the filter of a finished chunk has. It adds none if that is damaged. */
+MUST_CHECK struct bkt_error *history_chunk_distinct_ids(struct history *history, size_t index,
+							u32_vector *ids);
+
+/* Whether the chunk has instructions, and all of them are from FIRST to LAST. */
+static inline bool chunk_lies_within(const struct chunk_header *header, uint64_t first,
+				     uint64_t last)
+{
+	return header->insns && header->first >= first && header->first + header->insns - 1 <= last;
+}
+
 bool run_may_overlap(const struct run_table *runs, run_id id, const struct code_range *ranges,
 		     size_t count);
 

@@ -280,3 +280,25 @@ struct bkt_error *history_find_segment(struct history *history, uint64_t number,
 	vector_deinit(&search.shown_ids);
 	return error;
 }
+
+struct bkt_error *history_lowest_level(struct history *history, const struct segment_filter *filter,
+				       const struct observer *observer, int64_t *ret)
+{
+	struct history_stats stats = history_stats(history);
+	struct segment_filter lower = *filter;
+	struct segment segment;
+
+	*ret = stats.lowest_level;
+	for (uint64_t number = stats.first_segment; lower.max_level >= stats.lowest_level;
+	     number++) {
+		TRY(history_find_segment(history, number, FORWARD, &lower, observer, &number));
+		if (!number)
+			break;
+		TRY(history_segment(history, number, &segment));
+		if (segment.entry == SEGMENT_GAP)
+			continue;
+		*ret = segment.level;
+		lower.max_level = segment.level - 1;
+	}
+	return NULL;
+}

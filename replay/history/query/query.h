@@ -52,4 +52,9 @@ MUST_CHECK struct bkt_error *history_find_segment(struct history *history, uint6
 						  const struct segment_filter *filter,
 						  const struct observer *observer, uint64_t *ret);
 
+/* Of the segments that pass FILTER. *RET is the history's own lowest level if there are none. */
+MUST_CHECK struct bkt_error *history_lowest_level(struct history *history,
+						  const struct segment_filter *filter,
+						  const struct observer *observer, int64_t *ret);
+
 #endif

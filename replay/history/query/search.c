@@ -137,20 +137,39 @@ static bool may_match_run(const struct search *search, run_id id)
 			       search->range_count);
 }
 
+/* Leaves it in the store's codec. */
+static struct bkt_error *read_filter(struct history_store *store, struct chunk *chunk)
+{
+	struct packed_chunk packed = { 0 };
+
+	TRY(store_read_packed(store, chunk, true, &packed));
+	return chunk_unpack_filter(&store->codec, packed, run_table_end(store->runs));
+}
+
+struct bkt_error *history_chunk_distinct_ids(struct history *history, size_t index, u32_vector *ids)
+{
+	struct history_store *store = history->store;
+	struct chunk *chunk = history_chunk(history, index);
+	struct bkt_error *error =
+		read_filter(store, chunk)
+			?: chunk_list_filter(&store->codec, run_table_end(store->runs));
+
+	if (error)
+		return store_note_damage(store, chunk, error);
+	return vector_append(ids, store->codec.table.items, store->codec.table.count);
+}
+
 struct bkt_error *history_chunk_may_hold(struct history *history, size_t index,
 					 const u32_vector *ids, bool *ret)
 {
 	struct history_store *store = history->store;
 	struct chunk *chunk = history_chunk(history, index);
-	struct packed_chunk packed = { 0 };
 
 	*ret = ids->count > 0;
 	if (!chunk || !*ret)
 		return NULL;
 
-	struct bkt_error *error = store_read_packed(store, chunk, true, &packed);
-	if (!error)
-		error = chunk_unpack_filter(&store->codec, packed, run_table_end(store->runs));
+	struct bkt_error *error = read_filter(store, chunk);
 	if (error)
 		return store_note_damage(store, chunk, error);
 	vector_for_each(id, ids) {

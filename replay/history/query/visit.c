@@ -70,6 +70,39 @@ struct bkt_error *history_chunk_ids(struct history *history, size_t index,
 	return store_note_damage(history->store, chunk, error);
 }
 
+static struct bkt_error *visit_distinct_runs(const struct visit *visit, size_t index)
+{
+	const struct run_table *runs = visit->history->store->runs;
+	AUTO_VECTOR u32_vector ids = { 0 };
+
+	TRY(history_chunk_distinct_ids(visit->history, index, &ids));
+	vector_for_each(id, &ids) {
+		if (run_table_is_mark(runs, *id))
+			continue;
+
+		struct run run = run_table_run(runs, *id);
+		TRY(visit->visitor->run(visit->visitor->context, visit->first, &run));
+	}
+	return NULL;
+}
+
+static struct bkt_error *visit_chunk(struct visit *visit, size_t index)
+{
+	struct history *history = visit->history;
+	const struct chunk_header *header = history_header(history, index);
+	const run_id *ids;
+
+	if (visit->visitor->takes_any_order && history_chunk(history, index) &&
+	    chunk_lies_within(header, visit->first, visit->last))
+		return visit_distinct_runs(visit, index);
+	TRY(history_chunk_ids(history, index, &visit->buffer, &ids));
+	if (ids)
+		return visit_ids(visit, header->first, ids, header->ids);
+	if (header->insns && header->first + header->insns > visit->first)
+		return visit_mark(visit, MAX(header->first, visit->first), damaged_chunk_mark());
+	return NULL;
+}
+
 static struct bkt_error *visit_chunks(struct visit *visit, const struct observer *observer)
 {
 	struct history *history = visit->history;
@@ -77,18 +110,12 @@ static struct bkt_error *visit_chunks(struct visit *visit, const struct observer
 	for (size_t index = history_first_chunk_for(history, visit->first);
 	     index <= history_open_index(history); index++) {
 		const struct chunk_header *header = history_header(history, index);
-		const run_id *ids;
 
 		if (header->first > visit->last + 1)
 			break;
 		if (!header->ids)
 			continue;
-		TRY(history_chunk_ids(history, index, &visit->buffer, &ids));
-		if (ids)
-			TRY(visit_ids(visit, header->first, ids, header->ids));
-		else if (header->insns && header->first + header->insns > visit->first)
-			TRY(visit_mark(visit, MAX(header->first, visit->first),
-				       damaged_chunk_mark()));
+		TRY(visit_chunk(visit, index));
 		TRY(observer_progress(observer, "Reading the history",
 				      MAX(header->first, visit->first) - visit->first,
 				      visit->last + 1 - visit->first));

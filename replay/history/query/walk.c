@@ -92,9 +92,12 @@ static struct bkt_error *walk_chunk(struct walk *walk, size_t index)
 		TRY(hold_events(walk, view));
 
 	uint64_t clock = store->clock;
-	for (uint32_t item = 0; item < view->segments.count; item++) {
+	uint32_t item = walk->first > view->header.first ? view_find_segment(view, walk->first) : 0;
+	for (; item < view->segments.count; item++) {
 		view_describe_segment(view, store->runs, item, &segment);
 		segment.last = view_segment_end(view, item) - 1;
+		if (segment.first > walk->last)
+			break;
 		TRY(take_segment(walk, &segment));
 		/* The visitor has read the history, which may have pushed our view out. */
 		if (store->clock != clock) {
@@ -105,6 +108,18 @@ static struct bkt_error *walk_chunk(struct walk *walk, size_t index)
 	return NULL;
 }
 
+static struct bkt_error *offer_chunk(struct walk *walk, size_t index, bool *is_passed)
+{
+	const struct chunk *chunk = history_chunk(walk->history, index);
+
+	if (!walk->visitor->pass_chunk || !chunk || chunk->damaged ||
+	    !chunk_lies_within(&chunk->header, walk->first, walk->last))
+		return NULL;
+	TRY(release_segment(walk));
+	walk->held.first = 0;
+	return walk->visitor->pass_chunk(walk->visitor->context, index, is_passed);
+}
+
 static struct bkt_error *walk_chunks(struct walk *walk, const struct observer *observer)
 {
 	struct history *history = walk->history;
@@ -112,10 +127,12 @@ static struct bkt_error *walk_chunks(struct walk *walk, const struct observer *o
 	for (size_t index = history_first_chunk_for(history, walk->first);
 	     index <= history_open_index(history); index++) {
 		const struct chunk_header *header = history_header(history, index);
+		bool is_passed = false;
 
 		if (header->first > walk->last + 1)
 			break;
-		if (header->ids)
+		TRY(offer_chunk(walk, index, &is_passed));
+		if (header->ids && !is_passed)
 			TRY(walk_chunk(walk, index));
 		TRY(observer_progress(observer, "Reading the history",
 				      MAX(header->first, walk->first) - walk->first,

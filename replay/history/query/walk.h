@@ -14,6 +14,12 @@ struct segment_visitor {
 	/* May be NULL. NUMBER follows the event; a segment that begins before it comes first. */
 	struct bkt_error *(*event)(void *context, uint64_t number, const struct mark *mark);
 	void *context;
+	/*
+	 * May be NULL. It is asked before each finished chunk that lies wholly in the range, and
+	 * may have that left unread. Segments then end with their chunk, and go on as
+	 * SEGMENT_SWITCH.
+	 */
+	struct bkt_error *(*pass_chunk)(void *context, size_t index, bool *ret);
 };
 
 /* Visits the segments and events of recorded numbers FIRST to LAST. */

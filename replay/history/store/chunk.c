@@ -212,8 +212,7 @@ bool chunk_filter_has(const struct chunk_codec *codec, run_id id)
 	       (codec->filter.items[id / WORD_BITS] >> (id % WORD_BITS) & 1);
 }
 
-/* Leaves the table with each rank's id. */
-static struct bkt_error *list_filter(struct chunk_codec *codec, run_id id_limit)
+struct bkt_error *chunk_list_filter(struct chunk_codec *codec, run_id id_limit)
 {
 	codec->table.count = 0;
 	for (size_t word = 0; word < codec->filter.count; word++) {
@@ -279,7 +278,7 @@ struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_hea
 	    header->previous >= id_limit)
 		return chunk_damaged();
 	TRY(chunk_unpack_filter(codec, packed, id_limit));
-	TRY(list_filter(codec, id_limit));
+	TRY(chunk_list_filter(codec, id_limit));
 	TRY(vector_reserve(&codec->plain, size + 1));
 	TRY(read_frame(codec, frame, frame_size, codec->plain.items, size));
 	codec->plain.count = size;

@@ -95,6 +95,9 @@ MUST_CHECK struct bkt_error *chunk_unpack(struct chunk_codec *codec,
 MUST_CHECK struct bkt_error *chunk_unpack_filter(struct chunk_codec *codec,
 						 struct packed_chunk packed, run_id id_limit);
 
+/* After chunk_unpack_filter(): leaves the table with each rank's id. */
+MUST_CHECK struct bkt_error *chunk_list_filter(struct chunk_codec *codec, run_id id_limit);
+
 bool chunk_filter_has(const struct chunk_codec *codec, run_id id);
 
 bool activation_is_valid(const struct activation *activation, run_id id_limit);

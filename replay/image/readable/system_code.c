@@ -141,6 +141,13 @@ static bool is_system_module(const struct module *module)
 		matches_any(text_base_name(path), text_starts_with, toolchain_libraries));
 }
 
+bool image_is_system_library(const struct image *image, mapping_id mapping)
+{
+	const struct module *module = image_mapping(image, mapping).module;
+
+	return module && is_system_module(module);
+}
+
 /* The address of a function in MAPPING whose symbol MATCHES the TEXT, or 0. */
 static uint64_t find_symbol(struct image *image, mapping_id mapping,
 			    bool (*matches)(const char *, const char *), const char *text)
@@ -197,7 +204,7 @@ bool image_is_system_source(struct image *image, mapping_id mapping, const char 
 {
 	const struct module *module = image_mapping(image, mapping).module;
 
-	if (module && is_system_module(module))
+	if (image_is_system_library(image, mapping))
 		return true;
 	if (path)
 		return matches_any(path, text_starts_with, source_directories) ||
@@ -295,13 +302,12 @@ bool image_is_system_function(struct image *image, function_id id)
 bool image_own_line_at(struct image *image, mapping_id mapping, uint64_t address,
 		       struct own_line *ret)
 {
-	const struct module *module = image_mapping(image, mapping).module;
 	AUTO_VECTOR inlined_call_vector calls = { 0 };
 	struct source_line line;
 	function_id function = 0;
 	uint64_t limit;
 
-	if (module && is_system_module(module))
+	if (image_is_system_library(image, mapping))
 		return false;
 	if (!image_line_at(image, mapping, address, &line))
 		line = (struct source_line){ 0 };

@@ -11,6 +11,9 @@
 /* Of the function itself: the user's code may have been inlined into it. The answer is cached. */
 bool image_is_system_function(struct image *image, function_id id);
 
+/* Whether all of MAPPING is system code, whatever its debug information says. */
+bool image_is_system_library(const struct image *image, mapping_id mapping);
+
 /* Whether it only leads from a call to its callee: a PLT entry, the PLT's head, or lazy binding. */
 bool image_is_linkage(struct image *image, function_id id);
 

@@ -147,6 +147,10 @@ void prompt_init(struct session *session)
 	if (!isatty(STDIN_FILENO))
 		return;
 
+	if (isatty(STDOUT_FILENO)) {
+		session_report(session, session_make_readable(session));
+		session->skips_unasked = true;
+	}
 	session->ask = read_answer;
 	prompt.edits_lines = true;
 	rl_readline_name = PACKAGE_NAME;

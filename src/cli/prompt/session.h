@@ -33,7 +33,6 @@ struct preferences {
 	bool short_names;
 	bool shows_inlined_calls;
 	bool folds_repeats;
-	bool indents_by_page; /* Levels count from the outermost that the last page shows. */
 	bool confirm;
 	bool fixed_addresses;
 	enum pending_mode pending;
@@ -42,6 +41,7 @@ struct preferences {
 enum history_kind {
 	INSN_HISTORY,
 	CALL_HISTORY,
+	CALL_OVERVIEW, /* Ranges are in function numbers, but pages in instruction numbers. */
 };
 
 /*
@@ -103,6 +103,7 @@ struct session {
 	const char *hint;    /* A line to follow the running command's error. */
 	bool has_watchdog;   /* See watchdog.h. */
 	bool chose_overflow; /* The user has set on-overflow. */
+	bool skips_unasked;  /* `skip system` is on by default, and nothing has said so yet. */
 	bool has_failed;
 	bool wants_quit;
 	int exit_status;

@@ -3,8 +3,8 @@
 #include <inttypes.h>
 
 #include "replay/base/text.h"
+#include "src/cli/commands/recording/call_overview.h"
 #include "src/cli/commands/recording/insn_history.h"
-#include "src/cli/commands/recording/paging.h"
 #include "src/cli/commands/table.h"
 #include "src/cli/prompt/print.h"
 
@@ -123,7 +123,7 @@ static void print_registers(struct session *session, const struct registers *reg
 static void print_bad_return(struct session *session, const struct stack_frame *frame)
 {
 	output_printf(session->output, "The return from ");
-	output_styled(session->output, STYLE_FUNCTION, "%s", frame->name);
+	output_styled(session->output, STYLE_FUNCTION, "%s", shown_frame_name(session, frame));
 	output_printf(session->output, " went wrong: its return address was overwritten.\n");
 }
 
@@ -177,12 +177,10 @@ static struct bkt_error *print_final_stack(struct session *session, struct curso
 	return NULL;
 }
 
-static struct bkt_error *print_last_calls(struct session *session)
+static struct bkt_error *print_last_calls(struct session *session, struct cursor end)
 {
 	print_heading(session, "Last calls in the program's own code:");
-	session->preferences.indents_by_page = true;
-	session->preferences.call_history_size = REPORTED_CALLS;
-	return session_run(session, "record function-call-history /clu -");
+	return print_calls_before(session, end.number, REPORTED_CALLS);
 }
 
 static struct bkt_error *print_last_insns(struct session *session, struct cursor end,
@@ -220,19 +218,8 @@ static struct bkt_error *print_end(struct session *session, const struct crash *
 	TRY(target_need_history(session->target, &end));
 	TRY(cursor_read(end, &next));
 	TRY(print_final_stack(session, end, &next, crash));
-	TRY(print_last_calls(session));
+	TRY(print_last_calls(session, end));
 	return print_last_insns(session, end, &next);
-}
-
-/* Makes the next backward page of calls end before AT. */
-static struct bkt_error *turn_calls_to(struct session *session, struct cursor at)
-{
-	struct shown_page page = shown_page_of(session, at.history, CALL_HISTORY);
-	struct entry last;
-
-	TRY(cursor_read((struct cursor){ at.history, at.number - 1 }, &last));
-	page.begin = page.end = last.segment + 1;
-	return vector_push(&session->shown_pages, page);
 }
 
 static struct bkt_error *print_moment(struct session *session, const struct moment *moment,
@@ -249,8 +236,7 @@ static struct bkt_error *print_moment(struct session *session, const struct mome
 	}
 	if (at.number == history_stats(at.history).first)
 		return NULL;
-	TRY(turn_calls_to(session, at));
-	TRY(print_last_calls(session));
+	TRY(print_last_calls(session, at));
 	return print_last_insns(session, at, &moment->next);
 }
 
@@ -308,6 +294,7 @@ struct bkt_error *crash_report(const struct crash *crash, struct target *target)
 		TRY(target_select_thread(target, crash->moment->thread));
 	output_init(&output, stderr);
 	TRY(session_create(SESSION_BATCH, add_all_commands, target, &output, &session));
+	session_report(session, session_make_readable(session));
 	print_headline(session, crash);
 	if (crash->moment && crash->moment->kind == MOMENT_SIGNAL)
 		print_origin(session, &crash->moment->siginfo);
@@ -353,6 +340,7 @@ struct bkt_error *report_all_stacks(struct target *target)
 	TRY(target_update_space(target));
 	output_init(&output, stderr);
 	TRY(session_create(SESSION_BATCH, add_all_commands, target, &output, &session));
+	session_report(session, session_make_readable(session));
 
 	struct bkt_error *error = NULL;
 	for (size_t i = 0; i < target_thread_count(target) && !error; i++)

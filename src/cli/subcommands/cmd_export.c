@@ -13,19 +13,31 @@ enum {
 	OPTION_FORMAT = 0x100,
 	OPTION_THREAD,
 	OPTION_RANGE,
+	OPTION_SKIP,
+	OPTION_SHORT_NAMES,
+	OPTION_INLINED,
 	STREAM_BUFFER_SIZE = 64 * 1024,
 };
 
 struct request {
 	const struct export_format *format;
 	const char *path; /* NULL for standard output. */
+	struct skip_list skips;
 	struct export export;
 };
+
+static void request_deinit(struct request *request)
+{
+	skip_list_deinit(&request->skips);
+}
 
 static const struct option options[] = {
 	{ "format", required_argument, NULL, OPTION_FORMAT },
 	{ "thread", required_argument, NULL, OPTION_THREAD },
 	{ "range", required_argument, NULL, OPTION_RANGE },
+	{ "skip", required_argument, NULL, OPTION_SKIP },
+	{ "short-names", no_argument, NULL, OPTION_SHORT_NAMES },
+	{ "inlined", no_argument, NULL, OPTION_INLINED },
 	{ "output", required_argument, NULL, 'o' },
 	INPUT_OPTION_ROWS,
 	{ 0 },
@@ -73,6 +85,17 @@ static struct bkt_error *parse_range(char *text, struct export *export)
 	return NULL;
 }
 
+static int check_view(const struct request *request)
+{
+	const struct export_format *format = request->format;
+	bool lacks_skips = request->skips.entries.count && !format->takes_skips;
+
+	if (!lacks_skips && (!request->export.view.shows_inlined || format->takes_inlined))
+		return EXIT_SUCCESS;
+	return subcommand_usage_error(&export_subcommand, "%s does not apply to the format %s",
+				      lacks_skips ? "--skip" : "--inlined", format->name);
+}
+
 static int parse_options(int argc, char **argv, struct input_options *input, struct request *ret)
 {
 	const char *format = NULL;
@@ -91,12 +114,21 @@ static int parse_options(int argc, char **argv, struct input_options *input, str
 		case OPTION_RANGE:
 			error = error_wrap(parse_range(optarg, &ret->export), "--range");
 			break;
+		case OPTION_SKIP:
+			error = error_wrap(skip_list_add(&ret->skips, optarg), "--skip");
+			break;
+		case OPTION_SHORT_NAMES:
+			ret->export.view.short_names = true;
+			break;
+		case OPTION_INLINED:
+			ret->export.view.shows_inlined = true;
+			break;
 		case 'o':
 			ret->path = strcmp(optarg, "-") == 0 ? NULL : optarg;
 			break;
 		case OPTIONS_END:
 			ret->format = format ? export_format_find(format) : NULL;
-			return ret->format ? EXIT_SUCCESS : wrong_format(format);
+			return ret->format ? check_view(ret) : wrong_format(format);
 		default:
 			return EXIT_USAGE;
 		}
@@ -157,8 +189,12 @@ static struct bkt_error *export_to_file(struct request *request, const char *tra
 static int run_export(int argc, char **argv, struct output *output)
 {
 	CLEANUP(input_options_deinit) struct input_options input = { 0 };
+	CLEANUP(request_deinit)
 	struct request request = {
-		.export = { .first = 1, .last = UINT64_MAX, .observer = &output->observer },
+		.export = { .first = 1,
+			    .last = UINT64_MAX,
+			    .view.skips = &request.skips,
+			    .observer = &output->observer },
 	};
 	int status = parse_options(argc, argv, &input, &request);
 
@@ -192,6 +228,11 @@ const struct subcommand export_subcommand = {
 		"           perf        Intel PT in a perf.data, for perf script and perf report\n"
 		"  --thread N           only thread N (default: all; for addresses, the first)\n"
 		"  --range N,M          only instructions N to M\n"
+		"  --skip WHAT          leave out what \"skip WHAT\" does: system, plt, a "
+		"function,\n"
+		"                       'file FILE', '-rfu REGEX' or '-gfi GLOB'; may be repeated\n"
+		"  --short-names        no template arguments, parameters or hashes in names\n"
+		"  --inlined            show inlined calls and mark tail calls (perfetto, folded)\n"
 		"  -o, --output FILE    write FILE in place of standard output\n"
 		"\n" INPUT_OPTIONS_HELP "\n"
 		"Examples:\n"

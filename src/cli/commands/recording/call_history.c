@@ -1,17 +1,14 @@
 #include "src/cli/commands/recording/call_history.h"
 
-#include <inttypes.h>
-
 #include "replay/base/text.h"
 #include "replay/history/query/query.h"
+#include "src/cli/commands/recording/call_overview.h"
+#include "src/cli/commands/recording/call_row.h"
 #include "src/cli/commands/recording/paging.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
 
 enum {
-	INDENT = 2,
-	/* Deeper rows show their level as a number, or deep recursion would print only spaces. */
-	MAX_INDENTED_LEVEL = 1000,
 	SEGMENTS_PER_PROGRESS = 4096,
 };
 
@@ -31,28 +28,6 @@ struct call_listing {
 static void call_listing_deinit(struct call_listing *listing)
 {
 	hash_map_deinit(&listing->row_ends);
-}
-
-struct line_span {
-	struct image *image;
-	const char *path;
-	function_id function;
-	struct hash_map seen; /* The longest run at each address. */
-	uint32_t lowest;
-	uint32_t highest;
-};
-
-bool is_own_function(const struct trace *trace, function_id id)
-{
-	struct function function = image_function(trace->image, id);
-	const struct module *module = image_mapping(trace->image, function.mapping).module;
-
-	if (text_ends_with(image_function_name(trace->image, id), "@plt"))
-		return false;
-	if (!module || function.mapping == trace->program)
-		return true;
-	return module_kind(module) != MODULE_MEMORY && *module_path(module) != '[' &&
-	       !strstr(text_base_name(module_path(module)), ".so");
 }
 
 static bool shows_function(void *context, function_id function)
@@ -149,107 +124,12 @@ static struct bkt_error *pass_filtered_rows(struct pager *pager, enum direction 
 	return NULL;
 }
 
-static void note_line(struct line_span *span, mapping_id mapping, uint64_t address)
-{
-	struct source_line line;
-
-	if (!image_line_at(span->image, mapping, address, &line) ||
-	    strcmp(line.path, span->path) != 0)
-		return;
-	span->lowest = MIN(span->lowest, line.line);
-	span->highest = MAX(span->highest, line.line);
-}
-
-static struct bkt_error *note_run_lines(void *context, uint64_t number, const struct run *run)
-{
-	struct line_span *span = context;
-	uint64_t address = run->address;
-	function_id function;
-	uint64_t limit;
-
-	if (hash_map_get(&span->seen, address) >= run->count)
-		return NULL;
-	TRY(hash_map_put(&span->seen, address, run->count));
-	TRY(image_function_at(span->image, run->mapping, address, &function, &limit));
-	for (uint32_t i = 0; function == span->function && i < run->count;
-	     address += run->sizes[i++])
-		note_line(span, run->mapping, address);
-	return NULL;
-}
-
-static struct bkt_error *measure_lines(const struct pager *pager, const struct segment *row,
-				       struct line_span *span)
-{
-	struct history_visitor visitor = { .run = note_run_lines, .context = span };
-	uint64_t end = history_end_number(pager->history);
-	struct entry last;
-
-	TRY(cursor_read((struct cursor){ pager->history, row->last }, &last));
-	if (last.kind == ENTRY_INSN)
-		note_line(span, last.mapping, last.address);
-	return history_visit(pager->history, row->first, MIN(row->last, end - 1), &visitor,
-			     &pager->session->output->observer);
-}
-
-static struct bkt_error *print_line_span(const struct pager *pager, const struct segment *row)
-{
-	struct output *output = pager->session->output;
-	struct image *image = pager->session->target->trace->image;
-	struct source_line source;
-
-	bool has_source = image_function_source(image, row->function, &source);
-	/* GDB prints this word even with nothing after it; filtered rows are our own. */
-	if (has_source || !pager->pass_rows)
-		output_printf(output, "\tat ");
-	if (!has_source)
-		return NULL;
-
-	struct line_span span = { image, source.path, row->function, .lowest = UINT32_MAX };
-	struct bkt_error *error = measure_lines(pager, row, &span);
-	hash_map_deinit(&span.seen);
-	output_styled(output, STYLE_FILE, "%s", source.file);
-	if (span.lowest <= span.highest)
-		output_printf(output, ":%u", span.lowest);
-	if (span.lowest < span.highest)
-		output_printf(output, ",%u", span.highest);
-	return error;
-}
-
-static struct bkt_error *print_call(const struct call_listing *listing, const struct segment *row)
-{
-	struct session *session = listing->pager.session;
-	struct output *output = session->output;
-	int64_t level = MAX(row->level - listing->lowest_level, 0);
-
-	if (has_modifier(listing->modifiers, 'c')) {
-		output_printf(output, "%*s", (int)MIN(level, MAX_INDENTED_LEVEL) * INDENT, "");
-		if (level > MAX_INDENTED_LEVEL)
-			output_printf(output, "[level %" PRId64 "] ", level);
-	}
-	output_styled(output, STYLE_FUNCTION, "%s", shown_function_name(session, row->function));
-	if (has_modifier(listing->modifiers, 'i'))
-		output_printf(output, "\tinst %" PRIu64 ",%" PRIu64, row->first, row->last);
-	if (has_modifier(listing->modifiers, 'l'))
-		TRY(print_line_span(&listing->pager, row));
-	if (row->entry == SEGMENT_HANDLER) {
-		output_printf(output, "\t");
-		print_mark(session, &row->mark);
-	}
-	return NULL;
-}
-
 static struct bkt_error *print_row(const struct call_listing *listing, const struct segment *row)
 {
-	struct session *session = listing->pager.session;
-	struct bkt_error *error = NULL;
+	struct call_row printed = { *row, row->level - listing->lowest_level,
+				    shown_function_name(listing->pager.session, row->function) };
 
-	output_printf(session->output, "%" PRIu64 "\t", row->number);
-	if (row->entry == SEGMENT_GAP)
-		print_mark(session, &row->mark);
-	else
-		error = print_call(listing, row);
-	output_printf(session->output, "\n");
-	return error;
+	return print_call_row(&listing->pager, listing->modifiers, &printed);
 }
 
 /* A damaged part of a file is one row. ROW grows to its end, and *NEXT is the row after it. */
@@ -289,27 +169,6 @@ static struct bkt_error *print_page(const struct call_listing *listing, struct p
 	return NULL;
 }
 
-/* With the libraries hidden, levels count from the outermost function shown from FIRST on. */
-static struct bkt_error *find_lowest_own_level(struct call_listing *listing, uint64_t first)
-{
-	struct segment segment;
-	int64_t floor = listing->lowest_level;
-
-	for (uint64_t number = first;; number = segment.number + 1) {
-		TRY(find_shown(listing, number, FORWARD, &segment));
-		if (!segment.number)
-			break;
-		if (segment.entry == SEGMENT_GAP)
-			continue;
-		listing->lowest_level = segment.level;
-		listing->filter.max_level = segment.level - 1;
-		if (segment.level == floor)
-			break;
-	}
-	listing->filter.max_level = INT64_MAX;
-	return NULL;
-}
-
 static struct bkt_error *set_filter(struct call_listing *listing)
 {
 	struct modifiers modifiers = listing->modifiers;
@@ -321,8 +180,10 @@ static struct bkt_error *set_filter(struct call_listing *listing)
 	if (has_modifier(modifiers, 'u')) {
 		listing->filter.shows_function = shows_function;
 		listing->filter.context = listing->pager.session->target->trace;
-		if (!listing->pager.session->preferences.indents_by_page)
-			TRY(find_lowest_own_level(listing, listing->pager.first));
+		/* With the libraries hidden, levels count from the outermost function shown. */
+		TRY(history_lowest_level(listing->pager.history, &listing->filter,
+					 &listing->pager.session->output->observer,
+					 &listing->lowest_level));
 	}
 	if (has_modifier(modifiers, 'd'))
 		listing->filter.max_level =
@@ -337,21 +198,23 @@ static struct bkt_error *call_history(struct session *session, const struct comm
 	struct page page;
 
 	TRY(session_need_recording(session));
-	TRY(parse_modifiers(&args, "cilud#", &listing.modifiers));
+	TRY(parse_modifiers(&args, "cilud#no", &listing.modifiers));
+	if (needs_call_overview(session, listing.modifiers))
+		return list_call_overview(session, listing.modifiers, args);
 	TRY(pager_init(&listing.pager, session, CALL_HISTORY));
 	TRY(set_filter(&listing));
 	TRY(pager_turn(&listing.pager, args, &page));
-	if (session->preferences.indents_by_page)
-		TRY(find_lowest_own_level(&listing, page.begin));
 	return print_page(&listing, page);
 }
 
 const struct command call_history_commands[] = {
 	{ "record function-call-history", "[/MODIFIERS] [RANGE]", call_history,
 	  "List the functions that ran, with a row for each call and each return.\n"
-	  "  /c   indent by call depth     /u   only the program's own functions\n"
-	  "  /i   instruction numbers      /dN  only the outermost N levels\n"
-	  "  /l   source lines\n"
+	  "  /c   indent by call depth     /u   only what is in no shared library\n"
+	  "  /i   instruction numbers      /dN  only the outermost N levels that are shown\n"
+	  "  /l   source lines             /n   with inlined calls, and tail calls marked\n"
+	  "  /o   what repeats only once, with a count\n"
+	  "\"skip\" leaves functions out, and \"set print short-names\" shortens names.\n"
 	  "RANGE is as for \"record instruction-history\", in function numbers.",
 	  IN_MONITOR },
 	{ 0 },

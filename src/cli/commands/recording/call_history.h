@@ -6,7 +6,4 @@
 
 extern const struct command call_history_commands[];
 
-/* Whether FUNCTION is the program's own: not in a library, and not a stub that leads to one. */
-bool is_own_function(const struct trace *trace, function_id function);
-
 #endif

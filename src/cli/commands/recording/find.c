@@ -4,7 +4,7 @@
 
 #include "replay/base/text.h"
 #include "replay/history/query/query.h"
-#include "src/cli/commands/recording/call_history.h"
+#include "src/cli/commands/recording/call_overview.h"
 #include "src/cli/commands/recording/paging.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
@@ -262,6 +262,7 @@ static struct bkt_error *print_totals(struct session *session, const function_to
 	if (listed > rows)
 		output_notice(output, "(%" PRIu64 " more: \"record summary 0\" lists all.)",
 			      listed - rows);
+	mention_skipped_system(session);
 	return NULL;
 }
 

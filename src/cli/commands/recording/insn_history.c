@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "src/cli/commands/recording/paging.h"
+#include "src/cli/commands/recording/row_listing.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/prompt/print.h"
 
@@ -73,25 +74,52 @@ struct bkt_error *print_recorded_insns(struct session *session, struct cursor fi
 	return print_rows(&listing, first, end);
 }
 
+struct folded_insns {
+	struct row_listing rows;
+	struct insn_listing listing;
+};
+
+static void folded_insns_deinit(struct folded_insns *folded)
+{
+	row_listing_deinit(&folded->rows);
+}
+
+static struct bkt_error *print_folded_row(void *context, const struct row *row)
+{
+	struct folded_insns *folded = context;
+
+	return print_rows(&folded->listing,
+			  (struct cursor){ folded->rows.pager.history, row->first },
+			  row->first + 1);
+}
+
 static struct bkt_error *insn_history(struct session *session, const struct command *command,
 				      const char *args)
 {
-	struct insn_listing listing = { session };
-	struct pager pager;
+	CLEANUP(folded_insns_deinit) struct folded_insns folded = { .listing = { session } };
+	struct insn_listing *listing = &folded.listing;
+	struct pager *pager = &folded.rows.pager;
 	struct page page;
 	struct entry present;
 
 	TRY(session_need_recording(session));
-	TRY(parse_modifiers(&args, "msrbfp", &listing.modifiers));
-	TRY(pager_init(&pager, session, INSN_HISTORY));
-	TRY(pager_turn(&pager, args, &page));
-	TRY(cursor_read((struct cursor){ pager.history, pager.present }, &present));
-	listing.pc = present.kind == ENTRY_INSN ? present.address : UINT64_MAX;
-	TRY(print_rows(&listing, (struct cursor){ pager.history, page.begin }, page.end));
-	if (page.begin == page.end || page.end != pager.end)
+	TRY(parse_modifiers(&args, "msrbfpo", &listing->modifiers));
+
+	bool folds = has_modifier(listing->modifiers, 'o');
+	TRY(folds ? row_listing_init(&folded.rows, session, INSN_HISTORY)
+		  : pager_init(pager, session, INSN_HISTORY));
+	folded.rows.source.folds = true;
+	folded.rows.print_row = print_folded_row;
+	folded.rows.context = &folded;
+	TRY(pager_turn(pager, args, &page));
+	TRY(cursor_read((struct cursor){ pager->history, pager->present }, &present));
+	listing->pc = present.kind == ENTRY_INSN ? present.address : UINT64_MAX;
+	TRY(folds ? row_listing_print(&folded.rows, page)
+		  : print_rows(listing, (struct cursor){ pager->history, page.begin }, page.end));
+	if (page.begin == page.end || page.end != pager->end)
 		return NULL;
 
-	struct cursor end = { pager.history, pager.end };
+	struct cursor end = { pager->history, pager->end };
 	struct entry last;
 	TRY(cursor_read(end, &last));
 	return print_events(session, end, &last);
@@ -102,6 +130,7 @@ const struct command insn_history_commands[] = {
 	  "List the instructions that ran.\n"
 	  "  /s, /m  with source lines     /r, /b  with their bytes\n"
 	  "  /f      no function names     /p      no => at the PC\n"
+	  "  /o      what repeats only once, with a count\n"
 	  "RANGE is + or nothing for the next page, - for the page before, N for a page\n"
 	  "from N on, N,M for N to M, N,+K for K from N on, or N,-K for K up to N.",
 	  IN_MONITOR },

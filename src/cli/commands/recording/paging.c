@@ -16,7 +16,8 @@ struct bkt_error *pager_init(struct pager *pager, struct session *session, enum 
 
 	struct history_stats stats = history_stats(cursor.history);
 	*pager = (struct pager){
-		session, kind, cursor.history, stats.first, stats.end, stats.end, cursor.number,
+		session,   kind,      cursor.history, stats.first,
+		stats.end, stats.end, cursor.number,  MIN(cursor.number + 1, stats.end),
 	};
 	if (kind == INSN_HISTORY)
 		return NULL;
@@ -27,6 +28,7 @@ struct bkt_error *pager_init(struct pager *pager, struct session *session, enum 
 	pager->end = stats.end_segment;
 	pager->last_valid = last.segment;
 	pager->present = cursor.number == stats.end ? pager->end : present.segment;
+	pager->after_present = MIN(pager->present + 1, pager->end);
 	return NULL;
 }
 
@@ -102,7 +104,7 @@ static struct bkt_error *first_page(struct pager *pager, enum direction directio
 {
 	*page = (struct page){ pager->present, pager->present };
 	if (direction == BACKWARD)
-		page->begin = page->end = MIN(pager->present + 1, pager->end);
+		page->begin = page->end = pager->after_present;
 	TRY(extend(pager, direction, page, rows));
 	return extend(pager, -direction, page, rows);
 }
@@ -154,6 +156,14 @@ static struct bkt_error *check_range(const struct pager *pager, uint64_t low, ui
 	return low == 0 || low > pager->last_valid ? out_of_bounds() : NULL;
 }
 
+static struct bkt_error *to_boundaries(const struct pager *pager, struct page *page)
+{
+	if (!pager->to_boundary)
+		return NULL;
+	TRY(pager->to_boundary(pager, &page->begin));
+	return pager->to_boundary(pager, &page->end);
+}
+
 static struct bkt_error *page_from(struct pager *pager, uint64_t number, enum direction direction,
 				   uint64_t rows, struct page *page)
 {
@@ -170,6 +180,7 @@ static struct bkt_error *page_from(struct pager *pager, uint64_t number, enum di
 
 	TRY(check_range(pager, number, number));
 	page->begin = page->end = MIN(number + (direction == BACKWARD), pager->end);
+	TRY(to_boundaries(pager, page));
 	return extend(pager, direction, page, &rows);
 }
 
@@ -203,8 +214,9 @@ static struct bkt_error *numbered_page(struct pager *pager, const char *args, st
 		return page_from(pager, number, sign == '+' ? FORWARD : BACKWARD, second, page);
 
 	TRY(check_range(pager, number, second));
-	*page = (struct page){ MIN(number, pager->end), MIN(second, pager->end - 1) + 1 };
-	return NULL;
+	*page = (struct page){ MIN(number, pager->end), MIN(second, pager->end - 1) + 1,
+			       .is_range = true };
+	return to_boundaries(pager, page);
 }
 
 struct bkt_error *pager_turn(struct pager *pager, const char *args, struct page *ret)

@@ -12,18 +12,23 @@ struct pager {
 	uint64_t end;
 	uint64_t last_valid; /* A range can start at the end position too. */
 	uint64_t present;    /* The replay position, or END. */
+	uint64_t after_present;
 	/*
 	 * Moves *BOUNDARY past at most *ROWS rows, and takes those that there were from *ROWS. NULL
 	 * if each number is a row.
 	 */
 	struct bkt_error *(*pass_rows)(struct pager *pager, enum direction direction,
 				       uint64_t *boundary, uint64_t *rows);
+	/* NULL if pages count as ranges do. Otherwise it turns a number into the boundary before
+	 * it. */
+	struct bkt_error *(*to_boundary)(const struct pager *pager, uint64_t *number);
 };
 
 /* Numbers from BEGIN up to END. */
 struct page {
 	uint64_t begin;
 	uint64_t end;
+	bool is_range; /* Both ends were given, so no rows have been passed. */
 };
 
 MUST_CHECK struct bkt_error *pager_init(struct pager *pager, struct session *session,
