@@ -43,6 +43,8 @@ libreplay_la_SOURCES += \
 	replay/image/perf_map.c \
 	replay/image/perf_map.h \
 	replay/image/prologue.c \
+	replay/image/readable/own_entries.c \
+	replay/image/readable/own_entries.h \
 	replay/image/readable/short_name.c \
 	replay/image/readable/short_name.h \
 	replay/image/readable/skip.c \

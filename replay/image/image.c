@@ -27,8 +27,10 @@ void image_destroy(struct image *image)
 {
 	if (!image)
 		return;
-	vector_for_each(mapping, &image->mappings)
+	vector_for_each(mapping, &image->mappings) {
 		restored_deinit(&mapping->restored);
+		vector_deinit(&mapping->own_entries);
+	}
 	vector_for_each(module, &image->modules)
 		module_destroy(*module);
 	hash_map_deinit(&image->function_ids);

@@ -12,6 +12,8 @@ struct mapping_entry {
 	struct restored restored;
 	bool has_looked_for_libc; /* For readable/system_code.c. */
 	bool has_libc_without_lines;
+	bool knows_own_entries;
+	u64_vector own_entries;
 };
 
 struct function_entry {

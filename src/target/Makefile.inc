@@ -60,6 +60,8 @@ libprogram_a_SOURCES += \
 	src/target/moments/moment.h \
 	src/target/moments/moment_sites.c \
 	src/target/moments/moment_sites.h \
+	src/target/move/line_info.c \
+	src/target/move/line_info.h \
 	src/target/move/motion.c \
 	src/target/move/motion.h \
 	src/target/move/motion_live.c \
@@ -68,6 +70,8 @@ libprogram_a_SOURCES += \
 	src/target/move/move.h \
 	src/target/move/move_types.h \
 	src/target/move/other_threads.c \
+	src/target/move/skipping.c \
+	src/target/move/skipping.h \
 	src/target/program.c \
 	src/target/program.h \
 	src/target/raw_breakpoint.c \

@@ -46,6 +46,8 @@ struct motion_ops {
 	struct bkt_error *(*end)(struct motion *motion); /* It may be NULL. */
 	struct bkt_error *(*step)(struct motion *motion);
 	struct bkt_error *(*step_out)(struct motion *motion, struct caller_frame caller);
+	/* To the next code that is not skipped. The frame is kept if that is CALLER. */
+	struct bkt_error *(*pass_skipped)(struct motion *motion, struct caller_frame caller);
 	struct bkt_error *(*proceed)(struct motion *motion);
 	/* For frame INDEX of STACK, which has a caller. */
 	struct bkt_error *(*find_caller)(struct motion *motion, const struct stack *stack,

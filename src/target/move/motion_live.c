@@ -1,12 +1,20 @@
 /* Moving a live process. All threads run while one is moved, and any of them can end the move. */
 #include "src/target/move/motion.h"
 
+#include "replay/image/readable/own_entries.h"
 #include "src/target/execution/catch.h"
+#include "src/target/move/skipping.h"
 #include "src/target/program.h"
 #include "src/target/raw_breakpoint.h"
 
 enum {
 	LONGEST_LONGJMP = 4096, /* In instructions, lazy binding included. */
+	/* Most calls of skipped code end within so many steps, and need no breakpoints. */
+	SHORT_CALL_STEPS = 500,
+	/* In a file with more functions than this, a longer call runs its callbacks without a stop.
+	 */
+	MAX_CALLBACK_TRAPS = 10000,
+	MAX_SKIPPED_FRAMES = 1024,
 };
 
 /* Ways to leave a subroutine without returning from it. */
@@ -416,6 +424,79 @@ static struct bkt_error *live_step_out(struct motion *motion, struct caller_fram
 	return NULL;
 }
 
+static struct bkt_error *add_callback_traps(struct motion *motion, mapping_id mapping,
+					    trap_vector *traps)
+{
+	bool skips_more = skip_list_has(motion->move.skips, SKIP_NAMED);
+	const u64_vector *entries;
+
+	TRY(image_own_entries(motion->target->trace->image, mapping, &entries));
+	if (entries->count > MAX_CALLBACK_TRAPS)
+		return NULL;
+	vector_for_each(address, entries) {
+		if (!skips_more ||
+		    !skips_all_at(motion, (struct code_location){ *address, mapping }))
+			TRY(vector_push(traps, (struct trap){ *address }));
+	}
+	return NULL;
+}
+
+/* Where skipped code can return to other code, and where it can call that. */
+static struct bkt_error *list_unskipped_traps(struct motion *motion, trap_vector *traps)
+{
+	struct target *target = motion->target;
+	CLEANUP(stack_deinit) struct stack stack = { 0 };
+	mapping_id previous = 0;
+
+	TRY(stack_build(target, MAX_SKIPPED_FRAMES, &stack));
+	vector_for_each(frame, &stack.frames) {
+		if (frame->kind == STACK_FRAME_REAL && !skips_all_at(motion, frame->location)) {
+			TRY(list_traps(target, frame->location.address, traps));
+			break;
+		}
+	}
+	vector_for_each(range, &target->trace->space.ranges) {
+		if (!range->executable || range->mapping == previous)
+			continue;
+		TRY(add_callback_traps(motion, range->mapping, traps));
+		previous = range->mapping;
+	}
+	return NULL;
+}
+
+static struct bkt_error *run_to_unskipped(struct motion *motion)
+{
+	AUTO_VECTOR trap_vector traps = { 0 };
+	enum target_event_kind kind = TARGET_NOTHING;
+
+	TRY(target_stop_all(motion->target));
+	TRY(list_unskipped_traps(motion, &traps));
+	TRY(run_to_traps(motion, &traps, &kind));
+	if (kind != TARGET_BREAKPOINT || motion_has_ended(motion) ||
+	    !selected_is_live(motion->target))
+		return live_proceed(motion);
+	vector_for_each(trap, &traps) {
+		if (trap->address == motion->here.address && trap->exit_kind == NONLOCAL_LONGJMP)
+			return step_through_longjmp(motion);
+	}
+	return NULL;
+}
+
+static struct bkt_error *live_pass_skipped(struct motion *motion, struct caller_frame caller)
+{
+	for (unsigned steps = 0; !motion_has_ended(motion) && skips_all_at(motion, motion->here);
+	     steps++)
+		TRY(steps < SHORT_CALL_STEPS ? live_step(motion) : run_to_unskipped(motion));
+	if (motion_has_ended(motion))
+		return NULL;
+
+	bool is_back =
+		motion->here.address == caller.address && selected_sp(motion->target) == caller.sp;
+
+	motion->change = is_back ? FRAME_KEPT : FRAME_CHANGED;
+	return NULL;
+}
+
 static struct bkt_error *live_find_caller(struct motion *motion, const struct stack *stack,
 					  size_t index, struct caller_frame *ret)
 {
@@ -433,6 +514,7 @@ const struct motion_ops live_motion = {
 	.end = live_end,
 	.step = live_step,
 	.step_out = live_step_out,
+	.pass_skipped = live_pass_skipped,
 	.proceed = live_proceed,
 	.find_caller = live_find_caller,
 };

@@ -1,6 +1,9 @@
 /* Moving the selected thread through its history, whose call levels tell the frames apart. */
 #include "src/target/move/motion.h"
 
+#include "replay/history/query/query.h"
+#include "src/target/move/skipping.h"
+
 enum {
 	STEPS_BETWEEN_CHECKS = 4096,
 };
@@ -143,13 +146,10 @@ static struct bkt_error *replay_step(struct motion *motion)
 	return motion->result->end == MOVE_NO_HISTORY ? NULL : classify_step(motion, old_level);
 }
 
-static struct bkt_error *replay_step_out(struct motion *motion, struct caller_frame caller)
+/* Goes to GOAL if that was FOUND, and else as far as there is history. */
+static struct bkt_error *run_to_goal(struct motion *motion, struct cursor goal, bool found,
+				     struct caller_frame caller)
 {
-	struct cursor goal = motion->cursor;
-	bool found;
-
-	TRY(cursor_find_level(&goal, motion->move.direction, far_end(motion), caller.level,
-			      motion->target->observer, &found));
 	if (!found)
 		return replay_proceed(motion);
 	TRY(run(motion, goal.number, false));
@@ -157,6 +157,83 @@ static struct bkt_error *replay_step_out(struct motion *motion, struct caller_fr
 		return NULL;
 	motion->change = motion->level == caller.level ? FRAME_KEPT : FRAME_CHANGED;
 	return NULL;
+}
+
+static struct bkt_error *replay_step_out(struct motion *motion, struct caller_frame caller)
+{
+	struct cursor goal = motion->cursor;
+	bool found;
+
+	TRY(cursor_find_level(&goal, motion->move.direction, far_end(motion), caller.level,
+			      motion->target->observer, &found));
+	return run_to_goal(motion, goal, found, caller);
+}
+
+struct unskipped_search {
+	struct motion *motion;
+	struct hash_map answers; /* By function: 1 more than has_unskipped_code(). */
+};
+
+static void unskipped_search_deinit(struct unskipped_search *search)
+{
+	hash_map_deinit(&search->answers);
+}
+
+static bool may_stop_in(void *context, function_id function)
+{
+	struct unskipped_search *search = context;
+	uint64_t answer = hash_map_get(&search->answers, function);
+
+	if (!answer) {
+		answer = 1 + has_unskipped_code(search->motion, function);
+		error_free(hash_map_put(&search->answers, function, answer));
+	}
+	return answer - 1;
+}
+
+/* Moves GOAL, which is at ENTRY, to the next instruction that may not be skipped, or to the end. */
+static struct bkt_error *advance(struct unskipped_search *search, const struct entry *entry,
+				 struct cursor *goal)
+{
+	const struct motion *motion = search->motion;
+	struct segment_filter filter = { INT64_MAX, may_stop_in, search };
+	struct segment segment;
+	uint64_t number = 0;
+
+	if (entry->kind == ENTRY_INSN && may_stop_in(search, entry->function)) {
+		goal->number += motion->move.direction;
+		return NULL;
+	}
+	TRY(history_find_segment(goal->history, entry->segment + motion->move.direction,
+				 motion->move.direction, &filter, motion->target->observer,
+				 &number));
+	goal->number = far_end(motion);
+	if (!number)
+		return NULL;
+	TRY(history_segment(goal->history, number, &segment));
+	goal->number = is_forward(motion) ? segment.first : segment.last;
+	return NULL;
+}
+
+static struct bkt_error *replay_pass_skipped(struct motion *motion, struct caller_frame caller)
+{
+	CLEANUP(unskipped_search_deinit) struct unskipped_search search = { motion };
+	struct cursor goal = motion->cursor;
+	struct entry entry;
+	bool found = false;
+
+	TRY(cursor_read(goal, &entry));
+	while (!found && goal.number != far_end(motion)) {
+		if (++motion->steps % STEPS_BETWEEN_CHECKS == 0)
+			TRY(observer_progress(motion->target->observer, "Stepping", motion->steps,
+					      0));
+		TRY(advance(&search, &entry, &goal));
+		TRY(cursor_read(goal, &entry));
+		found = entry.kind == ENTRY_INSN &&
+			!skips_all_at(motion,
+				      (struct code_location){ entry.address, entry.mapping });
+	}
+	return run_to_goal(motion, goal, found, caller);
 }
 
 /* The history's depth for a frame that was unwound from the stack, where tail calls do not show. */
@@ -203,6 +280,7 @@ const struct motion_ops replay_motion = {
 	.begin = replay_begin,
 	.step = replay_step,
 	.step_out = replay_step_out,
+	.pass_skipped = replay_pass_skipped,
 	.proceed = replay_proceed,
 	.find_caller = replay_find_caller,
 };

@@ -2,22 +2,10 @@
 #include "src/target/move/move.h"
 
 #include "replay/base/text.h"
+#include "src/target/move/line_info.h"
 #include "src/target/move/motion.h"
+#include "src/target/move/skipping.h"
 #include "src/target/raw_breakpoint.h"
-
-/* The innermost inlined call that a frame is in. All zeros is the function itself. */
-struct scope {
-	uint32_t depth;
-	uint64_t entry;
-};
-
-/* What the line table and the debug information say of one address. */
-struct line_info {
-	bool has_line;
-	struct source_line line;
-	inlined_call_vector calls; /* Innermost first. */
-	size_t hidden;             /* How many of them begin here, and so have not been entered. */
-};
 
 struct line_step {
 	struct motion *motion;
@@ -33,6 +21,8 @@ struct line_step {
 	uint32_t line;
 	struct scope scope;
 	bool frame_changed;
+	uint64_t began_in_skip; /* From named_inlined_skip(): a step does not pass what it began in.
+				 */
 
 	bool done;
 	bool enters_inlined; /* It ends within the outermost inlined call that begins at the PC. */
@@ -41,55 +31,6 @@ struct line_step {
 static bool is_backward(const struct motion *motion)
 {
 	return motion->move.direction == BACKWARD;
-}
-
-static void line_info_deinit(struct line_info *info)
-{
-	vector_deinit(&info->calls);
-}
-
-/* As in GDB, a replay without values notices where an inlined call begins, but has no frame. */
-static bool has_inlined_frames(const struct motion *motion)
-{
-	return motion->ops == &live_motion || target_has_values(motion->target);
-}
-
-static struct bkt_error *read_line_info(const struct motion *motion, struct code_location location,
-					struct line_info *ret)
-{
-	struct image *image = motion->target->trace->image;
-
-	ret->has_line = image_line_at(image, location.mapping, location.address, &ret->line);
-	TRY(image_inlined_at(image, location.mapping, location.address, &ret->calls));
-	vector_for_each(call, &ret->calls) {
-		if (call->entry != location.address && call->start != location.address)
-			break;
-		ret->hidden++;
-	}
-	if (!has_inlined_frames(motion))
-		ret->calls.count = ret->hidden;
-	return NULL;
-}
-
-static struct scope scope_at(const struct line_info *info, size_t index)
-{
-	if (index >= info->calls.count)
-		return (struct scope){ 0 };
-	return (struct scope){ info->calls.items[index].depth, info->calls.items[index].entry };
-}
-
-static bool same_scope(struct scope a, struct scope b)
-{
-	return a.depth == b.depth && a.entry == b.entry;
-}
-
-static bool is_within_scope(const struct line_info *info, size_t from, struct scope scope)
-{
-	for (size_t i = from; i <= info->calls.count; i++) {
-		if (same_scope(scope_at(info, i), scope))
-			return true;
-	}
-	return false;
 }
 
 static struct bkt_error *function_here(const struct motion *motion, function_id *ret)
@@ -201,21 +142,65 @@ static struct bkt_error *step_into_function(struct line_step *step, struct sourc
 	return NULL;
 }
 
-/* Either ends the step within the subroutine, or comes back out of it. */
-static struct bkt_error *handle_subroutine(struct line_step *step)
+/*
+ * Goes on to the next code that is not skipped. That is CALLER's, a callback, or a frame further
+ * out. The step ends in a callback that it enters at the start.
+ */
+static struct bkt_error *pass_system_code(struct line_step *step, struct caller_frame caller)
+{
+	struct motion *motion = step->motion;
+	struct source_line line;
+	function_id function;
+
+	TRY(motion->ops->pass_skipped(motion, caller));
+	if (motion_has_ended(motion) || motion->change == FRAME_KEPT)
+		return NULL;
+	step->frame_changed = true;
+	step->start = step->end = step->line = 0;
+	TRY(function_here(motion, &function));
+	if (is_backward(motion))
+		return NULL;
+	step->done = skips_function_at(motion, SKIP_SYSTEM, motion->here);
+	if (!step->done && motion->here.address == image_function(step->image, function).start &&
+	    image_line_at(step->image, motion->here.mapping, motion->here.address, &line))
+		return step_into_function(step, line);
+	return NULL;
+}
+
+/* Either ends the step within the subroutine, which was entered FROM there, or comes back out. */
+static struct bkt_error *handle_subroutine(struct line_step *step, struct code_location from)
 {
 	struct motion *motion = step->motion;
 	struct caller_frame caller = motion->caller;
+	uint64_t skip = named_inlined_skip(motion, from, 0);
+	bool enters = step->enters_calls && (!skip || skip == step->began_in_skip);
 	struct source_line line;
 
-	if (step->enters_calls && !is_backward(motion))
+	if (enters && !is_backward(motion))
 		TRY(pass_stubs(step));
 	if (motion_has_ended(motion))
 		return NULL;
-	if (step->enters_calls &&
-	    image_line_at(step->image, motion->here.mapping, motion->here.address, &line))
+	enters = enters && !skips_function_at(motion, SKIP_NAMED, motion->here);
+	if (enters && motion_is_in_system_code(motion))
+		return pass_system_code(step, caller);
+	if (enters && image_line_at(step->image, motion->here.mapping, motion->here.address, &line))
 		return step_into_function(step, line);
 	return motion->ops->step_out(motion, caller);
+}
+
+/* Whether the step is within an inlined call that it has to pass. */
+static bool is_in_skipped_call(const struct line_step *step, const struct line_info *info)
+{
+	const struct motion *motion = step->motion;
+	uint64_t skip = named_inlined_skip(motion, motion->here, info->hidden);
+
+	if (skip && skip != step->began_in_skip)
+		return true;
+	/* Optimised code has rows for inlined calls of which no instruction is left. */
+	if (info->has_line && !info->hidden && skips_system_line(motion, &info->line))
+		return true;
+	return shows_system_frame(motion, info->hidden) &&
+	       hidden_after_entering(motion, info->hidden) == info->hidden;
 }
 
 /* True if an inlined call at the PC decides whether the step is done, which is then set. */
@@ -227,9 +212,11 @@ static bool meets_inlined_call(struct line_step *step, const struct line_info *i
 	if (info->hidden && same_scope(scope_at(info, info->hidden), step->scope)) {
 		const struct inlined_call *call = &info->calls.items[info->hidden - 1];
 		bool is_on_our_line = is_same_line(step, call->call_path, call->call_line);
+		bool enters = step->enters_calls &&
+			      hidden_after_entering(step->motion, info->hidden) < info->hidden;
 
-		step->done = step->enters_calls || !is_on_our_line;
-		step->enters_inlined = step->enters_calls && is_on_our_line;
+		step->done = enters || !is_on_our_line;
+		step->enters_inlined = enters && is_on_our_line;
 		return true;
 	}
 	if (!is_within_scope(info, info->hidden + 1, step->scope))
@@ -244,6 +231,10 @@ static struct bkt_error *leave_range(struct line_step *step)
 	CLEANUP(line_info_deinit) struct line_info info = { 0 };
 
 	TRY(read_line_info(motion, motion->here, &info));
+	if (is_in_skipped_call(step, &info)) {
+		step->start = step->end = 0;
+		return NULL;
+	}
 	if (!info.has_line) {
 		step->done = true;
 		return NULL;
@@ -279,7 +270,9 @@ static struct bkt_error *check_step_range(struct line_step *step)
 	step->frame_changed |= motion->change == FRAME_CHANGED;
 	if (pc < step->start || pc >= step->end || (is_backward(motion) && step->frame_changed)) {
 		TRY(pass_stubs(step));
-		return motion_has_ended(motion) ? NULL : leave_range(step);
+		if (!motion_has_ended(motion) && motion_is_in_system_code(motion))
+			TRY(pass_system_code(step, (struct caller_frame){ .level = INT64_MIN }));
+		return motion_has_ended(motion) || step->done ? NULL : leave_range(step);
 	}
 	if (!is_backward(motion) || pc != step->start)
 		return NULL;
@@ -311,13 +304,30 @@ static struct bkt_error *begin_line_step(struct line_step *step)
 	CLEANUP(line_info_deinit) struct line_info info = { 0 };
 
 	TRY(read_line_info(step->motion, step->motion->here, &info));
+	if (motion_is_in_system_code(step->motion))
+		return NULL;
 	if (!info.has_line)
 		return take_function_as_range(step);
 
 	size_t hidden = MIN(step->motion->target->hidden_inlines, info.calls.count);
+	step->began_in_skip = named_inlined_skip(step->motion, step->motion->here,
+						 step->motion->target->hidden_inlines);
 	adopt_line(step, &info, hidden);
 	step->start = info.line.start;
 	step->end = hidden ? MIN(info.line.end, info.calls.items[hidden - 1].end) : info.line.end;
+	return NULL;
+}
+
+/* Entering a function, or reaching the start of a row, can end a step within a skipped call. */
+static struct bkt_error *check_stop(struct line_step *step)
+{
+	CLEANUP(line_info_deinit) struct line_info info = { 0 };
+
+	TRY(read_line_info(step->motion, step->motion->here, &info));
+	if (is_in_skipped_call(step, &info)) {
+		step->done = step->enters_inlined = false;
+		step->start = step->end = step->line = 0;
+	}
 	return NULL;
 }
 
@@ -327,11 +337,15 @@ static struct bkt_error *step_line(struct line_step *step)
 
 	TRY(begin_line_step(step));
 	while (!step->done && !motion_has_ended(motion)) {
+		struct code_location from = motion->here;
+
 		TRY(motion->ops->step(motion));
 		if (!motion_has_ended(motion) && motion->change == FRAME_ENTERED)
-			TRY(handle_subroutine(step));
+			TRY(handle_subroutine(step, from));
 		if (!motion_has_ended(motion) && !step->done)
 			TRY(check_step_range(step));
+		if (!motion_has_ended(motion) && step->done)
+			TRY(check_stop(step));
 	}
 	return NULL;
 }
@@ -447,6 +461,7 @@ static struct bkt_error *compare_frames(struct motion *motion, struct line_step 
 					function_id first_function)
 {
 	enum move_kind kind = motion->move.kind;
+	size_t *hidden = &motion->target->hidden_inlines;
 	function_id function;
 	struct scope scope;
 
@@ -454,7 +469,8 @@ static struct bkt_error *compare_frames(struct motion *motion, struct line_step 
 		return NULL;
 	if (kind == MOVE_STEPI || kind == MOVE_NEXTI)
 		step->frame_changed |= motion->change != FRAME_KEPT;
-	motion->target->hidden_inlines -= step->enters_inlined && motion->target->hidden_inlines;
+	if (step->enters_inlined || shows_system_frame(motion, *hidden))
+		*hidden = hidden_after_entering(motion, *hidden);
 	TRY(function_here(motion, &function));
 	TRY(visible_scope(motion, &scope));
 	motion->result->in_same_frame = !step->frame_changed && function == first_function &&
@@ -516,8 +532,12 @@ static struct bkt_error *move_once(struct target *target, struct move move, uint
 
 	*ret = (struct move_result){ MOVE_DONE };
 	if (move.kind == MOVE_STEP && move.direction == FORWARD && target->hidden_inlines) {
-		target->hidden_inlines--;
-		return NULL;
+		size_t hidden = target->hidden_inlines;
+
+		error_free(target_code_location(target, &motion.here));
+		target->hidden_inlines = hidden_after_entering(&motion, hidden);
+		if (target->hidden_inlines < hidden)
+			return NULL;
 	}
 
 	struct bkt_error *error = motion.ops->begin(&motion);

@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_TARGET_MOVE_MOVE_TYPES_H
 #define BACKTRAIL_TARGET_MOVE_MOVE_TYPES_H
 
+#include "replay/image/readable/skip.h"
 #include "src/target/target.h"
 
 enum move_kind {
@@ -21,6 +22,7 @@ struct move {
 	bool is_starting; /* The program has just been launched: a breakpoint at its PC counts. */
 	bool replaces_signal; /* The thread gets SIGNAL, or none, instead of its own. */
 	int signal;
+	const struct skip_list *skips; /* What steps by line pass over. It may be NULL. */
 };
 
 enum move_end {

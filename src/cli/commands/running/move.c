@@ -178,6 +178,7 @@ struct bkt_error *move_and_report(struct session *session, struct move move)
 	uint32_t old_thread = target->thread;
 	struct move_result result;
 
+	move.skips = &session->skips;
 	target->hooks = (struct run_hooks){ signals_interrupted, may_drop_history, session };
 	if (is_live)
 		lend_terminal(session);
