@@ -36,15 +36,6 @@ static void forget_outdated(struct page_copies *copies)
 	copies->outdated.count = 0;
 }
 
-static size_t count_pages(const page_range_vector *ranges)
-{
-	size_t count = 0;
-
-	vector_for_each(range, ranges)
-		count += (range->end - range->start) / RECORDED_PAGE_SIZE;
-	return count;
-}
-
 /* Takes the copy of ADDRESS out of OLD, if there is one. *NEXT is where to begin looking. */
 static page_id take_copy(checkpoint_page_vector *old, size_t *next, uint64_t address)
 {
@@ -61,22 +52,22 @@ static page_id take_copy(checkpoint_page_vector *old, size_t *next, uint64_t add
 struct bkt_error *page_copies_plan(struct page_copies *copies, const page_range_vector *wanted,
 				   size_t *ret)
 {
-	checkpoint_page_vector pages = { 0 };
+	AUTO_VECTOR checkpoint_page_vector pages = { 0 };
 	size_t next = 0;
 
 	*ret = 0;
-	TRY(vector_reserve(&pages, count_pages(wanted) + 1));
 	forget_outdated(copies);
 	vector_for_each(range, wanted) {
 		for (uint64_t at = range->start; at < range->end; at += RECORDED_PAGE_SIZE) {
 			page_id content = take_copy(&copies->pages, &next, at);
 
-			pages.items[pages.count++] = (struct checkpoint_page){ at, content };
+			TRY(vector_push(&pages, (struct checkpoint_page){ at, content }));
 			*ret += !content;
 		}
 	}
 	page_copies_deinit(copies);
 	copies->pages = pages;
+	pages.items = NULL;
 	copies->tried = 0;
 	return NULL;
 }
