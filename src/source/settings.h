@@ -39,6 +39,7 @@ struct record_settings {
 	uint64_t insn_number_max;   /* 0 for no limit. */
 	bool records_values;        /* For the next recording: `record full`. Only `soft` can. */
 	bool values_may_begin_late; /* Rather than keep the process waiting for its first copy. */
+	bool holds_window;          /* Of values: nothing is dropped, as it is being saved. */
 	bool stop_at_limit;
 	bool never_steps_all;     /* Ends the recording rather than fall back on single-stepping. */
 	uint64_t memory_limit;    /* 0 for no limit. */

@@ -79,6 +79,8 @@ libprogram_a_SOURCES += \
 	src/target/recorded_code.c \
 	src/target/recorded_code.h \
 	src/target/recording.c \
+	src/target/saver.c \
+	src/target/saver.h \
 	src/target/self_test.c \
 	src/target/self_test.h \
 	src/target/signal_info.c \

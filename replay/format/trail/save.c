@@ -34,6 +34,12 @@ static struct bkt_error *seal_histories(struct trace *trace)
 	return store_finish_packing(trace->store);
 }
 
+struct bkt_error *trace_finish_compressing(struct trace *trace)
+{
+	TRY(seal_histories(trace));
+	return trace->values ? values_flush(trace->values) : NULL;
+}
+
 /* NULL unless the file has them. */
 static struct values *values_of(const struct trace_stream *stream)
 {

@@ -8,6 +8,9 @@
 MUST_CHECK struct bkt_error *trace_save(struct trace *trace, const char *path,
 					const struct observer *observer);
 
+/* Afterwards, saving TRACE as it is now needs none of the threads that work for it. */
+MUST_CHECK struct bkt_error *trace_finish_compressing(struct trace *trace);
+
 /* Saves to a new file in some directory that takes it, for when the place asked for has failed. */
 MUST_CHECK struct bkt_error *trace_save_anywhere(struct trace *trace,
 						 const struct observer *observer, char **ret);

@@ -226,6 +226,8 @@ static void attend_to_ourselves(struct job *job)
 		if (wants_copy)
 			job_warn(job, save_copy(*process));
 		job_warn(job, output_file_flush(&(*process)->file));
+		(*process)->target.settings.holds_window =
+			saver_is_busy(&(*process)->file.copy_saver);
 	}
 	/*
 	 * After Ctrl-Z the program may have to tidy up, which it cannot once we have stopped. After

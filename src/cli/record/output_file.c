@@ -38,6 +38,7 @@ void output_file_discard(struct output_file *file)
 
 void output_file_deinit(struct output_file *file)
 {
+	saver_wait(&file->copy_saver);
 	output_file_discard(file);
 	free(file->path);
 }
@@ -62,18 +63,34 @@ struct bkt_error *output_file_flush(struct output_file *file)
 	return trace_stream_flush(file->stream);
 }
 
-struct bkt_error *output_file_save_copy(struct output_file *file, struct trace *trace)
+static struct bkt_error *save_numbered(const struct output_file *file, struct trace *trace)
 {
 	size_t stem =
 		strlen(file->path) - (text_ends_with(file->path, suffix) ? strlen(suffix) : 0);
 	AUTO_FREE char *path =
-		text_format("%.*s.%u%s", (int)stem, file->path, ++file->copies, suffix);
+		text_format("%.*s.%u%s", (int)stem, file->path, file->copies, suffix);
 
 	if (!path)
 		return error_no_memory();
 	TRY(trace_save(trace, path, NULL));
 	output_notice(file->output, "backtrail: saved %s", path);
 	return NULL;
+}
+
+static void save_in_background(void *context, struct trace *trace)
+{
+	const struct output_file *file = context;
+	struct bkt_error *error = save_numbered(file, trace);
+
+	if (error)
+		output_error(file->output, error_wrap(error, "backtrail"));
+}
+
+struct bkt_error *output_file_save_copy(struct output_file *file, struct trace *trace)
+{
+	file->copies++;
+	return trace->values ? saver_start(&file->copy_saver, trace, save_in_background, file)
+			     : save_numbered(file, trace);
 }
 
 static void replace_path(struct output_file *file, char *path)

@@ -5,6 +5,7 @@
 
 #include "replay/format/trail/save.h"
 #include "src/cli/base/output.h"
+#include "src/target/saver.h"
 
 /* Set OUTPUT, and zero the rest. */
 struct output_file {
@@ -14,6 +15,7 @@ struct output_file {
 	char *draft_path; /* Where the stream goes, if it is kept only after a crash. */
 	time_t flushed_at;
 	unsigned copies;
+	struct saver copy_saver;
 	bool has_tried_to_save;
 	bool ignores_interrupts; /* A signal that comes while a child is saved is for the job. */
 	bool has_failed;         /* It could not be saved as asked. */
@@ -38,7 +40,7 @@ MUST_CHECK struct bkt_error *output_file_stream(struct output_file *file, struct
 /* Writes what is new to the stream, if there is one and a second has passed. */
 MUST_CHECK struct bkt_error *output_file_flush(struct output_file *file);
 
-/* Saves TRACE under the next numbered name. */
+/* Saves TRACE under the next numbered name. With values, that is left to `copy_saver`. */
 MUST_CHECK struct bkt_error *output_file_save_copy(struct output_file *file, struct trace *trace);
 
 /* Says what goes wrong itself. Only the first call does anything. */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/queue.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
@@ -22,7 +23,10 @@ struct page_tracker {
 	int userfault_fd;       /* Or -1, when we hash. */
 	struct hash_map hashes; /* By address. */
 	uint8_t buffer[PAGES_AT_ONCE][RECORDED_PAGE_SIZE];
+	LIST_ENTRY(page_tracker) link;
 };
+
+static LIST_HEAD(, page_tracker) trackers;
 
 /* The descriptor belongs to the address space that made it, whoever holds it afterwards. */
 static int take_userfault_fd(struct task *task)
@@ -63,6 +67,7 @@ struct bkt_error *page_tracker_create(struct task *task, struct page_tracker **r
 	if (choice && strcmp(choice, "hash") == 0)
 		tracker->pagemap.can_scan = false;
 	tracker->userfault_fd = tracker->pagemap.can_scan ? take_userfault_fd(task) : -1;
+	LIST_INSERT_HEAD(&trackers, tracker, link);
 	*ret = TAKE(tracker);
 	return NULL;
 }
@@ -72,6 +77,7 @@ void page_tracker_destroy(struct page_tracker *tracker)
 	if (!tracker)
 		return;
 	page_tracker_give_way(tracker);
+	LIST_REMOVE(tracker, link);
 	pagemap_close(&tracker->pagemap);
 	hash_map_deinit(&tracker->hashes);
 	free(tracker);
@@ -86,6 +92,12 @@ void page_tracker_give_way(struct page_tracker *tracker)
 {
 	close_at_exit(&tracker->userfault_fd);
 	tracker->userfault_fd = -1;
+}
+
+void page_trackers_close_in_child(void)
+{
+	for (struct page_tracker *each = LIST_FIRST(&trackers); each; each = LIST_NEXT(each, link))
+		page_tracker_give_way(each);
 }
 
 void page_tracker_release(struct page_tracker *tracker, struct page_range range)

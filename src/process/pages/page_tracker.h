@@ -43,6 +43,9 @@ void page_tracker_release(struct page_tracker *tracker, struct page_range range)
 /* Before the process calls userfaultfd, as only one can have a page. We hash from then on. */
 void page_tracker_give_way(struct page_tracker *tracker);
 
+/* For a child of ours that lives on: its copies of our descriptors would keep pages protected. */
+void page_trackers_close_in_child(void);
+
 typedef struct bkt_error *page_visitor(void *context, uint64_t address,
 				       const uint8_t bytes[RECORDED_PAGE_SIZE]);
 

@@ -89,17 +89,11 @@ static struct bkt_error *full_open(struct source *source, struct task *task)
 	return error;
 }
 
-/* The kernel writes to a registered rseq area at any time. */
 static struct bkt_error *take_running_thread(struct full_thread *thread)
 {
-	struct rseq_configuration rseq = rseq_configuration_of(full_task(thread));
-
 	thread->stopped_call.is_orphaned_restart = true;
 	host_get_registers(full_task(thread), &thread->stopped_call.registers);
-	if (rseq.address)
-		TRY(rseq_set_registered(full_task(thread), rseq, false));
-	thread->rseq = rseq;
-	return NULL;
+	return call_suspend_rseq(thread);
 }
 
 /* A new thread writes its own id where clone was told to. It still has that call's registers. */
@@ -311,6 +305,7 @@ static struct bkt_error *full_exec(struct source *source)
 	struct full *full = full_of(source);
 	struct bkt_error *error = end_address_space(full);
 
+	full->has_had_rseq = false;
 	vector_for_each(thread, &full->soft.threads)
 		full_thread_of(&(*thread)->base)->rseq.address = 0;
 	return error_first(error, soft_source.exec(source));

@@ -87,6 +87,7 @@ struct full {
 	uint64_t slow_calls;
 	bool is_ending; /* The process is about to die, and its last checkpoint has been taken. */
 	bool was_killed;
+	bool has_had_rseq;
 	struct thread_exit exit;
 	struct syscall_check check;
 	struct window_state window;
@@ -221,6 +222,9 @@ MUST_CHECK struct bkt_error *call_finish_all(struct full *full);
 
 /* Finishes a call that has returned, unless some thread runs. */
 MUST_CHECK struct bkt_error *call_try_to_finish(struct full_thread *thread);
+
+/* Unregisters a stopped THREAD's rseq area, which the kernel writes at any time, until we leave. */
+MUST_CHECK struct bkt_error *call_suspend_rseq(struct full_thread *thread);
 
 /* Makes sure that the kernel keeps no address of our scratch memory for a stopped THREAD. */
 MUST_CHECK struct bkt_error *call_leave_scratch(struct full_thread *thread);

@@ -165,6 +165,29 @@ static struct bkt_error *take_last_checkpoint(struct full *full)
 	return log_loss(full, "no checkpoint could be taken before exec");
 }
 
+struct bkt_error *call_suspend_rseq(struct full_thread *thread)
+{
+	struct rseq_configuration rseq = rseq_configuration_of(full_task(thread));
+	struct full *full = full_of_thread(thread);
+
+	if (!rseq.address)
+		return NULL;
+	TRY(rseq_set_registered(full_task(thread), rseq, false));
+	thread->rseq = rseq;
+	full->has_had_rseq = true;
+	return log_memory(full, full_id(thread),
+			  (struct extent){ rseq.address, rseq.address + rseq.size });
+}
+
+/*
+ * There is no such call, unless the process has seen it work: glibc aborts if it fails for a thread
+ * that was on its way when we came.
+ */
+static bool may_register_rseq(const struct full_thread *thread)
+{
+	return full_of_thread(thread)->has_had_rseq && !thread->rseq.address;
+}
+
 struct bkt_error *call_entered(struct source_thread *base, bool is_restarted)
 {
 	struct full_thread *thread = full_thread_of(base);
@@ -194,9 +217,7 @@ struct bkt_error *call_entered(struct source_thread *base, bool is_restarted)
 	call->was_interrupted = false;
 	if (has_other_arguments(&call->plan))
 		set_arguments(task, call->plan.kernel_args);
-	/* The kernel would write to the thread's rseq area at any time, so there is no such call.
-	 */
-	if (number == SYS_rseq)
+	if (number == SYS_rseq && !may_register_rseq(thread))
 		host_cancel_restart(task);
 	if (call->handling == HANDLING_BLOCKING && full->turn->is_threaded)
 		return give_up_turn(thread);
@@ -223,6 +244,8 @@ struct bkt_error *call_exited(struct source_thread *base, const struct syscall *
 		task_edit_registers(task)->rax = -ERESTARTNOHAND;
 	call->phase = CALL_RETURNED;
 	TRY(call_try_to_finish(thread));
+	if (call->plan.call.number == SYS_rseq)
+		TRY(call_suspend_rseq(thread));
 	return soft_source.after_syscall(base, made);
 }
 

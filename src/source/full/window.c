@@ -37,7 +37,8 @@ struct bkt_error *window_move(struct full *full)
 	if (!values_checkpoint_count(full->values))
 		return NULL;
 	TRY(drop_history_before_values(full));
-	if (full->window.is_held && full->window.held_at == values_end(full->values).time)
+	if (full->soft.base.settings->holds_window ||
+	    (full->window.is_held && full->window.held_at == values_end(full->values).time))
 		return NULL;
 	return trace_move_window(full->soft.base.trace);
 }
