@@ -1,4 +1,6 @@
 libreplay_la_SOURCES += \
+	replay/packed_files.c \
+	replay/packed_files.h \
 	replay/trace.c \
 	replay/trace.h \
 	replay/trace_limit.c \

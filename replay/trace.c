@@ -6,6 +6,7 @@
 
 #include "replay/base/text.h"
 #include "replay/history/store/saved.h"
+#include "replay/packed_files.h"
 #include "replay/values/values.h"
 
 /* These are kept as facts, which every release saves and shows. */
@@ -48,6 +49,7 @@ void trace_destroy(struct trace *trace)
 	run_table_destroy(trace->runs);
 	if (trace->image)
 		image_destroy(trace->image);
+	packed_files_destroy(trace->packed);
 	space_deinit(&trace->space);
 	vector_deinit(&trace->auxv);
 	vector_for_each(fact, &trace->facts) {

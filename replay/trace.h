@@ -48,8 +48,9 @@ struct trace {
 	struct image *image;
 	struct run_table *runs;
 	struct history_store *store;
-	struct values *values; /* NULL unless it is a full recording. The trace owns it. */
-	struct space space;    /* At the end of the trace. */
+	struct values *values;       /* NULL unless it is a full recording. The trace owns it. */
+	struct packed_files *packed; /* NULL unless it was packed. The trace owns it. */
+	struct space space;          /* At the end of the trace. */
 	enum isa isa;
 	mapping_id program;                    /* The main executable, or 0. */
 	byte_vector auxv;                      /* Empty where unknown. */

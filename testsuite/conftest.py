@@ -8,6 +8,7 @@ import signal
 
 import pytest
 
+from remote import need_xml
 from support import IS_SANITIZED, PROGRAMS, SOURCES, TOOLS, need, run
 
 COMPILERS = {".c": "gcc", ".cc": "g++", ".S": "gcc"}
@@ -21,6 +22,11 @@ def pytest_configure():
                             (signal.SIGQUIT, signal.SIG_DFL)):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, default)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("xml"):
+        need_xml()
 
 
 @pytest.fixture(scope="session")

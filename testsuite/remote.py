@@ -17,9 +17,14 @@ from support import BACKTRAIL, TIMEOUT, batch, need, run
 MARK = "@@@\n"
 # The C library's debug information takes GDB longer to read than most tests take.
 SETTINGS = ["-nx", "-iex", "set debuginfod enabled off", "-iex", "set debug-file-directory /none",
-            "-iex", "set remotetimeout 120", "-iex", "maint set internal-error corefile no"]
+            "-iex", "set remotetimeout 120", "-iex", "maint set internal-error corefile no",
+            # A GDB that is not the system's looks elsewhere for the pretty-printers.
+            "-iex", "add-auto-load-scripts-directory /usr/share/gdb/auto-load",
+            "-iex", "add-auto-load-safe-path /usr/share/gdb/auto-load"]
 START = ["tbreak main", "continue", "record btrace"]
 TO_DONE = ["tbreak done", "continue"]
+# Before GDB 16, and from then on.
+HISTORY_EDGE = re.compile("No more reverse-execution history|Reached end of recorded history")
 
 
 def marked(commands):
@@ -37,8 +42,18 @@ def in_gdb(setup, commands, program=(), debugger="gdb", sysroot="", env=None):
 
 
 @functools.lru_cache(maxsize=None)
+def configuration(gdb):
+    return run(gdb, "--configuration").stdout
+
+
+@functools.lru_cache(maxsize=None)
 def major_version(debugger):
     return int(re.search(r" (\d+)\.", run(debugger, "--version").stdout)[1])
+
+
+def need_xml():
+    if "--without-expat" in configuration(need("gdb")):
+        pytest.skip("this GDB was built without XML support")
 
 
 def need_lldb():
@@ -167,7 +182,8 @@ class MachineInterface:
     def __init__(self, *command):
         self.process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
                                         stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                                        text=True, bufsize=1, start_new_session=True)
+                                        text=True, errors="backslashreplace", bufsize=1,
+                                        start_new_session=True)
         self.watchdog = threading.Timer(TIMEOUT, os.killpg, (self.process.pid, signal.SIGKILL))
         self.watchdog.start()
         self.unread = []

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from remote import HISTORY_EDGE
 from support import backtrail, batch, debug, gdb, need, replay
 from transcript import frames, sections
 
@@ -104,5 +105,5 @@ def test_gdb_says_when_it_has_only_part_of_the_history(build, calls):
     need("gdb")
     result = backtrail("gdb", "-nx", *batch(["continue", "reverse-continue"]), "--",
                        build("crash", *STATIC), "write", calls)
-    assert "No more reverse-execution history" in result.stdout
+    assert HISTORY_EDGE.search(result.stdout)
     assert ("For older ones" in result.stderr) == (calls > 1)

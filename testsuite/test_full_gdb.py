@@ -7,8 +7,8 @@ import pytest
 
 from full_recordings import (BOTH_WAYS, MOVES, in_our_gdb, in_stock_recording, needs_values,
                              record_full, with_altered_read)
-from remote import (SETTINGS, TO_DONE, Client, MachineInterface, in_gdb, server, spawn,
-                    through_pipe)
+from remote import (HISTORY_EDGE, SETTINGS, TO_DONE, Client, MachineInterface, in_gdb, server,
+                    spawn, through_pipe)
 from support import BACKTRAIL, PROGRAMS, backtrail, batch, need, run
 
 pytestmark = needs_values
@@ -107,7 +107,7 @@ def test_threads_come_and_go_with_time(crash):
 def test_record_goto_leaves_a_thread_that_is_gone(crash):
     *_, end, own = in_our_gdb(crash, "tbreak finish", "reverse-continue", "record goto end",
                               "output own_number")
-    assert end.startswith("#0  report (") and own == "100"
+    assert re.search(r"(?m)^#0  report \(", end) and own == "100"
 
 
 def test_options_need_no_dashes_before_a_recording(ledger_trace):
@@ -144,7 +144,7 @@ def test_signals_are_reported_going_forward(crash):
     assert "talk ()" in start and "SIG" not in start
     assert "received signal SIGUSR1" in first
     assert "received signal SIGSEGV" in second and "report (" in second
-    assert "No more reverse-execution history" in end
+    assert HISTORY_EDGE.search(end)
 
 
 def test_steps_pass_over_the_handler_of_a_silent_signal(crash):
@@ -161,10 +161,11 @@ def test_a_program_that_exited_opens_with_its_memory(ledger_trace):
     total, stack, start, again = in_our_gdb(ledger_trace, "print total", "bt", "reverse-continue",
                                             "print total")
     assert total == "$1 = 160\n" and "_exit" in stack
-    assert "No more reverse-execution history" in start and "_start" in start
+    assert HISTORY_EDGE.search(start) and "_start" in start
     assert again == "$2 = 0\n"
 
 
+@pytest.mark.xml
 def test_wide_registers_are_as_they_were(build, tmp_path):
     program = build("wide_registers")
     flags = open("/proc/cpuinfo").read().split()
@@ -229,7 +230,7 @@ def test_a_live_process_goes_back_and_runs_on(ledger):
                          "tbreak done", "continue", "output total", "continue")
     assert answers[0] == ""
     assert answers[8:10] == ["0", "3"]
-    assert "No more reverse-execution history" in answers[11] and answers[12] == "0"
+    assert HISTORY_EDGE.search(answers[11]) and answers[12] == "0"
     assert answers[15] == str(16 + 32 + 3 + 4) and "exited normally" in answers[16]
 
 
@@ -264,14 +265,14 @@ def test_frames_lead_out_of_the_vdso(build, tmp_path):
 def test_serve_full_records_from_the_first_instruction(ledger):
     *_, start = in_gdb([through_pipe("--full", "-", ledger), *TO_DONE], ["reverse-continue"],
                        [ledger])
-    assert "No more reverse-execution history" in start and " in _start ()" in start
+    assert HISTORY_EDGE.search(start) and " in _start ()" in start
 
 
 def test_a_catchpoint_survives_going_back_before_its_library(build, tmp_path):
     _, _, start, _, forth = in_our_gdb(record_full(build("exception"), tmp_path), "catch throw",
                                        "ignore 1 1000", "reverse-continue", "ignore 1 0",
                                        "continue")
-    assert "No more reverse-execution history" in start and "(exception thrown)" in forth
+    assert HISTORY_EDGE.search(start) and "(exception thrown)" in forth
 
 
 def test_a_library_that_was_unloaded_comes_back(build, tmp_path):
@@ -339,6 +340,7 @@ def test_an_interrupt_before_a_move_stops_it(ledger_trace):
         assert "replaylog:begin" in client.ask("bc")
 
 
+@pytest.mark.xml
 def test_without_values_a_watchpoint_says_what_it_needs(ledger, tmp_path):
     *_, back = in_our_gdb(ledger, *TO_DONE, "watch total", "reverse-continue")
     assert 'Watchpoint 3 cannot stop this replay: that needs "record full"' in back
@@ -348,6 +350,7 @@ def test_without_values_a_watchpoint_says_what_it_needs(ledger, tmp_path):
                                                "reverse-continue"))
 
 
+@pytest.mark.xml
 def test_without_values_other_threads_are_named(build):
     *_, back = in_our_gdb(build("lost_job", "-pthread"), "handle SIGUSR1 nostop noprint",
                           "continue", "break finish", "reverse-continue")

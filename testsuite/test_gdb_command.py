@@ -51,6 +51,7 @@ def test_a_program_without_symbols(build):
     assert recorded(info) == 3
 
 
+@pytest.mark.xml
 def test_a_trace(build, tmp_path):
     trace = tmp_path / "crash.trail"
     debug(build("crash"), "start", "record btrace", "continue", f"record save {trace}",
@@ -60,7 +61,8 @@ def test_a_trace(build, tmp_path):
     assert recorded(info) == 5 and len(frames(early)) == 1 and "in main" in early
 
 
-def test_a_foreign_trace_takes_gdb_multiarch():
+def test_a_foreign_trace_takes_gdb_multiarch(monkeypatch):
+    monkeypatch.delenv("GDB", raising=False)
     need("gdb-multiarch")
     _, architecture, _, code = in_batch(["show architecture", "reverse-stepi", "x/i $pc"],
                                         shared("traces/ete-spec-1"))

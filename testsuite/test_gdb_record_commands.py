@@ -24,6 +24,7 @@ def in_batch(commands, operand, **options):
     return answers
 
 
+@pytest.mark.xml
 def test_a_bare_record_keeps_no_values(build):
     twice, _, start, _, info = in_batch(["record", "record stop", "record", "stepi 3",
                                          "info record"], build("calls"))

@@ -11,7 +11,7 @@ from support import TOP, backtrail, need, run
 MAN_PAGE = TOP / "doc" / "backtrail.1"
 COMPLETION = TOP / "doc" / "completion" / "backtrail"
 SUBCOMMANDS = ["debug", "record", "replay", "info", "verify", "diff",
-               "export", "gdb", "lldb", "serve", "doctor"]
+               "export", "pack", "gdb", "lldb", "serve", "doctor"]
 # All options of gdb and lldb are those debuggers' own.
 WITH_OWN_OPTIONS = [name for name in SUBCOMMANDS if name not in ("gdb", "lldb")]
 SHARED_SECTIONS = ["PROMPT-OPTIONS", "INPUT-OPTIONS"]

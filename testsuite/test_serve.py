@@ -38,6 +38,7 @@ def without_ids(texts):
 
 
 @pytest.mark.parametrize("name, flags", [("calls", []), ("optimised", ["-O2"])])
+@pytest.mark.xml
 def test_same_as_the_oracle(build, btrace_oracle, name, flags):
     program = build(name, *flags)
     commands = ["next", "info record", "stepi 7", ALL_INSNS, *TO_DONE, *REPLAY]
@@ -47,6 +48,7 @@ def test_same_as_the_oracle(build, btrace_oracle, name, flags):
     assert recorded(theirs[1]) > 0
 
 
+@pytest.mark.xml
 def test_same_as_the_oracle_after_an_overflow(build, btrace_oracle):
     program = build("ticks")
     setup = ["set record btrace bts buffer-size 1", "tbreak work", "continue", "record btrace"]
@@ -71,6 +73,7 @@ def test_same_as_our_prompt(build, source):
     assert_same(answers(ours), answers(theirs), REPLAY)
 
 
+@pytest.mark.xml
 def test_long_run_shows_its_end(build, tmp_path):
     saved = tmp_path / "long.trail"
     setup = ["monitor set record btrace on-overflow drain", *START, *TO_DONE]
@@ -90,6 +93,7 @@ def test_long_run_shows_its_end(build, tmp_path):
     same_history(early, own)
 
 
+@pytest.mark.xml
 def test_a_call_by_the_debugger_leaves_no_false_instruction(build, source):
     before, value, _, after, own, functions = served(
         build("calls"), ALL_INSNS, "print leaf(41)", "next", ALL_INSNS, f"monitor {ALL_INSNS}",
@@ -100,6 +104,7 @@ def test_a_call_by_the_debugger_leaves_no_false_instruction(build, source):
     assert names(functions)[:3] == ["main", "leaf", "main"]
 
 
+@pytest.mark.xml
 def test_a_signal_leaves_no_false_instruction(build, source):
     stop, number, _, _, after, own, functions, end = served(
         build("handled", BIND_NOW), "continue", "print $_siginfo.si_signo", "info record",
@@ -118,6 +123,7 @@ def test_signal_passing(build, handling, end):
     assert "return handled" in line and f"exited {end}" in stop
 
 
+@pytest.mark.xml
 def test_segfault(build, source):
     stop, _, stack, _, again, end = served(
         build("crash"), "continue", "reverse-stepi", "bt", "record goto end", "continue",
@@ -140,6 +146,7 @@ def test_exception(build):
     assert [row[1] for row in instructions(rows)] == [row[1] for row in instructions(own)] != []
 
 
+@pytest.mark.xml
 def test_vdso(build, source):
     functions, rows, own = served(build("ask_time", BIND_NOW), ALL_CALLS, ALL_INSNS,
                                   f"monitor {ALL_INSNS}", source=source, setup=START + TO_DONE)
@@ -147,6 +154,7 @@ def test_vdso(build, source):
     same_history(rows, own)
 
 
+@pytest.mark.xml
 def test_dlopen_and_dlclose(build):
     library = build("late_library", "-DLIBRARY", "-shared", "-fPIC")
     loaded, stack, _, _, _, unloaded = served(
@@ -158,6 +166,7 @@ def test_dlopen_and_dlclose(build):
     assert "decode error" in unloaded and "dlclose" in names(unloaded)
 
 
+@pytest.mark.xml
 def test_exec_starts_a_new_history(build):
     stop, first = served(build("greeter", "-static"), "continue", "record instruction-history 1,1",
                          args=["exec"], setup=["set record btrace bts buffer-size 4000000", *START,
@@ -166,6 +175,7 @@ def test_exec_starts_a_new_history(build):
     assert "<_start+0>" in first
 
 
+@pytest.mark.xml
 def test_new_threads_are_recorded_and_replay_apart(build):
     _, first, _, _, other, _, replaying, _, numbers, listing = served(
         build("spinners"), "thread 2", ALL_CALLS, "record goto 5",
@@ -184,6 +194,7 @@ def test_locked_thread_that_ends(build):
     assert "No unwaited-for children left" in stop and "= 42" in end
 
 
+@pytest.mark.xml
 def test_watchpoints_and_core_files(build, source, tmp_path):
     program, core = build("calls"), tmp_path / "core"
     _, written, _, _, read, _, _, _, hit, _, back = served(
@@ -212,6 +223,7 @@ def test_registers_agree_with_gdbserver(build):
     assert "{1, 2, 3, 4}" in "".join(theirs)
 
 
+@pytest.mark.xml
 def test_widest_vectors(build):
     if "avx512f" not in Path("/proc/cpuinfo").read_text():
         pytest.skip("this processor has no AVX-512")
@@ -233,6 +245,7 @@ def test_files(build, tmp_path):
     assert (tmp_path / "c").read_bytes() == content and not (tmp_path / "b").exists()
 
 
+@pytest.mark.xml
 def test_reconnecting_keeps_the_process_and_its_trace(build):
     program = build("calls")
     with server(":0", program) as process:
@@ -247,6 +260,7 @@ def test_reconnecting_keeps_the_process_and_its_trace(build):
         assert process.wait(TIMEOUT) == 0
 
 
+@pytest.mark.xml
 def test_several_inferiors(build, tmp_path):
     greeter, other = build("greeter"), build("calls")
     started, _, _, second, _, _, first, *_, end, kept = in_gdb([
@@ -262,6 +276,7 @@ def test_several_inferiors(build, tmp_path):
     assert "exited with code 03" in end and recorded(kept) > 2
 
 
+@pytest.mark.xml
 def test_attach_and_detach(build):
     program = build("ticks")
     with subprocess.Popen([program, "0"], stdout=subprocess.PIPE) as process:
@@ -285,6 +300,7 @@ def machine_interface(program, *settings):
     return session
 
 
+@pytest.mark.xml
 def test_machine_interface_in_reverse(build):
     with machine_interface(build("calls")) as session:
         session.ask("-break-insert -t main")
@@ -303,6 +319,7 @@ def test_machine_interface_in_reverse(build):
         assert session.move("-exec-next-instruction")["addr"] == here["addr"]
 
 
+@pytest.mark.xml
 def test_non_stop(build):
     with machine_interface(build("spinners"), "mi-async on", "non-stop on") as session:
         session.ask("-break-insert -t all_started")

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from remote import Client, in_gdb, server, through_pipe
+from remote import HISTORY_EDGE, Client, in_gdb, server, through_pipe
 from support import backtrail, debug, shared
 from transcript import frames, instructions, recorded
 
@@ -28,6 +28,7 @@ def save(program, trace, *commands, args=()):
 
 
 @pytest.mark.parametrize("sysroot", ["", "target:"])
+@pytest.mark.xml
 def test_a_crash(build, tmp_path, sysroot):
     trace = save(build("crash"), tmp_path / "crash.trail", "continue", args=["abort"])
     rows, libraries, data, vector, stack_pointer, _, hit, stack, back, _, end, again = shown(
@@ -40,9 +41,10 @@ def test_a_crash(build, tmp_path, sysroot):
     assert "Cannot access memory" in data and "= 0x" not in vector and "0x" in stack_pointer
     assert "Breakpoint 1, victim (how=<unavailable>)" in hit and "victim(how);" in back
     assert [frame.split()[0] for frame in frames(stack)] == ["victim", "caller", "main"]
-    assert "No more reverse-execution history" in end and "No more" in again
+    assert HISTORY_EDGE.search(end) and HISTORY_EDGE.search(again)
 
 
+@pytest.mark.xml
 def test_windows(build, tmp_path):
     trace = save(build("ticks"), tmp_path / "long.trail", "break done", "continue", args=[20000])
     truth = exported(trace)
@@ -58,6 +60,7 @@ def test_windows(build, tmp_path):
     assert [text.split()[0] for text in mistakes] == ["Bad", "Range", "Usage:"]
 
 
+@pytest.mark.xml
 def test_threads_that_have_ended(build, tmp_path):
     trace = save(build("two_workers"), tmp_path / "threads.trail", "continue")
     listing, _, rows, _, hit = shown(trace, "info threads", "thread 2",
@@ -68,6 +71,7 @@ def test_threads_that_have_ended(build, tmp_path):
     assert "Thread 2" in hit and "first_job" in hit
 
 
+@pytest.mark.xml
 def test_without_the_program(build, tmp_path):
     program = shutil.copy(build("calls"), tmp_path / "gone")
     trace = save(program, tmp_path / "calls.trail", "break done", "continue")
@@ -76,6 +80,7 @@ def test_without_the_program(build, tmp_path):
     assert addresses(rows) == exported(trace)
 
 
+@pytest.mark.xml
 def test_perf_data(build, tmp_path):
     trace = save(build("calls"), tmp_path / "calls.trail", "break done", "continue")
     perf_data = tmp_path / "perf.data"

@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_BASE_CLOCK_H
 #define BACKTRAIL_BASE_CLOCK_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <time.h>
 
@@ -20,6 +21,11 @@ static inline int64_t monotonic_ns(void)
 static inline int64_t monotonic_ms(void)
 {
 	return monotonic_ns() / NS_PER_MS;
+}
+
+static inline bool time_is_later(struct timespec a, struct timespec b)
+{
+	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
 }
 
 #endif

@@ -20,6 +20,9 @@ libreplay_la_SOURCES += \
 	replay/format/trail/trail_catalog.h \
 	replay/format/trail/trail_catalog_read.c \
 	replay/format/trail/trail_catalog_write.c \
+	replay/format/trail/trail_pack.c \
+	replay/format/trail/trail_pack.h \
+	replay/format/trail/trail_packed_read.c \
 	replay/format/trail/trail_read.c \
 	replay/format/trail/trail_values.c \
 	replay/format/trail/trail_values.h \

@@ -40,6 +40,8 @@ libreplay_la_SOURCES += \
 	replay/image/module.c \
 	replay/image/module.h \
 	replay/image/module_private.h \
+	replay/image/needed_files.c \
+	replay/image/needed_files.h \
 	replay/image/perf_map.c \
 	replay/image/perf_map.h \
 	replay/image/prologue.c \

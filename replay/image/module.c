@@ -69,8 +69,7 @@ static bool is_first_try(struct module *module, enum module_part part)
 	return is_first;
 }
 
-/* A debug file has the same build ID, but no bytes for the code. */
-static bool is_loadable(const struct elf_file *file)
+bool module_can_load(const struct elf_file *file)
 {
 	GElf_Shdr header;
 
@@ -85,7 +84,7 @@ static void open_restored_file(struct module *module)
 	if (module->file || module->kind != MODULE_FILE)
 		return;
 	module->file = debug_file_open_kept(&context->keeper, module->path, &module->build_id,
-					    is_loadable, context->observer);
+					    module_can_load, context->observer);
 	module->uses_kept_copy = module->file;
 }
 

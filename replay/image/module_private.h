@@ -53,6 +53,9 @@ void module_destroy(struct module *module);
 /* Frees what has been read, and leaves only its path and build ID. */
 void module_release(struct module *module);
 
+/* False for a debug file, which has the same build ID but no bytes for the code. */
+bool module_can_load(const struct elf_file *file);
+
 /* Each of these gives NULL for a NULL module, and for one without that part. */
 struct elf_file *module_file(struct module *module);
 const elf_symbol_vector *module_symbols(struct module *module);

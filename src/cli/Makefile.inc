@@ -106,6 +106,7 @@ libprogram_a_SOURCES += \
 	src/cli/subcommands/cmd_gdb.c \
 	src/cli/subcommands/cmd_info.c \
 	src/cli/subcommands/cmd_lldb.c \
+	src/cli/subcommands/cmd_pack.c \
 	src/cli/subcommands/cmd_record.c \
 	src/cli/subcommands/cmd_serve.c \
 	src/cli/subcommands/cmd_verify.c \

@@ -8,9 +8,19 @@
 #include "src/cli/value_server.h"
 
 static const struct subcommand *const subcommands[] = {
-	&debug_subcommand,  &record_subcommand, &replay_subcommand, &info_subcommand,
-	&verify_subcommand, &diff_subcommand,   &export_subcommand, &gdb_subcommand,
-	&lldb_subcommand,   &serve_subcommand,  &doctor_subcommand, NULL,
+	&debug_subcommand,
+	&record_subcommand,
+	&replay_subcommand,
+	&info_subcommand,
+	&verify_subcommand,
+	&diff_subcommand,
+	&export_subcommand,
+	&pack_subcommand,
+	&gdb_subcommand,
+	&lldb_subcommand,
+	&serve_subcommand,
+	&doctor_subcommand,
+	NULL,
 };
 
 static const char examples[] =

@@ -33,6 +33,8 @@ enum trail_record_kind {
 	TRAIL_TRAILER,
 	/* Those of enum block_kind lie between. */
 	TRAIL_LOG_END = 11,
+	TRAIL_PACKED_FILE = 32,
+	TRAIL_PACKED_PIECE,
 };
 
 enum trail_item_kind {

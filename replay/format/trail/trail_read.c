@@ -8,6 +8,7 @@
 #include <zlib.h>
 
 #include "replay/base/file.h"
+#include "replay/format/trail/trail_pack.h"
 #include "replay/format/trail/trail_values.h"
 
 enum {
@@ -286,11 +287,33 @@ static struct bkt_error *read_values(struct trail_file *file)
 	return trail_finish_loading_values(file->trace, file->log_end, file->lacks_end);
 }
 
+static struct bkt_error *load_packed(struct trail_file *file, const struct trail_record *record)
+{
+	return trail_load_packed(file->input, file->trace, record);
+}
+
+static struct bkt_error *list_records(struct trail_file *file)
+{
+	bool has_index = false;
+
+	TRY(read_index(file, &has_index));
+	return has_index ? NULL : scan_records(file);
+}
+
+struct bkt_error *trail_read_index(const struct input *input, struct writer *ret, bool *lacks_end)
+{
+	struct trail_file file = { .input = input };
+	struct bkt_error *error = list_records(&file);
+
+	*ret = file.index;
+	*lacks_end = file.lacks_end;
+	return error;
+}
+
 static struct bkt_error *read_trail(const struct input *input, struct trace **ret)
 {
 	CLEANUP(trail_file_deinit) struct trail_file file = { .input = input };
 	uint32_t version = 0;
-	bool has_index = false;
 
 	TRY(read_version(input, &version));
 	/* The catalog tells the real architecture. */
@@ -300,9 +323,7 @@ static struct bkt_error *read_trail(const struct input *input, struct trace **re
 	if (file.trace->store->file < 0)
 		return error_system(errno, "cannot read %s", input->path);
 
-	TRY(read_index(&file, &has_index));
-	if (!has_index)
-		TRY(scan_records(&file));
+	TRY(list_records(&file));
 	TRY(for_each_record(&file, load_catalog));
 	if (!file.catalogs_read)
 		return error_new(BKT_ERROR_BAD_DATA,
@@ -313,6 +334,7 @@ static struct bkt_error *read_trail(const struct input *input, struct trace **re
 		TRY(finish_thread(*thread));
 	if (version > TRAIL_VERSION_WITHOUT_VALUES)
 		TRY(read_values(&file));
+	TRY(for_each_record(&file, load_packed));
 	if (trace_why_cut_short(file.trace))
 		observer_notice(input->observer, "warning: the recording in %s was cut short: %s.",
 				input->path, trace_why_cut_short(file.trace));

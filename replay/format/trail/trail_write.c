@@ -54,10 +54,9 @@ struct bkt_error *trail_write_record(struct trail_writer *writer, struct trail_r
 	return file_write(writer->fd, writer->name, body, record->body_size);
 }
 
-/* Its head is what has been written to WRITER->head. */
-static struct bkt_error *write_record(struct trail_writer *writer, enum trail_record_kind kind,
-				      const uint8_t *body, size_t body_size,
-				      struct trail_record *ret)
+struct bkt_error *trail_write_with_head(struct trail_writer *writer, enum trail_record_kind kind,
+					const uint8_t *body, size_t body_size,
+					struct trail_record *ret)
 {
 	TRY(writer_check(&writer->head));
 	*ret = (struct trail_record){
@@ -102,7 +101,7 @@ static struct bkt_error *write_body(struct trail_writer *writer, enum trail_reco
 
 	writer_u32(&writer->head, (uint32_t)sequence);
 	writer_u32(&writer->head, body->plain_size);
-	return write_record(writer, kind, body->bytes.items, body->bytes.count, &record);
+	return trail_write_with_head(writer, kind, body->bytes.items, body->bytes.count, &record);
 }
 
 struct bkt_error *trail_write_catalog(struct trail_writer *writer)
@@ -123,7 +122,7 @@ struct bkt_error *trail_write_chunk(struct trail_writer *writer, const struct ch
 				    struct packed_chunk packed, struct trail_record *ret)
 {
 	trail_put_chunk_head(&writer->head, chunk);
-	return write_record(writer, TRAIL_CHUNK, packed.bytes, packed.size, ret);
+	return trail_write_with_head(writer, TRAIL_CHUNK, packed.bytes, packed.size, ret);
 }
 
 static struct bkt_error *write_end_chunk(struct trail_writer *writer, struct history *history)
@@ -138,7 +137,7 @@ static struct bkt_error *write_end_chunk(struct trail_writer *writer, struct his
 			       ? store_note_damage(history->store, history->saved_end, error)
 			       : error;
 	trail_put_chunk_head(&writer->head, &chunk);
-	return write_record(writer, TRAIL_END_CHUNK, bytes, chunk.packed.size, &record);
+	return trail_write_with_head(writer, TRAIL_END_CHUNK, bytes, chunk.packed.size, &record);
 }
 
 struct bkt_error *trail_write_dropped_thread(struct trail_writer *writer,
@@ -149,7 +148,7 @@ struct bkt_error *trail_write_dropped_thread(struct trail_writer *writer,
 	return write_end_chunk(writer, thread->history);
 }
 
-static struct bkt_error *write_index(struct trail_writer *writer)
+struct bkt_error *trail_write_index(struct trail_writer *writer)
 {
 	uint64_t offset = writer->offset;
 	struct trail_body body = { 0 };
@@ -162,7 +161,7 @@ static struct bkt_error *write_index(struct trail_writer *writer)
 	if (error)
 		return error;
 	writer_u64(&writer->head, offset);
-	return write_record(writer, TRAIL_TRAILER, NULL, 0, &trailer);
+	return trail_write_with_head(writer, TRAIL_TRAILER, NULL, 0, &trailer);
 }
 
 struct bkt_error *trail_write_end(struct trail_writer *writer)
@@ -174,5 +173,5 @@ struct bkt_error *trail_write_end(struct trail_writer *writer)
 	/* Every chunk depends on the catalog, so damage to one copy of it must cost nothing. */
 	for (size_t i = 0; i < writer->catalogs.count; i++)
 		TRY(write_body(writer, TRAIL_CATALOG, i, &writer->catalogs.items[i]));
-	return write_index(writer);
+	return trail_write_index(writer);
 }

@@ -33,6 +33,14 @@ MUST_CHECK struct bkt_error *trail_write_header(struct trail_writer *writer, uin
 MUST_CHECK struct bkt_error *trail_write_record(struct trail_writer *writer,
 						struct trail_record *record, const uint8_t *body);
 
+/* A record whose head is what has been written to WRITER->head. */
+MUST_CHECK struct bkt_error *trail_write_with_head(struct trail_writer *writer,
+						   enum trail_record_kind kind, const uint8_t *body,
+						   size_t body_size, struct trail_record *ret);
+
+/* Writes the index of all records so far, and the trailer. */
+MUST_CHECK struct bkt_error *trail_write_index(struct trail_writer *writer);
+
 /* Writes the items that have been added to the catalog since the last call. */
 MUST_CHECK struct bkt_error *trail_write_catalog(struct trail_writer *writer);
 

@@ -58,17 +58,20 @@ struct elf_file *debug_file_open_kept(const struct file_keeper *keeper, const ch
 	return NULL;
 }
 
-static struct elf_file *find_by_build_id(const struct build_id *build_id, const char *directory,
-					 const struct observer *observer)
+char *debug_file_name(const struct build_id *build_id)
 {
 	char hex[2 * MAX_BUILD_ID_SIZE + 1];
 
-	if (build_id->size == 0)
-		return NULL;
 	for (size_t i = 0; i < build_id->size; i++)
 		snprintf(hex + 2 * i, sizeof("00"), "%02x", build_id->bytes[i]);
+	return text_format(".build-id/%.2s/%s.debug", hex, hex + 2);
+}
 
-	AUTO_FREE char *path = text_format("%s/.build-id/%.2s/%s.debug", directory, hex, hex + 2);
+static struct elf_file *find_by_build_id(const struct build_id *build_id, const char *directory,
+					 const struct observer *observer)
+{
+	AUTO_FREE char *name = build_id->size ? debug_file_name(build_id) : NULL;
+	AUTO_FREE char *path = name ? text_format("%s/%s", directory, name) : NULL;
 
 	return debug_file_open_matching(path, build_id, observer);
 }

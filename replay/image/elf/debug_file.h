@@ -5,6 +5,9 @@
 #include "replay/image/elf/elf_file.h"
 #include "replay/image/elf/file_keeper.h"
 
+/* Its name within a debug directory, which the caller frees. BUILD_ID is not empty. */
+char *debug_file_name(const struct build_id *build_id);
+
 /* FILE's separate debug file, or NULL. PATH is where FILE is installed. */
 struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
 				 const char *debug_directory, const struct observer *observer);

@@ -35,6 +35,7 @@ struct bkt_error *session_create(enum session_kind kind, command_filler *add_com
 		.kind = kind,
 		.target = target,
 		.output = output,
+		.sources.trace = &target->trace,
 		.preferences = {
 			.insn_history_size = DEFAULT_PAGE_SIZE,
 			.call_history_size = DEFAULT_PAGE_SIZE,

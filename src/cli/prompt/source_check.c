@@ -2,6 +2,8 @@
 
 #include <sys/stat.h>
 
+#include "replay/base/clock.h"
+
 void binary_init(struct binary *binary, const struct trace *trace, mapping_id mapping)
 {
 	struct module *module = image_mapping(trace->image, mapping).module;
@@ -15,11 +17,6 @@ void binary_init(struct binary *binary, const struct trace *trace, mapping_id ma
 		path = module_path(module);
 	snprintf(binary->path, sizeof(binary->path), "%s", path);
 	binary->build_id = module_build_id(module);
-}
-
-static bool is_later(struct timespec a, struct timespec b)
-{
-	return a.tv_sec != b.tv_sec ? a.tv_sec > b.tv_sec : a.tv_nsec > b.tv_nsec;
 }
 
 /* The file is opened in an image of its own, so that the trace's gains no module. */
@@ -43,19 +40,20 @@ static bool was_rebuilt(const struct binary *binary)
 void source_warn_if_changed(struct source_text *source, const struct binary *binary,
 			    const struct trace *trace, struct output *output)
 {
-	const char *path = source->found_path;
+	const char *path = source->is_packed ? source->path : source->found_path;
 	struct stat status;
 
 	if (source->is_checked)
 		return;
 	source->is_checked = true;
 
-	bool has_binary = stat(binary->path, &status) == 0;
+	/* The program that is on this machine says nothing about a packed source. */
+	bool has_binary = !source->is_packed && stat(binary->path, &status) == 0;
 	struct timespec recorded = trace_recording_time(trace);
-	if (recorded.tv_sec && is_later(source->modified, recorded))
+	if (recorded.tv_sec && time_is_later(source->modified, recorded))
 		output_notice(output, "warning: Source file %s is more recent than the recording.",
 			      path);
-	else if (has_binary && is_later(source->modified, status.st_mtim))
+	else if (has_binary && time_is_later(source->modified, status.st_mtim))
 		output_notice(output, "warning: Source file %s is more recent than executable.",
 			      path);
 	else if (has_binary && binary->build_id.size && was_rebuilt(binary))

@@ -2,6 +2,7 @@
 
 #include "replay/base/file.h"
 #include "replay/base/text.h"
+#include "replay/packed_files.h"
 
 enum {
 	MAX_SOURCE_MIB = 256,
@@ -49,11 +50,19 @@ static struct bkt_error *read_first_found(struct source_text *source, const char
 	return error;
 }
 
-static struct bkt_error *load(struct source_text *source, const char *file, const char *path)
+static struct bkt_error *load(const struct source_cache *cache, struct source_text *source,
+			      const char *file, const char *path)
 {
+	struct packed_files *packed =
+		cache->trace && *cache->trace ? (*cache->trace)->packed : NULL;
+	struct packed_file *kept = packed_files_find(packed, ROLE_SOURCE, path);
 	size_t size;
 
-	TRY(read_first_found(source, file, path, &size));
+	source->is_packed = kept;
+	if (kept)
+		TRY(packed_file_unpack(packed, kept));
+	TRY(kept ? read_text(source, kept->copy, &size)
+		 : read_first_found(source, file, path, &size));
 
 	size_t start =
 		text_starts_with(source->text, byte_order_mark) ? strlen(byte_order_mark) : 0;
@@ -91,7 +100,7 @@ struct bkt_error *source_cache_get(struct source_cache *cache, const char *file,
 
 	struct source_text *victim = &cache->files[cache->next_victim];
 	source_text_deinit(victim);
-	TRY(load(victim, file, path));
+	TRY(load(cache, victim, file, path));
 	cache->next_victim = (cache->next_victim + 1) % CACHED_SOURCES;
 	*ret = victim;
 	return NULL;

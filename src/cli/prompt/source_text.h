@@ -4,7 +4,7 @@
 
 #include <time.h>
 
-#include "replay/base/vector.h"
+#include "replay/trace.h"
 #include "src/cli/base/output.h"
 
 enum {
@@ -15,12 +15,14 @@ struct source_text {
 	char *path;
 	char *found_path; /* Where the text was read from. */
 	struct timespec modified;
+	bool is_packed;
 	bool is_checked; /* By source_warn_if_changed(). */
 	char *text;
 	u32_vector line_starts; /* With one more for the end. */
 };
 
 struct source_cache {
+	struct trace *const *trace; /* Whose packed sources come first. Either may be NULL. */
 	struct source_text files[CACHED_SOURCES];
 	size_t next_victim;
 };

@@ -41,6 +41,8 @@ static const char common_script[] =
 	"        self.dont_repeat()\n"
 	"        try:\n"
 	"            can = backtrail_can_record_values and not gdb.parameter('non-stop')\n"
+	"            if wants_values and not backtrail_has_xml and backtrail_is_full():\n"
+	"                return  # Such a GDB gets a full recording unasked.\n"
 	"            if backtrail_has_values or not backtrail_has_xml or (wants_values and can):\n"
 	"                return backtrail_record_values()\n"
 	"            gdb.execute('record btrace')\n"
@@ -116,7 +118,7 @@ static const char values_script[] =
 	"            self.dont_repeat()\n"
 	"        answer = backtrail_monitor(self.name + ' ' + argument)\n"
 	"        if self.name == 'record goto':\n"
-	"            if '#0 ' not in answer:\n"
+	"            if answer.strip() and '#0 ' not in answer:\n"
 	"                raise gdb.GdbError(answer.strip())\n"
 	"            gdb.write(answer.partition('#0 ')[0], gdb.STDERR)\n"
 	"            backtrail_refresh()\n"
@@ -125,7 +127,7 @@ static const char values_script[] =
 	"            backtrail_refresh()\n"
 	"        gdb.write(answer)\n"
 	"class BacktrailNoBtrace(gdb.Command):\n"
-	"    'After \"record full\", this GDB makes only full recordings.'\n"
+	"    'From now on, this GDB makes only full recordings.'\n"
 	"    def invoke(self, argument, from_tty):\n"
 	"        raise gdb.GdbError(self.__doc__)\n"
 	"def backtrail_use_values():\n"
@@ -289,7 +291,17 @@ static bool uses_kept_copies(const struct image *image)
 struct bkt_error *gdb_write_first_script(const struct launcher *launcher,
 					 const struct target *target, FILE *script)
 {
+	const struct unpacked_places *unpacked = &launcher->unpacked;
+
+	if (unpacked->sources)
+		fprintf(script, "set substitute-path / \"%s\"\ndirectory \"%s\"\n",
+			unpacked->sources, unpacked->sources);
 	fputs(first_script, script);
+	if (unpacked->debug)
+		fprintf(script,
+			"python gdb.execute('set debug-file-directory ' + r'%s:' + "
+			"gdb.parameter('debug-file-directory'))\n",
+			unpacked->debug);
 	if (!target || !target->is_saved)
 		return NULL;
 	/* Without XML, GDB takes the libraries' old paths from memory, and must ask us for them. */

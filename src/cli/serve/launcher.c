@@ -25,6 +25,7 @@ void launcher_deinit(struct launcher *launcher)
 		file_remove_tree(launcher->directory);
 	free(launcher->directory);
 	free(launcher->debugger);
+	unpacked_places_deinit(&launcher->unpacked);
 	vector_for_each(text, &launcher->texts)
 		free(*text);
 	vector_deinit(&launcher->texts);
@@ -176,6 +177,8 @@ static struct bkt_error *start_debugger(struct launcher *launcher, command_build
 	if (!socket)
 		return error_no_memory();
 	TRY(listener_open(socket, &launcher->serving.listener));
+	if (target)
+		TRY(packed_files_unpack(target->trace->packed, &launcher->unpacked));
 	TRY(build(launcher, target));
 	TRY(vector_push(&launcher->command, NULL));
 	return child_start((char *const *)launcher->command.items, signals_restore, &launcher->pid);

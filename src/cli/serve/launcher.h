@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_CLI_SERVE_LAUNCHER_H
 #define BACKTRAIL_CLI_SERVE_LAUNCHER_H
 
+#include "replay/packed_files.h"
 #include "src/cli/serve/serving.h"
 
 struct launcher {
@@ -13,6 +14,7 @@ struct launcher {
 	bool has_machine_interface;
 	bool is_debug_adapter;
 
+	struct unpacked_places unpacked; /* Of a packed recording. */
 	char *directory;
 	char *debugger; /* Its path. */
 	VECTOR(const char *) command;

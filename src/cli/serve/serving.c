@@ -25,6 +25,7 @@ static struct bkt_error *run_monitor_command(void *context, struct target *targe
 	struct session *session = serving->monitor;
 	bool is_other_target = session->target != target;
 	session->target = target;
+	session->sources.trace = &target->trace;
 	session->client_replays = server_client_replays(serving->server);
 	session->output = serving->monitor_output = &buffer;
 	if (is_other_target)

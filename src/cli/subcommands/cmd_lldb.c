@@ -15,6 +15,14 @@ static struct bkt_error *find_lldb(char **ret)
 static struct bkt_error *write_settings(const struct launcher *launcher,
 					const struct target *target, FILE *script)
 {
+	const struct unpacked_places *unpacked = &launcher->unpacked;
+
+	if (unpacked->sources)
+		fprintf(script, "settings append target.source-map / '%s' . '%s'\n",
+			unpacked->sources, unpacked->sources);
+	if (unpacked->debug)
+		fprintf(script, "settings append target.debug-file-search-paths '%s'\n",
+			unpacked->debug);
 	fputs("command regex monitor 's/(.+)/process plugin packet monitor %1/'\n"
 	      "command alias reverse-continue process continue --reverse\n"
 	      "command alias rc process continue --reverse\n",

@@ -38,6 +38,7 @@ extern const struct subcommand info_subcommand;
 extern const struct subcommand verify_subcommand;
 extern const struct subcommand diff_subcommand;
 extern const struct subcommand export_subcommand;
+extern const struct subcommand pack_subcommand;
 extern const struct subcommand gdb_subcommand;
 extern const struct subcommand lldb_subcommand;
 extern const struct subcommand serve_subcommand;
