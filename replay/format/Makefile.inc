@@ -7,6 +7,8 @@ libreplay_la_SOURCES += \
 	replay/format/export/export_perfetto.c \
 	replay/format/format.h \
 	replay/format/input_options.h \
+	replay/format/export/export_syscalls.c \
+	replay/format/export/export_syscalls.h \
 	replay/format/export/json.c \
 	replay/format/export/json.h \
 	replay/format/open.c \

@@ -99,6 +99,25 @@ libprogram_a_SOURCES += \
 	src/target/state/thread_state.c \
 	src/target/state/thread_state.h \
 	src/target/state/value_state.c \
+	src/target/syscalls/call_memory.c \
+	src/target/syscalls/call_memory.h \
+	src/target/syscalls/call_number.c \
+	src/target/syscalls/call_number.h \
+	src/target/syscalls/constants.c \
+	src/target/syscalls/constants.h \
+	src/target/syscalls/describe.c \
+	src/target/syscalls/describe.h \
+	src/target/syscalls/exported.c \
+	src/target/syscalls/exported.h \
+	src/target/syscalls/find_output.c \
+	src/target/syscalls/find_output.h \
+	src/target/syscalls/logged.c \
+	src/target/syscalls/logged.h \
+	src/target/syscalls/row.h \
+	src/target/syscalls/signature.c \
+	src/target/syscalls/signature.h \
+	src/target/syscalls/syscall_list.c \
+	src/target/syscalls/syscall_list.h \
 	src/target/target.c \
 	src/target/target.h \
 	src/target/target_private.h \

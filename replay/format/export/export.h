@@ -5,6 +5,24 @@
 #include "replay/history/overview/scopes.h"
 #include "replay/trace.h"
 
+struct exported_syscall {
+	uint64_t number; /* Of a call's instruction, or of the one that follows a signal. */
+	bool is_signal;
+	const char *name;
+	const char *text; /* As strace would print it. */
+	bool has_result;
+	int64_t result;
+	const char *error; /* "ENOENT", or NULL. */
+};
+
+/* Their text needs a replay, which is beyond this layer. */
+struct syscall_source {
+	struct bkt_error *(*start)(void *context, uint32_t thread, uint64_t first);
+	/* *RET is NULL after the thread's last. It lasts until the next call. */
+	struct bkt_error *(*next)(void *context, const struct exported_syscall **ret);
+	void *context;
+};
+
 struct export
 {
 	struct trace *trace;
@@ -17,6 +35,7 @@ struct export
 	const char *stream_name; /* For messages. */
 	const char *path; /* Of a regular file, beside which a format may put another; or NULL. */
 	const struct observer *observer;
+	const struct syscall_source *syscalls; /* Or NULL. */
 };
 
 struct export_format {

@@ -3,6 +3,7 @@
 
 #include <inttypes.h>
 
+#include "replay/format/export/export_syscalls.h"
 #include "replay/format/export/json.h"
 #include "replay/history/query/walk.h"
 
@@ -21,7 +22,28 @@ struct lines {
 	const struct export *export;
 	uint32_t thread;
 	int64_t lowest_level;
+	struct syscall_position syscalls;
 };
+
+static struct bkt_error *write_syscalls_before(struct lines *lines, uint64_t number)
+{
+	FILE *stream = lines->export->stream;
+	const struct exported_syscall *call;
+
+	for (;;) {
+		TRY(export_take_syscall(&lines->syscalls, number, &call));
+		if (!call)
+			return NULL;
+		fprintf(stream,
+			"{\"type\":\"%s\",\"thread\":%" PRIu32 ",\"%s\":%" PRIu64
+			",\"name\":\"%s\"",
+			call->is_signal ? "signal" : "syscall", lines->thread,
+			call->is_signal ? "before" : "instruction", call->number, call->name);
+		json_write_syscall_details(stream, call);
+		fputs("}\n", stream);
+		TRY(export_check(lines->export));
+	}
+}
 
 static void write_call_details(const struct lines *lines, const struct segment *segment,
 			       const char *name)
@@ -40,7 +62,7 @@ static void write_call_details(const struct lines *lines, const struct segment *
 
 static struct bkt_error *write_segment(void *context, const struct segment *segment)
 {
-	const struct lines *lines = context;
+	struct lines *lines = context;
 	FILE *stream = lines->export->stream;
 	bool is_gap = segment->entry == SEGMENT_GAP;
 	scope_id scope = 0;
@@ -48,6 +70,7 @@ static struct bkt_error *write_segment(void *context, const struct segment *segm
 	TRY(scope_of_function(lines->export->scopes, segment->function, &scope));
 	if (!scope && !is_gap)
 		return NULL;
+	TRY(write_syscalls_before(lines, segment->first));
 	fprintf(stream,
 		"{\"type\":\"%s\",\"thread\":%" PRIu32 ",\"number\":%" PRIu64 ",\"first\":%" PRIu64
 		",\"last\":%" PRIu64,
@@ -65,9 +88,10 @@ static struct bkt_error *write_segment(void *context, const struct segment *segm
 
 static struct bkt_error *write_event(void *context, uint64_t number, const struct mark *mark)
 {
-	const struct lines *lines = context;
+	struct lines *lines = context;
 	FILE *stream = lines->export->stream;
 
+	TRY(write_syscalls_before(lines, number));
 	fprintf(stream,
 		"{\"type\":\"event\",\"thread\":%" PRIu32 ",\"before\":%" PRIu64
 		",\"event\":\"%s\"",
@@ -84,9 +108,11 @@ static struct bkt_error *write_jsonl(const struct export *export)
 			continue;
 
 		struct history *history = (*thread)->history;
-		struct lines lines = { export, (*thread)->id, history_stats(history).lowest_level };
+		struct lines lines = { export, (*thread)->id, history_stats(history).lowest_level,
+				       .syscalls = { export, (*thread)->id } };
 		struct segment_visitor visitor = { write_segment, write_event, &lines };
 		TRY(history_walk(history, export->first, export->last, &visitor, export->observer));
+		TRY(write_syscalls_before(&lines, UINT64_MAX));
 	}
 	return NULL;
 }

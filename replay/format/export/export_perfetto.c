@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "replay/base/text.h"
+#include "replay/format/export/export_syscalls.h"
 #include "replay/format/export/json.h"
 #include "replay/history/overview/invocations.h"
 
@@ -64,6 +65,26 @@ static struct bkt_error *write_instant(void *context, uint64_t number, const str
 	return end_event(context);
 }
 
+/* They follow the thread's slices, since readers sort events by time. */
+static struct bkt_error *write_syscalls(struct timeline *timeline)
+{
+	struct syscall_position position = { timeline->export, timeline->thread->id };
+	const struct exported_syscall *call;
+
+	for (;;) {
+		TRY(export_take_syscall(&position, UINT64_MAX, &call));
+		if (!call)
+			return NULL;
+
+		FILE *stream = begin_event(timeline, 'i', call->number);
+		fprintf(stream, ",\"s\":\"t\",\"name\":\"%s\",\"args\":{\"kind\":\"%s\"",
+			call->name, call->is_signal ? "received-signal" : "syscall");
+		json_write_syscall_details(stream, call);
+		fputc('}', stream);
+		TRY(end_event(timeline));
+	}
+}
+
 static struct bkt_error *name_track(struct timeline *timeline)
 {
 	const struct trace_thread *thread = timeline->thread;
@@ -95,6 +116,7 @@ static struct bkt_error *write_perfetto(const struct export *export)
 		TRY(name_track(&timeline));
 		TRY(history_walk_invocations((*thread)->history, export->scopes, export->first,
 					     export->last, &visitor, export->observer));
+		TRY(write_syscalls(&timeline));
 	}
 	fputs("\n]}\n", export->stream);
 	return NULL;

@@ -33,6 +33,18 @@ struct bkt_error *history_read_ids(struct history *history, uint64_t number, u32
 	return NULL;
 }
 
+struct bkt_error *history_may_hold(struct history *history, uint64_t first, uint64_t last,
+				   const u32_vector *ids, bool *ret)
+{
+	*ret = false;
+	for (size_t index = history_first_chunk_for(history, first);
+	     !*ret && index <= history_open_index(history) &&
+	     history_header(history, index)->first <= last;
+	     index++)
+		TRY(history_chunk_may_hold(history, index, ids, ret));
+	return NULL;
+}
+
 uint64_t run_table_reuses(const struct run_table *table)
 {
 	return table->added - run_table_end(table);

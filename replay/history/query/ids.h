@@ -11,6 +11,10 @@
 MUST_CHECK struct bkt_error *history_read_ids(struct history *history, uint64_t number,
 					      u32_vector *ids, uint64_t *first);
 
+/* False if the chunks' filters show that none of IDS is at numbers FIRST to LAST. */
+MUST_CHECK struct bkt_error *history_may_hold(struct history *history, uint64_t first,
+					      uint64_t last, const u32_vector *ids, bool *ret);
+
 /* It changes whenever an id has been given a new meaning. */
 uint64_t run_table_reuses(const struct run_table *table);
 

@@ -11,6 +11,7 @@
 #include "src/cli/commands/recording/find.h"
 #include "src/cli/commands/recording/insn_history.h"
 #include "src/cli/commands/recording/record.h"
+#include "src/cli/commands/recording/syscall_history.h"
 #include "src/cli/commands/running/breakpoint.h"
 #include "src/cli/commands/running/catchpoint.h"
 #include "src/cli/commands/running/move.h"
@@ -37,6 +38,7 @@ static const struct {
 	{ "recording", record_commands },
 	{ "recording", insn_history_commands },
 	{ "recording", call_history_commands },
+	{ "recording", syscall_history_commands },
 	{ "recording", find_commands },
 	{ "stack", stack_commands },
 	{ "stack", thread_commands },

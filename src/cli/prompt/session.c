@@ -39,6 +39,7 @@ struct bkt_error *session_create(enum session_kind kind, command_filler *add_com
 		.preferences = {
 			.insn_history_size = DEFAULT_PAGE_SIZE,
 			.call_history_size = DEFAULT_PAGE_SIZE,
+			.syscall_history_size = DEFAULT_PAGE_SIZE,
 			.list_size = DEFAULT_PAGE_SIZE,
 			.confirm = kind == SESSION_INTERACTIVE,
 			.fixed_addresses = true,

@@ -27,6 +27,7 @@ enum pending_mode {
 struct preferences {
 	uint64_t insn_history_size;
 	uint64_t call_history_size;
+	uint64_t syscall_history_size;
 	uint64_t list_size;
 	bool runs_in_reverse;
 	bool intel_syntax;
@@ -41,7 +42,8 @@ struct preferences {
 enum history_kind {
 	INSN_HISTORY,
 	CALL_HISTORY,
-	CALL_OVERVIEW, /* Ranges are in function numbers, but pages in instruction numbers. */
+	CALL_OVERVIEW,   /* Ranges are in function numbers, but pages in instruction numbers. */
+	SYSCALL_HISTORY, /* It has the numbers of instructions. */
 };
 
 /*
@@ -113,6 +115,7 @@ struct session {
 	struct listing listing;
 	struct examination examination;
 	VECTOR(struct shown_page) shown_pages;
+	uint64_t syscall_filter; /* A hash of that of the last syscall-history. */
 	struct finding finding;
 };
 

@@ -8,6 +8,7 @@
 #include "src/cli/base/number.h"
 #include "src/cli/base/signals.h"
 #include "src/cli/subcommands/input.h"
+#include "src/target/syscalls/exported.h"
 
 enum {
 	OPTION_FORMAT = 0x100,
@@ -43,7 +44,7 @@ static const struct option options[] = {
 	{ 0 },
 };
 
-static int wrong_format(const char *name)
+static void wrong_format(const char *name)
 {
 	const struct export_format *format;
 
@@ -54,7 +55,6 @@ static int wrong_format(const char *name)
 	fputs("Formats:\n", stderr);
 	for (size_t i = 0; (format = export_format_at(i)); i++)
 		fprintf(stderr, "  %-10s %s\n", format->name, format->summary);
-	return EXIT_USAGE;
 }
 
 static struct bkt_error *parse_thread(const char *text, struct export *export)
@@ -128,7 +128,10 @@ static int parse_options(int argc, char **argv, struct input_options *input, str
 			break;
 		case OPTIONS_END:
 			ret->format = format ? export_format_find(format) : NULL;
-			return ret->format ? check_view(ret) : wrong_format(format);
+			if (ret->format)
+				return check_view(ret);
+			wrong_format(format);
+			return EXIT_USAGE;
 		default:
 			return EXIT_USAGE;
 		}
@@ -186,6 +189,21 @@ static struct bkt_error *export_to_file(struct request *request, const char *tra
 	return new_file_commit(&file);
 }
 
+static struct bkt_error *open_and_export(struct request request, const char *trace_path,
+					 const struct input_options *input)
+{
+	CLEANUP(target_deinit) struct target target;
+	CLEANUP(syscall_exporter_deinit) struct syscall_exporter exporter;
+
+	target_init(&target, request.export.observer);
+	syscall_exporter_init(&exporter, &target);
+	TRY(target_open(&target, trace_path, input));
+	request.export.trace = target.trace;
+	request.export.syscalls = target_has_values(&target) ? &exporter.source : NULL;
+	return request.path ? export_to_file(&request, trace_path)
+			    : export_to(&request, STDOUT_FILENO, "the output");
+}
+
 static int run_export(int argc, char **argv, struct output *output)
 {
 	CLEANUP(input_options_deinit) struct input_options input = { 0 };
@@ -208,13 +226,7 @@ static int run_export(int argc, char **argv, struct output *output)
 		output->shows_progress = false;
 	signal(SIGPIPE, SIG_IGN);
 
-	struct bkt_error *error =
-		trace_open(argv[optind], &input, &output->observer, &request.export.trace);
-	if (!error)
-		error = request.path ? export_to_file(&request, argv[optind])
-				     : export_to(&request, STDOUT_FILENO, "the output");
-	trace_destroy(request.export.trace);
-	return subcommand_finish(output, error);
+	return subcommand_finish(output, open_and_export(request, argv[optind], &input));
 }
 
 const struct subcommand export_subcommand = {

@@ -6,6 +6,11 @@
 #include "src/cli/base/number.h"
 #include "src/cli/prompt/arguments.h"
 
+static bool counts_instructions(enum history_kind kind)
+{
+	return kind == INSN_HISTORY || kind == SYSCALL_HISTORY;
+}
+
 struct bkt_error *pager_init(struct pager *pager, struct session *session, enum history_kind kind)
 {
 	struct cursor cursor;
@@ -19,7 +24,12 @@ struct bkt_error *pager_init(struct pager *pager, struct session *session, enum 
 		session,   kind,      cursor.history, stats.first,
 		stats.end, stats.end, cursor.number,  MIN(cursor.number + 1, stats.end),
 	};
-	if (kind == INSN_HISTORY)
+	/* A signal, or the thread's end, may stand at the end position. */
+	if (kind == SYSCALL_HISTORY) {
+		pager->end++;
+		pager->after_present = cursor.number + 1;
+	}
+	if (counts_instructions(kind))
 		return NULL;
 
 	TRY(cursor_read(cursor, &present));
@@ -95,6 +105,8 @@ static uint64_t page_size(const struct pager *pager)
 
 	if (pager->kind == INSN_HISTORY)
 		return preferences->insn_history_size ?: UINT64_MAX;
+	if (pager->kind == SYSCALL_HISTORY)
+		return preferences->syscall_history_size ?: UINT64_MAX;
 	return preferences->call_history_size ?: UINT64_MAX;
 }
 
@@ -138,7 +150,7 @@ struct bkt_error *number_was_dropped(enum history_kind kind, uint64_t number, ui
 {
 	return error_new(BKT_ERROR_INVALID,
 			 "%s %" PRIu64 " was dropped; the lowest that is kept is %" PRIu64 ".",
-			 kind == INSN_HISTORY ? "Instruction" : "Function", number, lowest);
+			 counts_instructions(kind) ? "Instruction" : "Function", number, lowest);
 }
 
 static struct bkt_error *out_of_bounds(void)
@@ -167,9 +179,16 @@ static struct bkt_error *to_boundaries(const struct pager *pager, struct page *p
 static struct bkt_error *page_from(struct pager *pager, uint64_t number, enum direction direction,
 				   uint64_t rows, struct page *page)
 {
+	static const char *const names[] = {
+		[INSN_HISTORY] = "instruction",
+		[CALL_HISTORY] = "function-call",
+		[CALL_OVERVIEW] = "function-call",
+		[SYSCALL_HISTORY] = "syscall",
+	};
+
 	if (rows == 0)
 		return error_new(BKT_ERROR_INVALID, "Bad record %s-history-size.",
-				 pager->kind == INSN_HISTORY ? "instruction" : "function-call");
+				 names[pager->kind]);
 	if (direction == BACKWARD && !pager->pass_rows) {
 		uint64_t low = number < rows ? 0 : number - rows + 1;
 

@@ -44,6 +44,9 @@ static const struct setting settings[] = {
 	{ "record function-call-history-size", SETTING_PAGE, PREFERENCE(call_history_size),
 	  "Number of functions to print in \"record function-call-history\"",
 	  "How many functions make a page." },
+	{ "record syscall-history-size", SETTING_PAGE, PREFERENCE(syscall_history_size),
+	  "Number of system calls to print in \"record syscall-history\"",
+	  "How many system calls make a page." },
 	{ "record btrace on-overflow", SETTING_CHOICE, OF_TARGET(settings.on_overflow),
 	  "The action when a trace buffer fills",
 	  "What happens when a trace buffer fills between two stops.\n"

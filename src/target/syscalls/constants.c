@@ -1,0 +1,139 @@
+#include "src/target/syscalls/constants.h"
+
+#include <fcntl.h>
+#include <linux/futex.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "replay/base/util.h"
+
+enum {
+	SOCKET_TYPE_MASK = 0xf,
+	FUTEX_OPERATION_MASK = 0x7f,
+};
+
+struct constant {
+	const char *name;
+	uint32_t value;
+};
+
+/* The bits in MASK hold one of CHOICES, and the others are FLAGS. Either list may be NULL. */
+struct constants {
+	uint32_t mask;
+	const struct constant *choices;
+	const struct constant *flags;
+};
+
+/* clang-format off */
+#define NAMED(constant) { #constant, (uint32_t)(constant) }
+#define LIST(...) (const struct constant[]){ __VA_ARGS__, { NULL } }
+#define ONE_OF(...) { UINT32_MAX, LIST(__VA_ARGS__) }
+
+static const struct constants tables[] = {
+	[AS_DIRFD] = ONE_OF(NAMED(AT_FDCWD)),
+	[AS_OPEN_FLAGS] = { O_ACCMODE, LIST(NAMED(O_RDONLY), NAMED(O_WRONLY),
+		NAMED(O_RDWR)), LIST(NAMED(O_CREAT), NAMED(O_EXCL), NAMED(O_NOCTTY), NAMED(O_TRUNC),
+		NAMED(O_APPEND), NAMED(O_NONBLOCK), NAMED(O_SYNC), NAMED(O_DSYNC), NAMED(O_DIRECT),
+		NAMED(O_NOFOLLOW), NAMED(O_NOATIME), NAMED(O_CLOEXEC), NAMED(O_PATH),
+		NAMED(O_TMPFILE), NAMED(O_DIRECTORY)) },
+	[AS_PROTECTION] = { 0, LIST(NAMED(PROT_NONE)), LIST(NAMED(PROT_READ),
+		NAMED(PROT_WRITE), NAMED(PROT_EXEC)) },
+	[AS_MAP_FLAGS] = { MAP_TYPE, LIST(NAMED(MAP_SHARED), NAMED(MAP_PRIVATE),
+		NAMED(MAP_SHARED_VALIDATE)), LIST(NAMED(MAP_FIXED), NAMED(MAP_ANONYMOUS),
+		NAMED(MAP_NORESERVE), NAMED(MAP_POPULATE), NAMED(MAP_GROWSDOWN),
+		NAMED(MAP_DENYWRITE), NAMED(MAP_LOCKED), NAMED(MAP_STACK), NAMED(MAP_HUGETLB),
+		NAMED(MAP_FIXED_NOREPLACE)) },
+	[AS_ACCESS_MODE] = { 0, LIST(NAMED(F_OK)), LIST(NAMED(R_OK), NAMED(W_OK),
+		NAMED(X_OK)) },
+	[AS_AT_FLAGS] = { 0, NULL, LIST(NAMED(AT_SYMLINK_NOFOLLOW), NAMED(AT_EACCESS),
+		NAMED(AT_SYMLINK_FOLLOW), NAMED(AT_NO_AUTOMOUNT), NAMED(AT_EMPTY_PATH)) },
+	[AS_UNLINK_FLAGS] = { 0, NULL, LIST(NAMED(AT_REMOVEDIR)) },
+	[AS_WHENCE] = ONE_OF(NAMED(SEEK_SET), NAMED(SEEK_CUR), NAMED(SEEK_END),
+		NAMED(SEEK_DATA), NAMED(SEEK_HOLE)),
+	[AS_MASK_ACTION] = ONE_OF(NAMED(SIG_BLOCK), NAMED(SIG_UNBLOCK), NAMED(SIG_SETMASK)),
+	[AS_CLOCK] = ONE_OF(NAMED(CLOCK_REALTIME), NAMED(CLOCK_MONOTONIC),
+		NAMED(CLOCK_PROCESS_CPUTIME_ID), NAMED(CLOCK_THREAD_CPUTIME_ID),
+		NAMED(CLOCK_MONOTONIC_RAW), NAMED(CLOCK_BOOTTIME)),
+	[AS_FAMILY] = ONE_OF(NAMED(AF_UNSPEC), NAMED(AF_UNIX), NAMED(AF_INET),
+		NAMED(AF_INET6), NAMED(AF_NETLINK), NAMED(AF_PACKET)),
+	[AS_SOCKET_TYPE] = { SOCKET_TYPE_MASK, LIST(NAMED(SOCK_STREAM), NAMED(SOCK_DGRAM),
+		NAMED(SOCK_RAW), NAMED(SOCK_SEQPACKET)), LIST(NAMED(SOCK_CLOEXEC),
+		NAMED(SOCK_NONBLOCK)) },
+	[AS_MESSAGE_FLAGS] = { 0, NULL, LIST(NAMED(MSG_OOB), NAMED(MSG_PEEK),
+		NAMED(MSG_TRUNC), NAMED(MSG_DONTWAIT), NAMED(MSG_WAITALL), NAMED(MSG_NOSIGNAL),
+		NAMED(MSG_MORE), NAMED(MSG_CMSG_CLOEXEC)) },
+	[AS_FCNTL_COMMAND] = ONE_OF(NAMED(F_DUPFD), NAMED(F_GETFD), NAMED(F_SETFD),
+		NAMED(F_GETFL), NAMED(F_SETFL), NAMED(F_GETLK), NAMED(F_SETLK), NAMED(F_SETLKW),
+		NAMED(F_SETOWN), NAMED(F_DUPFD_CLOEXEC), NAMED(F_OFD_SETLK), NAMED(F_OFD_SETLKW),
+		NAMED(F_SETPIPE_SZ), NAMED(F_GETPIPE_SZ), NAMED(F_ADD_SEALS)),
+	[AS_FUTEX_OPERATION] = { FUTEX_OPERATION_MASK, LIST(NAMED(FUTEX_WAIT),
+		NAMED(FUTEX_WAKE), NAMED(FUTEX_REQUEUE), NAMED(FUTEX_CMP_REQUEUE),
+		NAMED(FUTEX_WAKE_OP), NAMED(FUTEX_LOCK_PI), NAMED(FUTEX_UNLOCK_PI),
+		NAMED(FUTEX_WAIT_BITSET), NAMED(FUTEX_WAKE_BITSET)), LIST(NAMED(FUTEX_PRIVATE_FLAG),
+		NAMED(FUTEX_CLOCK_REALTIME)) },
+	[AS_RESOURCE] = ONE_OF(NAMED(RLIMIT_CPU), NAMED(RLIMIT_FSIZE), NAMED(RLIMIT_DATA),
+		NAMED(RLIMIT_STACK), NAMED(RLIMIT_CORE), NAMED(RLIMIT_NPROC), NAMED(RLIMIT_NOFILE),
+		NAMED(RLIMIT_MEMLOCK), NAMED(RLIMIT_AS)),
+	[AS_ADVICE] = ONE_OF(NAMED(MADV_NORMAL), NAMED(MADV_RANDOM), NAMED(MADV_SEQUENTIAL),
+		NAMED(MADV_WILLNEED), NAMED(MADV_DONTNEED), NAMED(MADV_FREE), NAMED(MADV_DONTFORK),
+		NAMED(MADV_HUGEPAGE), NAMED(MADV_NOHUGEPAGE), NAMED(MADV_DONTDUMP)),
+	[AS_FD_FLAGS] = { 0, NULL, LIST(NAMED(O_NONBLOCK), NAMED(O_CLOEXEC)) },
+	[AS_CLONE_FLAGS] = { CSIGNAL, LIST(NAMED(SIGCHLD)), LIST(NAMED(CLONE_VM),
+		NAMED(CLONE_FS), NAMED(CLONE_FILES), NAMED(CLONE_SIGHAND), NAMED(CLONE_VFORK),
+		NAMED(CLONE_THREAD), NAMED(CLONE_NEWNS), NAMED(CLONE_SYSVSEM), NAMED(CLONE_SETTLS),
+		NAMED(CLONE_PARENT_SETTID), NAMED(CLONE_CHILD_CLEARTID), NAMED(CLONE_CHILD_SETTID),
+		NAMED(CLONE_NEWUSER), NAMED(CLONE_NEWPID), NAMED(CLONE_NEWNET)) },
+	[AS_IOCTL_REQUEST] = ONE_OF(NAMED(TCGETS), NAMED(TCSETS), NAMED(TCSETSW),
+		NAMED(TCSETSF), NAMED(TIOCGWINSZ), NAMED(TIOCGPGRP), NAMED(TIOCSPGRP),
+		NAMED(FIONREAD), NAMED(FIONBIO), NAMED(FIOCLEX)),
+	[AS_WAIT_OPTIONS] = { 0, NULL, LIST(NAMED(WNOHANG), NAMED(WSTOPPED), NAMED(WEXITED),
+		NAMED(WCONTINUED), NAMED(WNOWAIT), NAMED(__WALL)) },
+	[AS_EPOLL_OPERATION] = ONE_OF(NAMED(EPOLL_CTL_ADD), NAMED(EPOLL_CTL_DEL),
+		NAMED(EPOLL_CTL_MOD)),
+	[AS_FILE_MODE] = { S_IFMT, LIST(NAMED(S_IFREG), NAMED(S_IFDIR), NAMED(S_IFLNK),
+		NAMED(S_IFCHR), NAMED(S_IFBLK), NAMED(S_IFIFO), NAMED(S_IFSOCK)), NULL },
+	[AS_SIGNAL_CODE] = ONE_OF(NAMED(SI_USER), NAMED(SI_KERNEL), NAMED(SI_QUEUE),
+		NAMED(SI_TIMER), NAMED(SI_TKILL)),
+};
+/* clang-format on */
+
+static const char *choice_name(const struct constant *choices, uint32_t value)
+{
+	for (; choices && choices->name; choices++) {
+		if (choices->value == value)
+			return choices->name;
+	}
+	return NULL;
+}
+
+void write_constants(FILE *stream, enum argument_kind kind, uint32_t value)
+{
+	const struct constants *table = &tables[kind];
+	/* Without a mask, the one choice is the name for no flags. */
+	const char *name = choice_name(table->choices, table->mask ? value & table->mask : value);
+	const char *separator = name ? "|" : "";
+
+	if (name) {
+		fputs(name, stream);
+		value &= ~table->mask;
+	}
+	for (const struct constant *flag = table->flags; flag && flag->name; flag++) {
+		if ((value & flag->value) != flag->value)
+			continue;
+		fprintf(stream, "%s%s", separator, flag->name);
+		separator = "|";
+		value &= ~flag->value;
+	}
+	if (!name && table->mask == UINT32_MAX && kind != AS_IOCTL_REQUEST)
+		fprintf(stream, "%d", (int)value);
+	else if (value || !*separator)
+		fprintf(stream, "%s%#x", separator, value);
+}
