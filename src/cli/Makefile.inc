@@ -28,6 +28,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/recording/call_overview.h \
 	src/cli/commands/recording/call_row.c \
 	src/cli/commands/recording/call_row.h \
+	src/cli/commands/recording/dataflow.c \
+	src/cli/commands/recording/dataflow.h \
 	src/cli/commands/recording/find.c \
 	src/cli/commands/recording/find.h \
 	src/cli/commands/recording/insn_history.c \
@@ -93,6 +95,8 @@ libprogram_a_SOURCES += \
 	src/cli/record/job_report.c \
 	src/cli/record/tree_text.c \
 	src/cli/record/tree_text.h \
+	src/cli/serve/gdb_dataflow.c \
+	src/cli/serve/gdb_dataflow.h \
 	src/cli/serve/gdb_scripts.c \
 	src/cli/serve/gdb_scripts.h \
 	src/cli/serve/launcher.c \

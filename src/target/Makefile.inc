@@ -11,21 +11,33 @@ libprogram_a_SOURCES += \
 	src/target/dataflow/allocators.h \
 	src/target/dataflow/changes.c \
 	src/target/dataflow/changes.h \
+	src/target/dataflow/computation.c \
+	src/target/dataflow/computation.h \
 	src/target/dataflow/create.c \
 	src/target/dataflow/dataflow.c \
 	src/target/dataflow/dataflow.h \
 	src/target/dataflow/dataflow_private.h \
+	src/target/dataflow/definition.c \
+	src/target/dataflow/definition.h \
 	src/target/dataflow/heap.c \
 	src/target/dataflow/heap.h \
 	src/target/dataflow/heap_index.c \
 	src/target/dataflow/heap_index.h \
 	src/target/dataflow/operands.c \
 	src/target/dataflow/operands.h \
+	src/target/dataflow/origin.c \
 	src/target/dataflow/origin.h \
-	src/target/dataflow/place.c \
+	src/target/dataflow/origin_types.h \
 	src/target/dataflow/place.h \
+	src/target/dataflow/place_names.c \
+	src/target/dataflow/rows.c \
+	src/target/dataflow/rows.h \
+	src/target/dataflow/shuffle.c \
+	src/target/dataflow/shuffle.h \
 	src/target/dataflow/site.c \
 	src/target/dataflow/site.h \
+	src/target/dataflow/transfer.c \
+	src/target/dataflow/transfer.h \
 	src/target/dataflow/writes.c \
 	src/target/dataflow/writes.h \
 	src/target/execution/catch.c \

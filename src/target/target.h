@@ -154,6 +154,9 @@ uint64_t target_record_buffer_size(const struct target *target);
 /* Brings the histories of all stopped threads up to date. */
 MUST_CHECK struct bkt_error *target_record_fetch(struct target *target);
 
+/* Brings a full recording of a live process up to the present, before it is replayed or saved. */
+MUST_CHECK struct bkt_error *target_record_checkpoint(struct target *target);
+
 MUST_CHECK struct bkt_error *target_record_save(struct target *target, const char *path,
 						const struct observer *observer);
 

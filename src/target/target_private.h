@@ -16,9 +16,6 @@ bool target_thread_is_replaying(const struct target *target, uint32_t id);
 /* Whether a full recording stands in for the process: in the past, or when there is none. */
 bool target_shows_values(const struct target *target);
 
-/* Brings a full recording of a live process up to the present, before it is replayed or saved. */
-MUST_CHECK struct bkt_error *target_record_checkpoint(struct target *target);
-
 /* Inserts into the process what was put off while it was not being run. */
 MUST_CHECK struct bkt_error *target_insert_deferred(struct target *target);
 

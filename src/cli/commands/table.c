@@ -8,6 +8,7 @@
 #include "src/cli/commands/inspecting/symbol.h"
 #include "src/cli/commands/inspecting/thread.h"
 #include "src/cli/commands/recording/call_history.h"
+#include "src/cli/commands/recording/dataflow.h"
 #include "src/cli/commands/recording/find.h"
 #include "src/cli/commands/recording/insn_history.h"
 #include "src/cli/commands/recording/record.h"
@@ -40,6 +41,7 @@ static const struct {
 	{ "recording", call_history_commands },
 	{ "recording", syscall_history_commands },
 	{ "recording", find_commands },
+	{ "recording", dataflow_commands },
 	{ "stack", stack_commands },
 	{ "stack", thread_commands },
 	{ "data", list_commands },

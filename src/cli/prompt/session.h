@@ -9,6 +9,7 @@
 #include "src/cli/prompt/program.h"
 #include "src/cli/prompt/source_check.h"
 #include "src/cli/prompt/terminal.h"
+#include "src/target/dataflow/place.h"
 #include "src/target/state/stack.h"
 
 enum session_kind {
@@ -85,6 +86,14 @@ struct finding {
 	uint64_t end_index;
 };
 
+/* What `record writes` or `record last` last looked at, and the times of the last page. */
+struct followed {
+	struct place place; /* Its size is below, since memory can be long. */
+	uint64_t size;
+	uint64_t start;
+	uint64_t end;
+};
+
 struct session {
 	enum session_kind kind;
 	bool client_replays; /* Under `monitor`: see server_client_replays(). */
@@ -117,6 +126,7 @@ struct session {
 	VECTOR(struct shown_page) shown_pages;
 	uint64_t syscall_filter; /* A hash of that of the last syscall-history. */
 	struct finding finding;
+	struct followed followed;
 };
 
 /* TARGET and OUTPUT stay the caller's. */

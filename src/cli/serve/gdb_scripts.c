@@ -1,5 +1,7 @@
 #include "src/cli/serve/gdb_scripts.h"
 
+#include "src/cli/serve/gdb_dataflow.h"
+
 /* GDB's own `record btrace` needs XML support. A GDB without Python gets only the first line. */
 static const char first_script[] =
 	"set $backtrail_record = \"record btrace\"\n"
@@ -299,6 +301,7 @@ struct bkt_error *gdb_write_first_script(const struct launcher *launcher,
 	if (unpacked->sources)
 		fprintf(script, "set substitute-path / \"%s\"\ndirectory \"%s\"\n",
 			unpacked->sources, unpacked->sources);
+	gdb_write_plain_dataflow_commands(script);
 	fputs(first_script, script);
 	if (unpacked->debug)
 		fprintf(script,
@@ -320,6 +323,7 @@ struct bkt_error *gdb_write_script(const struct launcher *launcher, const struct
 
 	fputs(common_script, script);
 	fputs(values_script, script);
+	gdb_write_dataflow_commands(script);
 	if (target_can_record_values() && !is_saved)
 		fputs("python backtrail_can_record_values = True\n", script);
 

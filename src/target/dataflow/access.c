@@ -2,22 +2,6 @@
 
 #include "src/target/dataflow/operands.h"
 
-static struct place chief_operand(const struct decoded_insn *insn,
-				  const struct registers *registers)
-{
-	switch (insn->info.mnemonic) {
-	case ZYDIS_MNEMONIC_RET:
-		return place_in_memory(registers->values[INDEX_RSP], sizeof(uint64_t));
-	case ZYDIS_MNEMONIC_CALL:
-	case ZYDIS_MNEMONIC_JMP:
-	case ZYDIS_MNEMONIC_DIV:
-	case ZYDIS_MNEMONIC_IDIV:
-		return operand_place(insn, &insn->operands[0], registers);
-	default:
-		return (struct place){ PLACE_NONE };
-	}
-}
-
 bool insn_accesses(const uint8_t *code, size_t size, const struct registers *registers,
 		   struct insn_accesses *ret)
 {
@@ -42,6 +26,6 @@ bool insn_accesses(const uint8_t *code, size_t size, const struct registers *reg
 			.index = zydis_register_place(operand->mem.index),
 		};
 	}
-	ret->operand = chief_operand(&insn, registers);
+	ret->operand = insn_chief_operand(&insn, registers);
 	return true;
 }

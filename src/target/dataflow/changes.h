@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_TARGET_DATAFLOW_CHANGES_H
 #define BACKTRAIL_TARGET_DATAFLOW_CHANGES_H
 
-#include "src/target/dataflow/writes.h"
+#include "src/target/dataflow/dataflow.h"
 
 /* It follows the instruction at TIME - 1. */
 struct change {

@@ -1,6 +1,7 @@
 /* Makes a struct dataflow from its parts, which all use dataflow.c. */
 #include "src/target/dataflow/changes.h"
 #include "src/target/dataflow/dataflow_private.h"
+#include "src/target/dataflow/definition.h"
 #include "src/target/dataflow/heap_index.h"
 
 struct bkt_error *dataflow_create(struct timeline *timeline, struct dataflow **ret)
@@ -33,6 +34,7 @@ void dataflow_destroy(struct dataflow *dataflow)
 	if (!dataflow)
 		return;
 	change_log_destroy(dataflow->changes);
+	run_effects_destroy(dataflow->effects);
 	heap_index_destroy(dataflow->heap);
 	names_deinit(&dataflow->texts);
 	free(dataflow);

@@ -41,6 +41,23 @@ struct bkt_error *dataflow_instant_of(struct dataflow *dataflow, uint32_t thread
 	return describe(dataflow, time, thread, number, ret);
 }
 
+struct bkt_error *dataflow_last_instant(struct dataflow *dataflow, uint32_t thread, uint64_t time,
+					struct instant *ret)
+{
+	AUTO_VECTOR thread_position_vector threads = { 0 };
+
+	TRY(dataflow_instant_at(dataflow, time - 1, ret));
+	if (ret->thread == thread)
+		return NULL;
+	TRY(values_threads_at(dataflow->trace->values, time, &threads));
+	vector_for_each(each, &threads) {
+		if (each->thread == thread)
+			error_free(dataflow_instant_of(dataflow, thread, each->number - 1, ret));
+	}
+	ret->time = time - 1;
+	return NULL;
+}
+
 struct bkt_error *dataflow_decode(struct dataflow *dataflow, const struct instant *at,
 				  struct decoded_insn *ret)
 {

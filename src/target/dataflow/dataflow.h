@@ -22,6 +22,17 @@ struct instant {
 	function_id function;
 };
 
+enum write_kind {
+	WRITE_NONE, /* There is none, unless a loss hides it. */
+	WRITE_INSN,
+	WRITE_SYSCALL,
+	WRITE_SIGNAL,  /* The kernel built a signal frame there, just after an instruction. */
+	WRITE_MAPPING, /* A system call mapped, unmapped or discarded the page. */
+	WRITE_MOVE,    /* mremap brought the page here. */
+	WRITE_EXEC,    /* The process began a new program. */
+	WRITE_OUTSIDE, /* Likewise, by a debugger, another process or the kernel. */
+};
+
 /* Why a search could not go further: REASON is NULL, or times START up to END have no values. */
 struct search_loss {
 	uint64_t start;

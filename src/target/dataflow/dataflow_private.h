@@ -10,7 +10,8 @@ struct dataflow {
 	struct timeline *timeline;
 	struct trace *trace;
 	struct names texts;
-	struct change_log *changes; /* NULL until it is needed. */
+	struct change_log *changes;  /* NULL until it is needed. */
+	struct run_effects *effects; /* Likewise. */
 	struct heap_index *heap;
 };
 
@@ -30,6 +31,10 @@ MUST_CHECK struct bkt_error *dataflow_value(struct dataflow *dataflow, uint64_t 
 /* *RET is empty if nothing is mapped at ADDRESS. */
 MUST_CHECK struct bkt_error *dataflow_region(struct dataflow *dataflow, uint64_t time,
 					     uint64_t address, struct memory_region *ret);
+
+/* THREAD's last instruction before TIME. Its time is given as TIME - 1, whoever ran in between. */
+MUST_CHECK struct bkt_error *dataflow_last_instant(struct dataflow *dataflow, uint32_t thread,
+						   uint64_t time, struct instant *ret);
 
 /* *RET is the instruction AT, from the history. It has no operands if it cannot be decoded. */
 MUST_CHECK struct bkt_error *dataflow_decode(struct dataflow *dataflow, const struct instant *at,

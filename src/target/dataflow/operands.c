@@ -32,6 +32,22 @@ bool insn_has_rep(const struct decoded_insn *insn)
 	       (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
 }
 
+static bool mnemonic_contains(const struct decoded_insn *insn, const char *text)
+{
+	return insn->info.operand_count && operand_is_memory(insn->operands) &&
+	       strstr(ZydisMnemonicGetString(insn->info.mnemonic), text);
+}
+
+bool insn_restores_vectors(const struct decoded_insn *insn)
+{
+	return mnemonic_contains(insn, "xrstor");
+}
+
+bool insn_saves_vectors(const struct decoded_insn *insn)
+{
+	return mnemonic_contains(insn, "xsave");
+}
+
 struct place zydis_register_place(ZydisRegister name)
 {
 	static const uint8_t by_encoding[] = { INDEX_RAX, INDEX_RCX, INDEX_RDX, INDEX_RBX,
@@ -168,4 +184,19 @@ uint64_t insn_selected_bytes(const struct decoded_insn *insn, const struct threa
 		selected |= (uint64_t)is_selected << byte;
 	}
 	return selected;
+}
+
+struct place insn_chief_operand(const struct decoded_insn *insn, const struct registers *registers)
+{
+	switch (insn->info.mnemonic) {
+	case ZYDIS_MNEMONIC_RET:
+		return place_in_memory(registers->values[INDEX_RSP], sizeof(uint64_t));
+	case ZYDIS_MNEMONIC_CALL:
+	case ZYDIS_MNEMONIC_JMP:
+	case ZYDIS_MNEMONIC_DIV:
+	case ZYDIS_MNEMONIC_IDIV:
+		return operand_place(insn, &insn->operands[0], registers);
+	default:
+		return (struct place){ PLACE_NONE };
+	}
 }

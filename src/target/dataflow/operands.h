@@ -47,6 +47,10 @@ static inline bool operand_is_memory(const ZydisDecodedOperand *operand)
 
 bool insn_has_rep(const struct decoded_insn *insn);
 
+/* As xrstor and xsave do. */
+bool insn_restores_vectors(const struct decoded_insn *insn);
+bool insn_saves_vectors(const struct decoded_insn *insn);
+
 /* PLACE_NONE unless it is a general or a vector register. */
 struct place zydis_register_place(ZydisRegister name);
 
@@ -64,6 +68,9 @@ struct place operand_place(const struct decoded_insn *insn, const ZydisDecodedOp
 struct extent_mask operand_extent(const struct decoded_insn *insn,
 				  const ZydisDecodedOperand *operand,
 				  const struct registers *registers);
+
+/* The divisor of a division, or the target of an indirect call, jump or return. */
+struct place insn_chief_operand(const struct decoded_insn *insn, const struct registers *registers);
 
 /* A bit for each byte of the destination that INSN's mask lets it write; all if it has none. */
 uint64_t insn_selected_bytes(const struct decoded_insn *insn, const struct thread_values *values);

@@ -37,24 +37,6 @@ static const struct change *nearest_change(const struct write_search *search,
 	return NULL;
 }
 
-/* Other threads may have run since THREAD's last instruction before TIME, which *RET becomes. */
-static struct bkt_error *last_instant(struct dataflow *dataflow, uint32_t thread, uint64_t time,
-				      struct instant *ret)
-{
-	AUTO_VECTOR thread_position_vector threads = { 0 };
-
-	TRY(dataflow_instant_at(dataflow, time - 1, ret));
-	if (ret->thread == thread)
-		return NULL;
-	TRY(values_threads_at(dataflow->trace->values, time, &threads));
-	vector_for_each(each, &threads) {
-		if (each->thread == thread)
-			error_free(dataflow_instant_of(dataflow, thread, each->number - 1, ret));
-	}
-	ret->time = time - 1;
-	return NULL;
-}
-
 /* Among those that follow the instructions at times START up to END. */
 static struct bkt_error *find_change(const struct write_search *search, uint64_t start,
 				     uint64_t end, bool must_be_certain, struct write *ret)
@@ -77,7 +59,8 @@ static struct bkt_error *find_change(const struct write_search *search, uint64_t
 		*ret = (struct write){ change->kind, .address = change->address,
 				       .size = change->size, .syscall = change->syscall,
 				       .moved_from = change->moved_from };
-		return last_instant(search->dataflow, change->thread, change->time, &ret->at);
+		return dataflow_last_instant(search->dataflow, change->thread, change->time,
+					     &ret->at);
 	}
 	return NULL;
 }
@@ -162,7 +145,7 @@ static struct bkt_error *check_unfinished(const struct write_search *search,
 	    operand_is_memory(&insn.operands[0]))
 		return NULL;
 
-	TRY(last_instant(dataflow, hit->thread, hit->after, &at));
+	TRY(dataflow_last_instant(dataflow, hit->thread, hit->after, &at));
 	*ret = (struct write){ WRITE_INSN, at, search->watch.address, search->watch.size,
 			       .is_unfinished = true };
 	TRY(dataflow_instant_of(dataflow, at.thread, at.number + 1, &at));

@@ -5,17 +5,6 @@
 #include "replay/history/query/cursor.h"
 #include "src/target/dataflow/dataflow.h"
 
-enum write_kind {
-	WRITE_NONE, /* There is none, unless LOSS hides it. */
-	WRITE_INSN,
-	WRITE_SYSCALL,
-	WRITE_SIGNAL,  /* The kernel built a signal frame there, just after AT. */
-	WRITE_MAPPING, /* A system call mapped, unmapped or discarded the page. */
-	WRITE_MOVE,    /* mremap brought the page here. */
-	WRITE_EXEC,    /* The process began a new program. */
-	WRITE_OUTSIDE, /* By a debugger, another process or the kernel, just after AT. */
-};
-
 struct write {
 	enum write_kind kind;
 	struct instant at; /* The old bytes are there at AT.TIME, and the new ones at the next. */

@@ -1,3 +1,4 @@
+/* The names of places, which are those that Zydis has for registers. */
 #include "src/target/dataflow/place.h"
 
 #include <inttypes.h>
@@ -6,6 +7,10 @@
 
 bool place_of_register(const char *name, struct place *ret)
 {
+	if (strcmp(name, "rip") == 0 || strcmp(name, "pc") == 0) {
+		*ret = place_in_register(INDEX_RIP);
+		return true;
+	}
 	for (ZydisRegister each = ZYDIS_REGISTER_AL; each <= ZYDIS_REGISTER_ZMM31; each++) {
 		if (strcmp(ZydisRegisterGetString(each), name) != 0)
 			continue;
@@ -18,7 +23,7 @@ bool place_of_register(const char *name, struct place *ret)
 /* The smallest register that holds all of PLACE, and where that begins. */
 static const char *register_name(struct place place, unsigned *start)
 {
-	const char *name = "?";
+	const char *name = "rip"; /* The only one that is not among those below. */
 	unsigned smallest = UINT8_MAX;
 
 	for (ZydisRegister each = ZYDIS_REGISTER_AL; each <= ZYDIS_REGISTER_ZMM31; each++) {
