@@ -97,6 +97,8 @@ def btrace_oracle():
 def private_cache(tmp_path_factory):
     """Fixtures of a wider scope record too, before any test has a home of its own."""
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+    # Each worker's directory is in the same one. Go would build its library anew for each home.
+    os.environ["GOCACHE"] = str(tmp_path_factory.getbasetemp().parent / "go-build")
 
 
 @pytest.fixture(autouse=True)

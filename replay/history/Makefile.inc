@@ -1,5 +1,7 @@
 libreplay_la_SOURCES += \
 	replay/history/calls/decide.c \
+	replay/history/calls/decide_private.h \
+	replay/history/calls/decide_switch.c \
 	replay/history/calls/follow.c \
 	replay/history/calls/follow.h \
 	replay/history/calls/phrase.c \
@@ -7,6 +9,8 @@ libreplay_la_SOURCES += \
 	replay/history/calls/resolver.c \
 	replay/history/calls/resolver.h \
 	replay/history/calls/rules.h \
+	replay/history/calls/suspended.c \
+	replay/history/calls/suspended.h \
 	replay/history/history.h \
 	replay/history/id_strings.h \
 	replay/history/overview/folding.c \
@@ -35,6 +39,8 @@ libreplay_la_SOURCES += \
 	replay/history/query/visit.c \
 	replay/history/query/walk.c \
 	replay/history/query/walk.h \
+	replay/history/role.c \
+	replay/history/role.h \
 	replay/history/run.c \
 	replay/history/run.h \
 	replay/history/run_private.h \

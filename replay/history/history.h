@@ -67,6 +67,12 @@ MUST_CHECK struct bkt_error *history_set_first_callers(struct history *history,
 						       const struct return_address *callers,
 						       size_t count);
 
+/* Whether it or another thread's has switched stacks: its backtraces then depend on them all. */
+bool history_has_coroutines(const struct history *history);
+
+/* Coroutines may have been suspended before HISTORY began. */
+void history_note_earlier_coroutines(struct history *history);
+
 /* Nothing will be appended for a long time: gives back working memory. */
 MUST_CHECK struct bkt_error *history_compact(struct history *history);
 

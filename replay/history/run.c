@@ -1,48 +1,5 @@
 #include "replay/history/run_private.h"
 
-static const struct {
-	const char *name;
-	enum run_role role;
-} roles[] = {
-	{ "setjmp", ROLE_SETJMP },
-	{ "sigsetjmp", ROLE_SETJMP },
-	{ "getcontext", ROLE_SETJMP },
-	{ "longjmp", ROLE_UNWINDER },
-	{ "siglongjmp", ROLE_UNWINDER },
-	{ "longjmp_chk", ROLE_UNWINDER },
-	{ "longjmp_cancel", ROLE_UNWINDER },
-	{ "libc_longjmp", ROLE_UNWINDER },
-	{ "libc_siglongjmp", ROLE_UNWINDER },
-	{ "Unwind_RaiseException", ROLE_UNWINDER },
-	{ "Unwind_Resume", ROLE_UNWINDER },
-	{ "Unwind_Resume_or_Rethrow", ROLE_UNWINDER },
-	{ "Unwind_ForcedUnwind", ROLE_UNWINDER },
-	{ "swapcontext", ROLE_SWAP_CONTEXT },
-	{ "setcontext", ROLE_SET_CONTEXT },
-	{ "dl_runtime_resolve", ROLE_RETURNS_INTO_CALLEE },
-};
-
-/* C libraries have several aliases for each of these functions. */
-static enum run_role role_of(const char *symbol)
-{
-	static const char internal_prefix[] = "__GI_";
-
-	if (!symbol)
-		return ROLE_NONE;
-	if (strncmp(symbol, internal_prefix, strlen(internal_prefix)) == 0)
-		symbol += strlen(internal_prefix);
-	symbol += strspn(symbol, "_");
-
-	size_t length = strcspn(symbol, "@");
-	if (strcmp(symbol + length, "@plt") == 0)
-		return ROLE_NONE;
-	for (size_t i = 0; i < ARRAY_SIZE(roles); i++) {
-		if (strncmp(symbol, roles[i].name, length) == 0 && !roles[i].name[length])
-			return roles[i].role;
-	}
-	return ROLE_NONE;
-}
-
 /* A jump to code that the compiler has moved out of a function is no tail call. */
 static bool is_moved_part(const char *symbol)
 {
@@ -61,7 +18,7 @@ static struct bkt_error *find_traits(struct run_table *table, mapping_id mapping
 	struct function function = image_function(table->image, id);
 	*ret = (struct run_traits){
 		.function = id,
-		.role = role_of(function.symbol),
+		.role = role_of_symbol(function.symbol),
 	};
 	if (function.end && function.start == address && !is_moved_part(function.symbol))
 		ret->flags |= RUN_STARTS_FUNCTION;
@@ -129,7 +86,8 @@ static uint8_t step_flags(const struct run *run, struct run_traits traits)
 	bool leaves = run->last == INSN_RETURN || run->last == INSN_JUMP_INDIRECT;
 	uint8_t flags = 0;
 
-	if (traits.role == ROLE_SETJMP && (traits.flags & RUN_STARTS_FUNCTION))
+	if ((traits.role == ROLE_SETJMP || traits.role == ROLE_GO_SCHEDULER) &&
+	    (traits.flags & RUN_STARTS_FUNCTION))
 		flags |= RUN_WATCH_ENTRY;
 	if (run->last == INSN_FAR || (leaves && traits.role >= ROLE_SWAP_CONTEXT))
 		flags |= RUN_WATCH_EXIT;
@@ -175,6 +133,7 @@ struct bkt_error *run_table_push_mark(struct run_table *table, const struct mark
 		.end = (uint32_t)mark->address,
 		.count = mark->kind == MARK_GAP,
 		.flags = traits.flags | RUN_MARK | RUN_WATCH_ENTRY | RUN_WATCH_EXIT,
+		.role = traits.role,
 	};
 	struct run_detail detail = {
 		.address = mark->address,
@@ -317,6 +276,10 @@ static struct bkt_error *intern_run(struct run_table *table, const struct run *r
 		    run_table_function(table, *ret) == traits.function)
 			return NULL;
 	}
+	if (!traits.role && (run->last == INSN_RETURN || run->last == INSN_JUMP_INDIRECT) &&
+	    ends_stack_switch(table->image, traits.function, run->isa, run->address, run->code,
+			      size))
+		traits.role = ROLE_SWITCHES_STACK;
 	*ret = next_id(table);
 	TRY(run_table_push_run(table, run, traits));
 	return hash_map_put(&table->ids, key, *ret);

@@ -3,6 +3,7 @@
 #define BACKTRAIL_HISTORY_RUN_PRIVATE_H
 
 #include "replay/base/hash_map.h"
+#include "replay/history/role.h"
 #include "replay/history/run.h"
 
 enum {
@@ -18,16 +19,6 @@ enum run_flag {
 	RUN_WATCH_EXIT = 1 << 4,  /* The resolver must see where it leads. */
 	RUN_CALLS = 1 << 5,       /* This and the next are never set with RUN_WATCH_EXIT. */
 	RUN_RETURNS = 1 << 6,
-};
-
-/* Functions that do not keep to calls and returns. */
-enum run_role {
-	ROLE_NONE,
-	ROLE_SETJMP,
-	ROLE_UNWINDER,
-	ROLE_SWAP_CONTEXT,
-	ROLE_SET_CONTEXT,
-	ROLE_RETURNS_INTO_CALLEE,
 };
 
 /* What following calls needs to know of an id. A mark is an empty run at its address. */

@@ -32,6 +32,8 @@ libreplay_la_SOURCES += \
 	replay/image/isa/disassemble.h \
 	replay/image/isa/insn.c \
 	replay/image/isa/insn.h \
+	replay/image/isa/stack_switch.c \
+	replay/image/isa/stack_switch.h \
 	replay/image/isa/insn_arm.c \
 	replay/image/isa/insn_private.h \
 	replay/image/lookup.c \

@@ -136,6 +136,8 @@ struct bkt_error *target_thread_cursor(struct target *target, uint32_t id, struc
 		return error_new(BKT_ERROR_INVALID, "Selected thread is running.");
 	if (thread && !position)
 		TRY(live_record_fetch(target->live, thread));
+	if (thread && !position && history_has_coroutines(record->history))
+		TRY(live_record_fetch(target->live, NULL));
 
 	/* A new limit may have dropped the replay position. */
 	struct history_stats stats = history_stats(record->history);

@@ -314,6 +314,22 @@ static struct bkt_error *read_thread_end(struct catalog_reader *catalog, struct 
 	return NULL;
 }
 
+static struct bkt_error *read_suspended_calls(struct catalog_reader *catalog, struct reader *item)
+{
+	size_t functions = image_function_count(catalog->trace->image);
+
+	for (size_t count = get_count(item); count && !item->failed; count--) {
+		struct suspended_call call = { .callee = (function_id)get_below(item, functions) };
+
+		call.kind = get_byte_up_to(item, CALLER_KNOWN);
+		call.caller = (function_id)get_below(item, functions);
+		call.mapping = get_mapping(catalog, item);
+		call.return_address = reader_uleb128(item);
+		TRY(suspended_calls_add(&catalog->trace->store->suspended_calls, call));
+	}
+	return NULL;
+}
+
 static const struct {
 	const char *name;
 	struct bkt_error *(*read)(struct catalog_reader *catalog, struct reader *item);
@@ -328,6 +344,7 @@ static const struct {
 	[TRAIL_ITEM_PROGRAM] = { "program", read_program },
 	[TRAIL_ITEM_THREAD] = { "thread", read_thread },
 	[TRAIL_ITEM_THREAD_END] = { "thread end", read_thread_end },
+	[TRAIL_ITEM_SUSPENDED_CALLS] = { "suspended call", read_suspended_calls },
 };
 
 struct bkt_error *catalog_read(struct catalog_reader *catalog, struct reader *items)

@@ -295,6 +295,24 @@ static struct bkt_error *add_thread_end(struct catalog_writer *catalog,
 	return end_item(catalog, TRAIL_ITEM_THREAD_END);
 }
 
+static struct bkt_error *add_suspended_calls(struct catalog_writer *catalog)
+{
+	const struct suspended_calls *calls = &catalog->trace->store->suspended_calls;
+	struct writer *item = &catalog->item;
+
+	if (!calls->list.count || calls->is_incomplete)
+		return NULL;
+	writer_uleb128(item, calls->list.count);
+	vector_for_each(call, &calls->list) {
+		writer_uleb128(item, call->callee);
+		writer_u8(item, call->kind);
+		writer_uleb128(item, call->caller);
+		writer_uleb128(item, call->mapping);
+		writer_uleb128(item, call->return_address);
+	}
+	return end_item(catalog, TRAIL_ITEM_SUSPENDED_CALLS);
+}
+
 struct bkt_error *catalog_add_new(struct catalog_writer *catalog)
 {
 	const struct trace *trace = catalog->trace;
@@ -340,5 +358,5 @@ struct bkt_error *catalog_add_ends(struct catalog_writer *catalog)
 	TRY(catalog_add_changes(catalog));
 	vector_for_each(thread, &catalog->trace->threads)
 		TRY(add_thread_end(catalog, *thread));
-	return NULL;
+	return add_suspended_calls(catalog);
 }

@@ -1,23 +1,10 @@
 /* The resolver's heuristics. They may improve freely: their results are stored, not redone. */
-#include "replay/history/calls/resolver.h"
+#include "replay/history/calls/decide_private.h"
 
 enum {
 	/* Any search may go this deep. Deeper ones share a budget, to keep the time linear. */
 	FREE_SEARCH_DEPTH = 256,
 	SEARCH_CREDIT_PER_INSN = 2,
-	NOT_ON_STACK = 0, /* Depth 0 is the bottom, which no search looks for. */
-};
-
-/* One step to be decided. */
-struct step {
-	const struct resolver *resolver;
-	const struct run_summary *summaries;
-	const struct activation *stack;
-	size_t depth;
-	const struct run_summary *from;
-	const struct run_summary *to;
-	size_t search_floor;
-	uint64_t searched;
 };
 
 typedef bool activation_test(const struct step *step, size_t depth);
@@ -45,12 +32,6 @@ static enum mark_kind mark_kind_of(const struct step *step, run_id id)
 	return step->resolver->runs->details.items[id].mark_kind;
 }
 
-/* The nearest activation below depth END that is not a tail call. */
-static size_t real_activation_below(const struct step *step, size_t end)
-{
-	return end - 1 - step->stack[end - 1].tail_calls;
-}
-
 static size_t search(struct step *step, activation_test *test)
 {
 	for (size_t depth = step->depth - 1; depth >= step->search_floor; depth--) {
@@ -59,11 +40,6 @@ static size_t search(struct step *step, activation_test *test)
 			return depth;
 	}
 	return NOT_ON_STACK;
-}
-
-static bool returns_to_target(const struct step *step, size_t depth)
-{
-	return activation_returns_to(step->summaries, &step->stack[depth], step->to);
 }
 
 static bool interrupted_target(const struct step *step, size_t depth)
@@ -92,11 +68,6 @@ static bool is_handler(const struct step *step, size_t depth)
 	return step->stack[depth].kind == ACTIVATION_INTERRUPT && !is_debugger_call(step, depth);
 }
 
-static bool is_gap(const struct step *step, size_t depth)
-{
-	return step->stack[depth].kind == ACTIVATION_GAP;
-}
-
 static bool is_in_target_function(const struct step *step, size_t depth)
 {
 	const struct activation *activation = &step->stack[depth];
@@ -110,8 +81,7 @@ static bool called_setjmp_in_target_function(const struct step *step, size_t dep
 	return step->stack[depth - 1].called_setjmp && is_in_target_function(step, depth);
 }
 
-/* If the target continues an invocation on the stack, the depth of the call which that made. */
-static size_t find_invocation(struct step *step)
+size_t find_invocation(struct step *step)
 {
 	if (step->to->flags & RUN_STARTS_FUNCTION)
 		return NOT_ON_STACK;
@@ -121,34 +91,6 @@ static size_t find_invocation(struct step *step)
 			return depth;
 	}
 	return search(step, is_in_target_function);
-}
-
-static struct decision keep_stack(uint8_t entry)
-{
-	return (struct decision){ .entry = entry };
-}
-
-/* Leaves DEPTH activations on the stack. */
-static struct decision pop_to(const struct step *step, size_t depth, uint8_t entry)
-{
-	uint32_t before = (uint32_t)step->resolver->level;
-	uint32_t after = before;
-
-	for (size_t i = step->depth; i-- > depth;)
-		after = is_gap(step, i) ? step->stack[i].id : after - 1;
-	return (struct decision){
-		.popped = (uint32_t)(step->depth - depth),
-		.level_change = (int32_t)(after - before),
-		.entry = entry,
-	};
-}
-
-static struct decision and_push(struct decision decision, enum activation_kind kind, run_id id)
-{
-	decision.pushes = true;
-	decision.activation = (struct activation){ .id = id, .kind = kind };
-	decision.level_change += kind != ACTIVATION_GAP;
-	return decision;
 }
 
 static struct decision tail_call(const struct step *step, uint8_t entry)
@@ -216,7 +158,8 @@ static struct decision unwind(struct step *step)
 	size_t depth = find_invocation(step);
 	if (depth)
 		return pop_to(step, depth, SEGMENT_UNWIND);
-	return leave_outermost(step, search(step, is_gap), SEGMENT_UNWIND);
+	depth = search(step, is_gap) ?: step->depth > 1 && is_resumed_base(step, 1);
+	return leave_outermost(step, depth, SEGMENT_UNWIND);
 }
 
 static struct decision decide_return(struct step *step)
@@ -234,6 +177,12 @@ static struct decision decide_return(struct step *step)
 		return pop_to(step, real + 1, SEGMENT_RETURN);
 	if (is_unwinding(step))
 		return unwind(step);
+	if (is_resumed_base(step, real)) {
+		struct decision decision = leave_outermost(step, real, SEGMENT_RETURN);
+
+		decision.leaves_resumed = true;
+		return decision;
+	}
 
 	size_t depth = search(step, returns_to_target);
 	if (depth)
@@ -275,6 +224,9 @@ static struct decision decide_direct_jump(const struct step *step)
 {
 	const struct activation *top = &step->stack[step->depth - 1];
 
+	/* Go starts a function again once it has found more stack for it. */
+	if (step->resolver->has_just_resumed && step->from->function == step->to->function)
+		return keep_stack(NO_SEGMENT);
 	if (may_leave_moved_part(step->from, step->to) && top->kind == ACTIVATION_TAIL_CALL &&
 	    step->summaries[top->id].function == step->to->function)
 		return pop_to(step, step->depth - 1, SEGMENT_RETURN);
@@ -291,106 +243,16 @@ static struct decision decide_kernel_exit(struct step *step)
 	return depth ? resume_interrupted(step, depth) : by_default_rule(step);
 }
 
-static bool coroutine_returns_to_target(const struct step *step, const activation_vector *coroutine)
-{
-	const struct activation *top = vector_last(coroutine);
-
-	return top->tail_calls < coroutine->count &&
-	       activation_returns_to(step->summaries, top - top->tail_calls, step->to);
-}
-
-static bool is_same_coroutine_stack(const activation_vector *a, const activation_vector *b)
-{
-	if (a->count != b->count)
-		return false;
-	for (size_t i = 0; i < a->count; i++) {
-		if (a->items[i].id != b->items[i].id && a->items[i].kind != ACTIVATION_TAIL_CALL)
-			return false;
-	}
-	return true;
-}
-
-static const activation_vector *find_suspended(const struct step *step, bool *ambiguous)
-{
-	const activation_vector *found = NULL;
-
-	*ambiguous = false;
-	vector_for_each(coroutine, &step->resolver->suspended) {
-		if (!coroutine_returns_to_target(step, coroutine))
-			continue;
-		if (!found) {
-			found = coroutine;
-		} else if (!is_same_coroutine_stack(found, coroutine)) {
-			*ambiguous = true;
-			break;
-		}
-	}
-	return found;
-}
-
-/* How many activations belong to the thread's own stack, below any coroutine. */
-static size_t root_depth(const struct step *step)
-{
-	size_t depth = step->resolver->context_depth;
-
-	if (depth < step->depth && step->stack[depth].kind >= ACTIVATION_CONTEXT)
-		return depth;
-	return step->depth;
-}
-
-static struct decision enter_coroutine(const struct step *step, const activation_vector *coroutine,
-				       bool ambiguous)
-{
-	struct decision decision = pop_to(step, root_depth(step), SEGMENT_CONTEXT);
-
-	decision = and_push(decision, ambiguous ? ACTIVATION_AMBIGUOUS_CONTEXT : ACTIVATION_CONTEXT,
-			    step->resolver->origin);
-	decision.resumed = coroutine;
-	decision.level_change += (int32_t)decision_resumed_count(&decision);
-	return decision;
-}
-
-static struct decision decide_context_target(struct step *step)
-{
-	size_t root = root_depth(step);
-	size_t root_call = real_activation_below(step, root);
-	bool in_coroutine = root < step->depth;
-	bool ambiguous;
-
-	if (in_coroutine && returns_to_target(step, root_call))
-		return pop_to(step, root_call, SEGMENT_CONTEXT);
-
-	const activation_vector *coroutine = find_suspended(step, &ambiguous);
-	if (coroutine)
-		return enter_coroutine(step, coroutine, ambiguous);
-
-	size_t own_call = real_activation_below(step, step->depth);
-	if (returns_to_target(step, own_call))
-		return pop_to(step, own_call, SEGMENT_RETURN);
-
-	/* Only getcontext makes a context in the middle of a function that is still running. */
-	size_t depth = NOT_ON_STACK;
-	if (step->from->role == ROLE_SET_CONTEXT ||
-	    hash_map_get(&step->resolver->setjmp_sites, step->to->start))
-		depth = find_invocation(step);
-	return depth ? pop_to(step, depth, SEGMENT_CONTEXT) : enter_coroutine(step, NULL, false);
-}
-
-static struct decision decide_context_switch(struct step *step)
-{
-	struct decision decision = decide_context_target(step);
-	size_t root = root_depth(step);
-
-	decision.suspends = step->from->role == ROLE_SWAP_CONTEXT && root < step->depth &&
-			    step->depth - decision.popped <= root;
-	return decision;
-}
-
 static struct decision decide_after_run(struct step *step)
 {
 	bool switches =
 		step->from->role == ROLE_SWAP_CONTEXT || step->from->role == ROLE_SET_CONTEXT;
 
+	if (step->from->role == ROLE_SWITCHES_STACK ||
+	    (step->to->role == ROLE_GO_SCHEDULER && (step->to->flags & RUN_STARTS_FUNCTION)))
+		return decide_stack_switch(step);
+	if (step->from->role == ROLE_GO_RESUME && step->from->last == INSN_JUMP_INDIRECT)
+		return decide_goroutine_switch(step);
 	switch (step->from->last) {
 	case INSN_RETURN:
 		return switches ? decide_context_switch(step) : decide_return(step);
@@ -458,6 +320,12 @@ static struct decision decide_after_mark(struct step *step)
 
 	if (step->resolver->pending == SEGMENT_SWITCH && is_gap(step, top))
 		return decide_after_gap(step);
+
+	if (step->resolver->interrupted && step->to->role == ROLE_CALLED_BY_HANDLER &&
+	    (step->to->flags & RUN_STARTS_FUNCTION) &&
+	    step->summaries[step->resolver->interrupted].start != step->to->start)
+		return and_push(keep_stack(SEGMENT_CALL), ACTIVATION_CALL,
+				step->resolver->interrupted);
 
 	/* An exception whose handler was not traced. */
 	if (step->resolver->pending == SEGMENT_HANDLER && interrupted_target(step, top) &&

@@ -8,9 +8,14 @@ enum {
 	MAX_SUSPENDED_ACTIVATIONS = 1024, /* Of a deeper coroutine, the innermost are kept. */
 };
 
-struct bkt_error *resolver_init(struct resolver *resolver, const struct run_table *runs)
+struct bkt_error *resolver_init(struct resolver *resolver, const struct run_table *runs,
+				struct suspended_calls *suspended_calls)
 {
-	*resolver = (struct resolver){ .runs = runs, .pending = SEGMENT_SWITCH };
+	*resolver = (struct resolver){
+		.runs = runs,
+		.pending = SEGMENT_SWITCH,
+		.suspended_calls = suspended_calls,
+	};
 	return vector_push(&resolver->stack, (struct activation){ .kind = ACTIVATION_BOTTOM });
 }
 
@@ -20,6 +25,8 @@ static void forget_program(struct resolver *resolver)
 		vector_deinit(coroutine);
 	vector_deinit(&resolver->suspended);
 	hash_map_deinit(&resolver->setjmp_sites);
+	hash_map_deinit(&resolver->return_levels);
+	resolver->has_switched_stack = false;
 }
 
 void resolver_reset(struct resolver *resolver)
@@ -28,6 +35,7 @@ void resolver_reset(struct resolver *resolver)
 	*resolver = (struct resolver){
 		.runs = resolver->runs,
 		.stack = resolver->stack,
+		.suspended_calls = resolver->suspended_calls,
 		.pending = SEGMENT_SWITCH,
 	};
 	resolver->stack.items[0] = (struct activation){ .kind = ACTIVATION_BOTTOM };
@@ -94,6 +102,78 @@ static struct bkt_error *change_stack(struct resolver *resolver, const struct de
 	return NULL;
 }
 
+/* Levels are stored with this added, as a hash map holds no 0. */
+#define LEVEL_BIAS ((uint64_t)1 << 62)
+
+int64_t resolver_resumed_level(const struct resolver *resolver, uint32_t site)
+{
+	uint64_t stored = hash_map_get(&resolver->return_levels, site);
+
+	return stored ? (int64_t)(stored - LEVEL_BIAS) : resolver->coroutine_level;
+}
+
+static struct bkt_error *note_call(const struct resolver *resolver, function_id callee, run_id id)
+{
+	const struct run_summary *summary = &resolver->runs->summaries.items[id];
+	const struct run_detail *detail = &resolver->runs->details.items[id];
+	struct suspended_call call = { callee, CALLER_KNOWN, summary->function, detail->mapping,
+				       detail->address + run_summary_size(summary) };
+
+	return suspended_calls_add(resolver->suspended_calls, call);
+}
+
+static struct bkt_error *note_no_call(const struct resolver *resolver, function_id callee,
+				      enum caller_kind kind)
+{
+	return suspended_calls_add(resolver->suspended_calls,
+				   (struct suspended_call){ callee, kind });
+}
+
+/* Notes the calls of the stack that is being left. */
+static struct bkt_error *note_suspension(struct resolver *resolver)
+{
+	const struct run_summary *summaries = resolver->runs->summaries.items;
+	const struct activation *top = vector_last(&resolver->stack);
+	function_id callee = summaries[resolver->origin].function;
+	int64_t level = resolver->level;
+
+	for (;; top--) {
+		bool was_tail_called = top->tail_calls;
+
+		level -= top->tail_calls + 1;
+		top -= top->tail_calls;
+		if (top->kind == ACTIVATION_AMBIGUOUS_CONTEXT && !was_tail_called)
+			return NULL;
+		if (top->kind == ACTIVATION_CONTEXT)
+			return note_no_call(resolver, callee, CALLER_NONE);
+		if (top->kind != ACTIVATION_CALL && top->kind != ACTIVATION_INTERRUPT)
+			return note_no_call(resolver, callee, CALLER_UNKNOWN);
+
+		const struct run_summary *caller = &summaries[top->id];
+		TRY(top->kind == ACTIVATION_CALL ? note_call(resolver, callee, top->id)
+						 : note_no_call(resolver, callee, CALLER_UNKNOWN));
+		if (!hash_map_get(&resolver->return_levels, caller->end))
+			TRY(hash_map_put(&resolver->return_levels, caller->end,
+					 level + LEVEL_BIAS));
+		callee = caller->function;
+	}
+}
+
+static struct bkt_error *note_switch(struct resolver *resolver, run_id id,
+				     const struct decision *decision)
+{
+	if (decision->leaves_resumed)
+		suspended_calls_check(resolver->suspended_calls,
+				      run_table_function(resolver->runs, resolver->origin),
+				      resolver->runs->details.items[id].address);
+	if (!decision->switches_stack)
+		return NULL;
+	if (!resolver->has_switched_stack)
+		resolver->coroutine_level = resolver->level;
+	resolver->has_switched_stack = true;
+	return note_suspension(resolver);
+}
+
 static struct bkt_error *apply(struct resolver *resolver, const struct decision *decision)
 {
 	AUTO_VECTOR activation_vector left = { 0 };
@@ -126,13 +206,20 @@ static struct bkt_error *note_setjmp(struct resolver *resolver)
 struct bkt_error *resolver_apply_arrival(struct resolver *resolver, run_id id,
 					 const struct decision *decision)
 {
-	uint8_t flags = resolver->runs->summaries.items[id].flags;
+	const struct run_summary *from = &resolver->runs->summaries.items[resolver->origin];
+	const struct run_summary *to = &resolver->runs->summaries.items[id];
+	uint8_t flags = to->flags;
 
+	if (from->last != INSN_PLAIN)
+		resolver->has_just_resumed =
+			from->role == ROLE_GO_RESUME && from->last == INSN_JUMP_INDIRECT;
+	resolver->interrupted = 0;
+	TRY(note_switch(resolver, id, decision));
 	TRY(apply(resolver, decision));
 	resolver->jump = 0;
 	resolver->origin = flags & RUN_MARK ? 0 : id;
 	resolver->pending = flags & RUN_MARK ? decision->entry : NO_SEGMENT;
-	if ((flags & RUN_WATCH_ENTRY) && !(flags & RUN_MARK))
+	if ((flags & (RUN_WATCH_ENTRY | RUN_MARK)) == RUN_WATCH_ENTRY && to->role == ROLE_SETJMP)
 		return note_setjmp(resolver);
 	return NULL;
 }
@@ -142,6 +229,15 @@ struct bkt_error *resolver_apply_mark(struct resolver *resolver, run_id id,
 {
 	enum mark_kind kind = resolver->runs->details.items[id].mark_kind;
 
+	if (kind == MARK_SIGNAL_RETURN && decision->popped) {
+		const struct activation *handler =
+			vector_last(&resolver->stack) + 1 - decision->popped;
+
+		resolver->interrupted = handler->kind == ACTIVATION_INTERRUPT ? handler->id : 0;
+	}
+	resolver->suspended_calls->is_incomplete |= kind == MARK_GAP;
+	if (kind == MARK_EXEC && resolver->suspended_calls->is_incomplete)
+		suspended_calls_deinit(resolver->suspended_calls);
 	TRY(apply(resolver, decision));
 	if (kind == MARK_EXEC)
 		forget_program(resolver);

@@ -7,6 +7,7 @@
 #define BACKTRAIL_HISTORY_CALLS_RESOLVER_H
 
 #include "replay/history/calls/rules.h"
+#include "replay/history/calls/suspended.h"
 
 struct resolver {
 	const struct run_table *runs;
@@ -20,6 +21,15 @@ struct resolver {
 	struct hash_map setjmp_sites;
 	size_t context_depth;                /* Of the last ACTIVATION_CONTEXT pushed. */
 	VECTOR(activation_vector) suspended; /* Coroutines, longest suspended first. */
+
+	/* For stacks that are switched by other means than swapcontext(). */
+	struct suspended_calls *suspended_calls; /* Shared by all threads. */
+	bool has_switched_stack;
+	int64_t coroutine_level; /* At which a new one begins. */
+	struct hash_map
+		return_levels; /* By address: the first at which a suspended call was made. */
+	bool has_just_resumed; /* A goroutine, which has not branched since. */
+	run_id interrupted;    /* The mark of the signal whose handler returned last. */
 };
 
 /* Pop, then push ACTIVATION, then push RESUMED. */
@@ -30,8 +40,10 @@ struct decision {
 	bool pushes;
 	struct activation activation;
 	const activation_vector *resumed;
-	bool suspends;      /* What is popped is a coroutine that may be resumed. */
-	bool leaves_bottom; /* The target is a caller from before the history began. */
+	bool suspends;       /* What is popped is a coroutine that may be resumed. */
+	bool switches_stack; /* All is popped, and which stack comes next is not known. */
+	bool leaves_resumed; /* The target is a caller from before the last such switch. */
+	bool leaves_bottom;  /* The target is a caller from before the history began. */
 	uint64_t searched;
 };
 
@@ -43,9 +55,13 @@ static inline size_t decision_resumed_count(const struct decision *decision)
 	return activations ? activations->count - 1 - vector_last(activations)->tail_calls : 0;
 }
 
-MUST_CHECK struct bkt_error *resolver_init(struct resolver *resolver, const struct run_table *runs);
+MUST_CHECK struct bkt_error *resolver_init(struct resolver *resolver, const struct run_table *runs,
+					   struct suspended_calls *suspended_calls);
 void resolver_deinit(struct resolver *resolver);
 void resolver_reset(struct resolver *resolver);
+
+/* The level of the function that returns to the address whose low half is SITE, once resumed. */
+int64_t resolver_resumed_level(const struct resolver *resolver, uint32_t site);
 
 /* Whether mark ID tells where the run before it led: then decide its arrival first. */
 bool resolver_mark_has_arrival(const struct resolver *resolver, run_id id);

@@ -1,12 +1,18 @@
 /* Backtraces from the call history. */
 #include "replay/history/query/cursor_private.h"
 
+enum {
+	/* How many chunks are expanded to see where a resumed stack returns to. */
+	MOST_CHUNKS_AHEAD = 256
+};
+
 /* Walks down the stack at one position. */
 struct stack_walk {
 	struct history *history;
 	size_t chunk;
 	struct view *view; /* NULL once the walk has gone on to the base stack. */
 	activation_ref ref;
+	int64_t level; /* Of the function above REF. */
 };
 
 /* *RET is NULL if the activation was lost with a damaged chunk. */
@@ -101,11 +107,74 @@ static struct bkt_error *add_late_callers(struct cursor cursor, size_t max_frame
 	return NULL;
 }
 
+static bool leaves_stack(const struct view_segment *segment, int64_t level, int64_t base_level)
+{
+	return segment->entry == SEGMENT_CONTEXT || segment->entry == SEGMENT_GAP ||
+	       !segment->top || (level < base_level && segment->entry != SEGMENT_RETURN);
+}
+
+/* Adds the callers to which the function at BASE_LEVEL returns, until the next switch. */
+static struct bkt_error *add_callers_returned_to(struct cursor cursor, int64_t base_level,
+						 size_t max_frames, struct call_stack *stack)
+{
+	struct history *history = cursor.history;
+	struct view *view;
+	size_t chunk;
+
+	TRY(cursor_locate(cursor, &chunk, &view));
+
+	size_t last = MIN(chunk + MOST_CHUNKS_AHEAD, history_end_index(history));
+	uint32_t item = view_find_segment(view, cursor.number) + 1;
+	while (!view->damaged) {
+		for (; item < view->segments.count && stack->end != STACK_END_LIMIT; item++) {
+			const struct view_segment *segment = &view->segments.items[item];
+			int64_t level = view->header.level + segment->level;
+
+			if (leaves_stack(segment, level, base_level))
+				return NULL;
+			if (level >= base_level)
+				continue;
+			base_level = level;
+			TRY(add_frame(stack, max_frames,
+				      frame_at_start(history->store->runs,
+						     view->content.ids[segment->index],
+						     FRAME_CALL)));
+		}
+		if (chunk == last || stack->end == STACK_END_LIMIT)
+			break;
+		TRY(history_view(history, ++chunk, &view));
+		item = 1;
+	}
+	return NULL;
+}
+
+/* The stack was resumed with the function at BASE_LEVEL on top. */
+static struct bkt_error *add_resumed_callers(struct cursor cursor, int64_t base_level,
+					     size_t max_frames, struct call_stack *stack)
+{
+	const struct suspended_calls *calls = &cursor.history->store->suspended_calls;
+
+	stack->end = STACK_END_AMBIGUOUS;
+	TRY(add_callers_returned_to(cursor, base_level, max_frames, stack));
+	/* Only a damaged file has a cycle. */
+	for (size_t left = calls->list.count; left && stack->end != STACK_END_LIMIT; left--) {
+		struct suspended_call call =
+			suspended_calls_find(calls, vector_last(&stack->frames)->function);
+
+		if (call.kind == CALLER_NONE)
+			stack->end = STACK_END_OUTERMOST;
+		if (call.kind != CALLER_KNOWN)
+			break;
+		TRY(add_frame(stack, max_frames,
+			      (struct frame){ FRAME_CALL, call.return_address, call.mapping,
+					      call.caller }));
+	}
+	return NULL;
+}
+
 static struct bkt_error *add_callers(struct cursor cursor, struct stack_walk *walk,
 				     size_t max_frames, struct call_stack *stack)
 {
-	bool ambiguous = false;
-
 	while (stack->end != STACK_END_LIMIT) {
 		const struct activation *activation;
 
@@ -117,17 +186,18 @@ static struct bkt_error *add_callers(struct cursor cursor, struct stack_walk *wa
 			break;
 		}
 		/* A coroutine is nested under whatever resumed it, but was not called by it. */
-		if (activation->kind >= ACTIVATION_CONTEXT) {
-			ambiguous = activation->kind == ACTIVATION_AMBIGUOUS_CONTEXT;
+		if (activation->kind == ACTIVATION_AMBIGUOUS_CONTEXT)
+			return add_resumed_callers(cursor, walk->level, max_frames, stack);
+		if (activation->kind == ACTIVATION_CONTEXT) {
+			stack->end = STACK_END_OUTERMOST;
 			break;
 		}
+		walk->level--;
 		TRY(add_frame(stack, max_frames,
 			      frame_of_activation(walk->history->store->runs, activation)));
 		walk->ref =
 			walk->view ? view_activation_below(walk->view, walk->ref) : walk->ref - 1;
 	}
-	if (ambiguous)
-		stack->end = STACK_END_AMBIGUOUS;
 	return NULL;
 }
 
@@ -149,6 +219,7 @@ struct bkt_error *cursor_call_stack(struct cursor cursor, size_t max_frames, str
 		ret->end = STACK_END_GAP;
 		return NULL;
 	}
+	walk.level = entry.level;
 	walk.ref = walk.view->segments.items[view_find_segment(walk.view, cursor.number)].top;
 	return add_callers(cursor, &walk, max_frames, ret);
 }

@@ -67,6 +67,7 @@ static inline bool frame_follows_call(const struct frame *frame)
 enum stack_end {
 	STACK_END_LIMIT,     /* There are more frames than were asked for. */
 	STACK_END_HISTORY,   /* The history shows no further caller. */
+	STACK_END_OUTERMOST, /* A coroutine began with the last frame. */
 	STACK_END_GAP,       /* Further callers lie behind a gap. */
 	STACK_END_AMBIGUOUS, /* Several suspended contexts could be the one that was resumed. */
 };

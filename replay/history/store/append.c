@@ -149,7 +149,8 @@ static struct bkt_error *append_some(struct history *history, const run_id *ids,
 	TRY(vector_reserve(stack, stack->count + count));
 
 	*taken = 0;
-	if (history->ids.count && last_id(history) == history->resolver.origin)
+	if (history->ids.count && last_id(history) == history->resolver.origin &&
+	    !history->resolver.has_just_resumed)
 		*taken = append_followed(history, ids, count);
 	/* Work on the ids after the one that stops a batch is wasted, so the size adapts. */
 	history->batch =

@@ -47,7 +47,8 @@ struct bkt_error *history_create(struct history_store *store, struct history **r
 		return error_no_memory();
 	history->store = store;
 
-	struct bkt_error *error = resolver_init(&history->resolver, store->runs);
+	struct bkt_error *error =
+		resolver_init(&history->resolver, store->runs, &store->suspended_calls);
 	if (!error)
 		error = vector_reserve(&history->entry_stack, 1);
 	if (error) {
@@ -74,6 +75,7 @@ void history_destroy(struct history *history)
 
 void history_restart(struct history *history)
 {
+	history->store->suspended_calls.is_incomplete = true;
 	free_chunks(history);
 	start_numbering(history);
 	history->generation++;
@@ -311,4 +313,14 @@ struct history_stats history_stats(struct history *history)
 uint64_t history_end_number(const struct history *history)
 {
 	return history_end(history);
+}
+
+bool history_has_coroutines(const struct history *history)
+{
+	return history->store->suspended_calls.list.count;
+}
+
+void history_note_earlier_coroutines(struct history *history)
+{
+	history->store->suspended_calls.is_incomplete = true;
 }

@@ -33,6 +33,7 @@ static void mark_resolver(const struct resolver *resolver, bool *kept)
 {
 	kept[resolver->origin] = true;
 	kept[resolver->jump] = true;
+	kept[resolver->interrupted] = true;
 	kept[resolver->before_gap] = true;
 	mark_links(resolver->stack.items, resolver->stack.count, kept);
 	vector_for_each(coroutine, &resolver->suspended)

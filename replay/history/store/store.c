@@ -35,6 +35,7 @@ void store_destroy(struct history_store *store)
 		close(store->file);
 	vector_deinit(&store->file_bytes);
 	vector_deinit(&store->scratch_ids);
+	suspended_calls_deinit(&store->suspended_calls);
 	free(store->phrases);
 	free(store);
 }

@@ -67,6 +67,7 @@ struct history_store {
 	byte_vector file_bytes;
 	struct chunk_sink sink;
 	u32_vector scratch_ids;
+	struct suspended_calls suspended_calls;
 	struct phrase_cache *phrases; /* NULL until a history has grown long. */
 };
 

@@ -20,9 +20,11 @@ static struct bkt_error *add_records_up_to(struct live *live, uint32_t id)
 
 		if (thread->id > id)
 			break;
-		if (!trace->threads.count || (*vector_last(&trace->threads))->id < thread->id)
-			TRY(trace_add_thread(trace, thread->id, live->process.pid, thread->tid,
-					     &record));
+		if (trace->threads.count && (*vector_last(&trace->threads))->id >= thread->id)
+			continue;
+		TRY(trace_add_thread(trace, thread->id, live->process.pid, thread->tid, &record));
+		if (live->attached || (*each)->forked_at.valid)
+			history_note_earlier_coroutines(record->history);
 	}
 	return NULL;
 }

@@ -85,7 +85,8 @@ static const char *short_frame_name(struct image *image, const struct stack_fram
 static struct bkt_error *add_frame(struct builder *builder, struct stack_frame frame)
 {
 	struct image *image = builder->target->trace->image;
-	uint64_t address = frame.location.address - (frame.after_call && !is_interrupted(builder));
+	bool was_interrupted = frame.kind != STACK_FRAME_TAIL_CALL && is_interrupted(builder);
+	uint64_t address = frame.location.address - (frame.after_call && !was_interrupted);
 	uint64_t limit;
 
 	if (builder->depth % FRAMES_BETWEEN_CHECKS == FRAMES_BETWEEN_CHECKS - 1)
@@ -247,9 +248,8 @@ static struct bkt_error *step_back_over_bad_return(struct builder *builder, stru
 static struct bkt_error *read_call_history(struct builder *builder)
 {
 	static const enum stack_stop stops[] = {
-		[STACK_END_LIMIT] = STACK_HAS_MORE,
-		[STACK_END_HISTORY] = STACK_UNAVAILABLE,
-		[STACK_END_GAP] = STACK_BEHIND_GAP,
+		[STACK_END_LIMIT] = STACK_HAS_MORE,      [STACK_END_HISTORY] = STACK_UNAVAILABLE,
+		[STACK_END_OUTERMOST] = STACK_WHOLE,     [STACK_END_GAP] = STACK_BEHIND_GAP,
 		[STACK_END_AMBIGUOUS] = STACK_AMBIGUOUS,
 	};
 	CLEANUP(call_stack_deinit) struct call_stack calls = { 0 };
