@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import trail_reader
-from support import PROGRAMS, SOURCES, backtrail, need, run
+from support import PROGRAMS, SOURCES, backtrail, debug, need, run
 
 SOURCE = (PROGRAMS / "two_paths.c").read_text().splitlines()
 
@@ -89,6 +89,7 @@ def test_libraries_are_noise_unless_asked_for(record):
     assert not diff("--libraries", good, good)["differences"]
 
 
+@pytest.mark.long
 def test_every_source_gives_the_same_path(record, build, source):
     words, program = "c- sbca jy", build("two_paths", "-pthread", "-static")
     other = record(words, "--all", "--source", source.name, env=source.env, program=program)
@@ -106,6 +107,26 @@ def test_it_meets_again_after_other_ways_to_part(record, good, bad, function, ta
     trails = [record(f"{good} ca"), record(f"{bad} c-")]
     expected = [(function, line_of(tag), kind), ("classify", line_of("classify"), "branch")]
     assert places(diff(*trails)) == places(diff(*reversed(trails))) == expected
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_inlined_templates_are_noise_and_exceptions_are_followed(record, build, level):
+    program = build("inlined_noise", level)
+    good, longer, bad = (record(word, program=program) for word in ("ab", "a" * 40, "!z"))
+    assert not diff(good, longer)["differences"]
+    assert [each["function"] for each in diff(good, bad)["differences"]] == ["check", "finish"]
+
+
+def test_a_recording_that_stops_early_is_not_taken_for_the_end(record, program, tmp_path):
+    early = tmp_path / "early.trail"
+    debug(program, "break main", "run", "record btrace", "break sort", "continue",
+          f"record save {early}", args=["ca", "sb", "c-"])
+    whole = record("ca sb ca")
+    assert "name one that both reach with --from" in refusal(whole, early)
+    report = diff("--from", "classify", whole, early)
+    assert not report["differences"] and not report["complete"]
+    assert "before the thread did" in report["notes"][0]
 
 
 def test_a_crash_is_a_difference(record):

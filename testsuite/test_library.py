@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import trail_reader
-from full_recordings import record_full
+from full_recordings import record_full, verify
 from support import BUILD, IS_SANITIZED, PROGRAMS, TOP, backtrail, need, replay, run
 from transcript import frames
 
@@ -136,8 +136,9 @@ def check_host(root, tmp_path, trace, address):
                       if event.kind == "write" and event.data == b"\x55" + bytes(7)), "data")
     values.save(tmp_path / "altered.trail")
     altered = lines(tmp_path / "altered.trail")
-    assert all(line.startswith("none: Values are unavailable at") for line in altered[:3])
-    assert altered[3].startswith("lost: ")
+    reason = verify(tmp_path / "altered.trail")["lost"][0]["reason"]
+    assert altered[:3] == [f"none: {reason}"] * 3
+    assert altered[3].startswith("lost: ") and reason in altered[3]
 
 
 def check_values(root, tmp_path, program):

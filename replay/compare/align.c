@@ -32,6 +32,11 @@ static struct bkt_error *find_level(const struct walker *walker, uint64_t from,
 	return NULL;
 }
 
+static bool has_ended(const struct walker *walker)
+{
+	return walker->event.kind == MARK_EXIT || walker->event.kind == MARK_KILLED;
+}
+
 static void stop(struct alignment *alignment, enum alignment_end end, size_t side, uint64_t number)
 {
 	alignment->end = end;
@@ -234,7 +239,8 @@ static struct bkt_error *meet_again(struct alignment *alignment, const int64_t l
 			if (depths[side] < wanted)
 				TRY(go_out(alignment, side, numbers[side], levels[side] - wanted));
 			if (!alignment->end && walker->state != WALKER_AT_INSN)
-				alignment->end = ALIGNMENT_WHOLE;
+				stop(alignment, has_ended(walker) ? ALIGNMENT_WHOLE : ALIGNMENT_CUT,
+				     side, walker_number(walker));
 			if (alignment->end)
 				return NULL;
 			numbers[side] = walker_number(walker);
@@ -281,11 +287,6 @@ static struct bkt_error *report(struct alignment *alignment, enum difference_kin
 	else
 		alignment->end = ALIGNMENT_WHOLE;
 	return vector_push(&alignment->comparison->differences, difference);
-}
-
-static bool has_ended(const struct walker *walker)
-{
-	return walker->event.kind == MARK_EXIT || walker->event.kind == MARK_KILLED;
 }
 
 /* At least one side is at a gap, or at its end. */

@@ -95,11 +95,13 @@ static struct bkt_error *key_runs(struct compared_code *code, struct hash_map *k
 	const struct run_table *runs = code->trace->runs;
 
 	for (run_id id = 0; id < run_table_end(runs); id++) {
+		code_position position = code->side;
 		uint32_t key = code->side;
 
 		if (!run_table_is_mark(runs, id)) {
 			struct run run = run_table_run(runs, id);
-			code_position position = compared_position(code, run.mapping, run.address);
+			position = compared_position(code, run.mapping, run.address);
+
 			uint64_t content = position | (uint64_t)run.count
 							      << (ADDRESS_BITS + BUILD_BITS);
 
@@ -109,6 +111,7 @@ static struct bkt_error *key_runs(struct compared_code *code, struct hash_map *k
 			}
 		}
 		TRY(vector_push(&code->keys, key));
+		TRY(vector_push(&code->positions, position));
 		TRY(vector_push(&code->ownership, OWNERSHIP_UNKNOWN));
 	}
 	return NULL;
@@ -215,6 +218,7 @@ void compared_code_deinit(struct compared_code *code)
 {
 	vector_deinit(&code->builds);
 	vector_deinit(&code->keys);
+	vector_deinit(&code->positions);
 	vector_deinit(&code->ownership);
 	hash_map_deinit(&code->own_insns);
 }

@@ -27,6 +27,7 @@ struct compared_code {
 	u32_vector builds; /* By mapping. 0 for generated code, which cannot be compared. */
 	/* By run id. Only runs of the same instructions have equal keys on the two sides. */
 	u32_vector keys;
+	u64_vector positions;      /* By run id. */
 	byte_vector ownership;     /* By run id, filled in as it is asked for. */
 	struct hash_map own_insns; /* Of the runs with OWNERSHIP_SOME. */
 };

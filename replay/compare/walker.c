@@ -123,11 +123,16 @@ struct bkt_error *walker_seek(struct walker *walker, uint64_t number)
 
 static code_position position_of(const struct walker *walker)
 {
-	struct run run = run_table_run(runs_of(walker), walker->ids[walker->index]);
+	run_id id = walker->ids[walker->index];
+	code_position position = walker->code->positions.items[id];
 
+	if (!walker->offset || position < SIDES)
+		return position;
+
+	const uint8_t *sizes = run_table_run(runs_of(walker), id).sizes;
 	for (uint32_t i = 0; i < walker->offset; i++)
-		run.address += run.sizes[i];
-	return compared_position(walker->code, run.mapping, run.address);
+		position += sizes[i];
+	return position;
 }
 
 bool walkers_agree(const struct walker walkers[SIDES])

@@ -18,7 +18,7 @@ struct value_server {
 	struct target target;
 	struct observer observer;
 	bool is_open;
-	char notice[VALUE_TEXT_SIZE]; /* The last one, which says why values are lost. */
+	char notice[VALUE_TEXT_SIZE]; /* The last one: why a search has stopped. */
 	struct layout layout;
 	bool has_layout;
 
@@ -57,18 +57,13 @@ static bool is_still_wanted(void *context, const char *activity, uint64_t done, 
 static struct bkt_error *go_to(struct value_server *server, uint64_t time, bool *has_values)
 {
 	struct timeline *timeline = &server->target.timeline;
-	struct replayer *replayer;
+	const char *loss;
 
 	timeline_go(timeline, time);
-	/* The timeline tells of a loss only once, but each reply needs the reason. */
-	if (timeline->is_lost) {
-		timeline->has_sought = false;
-		timeline->told_loss_end = 0;
-	}
-	TRY(timeline_seek(timeline, &replayer));
-	*has_values = replayer;
-	if (!replayer)
-		set_text(server->reply.text, server->notice);
+	TRY(timeline_look_at(timeline, timeline_now(timeline), &loss));
+	*has_values = !loss;
+	if (loss)
+		set_text(server->reply.text, loss);
 	return NULL;
 }
 
