@@ -1,4 +1,4 @@
-/* Usage: inlined_noise WORD. Its length and the heap's addresses steer only inlined library code. */
+/* Usage: inlined_noise WORD. Its length and the heap steer only inlined library code. */
 #include <stdexcept>
 #include <string>
 #include <unordered_map>
