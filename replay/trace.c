@@ -124,6 +124,7 @@ void trace_clear_threads(struct trace *trace)
 	vector_deinit(&trace->usage.retired);
 	trace->usage.told_of_threads = false;
 	remove_fact(trace, dropped_fact);
+	remove_fact(trace, FACT_CHAOS_SEED);
 	remove_fact(trace, condition_fact);
 	if (!trace->store)
 		return;

@@ -28,6 +28,8 @@ struct trace_fact {
 	char *value;
 };
 
+#define FACT_CHAOS_SEED "chaos seed"
+
 /* The values of these facts are thread ids. A recording opens in the first that it has. */
 #define FACT_FAILING_THREAD "failing thread"
 #define FACT_ENDING_THREAD "ended by thread"

@@ -20,7 +20,7 @@ SHARED_SECTIONS = ["PROMPT-OPTIONS", "INPUT-OPTIONS"]
 def option_rows():
     """(name, short form or None, takes a value) for each row of every getopt table."""
     text = "".join(path.read_text() for path in (TOP / "src" / "cli").rglob("*.[ch]"))
-    rows = re.findall(r"""{ "([\w-]+)", (no|required)_argument, NULL, (?:'(\w)')?""", text)
+    rows = re.findall(r"""{ "([\w-]+)", (no|required|optional)_argument, NULL, (?:'(\w)')?""", text)
     return {(name, letter or None, kind == "required") for name, kind, letter in rows}
 
 
@@ -32,7 +32,9 @@ def accepted_options(subcommand):
         answer = backtrail(subcommand, f"--{name}", "--help", check=False)
         if not re.search("unknown option|takes no", answer.stderr):
             found.update({spelling: takes_value for spelling in (name, letter) if spelling})
-    return found
+    # One subcommand's --cpu is another's abbreviation of --cpu-level.
+    return {name: takes_value for name, takes_value in found.items()
+            if f"{name}-level" not in found}
 
 
 def options_in(lines):

@@ -42,6 +42,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/recording/row_listing.h \
 	src/cli/commands/recording/syscall_history.c \
 	src/cli/commands/recording/syscall_history.h \
+	src/cli/commands/recording/turns.c \
+	src/cli/commands/recording/turns.h \
 	src/cli/commands/running/breakpoint.c \
 	src/cli/commands/running/breakpoint.h \
 	src/cli/commands/running/catchpoint.c \

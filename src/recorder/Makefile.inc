@@ -18,6 +18,11 @@ libprogram_a_SOURCES += \
 	src/recorder/async_io/io_uring.c \
 	src/recorder/async_io/ring.c \
 	src/recorder/async_io/ring.h \
+	src/recorder/chaos/chance.h \
+	src/recorder/chaos/switch_points.c \
+	src/recorder/chaos/switch_points.h \
+	src/recorder/cpu_level.c \
+	src/recorder/cpu_level.h \
 	src/recorder/runtime/image.S \
 	src/recorder/runtime/shared.h
 

@@ -8,6 +8,7 @@ static struct bkt_error *server_init(struct server *server)
 	for (int signal = 1; signal < NSIG; signal++)
 		server->program_signals.has[signal] = signal != SIGINT && signal != SIGTRAP;
 	record_settings_init(&server->settings);
+	server->settings.chaos = server->options.chaos;
 	server->observer = server_observer(server);
 	TRY(inferior_create(server->options.observer, &server->no_inferior));
 	TRY(layout_init(&server->no_inferior->layout, target_host_isa(), true));

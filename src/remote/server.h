@@ -16,6 +16,7 @@ struct server_options {
 	bool shares_terminal;
 	bool records_new_runs; /* What the client starts is recorded from its first instruction. */
 	bool records_values;   /* Every process gets a full recording. */
+	struct chaos_settings chaos;
 	const struct observer *observer;
 
 	void *context;

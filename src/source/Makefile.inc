@@ -27,6 +27,7 @@ if HOST_X86_64
 libprogram_a_SOURCES += \
 	src/source/hardware/bts.c \
 	src/source/hardware/pt.c \
+	src/source/full/chaos.c \
 	src/source/full/checkpoint.c \
 	src/source/full/foreign.c \
 	src/source/full/full.c \

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "replay/format/open.h"
+#include "src/process/processor.h"
 #include "src/translate/tuning.h"
 
 enum {
@@ -32,6 +33,13 @@ enum cpu_choice {
 	CPU_GIVEN,
 };
 
+/* Whether a full recording schedules threads so as to bring out races. */
+struct chaos_settings {
+	bool is_on;
+	bool has_seed; /* Otherwise each recording draws its own. */
+	uint64_t seed;
+};
+
 struct record_settings {
 	uint64_t buffer_sizes[MAX_SOURCES]; /* By source index. */
 	enum overflow_mode on_overflow;
@@ -45,6 +53,8 @@ struct record_settings {
 	uint64_t memory_limit;    /* 0 for no limit. */
 	uint64_t soft_cache_size; /* Of translated code. */
 	enum soft_tuning soft_tuning;
+	struct chaos_settings chaos;
+	enum cpu_level cpu_level; /* For a full recording that begins with the program. */
 	enum cpu_choice cpu_choice;
 	struct cpu_model cpu;          /* For CPU_GIVEN. */
 	char etm_sink[SINK_NAME_SIZE]; /* Empty for the kernel's choice. */
@@ -58,6 +68,8 @@ struct record_settings {
 };
 
 void record_settings_init(struct record_settings *settings);
+
+uint64_t chaos_new_seed(void);
 
 /* Sources, best first. */
 size_t source_count(void);

@@ -1,5 +1,7 @@
 #include "src/source/source.h"
 
+#include "replay/base/clock.h"
+
 #include <strings.h>
 
 enum {
@@ -61,6 +63,14 @@ void record_settings_init(struct record_settings *settings)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(sources); i++)
 		settings->buffer_sizes[i] = sources[i]->info.default_buffer_size;
+}
+
+/* Short enough to type. */
+uint64_t chaos_new_seed(void)
+{
+	int64_t now = monotonic_ns();
+
+	return (uint32_t)hash_bytes(&now, sizeof(now), getpid());
 }
 
 bool source_must_keep_all(const struct source *source)

@@ -18,9 +18,10 @@ struct source {
 	struct trace *trace;
 	const struct record_settings *settings;
 	uint64_t buffer_size;
-	u32_vector decoded; /* Room for the run ids of one batch of words. */
-	int fd;             /* Readable when service() has work, or -1. */
-	bool needs_pause;   /* Asks for all threads to be stopped, and paused() to be called. */
+	u32_vector decoded;  /* Room for the run ids of one batch of words. */
+	int fd;              /* Readable when service() has work, or -1. */
+	bool needs_pause;    /* Asks for all threads to be stopped, and paused() to be called. */
+	bool has_priorities; /* They say which thread has the turn. */
 };
 
 /* The first member of each source's state for a thread. */
@@ -31,13 +32,16 @@ struct source_thread {
 	bool caused_fault; /* Set by stopped(): the signal is not the program's. */
 	bool is_frozen;    /* An overflow adds a gap to its history, and does not restart it. */
 	unsigned frozen_gaps;
+	/* Of the threads that are ready and not starved, that with the highest priority goes on. */
+	int64_t priority;
+	int64_t starved_until_ns;
 };
 
 enum source_plan {
 	PLAN_RUN,            /* Let it run. */
 	PLAN_RUN_TO_SYSCALL, /* The same, but the target is to step its next system call. */
 	PLAN_STEP,           /* Single-step one instruction, and ask again. */
-	PLAN_WAIT,           /* Ask again after the pause. */
+	PLAN_WAIT,           /* Ask again, after any pause that it has asked for. */
 };
 
 /* What a source that records values must also hear of. THREAD is stopped. */

@@ -104,3 +104,13 @@ struct bkt_error *number_parse_cpu(const char *text, struct cpu_model *ret)
 	*ret = (struct cpu_model){ true, family, model, stepping };
 	return NULL;
 }
+
+struct bkt_error *number_parse_chaos(const char *text, struct chaos_settings *ret)
+{
+	uint64_t seed = 0;
+
+	if (text)
+		TRY(number_parse(text, &seed));
+	*ret = (struct chaos_settings){ .is_on = true, .has_seed = text != NULL, .seed = seed };
+	return NULL;
+}

@@ -7,6 +7,7 @@
 
 #include "replay/base/error.h"
 #include "replay/format/input_options.h"
+#include "src/source/settings.h"
 
 /* Reads the number at the start of *TEXT, and moves past it. */
 MUST_CHECK struct bkt_error *number_read(const char **text, uint64_t *ret);
@@ -20,5 +21,8 @@ MUST_CHECK struct bkt_error *number_parse_size(const char *text, uint64_t *ret);
 
 /* FAMILY/MODEL[/STEPPING]. */
 MUST_CHECK struct bkt_error *number_parse_cpu(const char *text, struct cpu_model *ret);
+
+/* Turns chaos on, with the seed in TEXT unless that is NULL. */
+MUST_CHECK struct bkt_error *number_parse_chaos(const char *text, struct chaos_settings *ret);
 
 #endif

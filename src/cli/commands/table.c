@@ -13,6 +13,7 @@
 #include "src/cli/commands/recording/insn_history.h"
 #include "src/cli/commands/recording/record.h"
 #include "src/cli/commands/recording/syscall_history.h"
+#include "src/cli/commands/recording/turns.h"
 #include "src/cli/commands/running/breakpoint.h"
 #include "src/cli/commands/running/catchpoint.h"
 #include "src/cli/commands/running/move.h"
@@ -40,6 +41,7 @@ static const struct {
 	{ "recording", insn_history_commands },
 	{ "recording", call_history_commands },
 	{ "recording", syscall_history_commands },
+	{ "recording", turn_commands },
 	{ "recording", find_commands },
 	{ "recording", dataflow_commands },
 	{ "stack", stack_commands },

@@ -45,6 +45,7 @@ enum history_kind {
 	CALL_HISTORY,
 	CALL_OVERVIEW,   /* Ranges are in function numbers, but pages in instruction numbers. */
 	SYSCALL_HISTORY, /* It has the numbers of instructions. */
+	TURN_HISTORY,    /* Its numbers are times. */
 };
 
 /*

@@ -6,12 +6,15 @@
 
 #include "replay/base/vector.h"
 #include "src/cli/base/output.h"
+#include "src/source/settings.h"
 
 struct record_request {
 	const char *path;
 	const char *source;
 	bool keeps_all;
 	bool records_values;
+	struct chaos_settings chaos;
+	enum cpu_level cpu_level;
 	uint64_t last;
 	bool only_on_crash;
 	bool only_on_failure;

@@ -43,6 +43,8 @@ static void choose_settings(struct job_process *process)
 	settings->keeping_context = process;
 	settings->announce_overflow = false;
 	settings->records_values = request->records_values;
+	settings->chaos = request->chaos;
+	settings->cpu_level = request->cpu_level;
 	settings->never_steps_all = true;
 	settings->insn_number_max = request->last;
 	if (request->keeps_all || request->last)

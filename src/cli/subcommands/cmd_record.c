@@ -1,4 +1,6 @@
 /* backtrail record: runs a program as it would run anyway, and saves how it got to its end. */
+#include <inttypes.h>
+
 #include "src/cli/base/number.h"
 #include "src/cli/record/job.h"
 #include "src/cli/subcommands/subcommand.h"
@@ -9,6 +11,8 @@ enum {
 	OPTION_SOURCE = 0x100,
 	OPTION_ALL,
 	OPTION_FULL,
+	OPTION_CHAOS,
+	OPTION_CPU_LEVEL,
 	OPTION_LAST,
 	OPTION_ON_CRASH,
 	OPTION_ON_FAILURE,
@@ -23,6 +27,16 @@ static void request_deinit(struct record_request *request)
 	vector_deinit(&request->freeze_locations);
 }
 
+static struct bkt_error *parse_cpu_level(const char *text, enum cpu_level *ret)
+{
+	for (*ret = CPU_LEVEL_V2; *ret <= CPU_LEVEL_V3; ++*ret) {
+		if (strcmp(text, cpu_level_name(*ret)) == 0)
+			return NULL;
+	}
+	return error_new(BKT_ERROR_INVALID, "--cpu-level is %s or %s, not '%s'",
+			 cpu_level_name(CPU_LEVEL_V2), cpu_level_name(CPU_LEVEL_V3), text);
+}
+
 static struct bkt_error *take_option(int option, struct record_request *request)
 {
 	request->keeps_all |= option == OPTION_ALL;
@@ -32,6 +46,10 @@ static struct bkt_error *take_option(int option, struct record_request *request)
 	request->follows_children |= option == 'f';
 	if (option == OPTION_FREEZE_AT)
 		return vector_push(&request->freeze_locations, optarg);
+	if (option == OPTION_CHAOS)
+		return error_wrap(number_parse_chaos(optarg, &request->chaos), "--chaos");
+	if (option == OPTION_CPU_LEVEL)
+		return parse_cpu_level(optarg, &request->cpu_level);
 	if (option == OPTION_ONLY)
 		return vector_push(&request->patterns, optarg);
 	if (option == OPTION_TIMEOUT) {
@@ -65,6 +83,8 @@ static int run_record(int argc, char **argv, struct output *output)
 		{ "source", required_argument, NULL, OPTION_SOURCE },
 		{ "all", no_argument, NULL, OPTION_ALL },
 		{ "full", no_argument, NULL, OPTION_FULL },
+		{ "chaos", optional_argument, NULL, OPTION_CHAOS },
+		{ "cpu-level", required_argument, NULL, OPTION_CPU_LEVEL },
 		{ "last", required_argument, NULL, OPTION_LAST },
 		{ "on-crash", no_argument, NULL, OPTION_ON_CRASH },
 		{ "on-failure", no_argument, NULL, OPTION_ON_FAILURE },
@@ -100,7 +120,19 @@ static int run_record(int argc, char **argv, struct output *output)
 	request.keeps_all |= request.records_values && !request.last;
 	if (request.patterns.count && !request.follows_children)
 		return subcommand_usage_error(self, "--only needs -f");
+	if ((request.chaos.is_on || request.cpu_level) && !request.records_values)
+		return subcommand_usage_error(self, "%s needs --full",
+					      request.chaos.is_on ? "--chaos" : "--cpu-level");
+	if (request.cpu_level && request.pid)
+		return subcommand_usage_error(self, "--cpu-level cannot be used with -p: a running "
+						    "program has already chosen its instructions");
 	request.program = argv + optind;
+
+	/* All processes of a job have one seed. */
+	if (request.chaos.is_on && !request.chaos.has_seed) {
+		request.chaos = (struct chaos_settings){ true, true, chaos_new_seed() };
+		output_notice(output, "backtrail: the chaos seed is %" PRIu64, request.chaos.seed);
+	}
 
 	struct bkt_error *error = request.pid ? watchdog_start() : NULL;
 	int status = EXIT_FAILURE;
@@ -117,6 +149,8 @@ const struct subcommand record_subcommand = {
 		"  --source NAME      soft, step, pt, bts or etm; by default the best that works\n"
 		"  --all              keep everything, streamed to disk\n"
 		"  --full             keep the values of all variables too; all, unless --last\n"
+		"  --chaos[=SEED]     with --full, schedule threads so as to bring out races\n"
+		"  --cpu-level LEVEL  with --full, hide features beyond x86-64-v2 or x86-64-v3\n"
 		"  --last N           keep each thread's newest N instructions; with --full, at\n"
 		"                     least N of all threads together\n"
 		"  --on-crash         write the file only after a crash\n"

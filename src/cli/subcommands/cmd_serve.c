@@ -12,11 +12,13 @@ enum {
 	OPTION_TRACE,
 	OPTION_SOURCE,
 	OPTION_FULL,
+	OPTION_CHAOS,
 };
 
 struct invocation {
 	struct server_options options;
 	bool attaches;
+	const char *chaos_seed;
 	const char *comm;
 	char **program;
 	pid_t pid;
@@ -39,6 +41,9 @@ static bool parse_options(int argc, char **argv, struct invocation *invocation)
 		{ "trace", required_argument, NULL, OPTION_TRACE },
 		{ "source", required_argument, NULL, OPTION_SOURCE },
 		{ "full", no_argument, NULL, OPTION_FULL },
+		{ "chaos", optional_argument, NULL, OPTION_CHAOS },
+		/* This stood for --cpu before another option began so. */
+		{ .name = "c", .has_arg = required_argument, .val = OPTION_CPU },
 		INPUT_OPTION_ROWS,
 		{ 0 },
 	};
@@ -58,7 +63,10 @@ static bool parse_options(int argc, char **argv, struct invocation *invocation)
 		invocation->options.multi |= option == OPTION_MULTI;
 		invocation->options.records_values |= option == OPTION_FULL;
 		invocation->attaches |= option == OPTION_ATTACH;
-		if (option == OPTION_TRACE)
+		invocation->options.chaos.is_on |= option == OPTION_CHAOS;
+		if (option == OPTION_CHAOS)
+			invocation->chaos_seed = optarg;
+		else if (option == OPTION_TRACE)
 			invocation->trace = optarg;
 		else if (option == OPTION_SOURCE)
 			invocation->options.source = optarg;
@@ -88,6 +96,8 @@ static struct bkt_error *take_operands(struct invocation *invocation, int count,
 		mistake = "--full records a process; a trace has the values that it was saved with";
 	else if (options->records_values && options->source && strcmp(options->source, "soft") != 0)
 		mistake = "--full needs the source soft";
+	else if (options->chaos.is_on && !options->records_values)
+		mistake = "--chaos needs --full";
 	else if (invocation->trace && is_stdio(invocation->trace) && is_stdio(invocation->comm))
 		mistake = "the trace and the connection cannot both be standard input";
 	else if (!invocation->trace &&
@@ -100,6 +110,10 @@ static struct bkt_error *take_operands(struct invocation *invocation, int count,
 	if (mistake)
 		return error_new(BKT_ERROR_INVALID, "%s", mistake);
 
+	if (options->chaos.is_on)
+		TRY(error_wrap(
+			number_parse_chaos(invocation->chaos_seed, &invocation->options.chaos),
+			"--chaos"));
 	if (invocation->attaches)
 		return number_parse_pid(operands[0], &invocation->pid);
 	invocation->program = count ? operands : NULL;
@@ -191,6 +205,7 @@ const struct subcommand serve_subcommand = {
 		"  --once          end after the first connection\n"
 		"  --source NAME   record with this source, not the best that works\n"
 		"  --full          record values too, from the first instruction\n"
+		"  --chaos[=SEED]  with --full, schedule threads so as to bring out races\n"
 		"  --multi         start with no program, for 'target extended-remote'\n"
 		"  --attach        attach to a running process\n"
 		"  --trace TRACE   show a saved trace as a stopped process\n"

@@ -250,7 +250,8 @@ void runtime_before_call(struct local_state *local)
 	free_pages_at_once(call->plan.call.number, call->plan.kernel_args);
 	if (number >= SYSCALL_NUMBER_LIMIT || runtime.log->needs_stop[number] ||
 	    (runtime.log->watches_opens && opens_to_write(&call->plan.call)) ||
-	    handling == HANDLING_UNKNOWN || (handling == HANDLING_IN_PLACE && is_threaded))
+	    handling == HANDLING_UNKNOWN || (handling == HANDLING_IN_PLACE && is_threaded) ||
+	    (handling == HANDLING_BLOCKING && is_threaded && runtime.log->turn.is_chaotic))
 		wait_for_stop(&runtime);
 	else if (handling == HANDLING_BLOCKING && is_threaded)
 		give_up_turn(&runtime);

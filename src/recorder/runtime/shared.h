@@ -64,6 +64,7 @@ enum {
 struct shared_turn {
 	_Atomic uint32_t word;
 	uint32_t is_threaded; /* Until it is, the one thread keeps the turn in any call. */
+	uint32_t is_chaotic;  /* Threads stop to give it up, so that the tracer picks the next. */
 };
 
 /* Only the thread that has the turn appends to it. Positions count bytes. */

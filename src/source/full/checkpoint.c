@@ -1,6 +1,8 @@
 /* The threads' part in a checkpoint. No blocked call is interrupted for one. */
 #include "src/source/full/full.h"
 
+#include <inttypes.h>
+
 #include "src/process/processor.h"
 #include "src/process/procfs.h"
 
@@ -107,6 +109,18 @@ static bool needs_stop(void *memory, const struct syscall *call)
 	return memory_recorder_needs_stop(memory, call);
 }
 
+static struct bkt_error *set_facts(struct full *full)
+{
+	struct trace *trace = full->soft.base.trace;
+	enum cpu_level level = full->soft.base.settings->cpu_level;
+
+	if (level)
+		TRY(trace_set_fact(trace, FACT_CPU_LEVEL, "%s", cpu_level_name(level)));
+	if (full_is_chaotic(full))
+		TRY(trace_set_fact(trace, FACT_CHAOS_SEED, "%" PRIu64, full->chaos.points.seed));
+	return trace_set_fact(trace, FACT_PROCESSOR, "%s", processor_vendor().text);
+}
+
 struct bkt_error *checkpoint_take_base(struct full *full, struct task *task)
 {
 	struct translator *translator = &full->soft.translator;
@@ -117,8 +131,10 @@ struct bkt_error *checkpoint_take_base(struct full *full, struct task *task)
 		TRY(values_create(&trace->values));
 		full->values = trace->values;
 		window_configure(full);
-		TRY(trace_set_fact(trace, FACT_PROCESSOR, "%s", processor_vendor().text));
+		TRY(set_facts(full));
 	}
+	if (full->soft.base.settings->cpu_level)
+		TRY(cpu_level_edit_auxv(task));
 	TRY(read_xstate(task, &full->xstate_template));
 	TRY(memory_recorder_create(task, trace, &full->memory));
 	memory_recorder_watch_foreign(full->memory, foreign_update, full);

@@ -45,6 +45,7 @@ static struct bkt_error *end_address_space(struct full *full)
 	LOCK_TRANSLATOR(translator);
 
 	translator->needs_stop = NULL;
+	chaos_forget_code(full);
 	full->check.thread = 0;
 	runtime_forget(full);
 	return full->memory ? memory_recorder_destroy(TAKE(full->memory)) : NULL;
@@ -69,6 +70,13 @@ static void full_close(struct source *source, struct task *task)
 	vector_deinit(&full->xstate_template);
 }
 
+static bool stops_before(void *argument, const struct guest_insn *insn)
+{
+	struct full *full = argument;
+
+	return full->chaos.is_switching && switch_points_consider(&full->chaos.points, insn);
+}
+
 static struct bkt_error *full_open(struct source *source, struct task *task)
 {
 	struct full *full = full_of(source);
@@ -78,8 +86,13 @@ static struct bkt_error *full_open(struct source *source, struct task *task)
 	full->turn = &full->own_turn;
 	full->check.is_on = getenv("BACKTRAIL_CHECK_SYSCALLS");
 	full->soft.read_running = read_running;
+	chaos_start(full);
 	translator_lock(translator);
 	translator->cache.records_values = true;
+	translator->cache.hides_features = source->settings->cpu_level != CPU_LEVEL_HOST;
+	if (full_is_chaotic(full))
+		translator->cache.stops_before = stops_before;
+	translator->cache.stops_before_argument = full;
 	translator->context_extra = XSAVE_AREA_SIZE + RUNTIME_STACK_SIZE + SYSCALL_SCRATCH_SIZE;
 	translator_unlock(&translator);
 
@@ -167,6 +180,8 @@ static struct bkt_error *full_add_thread(struct source_thread *base)
 	struct bkt_error *error = hash_map_put(&full->threads, full_id(thread), (uintptr_t)thread);
 	if (!error)
 		error = full->values ? log_new_thread(thread) : take_running_thread(thread);
+	if (!error)
+		error = chaos_add_thread(thread);
 	if (error)
 		full_remove_thread(base);
 	return error;
@@ -179,6 +194,16 @@ static struct bkt_error *log_killed(struct full_thread *thread)
 	thread->logged_number +=
 		thread->logged_number < history_end_number(thread->soft.base.record->history);
 	return log_instructions(thread, EVENT_RUN);
+}
+
+static struct bkt_error *full_plan(struct source_thread *base, uint64_t budget,
+				   enum source_plan *ret)
+{
+	TRY(soft_plan(base, budget, ret));
+	if (*ret == PLAN_STEP && full_is_chaotic(full_of(base->source)) &&
+	    chaos_visit_point(full_thread_of(base)))
+		*ret = PLAN_WAIT;
+	return NULL;
 }
 
 static struct bkt_error *full_stopped(struct source_thread *base)
@@ -370,7 +395,7 @@ const struct source_ops full_source = {
 	.close = full_close,
 	.add_thread = full_add_thread,
 	.remove_thread = full_remove_thread,
-	.plan = soft_plan,
+	.plan = full_plan,
 	.stopped = full_stopped,
 	.settled = full_settled,
 	.stepped = soft_stepped,

@@ -6,6 +6,8 @@
 #ifndef BACKTRAIL_SOURCE_FULL_FULL_H
 #define BACKTRAIL_SOURCE_FULL_FULL_H
 
+#include "src/recorder/chaos/switch_points.h"
+#include "src/recorder/cpu_level.h"
 #include "src/recorder/memory/memory_recorder.h"
 #include "src/recorder/runtime/shared.h"
 #include "src/source/soft/soft.h"
@@ -39,6 +41,7 @@ struct stopped_step {
 	struct guest_insn insn;
 	struct extent written;
 	uint64_t sp;
+	struct masked_step masked;
 };
 
 struct full_thread {
@@ -49,7 +52,11 @@ struct full_thread {
 	struct stopped_step step;
 	siginfo_t siginfo;
 	struct rseq_configuration rseq; /* What we have unregistered. */
-	unsigned ticks_overdue;         /* Since it was asked for the turn. */
+	uint64_t slice_number;   /* Of its instruction, when its last slice ended in chaos mode. */
+	uint64_t switched_at;    /* The switch point at which it waits, or 0. */
+	uint64_t delayed_until;  /* In chaos mode, a time of the log; or 0. */
+	uint64_t switching_odds; /* In chaos mode, against its falling behind at a switch point. */
+	unsigned ticks_overdue;  /* Since it was asked for the turn. */
 };
 
 /* What the kernel will write once a thread has made its last call. */
@@ -76,6 +83,22 @@ struct window_state {
 	uint64_t held_at; /* The time of the log. */
 };
 
+struct chaos {
+	struct switch_points points; /* These two are under the translator's lock. */
+	bool is_switching;           /* The program has started a second thread. */
+	uint64_t chance;             /* For the choices at the end of a slice. */
+	uint64_t starving_odds;
+	unsigned slice_doublings;
+	bool suspects_libraries;
+	uint64_t visits;
+	uint64_t renewals; /* Of switch points. */
+	uint64_t renewed_time;
+	int64_t highest_priority;
+	int64_t lowest_priority;
+	int64_t start_ns;
+	int64_t starved_ns; /* So far, of all threads. */
+};
+
 struct full {
 	struct soft soft;
 	struct values *values;          /* NULL until the first checkpoint. */
@@ -100,7 +123,10 @@ struct full {
 
 	struct shared_turn *turn; /* In the log, or else OWN_TURN. */
 	struct shared_turn own_turn;
+	struct chaos chaos;
 	int timer_fd;
+	int64_t counted_tick_ns; /* When a tick last counted against a thread that keeps the turn.
+				  */
 	bool slice_is_over;
 	unsigned ticks_unanswered; /* In a row, by a thread that cannot give up the turn. */
 	bool waiters_go_next; /* Those that wait in the program, before those that are stopped. */
@@ -142,6 +168,11 @@ static inline struct full_thread *full_find_thread(const struct full *full, uint
 static inline bool full_runs_in_cache(const struct full_thread *thread)
 {
 	return thread->soft.context && thread->soft.context->running;
+}
+
+static inline bool full_is_chaotic(const struct full *full)
+{
+	return full->soft.base.has_priorities;
 }
 
 /* log.c */
@@ -210,6 +241,21 @@ void turn_release(struct full *full);
 /* A stopped thread may have been woken to take the turn. */
 void turn_pass_wake_on(struct full *full);
 
+/* chaos.c */
+
+/* These two do nothing unless the settings ask for chaos. */
+void chaos_start(struct full *full);
+MUST_CHECK struct bkt_error *chaos_add_thread(struct full_thread *thread);
+
+/* The address space has gone. The caller holds the translator's lock. */
+void chaos_forget_code(struct full *full);
+
+/* THREAD is about to be stepped. True if it has left a switch point, and must be scheduled anew. */
+bool chaos_visit_point(struct full_thread *thread);
+
+/* OWNER may be NULL. Returns the length of the next slice, in nanoseconds. */
+long chaos_end_slice(struct full *full, struct full_thread *owner);
+
 /* syscall.c */
 
 MUST_CHECK struct bkt_error *call_before(struct source_thread *base, const struct syscall *call);
@@ -237,6 +283,9 @@ MUST_CHECK struct bkt_error *syscall_check_end(struct full_thread *thread,
 /* step.c */
 MUST_CHECK struct bkt_error *step_before(struct source_thread *base, const struct run *insn);
 MUST_CHECK struct bkt_error *step_after(struct source_thread *base);
+
+/* Whether THREAD's next instruction accesses more than its newest frames and its own variables. */
+bool step_may_touch_shared_memory(struct full_thread *thread);
 
 /* Logs how far THREAD has come, if it has stopped at a rep instruction. */
 MUST_CHECK struct bkt_error *step_log_repeat(struct full_thread *thread);

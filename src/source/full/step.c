@@ -7,6 +7,8 @@
 enum {
 	/* A far call pushes two words. Any more is a change of stacks. */
 	LARGEST_PUSH = 16,
+	RED_ZONE_SIZE = 128,
+	NEWEST_FRAMES_SIZE = 4096,
 	LAHF_FLAGS = 0xd7,
 	OVERFLOW_FLAG_BIT = 11,
 	/* Zydis does not know how large an XSAVE area is on this processor. */
@@ -107,6 +109,30 @@ static bool may_read_foreign(struct full *full, struct task *task, const struct 
 	return false;
 }
 
+bool step_may_touch_shared_memory(struct full_thread *thread)
+{
+	struct task *task = full_task(thread);
+	uint8_t code[MAX_INSN_SIZE];
+	uint8_t size = process_read(task->process, host_pc(task), code, sizeof(code));
+	struct run run = { .code = code, .sizes = &size, .isa = host_current_isa(task) };
+	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+	ZydisDecodedInstruction insn;
+
+	if (!decode(&run, &insn, operands))
+		return false;
+	for (const ZydisDecodedOperand *each = operands; each < operands + insn.operand_count;
+	     each++) {
+		if (each->type != ZYDIS_OPERAND_TYPE_MEMORY || !each->actions ||
+		    insn.mnemonic == ZYDIS_MNEMONIC_NOP || each->mem.segment == ZYDIS_REGISTER_FS)
+			continue;
+
+		uint64_t address = extent_of(task_registers(task), &insn, each, 0).start;
+		if (address - (host_sp(task) - RED_ZONE_SIZE) > NEWEST_FRAMES_SIZE)
+			return true;
+	}
+	return false;
+}
+
 /* False if the operands do not tell. */
 static bool predict_write(struct task *task, const struct run *run, size_t xstate_size,
 			  struct extent *ret)
@@ -138,8 +164,13 @@ struct bkt_error *step_before(struct source_thread *base, const struct run *insn
 	struct insn_shape shape;
 
 	*step = (struct stopped_step){ STEP_IS_REPLAYED, .sp = host_sp(base->task) };
-	if (!soft_is_in_odd_mode(base->task) && !guest_decode(insn->code, insn->sizes[0], &shape) &&
-	    !shape.insn.is_unrepeatable &&
+
+	bool is_decoded =
+		insn->isa == ISA_X86_64 && !guest_decode(insn->code, insn->sizes[0], &shape);
+	if (is_decoded)
+		cpu_level_before_step(base->source->settings->cpu_level, base->task, &shape.insn,
+				      &step->masked);
+	if (is_decoded && !soft_is_in_odd_mode(base->task) && !shape.insn.is_unrepeatable &&
 	    (shape.insn.access.kind == ACCESS_NONE || !may_read_foreign(full, base->task, insn))) {
 		step->insn = shape.insn;
 		if (insn_is_logged(&shape.insn,
@@ -193,6 +224,7 @@ struct bkt_error *step_after(struct source_thread *base)
 	struct full_thread *thread = full_thread_of(base);
 	uint64_t number = thread->logged_number;
 
+	cpu_level_after_step(base->source->settings->cpu_level, base->task, &thread->step.masked);
 	if (thread->step.kind == STEP_IS_SKIPPED || thread->step.kind == STEP_IS_COMPARED)
 		return log_skipped(thread);
 

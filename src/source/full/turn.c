@@ -174,7 +174,9 @@ struct bkt_error *turn_may_proceed(struct source_thread *base, bool *ret)
 	TRY(log_drain(full));
 	TRY(take_due_checkpoint(full));
 
-	bool yields = full->slice_is_over && owner == full_id(thread) && has_stopped_waiter(full);
+	/* In chaos mode, the thread that is asked has been chosen already. */
+	bool yields = full->slice_is_over && owner == full_id(thread) && has_stopped_waiter(full) &&
+		      !full_is_chaotic(full);
 	if (goes_to_program(full)) {
 		atomic_fetch_or(&full->turn->word, TURN_TRACER_WAITS);
 		turn_release(full);
@@ -195,7 +197,7 @@ struct bkt_error *turn_may_proceed(struct source_thread *base, bool *ret)
 }
 
 /* An interrupt could cut a system call short, so it is the last resort. */
-static void ask_for_turn(struct full_thread *owner, bool others_wait)
+static void ask_for_turn(struct full_thread *owner, bool others_wait, bool counts)
 {
 	struct stopped_call *call = &owner->stopped_call;
 	bool waits_in_place = call->phase == CALL_ENTERED && call->handling != HANDLING_QUICK;
@@ -203,7 +205,7 @@ static void ask_for_turn(struct full_thread *owner, bool others_wait)
 	if (full_runs_in_cache(owner))
 		translator_request_exit(&full_of_thread(owner)->soft.translator,
 					owner->soft.context);
-	owner->ticks_overdue = others_wait ? owner->ticks_overdue + 1 : 0;
+	owner->ticks_overdue = others_wait ? owner->ticks_overdue + counts : 0;
 	if (owner->ticks_overdue >= (waits_in_place ? IN_PLACE_TICKS : STUCK_TICKS)) {
 		owner->ticks_overdue = 0;
 		call->was_interrupted = true;
@@ -215,7 +217,7 @@ static void ask_for_turn(struct full_thread *owner, bool others_wait)
  * A thread that seccomp has killed cannot give up the turn, nor can one that waits for a vfork
  * child. The program must go on, at the price of its values.
  */
-static struct bkt_error *seize_lost_turn(struct full *full, bool others_wait)
+static struct bkt_error *seize_lost_turn(struct full *full, bool others_wait, bool counts)
 {
 	uint32_t id = owner_of(full);
 	const struct full_thread *owner = full_find_thread(full, id);
@@ -224,7 +226,7 @@ static struct bkt_error *seize_lost_turn(struct full *full, bool others_wait)
 		       owner->stopped_call.was_interrupted;
 
 	full->ticks_unanswered =
-		others_wait && (is_gone || is_deaf) ? full->ticks_unanswered + 1 : 0;
+		others_wait && (is_gone || is_deaf) ? full->ticks_unanswered + counts : 0;
 	if (full->ticks_unanswered < SEIZING_TICKS || full->is_ending)
 		return NULL;
 	full->ticks_unanswered = 0;
@@ -250,14 +252,20 @@ static struct bkt_error *tick(struct full *full)
 	bool others_wait = has_stopped_waiter(full) || has_waiter_in_program(full);
 	uint64_t offset = values_end(full->values).event_offset;
 	bool is_busy = offset != full->tick_offset || others_wait;
+	int64_t now = monotonic_ns();
+	/* Chaos mode's slices can be far shorter, and must not shorten our patience. */
+	bool counts = now - full->counted_tick_ns >= SLICE_NS;
 
+	full->counted_tick_ns = counts ? now : full->counted_tick_ns;
 	full->tick_offset = offset;
 	full->slice_is_over = others_wait;
 	full->wants_checkpoint |= full->memory && memory_recorder_checkpoint_is_due(full->memory) &&
 				  offset != full->checkpoint_offset;
 	if (owner && (others_wait || full->wants_checkpoint) && !is_idle(full, full_id(owner)))
-		ask_for_turn(owner, others_wait || awaits_base(full));
-	TRY(seize_lost_turn(full, others_wait));
+		ask_for_turn(owner, others_wait || awaits_base(full), counts);
+	TRY(seize_lost_turn(full, others_wait, counts));
+	if (full->chaos.is_switching)
+		return set_timer(full, chaos_end_slice(full, owner));
 	return set_timer(full, is_busy && full->turn->is_threaded ? SLICE_NS : IDLE_TICK_NS);
 }
 

@@ -59,7 +59,9 @@ struct bkt_error *soft_refresh_space(struct soft *soft)
 	AUTO_VECTOR persisted_range_vector ranges = { 0 };
 
 	TRY(code_map_update(soft->base.code));
-	TRY(find_persisted_ranges(soft, &ranges));
+	/* Code that another run has translated has none of chaos mode's switch points. */
+	if (!soft->base.ops->values || !soft->base.settings->chaos.is_on)
+		TRY(find_persisted_ranges(soft, &ranges));
 
 	LOCK_TRANSLATOR(&soft->translator);
 	persistence_set_ranges(&soft->translator.persistence, &soft->translator.cache, &ranges);

@@ -3,6 +3,7 @@
 
 #include <errno.h>
 
+#include "replay/base/clock.h"
 #include "src/process/job_control.h"
 #include "src/process/procfs.h"
 
@@ -272,10 +273,39 @@ static bool needs_turn(const struct live *live, const struct thread *thread)
 	       !(task->group_stop_signal && live->process.obeys_job_control);
 }
 
+/* A new thread is about to be ready, and may come first. The source's timer ends a starving. */
+static struct bkt_error *next_by_priority(struct live *live, struct thread **ret)
+{
+	int64_t now = monotonic_ns();
+	struct thread *best = NULL;
+	bool may_proceed = true;
+
+	vector_for_each(each, &live->threads) {
+		struct thread *thread = *each;
+
+		may_proceed &= thread->activity != ACTIVITY_STARTING;
+		if (thread->activity != ACTIVITY_READY)
+			continue;
+		if (!needs_turn(live, thread)) {
+			*ret = thread;
+			return NULL;
+		}
+		if (thread->recording->starved_until_ns <= now &&
+		    (!best || thread->recording->priority > best->recording->priority))
+			best = thread;
+	}
+	if (best && may_proceed)
+		TRY(live_value_ops(live)->may_proceed(best->recording, &may_proceed));
+	*ret = may_proceed ? best : NULL;
+	return NULL;
+}
+
 /* The thread that had the turn is asked first, so that it keeps it, and last, if nobody took it. */
 static struct bkt_error *next_with_turn(struct live *live, struct thread **ret)
 {
 	*ret = NULL;
+	if (live->source->has_priorities)
+		return next_by_priority(live, ret);
 	for (size_t i = 0; live->threads.count && i <= live->threads.count && !*ret; i++) {
 		size_t index = (live->turn_index + i) % live->threads.count;
 		struct thread *thread = live->threads.items[index];

@@ -42,6 +42,7 @@ struct bkt_error *cache_init_like(struct cache *cache, const struct cache *model
 		.rseq = model->rseq,
 		.always_checks = model->always_checks,
 		.records_values = model->records_values,
+		.hides_features = model->hides_features,
 		.vdso = model->vdso,
 		.foreign_checks = model->foreign_checks,
 	};

@@ -70,12 +70,17 @@ struct cache {
 	bool records_values;
 	struct extent vdso; /* Where values are recorded. */
 	enum foreign_checks foreign_checks;
+	bool hides_features; /* cpuid and xgetbv are stepped, and their results changed. */
+	/* If there is such a function, no block holds an instruction for which it is true. */
+	bool (*stops_before)(void *argument, const struct guest_insn *insn);
+	void *stops_before_argument;
 };
 
 /* All that decides how code is translated, beside the code itself and the profile. */
 static inline unsigned cache_variant(const struct cache *cache)
 {
-	return cache->always_checks | cache->records_values << 1 | cache->foreign_checks << 2;
+	return cache->always_checks | cache->records_values << 1 | cache->hides_features << 2 |
+	       cache->foreign_checks << 3;
 }
 
 /* The answer to where an address leads. With no block, one of the rest says why. */

@@ -130,6 +130,11 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 			      scanner->end - address, insn);
 	if (!*step_reason && cache->records_values && insn->is_unrepeatable)
 		*step_reason = STEP_UNREPEATABLE;
+	if (!*step_reason && cache->hides_features && insn->reads_features)
+		*step_reason = STEP_ORDINARY;
+	if (!*step_reason && cache->stops_before &&
+	    cache->stops_before(cache->stops_before_argument, insn))
+		*step_reason = STEP_ORDINARY;
 	return *step_reason ? NULL : look_for_sequence(scanner, insn);
 }
 

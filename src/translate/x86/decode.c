@@ -67,6 +67,8 @@ static void classify_for_values(const ZydisDecodedInstruction *insn,
 	}
 	ret->loads_off_stack =
 		loads && !writes_other && (ret->written_registers || ret->writes_flags);
+	ret->reads_features =
+		insn->mnemonic == ZYDIS_MNEMONIC_CPUID || insn->mnemonic == ZYDIS_MNEMONIC_XGETBV;
 
 	switch (insn->mnemonic) {
 	case ZYDIS_MNEMONIC_CPUID:

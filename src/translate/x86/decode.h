@@ -45,6 +45,7 @@ struct guest_insn {
 	uint16_t written_registers;
 	bool writes_flags;
 	bool reads_machine;   /* Its results come from the processor, as with rdtsc. */
+	bool reads_features;  /* It is cpuid or xgetbv. */
 	bool loads_off_stack; /* It only reads memory, not through rsp, into registers and flags. */
 	bool is_unrepeatable; /* A replay would store other bytes, as with xsave. */
 	struct memory_access access;

@@ -6,7 +6,8 @@ struct account {
 	long balance;
 };
 
-static struct account accounts[2] = { { PTHREAD_MUTEX_INITIALIZER }, { PTHREAD_MUTEX_INITIALIZER } };
+static struct account accounts[2] = { { PTHREAD_MUTEX_INITIALIZER },
+				      { PTHREAD_MUTEX_INITIALIZER } };
 static _Atomic int waiting;
 
 /* If both threads wait for their second lock, they will do so for ever. */

@@ -1,4 +1,4 @@
-/* One thread replaces the settings once, and frees the old ones while another may be reading them. */
+/* One thread replaces the settings, and frees the old ones while another may be reading them. */
 #include "race.h"
 
 #define LIMIT 1000

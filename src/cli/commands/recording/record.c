@@ -156,6 +156,9 @@ static struct bkt_error *info_record(struct session *session, const struct comma
 	struct history_stats stats = history_stats(cursor.history);
 	output_printf(output, "Active record target: %s\n", record_target_name(target));
 	print_format(session);
+	if (target_has_values(target) && trace_find_fact(target->trace, FACT_CHAOS_SEED))
+		output_printf(output, "Chaos seed: %s.\n",
+			      trace_find_fact(target->trace, FACT_CHAOS_SEED));
 	output_printf(output,
 		      "Recorded %" PRIu64 " instructions in %" PRIu64 " functions (%" PRIu64
 		      " gaps) for thread %u (%s).\n",

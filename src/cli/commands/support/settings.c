@@ -1,5 +1,6 @@
 #include "src/cli/commands/support/settings.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "replay/base/text.h"
@@ -281,6 +282,36 @@ static struct bkt_error *show_sink(struct session *session, const struct command
 	return NULL;
 }
 
+static struct bkt_error *set_chaos(struct session *session, const struct command *command,
+				   const char *args)
+{
+	struct chaos_settings *chaos = &session->target->settings.chaos;
+	bool is_on = true;
+
+	if (isdigit((unsigned char)*args))
+		return number_parse_chaos(args, chaos);
+
+	struct bkt_error *error = parse_switch(args, &is_on);
+	if (error) {
+		error_free(error);
+		return error_new(BKT_ERROR_INVALID, "\"on\", \"off\" or a seed expected.");
+	}
+	*chaos = (struct chaos_settings){ .is_on = is_on };
+	return NULL;
+}
+
+static struct bkt_error *show_chaos(struct session *session, const struct command *command,
+				    const char *args)
+{
+	const struct chaos_settings *chaos = &session->target->settings.chaos;
+
+	output_printf(session->output, "Chaos mode is %s", switch_words[chaos->is_on]);
+	if (chaos->has_seed)
+		output_printf(session->output, ", with the seed %" PRIu64, chaos->seed);
+	output_printf(session->output, ".\n");
+	return NULL;
+}
+
 /* Output is never paged or wrapped, which is what scripts set these for. */
 static struct bkt_error *set_nothing(struct session *session, const struct command *command,
 				     const char *args)
@@ -301,6 +332,11 @@ static const struct command other_settings[] = {
 	  "/sys/bus/event_source/devices/cs_etm/sinks lists the names.",
 	  NO_REPEAT | IN_MONITOR, .choices = sink_words },
 	{ "show record btrace etm sink", NULL, show_sink, NULL, IN_MONITOR, .choices = sink_words },
+	{ "set record full chaos", "off|on|SEED", set_chaos,
+	  "Whether the next full recording schedules threads so as to bring out races.\n"
+	  "With on, each recording draws a seed of its own.",
+	  NO_REPEAT | IN_MONITOR, .choices = switch_words },
+	{ "show record full chaos", NULL, show_chaos, NULL, IN_MONITOR, .choices = switch_words },
 	{ "set pagination", "off", set_nothing, NULL, NO_REPEAT },
 	{ "set height", "0", set_nothing, NULL, NO_REPEAT },
 	{ "set width", "0", set_nothing, NULL, NO_REPEAT },
