@@ -7,8 +7,8 @@ import pytest
 
 from full_recordings import (BOTH_WAYS, MOVES, in_our_gdb, in_stock_recording, needs_values,
                              record_full, with_altered_read)
-from remote import (HISTORY_EDGE, SETTINGS, TO_DONE, Client, MachineInterface, in_gdb, server,
-                    spawn, through_pipe)
+from remote import (HISTORY_EDGE, SETTINGS, TO_DONE, Client, MachineInterface, in_gdb,
+                    need_xml, server, spawn, through_pipe)
 from support import BACKTRAIL, PROGRAMS, backtrail, batch, need, run
 
 pytestmark = needs_values
@@ -49,6 +49,8 @@ def without_stack_addresses(answers):
 ], ids=["moves", "break", "condition", "watch", "watch-condition", "watch-location"])
 @pytest.mark.parametrize("subject", ["saved", "live"])
 def test_it_stops_where_gdbs_own_record_full_does(ledger, ledger_trace, commands, subject):
+    if subject == "saved" and commands == MOVES:
+        need_xml()  # Without it, GDB takes a static program for the dynamic linker.
     commands = [line for command in commands for line in (command, STATE)]
     if subject == "saved":
         setup = ["tbreak main", "tbreak done", "reverse-continue", "delete 1"]

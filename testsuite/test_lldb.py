@@ -81,6 +81,24 @@ def test_a_live_history_without_values_is_replayed_before_the_process_runs_on(sh
     assert stop(crash)[0] == "signal SIGABRT"
 
 
+def test_a_breakpoint_in_a_library_that_was_unloaded(build, tmp_path):
+    trace = record_full(build("plugin_then_exec"), tmp_path)
+    _, back = in_our_lldb([trace], tmp_path, "b zlibVersion", BACKWARD)
+    assert stop(back) == ("breakpoint 1.1", "zlibVersion")
+
+
+def test_breakpoints_outlast_an_exec(build, tmp_path):
+    _, replaced, hit = in_our_lldb([build("plugin_then_exec"), "again"], tmp_path, "b done",
+                                   "continue", "continue")
+    assert "stop reason = exec" in replaced and stop(hit)[1] == "done"
+
+
+def test_no_thread_passes_a_breakpoint_unseen(jobs, tmp_path):
+    _, *hits, crash = in_our_lldb([jobs], tmp_path, "b work", *["continue"] * 3)
+    assert [stop(hit) for hit in hits] == [("breakpoint 2.1", "work")] * 2
+    assert stop(crash) == ("signal SIGSEGV", "add_up")
+
+
 @pytest.mark.parametrize("arguments, env, message", [
     ([], {}, "give a program or a trace"),
     (["-b"], {}, "give a program or a trace"),

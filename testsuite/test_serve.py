@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from remote import (SETTINGS, START, TO_DONE, MachineInterface, in_gdb, served, server,
-                    through_pipe)
+from remote import (SETTINGS, START, TO_DONE, MachineInterface, in_gdb, major_version, served,
+                    server, through_pipe)
 from support import TIMEOUT, debug, gdb, need, replay
 from test_like_gdb import answers, assert_same, marked
 from transcript import calls, frames, instructions, recorded
@@ -22,6 +22,11 @@ REPLAY = [
     "reverse-stepi", "reverse-finish", "reverse-step", "reverse-step", "bt", "reverse-next",
     "info record", "record goto 9", "bt", "next", "finish", "record goto begin", "continue",
 ]
+
+
+def steps_over_whole_lines():
+    """Going backwards, GDB 13 stops at each of a line's entries in the line table."""
+    return major_version(need("gdb")) >= 15
 
 
 def names(text):
@@ -63,6 +68,8 @@ def test_same_as_the_oracle_after_an_overflow(build, btrace_oracle):
 
 
 def test_same_as_our_prompt(build, source):
+    if steps_over_whole_lines():
+        pytest.skip("the prompt steps backwards as GDB 13 does")
     program = build("calls")
     options = dict(stderr=subprocess.STDOUT, check=False, env=source.env)
     to_done = ["break done", "continue", "delete"]
@@ -133,6 +140,7 @@ def test_segfault(build, source):
     assert "terminated with signal SIGSEGV" in end
 
 
+@pytest.mark.xml
 def test_exception(build):
     functions, rows, own = served(
         build("exception", BIND_NOW), ALL_CALLS, "record instruction-history",
@@ -310,7 +318,8 @@ def test_machine_interface_in_reverse(build):
         session.move("-exec-continue")
         assert session.move("-exec-finish --reverse")["line"] == "37"
         assert session.move("-exec-next --reverse")["line"] == "36"
-        assert session.move("-exec-step --reverse")["func"] == "leaf"
+        assert session.move("-exec-step --reverse")["func"] == (
+            "factorial" if steps_over_whole_lines() else "leaf")
         session.ask("-break-insert mid")
         here = session.move("-exec-continue --reverse")
         assert (here["reason"], here["func"]) == ("breakpoint-hit", "mid")

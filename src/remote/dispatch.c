@@ -8,6 +8,7 @@ enum handler_flags {
 	EXPLAINS = 1 << 0, /* GDB shows the text of its error. For others it wants a number. */
 	NOTIFIES = 1 << 1, /* GDB would not say why it failed, so we do. */
 	WRITES = 1 << 2,   /* The same, if it was refused as a change to the past. */
+	JOINED = 1 << 3,   /* No separator follows its name. */
 };
 
 struct packet_kind {
@@ -174,6 +175,7 @@ static const struct packet_kind packet_kinds[] = {
 	{ "qProcessInfo", handle_process_info },
 	{ "qShlibInfoAddr", handle_rendezvous },
 	{ "qMemoryRegionInfo", handle_memory_region },
+	{ "qThreadStopInfo", handle_thread_stop, JOINED },
 	{ "qC", handle_current_thread },
 	{ "qfThreadInfo", handle_first_threads },
 	{ "qsThreadInfo", handle_more_threads },
@@ -204,8 +206,9 @@ static const struct packet_kind *take_name(struct request *request)
 		struct request rest = *request;
 
 		if (request_accept(&rest, kind->name) &&
-		    (!kind->name[1] || request_is_empty(&rest) || request_accept(&rest, ":") ||
-		     request_accept(&rest, ";") || request_accept(&rest, ","))) {
+		    (!kind->name[1] || kind->flags & JOINED || request_is_empty(&rest) ||
+		     request_accept(&rest, ":") || request_accept(&rest, ";") ||
+		     request_accept(&rest, ","))) {
 			*request = rest;
 			return kind;
 		}

@@ -140,7 +140,8 @@ static bool stop_for_event(struct server *server, struct remote_thread *thread,
 		ret->signal = 0;
 		return true;
 	case TARGET_EXEC:
-		ret->reason = client->has_exec_events ? REASON_EXEC : REASON_SIGNAL;
+		ret->reason =
+			client->has_exec_events || client->is_lldb ? REASON_EXEC : REASON_SIGNAL;
 		return server->connection.is_open;
 	case TARGET_FORKED:
 		ret->reason = REASON_FORK;

@@ -15,6 +15,28 @@ enum {
 	DEFAULT_BTS_SIZE = 64 * 1024,
 };
 
+enum stop_reason {
+	REASON_SIGNAL,
+	REASON_BREAKPOINT,
+	REASON_WATCHPOINT,
+	REASON_EXEC,
+	REASON_FORK,
+	REASON_VFORK,
+	REASON_VFORK_DONE,
+	REASON_SYSCALL_ENTRY,
+	REASON_SYSCALL_RETURN,
+	REASON_CREATED,
+	REASON_START_OF_TRACE,
+	REASON_END_OF_TRACE,
+};
+
+struct stop {
+	enum stop_reason reason;
+	int signal;
+	uint64_t address;
+	int number; /* Of a child or a system call. */
+};
+
 /* In non-stop mode, what the client has yet to acknowledge. */
 struct queued_stop {
 	int32_t pid;
@@ -86,6 +108,7 @@ struct server {
 	bool is_extended;
 	bool wants_exit;
 	struct thread_pattern last_stopped;
+	struct stop last_stop;
 	size_t waits; /* So far. The inferiors take turns at being served first. */
 	bool is_waiting;
 
@@ -139,11 +162,12 @@ packet_handler handle_run, handle_attach, handle_kill, handle_kill_all, handle_d
 	handle_working_directory, handle_randomization, handle_pass_signals, handle_program_signals;
 
 /* packets/lldb.c */
-packet_handler handle_host_info, handle_process_info, handle_rendezvous, handle_memory_region;
+packet_handler handle_host_info, handle_process_info, handle_rendezvous, handle_memory_region,
+	handle_thread_stop;
 
 /* Adds what only LLDB reads to a stop reply. */
 MUST_CHECK struct bkt_error *write_lldb_stop(struct server *server, FILE *stream,
-					     struct remote_thread *thread, int signal);
+					     struct remote_thread *thread, struct stop stop);
 
 /* packets/resume.c */
 MUST_CHECK struct bkt_error *thread_perform(struct remote_thread *thread);
@@ -176,28 +200,10 @@ MUST_CHECK struct bkt_error *server_wait(struct server *server, struct pollfd *i
 MUST_CHECK struct bkt_error *server_stop_all(struct server *server);
 
 /* stop.c */
-enum stop_reason {
-	REASON_SIGNAL,
-	REASON_BREAKPOINT,
-	REASON_WATCHPOINT,
-	REASON_EXEC,
-	REASON_FORK,
-	REASON_VFORK,
-	REASON_VFORK_DONE,
-	REASON_SYSCALL_ENTRY,
-	REASON_SYSCALL_RETURN,
-	REASON_CREATED,
-	REASON_START_OF_TRACE,
-	REASON_END_OF_TRACE,
-};
+MUST_CHECK struct bkt_error *describe_stop(struct server *server, FILE *stream,
+					   struct remote_thread *thread, struct stop stop);
 
-struct stop {
-	enum stop_reason reason;
-	int signal;
-	uint64_t address;
-	int number; /* Of a child or a system call. */
-};
-
+/* The same, for a stop that is being reported. */
 MUST_CHECK struct bkt_error *write_stop(struct server *server, FILE *stream,
 					struct remote_thread *thread, struct stop stop);
 

@@ -44,8 +44,8 @@ static void write_fork_reason(const struct server *server, FILE *stream, struct 
 	fputc(';', stream);
 }
 
-struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_thread *thread,
-			     struct stop stop)
+struct bkt_error *describe_stop(struct server *server, FILE *stream, struct remote_thread *thread,
+				struct stop stop)
 {
 	fprintf(stream, "T%02x", signal_to_protocol(stop.signal));
 	if (stop.reason == REASON_BREAKPOINT || stop.reason == REASON_WATCHPOINT)
@@ -68,12 +68,19 @@ struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_
 		fputs("replaylog:end;", stream);
 
 	if (server->client.is_lldb)
-		TRY(write_lldb_stop(server, stream, thread, stop.signal));
+		TRY(write_lldb_stop(server, stream, thread, stop));
 	TRY(write_expedited_registers(stream, thread));
 	fputs("thread:", stream);
 	write_thread_id(server, stream, thread->inferior->pid, thread->tid);
 	fputc(';', stream);
+	return NULL;
+}
 
+struct bkt_error *write_stop(struct server *server, FILE *stream, struct remote_thread *thread,
+			     struct stop stop)
+{
+	TRY(describe_stop(server, stream, thread, stop));
+	server->last_stop = stop;
 	server->last_stopped = server->client.stepped = pattern_of(thread);
 	if (!server->client.is_non_stop)
 		server->client.general = server->last_stopped;

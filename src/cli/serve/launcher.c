@@ -129,7 +129,7 @@ static int redirect(const char *path, int last_fd)
 	return 0;
 }
 
-/* The program must not read the commands that an editor sends to the debugger. */
+/* The program must not read the commands that are meant for the debugger. */
 static int prepare_program(void *context)
 {
 	const struct launcher *launcher = context;
@@ -137,7 +137,7 @@ static int prepare_program(void *context)
 	signals_restore();
 	if (launcher->terminal)
 		return redirect(launcher->terminal, STDERR_FILENO);
-	return launcher->has_machine_interface ? redirect("/dev/null", STDIN_FILENO) : 0;
+	return launcher->keeps_input ? redirect("/dev/null", STDIN_FILENO) : 0;
 }
 
 static void reap_debugger(struct launcher *launcher)

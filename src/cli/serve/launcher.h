@@ -11,7 +11,7 @@ struct launcher {
 	int option_count;
 	char **operands; /* The program and its arguments, a trace, or nothing. */
 	const char *terminal;
-	bool has_machine_interface;
+	bool keeps_input; /* The debugger reads it even while the program runs. */
 	bool is_debug_adapter;
 
 	struct unpacked_places unpacked; /* Of a packed recording. */

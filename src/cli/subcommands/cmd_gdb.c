@@ -47,7 +47,7 @@ static void split_arguments(struct launcher *launcher, char **arguments)
 	}
 
 	const char *interpreter = gdb_option(launcher, "interpreter", strlen("i"));
-	launcher->has_machine_interface = interpreter && strcmp(interpreter, "console") != 0;
+	launcher->keeps_input = interpreter && strcmp(interpreter, "console") != 0;
 	launcher->is_debug_adapter = interpreter && strcmp(interpreter, "dap") == 0;
 	launcher->terminal = gdb_option(launcher, "tty", strlen("tt"));
 }

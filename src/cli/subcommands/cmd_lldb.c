@@ -85,6 +85,8 @@ static int run_lldb(int argc, char **argv, struct output *output)
 			&lldb_subcommand,
 			"give a program or a trace, after -- if there are options");
 
+	launcher.keeps_input = isatty(STDIN_FILENO);
+
 	struct bkt_error *error = launcher_run(&launcher, build_command, output);
 	return subcommand_finish(output, error) ?: launcher.status;
 }

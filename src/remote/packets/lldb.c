@@ -61,9 +61,26 @@ struct bkt_error *handle_rendezvous(struct server *server, struct request *reque
 	return server->shows_trace ? reply(server, "0") : NULL;
 }
 
+/* The files that a saved trace's map names may be others by now. */
+static const char *region_name(struct thread_state state, uint64_t start, const char *name)
+{
+	const struct image *image = state.target->trace->image;
+
+	if (!state.target->is_saved || !name || *name == '[')
+		return name;
+	for (mapping_id id = 1; id < image_mapping_count(image); id++) {
+		struct mapping mapping = image_mapping(image, id);
+
+		if (mapping.module && strcmp(module_path(mapping.module), name) == 0 &&
+		    mapping.bias + module_header(mapping.module).start == start)
+			return module_elf_path(mapping.module);
+	}
+	return NULL;
+}
+
 /* LINE is from a memory map. False if it lies below ADDRESS; else its region, or the hole before.
  */
-static bool write_region(FILE *stream, char *line, uint64_t address)
+static bool write_region(FILE *stream, struct thread_state state, char *line, uint64_t address)
 {
 	char *rest;
 	uint64_t start = strtoull(line, &rest, HEXADECIMAL);
@@ -82,30 +99,30 @@ static bool write_region(FILE *stream, char *line, uint64_t address)
 			fputc(*rest, stream);
 	}
 	fputc(';', stream);
-	write_hex_field(stream, "name", strpbrk(rest, "/["));
+	write_hex_field(stream, "name", region_name(state, start, strpbrk(rest, "/[")));
 	return true;
 }
 
-/* That is how LLDB finds a process's dynamic linker and vDSO. */
+/* That is how LLDB finds the dynamic linker, in which it sets a breakpoint, and the vDSO. */
 struct bkt_error *handle_memory_region(struct server *server, struct request *request)
 {
 	CLEANUP(message_deinit) struct message map = { 0 };
 	uint64_t address = request_number(request);
 	struct thread_state state;
 
-	/* The files that a saved trace's map names may be others by now. */
-	if (server->shows_trace)
-		return NULL;
 	TRY(request_end(request));
 	TRY(server_need_state(server, &state));
+	/* Without values, only the regions of code are known. */
+	if (server->shows_trace && !target_has_values(state.target))
+		return NULL;
 	TRY(message_init(&map));
 
-	AUTO_FREE char *path = text_format("/proc/%d/maps", target_pid(state.target));
+	AUTO_FREE char *path = text_format("/proc/%d/maps", inferior_of(state.target)->pid);
 	if (!path || !target_write_memory_map(state.target, path, map.stream))
 		return error_new(BKT_ERROR_NOT_FOUND, "The memory map cannot be read.");
 	TRY(message_finish(&map));
 	for (char *rest = map.text, *line; (line = strsep(&rest, "\n"));) {
-		if (write_region(server->reply.stream, line, address))
+		if (write_region(server->reply.stream, state, line, address))
 			return NULL;
 	}
 	return reply(server, "start:%" PRIx64 ";size:%" PRIx64 ";", address, UINT64_MAX - address);
@@ -137,7 +154,7 @@ static void write_exception(FILE *stream, struct remote_thread *thread, int sign
 }
 
 struct bkt_error *write_lldb_stop(struct server *server, FILE *stream, struct remote_thread *thread,
-				  int signal)
+				  struct stop stop)
 {
 	CLEANUP(library_list_deinit) struct library_list list = { 0 };
 	struct thread_info info;
@@ -145,7 +162,11 @@ struct bkt_error *write_lldb_stop(struct server *server, FILE *stream, struct re
 	target_thread_info(&thread->inferior->target, thread->id, &info);
 	AUTO_FREE char *name = text_escape(TEXT_TERMINAL, info.name);
 	write_hex_field(stream, "hexname", name);
-	write_exception(stream, thread, signal);
+	write_exception(stream, thread, stop.signal);
+	if (stop.reason == REASON_EXEC)
+		fputs("reason:exec;", stream);
+	else if (stop.reason == REASON_VFORK_DONE)
+		fputs("reason:vforkdone;", stream);
 	if (!server->shows_trace)
 		return NULL;
 
@@ -153,4 +174,18 @@ struct bkt_error *write_lldb_stop(struct server *server, FILE *stream, struct re
 	if (library_list_hash(&list) != server->client.libraries_hash)
 		fputs("library:;", stream);
 	return NULL;
+}
+
+/* Unless it is told that a thread has no reason to stop, LLDB takes it past a breakpoint unseen. */
+struct bkt_error *handle_thread_stop(struct server *server, struct request *request)
+{
+	struct remote_thread *thread = server_find_thread(server, request_thread(request));
+
+	TRY(request_end(request));
+	if (!thread)
+		return error_new(BKT_ERROR_NOT_FOUND, "No such thread.");
+
+	bool is_reported = pattern_matches(server->last_stopped, thread);
+	return describe_stop(server, server->reply.stream, thread,
+			     is_reported ? server->last_stop : (struct stop){ 0 });
 }
