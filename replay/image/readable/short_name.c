@@ -326,6 +326,15 @@ const char *image_function_short_name(struct image *image, function_id id)
 	return image->functions.items[id].short_name;
 }
 
+const char *image_callee_short_name(struct image *image, function_id id)
+{
+	const char *name = image_function_short_name(image, id);
+	const char *suffix = strstr(name, "@plt");
+
+	return suffix ? names_take(&image->context.names, strndup(name, suffix - name)) ?: name
+		      : name;
+}
+
 const char *image_symbol_short_name(struct image *image, mapping_id mapping,
 				    const struct symbol *symbol)
 {

@@ -18,6 +18,9 @@ const char *image_function_short_name(struct image *image, function_id id);
 
 const char *image_symbol_short_name(struct image *image, mapping_id mapping,
 				    const struct symbol *symbol);
+/* The same, but a PLT entry has the name of what it leads to. */
+const char *image_callee_short_name(struct image *image, function_id id);
+
 const char *image_inlined_short_name(struct image *image, mapping_id mapping,
 				     const struct inlined_call *call);
 

@@ -64,7 +64,7 @@ static const char python_script[] =
 	"        has_moved = name == 'last' and '\\n#0 ' in answer\n"
 	"        gdb.write(answer.partition('\\n#0 ')[0] + '\\n' if has_moved else answer)\n"
 	"        if has_moved:\n"
-	"            backtrail_refresh()\n"
+	"            backtrail_refresh(answer)\n"
 	"            gdb.execute('frame')\n"
 	"end\n";
 

@@ -43,7 +43,7 @@ static struct bkt_error *read_frame(struct image *image, const struct frame *fra
 		path = call->call_path;
 	}
 	if (image_is_system_function(image, frame->function))
-		*callee = name;
+		*callee = image_callee_short_name(image, frame->function);
 	return NULL;
 }
 

@@ -348,6 +348,8 @@ static struct bkt_error *record_last(struct session *session, const struct comma
 	CLEANUP(dataflow_cleanup) struct dataflow *dataflow = NULL;
 	struct followed *followed = &session->followed;
 	struct target *target = session->target;
+	uint32_t old_thread = target->thread;
+	struct thread_info thread;
 	struct write_row row;
 
 	TRY(start(session, &dataflow));
@@ -369,13 +371,14 @@ static struct bkt_error *record_last(struct session *session, const struct comma
 	if (row.at.time < timeline_start(&target->timeline))
 		return error_new(BKT_ERROR_UNSUPPORTED, "The last change is before an exec.");
 
-	/* The thread may not exist at the present time, and so could not be selected yet. */
 	timeline_go(&target->timeline, row.at.time);
 	TRY(target_select_thread(target, row.at.thread));
 	followed->start = followed->end = now(session);
 	session_forget_position(session, true);
 	session_repeat_as(session, "record last");
 	print_write_row(session, &row);
+	if (target_thread_info(target, row.at.thread, &thread) && thread.id != old_thread)
+		output_printf(session->output, "[Switching to %s]\n", thread_id_text(&thread).text);
 	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
 }
 
