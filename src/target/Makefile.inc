@@ -9,6 +9,8 @@ libprogram_a_SOURCES += \
 	src/target/dataflow/access.h \
 	src/target/dataflow/allocators.c \
 	src/target/dataflow/allocators.h \
+	src/target/dataflow/chain.c \
+	src/target/dataflow/chain.h \
 	src/target/dataflow/changes.c \
 	src/target/dataflow/changes.h \
 	src/target/dataflow/computation.c \

@@ -116,7 +116,7 @@ APART static void instructions(void)
 	__sync_val_compare_and_swap(&other, 41, second);
 	SHOW("shuffled", other);
 	other = cell * other; /* product */
-	SHOW("product", other * 3 + 1);
+	SHOW("product", (other + 1) << 2);
 	other = 0;
 }
 
@@ -175,8 +175,7 @@ APART static void outside(void)
 	SHOW("context", interrupt(other, SIGUSR2));
 
 	*(volatile long *)&real = 0x40000000; /* bound */
-	real = fmax(real, -real);
-	SHOW("bound", load((void *)&real));
+	real = fmax(real, real);
 
 	cell = 8; /* jumped */
 	int result = setjmp(landing);

@@ -44,8 +44,6 @@
 #define AREA_STACK_TOP 0x1000
 #define AREA_WATCHES 0x1000 /* Pairs of a start and an end. */
 #define AREA_WATCHES_END 0x2000
-#define AREA_PROBES 0x2000 /* Each is a struct probe_record. */
-#define AREA_PROBES_END 0x10000
 #define AREA_RESULTS 0x10000
 #define AREA_RESULTS_END 0x90000
 #define AREA_TABLE 0x90000 /* Where indirect branches go, by the low 16 bits of their target. */
@@ -56,7 +54,9 @@
 #define AREA_FOREIGN 0x280000
 #define AREA_JOURNAL (AREA_FOREIGN + FOREIGN_TABLE_SIZE) /* Pairs of a start and an end. */
 #define JOURNAL_CAPACITY 0x60000
-#define AREA_CODE (AREA_JOURNAL + JOURNAL_CAPACITY)
+#define AREA_PROBES (AREA_JOURNAL + JOURNAL_CAPACITY) /* Each is a struct probe_record. */
+#define AREA_PROBES_END (AREA_PROBES + 0x80000)
+#define AREA_CODE AREA_PROBES_END
 #define AREA_SIZE 0x10000000
 
 /* A thread's context begins with its general registers, in the order of their encoding. */

@@ -4,18 +4,15 @@
  */
 #include "src/target/dataflow/origin.h"
 
-#include <limits.h>
-
+#include "src/target/dataflow/chain.h"
 #include "src/target/dataflow/changes.h"
-#include "src/target/dataflow/computation.h"
 #include "src/target/dataflow/dataflow_private.h"
 #include "src/target/dataflow/definition.h"
 #include "src/target/dataflow/heap_index.h"
 
 enum {
-	MAX_LOOP_TURNS = 4, /* Of one computation in a chain. A counter would go on for ever. */
+	MAX_COPY_INSNS = 100 * 1000, /* Between two stores of one call of memcpy(). */
 	UCONTEXT_REGISTERS = 40,
-	XSAVE_MXCSR = 24,
 };
 
 /* The general registers of a ucontext_t. */
@@ -25,304 +22,9 @@ static const uint8_t saved_registers[] = {
 	INDEX_RDX,    INDEX_RAX,    INDEX_RCX,    INDEX_RSP,
 };
 
-/* The origin's PLACE, THREAD and TIME are where it has got to. */
-struct chain {
-	struct dataflow *dataflow;
-	struct origin *origin;
-	uint64_t value;
-	uint64_t number; /* Of the thread's next instruction. */
-	bool precedes_signal;
-	bool distrusts_saves;
-	bool is_over;
-};
-
-/* The bytes of the value that one write gave it. */
-struct piece {
-	uint8_t offset;
-	uint8_t size;
-	struct byte_source source; /* Of them all. */
-	bool is_partial;
-};
-
 void origin_deinit(struct origin *origin)
 {
 	vector_deinit(&origin->steps);
-}
-
-static uint64_t bytes_of(uint64_t value, unsigned offset, unsigned size)
-{
-	return value >> offset * CHAR_BIT & UINT64_MAX >> (MAX_ORIGIN_SIZE - size) * CHAR_BIT;
-}
-
-static struct bkt_error *end_with(struct chain *chain, enum origin_end end, const char *detail)
-{
-	chain->is_over = true;
-	chain->origin->end = end;
-	chain->origin->detail = names_add(&chain->dataflow->texts, detail);
-	return detail && !chain->origin->detail ? error_no_memory() : NULL;
-}
-
-static struct bkt_error *end_unexplained(struct chain *chain)
-{
-	return end_with(chain, ORIGIN_UNKNOWN,
-			"something other than the program's instructions has changed it");
-}
-
-static void go_before(struct chain *chain, const struct instant *at)
-{
-	chain->origin->thread = at->thread;
-	chain->origin->time = at->time;
-	chain->number = at->number;
-	chain->precedes_signal = false;
-}
-
-/* Adds the step that wrote PIECE, from FROM with VALUE, and goes on from there. */
-static struct bkt_error *add_step(struct chain *chain, enum origin_step_kind kind,
-				  const struct write *write, struct piece piece,
-				  struct origin_input from)
-{
-	struct origin *origin = chain->origin;
-	struct origin_step step = {
-		.kind = kind,
-		.at = write->at,
-		.to = place_part(origin->place, place_start(origin->place) + piece.offset,
-				 piece.size),
-		.from = from.place,
-		.value = bytes_of(chain->value, piece.offset, piece.size),
-		.is_partial = piece.is_partial,
-		.written_address = write->address,
-		.written_size = write->size,
-	};
-
-	origin->place = from.place.kind ? from.place : step.to;
-	chain->value = from.value;
-	go_before(chain, &write->at);
-	return vector_push(&origin->steps, step);
-}
-
-static struct bkt_error *make(struct chain *chain, const struct write *write, struct piece piece,
-			      enum origin_end end, const char *detail)
-{
-	TRY(add_step(chain, ORIGIN_MAKE, write, piece, (struct origin_input){ 0 }));
-	return end_with(chain, end, detail);
-}
-
-static struct bkt_error *copy(struct chain *chain, const struct write *write, struct piece piece,
-			      struct place from)
-{
-	return add_step(
-		chain, ORIGIN_COPY, write, piece,
-		(struct origin_input){ from, bytes_of(chain->value, piece.offset, piece.size) });
-}
-
-static struct piece whole_piece(const struct chain *chain)
-{
-	return (struct piece){ 0, chain->origin->place.size };
-}
-
-static bool is_stack_pointer(struct place place)
-{
-	return place.kind == PLACE_REGISTER && place.index == INDEX_RSP;
-}
-
-static bool continues(struct piece piece, struct byte_source next)
-{
-	struct place from = piece.source.from;
-
-	if (next.fate != piece.source.fate)
-		return false;
-	return next.fate != BYTE_COPIED ||
-	       (next.from.kind == from.kind && next.from.index == from.index &&
-		place_start(next.from) == place_start(from) + piece.size);
-}
-
-/* The first stretch with one source, among those that say most: an extension says little. */
-static struct piece choose_piece(const struct execution *execution, struct place place)
-{
-	struct byte_source sources[MAX_ORIGIN_SIZE];
-	struct piece piece = { 0 };
-
-	for (uint8_t i = 0; i < place.size; i++) {
-		sources[i] = transfer_byte(execution, place_part(place, place_start(place) + i, 1));
-		if (MIN(sources[i].fate, BYTE_COPIED) > piece.source.fate)
-			piece = (struct piece){ i, 1, sources[i] };
-		else if (piece.offset + piece.size == i && continues(piece, sources[i]))
-			piece.size++;
-	}
-	for (uint8_t i = 0; i < place.size; i++)
-		piece.is_partial |= sources[i].fate == BYTE_KEPT;
-	if (piece.source.fate == BYTE_COPIED)
-		piece.source.from.size = piece.size;
-	return piece;
-}
-
-static size_t count_turns(const struct origin *origin, uint64_t pc)
-{
-	size_t turns = 0;
-
-	vector_for_each(step, &origin->steps)
-		turns += step->at.pc == pc;
-	return turns;
-}
-
-static struct bkt_error *follow_computation(struct chain *chain, const struct write *write,
-					    const struct execution *execution, struct piece piece)
-{
-	const char *mnemonic = ZydisMnemonicGetString(execution->insn.info.mnemonic);
-	struct origin *origin = chain->origin;
-	struct computation computation;
-
-	TRY(computation_of(
-		chain->dataflow, &write->at, execution,
-		place_part(origin->place, place_start(origin->place) + piece.offset, piece.size),
-		bytes_of(chain->value, piece.offset, piece.size), &computation));
-	if (computation.end == ORIGIN_UNKNOWN) {
-		char text[PLACE_NAME_SIZE * 2];
-
-		snprintf(text, sizeof(text), "values are not followed through %s", mnemonic);
-		return make(chain, write, piece, ORIGIN_UNKNOWN, text);
-	}
-	if (computation.followed && is_stack_pointer(computation.followed->place))
-		return make(chain, write, piece, ORIGIN_STACK_ADDRESS, NULL);
-	if (computation.followed && count_turns(origin, write->at.pc) < MAX_LOOP_TURNS - 1)
-		return add_step(chain, ORIGIN_COMPUTE, write, piece, *computation.followed);
-	memcpy(origin->inputs, computation.inputs, sizeof(origin->inputs));
-	origin->input_count = computation.count;
-	return make(chain, write, piece, computation.end, mnemonic);
-}
-
-/* Whether PIECE had its value just after AT. The start of a handler hides the registers there. */
-static struct bkt_error *check_after(struct chain *chain, const struct instant *at,
-				     struct piece piece, bool *holds)
-{
-	struct history *history = trace_find_thread(chain->dataflow->trace, at->thread)->history;
-	struct place place = chain->origin->place;
-	struct entry next;
-	uint64_t value;
-
-	TRY(cursor_read((struct cursor){ history, at->number + 1 }, &next));
-	TRY(dataflow_value(chain->dataflow, at->time + 1, at->thread,
-			   place_part(place, place_start(place) + piece.offset, piece.size),
-			   &value));
-	*holds = value == bytes_of(chain->value, piece.offset, piece.size) ||
-		 (next.event_count && place.kind != PLACE_MEMORY);
-	return NULL;
-}
-
-/* Pretends that an unfinished rep instruction is about to write just what it has of the value. */
-static bool rewind_repeat(struct execution *execution, uint64_t address)
-{
-	uint64_t *registers = execution->values.general.values;
-	uint64_t unit = execution->insn.operands[0].size / CHAR_BIT;
-
-	if (registers[INDEX_RIP] != execution->insn.pc || !insn_has_rep(&execution->insn) ||
-	    registers[INDEX_RDI] <= address)
-		return false;
-
-	uint64_t done = align_up(registers[INDEX_RDI] - address, unit);
-	registers[INDEX_RDI] -= done;
-	registers[INDEX_RSI] -= done;
-	registers[INDEX_RCX] = done / unit;
-	return true;
-}
-
-static struct bkt_error *read_execution(struct dataflow *dataflow, const struct instant *at,
-					struct execution *ret)
-{
-	TRY(dataflow_decode(dataflow, at, &ret->insn));
-	TRY(dataflow_thread_values(dataflow, at->time, at->thread, &ret->values));
-	if (ret->insn.info.mnemonic != ZYDIS_MNEMONIC_CMPXCHG)
-		return NULL;
-	return dataflow_value(dataflow, at->time, at->thread,
-			      operand_place(&ret->insn, ret->insn.operands, &ret->values.general),
-			      &ret->first_operand);
-}
-
-/* The lazy binding of a function saves and restores its arguments so. */
-static struct bkt_error *pass_restore(struct chain *chain, const struct instant *at,
-				      const struct execution *execution)
-{
-	uint64_t area = operand_address(&execution->insn, execution->insn.operands,
-					&execution->values.general);
-	struct decoded_insn insn = { 0 };
-	struct write save;
-	uint64_t value = 0;
-
-	TRY(dataflow_last_write(chain->dataflow, area + XSAVE_MXCSR, sizeof(uint32_t), at->time,
-				&save));
-	if (save.kind == WRITE_INSN)
-		TRY(dataflow_decode(chain->dataflow, &save.at, &insn));
-	if (insn_saves_vectors(&insn))
-		TRY(dataflow_value(chain->dataflow, save.at.time, save.at.thread,
-				   chain->origin->place, &value));
-	if (!insn_saves_vectors(&insn) || value != chain->value)
-		return make(chain, &(struct write){ .at = *at }, whole_piece(chain), ORIGIN_UNKNOWN,
-			    "it was restored from memory, where no xsave had put it");
-	go_before(chain, &save.at);
-	return NULL;
-}
-
-static struct bkt_error *follow_syscall(struct chain *chain, const struct write *write,
-					const struct execution *execution)
-{
-	bool is_result = chain->origin->place.index == INDEX_RAX;
-
-	chain->origin->syscall = execution->values.general.values[INDEX_RAX];
-	if (!is_result)
-		return make(chain, write, whole_piece(chain), ORIGIN_PROCESSOR, "syscall");
-	return make(chain, write, whole_piece(chain), ORIGIN_SYSCALL,
-		    recorded_syscall_name(chain->origin->syscall));
-}
-
-/* Where *HOLDS becomes false, WRITE did not give the place its value, and nothing has changed. */
-static struct bkt_error *follow_insn(struct chain *chain, struct write write, bool *holds)
-{
-	struct place place = chain->origin->place;
-	struct execution execution;
-	uint64_t value;
-
-	*holds = true;
-	write.at.time += write.is_unfinished;
-	TRY(read_execution(chain->dataflow, &write.at, &execution));
-	if (write.is_unfinished && !rewind_repeat(&execution, place.address))
-		return end_with(chain, ORIGIN_UNKNOWN, "an interrupted rep instruction wrote it");
-	if (place.kind == PLACE_VECTOR && insn_restores_vectors(&execution.insn))
-		return pass_restore(chain, &write.at, &execution);
-	if (execution.insn.info.mnemonic == ZYDIS_MNEMONIC_SYSCALL) {
-		TRY(check_after(chain, &write.at, whole_piece(chain), holds));
-		return *holds ? follow_syscall(chain, &write, &execution) : NULL;
-	}
-
-	struct piece piece = choose_piece(&execution, place);
-	if (piece.source.fate == BYTE_KEPT) {
-		if (!execution.insn.info.operand_count ||
-		    execution.insn.operands->mem.type == ZYDIS_MEMOP_TYPE_VSIB || write.size == 1)
-			TRY(check_after(chain, &write.at, whole_piece(chain), holds));
-		write.at.time -= write.is_unfinished;
-		if (*holds)
-			go_before(chain, &write.at);
-		return NULL;
-	}
-	if (piece.source.fate == BYTE_COPIED) {
-		TRY(dataflow_value(chain->dataflow, write.at.time, write.at.thread,
-				   piece.source.from, &value));
-		*holds = value == bytes_of(chain->value, piece.offset, piece.size);
-		if (*holds && is_stack_pointer(piece.source.from))
-			return make(chain, &write, piece, ORIGIN_STACK_ADDRESS, NULL);
-		return *holds ? copy(chain, &write, piece, piece.source.from) : NULL;
-	}
-
-	TRY(check_after(chain, &write.at, piece, holds));
-	if (!*holds)
-		return NULL;
-	if (piece.source.fate == BYTE_CONSTANT || piece.source.fate == BYTE_ZERO_EXTENDED)
-		return make(chain, &write, piece, ORIGIN_CONSTANT, NULL);
-	if (piece.source.fate != BYTE_SIGN_EXTENDED)
-		return follow_computation(chain, &write, &execution, piece);
-	TRY(dataflow_value(chain->dataflow, write.at.time, write.at.thread, piece.source.from,
-			   &value));
-	return add_step(chain, ORIGIN_COMPUTE, &write, piece,
-			(struct origin_input){ piece.source.from, value });
 }
 
 /* The place has not changed since the last exec, or the start of the recording. */
@@ -343,12 +45,12 @@ static struct bkt_error *end_at_start(struct chain *chain)
 	bool has_changed = !unknown && value != chain->value;
 	error_free(unknown);
 	if (has_changed)
-		return end_unexplained(chain);
+		return chain_end_unexplained(chain);
 
 	struct mapping mapping = image_mapping(trace->image, first.mapping);
 	bool is_entry =
 		mapping.module && module_header(mapping.module).entry + mapping.bias == first.pc;
-	return end_with(chain, is_entry ? ORIGIN_NEVER_WRITTEN : ORIGIN_START, NULL);
+	return chain_end(chain, is_entry ? ORIGIN_NEVER_WRITTEN : ORIGIN_START, NULL);
 }
 
 static struct bkt_error *follow_signal_frame(struct chain *chain, const struct write *write,
@@ -359,11 +61,11 @@ static struct bkt_error *follow_signal_frame(struct chain *chain, const struct w
 	uint64_t slot = offset / sizeof(uint64_t);
 
 	if (slot >= ARRAY_SIZE(saved_registers))
-		return make(chain, write, piece, ORIGIN_SIGNAL, NULL);
+		return chain_make(chain, write, piece, ORIGIN_SIGNAL, NULL);
 	piece.size = MIN(piece.size, sizeof(uint64_t) - offset % sizeof(uint64_t));
-	TRY(copy(chain, write, piece,
-		 place_part(place_in_register(saved_registers[slot]), offset % sizeof(uint64_t),
-			    piece.size)));
+	TRY(chain_copy(chain, write, piece,
+		       place_part(place_in_register(saved_registers[slot]),
+				  offset % sizeof(uint64_t), piece.size)));
 	chain->number++;
 	chain->precedes_signal = true;
 	return NULL;
@@ -381,17 +83,17 @@ static struct bkt_error *follow_event(struct chain *chain, const struct write *w
 	switch (write->kind) {
 	case WRITE_SYSCALL:
 		chain->origin->syscall = write->syscall;
-		return make(chain, write, piece, ORIGIN_SYSCALL, call);
+		return chain_make(chain, write, piece, ORIGIN_SYSCALL, call);
 	case WRITE_SIGNAL:
 		return follow_signal_frame(chain, write, piece);
 	case WRITE_MAPPING:
-		return make(chain, write, piece, ORIGIN_NEVER_WRITTEN, call);
+		return chain_make(chain, write, piece, ORIGIN_NEVER_WRITTEN, call);
 	case WRITE_MOVE:
-		return copy(
+		return chain_copy(
 			chain, write, piece,
 			place_in_memory(write->moved_from + (start - write->address), piece.size));
 	default:
-		return make(chain, write, piece, ORIGIN_OUTSIDE, NULL);
+		return chain_make(chain, write, piece, ORIGIN_OUTSIDE, NULL);
 	}
 }
 
@@ -404,7 +106,7 @@ static struct bkt_error *follow_memory(struct chain *chain)
 	TRY(dataflow_last_write(chain->dataflow, origin->place.address, origin->place.size,
 				origin->time, &write));
 	if (write.loss.reason)
-		return end_with(chain, ORIGIN_LOSS, write.loss.reason);
+		return chain_end(chain, ORIGIN_LOSS, write.loss.reason);
 	if (write.kind == WRITE_NONE || write.kind == WRITE_EXEC)
 		return end_at_start(chain);
 	if (write.kind != WRITE_INSN)
@@ -413,10 +115,10 @@ static struct bkt_error *follow_memory(struct chain *chain)
 	const struct allocator_probe *probe =
 		allocators_probe_at(heap_index_allocators(chain->dataflow->heap), write.at.pc);
 	if (probe && probe->role == PROBE_STORE && write.address == origin->place.address)
-		return make(chain, &write, whole_piece(chain), ORIGIN_ALLOCATION,
-			    probe->allocator->name);
-	TRY(follow_insn(chain, write, &holds));
-	return holds ? NULL : end_unexplained(chain);
+		return chain_make(chain, &write, chain_whole_piece(chain), ORIGIN_ALLOCATION,
+				  probe->allocator->name);
+	TRY(chain_follow_insn(chain, write, &holds));
+	return holds ? NULL : chain_end_unexplained(chain);
 }
 
 /* A new thread has the registers of the one that started it. *RET has no number without one. */
@@ -462,9 +164,9 @@ static struct bkt_error *follow_thread_start(struct chain *chain, const struct i
 		return end_at_start(chain);
 	TRY(dataflow_value(chain->dataflow, clone.time, clone.thread, place, &value));
 	if (value != chain->value)
-		return make(chain, &(struct write){ .at = clone }, whole_piece(chain),
-			    ORIGIN_SYSCALL, "clone");
-	return copy(chain, &(struct write){ .at = clone }, whole_piece(chain), place);
+		return chain_make(chain, &(struct write){ .at = clone }, chain_whole_piece(chain),
+				  ORIGIN_SYSCALL, "clone");
+	return chain_copy(chain, &(struct write){ .at = clone }, chain_whole_piece(chain), place);
 }
 
 static struct bkt_error *follow_signal_return(struct chain *chain, const struct write *write)
@@ -474,14 +176,14 @@ static struct bkt_error *follow_signal_return(struct chain *chain, const struct 
 	struct registers registers;
 
 	if (place.kind == PLACE_VECTOR)
-		return make(chain, write, whole_piece(chain), ORIGIN_UNKNOWN,
-			    "a signal handler has changed the saved vector registers");
+		return chain_make(chain, write, chain_whole_piece(chain), ORIGIN_UNKNOWN,
+				  "a signal handler has changed the saved vector registers");
 	TRY(dataflow_registers(chain->dataflow, write->at.time, write->at.thread, &registers));
-	return copy(chain, write, whole_piece(chain),
-		    place_in_memory(registers.values[INDEX_RSP] + UCONTEXT_REGISTERS +
-					    (slot - saved_registers) * sizeof(uint64_t) +
-					    place.offset,
-				    place.size));
+	return chain_copy(chain, write, chain_whole_piece(chain),
+			  place_in_memory(registers.values[INDEX_RSP] + UCONTEXT_REGISTERS +
+						  (slot - saved_registers) * sizeof(uint64_t) +
+						  place.offset,
+					  place.size));
 }
 
 static struct bkt_error *follow_definition(struct chain *chain, const struct definition *definition,
@@ -492,29 +194,29 @@ static struct bkt_error *follow_definition(struct chain *chain, const struct def
 
 	*holds = !definition->has_trusted;
 	if (definition->kind == DEFINITION_GAP)
-		return *holds ? end_with(chain, ORIGIN_LOSS, "the history has a gap") : NULL;
+		return *holds ? chain_end(chain, ORIGIN_LOSS, "the history has a gap") : NULL;
 
 	struct bkt_error *error = dataflow_instant_of(chain->dataflow, chain->origin->thread,
 						      definition->number, &write.at);
 	if (error && error->code == BKT_ERROR_NOT_FOUND) {
 		error_free(error);
-		return *holds ? end_with(chain, ORIGIN_START, NULL) : NULL;
+		return *holds ? chain_end(chain, ORIGIN_START, NULL) : NULL;
 	}
 	TRY(error);
 	if (definition->kind == DEFINITION_START)
 		return follow_thread_start(chain, &write.at, holds);
 	if (definition->kind == DEFINITION_INSN)
-		return follow_insn(chain, write, holds);
+		return chain_follow_insn(chain, write, holds);
 
-	TRY(check_after(chain, &write.at, whole_piece(chain), holds));
+	TRY(chain_check_after(chain, &write.at, chain_whole_piece(chain), holds));
 	if (!*holds)
 		return NULL;
 	if (definition->kind == DEFINITION_SIGNAL_RETURN)
 		return follow_signal_return(chain, &write);
 	if (definition->kind == DEFINITION_SIGNAL)
-		return make(chain, &write, whole_piece(chain), ORIGIN_SIGNAL, NULL);
-	return make(chain, &write, whole_piece(chain), ORIGIN_ALLOCATION,
-		    allocators_probe_at(allocators, write.at.pc)->allocator->name);
+		return chain_make(chain, &write, chain_whole_piece(chain), ORIGIN_SIGNAL, NULL);
+	return chain_make(chain, &write, chain_whole_piece(chain), ORIGIN_ALLOCATION,
+			  allocators_probe_at(allocators, write.at.pc)->allocator->name);
 }
 
 /* The PC is what the last instruction branched to. */
@@ -533,8 +235,8 @@ static struct bkt_error *follow_pc(struct chain *chain)
 		TRY(dataflow_value(chain->dataflow, write.at.time, write.at.thread, target,
 				   &value));
 	if (!target.kind || value != chain->value)
-		return end_with(chain, ORIGIN_UNKNOWN, "no indirect branch has led there");
-	return copy(chain, &write, whole_piece(chain), target);
+		return chain_end(chain, ORIGIN_UNKNOWN, "no indirect branch has led there");
+	return chain_copy(chain, &write, chain_whole_piece(chain), target);
 }
 
 static struct bkt_error *follow_register(struct chain *chain)
@@ -545,14 +247,14 @@ static struct bkt_error *follow_register(struct chain *chain)
 	struct definition definition;
 	bool holds;
 
-	if (is_stack_pointer(origin->place))
-		return end_with(chain, ORIGIN_STACK_ADDRESS, NULL);
+	if (place_is_stack_pointer(origin->place))
+		return chain_end(chain, ORIGIN_STACK_ADDRESS, NULL);
 	if (origin->place.kind == PLACE_REGISTER && origin->place.index == INDEX_RIP)
 		return follow_pc(chain);
 	TRY(find_definition(chain->dataflow, &search, &definition));
 	TRY(follow_definition(chain, &definition, &holds));
 	if (!holds && !definition.has_trusted)
-		return end_unexplained(chain);
+		return chain_end_unexplained(chain);
 	chain->distrusts_saves = !holds;
 	return NULL;
 }
@@ -576,10 +278,100 @@ static struct bkt_error *start_chain(struct chain *chain)
 	return NULL;
 }
 
+static struct bkt_error *take_step(struct chain *chain)
+{
+	struct origin *origin = chain->origin;
+
+	TRY(observer_progress(chain->dataflow->trace->observer, "Following the value",
+			      origin->steps.count, 0));
+
+	struct bkt_error *error =
+		origin->place.kind == PLACE_MEMORY ? follow_memory(chain) : follow_register(chain);
+	if (!error || error->code != BKT_ERROR_NOT_FOUND)
+		return error;
+
+	struct bkt_error *failure = chain_end(chain, ORIGIN_LOSS, error->message);
+	error_free(error);
+	return failure;
+}
+
+/* Whether the last two steps are a load and a store that copied memory. */
+static bool ends_with_copy(const struct origin *origin)
+{
+	if (origin->steps.count < 2)
+		return false;
+
+	const struct origin_step *load = vector_last(&origin->steps);
+	const struct origin_step *store = load - 1;
+	return store->kind == ORIGIN_COPY && store->to.kind == PLACE_MEMORY &&
+	       load->kind == ORIGIN_COPY && load->from.kind == PLACE_MEMORY &&
+	       load->to.kind != PLACE_MEMORY && load->to.size == store->to.size;
+}
+
+/* *RET becomes the first two steps of REST, if the function of STORE has just written it too. */
+static struct bkt_error *follow_rest(struct dataflow *dataflow, const struct origin_step *store,
+				     struct place rest, struct origin *ret)
+{
+	struct chain chain = { dataflow, ret };
+	uint64_t time = store->at.time;
+	struct write write;
+
+	*ret = (struct origin){ .place = rest, .thread = store->at.thread, .time = time };
+	TRY(dataflow_find_write(dataflow, rest.address, rest.size, BACKWARD,
+				time - MIN(time, (uint64_t)MAX_COPY_INSNS), time, &write));
+	if (write.kind != WRITE_INSN || write.at.function != store->at.function)
+		return NULL;
+	TRY(start_chain(&chain));
+	while (!chain.is_over && ret->steps.count < 2)
+		TRY(take_step(&chain));
+	return NULL;
+}
+
+/*
+ * memcpy() may copy a value in two pieces. If the last two steps copied one piece of WHOLE, and the
+ * other came from beside it, they become steps of all of it.
+ */
+static struct bkt_error *rejoin(struct chain *chain, struct origin_input whole)
+{
+	CLEANUP(origin_deinit) struct origin other = { 0 };
+	struct origin *origin = chain->origin;
+	struct origin_step *load = vector_last(&origin->steps);
+	struct origin_step *store = load - 1;
+	uint64_t offset = store->to.address - whole.place.address;
+	uint64_t distance = load->from.address - store->to.address;
+	struct place rest = place_in_memory(whole.place.address + (offset ? 0 : store->to.size),
+					    whole.place.size - store->to.size);
+
+	if (offset && offset != rest.size)
+		return NULL;
+	TRY(follow_rest(chain->dataflow, store, rest, &other));
+	if (!ends_with_copy(&other) || other.place.size != rest.size ||
+	    other.place.address != rest.address + distance)
+		return NULL;
+
+	/* What was loaded later must have been there at the first load. */
+	struct place later = other.time > origin->time ? other.place : origin->place;
+	struct write write;
+	TRY(dataflow_find_write(chain->dataflow, later.address, later.size, BACKWARD,
+				MIN(other.time, origin->time), MAX(other.time, origin->time),
+				&write));
+	if (write.kind || write.loss.reason)
+		return NULL;
+
+	store->to = whole.place;
+	store->value = chain->value = whole.value;
+	store->is_partial = false;
+	load->from = origin->place =
+		place_in_memory(whole.place.address + distance, whole.place.size);
+	origin->time = MIN(other.time, origin->time);
+	return NULL;
+}
+
 struct bkt_error *dataflow_origin(struct dataflow *dataflow, uint32_t thread, uint64_t time,
 				  struct place place, size_t max_steps, struct origin *ret)
 {
 	struct chain chain = { dataflow, ret };
+	struct origin_input in_memory = { 0 };
 
 	*ret = (struct origin){
 		.end = ORIGIN_LIMIT, .place = place, .thread = thread, .time = time
@@ -587,18 +379,14 @@ struct bkt_error *dataflow_origin(struct dataflow *dataflow, uint32_t thread, ui
 	TRY(start_chain(&chain));
 	/* A chain cannot be taken up again from between an instruction and a signal. */
 	while (!chain.is_over && (ret->steps.count < max_steps || chain.precedes_signal)) {
-		TRY(observer_progress(dataflow->trace->observer, "Following the value",
-				      ret->steps.count, 0));
+		size_t count = ret->steps.count;
 
-		struct bkt_error *error = ret->place.kind == PLACE_MEMORY ? follow_memory(&chain)
-									  : follow_register(&chain);
-		if (error && error->code != BKT_ERROR_NOT_FOUND)
-			return error;
-
-		struct bkt_error *failure =
-			error ? end_with(&chain, ORIGIN_LOSS, error->message) : NULL;
-		error_free(error);
-		TRY(failure);
+		if (ret->place.kind == PLACE_MEMORY)
+			in_memory = (struct origin_input){ ret->place, chain.value };
+		TRY(take_step(&chain));
+		if (ret->steps.count > count && ends_with_copy(ret) &&
+		    vector_last(&ret->steps)[-1].is_partial)
+			TRY(rejoin(&chain, in_memory));
 	}
 	return NULL;
 }

@@ -52,6 +52,11 @@ static inline struct place place_in_register(uint8_t index)
 	return (struct place){ PLACE_REGISTER, index, .size = sizeof(uint64_t) };
 }
 
+static inline bool place_is_stack_pointer(struct place place)
+{
+	return place.kind == PLACE_REGISTER && place.index == INDEX_RSP;
+}
+
 /* The address of its first byte, or the offset of that in its register. */
 static inline uint64_t place_start(struct place place)
 {

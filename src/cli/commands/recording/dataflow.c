@@ -378,7 +378,8 @@ static struct bkt_error *record_last(struct session *session, const struct comma
 	session_repeat_as(session, "record last");
 	print_write_row(session, &row);
 	if (target_thread_info(target, row.at.thread, &thread) && thread.id != old_thread)
-		output_printf(session->output, "[Switching to %s]\n", thread_id_text(&thread).text);
+		output_printf(session->output, "[Switching to thread %" PRIu32 " (%s)]\n",
+			      thread.id, thread_id_text(&thread).text);
 	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
 }
 
