@@ -254,6 +254,16 @@ void output_styled(struct output *output, enum style style, const char *format, 
 		fputs(RESET_STYLE, output->results);
 }
 
+void output_place(struct output *output, const char *function, const char *file, uint32_t line)
+{
+	output_styled(output, STYLE_FUNCTION, "%s", function);
+	if (!file)
+		return;
+	output_printf(output, " at ");
+	output_styled(output, STYLE_FILE, "%s", file);
+	output_printf(output, ":%u", line);
+}
+
 void output_notice(struct output *output, const char *format, ...)
 {
 	va_list arguments;

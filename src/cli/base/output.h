@@ -49,6 +49,9 @@ const char *output_text(struct output *output);
 PRINTF_LIKE(2) void output_printf(struct output *output, const char *format, ...);
 PRINTF_LIKE(3) void output_styled(struct output *output, enum style style, const char *format, ...);
 
+/* "FUNCTION at FILE:LINE". FILE may be NULL. */
+void output_place(struct output *output, const char *function, const char *file, uint32_t line);
+
 /* Adds the newline. */
 PRINTF_LIKE(2) void output_notice(struct output *output, const char *format, ...);
 

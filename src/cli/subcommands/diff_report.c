@@ -91,23 +91,12 @@ static struct bkt_error *find_parting(const struct compare_options *options,
 	return find_place(options, difference, side, difference->sides[side].number, ret);
 }
 
-static void print_place(struct output *output, const char *function, const char *file,
-			uint32_t line)
-{
-	output_styled(output, STYLE_FUNCTION, "%s", function);
-	if (!file)
-		return;
-	output_printf(output, " at ");
-	output_styled(output, STYLE_FILE, "%s", file);
-	output_printf(output, ":%" PRIu32, line);
-}
-
 static void print_place_with_source(struct report *report, const struct own_line *place,
 				    const char *indent)
 {
 	const struct source_line *source = &place->source;
 
-	print_place(report->output, place->function, source->file, source->line);
+	output_place(report->output, place->function, source->file, source->line);
 	output_printf(report->output, ".\n");
 	if (!source->file)
 		return;
@@ -120,7 +109,7 @@ static void print_frame_row(struct output *output, size_t *number, const char *f
 			    const char *file, uint32_t line)
 {
 	output_printf(output, "    #%-2zu ", (*number)++);
-	print_place(output, function, file, line);
+	output_place(output, function, file, line);
 	output_printf(output, "\n");
 }
 
@@ -216,7 +205,7 @@ static struct bkt_error *print_in_full(struct report *report, const struct group
 		TRY(find_place(report->options, difference, 0, difference->sides[0].rejoined,
 			       &place));
 		output_printf(output, "  They meet again in ");
-		print_place(output, place.function, place.source.file, place.source.line);
+		output_place(output, place.function, place.source.file, place.source.line);
 		output_printf(output, ", at instructions %" PRIu64 " and %" PRIu64 ".\n",
 			      difference->sides[0].rejoined, difference->sides[1].rejoined);
 	} else if (difference->kind != DIFFERENCE_END) {
@@ -235,7 +224,7 @@ static struct bkt_error *print_briefly(struct report *report, const struct group
 
 	TRY(find_parting(report->options, group->first, &place));
 	output_printf(report->output, "  ");
-	print_place(report->output, place.function, place.source.file, place.source.line);
+	output_place(report->output, place.function, place.source.file, place.source.line);
 	output_printf(report->output,
 		      ", %" PRIu64 " time%s, first at instructions %" PRIu64 " and %" PRIu64 "\n",
 		      group->count, group->count == 1 ? "" : "s", sides[0].number, sides[1].number);
@@ -295,7 +284,7 @@ static void print_functions(struct output *output, const char *name,
 		const struct reached_code *code = &functions->items[i];
 
 		output_printf(output, "  ");
-		print_place(output, code->function, code->file, code->line);
+		output_place(output, code->function, code->file, code->line);
 		output_printf(output, "\n");
 	}
 	print_rest(output, functions->count, MAX_LISTED);
@@ -366,6 +355,8 @@ struct bkt_error *diff_print(struct output *output, const struct compare_options
 {
 	CLEANUP(report_deinit) struct report report = { output, options, comparison };
 
+	/* The two are of one build, so either's copy of the source will do. */
+	report.sources.trace = &options->traces[0].trace;
 	TRY(print_differences(&report));
 	for (size_t side = 0; side < SIDES; side++) {
 		const char *name = options->traces[side].name;

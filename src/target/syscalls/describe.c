@@ -353,7 +353,7 @@ static void write_result(FILE *stream, const struct recorded_call *call, enum ar
 	if (!call->has_result)
 		fputc('?', stream);
 	else if (error && syscall_asks_restart(call->result))
-		fprintf(stream, "? %s (Interrupted by a signal)", error);
+		fprintf(stream, "? %s (Interrupted)", error);
 	else if (error)
 		fprintf(stream, "-1 %s (%s)", error, strerror((int)-call->result));
 	else

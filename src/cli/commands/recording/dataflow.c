@@ -100,12 +100,7 @@ static void print_value_place(struct session *session, struct place place)
 
 static void print_source_place(struct output *output, const struct source_place *place)
 {
-	output_styled(output, STYLE_FUNCTION, "%s", place->function);
-	if (!place->file)
-		return;
-	output_printf(output, " at ");
-	output_styled(output, STYLE_FILE, "%s", place->file);
-	output_printf(output, ":%" PRIu32, place->line);
+	output_place(output, place->function, place->file, place->line);
 }
 
 static void print_row_start(struct output *output, const struct instant *at,

@@ -74,16 +74,6 @@ static struct bkt_error *pass_rows(struct pager *base, enum direction direction,
 	return NULL;
 }
 
-static void print_own_place(struct output *output, const struct source_place *place)
-{
-	output_styled(output, STYLE_FUNCTION, "%s", place->function);
-	if (!place->file)
-		return;
-	output_printf(output, " at ");
-	output_styled(output, STYLE_FILE, "%s", place->file);
-	output_printf(output, ":%" PRIu32, place->line);
-}
-
 static struct bkt_error *print_row(struct session *session, struct syscall_list *list,
 				   const struct syscall_row *row, size_t data_limit)
 {
@@ -98,7 +88,7 @@ static struct bkt_error *print_row(struct session *session, struct syscall_list 
 	output_printf(output, "%" PRIu64 "\t%s", row->number, text);
 	if (site.has_own) {
 		output_printf(output, "\tin ");
-		print_own_place(output, &site.own);
+		output_place(output, site.own.function, site.own.file, site.own.line);
 	}
 	output_printf(output, "\n");
 	return NULL;
@@ -258,7 +248,7 @@ static struct bkt_error *print_producer(struct session *session, const struct fo
 		output_printf(output, ", called ");
 	}
 	output_printf(output, "in ");
-	print_own_place(output, &site.own);
+	output_place(output, site.own.function, site.own.file, site.own.line);
 	if (at->thread != found->call.thread)
 		output_printf(output, ", in thread %" PRIu32, at->thread);
 	output_printf(output, ": \"record goto %" PRIu64 "\" goes there.\n", at->number);
