@@ -98,8 +98,8 @@ def assert_whole_window(trail):
     ("kill", "--on-crash", 128 + signal.SIGKILL)])
 def test_a_window_ends_with_the_program(server, tmp_path, ending, option, status):
     trail = tmp_path / "window.trail"
-    result = backtrail("record", "--full", "--last", WINDOW, option, "-o", trail, "--", server, 1, 3,
-                       1000, STEPS, ending, env=OFTEN, check=False)
+    result = backtrail("record", "--full", "--last", WINDOW, option, "-o", trail, "--", server,
+                       1, 3, 1000, STEPS, ending, env=OFTEN, check=False)
     assert (result.returncode, result.stdout) == (status, f"{STEPS} steps\n")
     assert assert_whole_window(trail) >= WINDOW
     first, last = steps_at_ends(trail)
@@ -109,8 +109,8 @@ def test_a_window_ends_with_the_program(server, tmp_path, ending, option, status
 
 
 def test_a_window_of_a_good_run_is_not_saved(server, tmp_path):
-    backtrail("record", "--full", "--last", 1000, "--on-failure", "--", server, 1, 1, 0, 100, "exit",
-              cwd=tmp_path)
+    backtrail("record", "--full", "--last", 1000, "--on-failure", "--", server, 1, 1, 0, 100,
+              "exit", cwd=tmp_path)
     assert not list(tmp_path.glob("*.trail*"))
 
 
@@ -165,8 +165,8 @@ def test_a_window_times_out(server, tmp_path):
 
 
 def kill_at_work(server, trail, threads, *options):
-    with started(BACKTRAIL, "record", "--full", *options, "-o", trail, "--", server, 1, threads, 100,
-                 stderr=subprocess.DEVNULL) as recorder:
+    with started(BACKTRAIL, "record", "--full", *options, "-o", trail, "--", server, 1, threads,
+                 100, stderr=subprocess.DEVNULL) as recorder:
         steps = Server(recorder).work(2000)
         os.kill(child_of(recorder.pid), signal.SIGKILL)
         assert recorder.wait(TIMEOUT) == 128 + signal.SIGKILL

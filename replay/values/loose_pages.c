@@ -20,7 +20,8 @@ void loose_pages_init(struct loose_pages *pages)
 void loose_pages_deinit(struct loose_pages *pages)
 {
 	close_at_exit(&pages->fd);
-	hash_map_deinit(&pages->places);
+	for (size_t i = 0; i < LOOSE_PAGE_TABLES; i++)
+		hash_map_deinit(&pages->places[i]);
 	vector_deinit(&pages->used);
 	vector_deinit(&pages->waiting);
 }
@@ -68,11 +69,11 @@ static uint64_t bit_of(uint32_t slot)
 struct bkt_error *loose_pages_hold(struct loose_pages *pages, page_id id,
 				   const uint8_t bytes[RECORDED_PAGE_SIZE])
 {
-	uint64_t place = hash_map_get(&pages->places, id);
+	uint64_t place = hash_map_get(&pages->places[id % LOOSE_PAGE_TABLES], id);
 	uint32_t slot = 0;
 
 	if (place)
-		return hash_map_put(&pages->places, id, place + ONE_REFERENCE);
+		return hash_map_put(&pages->places[id % LOOSE_PAGE_TABLES], id, place + ONE_REFERENCE);
 
 	TRY(find_free_slot(pages, &slot));
 	if (waiting_count(pages) == PAGES_AT_ONCE ||
@@ -82,28 +83,30 @@ struct bkt_error *loose_pages_hold(struct loose_pages *pages, page_id id,
 		pages->first_waiting = slot;
 	TRY(vector_append(&pages->waiting, bytes, RECORDED_PAGE_SIZE));
 	pages->used.items[slot / SLOTS_PER_WORD] |= bit_of(slot);
-	return hash_map_put(&pages->places, id, ONE_REFERENCE | slot);
+	pages->count++;
+	return hash_map_put(&pages->places[id % LOOSE_PAGE_TABLES], id, ONE_REFERENCE | slot);
 }
 
 void loose_pages_remove(struct loose_pages *pages, page_id id)
 {
-	uint64_t place = hash_map_get(&pages->places, id);
+	uint64_t place = hash_map_get(&pages->places[id % LOOSE_PAGE_TABLES], id);
 	uint32_t slot = (uint32_t)place;
 
 	if (!place)
 		return;
-	hash_map_remove(&pages->places, id);
+	hash_map_remove(&pages->places[id % LOOSE_PAGE_TABLES], id);
 	pages->used.items[slot / SLOTS_PER_WORD] &= ~bit_of(slot);
+	pages->count--;
 	pages->first_free = MIN(pages->first_free, slot / SLOTS_PER_WORD);
 }
 
 void loose_pages_release(struct loose_pages *pages, page_id id)
 {
-	uint64_t place = hash_map_get(&pages->places, id);
+	uint64_t place = hash_map_get(&pages->places[id % LOOSE_PAGE_TABLES], id);
 
 	/* If this fails, the page only stays for longer than it need. */
 	if (place >= 2 * ONE_REFERENCE)
-		error_free(hash_map_put(&pages->places, id, place - ONE_REFERENCE));
+		error_free(hash_map_put(&pages->places[id % LOOSE_PAGE_TABLES], id, place - ONE_REFERENCE));
 	else
 		loose_pages_remove(pages, id);
 }
@@ -111,7 +114,7 @@ void loose_pages_release(struct loose_pages *pages, page_id id)
 struct bkt_error *loose_pages_read(const struct loose_pages *pages, page_id id,
 				   uint8_t ret[RECORDED_PAGE_SIZE])
 {
-	uint32_t slot = (uint32_t)hash_map_get(&pages->places, id);
+	uint32_t slot = (uint32_t)hash_map_get(&pages->places[id % LOOSE_PAGE_TABLES], id);
 	size_t index = (uint32_t)(slot - pages->first_waiting);
 
 	if (index >= waiting_count(pages))

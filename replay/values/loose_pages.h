@@ -8,9 +8,16 @@
 #include "replay/base/hash_map.h"
 #include "replay/values/values.h"
 
+enum {
+	/* One table for a gigabyte of pages would hold the program up when it grew. */
+	LOOSE_PAGE_TABLES = 64
+};
+
 struct loose_pages {
 	int fd;                 /* Or -1. */
-	struct hash_map places; /* By id: the count of references, above 32 bits for the slot. */
+	/* By id: the count of references, above 32 bits for the slot. */
+	struct hash_map places[LOOSE_PAGE_TABLES];
+	size_t count;
 	u64_vector used;        /* A bit for each slot. */
 	size_t first_free;      /* No earlier word has a free slot. */
 
@@ -24,7 +31,7 @@ void loose_pages_deinit(struct loose_pages *pages);
 
 static inline bool loose_pages_has(const struct loose_pages *pages, page_id id)
 {
-	return hash_map_get(&pages->places, id);
+	return hash_map_get(&pages->places[id % LOOSE_PAGE_TABLES], id);
 }
 
 /* Adds a reference, and the page if that is the first. */

@@ -100,7 +100,7 @@ static struct bkt_error *copy_loose_pages(struct values *from, struct values *to
 					  const struct observer *observer)
 {
 	const struct checkpoint *checkpoint = NULL;
-	size_t total = from->pages.loose.places.count;
+	size_t total = from->pages.loose.count;
 
 	for (size_t i = 0; i < values_checkpoint_count(from); i++) {
 		TRY(values_checkpoint(from, i, &checkpoint));
@@ -118,8 +118,10 @@ static struct bkt_error *copy_loose_pages(struct values *from, struct values *to
 			TRY(copy_if_loose(from, to, hash_map_get(&file->pages, *number)));
 	}
 	/* Whatever else holds a page. */
-	hash_map_for_each(place, &from->pages.loose.places)
-		TRY(copy_if_loose(from, to, place->key));
+	for (size_t i = 0; i < LOOSE_PAGE_TABLES; i++) {
+		hash_map_for_each(place, &from->pages.loose.places[i])
+			TRY(copy_if_loose(from, to, place->key));
+	}
 	return NULL;
 }
 

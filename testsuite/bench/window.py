@@ -107,8 +107,9 @@ def throughput(backtrail: Path, scratch: Path, requests: int) -> None:
                                          for _ in range(ROUNDS))
     verify(backtrail, trail)
     share = recorded / native
+    verdict = "met" if share >= LEAST_SHARE else "MISSED"
     print_row(f"redis: share of native throughput ({recorded:.0f} of {native:.0f} a second)",
-              f"{share:.2f}", f"at least {LEAST_SHARE}", "met" if share >= LEAST_SHARE else "MISSED")
+              f"{share:.2f}", f"at least {LEAST_SHARE}", verdict)
 
 
 def redis_pause(backtrail: Path, scratch: Path, mib: int, seconds: float) -> float:

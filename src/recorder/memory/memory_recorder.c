@@ -99,7 +99,7 @@ static void keep_newest(struct memory_recorder *memory)
 
 static struct bkt_error *catch_up(struct memory_recorder *memory, int64_t deadline)
 {
-	if (!page_copies_are_made(&memory->copies)) {
+	if (memory_recorder_has_put_off(memory) && !page_copies_are_made(&memory->copies)) {
 		int64_t began = monotonic_ns();
 
 		TRY(page_copies_make(&memory->copies, &memory->mirror.written, deadline));
@@ -419,8 +419,6 @@ static void put_off(struct memory_recorder *memory, int64_t began, size_t page_c
 				memory->mirror.process->pid);
 	memory->mirror.is_logging = true;
 	spacing_note_put_off(&memory->spacing, monotonic_ns() - began, page_count);
-	LOG(LOG_REPLAY, "finding %zu pages to copy took %.1f ms", page_count,
-	    (double)(monotonic_ns() - began) / NS_PER_MS);
 }
 
 /* While storing lags behind, keeping more would make the program wait for it. */
@@ -477,7 +475,6 @@ struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,
 {
 	struct mirror *mirror = &memory->mirror;
 	int64_t began = monotonic_ns();
-	size_t uncopied = 0;
 
 	TRY(TAKE(memory->failure));
 	if (threads->count)
@@ -487,7 +484,10 @@ struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,
 		TRY(values_begin_log(mirror->values, threads));
 	}
 	TRY(end_interval(memory));
-	TRY(page_copies_plan(&memory->copies, &mirror->written, &uncopied));
+
+	size_t uncopied = page_copies_begin_round(&memory->copies, &mirror->written);
+	LOG(LOG_REPLAY, "finding %zu pages to copy took %.1f ms", uncopied,
+	    (double)(monotonic_ns() - began) / NS_PER_MS);
 	if (!may_put_off(memory, reason) || !spacing_should_put_off(&memory->spacing, uncopied))
 		return take(memory, reason, threads, began);
 	put_off(memory, began, uncopied);

@@ -4,7 +4,7 @@
 #include "src/process/pages/range_set.h"
 
 enum {
-	PAGES_BETWEEN_CLOCKS = 256
+	PAGES_BETWEEN_CLOCKS = 64
 };
 
 void page_copies_deinit(struct page_copies *copies)
@@ -13,6 +13,8 @@ void page_copies_deinit(struct page_copies *copies)
 		values_release_page(copies->values, page->content);
 	vector_deinit(&copies->pages);
 	vector_deinit(&copies->outdated);
+	copies->tried = 0;
+	copies->needs_plan = false;
 }
 
 struct bkt_error *page_copies_outdate(struct page_copies *copies, const page_range_vector *written)
@@ -49,26 +51,34 @@ static page_id take_copy(checkpoint_page_vector *old, size_t *next, uint64_t add
 	return content;
 }
 
-struct bkt_error *page_copies_plan(struct page_copies *copies, const page_range_vector *wanted,
-				   size_t *ret)
+size_t page_copies_begin_round(struct page_copies *copies, const page_range_vector *wanted)
+{
+	const page_range_vector *ranges = copies->pages.count ? &copies->outdated : wanted;
+	size_t count = 0;
+
+	copies->needs_plan = true;
+	vector_for_each(range, ranges)
+		count += (range->end - range->start) / RECORDED_PAGE_SIZE;
+	return count;
+}
+
+/* Lists the pages in WANTED, with those copies that are still valid. */
+static struct bkt_error *plan(struct page_copies *copies, const page_range_vector *wanted)
 {
 	AUTO_VECTOR checkpoint_page_vector pages = { 0 };
 	size_t next = 0;
 
-	*ret = 0;
 	forget_outdated(copies);
 	vector_for_each(range, wanted) {
 		for (uint64_t at = range->start; at < range->end; at += RECORDED_PAGE_SIZE) {
 			page_id content = take_copy(&copies->pages, &next, at);
 
 			TRY(vector_push(&pages, (struct checkpoint_page){ at, content }));
-			*ret += !content;
 		}
 	}
 	page_copies_deinit(copies);
 	copies->pages = pages;
 	pages.items = NULL;
-	copies->tried = 0;
 	return NULL;
 }
 
@@ -108,6 +118,8 @@ static struct bkt_error *copy_batch(struct page_copies *copies, const page_range
 struct bkt_error *page_copies_make(struct page_copies *copies, const page_range_vector *wanted,
 				   int64_t deadline)
 {
+	if (copies->needs_plan)
+		TRY(plan(copies, wanted));
 	while (!page_copies_are_made(copies) && monotonic_ns() < deadline)
 		TRY(copy_batch(copies, wanted));
 	return NULL;

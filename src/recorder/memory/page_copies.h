@@ -14,6 +14,7 @@ struct page_copies {
 	struct page_tracker *tracker;
 	checkpoint_page_vector pages; /* Each is held. Content 0 is yet to be copied. */
 	size_t tried;                 /* Of PAGES. */
+	bool needs_plan;
 	page_range_vector outdated;
 };
 
@@ -23,9 +24,8 @@ void page_copies_deinit(struct page_copies *copies);
 MUST_CHECK struct bkt_error *page_copies_outdate(struct page_copies *copies,
 						 const page_range_vector *written);
 
-/* The checkpoint is to have the pages in WANTED. *RET is how many have no valid copy. */
-MUST_CHECK struct bkt_error *page_copies_plan(struct page_copies *copies,
-					      const page_range_vector *wanted, size_t *ret);
+/* Begins a round for a checkpoint that is to have the pages in WANTED. Returns how many it copies. */
+size_t page_copies_begin_round(struct page_copies *copies, const page_range_vector *wanted);
 
 /* Copies those that are still WANTED, up to DEADLINE on the monotonic clock. */
 MUST_CHECK struct bkt_error *page_copies_make(struct page_copies *copies,
@@ -33,7 +33,7 @@ MUST_CHECK struct bkt_error *page_copies_make(struct page_copies *copies,
 
 static inline bool page_copies_are_made(const struct page_copies *copies)
 {
-	return copies->tried == copies->pages.count;
+	return !copies->needs_plan && copies->tried == copies->pages.count;
 }
 
 /* Hands the copies over, with their references. Pages that could not be read are left out. */

@@ -9,6 +9,10 @@
 /* What a checkpoint costs the program later, at its first write to each page. */
 #define FAULT_COST (1 * NS_PER_US)
 
+/* Pages that take longer than this to copy are copied while the program runs. */
+#define SHORT_PAUSE (15 * NS_PER_MS)
+#define USUAL_PAGE_COST (4 * NS_PER_US)
+
 /* A burst of early checkpoints may use up the allowance of this much time. */
 #define MAX_DEBT (2 * NS_PER_SECOND)
 
@@ -32,9 +36,10 @@ enum {
 	 */
 	LEAST_WINDOW_INTERVAL = 20 * 1000 * 1000,
 
-	/* So many are copied in a pause of about 15 ms. */
-	PAGES_IN_SHORT_PAUSE = 4096,
-	/* A round that leaves more than this many eighths to do again is the last. */
+	/* Copying that does not hold the program up counts for one part in this many. */
+	BACKGROUND_DISCOUNT = 3,
+	/* A round is in vain if it leaves more than so many eighths to do again. */
+	MAX_VAIN_ROUNDS = 3,
 	WORTHWHILE_EIGHTHS = 7,
 	EIGHTHS = 8,
 };
@@ -48,6 +53,7 @@ void spacing_init(struct spacing *spacing, const struct values *values, int64_t 
 		.started = now,
 		.last_taken = now,
 		.last_kept = now,
+		.page_cost = USUAL_PAGE_COST,
 		.insns_taken = values_end(values).time,
 		.insns_kept = values_end(values).time,
 	};
@@ -87,23 +93,30 @@ bool spacing_has_stalled(const struct spacing *spacing, int64_t now)
 	       now - spacing->last_taken >= next_interval(spacing) + LEAST_GAP;
 }
 
-bool spacing_should_put_off(const struct spacing *spacing, size_t page_count)
+bool spacing_should_put_off(struct spacing *spacing, size_t page_count)
 {
-	return page_count > PAGES_IN_SHORT_PAUSE &&
-	       (!spacing->rounds ||
-		page_count * EIGHTHS <= spacing->round_pages * WORTHWHILE_EIGHTHS);
+	if (spacing->rounds) {
+		spacing->page_cost = MAX(spacing->round_cost / (int64_t)spacing->round_pages,
+					 USUAL_PAGE_COST);
+		spacing->vain_rounds +=
+			page_count * EIGHTHS > spacing->round_pages * WORTHWHILE_EIGHTHS;
+	}
+	return page_count > FEW_PAGES && (int64_t)page_count * spacing->page_cost > SHORT_PAUSE &&
+	       spacing->vain_rounds < MAX_VAIN_ROUNDS;
 }
 
 void spacing_note_put_off(struct spacing *spacing, int64_t duration, size_t page_count)
 {
 	spacing->rounds++;
 	spacing->round_pages = page_count;
-	spacing_note_work(spacing, duration);
+	spacing->round_cost = 0;
+	spacing->early_cost += duration;
 }
 
 void spacing_note_work(struct spacing *spacing, int64_t duration)
 {
-	spacing->early_cost += duration;
+	spacing->round_cost += duration;
+	spacing->early_cost += duration / BACKGROUND_DISCOUNT;
 }
 
 void spacing_note_taken(struct spacing *spacing, int64_t began, int64_t now, size_t page_count)
@@ -113,6 +126,7 @@ void spacing_note_taken(struct spacing *spacing, int64_t began, int64_t now, siz
 	spacing->last_taken = now;
 	spacing->insns_taken = values_end(spacing->values).time;
 	spacing->rounds = 0;
+	spacing->vain_rounds = 0;
 	spacing->early_cost = 0;
 }
 

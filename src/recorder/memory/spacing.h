@@ -10,6 +10,7 @@ struct spacing {
 	int64_t started;
 	int64_t last_taken;
 	int64_t last_kept;
+	int64_t page_cost; /* Of copying one, in the last round. */
 	int64_t cost; /* Of the last one. */
 	int64_t debt; /* The time by which the cost of those that came early is made up for. */
 	uint64_t insns_taken; /* The time of the log at the last one, */
@@ -17,7 +18,9 @@ struct spacing {
 
 	/* Of the next one, while it is put off. */
 	unsigned rounds;
-	size_t round_pages; /* That the last round had to copy. */
+	unsigned vain_rounds; /* That left about as much to copy as they had. */
+	size_t round_pages;   /* That the last round had to copy, */
+	int64_t round_cost;   /* and the time that this has taken. */
 	int64_t early_cost;
 };
 
@@ -32,8 +35,8 @@ bool spacing_allows_extra(const struct spacing *spacing, int64_t now);
 /* Whether the next is so late, as in an idle program, that the last should not wait for it. */
 bool spacing_has_stalled(const struct spacing *spacing, int64_t now);
 
-/* Whether another round of copying while the program runs would shorten its pause. */
-bool spacing_should_put_off(const struct spacing *spacing, size_t page_count);
+/* After a scan: whether a round of copying while the program runs would shorten its pause. */
+bool spacing_should_put_off(struct spacing *spacing, size_t page_count);
 
 /* Finding the PAGE_COUNT pages of a round took DURATION; so did copying some. */
 void spacing_note_put_off(struct spacing *spacing, int64_t duration, size_t page_count);
