@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+import trail_reader
 from full_recordings import assert_verified, in_our_gdb, needs_values, verify
 from support import BACKTRAIL, TIMEOUT, backtrail, debug, eventually, info, need, run
 
@@ -106,6 +107,21 @@ def test_a_window_ends_with_the_program(server, tmp_path, ending, option, status
     assert 0 < first < last == STEPS
     # Some helper threads ended before the window.
     assert len(info(trail)["threads"]) < 4 + STEPS // 1000
+
+
+def test_a_window_holds_nothing_that_it_has_left_behind(build, tmp_path):
+    trail = tmp_path / "files.trail"
+    backtrail("record", "--full", "--last", 100_000, "-o", trail, "--", build("map_files"), tmp_path,
+              env={"BACKTRAIL_CHECKPOINT_MS": "1"})
+    assert_whole_window(trail)
+    values = trail_reader.Values(trail)
+    start = values.checkpoints[0]
+    assert start.is_base and values.events[0].offset > 0
+    files = values.files.values()
+    assert set(values.pages) == {page for holder in [*values.checkpoints, *files]
+                                 for page in holder.pages.values()}
+    stored = {Path(os.fsdecode(file.path)).name: bool(file.pages) for file in files}
+    assert not stored["0.data"] and stored["99.data"]
 
 
 def test_a_window_of_a_good_run_is_not_saved(server, tmp_path):

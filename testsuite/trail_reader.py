@@ -259,7 +259,7 @@ class Values:
         self.events, self.results, self.checkpoints = [], [], []
         self.pages, self.files, self.births, self.losses = {}, {}, {}, []
         self.end = Position(0, 0, 0)
-        self.note_parts = 0
+        self.note_parts = self.first_result = self.first_sequence = 0
         readers = {EVENTS: self.read_events, RESULTS: self.read_results, PAGES: self.read_pages,
                    CHECKPOINT: self.read_checkpoint, NOTES: self.read_notes}
         for self.record_index, record in enumerate(self.records):
@@ -347,7 +347,9 @@ class Values:
 
     def read_results(self, head, content):
         first, count = head.unpack("QI")
-        assert first == len(self.results)
+        if not self.results:
+            self.first_result = first
+        assert first == self.first_result + len(self.results)
         results = [0] * 64
         while not content.is_at_end():
             end, period = len(results) + content.uleb(), content.uleb()
@@ -367,7 +369,9 @@ class Values:
 
     def read_checkpoint(self, head, content):
         sequence, *position, flags = head.unpack("IQQQB")
-        assert sequence == len(self.checkpoints)
+        if not self.checkpoints:
+            self.first_sequence = sequence
+        assert sequence == self.first_sequence + len(self.checkpoints)
         checkpoint = SimpleNamespace(position=Position(*position), is_base=bool(flags & 1),
                                      auxv=content.read(content.uleb()))
         checkpoint.threads = [

@@ -73,7 +73,8 @@ struct bkt_error *loose_pages_hold(struct loose_pages *pages, page_id id,
 	uint32_t slot = 0;
 
 	if (place)
-		return hash_map_put(&pages->places[id % LOOSE_PAGE_TABLES], id, place + ONE_REFERENCE);
+		return hash_map_put(&pages->places[id % LOOSE_PAGE_TABLES], id,
+				    place + ONE_REFERENCE);
 
 	TRY(find_free_slot(pages, &slot));
 	if (waiting_count(pages) == PAGES_AT_ONCE ||
@@ -106,7 +107,8 @@ void loose_pages_release(struct loose_pages *pages, page_id id)
 
 	/* If this fails, the page only stays for longer than it need. */
 	if (place >= 2 * ONE_REFERENCE)
-		error_free(hash_map_put(&pages->places[id % LOOSE_PAGE_TABLES], id, place - ONE_REFERENCE));
+		error_free(hash_map_put(&pages->places[id % LOOSE_PAGE_TABLES], id,
+					place - ONE_REFERENCE));
 	else
 		loose_pages_remove(pages, id);
 }

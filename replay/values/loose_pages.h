@@ -14,12 +14,12 @@ enum {
 };
 
 struct loose_pages {
-	int fd;                 /* Or -1. */
+	int fd; /* Or -1. */
 	/* By id: the count of references, above 32 bits for the slot. */
 	struct hash_map places[LOOSE_PAGE_TABLES];
 	size_t count;
-	u64_vector used;        /* A bit for each slot. */
-	size_t first_free;      /* No earlier word has a free slot. */
+	u64_vector used;   /* A bit for each slot. */
+	size_t first_free; /* No earlier word has a free slot. */
 
 	/* Pages for consecutive slots are written together. */
 	uint32_t first_waiting;

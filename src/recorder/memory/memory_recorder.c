@@ -313,7 +313,8 @@ bool memory_recorder_wants_checkpoint(const struct memory_recorder *memory)
 bool memory_recorder_checkpoint_is_due(struct memory_recorder *memory)
 {
 	int64_t now = monotonic_ns();
-	int64_t slice = MIN(now - memory->last_worked, MAX_SLICE);
+	int64_t slice =
+		MIN((now - memory->last_worked) * spacing_urgency(&memory->spacing), MAX_SLICE);
 
 	if (now - memory->last_polled >= POLL_INTERVAL) {
 		memory->last_polled = now;

@@ -24,7 +24,8 @@ void page_copies_deinit(struct page_copies *copies);
 MUST_CHECK struct bkt_error *page_copies_outdate(struct page_copies *copies,
 						 const page_range_vector *written);
 
-/* Begins a round for a checkpoint that is to have the pages in WANTED. Returns how many it copies. */
+/* Begins a round for a checkpoint that is to have the pages in WANTED. Returns how many it copies.
+ */
 size_t page_copies_begin_round(struct page_copies *copies, const page_range_vector *wanted);
 
 /* Copies those that are still WANTED, up to DEADLINE on the monotonic clock. */

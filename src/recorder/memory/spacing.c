@@ -96,13 +96,18 @@ bool spacing_has_stalled(const struct spacing *spacing, int64_t now)
 bool spacing_should_put_off(struct spacing *spacing, size_t page_count)
 {
 	if (spacing->rounds) {
-		spacing->page_cost = MAX(spacing->round_cost / (int64_t)spacing->round_pages,
-					 USUAL_PAGE_COST);
+		spacing->page_cost =
+			MAX(spacing->round_cost / (int64_t)spacing->round_pages, USUAL_PAGE_COST);
 		spacing->vain_rounds +=
 			page_count * EIGHTHS > spacing->round_pages * WORTHWHILE_EIGHTHS;
 	}
 	return page_count > FEW_PAGES && (int64_t)page_count * spacing->page_cost > SHORT_PAUSE &&
 	       spacing->vain_rounds < MAX_VAIN_ROUNDS;
+}
+
+int spacing_urgency(const struct spacing *spacing)
+{
+	return 1 << 2 * spacing->vain_rounds;
 }
 
 void spacing_note_put_off(struct spacing *spacing, int64_t duration, size_t page_count)

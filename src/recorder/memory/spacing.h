@@ -11,8 +11,8 @@ struct spacing {
 	int64_t last_taken;
 	int64_t last_kept;
 	int64_t page_cost; /* Of copying one, in the last round. */
-	int64_t cost; /* Of the last one. */
-	int64_t debt; /* The time by which the cost of those that came early is made up for. */
+	int64_t cost;      /* Of the last one. */
+	int64_t debt;      /* The time by which the cost of those that came early is made up for. */
 	uint64_t insns_taken; /* The time of the log at the last one, */
 	uint64_t insns_kept;  /* and at the last that was kept. */
 
@@ -37,6 +37,9 @@ bool spacing_has_stalled(const struct spacing *spacing, int64_t now);
 
 /* After a scan: whether a round of copying while the program runs would shorten its pause. */
 bool spacing_should_put_off(struct spacing *spacing, size_t page_count);
+
+/* How many times as much time as usual the copying should get, to gain on the program. */
+int spacing_urgency(const struct spacing *spacing);
 
 /* Finding the PAGE_COUNT pages of a round took DURATION; so did copying some. */
 void spacing_note_put_off(struct spacing *spacing, int64_t duration, size_t page_count);
