@@ -224,6 +224,16 @@ def test_a_window_moves_on_after_a_look_back(server, monkeypatch):
     assert end >= 8000 and later_end >= 16000
 
 
+def test_gdb_sets_the_limit_of_a_live_process(server, monkeypatch):
+    monkeypatch.setenv("BACKTRAIL_CHECKPOINT_MS", "5")
+    *_, start, first, _, last = in_our_gdb(
+        server, "tbreak main", f"run 1 2 1000 {STEPS} crash",
+        "record full", f"monitor set record full insn-number-max {WINDOW}", "continue",
+        "reverse-continue", "output steps", "record goto end", "output steps")
+    assert "No more reverse-execution history" in start
+    assert 0 < int(first) < int(last) == STEPS
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("tracker", ["protection", "hash"])
 @pytest.mark.parametrize("prefix", [[], ["taskset", "-c", "0"]], ids=["all cores", "one core"])

@@ -23,9 +23,13 @@ int main(int argc, char **argv)
 		for (size_t j = 0; j < sizeof(heap); j++)
 			heap[j] = (char)i;
 
-		int fd = open(name, O_RDWR | O_CREAT, 0600);
+		int fd = open(name, O_WRONLY | O_CREAT, 0600);
 		if (write(fd, heap, SIZE) != SIZE)
 			return 1;
+		/* Of a file that is open for writing, only the bytes that are read would be logged.
+		 */
+		close(fd);
+		fd = open(name, O_RDONLY);
 
 		char *bytes = mmap(NULL, SIZE, PROT_READ, MAP_PRIVATE, fd, 0);
 		if (bytes[0] != (char)i)

@@ -60,9 +60,10 @@ static uint64_t interval_length(const struct values *values, size_t index)
 
 static bool may_go_on(const struct worker *worker)
 {
-	struct bkt_error *error =
-		observer_progress(worker->observer, "Verifying", worker->list->instructions_done,
-				  values_end(worker->trace->values).time);
+	const struct values *values = worker->trace->values;
+	uint64_t total = values_end(values).time - values_checkpoint_position(values, 0).time;
+	struct bkt_error *error = observer_progress(worker->observer, "Verifying",
+						    worker->list->instructions_done, total);
 
 	if (error)
 		worker->list->should_stop = true;
