@@ -92,6 +92,7 @@ def test_the_debuggers_need_none_of_the_files(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.long
 def test_lldb_needs_none_either(tmp_path, kind):
     trace = record(tmp_path, kind)
     backtrail("pack", trace)
@@ -141,6 +142,7 @@ def test_in_an_empty_root(tmp_path):
 
 
 @needs_values
+@pytest.mark.long
 def test_packed_files_win_over_newer_ones(tmp_path):
     trace = record(tmp_path, "--full", "-gsplit-dwarf")
     backtrail("pack", trace)

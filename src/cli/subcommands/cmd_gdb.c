@@ -10,7 +10,7 @@
 /* The index of GDB's option NAME, abbreviated to SHORTEST letters or more; else the count. */
 static int find_gdb_option(const struct launcher *launcher, const char *name, size_t shortest)
 {
-	for (int i = 0; i < launcher->option_count; i++) {
+	for (int i = 0; i < launcher->option_count && launcher->options[i]; i++) {
 		const char *option = launcher->options[i];
 		const char *word = option + strspn(option, "-");
 		size_t length = strcspn(word, "=");
