@@ -116,8 +116,8 @@ def check_list_writes(root, tmp_path, trace, address):
 def check_host(root, tmp_path, trace, address):
     host = compile_client(root, PROGRAMS / "library_host.c", tmp_path / "host")
 
-    def lines(recording):
-        result = run(host, shutil.copy(recording, tmp_path / "deleted.trail"), address)
+    def lines(recording, number=2):
+        result = run(host, shutil.copy(recording, tmp_path / "deleted.trail"), address, number)
         assert result.stderr == ""
         return result.stdout.splitlines()
 
@@ -135,8 +135,9 @@ def check_host(root, tmp_path, trace, address):
     values.alter(next(event for event in values.events
                       if event.kind == "write" and event.data == b"\x55" + bytes(7)), "data")
     values.save(tmp_path / "altered.trail")
-    altered = lines(tmp_path / "altered.trail")
-    reason = verify(tmp_path / "altered.trail")["lost"][0]["reason"]
+    # Checkpoints come by the clock, so the lost interval may begin anywhere.
+    [lost] = [each for each in verify(tmp_path / "altered.trail")["lost"] if each["thread"] == 1]
+    altered, reason = lines(tmp_path / "altered.trail", lost["last"]), lost["reason"]
     assert altered[:3] == [f"none: {reason}"] * 3
     assert altered[3].startswith("lost: ") and reason in altered[3]
 

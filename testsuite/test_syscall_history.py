@@ -133,11 +133,11 @@ def test_lost_values_are_not_shown(trail, tmp_path):
     values = trail_reader.Values(trail)
     values.alter(next(event for event in values.events if "sent_hash" in event.places), "sent_hash")
     values.save(tmp_path / "altered.trail")
-    result = replay(tmp_path / "altered.trail", "record syscall-history writev",
-                    "record find-output gathered", check=False)
-    assert re.search(r"writev\(3, 0x\w+, 2\) = 16", result.stdout)
+    result = replay(tmp_path / "altered.trail", "record syscall-history write",
+                    "record find-output is longer than", check=False)
+    assert re.search(r"write\(3, 0x\w+, 44\) = 44", result.stdout)
     assert "Values are unavailable" in result.stderr
-    assert re.search(r"The data of \d+ writes is not known", result.stderr)
+    assert re.search(r"The data of \d+ writes? is not known", result.stderr)
 
 
 def test_find_output_leads_to_the_printf(trail):

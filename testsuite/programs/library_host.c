@@ -1,6 +1,7 @@
 /*
- * Usage: library_host TRACE ADDRESS. It reads values through libbacktrail, each time from a new
- * thread, while it has a child and a SIGCHLD handler of its own. It deletes TRACE once it is open.
+ * Usage: library_host TRACE ADDRESS NUMBER. From that instruction on, it reads values through
+ * libbacktrail, each time on a new thread, while it has a child and a SIGCHLD handler of its own.
+ * It deletes TRACE once it is open.
  */
 #define _GNU_SOURCE
 #include <assert.h>
@@ -75,7 +76,7 @@ int main(int argc, char **argv)
 	siginfo_t info;
 	int status;
 
-	assert(argc == 3);
+	assert(argc == 4);
 	address = strtoull(argv[2], NULL, 0);
 	signal(SIGCHLD, count_signal);
 
@@ -87,7 +88,7 @@ int main(int argc, char **argv)
 	check(bkt_trace_open(argv[1], NULL, &trace));
 	unlink(argv[1]);
 	check(bkt_cursor_create(trace, 1, &cursor));
-	check(bkt_cursor_seek(cursor, 2));
+	check(bkt_cursor_seek(cursor, strtoull(argv[3], NULL, 0)));
 	print_memory(address, 8);
 	print_memory(8, 8);
 	print_memory(address, SIZE_MAX);
