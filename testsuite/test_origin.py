@@ -14,6 +14,7 @@ QUIET_SIGNALS = "handle SIGUSR1 SIGUSR2 noprint"
 ENDINGS = {
     "allocated": "returned by malloc",
     "aligned": "returned by posix_memalign",
+    "cleared": "returned by calloc",
     "mapped": "never written since it was mapped by mmap",
     "product": "computed by imul from",
     "read": "from the system call read",
@@ -95,7 +96,7 @@ def test_blocks_of_each_allocator(build, tmp_path, level):
     pages = answers(replay(trace, *commands).stdout)
 
     assert len(pages) == 4
-    for (name, _), size, page in zip(blocks, [40, 72, 128, 8192], pages):
+    for (name, _), size, page in zip(blocks, [400, 72, 128, 8192], pages):
         assert page[0].endswith(f" is 8 bytes into a block of {size} bytes.")
         assert line_of("block_writes.cc", name) + "," in page[1]
         assert line_of("block_writes.cc", f"{name} freed") + "," in page[2]

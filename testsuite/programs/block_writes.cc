@@ -29,7 +29,8 @@ static void count(long turns)
 
 int main(int argc, char **argv)
 {
-	void *block = std::calloc(5, 8); // calloc
+	// At this size, glibc's calloc() leaves the return to memset().
+	void *block = std::calloc(50, 8); // calloc
 	use("calloc", block);
 	std::free(block); // calloc freed
 	freed(block);

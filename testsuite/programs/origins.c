@@ -72,6 +72,8 @@ APART static void blocks(void)
 	for (size_t size = 100; size < 100000000; size *= 30)
 		block = realloc(block, size);
 	SHOW("moved", block[1]);
+	block = calloc(50, 8); /* cleared */
+	SHOW("cleared", (long)block);
 	if (posix_memalign(&aligned, 256, 100) == 0) /* aligned */
 		SHOW("aligned", (long)aligned);
 	block = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); /* mapped */

@@ -79,7 +79,7 @@ static void write_expression(FILE *script, unsigned words)
 static void write_plain_body(FILE *script, const char *name)
 {
 	/* Only a read makes GDB tell the server which thread is selected. */
-	fputs("set $backtrail_signal = $_siginfo.si_signo\n", script);
+	fputs("set $backtrail_signal = $_siginfo.si_signo + 0\n", script);
 	fprintf(script, "if $argc == 0\nmonitor record %s\nend\n", name);
 	fprintf(script, "if $argc > %d\necho Write the expression with fewer spaces.\\n\nend\n",
 		MAX_WORDS);

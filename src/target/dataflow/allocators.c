@@ -2,6 +2,7 @@
 
 #include <fnmatch.h>
 
+#include "replay/image/readable/short_name.h"
 #include "replay/image/scan.h"
 #include "src/target/dataflow/operands.h"
 
@@ -121,6 +122,25 @@ static struct bkt_error *visit_function(void *context, const char *name, uint64_
 	return NULL;
 }
 
+/* calloc() ends by jumping to memset(), which returns its first argument. */
+static struct bkt_error *look_at_jump(struct search *search, mapping_id mapping,
+				      const struct decoded_insn *insn,
+				      const struct allocator *allocator)
+{
+	uint64_t target = insn->pc + insn->info.length + insn->operands[0].imm.value.u;
+	struct image *image = search->trace->image;
+	function_id function;
+	uint64_t limit;
+
+	TRY(image_function_at(image, mapping, target, &function, &limit));
+	if (insn->info.mnemonic == ZYDIS_MNEMONIC_JMP &&
+	    strstr(image_callee_short_name(image, function), "memset"))
+		return add_probe(search->found,
+				 (struct probe){ insn->pc, { argument_registers[1] } },
+				 (struct allocator_probe){ PROBE_RETURN, allocator });
+	return add_returning(search, mapping, target, allocator);
+}
+
 static struct bkt_error *look_at_insn(struct search *search, mapping_id mapping,
 				      const struct decoded_insn *insn,
 				      const struct allocator *allocator)
@@ -134,8 +154,7 @@ static struct bkt_error *look_at_insn(struct search *search, mapping_id mapping,
 				 (struct allocator_probe){ PROBE_RETURN, allocator });
 	if ((category == ZYDIS_CATEGORY_COND_BR || category == ZYDIS_CATEGORY_UNCOND_BR) &&
 	    to->type == ZYDIS_OPERAND_TYPE_IMMEDIATE)
-		return add_returning(search, mapping,
-				     insn->pc + insn->info.length + to->imm.value.u, allocator);
+		return look_at_jump(search, mapping, insn, allocator);
 	if (!allocator->out || insn->info.mnemonic != ZYDIS_MNEMONIC_MOV ||
 	    !operand_is_memory(to) || to->size != ADDRESS_BITS || to->mem.index ||
 	    !zydis_register_place(to->mem.base).kind || from->type != ZYDIS_OPERAND_TYPE_REGISTER)

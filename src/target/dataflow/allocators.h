@@ -19,7 +19,7 @@ struct allocator {
 
 enum probe_role {
 	PROBE_ENTRY,  /* Its values are the arguments FREED or OUT, SIZE and COUNT. */
-	PROBE_RETURN, /* The result. */
+	PROBE_RETURN, /* The result, at a return or at a jump to memset(). */
 	PROBE_STORE,  /* What may be the result, and the base of where it goes. */
 };
 

@@ -28,6 +28,7 @@ struct run_effect {
 	uint64_t end;
 	uint32_t count;
 	uint8_t last; /* enum insn_kind */
+	uint8_t last_size;
 	bool is_known;
 	bool is_mark;
 };
@@ -118,7 +119,8 @@ static const struct run_effect *effect_of(struct dataflow *dataflow, run_id id)
 
 	struct run run = run_table_run(runs, id);
 	*effect = (struct run_effect){ 0,         run.address, run.address + run_code_size(&run),
-				       run.count, run.last,    true };
+				       run.count, run.last,    run.sizes[run.count - 1],
+				       true };
 	for (size_t i = 0, offset = 0; i < run.count; offset += run.sizes[i++]) {
 		struct decoded_insn insn;
 
@@ -210,13 +212,14 @@ static void look_in_run(struct walk *walk, run_id id, uint64_t number, size_t co
 	}
 }
 
+/* Of a run that ends in a return or a jump. */
 static bool returns_block(const struct walk *walk, const struct run_effect *effect)
 {
-	if (walk->wanted != BIT(INDEX_RAX))
+	if (walk->wanted != BIT(effect->last == INSN_RETURN ? INDEX_RAX : INDEX_RDI))
 		return false;
 
-	const struct allocator_probe *probe =
-		allocators_probe_at(heap_index_allocators(walk->dataflow->heap), effect->end - 1);
+	const struct allocator_probe *probe = allocators_probe_at(
+		heap_index_allocators(walk->dataflow->heap), effect->end - effect->last_size);
 	return probe && probe->role == PROBE_RETURN && !probe->allocator->out;
 }
 
@@ -226,7 +229,7 @@ static struct bkt_error *pass_run(struct walk *walk, run_id id, const struct run
 	size_t count = MIN(effect->count, walk->search->number - number);
 	enum insn_kind last = count == effect->count ? effect->last : INSN_PLAIN;
 
-	if (last == INSN_RETURN && returns_block(walk, effect)) {
+	if ((last == INSN_RETURN || last == INSN_JUMP) && returns_block(walk, effect)) {
 		end_walk(walk, DEFINITION_ALLOCATION, number + count - 1);
 		return NULL;
 	}

@@ -11,6 +11,7 @@ struct block_search {
 	uint64_t address;
 	uint64_t time;
 	struct heap_block *block; /* Its instants have only their times so far. */
+	uint64_t unseen_time;     /* Of the last allocation whose result is not known, or 0. */
 	bool is_mapped;           /* By the program itself. */
 	bool is_reused;           /* What is freed at its address now is another block. */
 	/* The last call that was given it, while that may pass it on to another. */
@@ -58,7 +59,9 @@ static void see_event(void *context, const struct heap_event *event)
 
 	if (event->time > search->time || event->time < block->allocated_time)
 		return;
-	if (event->kind != HEAP_ALLOCATED) {
+	if (event->kind == HEAP_UNSEEN) {
+		search->unseen_time = MAX(search->unseen_time, event->time);
+	} else if (event->kind != HEAP_ALLOCATED) {
 		if (event->address == block->address && !search->is_reused && !search->is_mapped)
 			see_release(search, event);
 	} else if (search->address - event->address < MAX(event->size, 1)) {
@@ -203,6 +206,10 @@ struct bkt_error *dataflow_heap_block(struct dataflow *dataflow, uint64_t addres
 		return NULL;
 
 	TRY(find_block(&search, base, &loss));
+	bool is_live = ret->allocation.function && !ret->release.function && !search.is_mapped;
+	if (!loss.reason && !is_live && search.unseen_time > ret->release.at.time)
+		loss = (struct search_loss){ search.unseen_time, search.unseen_time + 1,
+					     "the result of an allocation was not seen" };
 	if (loss.reason)
 		*ret = (struct heap_block){ .loss = loss };
 	TRY(describe_call(dataflow, &ret->allocation));

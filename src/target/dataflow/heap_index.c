@@ -15,6 +15,7 @@ typedef VECTOR(struct probe_hit) hit_vector;
 
 struct interval_summary {
 	bool is_known;
+	bool has_unseen;
 	/* Bitmaps. A bit stands for 16 bytes on level 0, and for a word of the level below above
 	 * it. */
 	struct hash_map touched;
@@ -166,9 +167,12 @@ static struct bkt_error *begin_call(struct heap_index *index, const struct probe
 	for (size_t i = open->count; i-- > 0;) {
 		const struct probe_hit *call = &open->items[i];
 
-		if (call->thread == hit->thread &&
-		    (call->sp < hit->sp || (call->sp == hit->sp && call->probe == hit->probe)))
-			vector_remove(open, i, 1);
+		if (call->thread != hit->thread || call->sp > hit->sp ||
+		    (call->sp == hit->sp && call->probe != hit->probe))
+			continue;
+		index->summary.has_unseen = true;
+		TRY(report(index, (struct heap_event){ HEAP_UNSEEN, .time = call->time }));
+		vector_remove(open, i, 1);
 	}
 	return vector_push(open, *hit);
 }
@@ -288,7 +292,7 @@ struct bkt_error *heap_index_visit(struct heap_index *index, size_t interval, ui
 	const struct interval_summary *summary = &index->summaries[interval];
 
 	if (!index->allocators.probes.count ||
-	    (summary->is_known && !was_touched(&summary->touched, address)))
+	    (summary->is_known && !summary->has_unseen && !was_touched(&summary->touched, address)))
 		return NULL;
 	return replay(index, interval, visitor, loss);
 }

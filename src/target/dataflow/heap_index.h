@@ -15,6 +15,7 @@ enum heap_event_kind {
 	HEAP_RELEASING, /* At the start of the call. */
 	HEAP_RELEASED,  /* These two are only for realloc() and its kin. */
 	HEAP_KEPT,
+	HEAP_UNSEEN, /* A call that allocates has ended, but no probe saw its result. */
 };
 
 struct heap_event {

@@ -23,8 +23,7 @@ struct bkt_error *origin_rows(struct trace *trace, const struct origin *origin,
 
 		TRY(site_at(trace, step->at.thread, step->at.number, &row.site));
 		if (!last || last->step.at.thread != step->at.thread || step->is_partial ||
-		    !is_same_line(last->site.own.file ? &last->site.own : &last->site.place,
-				  row.site.own.file ? &row.site.own : &row.site.place) ||
+		    !is_same_line(&last->site.shown, &row.site.shown) ||
 		    (step->kind == ORIGIN_MAKE && origin->input_count)) {
 			TRY(vector_push(ret, row));
 			continue;
@@ -91,6 +90,7 @@ static struct bkt_error *add_call(struct dataflow *dataflow, struct write_page *
 		row.time = block->allocated_time - 1;
 	if (!call->function || row.time < page->start || row.time >= page->end)
 		return NULL;
+	TRY(dataflow_instant_at(dataflow, row.time, &row.at));
 	TRY(site_at(dataflow->trace, call->at.thread, call->at.number, &row.site));
 	return vector_push(&page->rows, row);
 }

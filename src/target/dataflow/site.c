@@ -47,6 +47,29 @@ static struct bkt_error *read_frame(struct image *image, const struct frame *fra
 	return NULL;
 }
 
+static bool is_in_libc(struct image *image, const struct frame *frame)
+{
+	const struct module *module = image_mapping(image, frame->mapping).module;
+
+	return image_is_linkage(image, frame->function) ||
+	       (module && strstr(module_path(module), "/libc.so"));
+}
+
+static struct bkt_error *show_caller_of_libc(struct image *image, const struct call_stack *stack,
+					     struct source_site *site)
+{
+	const struct frame *frames = stack->frames.items;
+	size_t count = 0;
+
+	while (count < stack->frames.count && is_in_libc(image, &frames[count]))
+		count++;
+	site->shown = site->place;
+	if (!count || count == stack->frames.count)
+		return NULL;
+	site->shown_callee = image_callee_short_name(image, frames[count - 1].function);
+	return read_frame(image, &frames[count], &site->shown, &(const char *){ 0 });
+}
+
 struct bkt_error *site_at(struct trace *trace, uint32_t thread, uint64_t number,
 			  struct source_site *ret)
 {
@@ -71,6 +94,12 @@ struct bkt_error *site_at(struct trace *trace, uint32_t thread, uint64_t number,
 		if (ret->has_own)
 			ret->own = (struct source_place){ own.function, own.source.file,
 							  own.source.path, own.source.line };
+	}
+	if (ret->own.file) {
+		ret->shown = ret->own;
+		ret->shown_callee = callee;
+	} else if (!error) {
+		error = show_caller_of_libc(trace->image, &stack, ret);
 	}
 	vector_deinit(&stack.frames);
 	if (ret->has_own)

@@ -20,6 +20,12 @@ struct source_site {
 	struct source_place own;
 	const char *callee; /* What OWN called, as "memset" or "operator new". */
 	bool has_own;       /* Otherwise the history shows no such frame, and OWN is PLACE. */
+	/*
+	 * What tells a reader most: OWN and CALLEE if that has a line, else whatever called the C
+	 * library, else PLACE with no callee.
+	 */
+	struct source_place shown;
+	const char *shown_callee;
 };
 
 /* Of instruction NUMBER of THREAD. It needs only the history. The names belong to the image. */

@@ -107,11 +107,11 @@ static void print_row_start(struct output *output, const struct instant *at,
 			    const struct source_site *site)
 {
 	output_printf(output, "%" PRIu64 "\tthread %" PRIu32 "\t", at->number, at->thread);
-	if (site->callee && site->own.file) {
-		output_styled(output, STYLE_FUNCTION, "%s", site->callee);
+	if (site->shown_callee) {
+		output_styled(output, STYLE_FUNCTION, "%s", site->shown_callee);
 		output_printf(output, ", called from ");
 	}
-	print_source_place(output, site->own.file ? &site->own : &site->place);
+	print_source_place(output, &site->shown);
 	output_printf(output, "\t");
 }
 
@@ -272,7 +272,7 @@ static struct bkt_error *print_heap_call(struct session *session, const char *ve
 		return NULL;
 	TRY(site_at(session->target->trace, call->at.thread, call->at.number, &site));
 	output_printf(session->output, "It was %s by %s in ", verb, call->function);
-	print_source_place(session->output, &site.own);
+	print_source_place(session->output, &site.shown);
 	output_printf(session->output, ", at instruction %" PRIu64 " of thread %" PRIu32 ".\n",
 		      call->at.number, call->at.thread);
 	return NULL;
