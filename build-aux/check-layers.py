@@ -30,7 +30,7 @@ LAYERS = [
     ["replay/history/calls"],
     ["replay/history/store"],
     ["replay/history/query"],
-    ["replay/history/overview"],
+    ["replay/history/overview", "replay/history/totals"],
     ["replay/values"],
     ["replay"],
     ["replay/compare"],

@@ -4,6 +4,7 @@
 #include "replay/history/overview/invocations.h"
 #include "replay/history/query/query.h"
 #include "replay/history/query/walk.h"
+#include "replay/history/totals/totals.h"
 #include "tests/unit.h"
 
 enum {

@@ -62,4 +62,8 @@ libreplay_la_SOURCES += \
 	replay/history/store/store.c \
 	replay/history/store/store.h \
 	replay/history/store/view.c \
-	replay/history/store/view.h
+	replay/history/store/view.h \
+	replay/history/totals/chunk_tally.c \
+	replay/history/totals/chunk_tally.h \
+	replay/history/totals/totals.c \
+	replay/history/totals/totals.h

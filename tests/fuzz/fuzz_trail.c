@@ -12,6 +12,7 @@
 #include "replay/format/trail/save.h"
 #include "replay/format/trail/trail.h"
 #include "replay/history/query/query.h"
+#include "replay/history/totals/totals.h"
 #include "replay/values/kept_files.h"
 #include "replay/values/saved.h"
 

@@ -1,7 +1,6 @@
 #include "replay/history/query/query.h"
 
 #include "replay/history/query/cursor_private.h"
-#include "replay/history/query/walk.h"
 
 struct count {
 	struct history *history;
@@ -122,51 +121,6 @@ struct bkt_error *history_count_code(struct history *history, const struct code_
 		TRY(count_in_chunk(&count, index));
 		TRY(observer_progress(observer, "Counting", index, history_end_index(history)));
 	}
-	return NULL;
-}
-
-static struct bkt_error *add_to_total(void *context, const struct segment *segment)
-{
-	struct function_total *total = (struct function_total *)context + segment->function;
-
-	if (segment->entry == SEGMENT_GAP)
-		return NULL;
-	total->insns += segment->last - segment->first + 1;
-	total->calls += segment_is_call(segment);
-	return NULL;
-}
-
-static int compare_totals(const void *left, const void *right)
-{
-	const struct function_total *a = left;
-	const struct function_total *b = right;
-
-	if (a->insns != b->insns)
-		return a->insns > b->insns ? -1 : 1;
-	return a->function < b->function ? -1 : 1;
-}
-
-struct bkt_error *history_summarise(struct history *history, uint64_t first, uint64_t last,
-				    const struct observer *observer, function_total_vector *totals)
-{
-	size_t count = image_function_count(history->store->runs->image);
-	AUTO_FREE struct function_total *by_function = calloc(count + 1, sizeof(*by_function));
-	struct segment_visitor visitor = { .segment = add_to_total, .context = by_function };
-
-	if (!by_function)
-		return error_no_memory();
-	vector_for_each(total, totals)
-		by_function[total->function] = *total;
-	TRY(history_walk(history, first, last, &visitor, observer));
-
-	totals->count = 0;
-	for (function_id id = 0; id < count; id++) {
-		by_function[id].function = id;
-		if (by_function[id].insns)
-			TRY(vector_push(totals, by_function[id]));
-	}
-	if (totals->count)
-		qsort(totals->items, totals->count, sizeof(*totals->items), compare_totals);
 	return NULL;
 }
 

@@ -1,4 +1,4 @@
-/* Questions about a whole history: how often code ran, and where the instructions went. */
+/* Questions about a whole history: how often code ran, and where the segments of some kind are. */
 #ifndef BACKTRAIL_HISTORY_QUERY_QUERY_H
 #define BACKTRAIL_HISTORY_QUERY_QUERY_H
 
@@ -19,22 +19,6 @@ MUST_CHECK struct bkt_error *history_count_code(struct history *history,
 						uint64_t skipped, size_t page_size,
 						const struct observer *observer,
 						struct code_hits *ret);
-
-struct function_total {
-	function_id function;
-	uint64_t calls; /* Entries by a call, by a tail call, or as a handler. */
-	uint64_t insns; /* Its own, without those of its callees. */
-};
-
-typedef VECTOR(struct function_total) function_total_vector;
-
-/*
- * Adds recorded numbers FIRST to LAST to TOTALS, which may hold those of other threads already.
- * It leaves them sorted, most instructions first.
- */
-MUST_CHECK struct bkt_error *history_summarise(struct history *history, uint64_t first,
-					       uint64_t last, const struct observer *observer,
-					       function_total_vector *totals);
 
 /* Which rows of the call history to show. Gaps always pass. */
 struct segment_filter {

@@ -61,15 +61,8 @@ bool repeats_expand(const struct repeats *repeats, run_id *ids, size_t count)
 		literals_left -= repeat->literals;
 		for (size_t end = at + repeat->literals; at < end;)
 			ids[at++] = *literal++;
-
-		/* A repeat may overlap its source; what can be copied at once then doubles. */
-		size_t source = at - repeat->distance;
-		for (size_t end = at + repeat->length; at < end;) {
-			size_t piece = MIN(end - at, at - source);
-
-			memcpy(ids + at, ids + source, piece * sizeof(*ids));
-			at += piece;
-		}
+		repeat_copy(ids, at, at + repeat->length, repeat->distance);
+		at += repeat->length;
 	}
 	if (literals_left != count - at)
 		return false;

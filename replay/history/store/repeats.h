@@ -26,6 +26,18 @@ void repeats_deinit(struct repeats *repeats);
 /* COUNT is at most 2^16. */
 MUST_CHECK struct bkt_error *repeats_find(const run_id *ids, size_t count, struct repeats *ret);
 
+/* Fills ITEMS from START up to END with those DISTANCE before. */
+static inline void repeat_copy(uint32_t *items, size_t start, size_t end, size_t distance)
+{
+	/* A repeat may overlap its source; what can be copied at once then doubles. */
+	for (size_t at = start, source = start - distance; at < end;) {
+		size_t piece = MIN(end - at, at - source);
+
+		memcpy(items + at, items + source, piece * sizeof(*items));
+		at += piece;
+	}
+}
+
 /* False unless they make exactly COUNT ids. */
 bool repeats_expand(const struct repeats *repeats, run_id *ids, size_t count);
 

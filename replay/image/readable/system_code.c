@@ -117,8 +117,10 @@ static bool is_go_library(const char *name, const char *path)
 		return false;
 	if (name && strchr(name, '.'))
 		return matches_any(name, is_in_package, go_packages);
-	return contains(path, "src/runtime/") || contains(path, "src/internal/") ||
-	       text_starts_with(path, "runtime/") || text_starts_with(path, "internal/");
+	if (contains(path, "src/runtime/") || text_starts_with(path, "runtime/"))
+		return true;
+	return text_ends_with(path, ".s") &&
+	       (contains(path, "src/internal/") || text_starts_with(path, "internal/"));
 }
 
 static bool is_library(const struct module *module)

@@ -4,6 +4,7 @@
 
 #include "replay/base/text.h"
 #include "replay/history/query/query.h"
+#include "replay/history/totals/totals.h"
 #include "src/cli/commands/recording/call_overview.h"
 #include "src/cli/commands/recording/paging.h"
 #include "src/cli/prompt/arguments.h"
