@@ -226,6 +226,17 @@ struct bkt_error *chunk_list_filter(struct chunk_codec *codec, run_id id_limit)
 	return NULL;
 }
 
+/* Undoes transpose() for one repeat, whose bytes are STRIDE apart. */
+static struct repeat repeat_from_planes(const uint8_t *bytes, size_t stride)
+{
+	uint16_t fields[sizeof(struct repeat) / sizeof(uint16_t)];
+
+#pragma GCC unroll 3
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++, bytes += 2 * stride)
+		fields[i] = bytes[0] | bytes[stride] << CHAR_BIT;
+	return (struct repeat){ fields[0], fields[1], fields[2] };
+}
+
 static struct bkt_error *read_ids(struct chunk_codec *codec, struct reader *plain, size_t count,
 				  u32_vector *ret)
 {
@@ -240,7 +251,8 @@ static struct bkt_error *read_ids(struct chunk_codec *codec, struct reader *plai
 	TRY(vector_reserve(&repeats->list, repeat_count));
 	TRY(vector_reserve(&repeats->literals, literal_count));
 	TRY(vector_reserve(ret, count));
-	transpose((uint8_t *)repeats->list.items, planes, sizeof(struct repeat), repeat_count);
+	for (size_t i = 0; i < repeat_count; i++)
+		repeats->list.items[i] = repeat_from_planes(planes + i, repeat_count);
 	for (size_t i = 0; i < literal_count; i++) {
 		if (ranks[i] >= codec->table.count)
 			return chunk_damaged();

@@ -11,6 +11,7 @@ _Static_assert(CHUNK_IDS - 1 <= UINT16_MAX, "step 0 is never repeated, so counts
 typedef uint16_t many_times __attribute__((vector_size(16), aligned(2), may_alias));
 
 enum {
+	KNOWN_STEPS = 1 << 12,
 	TIMES_AT_ONCE = sizeof(many_times) / sizeof(uint16_t),
 	CORRECTION_WORDS = sizeof(struct correction) / sizeof(uint32_t),
 	ACTIVATION_WORDS = sizeof(struct activation) / sizeof(uint32_t),
@@ -30,6 +31,7 @@ void chunk_tally_deinit(struct chunk_tally *tally)
 	chunk_codec_deinit(&tally->codec);
 	chunk_buffer_deinit(&tally->buffer);
 	vector_deinit(&tally->corrections);
+	vector_deinit(&tally->known_steps);
 	vector_deinit(&tally->repeats);
 	vector_deinit(&tally->functions);
 	vector_deinit(&tally->times);
@@ -71,31 +73,54 @@ static uint8_t entry_by_rule(const struct run_summary *from, const struct run_su
 	return (from->flags | to->flags) & RUN_MARK ? NO_SEGMENT : entries[default_rule(from, to)];
 }
 
+static struct known_step describe_step(const struct run_summary *to, uint8_t entry)
+{
+	bool begins = entry != NO_SEGMENT && !run_summary_is_event(to);
+	struct segment segment = { .entry = begins ? entry : SEGMENT_SWITCH };
+
+	return (struct known_step){ .function = to->function,
+				    .insns = to->count,
+				    .begins_segment = begins,
+				    .is_call = segment_is_call(&segment) };
+}
+
+/* Which rule applies is hard for a processor to foresee, and quick to look up. */
+static inline struct known_step step_by_rule(struct pass *pass, run_id from, run_id to)
+{
+	const uint32_t golden_ratio = 0x9e3779b9;
+	struct known_step *known =
+		&pass->tally->known_steps.items[(from * golden_ratio + to) % KNOWN_STEPS];
+
+	if (known->from != from || known->to != to) {
+		*known = describe_step(&pass->summaries[to],
+				       entry_by_rule(&pass->summaries[from], &pass->summaries[to]));
+		known->from = from;
+		known->to = to;
+	}
+	return *known;
+}
+
 /* Room for the step has been reserved. */
 static inline void count_step(struct pass *pass)
 {
 	struct chunk_tally *tally = pass->tally;
 	const run_id *ids = tally->buffer.ids.items;
-	uint32_t index = pass->index++;
-	const struct run_summary *from =
-		&pass->summaries[index ? ids[index - 1] : pass->header->previous];
-	const struct run_summary *to = &pass->summaries[ids[index]];
-	struct segment segment = {
-		.entry = pass->correction->index == index ? pass->correction++->entry
-							  : entry_by_rule(from, to),
-	};
-	bool begins = (uint8_t)segment.entry != NO_SEGMENT && !run_summary_is_event(to);
 	function_id *functions = tally->functions.items;
+	uint32_t index = pass->index++;
+	struct known_step step =
+		pass->correction->index == index
+			? describe_step(&pass->summaries[ids[index]], pass->correction++->entry)
+			: step_by_rule(pass, index ? ids[index - 1] : pass->header->previous,
+				       ids[index]);
+	function_id choices[] = { index ? functions[index - 1] : EARLIER_FUNCTION, step.function };
 
-	functions[index] = index ? functions[index - 1] : EARLIER_FUNCTION;
-	if (begins)
-		functions[index] = to->function;
+	functions[index] = choices[step.begins_segment];
 	tally->steps.items[tally->steps.count++] = (struct counted_step){
 		.function = functions[index],
 		.index = (uint16_t)index,
-		.insns = to->count,
-		.begins_segment = begins,
-		.is_call = begins && segment_is_call(&segment),
+		.insns = step.insns,
+		.begins_segment = step.begins_segment,
+		.is_call = step.is_call,
 	};
 }
 
@@ -144,15 +169,17 @@ static struct bkt_error *pass_forwards(struct pass *pass)
 	return NULL;
 }
 
-/* TIMES holds each count less 1, so that it starts as zeros. */
+/* TIMES holds each count less 1, so that it starts as zeros. It has room to spare at its end. */
 static void add_times(uint16_t *to, const uint16_t *from, size_t count)
 {
+	const many_times lanes = { 0, 1, 2, 3, 4, 5, 6, 7 };
 	size_t i = 0;
 
+#pragma GCC unroll 2
 	for (; i + TIMES_AT_ONCE <= count; i += TIMES_AT_ONCE)
 		*(many_times *)(to + i) += *(const many_times *)(from + i) + 1;
-	for (; i < count; i++)
-		to[i] += from[i] + 1;
+	*(many_times *)(to + i) +=
+		(*(const many_times *)(from + i) + 1) & (many_times)(lanes < (uint16_t)(count - i));
 }
 
 /* Steps that overlap what they repeat are folded in half, by a multiple of their distance. */
@@ -191,7 +218,9 @@ struct bkt_error *chunk_tally(struct chunk_tally *tally, const struct run_table 
 	TRY(list_corrections(tally, header->ids));
 	TRY(vector_reserve(&tally->steps, CHUNK_IDS));
 	TRY(vector_reserve(&tally->functions, CHUNK_IDS));
-	TRY(vector_reserve(&tally->times, CHUNK_IDS));
+	TRY(vector_reserve(&tally->times, CHUNK_IDS + TIMES_AT_ONCE));
+	while (tally->known_steps.count < KNOWN_STEPS)
+		TRY(vector_push(&tally->known_steps, (struct known_step){ 0 }));
 
 	struct pass pass = { tally, runs->summaries.items, header, 0, tally->corrections.items };
 
@@ -199,7 +228,7 @@ struct bkt_error *chunk_tally(struct chunk_tally *tally, const struct run_table 
 	TRY(pass_forwards(&pass));
 	tally->last_function =
 		header->ids ? tally->functions.items[header->ids - 1] : EARLIER_FUNCTION;
-	memset(tally->times.items, 0, header->ids * sizeof(*tally->times.items));
+	memset(tally->times.items, 0, (header->ids + TIMES_AT_ONCE) * sizeof(*tally->times.items));
 	for (size_t i = tally->repeats.count; i-- > 0;)
 		hand_back(tally->times.items, tally->repeats.items[i]);
 	return take_times(tally, header);

@@ -30,7 +30,17 @@ struct corrected_step {
 	uint8_t entry;
 };
 
-/* Working memory for one thread, and the result. All zeros is ready for use. */
+/* What the default rules make of a step. TO is 0 if there is none. */
+struct known_step {
+	run_id from;
+	run_id to;
+	function_id function;
+	uint8_t insns;
+	bool begins_segment;
+	bool is_call;
+};
+
+/* Working memory for one thread and one run table, and the result. All zeros is ready for use. */
 struct chunk_tally {
 	VECTOR(struct counted_step) steps;
 	function_id last_function;
@@ -39,6 +49,7 @@ struct chunk_tally {
 	struct chunk_buffer buffer;
 	VECTOR(struct corrected_step) corrections;
 	VECTOR(struct repeated_steps) repeats;
+	VECTOR(struct known_step) known_steps;
 	u32_vector functions; /* Of each id's segment. */
 	VECTOR(uint16_t) times;
 };
