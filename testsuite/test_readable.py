@@ -9,8 +9,9 @@ import shutil
 import pexpect
 import pytest
 
-from support import (BACKTRAIL, PROGRAMS, SOURCES, TIMEOUT, backtrail, debug, gdb, info, need,
-                     replay, run)
+from support import (BACKTRAIL, PROGRAMS, SOURCES, TIMEOUT, backtrail, debug, gdb, info,
+                     need, replay, run)
+from test_real_programs import RUSTUP
 
 SHORT = "set print short-names on"
 EVERYTHING = "set record function-call-history-size 0"
@@ -70,8 +71,8 @@ def lines_shown(output):
 
 def test_only_own_code_and_its_callbacks_are_listed(callbacks):
     assert rows(callbacks, SHORT, "skip system", EVERYTHING, "call-history /c") == [
-        "main", "  Shelf::Shelf", "main", "  Shelf::add", "main", f"  {LAMBDA}", "main",
-        "  compare", "main", "  Shelf::~Shelf", "main"]
+        "main", "  Shelf::Shelf", "main", "  Shelf::add", "main", f"  {LAMBDA}",
+        f"  {LAMBDA}", "main", "  compare", "main", "  Shelf::~Shelf", "main"]
     summary = replay(callbacks, SHORT, "skip system", "record summary").stdout
     assert set(re.findall(r"%  (.*)", summary)) == {
         "main", "Shelf::Shelf", "Shelf::add", LAMBDA, "compare", "Shelf::~Shelf"}
@@ -119,16 +120,16 @@ def test_steps_with_skips_stop_where_gdbs_do(build, program, flags, skip, steps)
 @pytest.mark.parametrize("recording", ["record btrace", "record full"])
 def test_steps_stop_in_callbacks_both_ways(build, recording):
     output = debug(build("callbacks", "-Wl,-z,lazy"), "skip system", "tbreak callbacks.cc:29", "run",
-                   recording, *["step"] * 6, *["reverse-step"] * 7, "record goto begin",
-                   *["step"] * 6).stdout
+                   recording, *["step"] * 8, *["reverse-step"] * 7, "record goto begin",
+                   *["step"] * 8).stdout
     lines = lines_shown(output)
-    assert lines[:7] == lines[-7:] == [29, 30, 31, 32, 20, 21, 33]
-    assert [line for line in lines[7:14] if line != 32][:4] == [21, 20, 31, 30]
+    assert lines[:9] == lines[-9:] == [29, 30, 31, 30, 31, 32, 20, 21, 33]
+    assert [line for line in lines[9:16] if line not in (19, 32)][:4] == [21, 20, 31, 30]
 
 
 def test_a_step_finds_a_callback_that_is_inlined_into_system_code(build):
     output = debug(build("callbacks", "-O1", "-fno-inline-functions-called-once"), "skip system",
-                   "start", *["step"] * 16, check=False).stdout
+                   "start", *["step"] * 20, check=False).stdout
     assert "in the lambda" in output and "/usr/" not in output
 
 
@@ -190,7 +191,7 @@ def test_exports_keep_every_instruction_and_nest(callbacks):
 
     events = json.loads(export(callbacks, "--format", "perfetto", *options))["traceEvents"]
     phases = collections.Counter(event["ph"] for event in events)
-    assert phases["B"] == phases["E"] == 6
+    assert phases["B"] == phases["E"] == 7
 
     segments = [row for row in map(json.loads, export(callbacks, "--format", "jsonl",
                                                       *options[:3]).splitlines())
@@ -295,7 +296,9 @@ def test_under_monitor(callbacks):
     ("sorting.go", ["go", "build"], {"main.init.0", "main.main", "main.main.func1", "main.first"}),
 ])
 def test_rust_and_go(tmp_path, source_name, command, expected):
+    if command[0] == "rustc" and run(need("rustc"), "-V", env=RUSTUP, check=False).returncode:
+        pytest.skip("rustc has no toolchain")
     program = tmp_path / source_name.partition(".")[0]
-    run(need(command[0]), *command[1:], "-o", program, PROGRAMS / source_name)
+    run(need(command[0]), *command[1:], "-o", program, PROGRAMS / source_name, env=RUSTUP)
     assert set(rows(record(tmp_path, program), SHORT, "skip system", EVERYTHING,
                     "call-history")) == expected

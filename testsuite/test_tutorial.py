@@ -40,7 +40,8 @@ def pattern(line):
 
 
 @needs_values
-@pytest.mark.parametrize("page, example", [("tutorial.md", "shop.c"), ("values.md", "jobs.c")])
+@pytest.mark.parametrize("page, example", [("tutorial.md", "shop.c"), ("values.md", "jobs.c"),
+                                           ("readable.md", "shelf.cc")])
 def test_the_transcript_is_true(tmp_path, page, example):
     need("cc")
     need("gdb")

@@ -10,8 +10,8 @@ struct mapping_entry {
 	struct module *module;
 	uint64_t bias;
 	struct restored restored;
-	bool has_looked_for_libc; /* For readable/system_code.c. */
-	bool has_libc_without_lines;
+	bool has_looked_for_runtime; /* For readable/system_code.c. */
+	bool has_runtime_without_lines;
 	bool knows_own_entries;
 	u64_vector own_entries;
 };

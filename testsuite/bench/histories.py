@@ -120,6 +120,14 @@ def six_workloads(backtrail: Path, scratch: Path, quick: bool) -> list[tuple[str
     ]
 
 
+def summaries(backtrail: Path, trail: Path) -> tuple[float, float, float]:
+    """Seconds for the summary, plain and with skips, and for a page of the readable view."""
+    readable = ("set print short-names on", "skip system", "skip -rfu ^lua_")
+    return (replay_seconds(backtrail, trail, "record summary"),
+            replay_seconds(backtrail, trail, *readable, "record summary"),
+            replay_seconds(backtrail, trail, *readable, "record function-call-history /clnod4"))
+
+
 def growth(backtrail: Path, scratch: Path, quick: bool) -> list[tuple[str, float, float]]:
     trail = scratch / "growth.trail"
     rows = []
@@ -131,7 +139,7 @@ def growth(backtrail: Path, scratch: Path, quick: bool) -> list[tuple[str, float
     per_round = record_all(backtrail, trail, command_of(TRIAL_ROUNDS)).instructions / TRIAL_ROUNDS
     print_header(f"{GROWING_WORKLOAD} instructions", "record --all s", "disk B/insn", "peak MiB",
                  "open + page s", "open + goto s", "reverse-continue s", "drained s",
-                 "first call history s")
+                 "first call history s", "summary s", "with skips s", "readable page s")
     for length in QUICK_LENGTHS if quick else LENGTHS:
         command = command_of(math.ceil(length / per_round))
         recording = record_all(backtrail, trail, command)
@@ -142,21 +150,24 @@ def growth(backtrail: Path, scratch: Path, quick: bool) -> list[tuple[str, float
         stay = replay_seconds(backtrail, trail, f"break {EARLY_FUNCTION}")
         search = max(replay_seconds(backtrail, trail, f"break {EARLY_FUNCTION}",
                                     "reverse-continue") - stay, 0)
+        summary, skipping, readable = summaries(backtrail, trail)
         drained, listing = drained_seconds(backtrail, command)
         print_row(f"{recording.instructions:.2e}", f"{recording.seconds:.2f}",
                   f"{recording.file_bytes / recording.instructions:.4f}",
                   f"{recording.peak_mib:.0f}", f"{page:.3f}", f"{goto:.3f}", f"{search:.3f}",
-                  f"{drained:.2f}", f"{listing:.4f}")
+                  f"{drained:.2f}", f"{listing:.4f}", f"{summary:.2f}", f"{skipping:.2f}",
+                  f"{readable:.2f}")
         rows.append((listing / drained, max(page, goto), search / recording.seconds,
-                     recording.peak_mib))
+                     recording.peak_mib, max(summary, skipping)))
     trail.unlink()
 
-    listing, opening, search, peak = (max(column) for column in zip(*rows))
+    listing, opening, search, peak, summary = (max(column) for column in zip(*rows))
     return [
         ("first call history / recording time", listing, 1),
         ("seconds to open and show a page", opening, 0.1),
         ("reverse-continue to the start / recording time", search, 0.1),
         ("recorder's peak MiB, as the run grows", peak, 256),
+        ("seconds for record summary", summary, 1),
     ]
 
 

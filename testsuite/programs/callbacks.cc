@@ -26,7 +26,7 @@ int main()
 	int pair[] = { 2, 1 };
 
 	shelf.add("bolt", 4);
-	std::sort(pair, pair + 2, [](int a, int b) {
+	std::sort(pair, pair + atoi("2"), [](int a, int b) {
 		return a > b; // in the lambda
 	});
 	qsort(pair, 2, sizeof(*pair), compare); // bound lazily, which takes long

@@ -60,10 +60,16 @@ static const char *const start_up_functions[] = {
 };
 
 static const char *const library_name_prefixes[] = {
-	"__",          "_Unwind_",     "_GLOBAL__",       "_sub_I_", "_sub_D_", "_dl_",
-	"_IO_",        "asan.",        "tsan.",           "std::",   "core::",  "alloc::",
-	"hashbrown::", "operator new", "operator delete", "type:",   "go:",     NULL,
+	"__",          "_Unwind_",     "_GLOBAL__",       "_dl_",
+	"_IO_",        "std::",        "core::",          "alloc::",
+	"hashbrown::", "operator new", "operator delete", "type:",
+	"go:",         NULL,
 };
+
+/* Sanitizers add these to each file, with that file's lines. */
+static const char *const sanitizer_constructors[] = { "_sub_I_",      "_sub_D_",
+						      "asan.module_", "tsan.module_",
+						      "msan.module_", NULL };
 
 /* The first elements of the import paths in Go's standard library. */
 static const char *const go_packages[] = {
@@ -172,21 +178,28 @@ static uint64_t find_symbol(struct image *image, mapping_id mapping,
 	return 0;
 }
 
-/* With the C library linked into a program that has lines, what has none is that library. */
+static bool is_runtime_symbol(const char *symbol, const char *unused)
+{
+	return equals(symbol, "__libc_start_main") || equals(symbol, "__libc_start_main_impl") ||
+	       equals(symbol, "__libc_start_call_main") ||
+	       text_starts_with(symbol, "_ZN11__sanitizer");
+}
+
+/* With the C library or a sanitizer linked into a program that has lines, what has none is theirs.
+ */
 static bool has_lines_for_own_code(struct image *image, mapping_id mapping)
 {
 	struct mapping_entry *entry = image_entry(image, mapping);
 	struct source_line line;
 
-	if (!entry->has_looked_for_libc) {
-		entry->has_looked_for_libc = true;
-		entry->has_libc_without_lines =
-			(find_symbol(image, mapping, text_starts_with, "__libc_start_call_main") ||
-			 find_symbol(image, mapping, equals, "__libc_start_main")) &&
+	if (!entry->has_looked_for_runtime) {
+		entry->has_looked_for_runtime = true;
+		entry->has_runtime_without_lines =
+			find_symbol(image, mapping, is_runtime_symbol, NULL) &&
 			image_line_at(image, mapping, find_symbol(image, mapping, equals, "main"),
 				      &line);
 	}
-	return entry->has_libc_without_lines;
+	return entry->has_runtime_without_lines;
 }
 
 static bool is_system_name(struct image *image, mapping_id mapping, const char *name)
@@ -206,7 +219,8 @@ bool image_is_system_source(struct image *image, mapping_id mapping, const char 
 {
 	const struct module *module = image_mapping(image, mapping).module;
 
-	if (image_is_system_library(image, mapping))
+	if (image_is_system_library(image, mapping) ||
+	    (name && matches_any(name, text_starts_with, sanitizer_constructors)))
 		return true;
 	if (path)
 		return matches_any(path, text_starts_with, source_directories) ||
@@ -222,6 +236,12 @@ static bool is_plt_entry(const struct function *function)
 	return function->symbol && text_ends_with(function->symbol, "@plt");
 }
 
+/* In a file from a C toolchain, only the PLT and start-up code lack unwind tables. */
+static bool is_outside_functions(struct image *image, const struct function *function)
+{
+	return !function->end && find_symbol(image, function->mapping, text_ends_with, "@plt");
+}
+
 /* The PLT's head has no symbol, and stands before the entries. Of those, a recording has only some.
  */
 static bool is_plt_head(struct image *image, const struct function *function)
@@ -231,9 +251,10 @@ static bool is_plt_head(struct image *image, const struct function *function)
 
 	if (function->symbol)
 		return false;
-	/* Not all linkers give it an unwind table, and so bounds. */
+	/* Not all linkers give it an unwind table. Then it is what symbols leave of the code. */
 	if (!function->end)
-		return find_symbol(image, function->mapping, text_ends_with, "@plt");
+		return is_outside_functions(image, function) &&
+		       find_symbol(image, function->mapping, equals, "frame_dummy");
 	if (image_find_function(image, function->mapping, address, &next))
 		return is_plt_entry(&next.function);
 	if (function->end - function->start > MAX_PLT_HEAD_SIZE)
@@ -274,13 +295,14 @@ static const char *function_path(struct image *image, function_id id)
 
 static bool find_is_system(struct image *image, function_id id)
 {
-	mapping_id mapping = image_function(image, id).mapping;
+	struct function function = image_function(image, id);
+	mapping_id mapping = function.mapping;
 	const struct module *module = image_mapping(image, mapping).module;
 
 	/* This much is known without reading a library's debug information. */
 	if (!module || is_system_module(module))
 		return module;
-	if (image_is_linkage(image, id))
+	if (image_is_linkage(image, id) || is_outside_functions(image, &function))
 		return true;
 
 	const char *path = function_path(image, id);

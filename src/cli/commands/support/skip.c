@@ -131,7 +131,7 @@ const struct command skip_commands[] = {
 	  "  -fu FUNCTION   -rfu REGEX   the function, or those that match\n"
 	  "  -fi FILE       -gfi GLOB    what is in the file, or in those that match\n"
 	  "With one of each kind, both must match. What skipped code calls is still listed.",
-	  IN_MONITOR | NO_REPEAT | TAKES_LOCATION },
+	  IN_MONITOR | NO_REPEAT },
 	{ "skip function", "[FUNCTION]", skip, "Skip a function, or the selected frame's.",
 	  IN_MONITOR | NO_REPEAT | TAKES_LOCATION },
 	{ "skip file", "[FILE]", skip, "Skip what is in a file, or in the selected frame's.",
