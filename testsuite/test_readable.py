@@ -1,6 +1,7 @@
 """Short names, skips, inlined calls and folding: in listings, steps, reports and exports."""
 
 import collections
+import itertools
 import json
 import os
 import re
@@ -120,16 +121,16 @@ def test_steps_with_skips_stop_where_gdbs_do(build, program, flags, skip, steps)
 @pytest.mark.parametrize("recording", ["record btrace", "record full"])
 def test_steps_stop_in_callbacks_both_ways(build, recording):
     output = debug(build("callbacks", "-Wl,-z,lazy"), "skip system", "tbreak callbacks.cc:29", "run",
-                   recording, *["step"] * 8, *["reverse-step"] * 7, "record goto begin",
+                   recording, *["step"] * 8, *["reverse-step"] * 16, "record goto begin",
                    *["step"] * 8).stdout
     lines = lines_shown(output)
     assert lines[:9] == lines[-9:] == [29, 30, 31, 30, 31, 32, 20, 21, 33]
-    assert [line for line in lines[9:16] if line not in (19, 32)][:4] == [21, 20, 31, 30]
+    assert [line for line, _ in itertools.groupby(lines[9:25])][:5] == [21, 20, 32, 31, 30]
 
 
 def test_a_step_finds_a_callback_that_is_inlined_into_system_code(build):
-    output = debug(build("callbacks", "-O1", "-fno-inline-functions-called-once"), "skip system",
-                   "start", *["step"] * 20, check=False).stdout
+    output = debug(build("callbacks", "-O2"), "skip system",
+                   "start", *["step"] * 24, check=False).stdout
     assert "in the lambda" in output and "/usr/" not in output
 
 

@@ -27,7 +27,7 @@ int main()
 
 	shelf.add("bolt", 4);
 	std::sort(pair, pair + atoi("2"), [](int a, int b) {
-		return a > b; // in the lambda
+		return *(volatile int *)&a > b; // in the lambda
 	});
 	qsort(pair, 2, sizeof(*pair), compare); // bound lazily, which takes long
 	if (getenv("CRASH"))

@@ -144,7 +144,7 @@ static struct bkt_error *step_into_function(struct line_step *step, struct sourc
 
 /*
  * Goes on to the next code that is not skipped. That is CALLER's, a callback, or a frame further
- * out. The step ends in a callback that it enters at the start.
+ * out. The step ends in a callback as in any function that it enters.
  */
 static struct bkt_error *pass_system_code(struct line_step *step, struct caller_frame caller)
 {
@@ -158,10 +158,12 @@ static struct bkt_error *pass_system_code(struct line_step *step, struct caller_
 	step->frame_changed = true;
 	step->start = step->end = step->line = 0;
 	TRY(function_here(motion, &function));
-	if (is_backward(motion))
-		return NULL;
-	step->done = skips_function_at(motion, SKIP_SYSTEM, motion->here);
-	if (!step->done && motion->here.address == image_function(step->image, function).start &&
+	step->done = !is_backward(motion) && skips_function_at(motion, SKIP_SYSTEM, motion->here);
+
+	bool is_entered = is_backward(motion) ||
+			  motion->here.address == image_function(step->image, function).start;
+
+	if (!step->done && is_entered &&
 	    image_line_at(step->image, motion->here.mapping, motion->here.address, &line))
 		return step_into_function(step, line);
 	return NULL;
