@@ -26,8 +26,8 @@ int main()
 	int pair[] = { 2, 1 };
 
 	shelf.add("bolt", 4);
-	std::sort(pair, pair + atoi("2"), [](int a, int b) {
-		return *(volatile int *)&a > b; // in the lambda
+	std::sort(pair, pair + 2, [](int a, int b) {
+		return a > b;
 	});
 	qsort(pair, 2, sizeof(*pair), compare); // bound lazily, which takes long
 	if (getenv("CRASH"))

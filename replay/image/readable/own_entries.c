@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include "replay/image/image_private.h"
-#include "replay/image/lookup.h"
 #include "replay/image/readable/system_code.h"
 
 static struct bkt_error *add_function(struct image *image, mapping_id mapping,
@@ -24,8 +23,7 @@ static struct bkt_error *add_function(struct image *image, mapping_id mapping,
 		struct inlined_call moved = *call;
 
 		moved.entry += entry->bias;
-		source = image_inlined_source(image, mapping, &moved);
-		if (source.path && !image_is_system_source(image, mapping, call->name, source.path))
+		if (!image_is_system_inlined(image, mapping, &moved))
 			TRY(vector_push(&entry->own_entries, call->start + entry->bias));
 	}
 	return NULL;

@@ -251,17 +251,14 @@ bool skips_function(const struct skip_list *list, enum skip_kind kinds, struct i
 bool skips_inlined_call(const struct skip_list *list, enum skip_kind kinds, struct image *image,
 			mapping_id mapping, const struct inlined_call *call)
 {
-	if (!skip_list_has(list, kinds & (SKIP_NAMED | SKIP_SYSTEM)))
-		return false;
-
-	struct subject subject = { call->name,
-				   .source = image_inlined_source(image, mapping, call) };
-
 	if (skip_list_has(list, kinds & SKIP_SYSTEM) &&
-	    image_is_system_source(image, mapping, call->name, subject.source.path))
+	    image_is_system_inlined(image, mapping, call))
 		return true;
 	if (!skip_list_has(list, kinds & SKIP_NAMED))
 		return false;
-	subject.short_name = image_inlined_short_name(image, mapping, call);
+
+	struct subject subject = { call->name, image_inlined_short_name(image, mapping, call),
+				   image_inlined_source(image, mapping, call) };
+
 	return is_named(list, &subject);
 }

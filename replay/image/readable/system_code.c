@@ -202,16 +202,20 @@ static bool has_lines_for_own_code(struct image *image, mapping_id mapping)
 	return entry->has_runtime_without_lines;
 }
 
-static bool is_system_name(struct image *image, mapping_id mapping, const char *name)
+static bool is_library_name(const char *name)
 {
 	AUTO_FREE char *short_name = name_shorten(name, NULL, 0);
 
+	return matches_any(short_name ?: name, text_starts_with, library_name_prefixes);
+}
+
+static bool is_system_name(struct image *image, mapping_id mapping, const char *name)
+{
 	/* Rust makes a C main() that only starts its runtime. */
 	if (equals(name, "main"))
 		return find_symbol(image, mapping, contains, "lang_start_internal");
 	return text_ends_with(name, "@plt") || matches_any(name, equals, start_up_functions) ||
-	       matches_any(short_name ?: name, text_starts_with, library_name_prefixes) ||
-	       matches_any(name, is_in_package, go_packages);
+	       is_library_name(name) || matches_any(name, is_in_package, go_packages);
 }
 
 bool image_is_system_source(struct image *image, mapping_id mapping, const char *name,
@@ -229,6 +233,15 @@ bool image_is_system_source(struct image *image, mapping_id mapping, const char 
 		return false;
 	return is_library(module) || (name && is_system_name(image, mapping, name)) ||
 	       has_lines_for_own_code(image, mapping);
+}
+
+bool image_is_system_inlined(struct image *image, mapping_id mapping,
+			     const struct inlined_call *call)
+{
+	/* Without a path of its own, its source is only a guess. */
+	return (!call->path && is_library_name(call->name)) ||
+	       image_is_system_source(image, mapping, call->name,
+				      image_inlined_source(image, mapping, call).path);
 }
 
 static bool is_plt_entry(const struct function *function)

@@ -24,6 +24,9 @@ bool image_is_lazy_binder(const struct image *image, function_id id);
 bool image_is_system_source(struct image *image, mapping_id mapping, const char *name,
 			    const char *path);
 
+bool image_is_system_inlined(struct image *image, mapping_id mapping,
+			     const struct inlined_call *call);
+
 struct own_line {
 	const char *function;      /* Its short name. It may be an inlined one. */
 	struct source_line source; /* FILE is NULL for code without lines. */
