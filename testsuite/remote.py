@@ -176,14 +176,12 @@ def spawn(*command, env=None):
                          dimensions=(500, 200))
 
 
-class MachineInterface:
-    """GDB/MI over pipes, as an editor drives it."""
+class Piped:
+    """A debugger on pipes, which is killed if it takes too long."""
 
-    def __init__(self, *command):
+    def __init__(self, *command, **options):
         self.process = subprocess.Popen([str(word) for word in command], stdin=subprocess.PIPE,
-                                        stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                                        text=True, errors="backslashreplace", bufsize=1,
-                                        start_new_session=True)
+                                        stdout=subprocess.PIPE, start_new_session=True, **options)
         self.watchdog = threading.Timer(TIMEOUT, os.killpg, (self.process.pid, signal.SIGKILL))
         self.watchdog.start()
         self.unread = []
@@ -197,6 +195,14 @@ class MachineInterface:
         timed_out = self.watchdog.finished.is_set()
         self.watchdog.cancel()
         assert not timed_out
+
+
+class MachineInterface(Piped):
+    """GDB/MI over pipes, as an editor drives it."""
+
+    def __init__(self, *command):
+        super().__init__(*command, stderr=subprocess.STDOUT, text=True, errors="backslashreplace",
+                         bufsize=1)
 
     def take(self, prefix):
         """The oldest line that starts with PREFIX and has not been taken."""

@@ -1,43 +1,26 @@
-"""`backtrail gdb -i=dap`, driven as an editor drives it, with the manual's own requests."""
+"""`backtrail gdb -i=dap`, driven as an editor drives it."""
 
 import json
-import os
-import signal
-import subprocess
-import threading
 
 import pytest
 
 from full_recordings import needs_values, record_full
-from remote import SETTINGS, major_version
-from support import BACKTRAIL, TIMEOUT, TOP, need
+from remote import SETTINGS, Piped, major_version
+from support import BACKTRAIL, TOP, need
 
 pytestmark = needs_values
 SHOP = TOP / "doc" / "examples" / "shop.c"
 ORDERS = ["+3", "-4"]
 
 
-class Editor:
+class Editor(Piped):
     """A client of the Debug Adapter Protocol."""
 
     def __init__(self, *operands):
         if major_version(need("gdb")) < 16:
             pytest.skip("this needs GDB 16 or later in $GDB")
-        self.process = subprocess.Popen([BACKTRAIL, "gdb", *SETTINGS, "-i=dap", *operands],
-                                        stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                                        start_new_session=True)
-        self.watchdog = threading.Timer(TIMEOUT, os.killpg, (self.process.pid, signal.SIGKILL))
-        self.watchdog.start()
+        super().__init__(BACKTRAIL, "gdb", *SETTINGS, "-i=dap", *operands)
         self.sent = 0
-        self.unread = []
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *problem):
-        self.process.terminate()
-        self.process.communicate()
-        self.watchdog.cancel()
 
     def send(self, command, **arguments):
         self.sent += 1
