@@ -64,7 +64,12 @@ static void call_if_foreign(struct generator *work, unsigned request)
 		PUT(out, PREFIX_GS, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE,
 		    modrm(MODE_DISPLACEMENT_32, RCX, RCX));
 		put_32(out, AREA_FOREIGN + FOREIGN_FILTER);
-		is_private = put_short_jump(out, OPCODE_JRCXZ);
+
+		uint32_t may_be_foreign = put_short_jump(out, OPCODE_JRCXZ);
+		PUT(out, OPCODE_LOAD_IMMEDIATE + RCX);
+		put_32(out, 0);
+		is_private = put_short_jump(out, OPCODE_JMP_SHORT);
+		put_label(out, may_be_foreign);
 	}
 	put_request(out, request);
 	put_call(out, replay_runtime_layout.foreign_access);

@@ -59,7 +59,9 @@ void builder_spill(struct builder *builder, enum x86_register reg)
 	if (builder->now.spilled == reg)
 		return;
 	builder_unspill(builder);
-	emit_local(&builder->out, OPCODE_STORE, reg, LOCAL_SPILL);
+	if (builder->saved != reg)
+		emit_local(&builder->out, OPCODE_STORE, reg, LOCAL_SPILL);
+	builder->saved = reg;
 	builder->now.spilled = reg;
 	builder_mark(builder);
 }
@@ -71,6 +73,12 @@ void builder_unspill(struct builder *builder)
 	emit_local(&builder->out, OPCODE_LOAD, builder->now.spilled, LOCAL_SPILL);
 	builder->now.spilled = NO_REGISTER;
 	builder_mark(builder);
+}
+
+void builder_note_writes(struct builder *builder, const struct guest_insn *insn)
+{
+	if (insn->registers >> builder->saved & 1)
+		builder->saved = NO_REGISTER;
 }
 
 /* INSN with another way to address its operand: MODE and RM, and then DISPLACEMENT. */
@@ -119,4 +127,5 @@ void builder_copy(struct builder *builder, const struct guest_insn *insn)
 		emit_load_constant(out, base, insn->target);
 		copy_readdressed(out, insn, MODE_DISPLACEMENT_32, base & FIELD_MASK, 0);
 	}
+	builder_note_writes(builder, insn);
 }

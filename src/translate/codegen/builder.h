@@ -26,6 +26,7 @@ struct builder {
 	struct state_map_entry state_map[MAX_STATES];
 	size_t state_count;
 	bool pointer_is_saved; /* The local state has it, whether or not r11 does too. */
+	enum x86_register saved; /* Likewise the register in its spill field, or NO_REGISTER. */
 };
 
 /* From here on the state is NOW. */
@@ -42,6 +43,9 @@ void builder_free_r11(struct builder *builder);
 
 void builder_spill(struct builder *builder, enum x86_register reg);
 void builder_unspill(struct builder *builder);
+
+/* INSN has been written, so the spill field may be out of date. */
+void builder_note_writes(struct builder *builder, const struct guest_insn *insn);
 
 /* Writes INSN so that it reaches the same memory from the cache. It may leave a register spilled.
  */

@@ -84,6 +84,8 @@ struct detour *check_foreign_access(struct translation *work, const struct guest
 	}
 	if (insn->uses_r11)
 		builder_want_r11(builder);
+	if (insn->registers >> RCX & 1)
+		builder_unspill(builder);
 	builder_spill(builder, RCX);
 	emit_address_to_rcx(out, insn);
 	EMIT(out, OPCODE_ESCAPE, OPCODE_BSWAP + RCX);
@@ -92,9 +94,11 @@ struct detour *check_foreign_access(struct translation *work, const struct guest
 	     modrm(MODE_DISPLACEMENT_32, RCX, RCX));
 	emit_32(out, SHARED_FOREIGN + FOREIGN_FILTER);
 
-	uint32_t is_private = emit_short_jump(out, OPCODE_JRCXZ);
+	/* A taken branch at each load would swamp the predictor, so the jump lies inside a nop. */
+	uint32_t may_be_foreign = emit_short_jump(out, OPCODE_JRCXZ);
+	EMIT(out, OPCODE_ESCAPE, OPCODE_LONG_NOP, modrm(MODE_DISPLACEMENT_32, 0, RM_SIB));
+	emit_label(out, may_be_foreign);
 	emit_jump(out, 0);
-	emit_label(out, is_private);
 
 	assert(work->detour_count < MAX_BLOCK_CHECKED_INSNS);
 	struct detour *detour = &work->detours[work->detour_count++];
@@ -105,8 +109,15 @@ struct detour *check_foreign_access(struct translation *work, const struct guest
 		.state = builder->now,
 		.pointer_is_saved = builder->pointer_is_saved,
 	};
-	builder_unspill(builder);
 	return detour;
+}
+
+void end_foreign_access(struct builder *builder, struct detour *detour)
+{
+	detour->after = builder->out.part->used;
+	/* That is what the detour leaves in the spill field. */
+	if (builder->saved != RCX)
+		builder->saved = NO_REGISTER;
 }
 
 /* From a state in which the local state has both values of r11, to OFFSET in the block. */
@@ -142,6 +153,7 @@ static void load_from_copy(struct builder *builder, const struct guest_insn *ins
 	emit_bytes(out, insn->code, insn->modrm_at);
 	EMIT(out, modrm(MODE_DISPLACEMENT_8, insn->code[insn->modrm_at] >> FIELD_SHIFT, base), 0);
 	emit_bytes(out, insn->code + rest, insn->size - rest);
+	builder_note_writes(builder, insn);
 	begin_logging(builder);
 
 	EMIT(out, REX_W | REX_R | REX_B, OPCODE_LEA, modrm(MODE_DISPLACEMENT_8, R11, R11),
@@ -190,6 +202,7 @@ static void emit_detour(struct builder *builder, const struct detour *detour)
 	memcpy(out->arena->bytes + detour->before - sizeof(distance), &distance, sizeof(distance));
 	builder->now = detour->state;
 	builder->pointer_is_saved = detour->pointer_is_saved;
+	builder->saved = RCX;
 	builder_mark(builder);
 	if (insn->registers >> RCX & 1)
 		emit_local(out, OPCODE_LOAD, RCX, LOCAL_SPILL);
@@ -215,6 +228,9 @@ static void emit_detour(struct builder *builder, const struct detour *detour)
 		update_in_place(builder, insn);
 	emit_exit_id(out, detour->exit);
 	emit_local(out, OPCODE_STORE, R11, LOCAL_POINTER);
+	/* The block may count on finding rcx there. */
+	if (builder->saved != RCX)
+		emit_local(out, OPCODE_STORE, RCX, LOCAL_SPILL);
 	rejoin(builder, detour, detour->after);
 }
 

@@ -136,6 +136,7 @@ static void translate_conditional(struct translation *work, const struct guest_i
 		branch(builder, insn, work->arena->stubs.used);
 		jump = add_checking_exit(work->arena);
 	}
+	builder_note_writes(builder, insn);
 	builder_retire(builder);
 	add_exit(work, builder->now.done, way_out(insn), jump);
 	log_next_exit(work, false);
@@ -162,6 +163,7 @@ static void translate_syscall(struct translation *work, const struct guest_insn 
 	else
 		EMIT(out, OPCODE_ESCAPE, OPCODE_SYSCALL);
 	builder->now.spilled = NO_REGISTER;
+	builder->saved = NO_REGISTER;
 	builder->now.state |= STATE_R11_LIVE | STATE_AFTER_SYSCALL;
 	builder_retire(builder);
 	emit_load_constant(out, RCX, insn->address + insn->size);
@@ -176,8 +178,12 @@ static uint64_t address_after(const struct block_plan *plan, const struct guest_
 static void translate_insn(struct translation *work, const struct guest_insn *insn)
 {
 	struct builder *builder = &work->builder;
+	bool is_logged = work->plan->records_values && insn_is_logged(insn, work->plan->is_in_vdso);
 
-	if (work->plan->records_values && insn_is_logged(insn, work->plan->is_in_vdso)) {
+	/* The check for foreign memory leaves rcx spilled, as the next may come before it is used. */
+	if (is_logged || (insn->registers >> RCX & 1) || insn->kind == INSN_CONDITIONAL)
+		builder_unspill(builder);
+	if (is_logged) {
 		translate_logged(work, insn);
 		return;
 	}
@@ -187,7 +193,8 @@ static void translate_insn(struct translation *work, const struct guest_insn *in
 			builder_want_r11(builder);
 		builder_copy(builder, insn);
 		builder_retire(builder);
-		builder_unspill(builder);
+		if (builder->now.spilled != RCX || work->plan->foreign_checks == CHECKS_NONE)
+			builder_unspill(builder);
 		break;
 	case INSN_CONDITIONAL:
 		translate_conditional(work, insn);
@@ -228,7 +235,7 @@ static void emit_block(struct translation *work)
 			detour = check_foreign_access(work, &plan->insns[i]);
 		translate_insn(work, &plan->insns[i]);
 		if (detour)
-			detour->after = builder->out.part->used;
+			end_foreign_access(builder, detour);
 	}
 	if (!ends_indirectly(plan)) {
 		check_at_end(work);
@@ -310,6 +317,7 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 	work.builder.now = (struct machine_state){ .spilled = NO_REGISTER };
 	work.builder.state_count = 0;
 	work.builder.pointer_is_saved = false;
+	work.builder.saved = NO_REGISTER;
 	work.plan = plan;
 	work.arena = arena;
 	work.check = plan_ring_check(plan);

@@ -84,8 +84,9 @@ void log_outputs(struct builder *builder, const struct guest_insn *insn);
 
 /* foreign_access.c */
 
-/* Before INSN. The caller sets AFTER in the result, unless that is NULL. */
+/* Before INSN. Unless the result is NULL, it goes to the second just after INSN. */
 struct detour *check_foreign_access(struct translation *work, const struct guest_insn *insn);
+void end_foreign_access(struct builder *builder, struct detour *detour);
 void emit_detours(struct translation *work);
 
 /* ring_check.c */

@@ -11,7 +11,7 @@ enum {
 void foreign_table_fill(struct foreign_table *table, const struct page_range *ranges, size_t count)
 {
 	count = MIN(count, (size_t)MAX_FOREIGN_RANGES);
-	memset(table->filter, 0, sizeof(table->filter));
+	memset(table->filter, true, sizeof(table->filter));
 	for (size_t i = 0; i < count; i++) {
 		/* An access that begins below a range may reach into it. */
 		uint64_t first =
@@ -19,7 +19,7 @@ void foreign_table_fill(struct foreign_table *table, const struct page_range *ra
 		uint64_t last = MIN((ranges[i].end - 1) >> FILTER_SHIFT, first + UINT16_MAX);
 
 		for (uint64_t index = first; index <= last; index++)
-			table->filter[__builtin_bswap16(index)] = true;
+			table->filter[__builtin_bswap16(index)] = false;
 		table->ranges[i] = ranges[i];
 	}
 	table->ranges[count] = (struct page_range){ UINT64_MAX, UINT64_MAX };

@@ -50,7 +50,7 @@ enum {
 };
 
 struct foreign_table {
-	/* By bits 16 to 31 of an address, in swapped bytes: 0 if no access there can be foreign. */
+	/* By bits 16 to 31 of an address, in swapped bytes: 0 if an access there may be foreign. */
 	uint8_t filter[FOREIGN_LAST];
 	uint64_t last; /* The offset among RANGES of the one that marks their end. */
 	_Alignas(FOREIGN_RANGE_SIZE) struct page_range ranges[MAX_FOREIGN_RANGES + 1];
