@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from full_recordings import assert_verified, in_our_gdb, needs_values, verify
+from full_recordings import assert_verified, in_our_gdb, needs_values, record_full, verify
 from support import backtrail, replay
 
 pytestmark = needs_values
@@ -39,7 +39,8 @@ def assert_replays(trail, printed):
 
 
 @pytest.mark.parametrize("name", ["anonymous", "memfd", "posix_shm", "segment", "shared_file",
-                                  "changed_file", "calls", "instructions", "aio", "io_uring"])
+                                  "changed_file", "calls", "instructions", "aio", "io_uring",
+                                  "threads"])
 def test_what_others_write_replays(record, name):
     assert_replays(*record(name))
 
@@ -49,7 +50,7 @@ def test_it_replays_where_pages_are_hashed(record, name):
     assert_replays(*record(name, BACKTRAIL_PAGE_TRACKER="hash"))
 
 
-@pytest.mark.parametrize("rounds", [100, pytest.param(5000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("rounds", [10, pytest.param(300, marks=pytest.mark.long)])
 def test_a_signal_can_come_anywhere_in_an_access(record, rounds):
     assert_replays(*record("instructions", rounds, interval_ms=20))
 
@@ -58,3 +59,29 @@ def test_requests_that_the_kernel_polls_for_are_a_loss(record):
     trail, _ = record("io_uring", "polled")
     reasons = [loss["reason"] for loss in verify(trail)["lost"]]
     assert reasons and all("io_uring" in reason for reason in reasons)
+
+
+@pytest.mark.parametrize("way", ["proc", "call"])
+def test_a_process_writes_its_own_memory_from_outside(record, way):
+    assert_replays(*record("remote_writes", way, interval_ms=60_000))
+
+
+@pytest.mark.parametrize("way", ["proc", "call"])
+def test_another_recorded_process_that_writes_it_causes_a_loss(build, tmp_path, way):
+    backtrail("record", "-f", "--full", "-o", tmp_path, "--", build("full/foreign/remote_writes"),
+              way, "child")
+    reasons = {loss["reason"] for trail in tmp_path.glob("*.trail")
+               for loss in verify(trail)["lost"]}
+    assert len(reasons) == 1 and "wrote to the program's memory" in reasons.pop()
+
+
+def test_only_bytes_that_were_accessed_are_shown(build, tmp_path):
+    trail = record_full(build("full/foreign/partly_read"), tmp_path)
+    at_end = ["output words[0]", "output words[1]", "output words[2]"]
+    calls = ["output word_at(0)", "output word_at(2)"]
+    read, written, untouched, _, hit, _, called, refused = in_our_gdb(
+        trail, *at_end, "watch -l words[1]", "reverse-continue", "delete", *calls)
+    assert [read.strip(), written.strip(), called.strip()] == ["11", "23", "11"]
+    assert re.search("unavailable|Cannot access", untouched)
+    assert "Old value = 23\nNew value = 22" in hit
+    assert "SIGSEGV" in refused

@@ -20,9 +20,9 @@ UNPRIVILEGED = (["setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups
 
 def find_programs() -> Optional[Path]:
     """The directory of Debian's newest server."""
-    servers = Path("/usr/lib/postgresql").glob("*/bin/postgres")
-    return max((path.parent for path in servers), key=lambda path: float(path.parent.name),
-               default=None)
+    servers = sorted(Path("/usr/lib/postgresql").glob("*/bin/postgres"),
+                     key=lambda path: float(path.parts[-3]))
+    return servers[-1].parent if servers else None
 
 
 def free_port() -> int:

@@ -20,6 +20,8 @@ libprogram_a_SOURCES += \
 	src/recorder/memory/mirror_kernel.c \
 	src/recorder/memory/page_copies.c \
 	src/recorder/memory/page_copies.h \
+	src/recorder/memory/remote_writes.c \
+	src/recorder/memory/remote_writes.h \
 	src/recorder/memory/spacing.c \
 	src/recorder/memory/spacing.h
 endif

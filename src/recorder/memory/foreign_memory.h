@@ -11,7 +11,8 @@ struct foreign_memory {
 	page_range_vector ranges;  /* Both together. */
 	bool may_hold_variables;   /* Some of it has taken the place of private memory. */
 	enum foreign_checks checks;
-	bool watches_opens; /* A file is mapped that would be foreign if it had a writer. */
+	bool watches_opens;  /* A file is mapped that would be foreign if it had a writer. */
+	bool watches_writes; /* The program has opened some /proc/PID/mem to write it. */
 
 	/* Called after each change, which comes only while no thread runs. It may be NULL. */
 	void (*changed)(void *context);

@@ -12,6 +12,7 @@
 #include "src/recorder/memory/checkpoint_queue.h"
 #include "src/recorder/memory/mirror.h"
 #include "src/recorder/memory/page_copies.h"
+#include "src/recorder/memory/remote_writes.h"
 #include "src/recorder/memory/spacing.h"
 
 #define NO_DEADLINE INT64_MAX
@@ -50,6 +51,7 @@ static void destroy(struct memory_recorder *memory)
 	page_tracker_destroy(mirror->tracker);
 	mapping_list_deinit(&mirror->list);
 	mapped_files_deinit(&mirror->files);
+	remote_writes_remove(mirror);
 	async_io_deinit(&mirror->async_io);
 	vector_deinit(&mirror->foreign.mapped);
 	vector_deinit(&mirror->foreign.buffers);
@@ -78,7 +80,8 @@ struct bkt_error *memory_recorder_create(struct task *task, struct trace *trace,
 	memory->observer = trace->observer;
 	spacing_init(&memory->spacing, trace->values, monotonic_ns());
 
-	struct bkt_error *error = page_tracker_create(task, &memory->mirror.tracker);
+	struct bkt_error *error = page_tracker_create(task, &memory->mirror.tracker)
+					  ?: remote_writes_add(&memory->mirror);
 	memory->copies.tracker = memory->mirror.tracker;
 	if (error)
 		destroy(memory);
@@ -152,7 +155,10 @@ struct bkt_error *memory_recorder_prepare_remap(struct memory_recorder *memory, 
 struct bkt_error *memory_recorder_before_syscall(struct memory_recorder *memory, struct task *task,
 						 const struct syscall *call)
 {
-	if (call->number == SYS_process_madvise)
+	bool writes_itself;
+
+	TRY(remote_writes_note(&memory->mirror, call, &writes_itself));
+	if (call->number == SYS_process_madvise || writes_itself)
 		return memory_recorder_begin_comparing(memory);
 	return mirror_before_syscall(&memory->mirror, call);
 }
@@ -176,9 +182,14 @@ struct bkt_error *memory_recorder_after_syscall(struct memory_recorder *memory, 
 						long result)
 {
 	struct mirror *mirror = &memory->mirror;
+	bool wrote_itself = false;
 
 	mirror->thread = thread;
 	TRY(mirror_note_sharing(mirror));
+	if (task)
+		TRY(remote_writes_note(mirror, call, &wrote_itself));
+	if (wrote_itself)
+		return memory_recorder_log_changes(memory, thread);
 	if (task && call->number == SYS_process_madvise)
 		return after_process_madvise(memory, task, *call, result);
 	TRY(mirror_after_syscall(mirror, task, call, result));

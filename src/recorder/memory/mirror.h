@@ -90,6 +90,9 @@ MUST_CHECK struct bkt_error *mirror_make_file_foreign(struct mirror *mirror,
 void mirror_watch_opens(struct mirror *mirror, const struct memory_mapping *mapping);
 MUST_CHECK struct bkt_error *mirror_before_open(struct mirror *mirror, const struct syscall *call);
 
+/* From now on, the program is stopped for each call that writes to a descriptor. */
+void mirror_watch_writes(struct mirror *mirror);
+
 /* Just after a checkpoint. */
 MUST_CHECK struct bkt_error *mirror_begin_interval(struct mirror *mirror);
 

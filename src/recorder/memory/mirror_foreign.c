@@ -1,10 +1,10 @@
 /* Which of the program's memory is foreign. */
 #include <fcntl.h>
 #include <limits.h>
-#include <sys/syscall.h>
 
 #include "src/process/procfs.h"
 #include "src/recorder/memory/mirror.h"
+#include "src/recorder/runtime/shared.h"
 
 static enum foreign_checks checks_needed(const struct mirror *mirror)
 {
@@ -125,6 +125,12 @@ void mirror_watch_opens(struct mirror *mirror, const struct memory_mapping *mapp
 	announce(&mirror->foreign);
 }
 
+void mirror_watch_writes(struct mirror *mirror)
+{
+	mirror->foreign.watches_writes = true;
+	announce(&mirror->foreign);
+}
+
 struct bkt_error *mirror_begin_interval(struct mirror *mirror)
 {
 	struct foreign_memory *foreign = &mirror->foreign;
@@ -178,13 +184,12 @@ static bool find_status(const struct process *process, int directory, uint64_t a
 
 struct bkt_error *mirror_before_open(struct mirror *mirror, const struct syscall *call)
 {
-	bool has_directory = call->number == SYS_openat || call->number == SYS_openat2;
+	int directory = opens_from_directory(call) ? (int)call->args[0] : AT_FDCWD;
 	struct memory_mapping mapping;
 	struct stat status;
 
 	if (!mirror->foreign.watches_opens ||
-	    !find_status(mirror->process, has_directory ? (int)call->args[0] : AT_FDCWD,
-			 call->args[has_directory], &status))
+	    !find_status(mirror->process, directory, name_to_open(call), &status))
 		return NULL;
 	mapping_list_for_each(mapping, &mirror->list, ALL_PAGES)
 	{

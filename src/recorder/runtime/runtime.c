@@ -228,6 +228,14 @@ static void give_up_turn(const struct runtime *runtime)
 	release_turn(runtime);
 }
 
+/* It may lead to a change of memory with no store. */
+static bool is_watched(const struct shared_log *log, const struct syscall *call)
+{
+	if (opens_to_write(call))
+		return log->watches_opens || is_memory_file(pointer_to(name_to_open(call)));
+	return log->watches_writes && writes_to_descriptor(call);
+}
+
 void runtime_before_call(struct local_state *local)
 {
 	struct runtime runtime = runtime_of(local);
@@ -249,8 +257,8 @@ void runtime_before_call(struct local_state *local)
 	enum syscall_handling handling = syscall_prepare(&call->plan, &memory, scratch);
 	free_pages_at_once(call->plan.call.number, call->plan.kernel_args);
 	if (number >= SYSCALL_NUMBER_LIMIT || runtime.log->needs_stop[number] ||
-	    (runtime.log->watches_opens && opens_to_write(&call->plan.call)) ||
-	    handling == HANDLING_UNKNOWN || (handling == HANDLING_IN_PLACE && is_threaded) ||
+	    is_watched(runtime.log, &call->plan.call) || handling == HANDLING_UNKNOWN ||
+	    (handling == HANDLING_IN_PLACE && is_threaded) ||
 	    (handling == HANDLING_BLOCKING && is_threaded && runtime.log->turn.is_chaotic))
 		wait_for_stop(&runtime);
 	else if (handling == HANDLING_BLOCKING && is_threaded)

@@ -71,7 +71,8 @@ struct shared_turn {
 struct shared_log {
 	struct shared_turn turn;
 	uint8_t needs_stop[SYSCALL_NUMBER_LIMIT];
-	bool watches_opens; /* A call that opens a file to write it needs a stop too. */
+	bool watches_opens;  /* A call that opens a file to write it needs a stop too. */
+	bool watches_writes; /* And with this, one that writes to a descriptor. */
 	_Alignas(CACHE_LINE_SIZE) _Atomic uint64_t head;
 	_Alignas(CACHE_LINE_SIZE) _Atomic uint64_t tail;
 	_Alignas(CACHE_LINE_SIZE) uint8_t bytes[SHARED_LOG_SIZE + MAX_LOG_RECORD_SIZE];
@@ -194,6 +195,33 @@ static inline bool opens_to_write(const struct syscall *call)
 		return call->args[call->number == SYS_open ? 1 : 2] & (O_ACCMODE | O_TRUNC);
 	return call->number == SYS_creat || call->number == SYS_openat2 ||
 	       call->number == SYS_truncate;
+}
+
+static inline bool opens_from_directory(const struct syscall *call)
+{
+	return call->number == SYS_openat || call->number == SYS_openat2;
+}
+
+static inline uint64_t name_to_open(const struct syscall *call)
+{
+	return call->args[opens_from_directory(call)];
+}
+
+/* Whether NAME may be that of /proc/PID/mem. */
+static inline bool is_memory_file(const char *name)
+{
+	const char *last = name;
+
+	for (; *name; name++)
+		last = *name == '/' ? name + 1 : last;
+	return last[0] == 'm' && last[1] == 'e' && last[2] == 'm' && !last[3];
+}
+
+static inline bool writes_to_descriptor(const struct syscall *call)
+{
+	return call->number == SYS_write || call->number == SYS_pwrite64 ||
+	       call->number == SYS_writev || call->number == SYS_pwritev ||
+	       call->number == SYS_pwritev2;
 }
 
 /* runtime.c, for entry.S. */

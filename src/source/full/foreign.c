@@ -19,8 +19,11 @@ void foreign_update(void *context)
 		return;
 
 	const struct foreign_memory *foreign = memory_recorder_foreign(full->memory);
-	if (full->log.bytes)
-		((struct shared_log *)full->log.bytes)->watches_opens = foreign->watches_opens;
+	struct shared_log *log = full->log.bytes;
+	if (log) {
+		log->watches_opens = foreign->watches_opens;
+		log->watches_writes = foreign->watches_writes;
+	}
 
 	LOCK_TRANSLATOR(translator);
 	if (foreign->checks != CHECKS_NONE)

@@ -25,7 +25,7 @@ struct builder {
 	struct machine_state now;
 	struct state_map_entry state_map[MAX_STATES];
 	size_t state_count;
-	bool pointer_is_saved; /* The local state has it, whether or not r11 does too. */
+	bool pointer_is_saved;   /* The local state has it, whether or not r11 does too. */
 	enum x86_register saved; /* Likewise the register in its spill field, or NO_REGISTER. */
 };
 

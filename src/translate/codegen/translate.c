@@ -180,7 +180,8 @@ static void translate_insn(struct translation *work, const struct guest_insn *in
 	struct builder *builder = &work->builder;
 	bool is_logged = work->plan->records_values && insn_is_logged(insn, work->plan->is_in_vdso);
 
-	/* The check for foreign memory leaves rcx spilled, as the next may come before it is used. */
+	/* The check for foreign memory leaves rcx spilled, as the next may come before it is used.
+	 */
 	if (is_logged || (insn->registers >> RCX & 1) || insn->kind == INSN_CONDITIONAL)
 		builder_unspill(builder);
 	if (is_logged) {
