@@ -130,9 +130,9 @@ def test_steps_stop_in_callbacks_both_ways(build, recording):
 
 def test_a_step_finds_a_callback_that_is_inlined_into_system_code(build):
     output = debug(build("inlined_lambda", "-O2"), SHORT, "skip system",
-                   "tbreak inlined_lambda.cc:10", "run", "record btrace", *["step"] * 3,
+                   "tbreak inlined_lambda.cc:11", "run", "record btrace", *["step"] * 3,
                    "reverse-step").stdout
-    assert lines_shown(output) == [10, 11, 12, 12, 12]
+    assert lines_shown(output) == [11, 12, 12, 12, 12]
     assert "{lambda at inlined_lambda.cc:" in output
 
 
