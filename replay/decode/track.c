@@ -103,6 +103,14 @@ struct bkt_error *track_flush(struct track *track)
 	return history_append(track->thread->history, track->ids.items, count);
 }
 
+struct bkt_error *track_add_timestamp(struct track *track, uint64_t time)
+{
+	if (!track->thread)
+		return NULL;
+	TRY(track_flush(track));
+	return history_add_timestamp(track->thread->history, 0, (int64_t)time);
+}
+
 void track_reset(struct track *track)
 {
 	LOG(LOG_DECODE, "thread %d starts again after an overflow", track->tid);

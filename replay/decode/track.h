@@ -73,6 +73,9 @@ MUST_CHECK struct bkt_error *track_add_mark(struct track *track, const struct ma
  */
 void track_pause(struct track *track, enum pause_cause cause, uint64_t next);
 
+/* The thread had got this far at TIME, in nanoseconds. */
+MUST_CHECK struct bkt_error *track_add_timestamp(struct track *track, uint64_t time);
+
 /* Whether the track is paused, and a range at ADDRESS would simply go on from there. */
 bool track_awaits(const struct track *track, uint64_t address);
 

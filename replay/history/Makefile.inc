@@ -41,6 +41,8 @@ libreplay_la_SOURCES += \
 	replay/history/query/walk.h \
 	replay/history/role.c \
 	replay/history/role.h \
+	replay/history/timestamps.c \
+	replay/history/timestamps.h \
 	replay/history/run.c \
 	replay/history/run.h \
 	replay/history/run_private.h \

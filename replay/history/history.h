@@ -6,6 +6,7 @@
 #define BACKTRAIL_HISTORY_HISTORY_H
 
 #include "replay/history/run.h"
+#include "replay/history/timestamps.h"
 
 struct history;
 
@@ -66,6 +67,11 @@ MUST_CHECK struct bkt_error *history_set_next(struct history *history, const str
 MUST_CHECK struct bkt_error *history_set_first_callers(struct history *history,
 						       const struct return_address *callers,
 						       size_t count);
+
+/* At TIME, the thread was OFFSET instructions past the end position. */
+MUST_CHECK struct bkt_error *history_add_timestamp(struct history *history, int64_t offset,
+						   int64_t time);
+const struct timestamps *history_timestamps(const struct history *history);
 
 /* Whether it or another thread's has switched stacks: its backtraces then depend on them all. */
 bool history_has_coroutines(const struct history *history);

@@ -12,6 +12,8 @@ libprogram_a_SOURCES += \
 	src/cli/base/signals.h \
 	src/cli/commands/inspecting/code.c \
 	src/cli/commands/inspecting/code.h \
+	src/cli/commands/inspecting/concurrent.c \
+	src/cli/commands/inspecting/concurrent.h \
 	src/cli/commands/inspecting/data.c \
 	src/cli/commands/inspecting/data.h \
 	src/cli/commands/inspecting/list.c \

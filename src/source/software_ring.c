@@ -1,10 +1,15 @@
 #include "src/source/software_ring.h"
 
+#include "replay/base/clock.h"
+
 enum {
 	MIN_RING_SIZE = 4096,
 	MAX_RING_SIZE = 1 << 30,
 	/* Few enough to stay in the processor's cache between decoding and appending. */
 	BATCH_WORDS = 4096,
+	MAX_UNREAD_TIMESTAMPS = 32 * 1024,
+	/* Stops and single steps that follow each other more closely share a timestamp. */
+	STOP_RESOLUTION_NS = 200 * NS_PER_US,
 };
 
 uint64_t software_ring_round_size(uint64_t wanted)
@@ -28,19 +33,37 @@ static struct bkt_error *decode(struct software_ring *ring, const uint32_t *word
 	return NULL;
 }
 
-static struct bkt_error *append_unread(struct software_ring *ring)
+struct bkt_error *software_ring_add_timestamp(struct software_ring *ring,
+					      struct ring_timestamp stamp)
+{
+	if (ring->timestamps.count == MAX_UNREAD_TIMESTAMPS)
+		vector_remove(&ring->timestamps, 0, MAX_UNREAD_TIMESTAMPS / 2);
+	return vector_push(&ring->timestamps, stamp);
+}
+
+static struct bkt_error *collect_timestamps(struct software_ring *ring)
+{
+	return ring->collect_timestamps ? ring->collect_timestamps(ring->thread) : NULL;
+}
+
+struct bkt_error *software_ring_note_time(struct software_ring *ring)
+{
+	struct ring_timestamp now = { ring->head, monotonic_ns(), (int32_t)ring->pending.count };
+
+	TRY(collect_timestamps(ring));
+	if (ring->timestamps.count >= 2 &&
+	    now.time - vector_last(&ring->timestamps)[-1].time < STOP_RESOLUTION_NS)
+		ring->timestamps.count--;
+	return software_ring_add_timestamp(ring, now);
+}
+
+static struct bkt_error *append_up_to(struct software_ring *ring, uint64_t end)
 {
 	u32_vector *ids = &ring->thread->source->decoded;
 
-	if (ring->read_earlier)
-		TRY(ring->read_earlier(ring->thread));
-	if (ring->head - ring->tail > ring->kept) {
-		ring->tail = ring->head - ring->kept;
-		TRY(source_note_overflow(ring->thread));
-	}
-	while (ring->tail < ring->head) {
+	while (ring->tail < end) {
 		size_t index = ring->tail & (ring->size - 1);
-		size_t count = MIN(ring->head - ring->tail, MIN(ring->size - index, BATCH_WORDS));
+		size_t count = MIN(end - ring->tail, MIN(ring->size - index, BATCH_WORDS));
 
 		ids->count = 0;
 		TRY(decode(ring, ring->words + index, count, ids));
@@ -48,6 +71,46 @@ static struct bkt_error *append_unread(struct software_ring *ring)
 		ring->tail += count;
 	}
 	return NULL;
+}
+
+/* Whether the history would drop the timestamp at INDEX as soon as it got the next. */
+static bool is_redundant(const struct software_ring *ring, size_t index)
+{
+	const struct timestamps *kept = history_timestamps(ring->thread->record->history);
+
+	return kept->list.count && index + 1 < ring->timestamps.count &&
+	       ring->timestamps.items[index + 1].time - vector_last(&kept->list)->time <
+		       kept->resolution;
+}
+
+static struct bkt_error *append_timestamped(struct software_ring *ring)
+{
+	size_t used = 0;
+
+	TRY(collect_timestamps(ring));
+	for (; used < ring->timestamps.count; used++) {
+		struct ring_timestamp stamp = ring->timestamps.items[used];
+
+		if (stamp.position > ring->head)
+			break;
+		if (stamp.position < ring->tail || is_redundant(ring, used))
+			continue;
+		TRY(append_up_to(ring, stamp.position));
+		TRY(history_add_timestamp(ring->thread->record->history, stamp.offset, stamp.time));
+	}
+	vector_remove(&ring->timestamps, 0, used);
+	return append_up_to(ring, ring->head);
+}
+
+static struct bkt_error *append_unread(struct software_ring *ring)
+{
+	if (ring->read_earlier)
+		TRY(ring->read_earlier(ring->thread));
+	if (ring->head - ring->tail > ring->kept) {
+		ring->tail = ring->head - ring->kept;
+		TRY(source_note_overflow(ring->thread));
+	}
+	return append_timestamped(ring);
 }
 
 /* Part of a batch may be in the history after a failure, so it cannot be read again. */

@@ -17,6 +17,13 @@ enum {
 typedef struct bkt_error *software_ring_decoder(struct source *source, const uint32_t *words,
 						size_t count, u32_vector *ids);
 
+/* At TIME, the thread was OFFSET instructions past the words before POSITION. */
+struct ring_timestamp {
+	uint64_t position;
+	int64_t time;
+	int32_t offset;
+};
+
 struct software_ring {
 	struct source_thread *thread;
 	software_ring_decoder *decode; /* NULL if all words are run ids. */
@@ -25,12 +32,15 @@ struct software_ring {
 				    uint32_t *ret);
 	/* Appends to the history whatever comes before the ring's words. Optional. */
 	struct bkt_error *(*read_earlier)(struct source_thread *thread);
+	/* Adds the timestamps that the thread has taken by itself. Optional. */
+	struct bkt_error *(*collect_timestamps)(struct source_thread *thread);
 	uint32_t *words;
 	size_t size; /* In words, a power of two. */
 	size_t kept; /* At most SIZE. With more words unread than this, the ring has overflowed. */
 	uint64_t head; /* Words ever written. */
 	uint64_t tail; /* Words ever read or lost. */
 	bool owes_gap; /* Reading failed, so a gap must be appended next. */
+	VECTOR(struct ring_timestamp) timestamps; /* Of unread words. The owner frees it. */
 
 	/* Stepped instructions that have not yet come to a branch. */
 	struct run pending;
@@ -46,6 +56,12 @@ MUST_CHECK struct bkt_error *software_ring_add_insn(struct software_ring *ring,
 						    const struct run *insn);
 MUST_CHECK struct bkt_error *software_ring_add_mark(struct software_ring *ring,
 						    const struct mark *mark);
+
+MUST_CHECK struct bkt_error *software_ring_add_timestamp(struct software_ring *ring,
+							 struct ring_timestamp stamp);
+
+/* The thread is stopped, and the ring has all that it has run. */
+MUST_CHECK struct bkt_error *software_ring_note_time(struct software_ring *ring);
 
 /* Writes the pending instructions to the ring, before someone else writes to it. */
 MUST_CHECK struct bkt_error *software_ring_flush(struct software_ring *ring);

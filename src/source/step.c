@@ -31,18 +31,20 @@ static struct bkt_error *step_add_thread(struct source_thread *thread)
 static void step_remove_thread(struct source_thread *thread)
 {
 	free(ring_of(thread)->words);
+	vector_deinit(&ring_of(thread)->timestamps);
 }
 
 static struct bkt_error *step_plan(struct source_thread *thread, uint64_t budget,
 				   enum source_plan *ret)
 {
 	*ret = PLAN_STEP;
-	return NULL;
+	return software_ring_note_time(ring_of(thread));
 }
 
 static struct bkt_error *step_stepped(struct source_thread *thread, const struct run *insn)
 {
-	return software_ring_add_insn(ring_of(thread), insn);
+	TRY(software_ring_add_insn(ring_of(thread), insn));
+	return software_ring_note_time(ring_of(thread));
 }
 
 static struct bkt_error *step_mark(struct source_thread *thread, const struct mark *mark)

@@ -17,6 +17,7 @@ libprogram_a_SOURCES += \
 	src/translate/codegen/pool.c \
 	src/translate/codegen/pool.h \
 	src/translate/codegen/ring_check.c \
+	src/translate/codegen/timestamp.c \
 	src/translate/codegen/translate.c \
 	src/translate/codegen/translation.h \
 	src/translate/codegen/values.c \
@@ -56,6 +57,8 @@ libprogram_a_SOURCES += \
 	src/translate/x86/shapes.c \
 	src/translate/x86/shapes.h \
 	src/translate/x86/spares.h \
+	src/translate/x86/tsc.c \
+	src/translate/x86/tsc.h \
 	src/translate/x86/x86.h
 endif
 

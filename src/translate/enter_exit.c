@@ -157,6 +157,22 @@ static enum progress leave_runtime(struct recovery *work, uint32_t offset)
 	return PROGRESS_NATIVE;
 }
 
+/* With PR_SET_TSC, or under strict seccomp. The thread then goes on without timestamps. */
+static void forgive_timestamp_fault(struct recovery *work, const struct arena *arena,
+				    uint32_t offset)
+{
+	static const uint8_t rdtsc[] = { 0x0f, 0x31 };
+	const struct block *block = arena_block_at(arena, offset);
+	unsigned done = block ? state_at(block, offset)->done : 0;
+
+	if (!has_memory_fault(work->context->task) || offset + sizeof(rdtsc) > arena->size ||
+	    memcmp(arena->bytes + offset, rdtsc, sizeof(rdtsc)) != 0 ||
+	    (block && done < block->insn_count && block->insns[done].kind != INSN_SYSCALL))
+		return;
+	work->state->caused_fault = true;
+	atomic_store(&work->local->next_timestamp, 0);
+}
+
 static enum progress look(struct recovery *work, bool can_step)
 {
 	work->regs = task_edit_registers(work->context->task);
@@ -166,6 +182,7 @@ static enum progress look(struct recovery *work, bool can_step)
 		return PROGRESS_NONE;
 
 	uint32_t offset = work->regs->rip - arena->address;
+	forgive_timestamp_fault(work, arena, offset);
 	if (offset >= runtime_layout.saved && offset < runtime_layout.size)
 		return leave_runtime(work, offset);
 

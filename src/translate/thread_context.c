@@ -2,9 +2,13 @@
 
 #include <sys/mman.h>
 
+#include "src/translate/x86/tsc.h"
+
 enum {
 	/* A draining thread reports each time it has written this part of its ring. */
 	STRIDES = 4,
+	/* A running thread may soon overwrite those that are older. */
+	SAFE_TIMESTAMPS = TABLE_ENTRIES - 256 * TIMESTAMP_STEP,
 };
 
 size_t context_bytes_needed(size_t ring_words)
@@ -19,12 +23,16 @@ void context_init(struct thread_context *context, uint64_t address, void *bytes,
 		.local = bytes,
 		.ring = (uint32_t *)bytes + LOCAL_RING / RING_WORD_SIZE,
 		.size = ring_words,
+		.timestamps_taken = TIMESTAMP_STEP,
 	};
+	context->local->next_timestamp = TIMESTAMP_STEP;
+	tsc_start_calibration();
 }
 
 void context_discard_ring(struct thread_context *context, size_t extra)
 {
-	madvise(context->ring, (context->size + SLACK_WORDS) * RING_WORD_SIZE + extra, MADV_REMOVE);
+	madvise((char *)context->local + LOCAL_TIMESTAMPS,
+		context_bytes_needed(context->size) - LOCAL_TIMESTAMPS + extra, MADV_REMOVE);
 }
 
 static uint64_t word_address(const struct thread_context *context, uint64_t index)
@@ -87,4 +95,28 @@ uint64_t context_settle(struct thread_context *context, uint64_t pointer)
 bool context_has_room(const struct thread_context *context, uint64_t head)
 {
 	return head + context->size / STRIDES + SLACK_WORDS < context->tail + context->size;
+}
+
+bool context_take_timestamp(struct thread_context *context, struct context_timestamp *ret)
+{
+	uint64_t next = atomic_load(&context->local->next_timestamp);
+	struct tsc_entry entry;
+
+	if (next <= context->timestamps_taken || next % TIMESTAMP_STEP)
+		return false;
+	if (next - context->timestamps_taken > SAFE_TIMESTAMPS)
+		context->timestamps_taken = next - SAFE_TIMESTAMPS;
+	memcpy(&entry,
+	       (char *)context->local + LOCAL_TIMESTAMPS +
+		       context->timestamps_taken % TABLE_ENTRIES * TIMESTAMP_SCALE,
+	       sizeof(entry));
+	context->timestamps_taken += TIMESTAMP_STEP;
+
+	uint32_t through = entry.pointer + RING_WORD_SIZE - (uint32_t)word_address(context, 0);
+	*ret = (struct context_timestamp){
+		.position = entry.laps * context->size + through / RING_WORD_SIZE,
+		.is_before_call = entry.pointer & TIMESTAMP_BEFORE_CALL,
+		.time = tsc_to_monotonic_ns(entry.ticks),
+	};
+	return true;
 }

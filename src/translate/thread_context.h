@@ -15,9 +15,10 @@ struct thread_context {
 	uint64_t own_gs_base;
 	bool running;
 	bool draining;
-	uint64_t complete; /* While draining: the words before this are final. */
-	uint64_t tail;     /* While draining: the words before this have been read. */
-	uint64_t stop_at;  /* The thread is to be stopped near here. */
+	uint64_t complete;         /* While draining: the words before this are final. */
+	uint64_t tail;             /* While draining: the words before this have been read. */
+	uint64_t timestamps_taken; /* Counted as the local state's next_timestamp is. */
+	uint64_t stop_at;          /* The thread is to be stopped near here. */
 
 	/* For the profile, in words. */
 	uint64_t last_seen;
@@ -29,6 +30,12 @@ struct thread_context {
 	bool interrupted;
 };
 
+struct context_timestamp {
+	uint64_t position;   /* The words before this had run, */
+	bool is_before_call; /* or all but their last instruction. */
+	int64_t time;        /* As from monotonic_ns(). */
+};
+
 /* The ring must hold this many words, however few of them are wanted. */
 enum {
 	MIN_RING_WORDS = 16 * GRANULE_SIZE
@@ -36,6 +43,9 @@ enum {
 
 size_t context_bytes_needed(size_t ring_words);
 void context_init(struct thread_context *context, uint64_t address, void *bytes, size_t ring_words);
+
+/* The oldest that the thread has taken and that is still there. It needs no lock. */
+bool context_take_timestamp(struct thread_context *context, struct context_timestamp *ret);
 
 /* Gives the pages of the ring, and the EXTRA bytes after it, back to the system. */
 void context_discard_ring(struct thread_context *context, size_t extra);

@@ -148,9 +148,14 @@ static struct bkt_error *take_time(struct pt_decoder *pt, const struct pt_item *
 	struct pt_view **view = &pt->view;
 
 	if (is_new) {
+		/* A time that has not changed was only carried on from an earlier packet. */
+		bool is_fresh = item->address && origin.time != pt->emitter.origin.time;
+
 		TRY(pt_emitter_move(&pt->emitter, origin));
 		if (pt->emitter.waits)
 			return NULL;
+		if (is_fresh && pt->emitter.settings->timing.multiplier)
+			TRY(track_add_timestamp(destination->track, origin.time));
 		pt->emitted++;
 		if (!*view || pt_view_version(*view) != destination->version) {
 			pt_view_release(TAKE(*view));

@@ -29,6 +29,7 @@ struct export
 	uint32_t thread; /* 0 for the format's default: all threads, or the first. */
 	uint64_t first;  /* Instruction numbers, inclusive; cut to what each thread has. */
 	uint64_t last;
+	bool has_wall_time; /* Perfetto's axis is time, and not instructions. */
 	struct call_view view;
 	struct scopes *scopes; /* For that view; export_write() supplies them. */
 	FILE *stream;

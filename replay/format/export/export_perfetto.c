@@ -1,8 +1,9 @@
-/* Chrome's trace events, which Perfetto opens. An instruction lasts one microsecond. */
+/* Chrome's trace events, which Perfetto opens. By default an instruction lasts a microsecond. */
 #include "replay/format/export/export.h"
 
 #include <inttypes.h>
 
+#include "replay/base/clock.h"
 #include "replay/base/text.h"
 #include "replay/format/export/export_syscalls.h"
 #include "replay/format/export/json.h"
@@ -14,15 +15,28 @@ struct timeline {
 	const char *separator;
 };
 
+static void write_time(const struct timeline *timeline, uint64_t number)
+{
+	FILE *stream = timeline->export->stream;
+
+	if (!timeline->export->has_wall_time) {
+		fprintf(stream, "%" PRIu64, number);
+		return;
+	}
+
+	int64_t time =
+		timestamps_estimate_time(history_timestamps(timeline->thread->history), number);
+	fprintf(stream, "%" PRId64 ".%03" PRId64, time / NS_PER_US, time % NS_PER_US);
+}
+
 /* Thread numbers name the tracks: the kernel's ids may be unknown, or used twice. */
 static FILE *begin_event(struct timeline *timeline, char phase, uint64_t number)
 {
 	FILE *stream = timeline->export->stream;
 
-	fprintf(stream,
-		"%s\n{\"ph\":\"%c\",\"pid\":%" PRId32 ",\"tid\":%" PRIu32 ",\"ts\":%" PRIu64,
-		timeline->separator, phase, MAX(timeline->thread->pid, 1), timeline->thread->id,
-		number);
+	fprintf(stream, "%s\n{\"ph\":\"%c\",\"pid\":%" PRId32 ",\"tid\":%" PRIu32 ",\"ts\":",
+		timeline->separator, phase, MAX(timeline->thread->pid, 1), timeline->thread->id);
+	write_time(timeline, number);
 	timeline->separator = ",";
 	return stream;
 }
@@ -98,6 +112,28 @@ static struct bkt_error *name_track(struct timeline *timeline)
 	return end_event(timeline);
 }
 
+static bool has_timestamps(const struct trace_thread *thread)
+{
+	return history_timestamps(thread->history)->list.count;
+}
+
+static struct bkt_error *check_timestamps(const struct export *export)
+{
+	size_t with = 0;
+	size_t without = 0;
+
+	vector_for_each(thread, &export->trace->threads) {
+		with += export_has_thread(export, *thread) && has_timestamps(*thread);
+		without += export_has_thread(export, *thread) && !has_timestamps(*thread);
+	}
+	if (!with)
+		return error_new(BKT_ERROR_UNSUPPORTED, "the trace has no timestamps");
+	if (without)
+		observer_notice(export->observer, "Threads without timestamps are left out: %zu.",
+				without);
+	return NULL;
+}
+
 static struct bkt_error *write_perfetto(const struct export *export)
 {
 	struct timeline timeline = { .export = export, .separator = "" };
@@ -108,9 +144,11 @@ static struct bkt_error *write_perfetto(const struct export *export)
 		.context = &timeline,
 	};
 
+	TRY(export->has_wall_time ? check_timestamps(export) : NULL);
 	fputs("{\"traceEvents\":[", export->stream);
 	vector_for_each(thread, &export->trace->threads) {
-		if (!export_has_thread(export, *thread))
+		if (!export_has_thread(export, *thread) ||
+		    (export->has_wall_time && !has_timestamps(*thread)))
 			continue;
 		timeline.thread = *thread;
 		TRY(name_track(&timeline));

@@ -314,6 +314,26 @@ static struct bkt_error *read_thread_end(struct catalog_reader *catalog, struct 
 	return NULL;
 }
 
+static struct bkt_error *read_timestamps(struct catalog_reader *catalog, struct reader *item)
+{
+	struct trace_thread *thread =
+		trace_find_thread(catalog->trace, get_below(item, UINT32_MAX));
+	uint64_t number = 0;
+	uint64_t time = 0;
+
+	require(item, thread);
+	if (!thread)
+		return NULL;
+	timestamps_deinit(&thread->history->timestamps);
+	for (size_t count = get_count(item); count && !item->failed; count--) {
+		struct timestamp stamp = { .number = trail_get_difference(item, &number) };
+
+		stamp.time = (int64_t)trail_get_difference(item, &time);
+		TRY(timestamps_add(&thread->history->timestamps, stamp, 0));
+	}
+	return NULL;
+}
+
 static struct bkt_error *read_suspended_calls(struct catalog_reader *catalog, struct reader *item)
 {
 	size_t functions = image_function_count(catalog->trace->image);
@@ -345,6 +365,7 @@ static const struct {
 	[TRAIL_ITEM_THREAD] = { "thread", read_thread },
 	[TRAIL_ITEM_THREAD_END] = { "thread end", read_thread_end },
 	[TRAIL_ITEM_SUSPENDED_CALLS] = { "suspended call", read_suspended_calls },
+	[TRAIL_ITEM_TIMESTAMPS] = { "list of timestamps", read_timestamps },
 };
 
 struct bkt_error *catalog_read(struct catalog_reader *catalog, struct reader *items)

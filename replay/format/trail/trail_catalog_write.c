@@ -273,12 +273,32 @@ static struct bkt_error *add_thread(struct catalog_writer *catalog,
 	return hash_map_put(&catalog->thread_hashes, thread->id, hash);
 }
 
+static struct bkt_error *add_timestamps(struct catalog_writer *catalog,
+					const struct trace_thread *thread)
+{
+	const struct timestamps *timestamps = history_timestamps(thread->history);
+	struct writer *item = &catalog->item;
+	uint64_t number = 0;
+	uint64_t time = 0;
+
+	if (!timestamps->list.count)
+		return NULL;
+	writer_uleb128(item, thread->id);
+	writer_uleb128(item, timestamps->list.count);
+	vector_for_each(stamp, &timestamps->list) {
+		trail_put_difference(item, &number, stamp->number);
+		trail_put_difference(item, &time, stamp->time);
+	}
+	return end_item(catalog, TRAIL_ITEM_TIMESTAMPS);
+}
+
 static struct bkt_error *add_thread_end(struct catalog_writer *catalog,
 					const struct trace_thread *thread)
 {
 	struct writer *item = &catalog->item;
 	const struct registers *registers = &thread->registers;
 
+	TRY(add_timestamps(catalog, thread));
 	TRY(history_resolve_end(thread->history));
 	writer_uleb128(item, thread->id);
 	writer_u8(item,

@@ -19,6 +19,7 @@ static void free_chunks(struct history *history)
 	history->dropped_chunks = 0;
 	vector_deinit(&history->base);
 	vector_deinit(&history->late_callers);
+	timestamps_deinit(&history->timestamps);
 	store_forget_view(history->store, &history->open);
 	store_forget_view(history->store, &history->end);
 }
@@ -323,4 +324,16 @@ bool history_has_coroutines(const struct history *history)
 void history_note_earlier_coroutines(struct history *history)
 {
 	history->store->suspended_calls.is_incomplete = true;
+}
+
+struct bkt_error *history_add_timestamp(struct history *history, int64_t offset, int64_t time)
+{
+	struct timestamp stamp = { MAX(history_end(history) + offset, 1), time };
+
+	return timestamps_add(&history->timestamps, stamp, history->first);
+}
+
+const struct timestamps *history_timestamps(const struct history *history)
+{
+	return &history->timestamps;
 }

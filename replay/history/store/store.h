@@ -83,6 +83,7 @@ struct history {
 	activation_vector base; /* The activations that only dropped chunks had. */
 	VECTOR(struct late_caller) late_callers;
 	bool has_dropped_callers;
+	struct timestamps timestamps;
 
 	struct chunk_header open;
 	u32_vector ids;

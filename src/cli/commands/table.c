@@ -2,6 +2,7 @@
 
 #include "replay/base/util.h"
 #include "src/cli/commands/inspecting/code.h"
+#include "src/cli/commands/inspecting/concurrent.h"
 #include "src/cli/commands/inspecting/data.h"
 #include "src/cli/commands/inspecting/list.h"
 #include "src/cli/commands/inspecting/stack.h"
@@ -43,6 +44,7 @@ static const struct {
 	{ "recording", syscall_history_commands },
 	{ "recording", turn_commands },
 	{ "recording", find_commands },
+	{ "recording", concurrent_commands },
 	{ "recording", dataflow_commands },
 	{ "stack", stack_commands },
 	{ "stack", thread_commands },

@@ -363,3 +363,17 @@ struct bkt_error *print_selected_frame(struct session *session, enum frame_detai
 	}
 	return NULL;
 }
+
+void print_source_place(struct output *output, const struct source_place *place)
+{
+	output_place(output, place->function, place->file, place->line);
+}
+
+void print_source_site(struct output *output, const struct source_site *site)
+{
+	if (site->shown_callee) {
+		output_styled(output, STYLE_FUNCTION, "%s", site->shown_callee);
+		output_printf(output, ", called from ");
+	}
+	print_source_place(output, &site->shown);
+}

@@ -3,6 +3,7 @@
 #define BACKTRAIL_CLI_PROMPT_PRINT_H
 
 #include "src/cli/prompt/arguments.h"
+#include "src/target/dataflow/site.h"
 
 struct insn_layout {
 	bool pads_address;
@@ -52,6 +53,10 @@ struct thread_id_text thread_id_text(const struct thread_info *thread);
 
 /* "[Inferior 1 (process PID) WHAT]". */
 void print_process_event(struct session *session, const char *what);
+
+/* "leaf at demo.c:4"; and for code that is not the program's own, "memset, called from ...". */
+void print_source_place(struct output *output, const struct source_place *place);
+void print_source_site(struct output *output, const struct source_site *site);
 
 /* One line: "0x... in leaf () at demo.c:4". */
 void print_frame(struct session *session, const struct stack_frame *frame);

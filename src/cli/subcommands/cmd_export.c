@@ -17,6 +17,7 @@ enum {
 	OPTION_SKIP,
 	OPTION_SHORT_NAMES,
 	OPTION_INLINED,
+	OPTION_WALL_TIME,
 	STREAM_BUFFER_SIZE = 64 * 1024,
 };
 
@@ -39,6 +40,7 @@ static const struct option options[] = {
 	{ "skip", required_argument, NULL, OPTION_SKIP },
 	{ "short-names", no_argument, NULL, OPTION_SHORT_NAMES },
 	{ "inlined", no_argument, NULL, OPTION_INLINED },
+	{ "wall-time", no_argument, NULL, OPTION_WALL_TIME },
 	{ "output", required_argument, NULL, 'o' },
 	INPUT_OPTION_ROWS,
 	{ 0 },
@@ -90,6 +92,10 @@ static int check_view(const struct request *request)
 	const struct export_format *format = request->format;
 	bool lacks_skips = request->skips.entries.count && !format->takes_skips;
 
+	if (request->export.has_wall_time && format != &perfetto_export)
+		return subcommand_usage_error(&export_subcommand,
+					      "--wall-time does not apply to the format %s",
+					      format->name);
 	if (!lacks_skips && (!request->export.view.shows_inlined || format->takes_inlined))
 		return EXIT_SUCCESS;
 	return subcommand_usage_error(&export_subcommand, "%s does not apply to the format %s",
@@ -122,6 +128,9 @@ static int parse_options(int argc, char **argv, struct input_options *input, str
 			break;
 		case OPTION_INLINED:
 			ret->export.view.shows_inlined = true;
+			break;
+		case OPTION_WALL_TIME:
+			ret->export.has_wall_time = true;
 			break;
 		case 'o':
 			ret->path = strcmp(optarg, "-") == 0 ? NULL : optarg;
@@ -245,6 +254,7 @@ const struct subcommand export_subcommand = {
 		"                       'file FILE', '-rfu REGEX' or '-gfi GLOB'; may be repeated\n"
 		"  --short-names        no template arguments, parameters or hashes in names\n"
 		"  --inlined            show inlined calls and mark tail calls (perfetto, folded)\n"
+		"  --wall-time          put all threads on one axis of real time (perfetto)\n"
 		"  -o, --output FILE    write FILE in place of standard output\n"
 		"\n" INPUT_OPTIONS_HELP "\n"
 		"Examples:\n"

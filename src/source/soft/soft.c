@@ -318,7 +318,8 @@ static struct bkt_error *soft_service(struct source *source)
 
 struct bkt_error *soft_stepped(struct source_thread *thread, const struct run *insn)
 {
-	return software_ring_add_insn(&soft_thread_of(thread)->ring, insn);
+	TRY(software_ring_add_insn(&soft_thread_of(thread)->ring, insn));
+	return software_ring_note_time(&soft_thread_of(thread)->ring);
 }
 
 static struct bkt_error *soft_mark(struct source_thread *thread, const struct mark *mark)

@@ -40,6 +40,18 @@ static struct bkt_error *encode_run(struct source_thread *base, const struct run
 	return exit_runs_add_stepped(&soft_of(base->source)->exit_runs, run, ret);
 }
 
+static struct bkt_error *collect_timestamps(struct source_thread *base)
+{
+	struct soft_thread *thread = soft_thread_of(base);
+	struct context_timestamp taken;
+
+	while (thread->context && context_take_timestamp(thread->context, &taken))
+		TRY(software_ring_add_timestamp(&thread->ring,
+						(struct ring_timestamp){ taken.position, taken.time,
+									 -taken.is_before_call }));
+	return NULL;
+}
+
 static size_t ring_words(const struct source *source)
 {
 	return MAX(source->buffer_size / sizeof(uint32_t), MIN_RING_WORDS);
@@ -61,6 +73,7 @@ struct bkt_error *soft_thread_use_own_ring(struct soft_thread *thread)
 
 	thread->context = NULL;
 	ring->words = malloc(ring->size * sizeof(*ring->words));
+	ring->timestamps.count = 0;
 	ring->head = 0;
 	ring->tail = 0;
 	return ring->words ? NULL : error_no_memory();
@@ -81,6 +94,7 @@ static void move_to_context(struct software_ring *ring, uint32_t *words)
 		memcpy(words, ring->words + ring->tail, unread * sizeof(*words));
 	free(ring->words);
 	ring->words = words;
+	ring->timestamps.count = 0;
 	ring->head = unread;
 	ring->tail = 0;
 }
@@ -93,6 +107,7 @@ struct bkt_error *soft_add_thread(struct source_thread *base)
 	thread->ring.thread = base;
 	thread->ring.decode = decode_words;
 	thread->ring.encode = encode_run;
+	thread->ring.collect_timestamps = collect_timestamps;
 	thread->ring.read_earlier = soft_read_earlier;
 	thread->ring.size = ring_words(base->source);
 	choose_kept(&thread->ring);
@@ -114,6 +129,7 @@ void soft_remove_thread(struct source_thread *base)
 
 	soft_thread_set_confining(thread, false);
 	soft_forget_earlier(thread);
+	vector_deinit(&thread->ring.timestamps);
 	if (thread->context)
 		translator_free_context(&soft->translator, thread->context);
 	else
@@ -269,6 +285,7 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 	struct software_ring *ring = &thread->ring;
 
 	*ret = PLAN_STEP;
+	TRY(software_ring_note_time(ring));
 	if (host_current_isa(base->task) != ISA_X86_64) {
 		/* Not a visit by a far jump, but a new program that has nothing else. */
 		if (!thread->context && base->source->settings->never_steps_all)
@@ -292,6 +309,7 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 	if (source_must_keep_all(base->source) && ring->head - ring->tail > ring->size / 2)
 		TRY(software_ring_read(ring));
 	choose_kept(ring);
+	TRY(software_ring_note_time(ring));
 	return enter(thread, budget, ret);
 }
 
@@ -341,7 +359,7 @@ struct bkt_error *soft_stopped(struct source_thread *base)
 		TRY(software_ring_add_insn(&thread->ring, &insn));
 		offset += insn.sizes[0];
 	}
-	return NULL;
+	return software_ring_note_time(&thread->ring);
 }
 
 /* Returns the position up to which the ring can be read. */

@@ -1,5 +1,7 @@
 #include "src/translate/codegen/emit.h"
 
+#include <assert.h>
+
 uint32_t emit_literal(struct code_writer *out, uint64_t value)
 {
 	struct code_writer pool = { out->arena, &out->arena->literals };
@@ -103,5 +105,6 @@ uint32_t emit_short_jump(struct code_writer *out, uint8_t opcode)
 
 void emit_label(struct code_writer *out, uint32_t jump)
 {
+	assert(out->part->used - jump <= INT8_MAX);
 	out->arena->bytes[jump - 1] = out->part->used - jump;
 }

@@ -149,6 +149,7 @@ static void translate_syscall(struct translation *work, const struct guest_insn 
 
 	builder_free_r11(builder);
 	builder_spill(builder, RCX);
+	emit_timestamp(builder, true);
 	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RAX));
 	EMIT(out, PREFIX_GS, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE,
 	     modrm(MODE_DISPLACEMENT_32, RCX, RCX));
@@ -166,6 +167,7 @@ static void translate_syscall(struct translation *work, const struct guest_insn 
 	builder->saved = NO_REGISTER;
 	builder->now.state |= STATE_R11_LIVE | STATE_AFTER_SYSCALL;
 	builder_retire(builder);
+	emit_timestamp(builder, false);
 	emit_load_constant(out, RCX, insn->address + insn->size);
 	builder_change(builder, 0, STATE_AFTER_SYSCALL);
 }

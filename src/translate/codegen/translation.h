@@ -73,6 +73,9 @@ void translate_indirect(struct translation *work, const struct guest_insn *insn)
 void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
 				 uint64_t expected);
 
+/* timestamp.c. It changes rcx. */
+void emit_timestamp(struct builder *builder, bool is_before_call);
+
 /* values.c */
 void translate_logged(struct translation *work, const struct guest_insn *insn);
 void emit_recorded_syscall(struct code_writer *out);

@@ -61,7 +61,22 @@ runtime_code:
 .Lsaved:
 	cmpl	$REASON_RING, %gs:LOCAL_REASON
 	jne	.Lask
-	cmpl	$0, %gs:LOCAL_DRAINING
+
+/* A thread that makes no system calls gets its timestamps here. Its newest word is not final. */
+	mov	%gs:LOCAL_NEXT_TIMESTAMP, %rcx
+	jrcxz	1f
+	rdtsc
+	movzwl	%cx, %esi
+	lea	LOCAL_TIMESTAMPS(,%rsi,TIMESTAMP_SCALE), %esi
+	mov	%eax, %gs:(%rsi)
+	mov	%edx, %gs:4(%rsi)
+	mov	%gs:LOCAL_POINTER, %eax
+	sub	$RING_WORD_SIZE, %eax
+	mov	%eax, %gs:8(%rsi)
+	mov	%gs:LOCAL_LAPS, %eax
+	mov	%eax, %gs:12(%rsi)
+	addq	$TIMESTAMP_STEP, %gs:LOCAL_NEXT_TIMESTAMP
+1:	cmpl	$0, %gs:LOCAL_DRAINING
 	jne	.Lask
 
 /* Moves the words in the slack to the start of the ring. */

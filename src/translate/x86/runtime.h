@@ -55,7 +55,14 @@
 #define LOCAL_RING_ENTRY 200
 #define LOCAL_ACCESS 208
 #define LOCAL_WANTS_STEP 216
-#define LOCAL_RING GUEST_PAGE_SIZE
+#define LOCAL_NEXT_TIMESTAMP 224
+#define LOCAL_TIMESTAMPS GUEST_PAGE_SIZE
+#define LOCAL_RING (LOCAL_TIMESTAMPS + TABLE_ENTRIES * TIMESTAMP_SCALE)
+
+/* The low 16 bits of NEXT_TIMESTAMP, scaled, are where the next one goes. See struct tsc_entry. */
+#define TIMESTAMP_SCALE 4
+#define TIMESTAMP_STEP 4
+#define TIMESTAMP_BEFORE_CALL 1
 
 /* Why a thread has entered the runtime. */
 #define REASON_DIRECT 1   /* The exit in the newest word is not linked. */
@@ -144,7 +151,15 @@ struct local_state {
 	uint64_t foreign;    /* Where the recorder takes requests. */
 	uint64_t ring_entry; /* Where it has an arena's runtime ask for room, */
 	uint64_t access;
-	uint32_t wants_step; /* or with this for a stop. */
+	uint32_t wants_step;             /* or with this for a stop. */
+	_Atomic uint64_t next_timestamp; /* 0 if the thread may not read the time. */
+};
+
+/* At TICKS, the thread had run the words up to POINTER, but for any TIMESTAMP_BEFORE_CALL. */
+struct tsc_entry {
+	uint64_t ticks;
+	uint32_t pointer; /* Its low half. */
+	uint32_t laps;
 };
 
 #define CHECK_SHARED(member, offset)                                                               \
@@ -162,6 +177,7 @@ CHECK_LOCAL(pointer, LOCAL_POINTER);
 CHECK_LOCAL(waiting, LOCAL_WAITING);
 CHECK_LOCAL(rax, LOCAL_RAX);
 CHECK_LOCAL(r10, LOCAL_R10);
+CHECK_LOCAL(next_timestamp, LOCAL_NEXT_TIMESTAMP);
 CHECK_LOCAL(recorder, LOCAL_RECORDER);
 CHECK_LOCAL(wants_step, LOCAL_WANTS_STEP);
 

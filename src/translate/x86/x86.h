@@ -89,6 +89,7 @@ enum {
 	SIB_NO_INDEX = 4,
 	SIB_NO_BASE = 5,
 	SCALE_1 = 0,
+	SCALE_4 = 2,
 	SCALE_8 = 3,
 };
 

@@ -98,20 +98,11 @@ static void print_value_place(struct session *session, struct place place)
 	output_printf(session->output, ">");
 }
 
-static void print_source_place(struct output *output, const struct source_place *place)
-{
-	output_place(output, place->function, place->file, place->line);
-}
-
 static void print_row_start(struct output *output, const struct instant *at,
 			    const struct source_site *site)
 {
 	output_printf(output, "%" PRIu64 "\tthread %" PRIu32 "\t", at->number, at->thread);
-	if (site->shown_callee) {
-		output_styled(output, STYLE_FUNCTION, "%s", site->shown_callee);
-		output_printf(output, ", called from ");
-	}
-	print_source_place(output, &site->shown);
+	print_source_site(output, site);
 	output_printf(output, "\t");
 }
 
