@@ -68,7 +68,7 @@ const struct allocator_probe *allocators_probe_at(const struct allocators *alloc
 static struct bkt_error *add_probe(struct allocators *allocators, struct probe probe,
 				   struct allocator_probe meaning)
 {
-	if (allocators_probe_at(allocators, probe.address))
+	if (hash_map_get(&allocators->indices, probe.address))
 		return NULL;
 	TRY(vector_push(&allocators->probes, probe));
 	TRY(vector_push(&allocators->meanings, meaning));

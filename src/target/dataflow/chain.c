@@ -13,7 +13,8 @@ enum {
 
 static uint64_t bytes_of(uint64_t value, unsigned offset, unsigned size)
 {
-	return value >> offset * CHAR_BIT & UINT64_MAX >> (MAX_ORIGIN_SIZE - size) * CHAR_BIT;
+	value >>= offset * CHAR_BIT;
+	return size < sizeof(value) ? value % ((uint64_t)1 << size * CHAR_BIT) : value;
 }
 
 struct bkt_error *chain_end(struct chain *chain, enum origin_end end, const char *detail)

@@ -14,22 +14,31 @@ static bool is_same_line(const struct source_place *left, const struct source_pl
 	       strcmp(left->file ?: "", right->file ?: "") == 0;
 }
 
+/* The inputs of a computation, and a write of only some bytes, need a row of their own. */
+static bool can_fold(const struct origin *origin, const struct origin_row *later,
+		     const struct origin_row *row)
+{
+	if (row->step.is_partial || (row->step.kind == ORIGIN_MAKE && origin->input_count))
+		return false;
+	return later->step.at.thread == row->step.at.thread &&
+	       is_same_line(&later->site.shown, &row->site.shown);
+}
+
 struct bkt_error *origin_rows(struct trace *trace, const struct origin *origin,
 			      origin_row_vector *ret)
 {
 	vector_for_each(step, &origin->steps) {
-		struct origin_row *last = ret->count ? vector_last(ret) : NULL;
 		struct origin_row row = { *step };
 
 		TRY(site_at(trace, step->at.thread, step->at.number, &row.site));
-		if (!last || last->step.at.thread != step->at.thread || step->is_partial ||
-		    !is_same_line(&last->site.shown, &row.site.shown) ||
-		    (step->kind == ORIGIN_MAKE && origin->input_count)) {
+		if (!ret->count || !can_fold(origin, vector_last(ret), &row)) {
 			TRY(vector_push(ret, row));
 			continue;
 		}
-		last->step.from = step->from;
-		last->step.kind = MAX(last->step.kind, step->kind);
+
+		struct origin_step *folded = &vector_last(ret)->step;
+		folded->from = step->from;
+		folded->kind = MAX(folded->kind, step->kind);
 	}
 	return NULL;
 }
