@@ -35,8 +35,6 @@ void machine_state_deinit(struct machine_state *state)
 
 static struct bkt_error *set_up(struct machine *machine, const struct hash_map *expected)
 {
-	if (!xstate_host_features())
-		return error_new(BKT_ERROR_UNSUPPORTED, "replaying needs a processor with xsave");
 	TRY(sandbox_create(&machine->memory.sandbox));
 	*sandbox_slot(machine->memory.sandbox, SLOT_FEATURES) = xstate_host_features();
 	TRY(code_cache_create(&machine->memory, &machine->batch.cache));

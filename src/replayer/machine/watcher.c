@@ -153,7 +153,9 @@ static bool check_elements(const struct operand_check *check, uint64_t address)
 	uint8_t indices[ZMM_SIZE];
 	size_t size = sizeof(area);
 
-	error_free(task_get_regset(check->sandbox->task, NT_X86_XSTATE, area, &size));
+	error_free(task_get_regset(check->sandbox->task,
+				   xstate_host_features() ? NT_X86_XSTATE : NT_PRFPREG, area,
+				   &size));
 	xstate_from_host(area, &vectors);
 	for (size_t i = 0, packed = 0; i < operand->element_count; i++) {
 		if (!is_selected(operand, &vectors, i))

@@ -216,7 +216,7 @@ struct bkt_error *xstate_to_host(const struct vector_registers *registers, uint8
 	{
 		if (each->feature == FEATURE_PKRU || !component_differs(each, registers, &initial))
 			continue;
-		if (!(xstate_host_features() & bit(each->feature)))
+		if (!((xstate_host_features() | LEGACY_FEATURES) & bit(each->feature)))
 			return error_new(BKT_ERROR_BAD_DATA,
 					 "this processor lacks the %s registers that the program "
 					 "uses",
@@ -235,7 +235,8 @@ void xstate_from_host(const uint8_t *area, struct vector_registers *registers)
 	uint64_t in_use;
 
 	memcpy(&in_use, area + LEGACY_SIZE, sizeof(in_use));
-	load(area, LAYOUT_HOST, in_use & xstate_host_features(), registers);
+	load(area, LAYOUT_HOST,
+	     xstate_host_features() ? in_use & xstate_host_features() : LEGACY_FEATURES, registers);
 	registers->pkru = pkru;
 }
 

@@ -48,7 +48,7 @@ MUST_CHECK struct bkt_error *xstate_import(struct byte_span xstate, struct xstat
 MUST_CHECK struct bkt_error *xstate_export(const struct vector_registers *registers,
 					   struct xstate_format format, byte_vector *ret);
 
-/* Those that the replay process saves and restores. 0 if this processor has no xsave. */
+/* Those that the replay process saves and restores. 0 if it has only fxsave for that. */
 uint64_t xstate_host_features(void);
 
 /* AREA is for this processor's xrstor. BKT_ERROR_BAD_DATA if it lacks registers that are in use. */

@@ -48,8 +48,21 @@ replay_runtime_code:
 	mov	%gs:SLOT_CONTEXT, %rdi
 	test	%rdi, %rdi
 	jz	1f
+	test	%eax, %eax
+	jz	2f
 	xsave64	%gs:CONTEXT_XSAVE(%rdi)
 1:	ret
+2:	fxsave64 %gs:CONTEXT_XSAVE(%rdi)
+	ret
+
+/* It follows .Lsave_vectors, which leaves the features in edx and eax. */
+.Lrestore_vectors:
+	test	%eax, %eax
+	jz	1f
+	xrstor64 CONTEXT_XSAVE(%rbp)
+	ret
+1:	fxrstor64 CONTEXT_XSAVE(%rbp)
+	ret
 
 .Lend_of_batch:
 	call	.Lsave_vectors
@@ -147,7 +160,7 @@ replay_runtime_code:
 	cmp	%gs:SLOT_CONTEXT, %r12
 	je	1f
 	call	.Lsave_vectors
-	xrstor64 CONTEXT_XSAVE(%rbp)
+	call	.Lrestore_vectors
 	mov	%r12, %gs:SLOT_CONTEXT
 	mov	CONTEXT_FS_BASE(%rbp), %rsi
 	cmp	%gs:SLOT_FS_BASE, %rsi
