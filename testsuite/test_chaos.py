@@ -49,7 +49,8 @@ def test_a_race_goes_wrong_and_replays(build, tmp_path, race):
     assert_verified(trail)
 
 
-@pytest.mark.parametrize("seed", [1, *(pytest.param(n, marks=pytest.mark.long) for n in range(2, 9))])
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.long)
+                                       for seed in range(2, 9))])
 def test_blocking_calls_and_robust_mutexes_still_work(build, tmp_path, seed):
     trail = tmp_path / "races.trail"
     assert record_chaos(trail, seed, build("full/races", "-pthread")).returncode == 0

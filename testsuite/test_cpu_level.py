@@ -29,7 +29,7 @@ def levels_of_loader(*recorder):
     return re.findall(r"(x86-64-v\d) \(supported", run(*recorder, need(LOADER), "--help").stdout)
 
 
-@pytest.fixture(params=SEEN)
+@pytest.fixture(params=[pytest.param("x86-64-v2", marks=pytest.mark.long), "x86-64-v3"])
 def level(request):
     if request.param not in levels_of_loader():
         pytest.skip(f"this processor is not of {request.param}")
@@ -61,6 +61,7 @@ def test_nothing_beyond_the_level_runs(features, level, tmp_path):
     assert_verified(trail)
 
 
+@pytest.mark.long
 def test_without_a_level_the_assembler_does_refuse(features, level, tmp_path):
     if levels_of_loader()[0] == level:
         pytest.skip("this processor has no higher level")

@@ -9,20 +9,6 @@
 #endif
 
 #define FACT_PROCESSOR "processor"
-#define FACT_CPU_LEVEL "cpu level"
-
-/* The most that a program is told that the processor can do. */
-enum cpu_level {
-	CPU_LEVEL_HOST,
-	CPU_LEVEL_V2,
-	CPU_LEVEL_V3,
-};
-
-/* As the psABI calls it. LEVEL is not the host's. */
-static inline const char *cpu_level_name(enum cpu_level level)
-{
-	return level == CPU_LEVEL_V2 ? "x86-64-v2" : "x86-64-v3";
-}
 
 struct processor_vendor {
 	char text[sizeof("GenuineIntel")];

@@ -21,8 +21,6 @@ libprogram_a_SOURCES += \
 	src/recorder/chaos/chance.h \
 	src/recorder/chaos/switch_points.c \
 	src/recorder/chaos/switch_points.h \
-	src/recorder/cpu_level.c \
-	src/recorder/cpu_level.h \
 	src/recorder/runtime/image.S \
 	src/recorder/runtime/shared.h
 

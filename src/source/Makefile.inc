@@ -30,6 +30,8 @@ libprogram_a_SOURCES += \
 	src/source/full/chaos.c \
 	src/source/full/checkpoint.c \
 	src/source/full/foreign.c \
+	src/source/full/cpu_level.c \
+	src/source/full/cpu_level.h \
 	src/source/full/full.c \
 	src/source/full/full.h \
 	src/source/full/log.c \

@@ -7,7 +7,6 @@
 #include <stdint.h>
 
 #include "replay/format/open.h"
-#include "src/process/processor.h"
 #include "src/translate/tuning.h"
 
 enum {
@@ -32,6 +31,21 @@ enum cpu_choice {
 	CPU_NONE,
 	CPU_GIVEN,
 };
+
+#define FACT_CPU_LEVEL "cpu level"
+
+/* The most that a program is told that the processor can do. */
+enum cpu_level {
+	CPU_LEVEL_HOST,
+	CPU_LEVEL_V2,
+	CPU_LEVEL_V3,
+};
+
+/* As the psABI calls it. LEVEL is not the host's. */
+static inline const char *cpu_level_name(enum cpu_level level)
+{
+	return level == CPU_LEVEL_V2 ? "x86-64-v2" : "x86-64-v3";
+}
 
 /* Whether a full recording schedules threads so as to bring out races. */
 struct chaos_settings {

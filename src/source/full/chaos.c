@@ -22,7 +22,7 @@
 enum {
 	SLICE_DOUBLINGS = 8,
 	LEAST_SLICE_INSNS = 1 << 14,
-	SLICE_GROWTH = 2000,
+	SLICE_GROWTH = 2000, /* Slices are longer by the time since the start, over this. */
 	DELAYING_ODDS = 2,
 	SHORTEST_DELAY = 1 << 14, /* In instructions. */
 	DELAY_DOUBLINGS = 11,

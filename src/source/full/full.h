@@ -7,9 +7,9 @@
 #define BACKTRAIL_SOURCE_FULL_FULL_H
 
 #include "src/recorder/chaos/switch_points.h"
-#include "src/recorder/cpu_level.h"
 #include "src/recorder/memory/memory_recorder.h"
 #include "src/recorder/runtime/shared.h"
+#include "src/source/full/cpu_level.h"
 #include "src/source/soft/soft.h"
 
 /* A call that we make or finish from outside. */

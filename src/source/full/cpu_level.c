@@ -4,7 +4,7 @@
  * The size of an XSAVE area is left as it is. The dynamic loader keeps it, and a child that is not
  * followed, or a program that we have left, saves all of this processor's registers in that much.
  */
-#include "src/recorder/cpu_level.h"
+#include "src/source/full/cpu_level.h"
 
 #include <cpuid.h>
 #include <elf.h>

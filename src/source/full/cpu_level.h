@@ -1,10 +1,10 @@
 /* What a program is told about the processor, where it is to use no more than a level of the psABI.
  */
-#ifndef BACKTRAIL_RECORDER_CPU_LEVEL_H
-#define BACKTRAIL_RECORDER_CPU_LEVEL_H
+#ifndef BACKTRAIL_SOURCE_FULL_CPU_LEVEL_H
+#define BACKTRAIL_SOURCE_FULL_CPU_LEVEL_H
 
 #include "src/process/process.h"
-#include "src/process/processor.h"
+#include "src/source/settings.h"
 #include "src/translate/x86/decode.h"
 
 /* The instructions that show the processor's features. */
