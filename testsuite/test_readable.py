@@ -120,8 +120,8 @@ def test_steps_with_skips_stop_where_gdbs_do(build, program, flags, skip, steps)
 
 @pytest.mark.parametrize("recording", ["record btrace", "record full"])
 def test_steps_stop_in_callbacks_both_ways(build, recording):
-    output = debug(build("callbacks", "-Wl,-z,lazy"), "skip system", "tbreak callbacks.cc:29", "run",
-                   recording, *["step"] * 8, *["reverse-step"] * 16, "record goto begin",
+    output = debug(build("callbacks", "-Wl,-z,lazy"), "skip system", "tbreak callbacks.cc:29",
+                   "run", recording, *["step"] * 8, *["reverse-step"] * 16, "record goto begin",
                    *["step"] * 8).stdout
     lines = lines_shown(output)
     assert lines[:9] == lines[-9:] == [29, 30, 31, 30, 31, 32, 20, 21, 33]
@@ -178,7 +178,8 @@ def test_inlined_and_tail_calls(inlining):
 def test_inlined_rows_are_gdbs_frames(build, inlining):
     listing = replay(inlining, "skip system", EVERYTHING, "call-history /ni").stdout
     first = int(re.search(r"inner \[inlined\]\tinst (\d+)", listing)[1])
-    offset = re.search(r"<work\+(\d+)>", rows(inlining, f"instruction-history {first + 1},+1")[0])[1]
+    [second] = rows(inlining, f"instruction-history {first + 1},+1")
+    offset = re.search(r"<work\+(\d+)>", second)[1]
     frames = gdb(build("inlining", "-O2"), f"break *work+{offset}", "run", "backtrace").stdout
     stack = ";".join(reversed(re.findall(r"(?m)^#\d+ +(?:0x\w+ in )?(\w+)", frames)))
     assert stack == "main;work;outer;inner"

@@ -27,7 +27,7 @@ int main()
 
 	shelf.add("bolt", 4);
 	std::sort(pair, pair + 2, [](int a, int b) {
-		return a > b;
+		return a > b; // the largest first
 	});
 	qsort(pair, 2, sizeof(*pair), compare); // bound lazily, which takes long
 	if (getenv("CRASH"))
