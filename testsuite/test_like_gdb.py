@@ -25,6 +25,8 @@ DIFFERENCES = [
     (r"(Thread|process) [\d.]+", r"\1"),
     (r"(?m)^\d+\t(in \S+|\S+: No such file or directory\.)\n", ""),
     (r" from /\S*/", " from "),
+    # GDB says this even of a stack that has reached main().
+    (r"(?m)^(#\d+ +(?:0x\w+ in )?main \(.*\n)Backtrace stopped: not enough.*\n", r"\1"),
 ]
 
 
