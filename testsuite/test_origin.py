@@ -58,7 +58,8 @@ def check_origins(program, directory, env=None):
         assert ENDINGS.get(name, "a constant") in chain[-1], (name, chain)
     assert "\tthread 2\tin_thread at " in "".join(chains[names.index("threaded")])
     assert "\tmemmove, called from copy at " in "".join(chains[0])
-    assert not any("(only " in row for chain in chains[:names.index("filled")] for row in chain)
+    # The shortest copies are two stores that overlap within the value.
+    assert not any("(only " in row for chain in chains[:3] for row in chain)
     assert len(chains[names.index("held")]) <= 3
 
 
