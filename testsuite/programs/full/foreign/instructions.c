@@ -54,7 +54,7 @@ WAY(atomics, "lock xadd %%rax, (%%rsi); mov %%rax, %%r11; xchg %%r11d, 8(%%rsi);
 	     "lock cmpxchg %%rdi, 16(%%rsi); lock decl 24(%%rsi); sets %%al;"
 	     "lock cmpxchg16b 32(%%rsi); add %%rdx, %%rax")
 WAY(bits, "mov $200, %%ecx; lock btc %%rcx, (%%rsi); adc %%rax, %%rax; bt %%rcx, 8(%%rsi);"
-	  "adc %%rax, %%rax; lock bts $3, (%%rsi); adc %%rax, %%rax")
+	  "adc %%rax, %%rax; lock btsl $3, (%%rsi); adc %%rax, %%rax")
 WAY(copies, "mov $8003, %%ecx; rep movsb; sub $8003, %%rdi; mov $7, %%ecx; rep movsl")
 WAY(copies_within, "lea 4099(%%rsi), %%rdi; mov $5, %%ecx; rep movsw; lea 3(%%rsi), %%rdi;"
 		   "mov $6, %%ecx; rep movsb; mov (%%rsi), %%rax")
