@@ -111,8 +111,8 @@ def test_a_window_ends_with_the_program(server, tmp_path, ending, option, status
 
 def test_a_window_holds_nothing_that_it_has_left_behind(build, tmp_path):
     trail = tmp_path / "files.trail"
-    backtrail("record", "--full", "--last", 100_000, "-o", trail, "--", build("map_files"), tmp_path,
-              env={"BACKTRAIL_CHECKPOINT_MS": "1"})
+    backtrail("record", "--full", "--last", 100_000, "-o", trail, "--", build("map_files"),
+              tmp_path, env={"BACKTRAIL_CHECKPOINT_MS": "1"})
     assert_whole_window(trail)
     values = trail_reader.Values(trail)
     start = values.checkpoints[0]

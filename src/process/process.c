@@ -263,8 +263,12 @@ static enum stop_kind decode_status(struct task *task, int status)
 		return STOP_GONE;
 	}
 
-	task->registers_read = false;
-	task->registers_changed = false;
+	/* If it was killed before it got the registers that we gave it, the kernel has older ones.
+	 */
+	if (wait_event(status) != PTRACE_EVENT_EXIT || !task->registers_changed) {
+		task->registers_read = false;
+		task->registers_changed = false;
+	}
 	if (wait_event(status))
 		return decode_event(task, wait_event(status), WSTOPSIG(status));
 	if (WSTOPSIG(status) == SYSCALL_STOP_SIGNAL) {
@@ -449,7 +453,8 @@ struct bkt_error *task_flush_registers(struct task *task)
 	task->registers_changed = false;
 	if (host_store_registers(task))
 		return NULL;
-	task->registers_read = false;
+	task->registers_changed = errno == ESRCH;
+	task->registers_read &= task->registers_changed;
 	return error_system(errno, "cannot write the registers of thread %d", task->tid);
 }
 

@@ -187,6 +187,9 @@ static struct bkt_error *find_time(struct target *target, struct cursor cursor, 
 		return NULL;
 	TRY(error_wrap(values_time_of(target->trace->values, target->thread, cursor.number, ret),
 		       "Cannot go there"));
+	if (*ret < values_checkpoint_position(target->trace->values, 0).time &&
+	    cursor.number != stats.first)
+		return error_new(BKT_ERROR_UNSUPPORTED, "That is before the values begin.");
 	if (*ret < start && cursor.number != stats.first)
 		return error_new(BKT_ERROR_UNSUPPORTED,
 				 "That is before an exec, where only \"backtrail replay\" can go.");

@@ -103,7 +103,8 @@ static struct bkt_error *copy_batch(struct page_copies *copies, const page_range
 	AUTO_VECTOR page_range_vector ranges = { 0 };
 	struct batch batch = { copies->values, copies->pages.items + copies->tried };
 
-	for (size_t count = 0; count < PAGES_BETWEEN_CLOCKS && !page_copies_are_made(copies);) {
+	for (size_t count = 0;
+	     count < PAGES_BETWEEN_CLOCKS && copies->tried < copies->pages.count;) {
 		const struct checkpoint_page *page = &copies->pages.items[copies->tried++];
 		struct page_range range = { page->address, page->address + RECORDED_PAGE_SIZE };
 
@@ -120,7 +121,7 @@ struct bkt_error *page_copies_make(struct page_copies *copies, const page_range_
 {
 	if (copies->needs_plan)
 		TRY(plan(copies, wanted));
-	while (!page_copies_are_made(copies) && monotonic_ns() < deadline)
+	while (copies->pages.items && !page_copies_are_made(copies) && monotonic_ns() < deadline)
 		TRY(copy_batch(copies, wanted));
 	return NULL;
 }
