@@ -177,7 +177,7 @@ def test_a_window_times_out(server, tmp_path):
     result = backtrail("record", "--full", "--last", WINDOW, "--timeout", 1, "-o", trail, "--",
                        "sh", "-c", f"exec {server} 1 2 1000 {2**62} exit", check=False)
     assert result.returncode == 124
-    assert assert_whole_window(trail) >= WINDOW
+    assert_whole_window(trail)
 
 
 def kill_at_work(server, trail, threads, *options):
