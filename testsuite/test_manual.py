@@ -10,7 +10,7 @@ from support import TOP, backtrail, need, run
 
 MAN_PAGE = TOP / "doc" / "backtrail.1"
 COMPLETION = TOP / "doc" / "completion" / "backtrail"
-SUBCOMMANDS = ["debug", "record", "replay", "info", "verify", "diff",
+SUBCOMMANDS = ["debug", "record", "replay", "info", "verify", "explain", "diff",
                "export", "pack", "gdb", "lldb", "serve", "doctor"]
 # All options of gdb and lldb are those debuggers' own.
 WITH_OWN_OPTIONS = [name for name in SUBCOMMANDS if name not in ("gdb", "lldb")]

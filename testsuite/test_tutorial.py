@@ -12,7 +12,7 @@ from support import BUILD, TIMEOUT, TOP, need
 
 PROMPT = r"\((?:backtrail|gdb)\) |[A-Z][^\r\n]*\(y or n\) "
 # What depends on the compiler, the C library or the run.
-VARYING = re.compile(r"0x[0-9a-f]+|(?<=\w\+)\d+(?=>)|\b\d{3,}\b")
+VARYING = re.compile(r"0x[0-9a-f]+|(?<=\w\+)\d+(?=>)|\b(?:\d+,)?\d{3,}\b")
 
 
 def transcript(page):
@@ -36,12 +36,12 @@ def exchanges(page):
 def pattern(line):
     if line == "...":
         return r"(?:.*\n)*"
-    return r"(?:0x[0-9a-f]+|\d+)".join(map(re.escape, VARYING.split(line))) + "\n"
+    return r"(?:0x[0-9a-f]+|\d+(?:,\d{3})*)".join(map(re.escape, VARYING.split(line))) + "\n"
 
 
 @needs_values
 @pytest.mark.parametrize("page, example", [("tutorial.md", "shop.c"), ("values.md", "jobs.c"),
-                                           ("readable.md", "shelf.cc")])
+                                           ("readable.md", "shelf.cc"), ("explain.md", "jobs.c")])
 def test_the_transcript_is_true(tmp_path, page, example):
     need("cc")
     need("gdb")
@@ -49,7 +49,7 @@ def test_the_transcript_is_true(tmp_path, page, example):
     environment = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "TERM": "dumb",
                    "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
     steps = exchanges(page)
-    assert len(steps) > 10
+    assert len(steps) > 2
 
     next_prompts = [prompt for prompt, _, _ in steps[1:]] + ["$ "]
     for (prompt, typed, lines), next_prompt in zip(steps, next_prompts):

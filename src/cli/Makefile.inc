@@ -32,6 +32,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/recording/call_row.h \
 	src/cli/commands/recording/dataflow.c \
 	src/cli/commands/recording/dataflow.h \
+	src/cli/commands/recording/explain.c \
+	src/cli/commands/recording/explain.h \
 	src/cli/commands/recording/find.c \
 	src/cli/commands/recording/find.h \
 	src/cli/commands/recording/insn_history.c \
@@ -92,6 +94,8 @@ libprogram_a_SOURCES += \
 	src/cli/prompt/terminal.h \
 	src/cli/record/crash_report.c \
 	src/cli/record/crash_report.h \
+	src/cli/record/explain_report.c \
+	src/cli/record/explain_report.h \
 	src/cli/record/job.c \
 	src/cli/record/job.h \
 	src/cli/record/job_private.h \
@@ -112,6 +116,7 @@ libprogram_a_SOURCES += \
 	src/cli/subcommands/cmd_debug.c \
 	src/cli/subcommands/cmd_diff.c \
 	src/cli/subcommands/cmd_doctor.c \
+	src/cli/subcommands/cmd_explain.c \
 	src/cli/subcommands/cmd_export.c \
 	src/cli/subcommands/cmd_gdb.c \
 	src/cli/subcommands/cmd_info.c \

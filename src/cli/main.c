@@ -8,24 +8,19 @@
 #include "src/cli/value_server.h"
 
 static const struct subcommand *const subcommands[] = {
-	&debug_subcommand,
-	&record_subcommand,
-	&replay_subcommand,
-	&info_subcommand,
-	&verify_subcommand,
-	&diff_subcommand,
-	&export_subcommand,
-	&pack_subcommand,
-	&gdb_subcommand,
-	&lldb_subcommand,
-	&serve_subcommand,
-	&doctor_subcommand,
-	NULL,
+	&debug_subcommand,   &record_subcommand,
+	&explain_subcommand, &replay_subcommand,
+	&info_subcommand,    &verify_subcommand,
+	&diff_subcommand,    &export_subcommand,
+	&pack_subcommand,    &gdb_subcommand,
+	&lldb_subcommand,    &serve_subcommand,
+	&doctor_subcommand,  NULL,
 };
 
 static const char examples[] =
 	"Examples:\n"
 	"  backtrail record --on-crash -- ./server   after a crash, say how it got there\n"
+	"  backtrail explain bug.trail               after record --full, find the cause\n"
 	"  backtrail replay server.4711.trail        walk back through that recording\n"
 	"  backtrail debug ./prog input.txt          then: start, record btrace,\n"
 	"                                            continue, call-history, reverse-step\n"

@@ -51,6 +51,38 @@ libprogram_a_SOURCES += \
 	src/target/execution/history_execution.c \
 	src/target/execution/live_execution.c \
 	src/target/execution/value_execution.c \
+	src/target/explain/assertion.c \
+	src/target/explain/bad_access.c \
+	src/target/explain/bad_branch.c \
+	src/target/explain/deadlock.c \
+	src/target/explain/division.c \
+	src/target/explain/ending.c \
+	src/target/explain/exception.c \
+	src/target/explain/explain.c \
+	src/target/explain/explain.h \
+	src/target/explain/heap.c \
+	src/target/explain/kinds.h \
+	src/target/explain/panic.c \
+	src/target/explain/recursion.c \
+	src/target/explain/story/calls.c \
+	src/target/explain/story/calls.h \
+	src/target/explain/story/condition.c \
+	src/target/explain/story/condition.h \
+	src/target/explain/story/explanation.h \
+	src/target/explain/story/failure.c \
+	src/target/explain/story/failure.h \
+	src/target/explain/story/memory.c \
+	src/target/explain/story/memory.h \
+	src/target/explain/story/message.c \
+	src/target/explain/story/message.h \
+	src/target/explain/story/story.c \
+	src/target/explain/story/story.h \
+	src/target/explain/story/suspect.c \
+	src/target/explain/story/suspect.h \
+	src/target/explain/story/value.c \
+	src/target/explain/story/value.h \
+	src/target/explain/story/x86.c \
+	src/target/explain/story/x86.h \
 	src/target/live/inherited_stack.c \
 	src/target/live/inherited_stack.h \
 	src/target/live/live.c \

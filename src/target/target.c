@@ -122,7 +122,7 @@ static uint32_t thread_of_fact(const struct trace *trace, const char *name)
 }
 
 /* The thread that got the signal is what a recording of a crash is about. */
-static uint32_t most_interesting_thread(struct target *target)
+uint32_t target_most_interesting_thread(struct target *target)
 {
 	uint32_t failing = thread_of_fact(target->trace, FACT_FAILING_THREAD);
 	uint32_t first_with_history = thread_of_fact(target->trace, FACT_ENDING_THREAD);
@@ -146,7 +146,7 @@ void target_show_trace(struct target *target, struct trace *trace)
 {
 	replace_contents(target, trace, NULL);
 	target->is_saved = true;
-	target->thread = most_interesting_thread(target) ?: target->thread;
+	target->thread = target_most_interesting_thread(target) ?: target->thread;
 }
 
 struct bkt_error *target_open(struct target *target, const char *path,

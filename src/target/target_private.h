@@ -8,6 +8,9 @@
 /* An error, in GDB's words, unless there is a live process. */
 MUST_CHECK struct bkt_error *target_need_process(const struct target *target);
 
+/* The one that failed or ended the process, or else the first with a history; or 0. */
+uint32_t target_most_interesting_thread(struct target *target);
+
 /* NULL unless the thread exists in a live process. */
 struct live_thread *target_live_thread(const struct target *target, uint32_t id);
 

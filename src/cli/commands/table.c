@@ -10,6 +10,7 @@
 #include "src/cli/commands/inspecting/thread.h"
 #include "src/cli/commands/recording/call_history.h"
 #include "src/cli/commands/recording/dataflow.h"
+#include "src/cli/commands/recording/explain.h"
 #include "src/cli/commands/recording/find.h"
 #include "src/cli/commands/recording/insn_history.h"
 #include "src/cli/commands/recording/record.h"
@@ -45,6 +46,7 @@ static const struct {
 	{ "recording", turn_commands },
 	{ "recording", find_commands },
 	{ "recording", concurrent_commands },
+	{ "recording", explain_commands },
 	{ "recording", dataflow_commands },
 	{ "stack", stack_commands },
 	{ "stack", thread_commands },

@@ -444,6 +444,7 @@ struct bkt_error *job_record(const struct record_request *request, struct output
 		location_spec_deinit(&location->spec);
 	vector_deinit(&job.freeze_locations);
 	process_infos_deinit(&job.failures);
+	free(job.failed_path);
 	free(job.directory);
 	free(job.reserve);
 	return error;

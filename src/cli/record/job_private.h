@@ -41,8 +41,9 @@ struct job {
 	uint64_t failed;
 	process_info_vector failures; /* The few that matter most, of those that were saved. */
 	unsigned reports;
-	bool has_failed;  /* We have, as opposed to the program. */
-	bool has_matched; /* Some program has had a name that --only asks for. */
+	char *failed_path; /* Without -f: the recording, if it is of a failure. */
+	bool has_failed;   /* We have, as opposed to the program. */
+	bool has_matched;  /* Some program has had a name that --only asks for. */
 	bool has_timed_out;
 	bool is_over;
 	bool had_children; /* The first process has exited, and had some. */

@@ -5,6 +5,7 @@
 
 #include "replay/base/text.h"
 #include "src/cli/base/signals.h"
+#include "src/cli/record/explain_report.h"
 #include "src/cli/record/tree_text.h"
 
 enum {
@@ -75,6 +76,8 @@ void job_report_process(struct job_process *process)
 		job->reports++;
 		job_warn(job, crash_report(&crash, &process->target));
 	}
+	if (!job->directory && is_whole && info->failure < FAILURE_STATUS && !job->failed_path)
+		job->failed_path = strdup(file->path);
 	if (job->directory && file->is_saved && info->failure != FAILURE_NONE)
 		job_warn(job, list_failure(job, process));
 	if (!job->directory && !is_reported && is_whole && !file->has_failed && !is_quiet)
@@ -109,6 +112,17 @@ static void list_failures(const struct job *job)
 	output_deinit(&output);
 }
 
+/* Only now, as a replay must not hold up processes that are still being recorded. */
+static void explain_failure(const struct job *job)
+{
+	const struct process_info *worst = job->failures.count ? job->failures.items : NULL;
+	const char *path =
+		worst && worst->failure < FAILURE_STATUS ? worst->file : job->failed_path;
+
+	if (path && job->request->records_values)
+		explain_report(path);
+}
+
 void job_report_end(struct job *job)
 {
 	const struct record_request *request = job->request;
@@ -124,6 +138,7 @@ void job_report_end(struct job *job)
 	}
 	if (request->patterns.count && !job->has_matched)
 		output_notice(job->output, "backtrail: --only named no program that was run.");
+	explain_failure(job);
 	if (job->failed)
 		list_failures(job);
 	if (job->directory && job->saved && (job->failed || !request->path || request->pid))

@@ -35,6 +35,7 @@ extern const struct subcommand debug_subcommand;
 extern const struct subcommand record_subcommand;
 extern const struct subcommand replay_subcommand;
 extern const struct subcommand info_subcommand;
+extern const struct subcommand explain_subcommand;
 extern const struct subcommand verify_subcommand;
 extern const struct subcommand diff_subcommand;
 extern const struct subcommand export_subcommand;
