@@ -27,8 +27,28 @@ static struct bkt_error *clear(struct mirror *mirror, struct page_range range)
 	return range_set_add(&mirror->cleared, range);
 }
 
+/* DESCRIPTION is a constant. */
+static struct memory_mapping mapping_as_unknown(struct memory_mapping mapping,
+						const char *description)
+{
+	return (struct memory_mapping){
+		.region = { mapping.region.start, mapping.region.end,
+			    (mapping.region.flags & ~REGION_FOREIGN) | REGION_UNKNOWN },
+		.backing = BACKING_UNKNOWN,
+		.description = description,
+	};
+}
+
+/* Fetching an instruction is not a read that could be logged. */
+static bool is_foreign_code(const struct memory_mapping *mapping)
+{
+	return mapping->backing == BACKING_FOREIGN && (mapping->region.flags & REGION_EXECUTABLE);
+}
+
 struct bkt_error *mirror_map(struct mirror *mirror, struct memory_mapping mapping)
 {
+	if (is_foreign_code(&mapping))
+		mapping = mapping_as_unknown(mapping, "executable");
 	if (mapping.backing == BACKING_UNKNOWN && !mirror_is_shared(mirror))
 		mirror->shared_since = values_end(mirror->values).time;
 	TRY(clear(mirror, mapping_range(&mapping)));
@@ -55,8 +75,9 @@ struct bkt_error *mirror_protect(struct mirror *mirror, struct page_range range,
 	mapping_list_for_each(mapping, &mirror->list, range)
 	{
 		mapping.region.flags = (mapping.region.flags & ~REGION_RIGHTS) | rights;
-		if (mapping.file && mapping.region.flags & REGION_SHARED &&
-		    rights & REGION_WRITABLE) {
+		if (is_foreign_code(&mapping) ||
+		    (mapping.file && mapping.region.flags & REGION_SHARED &&
+		     rights & REGION_WRITABLE)) {
 			TRY(mirror_map(mirror, mapping_as_foreign(mapping)));
 			continue;
 		}
@@ -104,18 +125,6 @@ struct memory_mapping mapping_as_foreign(struct memory_mapping mapping)
 	};
 }
 
-/* DESCRIPTION is a constant. */
-static struct memory_mapping mapping_as_unknown(struct memory_mapping mapping,
-						const char *description)
-{
-	return (struct memory_mapping){
-		.region = { mapping.region.start, mapping.region.end,
-			    mapping.region.flags | REGION_UNKNOWN },
-		.backing = BACKING_UNKNOWN,
-		.description = description,
-	};
-}
-
 /* What this is, if it lets the kernel write to other memory too; or NULL. */
 static const char *describe_ring(const char *path)
 {
@@ -141,7 +150,9 @@ static bool may_be_written(const struct mapped_file *file, uint32_t flags, const
 
 	if ((flags & REGION_SHARED) && (flags & REGION_WRITABLE))
 		return true;
-	if (!mapped_file_may_be_foreign(file) || (flags & REGION_EXECUTABLE))
+	/* A memfd always has a writer, and one that is mapped privately may yet be run. */
+	if (!mapped_file_may_be_foreign(file) || (flags & REGION_EXECUTABLE) ||
+	    text_starts_with(file->path, "/memfd:"))
 		return false;
 	return (lstat(source, &link) == 0 && S_ISLNK(link.st_mode) && (link.st_mode & S_IWUSR)) ||
 	       ((flags & REGION_SHARED) && mapped_file_is_recent(file)) ||
