@@ -2,12 +2,14 @@
 
 import re
 import signal
+import subprocess
+import sys
 
 import pytest
 
 from full_recordings import assert_verified, in_our_gdb, needs_values, record_full
 from remote import in_gdb, through_pipe
-from support import PROGRAMS, backtrail, debug, info, need, replay, run
+from support import BACKTRAIL, PROGRAMS, TIMEOUT, backtrail, debug, info, need, replay, run
 
 pytestmark = needs_values
 
@@ -126,6 +128,32 @@ def test_the_server_takes_a_seed(alternating):
     state, turns = in_gdb(setup, ["monitor info record", "monitor record thread-history"],
                           [program])
     assert "Chaos seed: 5." in state and turns_in(turns)[-1][0] == 1
+
+
+def test_gdb_can_turn_it_on_in_mid_run(alternating):
+    answers = in_our_gdb(alternating[0], "start", "monitor set record full chaos 9", "record full",
+                         "next", "info record")
+    assert "Chaos seed: 9." in answers[-1]
+
+
+@pytest.mark.long
+def test_a_window_of_a_process_that_is_joined(tmp_path):
+    trail = tmp_path / "joined.trail"
+    script = ("import sys, threading\n"
+              "def work(): print(flush=True); sys.stdin.readline(); sum(range(3000000))\n"
+              "threading.Thread(target=work).start(); work()")
+    with subprocess.Popen([sys.executable, "-c", script], stdin=subprocess.PIPE,
+                          stdout=subprocess.PIPE) as program:
+        assert program.stdout.read(2) == b"\n\n"
+        command = [BACKTRAIL, "record", "--full", "--chaos=3", "--last", "1000000", "-o", trail,
+                   "-p", str(program.pid)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as recorder:
+            assert b"recording process" in recorder.stderr.readline()
+            program.stdin.close()
+            recorder.communicate(timeout=TIMEOUT)
+    assert (program.returncode, recorder.returncode) == (0, 0)
+    assert_verified(trail)
+    assert turns_in(replay(trail, *ALL_TURNS).stdout)
 
 
 @pytest.mark.parametrize("words, message", [

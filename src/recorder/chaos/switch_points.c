@@ -19,11 +19,9 @@ void switch_points_deinit(struct switch_points *points)
 	hash_map_deinit(&points->indices);
 }
 
-static struct switch_point *point_at(struct switch_points *points, uint64_t address)
+static bool is_point(const struct switch_points *points, uint64_t address)
 {
-	uint64_t index = hash_map_get(&points->indices, address);
-
-	return index ? &points->list.items[index - 1] : NULL;
+	return hash_map_get(&points->indices, address);
 }
 
 /* Without the memory for it there is one point fewer, which does no harm. */
@@ -39,9 +37,8 @@ static bool add_point(struct switch_points *points, uint64_t address, uint64_t c
 
 bool switch_points_consider(struct switch_points *points, const struct guest_insn *insn)
 {
-	const struct switch_point *known = point_at(points, insn->address);
-	if (known)
-		return known->is_armed;
+	if (is_point(points, insn->address))
+		return switch_points_find(points, insn->address);
 
 	/* The rest of an address differs from run to run. */
 	uint64_t chance = hash_bytes(insn->code, insn->size,
@@ -54,7 +51,8 @@ bool switch_points_consider(struct switch_points *points, const struct guest_ins
 
 struct switch_point *switch_points_find(struct switch_points *points, uint64_t address)
 {
-	struct switch_point *point = point_at(points, address);
+	uint64_t index = hash_map_get(&points->indices, address);
+	struct switch_point *point = index ? &points->list.items[index - 1] : NULL;
 
 	return point && point->is_armed ? point : NULL;
 }
@@ -83,7 +81,7 @@ static void arm_any_insn(struct switch_points *points, struct cache *cache, uint
 
 	const struct block *block = arena->blocks.items[chance_below(chance, arena->blocks.count)];
 	uint64_t address = block_insn_address(block, chance_below(chance, block->insn_count));
-	if (!point_at(points, address) && add_point(points, address, *chance))
+	if (!is_point(points, address) && add_point(points, address, *chance))
 		cache_invalidate(cache, address, address + 1);
 }
 

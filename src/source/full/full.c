@@ -82,11 +82,11 @@ static struct bkt_error *full_open(struct source *source, struct task *task)
 	struct full *full = full_of(source);
 	struct translator *translator = &full->soft.translator;
 
-	TRY(soft_source.open(source, task));
 	full->turn = &full->own_turn;
+	chaos_start(full);
+	TRY(soft_source.open(source, task));
 	full->check.is_on = getenv("BACKTRAIL_CHECK_SYSCALLS");
 	full->soft.read_running = read_running;
-	chaos_start(full);
 	translator_lock(translator);
 	translator->cache.records_values = true;
 	translator->cache.hides_features = source->settings->cpu_level != CPU_LEVEL_HOST;

@@ -60,7 +60,7 @@ struct bkt_error *soft_refresh_space(struct soft *soft)
 
 	TRY(code_map_update(soft->base.code));
 	/* Code that another run has translated has none of chaos mode's switch points. */
-	if (!soft->base.ops->values || !soft->base.settings->chaos.is_on)
+	if (!soft->base.has_priorities)
 		TRY(find_persisted_ranges(soft, &ranges));
 
 	LOCK_TRANSLATOR(&soft->translator);
