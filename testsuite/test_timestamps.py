@@ -17,7 +17,7 @@ SLACK_US = 5
 
 @pytest.fixture
 def program(build):
-    return build("take_turns", "-pthread", "-static")
+    return build("pipe_turns", "-pthread", "-static")
 
 
 def record(program, trail, *options, arguments=()):

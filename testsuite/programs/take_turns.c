@@ -1,77 +1,43 @@
-/*
- * Two threads take turns, through pipes. Each turn prints the time before and after its work. With
- * an argument, the second thread first computes for that long without a system call.
- */
+/* Two threads hand over to each other at one system call, and count in one variable. */
 #include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <time.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
-enum {
-	TURNS = 3,
-	PAUSE_US = 20000,
-};
+#define ROUNDS 6
 
-static int to_ping[2], to_pong[2];
-static volatile long sum;
+static int pipes[2][2];
+static int count;
 
-static long now(void)
+static __attribute__((noinline)) void wait_for_byte(long fd)
 {
-	struct timespec time;
+	long result = SYS_read;
+	char byte;
 
-	clock_gettime(CLOCK_MONOTONIC, &time);
-	return time.tv_sec * 1000000000 + time.tv_nsec;
+	__asm__ volatile("last_of_turn: syscall; first_of_turn: incl %1"
+			 : "+a"(result), "+m"(count)
+			 : "D"(fd), "S"(&byte), "d"(1L)
+			 : "rcx", "r11", "memory");
 }
 
-static void work(void)
+static void *play(void *argument)
 {
-	sum++;
-}
+	long own = (long)argument;
 
-static void compute(long rounds)
-{
-	while (rounds--)
-		sum++;
-}
-
-static void take_turn(int from, int to)
-{
-	char token;
-
-	if (read(from, &token, 1) != 1)
-		exit(1);
-
-	/* Long enough for the other thread to be waiting, and on either side of the clock. */
-	usleep(PAUSE_US);
-	long before = now();
-	getppid();
-	work();
-	getppid();
-	dprintf(STDOUT_FILENO, "%ld %ld\n", before, now());
-	if (write(to, &token, 1) != 1)
-		exit(1);
-}
-
-static void *pong(void *rounds)
-{
-	compute((long)rounds);
-	for (int i = 0; i < TURNS; i++)
-		take_turn(to_pong[0], to_ping[1]);
+	for (int round = 0; round < ROUNDS; round++) {
+		wait_for_byte(pipes[own][0]);
+		if (write(pipes[!own][1], "", 1) < 0)
+			_exit(1);
+	}
 	return NULL;
 }
 
-int main(int argc, char **argv)
+int main(void)
 {
-	pthread_t thread;
+	pthread_t other;
 
-	if (pipe(to_ping) || pipe(to_pong) || write(to_ping[1], "", 1) != 1)
+	if (pipe(pipes[0]) < 0 || pipe(pipes[1]) < 0 || write(pipes[1][1], "", 1) < 0)
 		return 1;
-	work();
-	pthread_create(&thread, NULL, pong, (void *)(argc > 1 ? atol(argv[1]) : 0));
-	for (int i = 0; i < TURNS; i++)
-		take_turn(to_ping[0], to_pong[1]);
-	pthread_join(thread, NULL);
-	work();
-	return 0;
+	pthread_create(&other, NULL, play, (void *)1);
+	play(0);
+	return pthread_join(other, NULL);
 }
