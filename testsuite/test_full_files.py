@@ -156,7 +156,8 @@ def test_damaged_values_leave_the_history(tmp_path, kind):
     trail.write_bytes(data)
     assert f"damaged at offset {hit.body_offset}" in backtrail("info", trail).stderr
     assert info(trail)["values"]["damaged_records"] == 1
-    assert export("jsonl", trail) == export("jsonl", FIXTURE)
+    assert export("folded", trail) == export("folded", FIXTURE)
+    assert export("addresses", trail) == export("addresses", FIXTURE)
     assert frames(replay(trail, "record goto 63", "backtrace").stdout)[0] == "call_kernel"
     if platform.machine() == "x86_64":
         result = backtrail("verify", trail, check=False)
