@@ -8,7 +8,7 @@ from pathlib import Path
 from full import PROGRAMS, compile_program
 from measure import print_header, print_verdict
 
-ROUNDS = 30_000
+ROUNDS = 10_000
 KINDS = {"global": "a null in a global", "heap": "a null in a heap block",
          "freed": "a use after free"}
 

@@ -2,7 +2,11 @@
 #include <assert.h>
 #include <stdio.h>
 
-enum state { IDLE, OPEN, CLOSED };
+enum state {
+	IDLE,
+	OPEN,
+	CLOSED
+};
 
 struct connection {
 	int idle_ticks;

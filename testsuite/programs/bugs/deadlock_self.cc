@@ -3,11 +3,12 @@
 #include <mutex>
 #include <thread>
 
-class Counter {
+class Counter
+{
 	std::mutex mutex;
 	int count = 0;
 
-public:
+      public:
 	int value()
 	{
 		std::lock_guard<std::mutex> guard(mutex);

@@ -123,6 +123,10 @@ struct source_site story_site(struct story *story, struct instant at)
 		note_error(story,
 			   site_at(story->trace, at.thread, at.number - !is_in_history, &site));
 	}
+	if (!site.own.file && site.shown.function) {
+		site.own = site.shown;
+		site.callee = site.shown_callee;
+	}
 	if (site.has_own &&
 	    is_in_system_file(story->trace->image, story->trace->program, site.own.path))
 		note_error(story, mend_line(story->trace, at, &site.own));

@@ -112,6 +112,12 @@ static struct bkt_error *check_pointer(struct inquiry *inquiry, struct load *loa
 	TRY(memory_accesses_at(story, load->at, &accesses));
 	if (accesses.count != 1)
 		return NULL;
+	/* Following the pointer may cost a whole replay, and only one block has ever been here. */
+	if (load->block.allocation.function && !accesses.items[0].index.kind) {
+		TRY(memory_block_at(story, load->address, load->block.allocation.at.time, &meant));
+		if (!meant.allocation.function || is_named(&meant.allocation, "mmap"))
+			return NULL;
+	}
 	TRY(suspect_block_of_pointer(story, load->at, accesses.items[0].base, load->address,
 				     &meant));
 	if (!meant.allocation.function)
@@ -352,6 +358,13 @@ static void find_offset(struct inquiry *inquiry)
 	}
 }
 
+/* Two stores of memcpy() are seen to be one copy only together with the load before them. */
+static bool may_be_rejoined(const struct origin *origin)
+{
+	return origin->steps.count && origin->steps.items[0].is_partial &&
+	       origin->end == ORIGIN_LIMIT;
+}
+
 /* A step may cost a long search, so only one is taken beyond those that are being judged. */
 static struct bkt_error *look_ahead(struct inquiry *inquiry)
 {
@@ -362,6 +375,11 @@ static struct bkt_error *look_ahead(struct inquiry *inquiry)
 		return NULL;
 	TRY(dataflow_origin(inquiry->story->dataflow, origin->thread, origin->time, origin->place,
 			    1, &further));
+	if (may_be_rejoined(&further)) {
+		origin_deinit(&further);
+		TRY(dataflow_origin(inquiry->story->dataflow, origin->thread, origin->time,
+				    origin->place, 2, &further));
+	}
 	TRY(vector_append(&origin->steps, further.steps.items, further.steps.count));
 
 	struct origin whole = further;
@@ -377,6 +395,10 @@ struct bkt_error *suspect_find(struct story *story, const struct bad_value *valu
 	struct inquiry inquiry = { story, value, ret };
 
 	TRY(story_origin(story, value->at, value->place, 1, &ret->origin));
+	if (may_be_rejoined(&ret->origin)) {
+		origin_deinit(&ret->origin);
+		TRY(story_origin(story, value->at, value->place, 2, &ret->origin));
+	}
 	if (value->place.kind == PLACE_MEMORY)
 		TRY(check_load(&inquiry, value->at, value->place.address));
 	while (!inquiry.is_over && ret->step_count < ret->origin.steps.count) {
