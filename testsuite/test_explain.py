@@ -113,6 +113,12 @@ def test_libc_without_debug_information(build_bug, record, tmp_path, name):
     assert_names_cause(name, record(program, "--full", env={"LD_LIBRARY_PATH": str(tmp_path)})[0])
 
 
+@pytest.mark.long
+def test_a_stripped_static_program_has_its_message_quoted(build_bug, record):
+    summary = explain(record(build_bug("double_free.c", 2, "-static", "-s"), "--full")[0])["summary"]
+    assert "double free detected" in summary and "stops here" in summary
+
+
 def test_the_story_and_its_numbers(build_bug, record):
     trail, printed = record(build_bug("null_memset.c"), "--full")
     text = backtrail("explain", trail).stdout
@@ -157,6 +163,7 @@ def test_a_job_is_explained_by_the_process_that_failed(build_bug, tmp_path):
     ("return_address.c", 0, "in greet at return_address.c:19: the return did not go back"),
     ("double_free.c", 2, "at double_free.c:24: the allocator found"),
     ("deadlock.c", 0, "Thread 2 waits in transfer at deadlock.c:17 for a mutex"),
+    ("panic_unwrap.rs", 0, "Panic in panic_unwrap::price at panic_unwrap.rs:6."),
 ])
 def test_without_values(build_bug, record, name, level, said):
     trail, printed = record(build_bug(name, level))

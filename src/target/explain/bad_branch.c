@@ -181,7 +181,7 @@ static struct bkt_error *find_canary(struct story *story, struct instant call, s
 
 struct bkt_error *explain_canary(struct story *story)
 {
-	static const char *const names[] = { "__stack_chk_fail", NULL };
+	static const char *const names[] = { "__stack_chk_fail", "__stack_chk_fail_local", NULL };
 	const struct failure *failure = &story->failure;
 	const struct instant *check = calls_find(story->trace->image, &failure->calls, names);
 	struct instant load;

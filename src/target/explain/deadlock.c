@@ -194,6 +194,8 @@ static void tell_wait(struct story *story, const struct waiter *waiter)
 		lock = memory_is_stack(story, waiter->lock)
 			       ? story_text(story, "%s, on the stack", lock)
 			       : memory_text(story, waiter->lock, NULL);
+	if (!waiter->at.pc)
+		return;
 	if (waiter->kind == WAIT_NONE)
 		what = story_text(story, "is running %s", story_where(story, waiter->at));
 	else if (waiter->kind == WAIT_JOIN)
@@ -300,7 +302,7 @@ struct bkt_error *explain_deadlock(struct story *story)
 		story_remark(story, "The program was ended by %s.",
 			     signal_text(failure->signal).name);
 	else if (!deadlocked)
-		story_remark(story, "The recording ends while the program is still running.");
+		story_remark(story, "The recording ends before the program does.");
 	tell_waiters(story, &waiters, deadlocked);
 	story->explanation->has_failed = deadlocked || (!running && locks);
 	if (deadlocked)

@@ -5,6 +5,10 @@
 #include "src/target/explain/story/condition.h"
 #include "src/target/explain/story/message.h"
 
+enum {
+	ABORT_DEPTH = 5 /* In glibc, from the system call out to whatever prints why. */
+};
+
 static void tell_exit(struct story *story)
 {
 	const struct failure *failure = &story->failure;
@@ -48,6 +52,18 @@ static struct bkt_error *tell_abort(struct story *story, const struct instant *c
 	return condition_tell(story, call[1], "Abort", 1);
 }
 
+/* Where abort() has no name, we look at what its callers printed, a few calls further out. */
+static const char *message_before_abort(struct story *story)
+{
+	const struct failure *failure = &story->failure;
+
+	if (failure->calls.count <= ABORT_DEPTH || !failure->has_siginfo ||
+	    failure->siginfo.si_code != SI_TKILL)
+		return NULL;
+	return message_line_after(story, message_after(story, failure->calls.items[ABORT_DEPTH]),
+				  "");
+}
+
 struct bkt_error *explain_ending(struct story *story)
 {
 	static const char *const names[] = { "abort", NULL };
@@ -60,6 +76,9 @@ struct bkt_error *explain_ending(struct story *story)
 		tell_report(story);
 	} else if (failure->signal == SIGABRT && call) {
 		return tell_abort(story, call);
+	} else if (failure->signal == SIGABRT && message_before_abort(story)) {
+		story_tell_signal(story, "it had printed \"%s\"", message_before_abort(story));
+		story_stop(story, "the code has no symbols to say what gave up");
 	} else if (failure->has_siginfo && failure_was_sent(failure)) {
 		bool is_own = failure->siginfo.si_pid == story->trace->threads.items[0]->pid;
 

@@ -97,8 +97,10 @@ struct bkt_error *explain_panic(struct story *story)
 	struct instant at = story->failure.at;
 	bool found = true;
 
+	/* Before a gap, the moment is kept as the call of one of those functions. */
 	if (story->failure.ending != ENDING_REPORT ||
-	    !function_is_one_of(story->trace->image, at.function, panic_functions))
+	    !text_starts_with(image_function_short_name(story->trace->image, at.function),
+			      "std::panicking::"))
 		return NULL;
 
 	const char *message = message_of_panic(story, at);

@@ -17,7 +17,6 @@ struct bad_value {
 	const char *title; /* For the conclusion: "Null pointer". */
 	struct instant at;
 	struct place place;
-	bool is_operand; /* Of another bad value. */
 };
 
 enum finding {

@@ -241,36 +241,6 @@ static const char *inputs_text(struct story *story, const struct origin *origin)
 	return text;
 }
 
-static bool is_computed_in_place(struct teller *teller)
-{
-	const struct suspect *suspect = teller->suspect;
-
-	return suspect->origin.end == ORIGIN_COMPUTATION && !teller->value->is_operand &&
-	       teller->last.number == teller->value->at.number &&
-	       !story_site(teller->story, last_step(suspect)->at).callee &&
-	       story_is_same_line(teller->story, last_step(suspect)->at, teller->value->at);
-}
-
-/* The line that failed is no news, so we go on with each operand. None is known to be the cause. */
-static struct bkt_error *tell_operands(struct teller *teller)
-{
-	const struct origin *origin = &teller->suspect->origin;
-	struct story *story = teller->story;
-	struct bad_value operand = { ROLE_NUMBER, "operand", teller->value->title,
-				     last_step(teller->suspect)->at, .is_operand = true };
-
-	story_tell(story, operand.at, "%s was %s there.", subject(teller),
-		   inputs_text(story, origin));
-	for (size_t i = 0; i < origin->input_count; i++) {
-		operand.place = origin->inputs[i].place;
-		TRY(value_tell(story, &operand));
-	}
-	story_tell(story, operand.at, "The recording cannot say which of these is wrong.");
-	story_conclude(story, "%s: the %s was %s at %s.", operand.title, teller->value->noun,
-		       inputs_text(story, origin), story_line(story, operand.at));
-	return NULL;
-}
-
 static void tell_origin(struct teller *teller)
 {
 	const struct origin *origin = &teller->suspect->origin;
@@ -317,14 +287,11 @@ static void tell_origin(struct teller *teller)
 	conclude(teller, "set");
 }
 
-/* Of a good pointer and an offset, it is the offset that is wrong. */
 static struct bkt_error *tell_computation(struct teller *teller)
 {
 	const struct suspect *suspect = teller->suspect;
 	const struct origin_step *step = last_step(suspect);
 	struct story *story = teller->story;
-	struct bad_value offset = { ROLE_NUMBER, "offset", "Index out of bounds", step->at,
-				    suspect->offset };
 	struct heap_block block;
 
 	if (teller->value->role == ROLE_NUMBER) {
@@ -340,7 +307,7 @@ static struct bkt_error *tell_computation(struct teller *teller)
 		   memory_text(story, suspect->input, &block));
 	teller->last = step->at;
 	conclude(teller, "computed");
-	return offset.place.kind == PLACE_NONE ? NULL : value_tell(story, &offset);
+	return NULL;
 }
 
 static void tell_freed(struct story *story, const struct suspect *suspect)
@@ -382,34 +349,92 @@ static void tell_bad_load(struct story *story, const struct suspect *suspect)
 	}
 }
 
+static struct bkt_error *find_suspect(struct teller *teller, struct suspect *suspect)
+{
+	const struct bad_value *value = teller->value;
+	struct story *story = teller->story;
+
+	TRY(suspect_find(story, value, suspect));
+	teller->suspect = suspect;
+	teller->last = value->at;
+	teller->subject = story_text(story, "The %s", value->noun);
+	if (suspect->origin.value || value->role == ROLE_NUMBER)
+		teller->subject =
+			story_text(story, "%s, %s,", teller->subject,
+				   value_text(story, suspect->origin.value, value->place.size));
+	return tell_copies(teller);
+}
+
+static struct bkt_error *tell_finding(struct teller *teller)
+{
+	switch (teller->suspect->finding) {
+	case FOUND_ORIGIN:
+		tell_origin(teller);
+		break;
+	case FOUND_COMPUTATION:
+		return tell_computation(teller);
+	case FOUND_OVERWRITE:
+		conclude(teller, "overwritten");
+		break;
+	case FOUND_FREED:
+		tell_freed(teller->story, teller->suspect);
+		break;
+	default:
+		tell_bad_load(teller->story, teller->suspect);
+	}
+	return NULL;
+}
+
+/* Of the computation at which the story of another value has ended. */
+static struct bkt_error *tell_input(const struct teller *outer, const char *noun, const char *title,
+				    struct place place)
+{
+	struct bad_value input = { ROLE_NUMBER, noun, title, last_step(outer->suspect)->at, place };
+	CLEANUP(suspect_deinit) struct suspect suspect = { 0 };
+	struct teller teller = { outer->story, &input };
+
+	TRY(find_suspect(&teller, &suspect));
+	return tell_finding(&teller);
+}
+
+static bool is_computed_in_place(struct teller *teller)
+{
+	const struct suspect *suspect = teller->suspect;
+
+	return suspect->finding == FOUND_ORIGIN && suspect->origin.end == ORIGIN_COMPUTATION &&
+	       teller->last.number == teller->value->at.number &&
+	       !story_site(teller->story, last_step(suspect)->at).callee &&
+	       story_is_same_line(teller->story, last_step(suspect)->at, teller->value->at);
+}
+
+/* The line that failed is no news, so we go on with each operand. None is known to be the cause. */
+static struct bkt_error *tell_operands(struct teller *teller)
+{
+	const struct origin *origin = &teller->suspect->origin;
+	struct instant at = last_step(teller->suspect)->at;
+	struct story *story = teller->story;
+	const char *how = inputs_text(story, origin);
+
+	story_tell(story, at, "%s was %s there.", subject(teller), how);
+	for (size_t i = 0; i < origin->input_count; i++)
+		TRY(tell_input(teller, "operand", teller->value->title, origin->inputs[i].place));
+	story_tell(story, at, "The recording cannot say which of these is wrong.");
+	story_conclude(story, "%s: the %s was %s at %s.", teller->value->title, teller->value->noun,
+		       how, story_line(story, at));
+	return NULL;
+}
+
 struct bkt_error *value_tell(struct story *story, const struct bad_value *value)
 {
 	CLEANUP(suspect_deinit) struct suspect suspect = { 0 };
-	struct teller teller = { story, value, &suspect, .last = value->at };
+	struct teller teller = { story, value };
 
-	TRY(suspect_find(story, value, &suspect));
-	teller.subject = story_text(story, "The %s", value->noun);
-	if (suspect.origin.value || value->role == ROLE_NUMBER)
-		teller.subject =
-			story_text(story, "%s, %s,", teller.subject,
-				   value_text(story, suspect.origin.value, value->place.size));
-	TRY(tell_copies(&teller));
-	switch (suspect.finding) {
-	case FOUND_ORIGIN:
-		if (is_computed_in_place(&teller))
-			return tell_operands(&teller);
-		tell_origin(&teller);
-		break;
-	case FOUND_COMPUTATION:
-		return tell_computation(&teller);
-	case FOUND_OVERWRITE:
-		conclude(&teller, "overwritten");
-		break;
-	case FOUND_FREED:
-		tell_freed(story, &suspect);
-		break;
-	default:
-		tell_bad_load(story, &suspect);
-	}
+	TRY(find_suspect(&teller, &suspect));
+	if (is_computed_in_place(&teller))
+		return tell_operands(&teller);
+	TRY(tell_finding(&teller));
+	/* Of a good pointer and an offset, it is the offset that is wrong. */
+	if (suspect.offset.kind != PLACE_NONE)
+		TRY(tell_input(&teller, "offset", "Index out of bounds", suspect.offset));
 	return NULL;
 }
