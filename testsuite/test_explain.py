@@ -49,10 +49,16 @@ def record(tmp_path):
 
     def record_program(program, *options, env=None):
         trail = tmp_path / "bug.trail"
-        timeout = ["--timeout", "1"] * program.name.startswith("deadlock")
-        result = backtrail("record", *options, *timeout, "-o", trail, "--", program, check=False,
-                           env={"RUST_BACKTRACE": "0", **(env or {})})
-        return trail, result.stderr
+        can_hang = program.name.startswith("deadlock")
+        # On a busy machine, a second may not be enough to get as far as the deadlock.
+        for seconds in (1, 4, 16):
+            printed = backtrail("record", *options, *["--timeout", seconds] * can_hang, "-o", trail,
+                                "--", program, check=False,
+                                env={"RUST_BACKTRACE": "0", **(env or {})}).stderr
+            stacks = re.findall(r'(?s)\nThread \d+ ".*?\n\n', printed + "\n")
+            if all(re.search("mutex_lock|rwlock|join|lock_contended", stack) for stack in stacks):
+                break
+        return trail, printed
 
     return record_program
 
@@ -115,7 +121,8 @@ def test_libc_without_debug_information(build_bug, record, tmp_path, name):
 
 @pytest.mark.long
 def test_a_stripped_static_program_has_its_message_quoted(build_bug, record):
-    summary = explain(record(build_bug("double_free.c", 2, "-static", "-s"), "--full")[0])["summary"]
+    trail, _ = record(build_bug("double_free.c", 2, "-static", "-s"), "--full")
+    summary = explain(trail)["summary"]
     assert "double free detected" in summary and "stops here" in summary
 
 

@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "src/target/explain/story/condition.h"
-#include "src/target/explain/story/message.h"
 #include "src/target/explain/story/value.h"
 
 enum {
@@ -179,20 +178,40 @@ static struct bkt_error *find_canary(struct story *story, struct instant call, s
 	return error_new(BKT_ERROR_NOT_FOUND, "the check of the canary is of an unknown form");
 }
 
-struct bkt_error *explain_canary(struct story *story)
+/*
+ * By what was called, and not by what runs: a static __stack_chk_fail() ends with a call of the
+ * very next address, which a history takes for no call.
+ */
+static struct bkt_error *find_canary_report(struct story *story, const struct instant **ret)
 {
 	static const char *const names[] = { "__stack_chk_fail", "__stack_chk_fail_local", NULL };
-	const struct failure *failure = &story->failure;
-	const struct instant *check = calls_find(story->trace->image, &failure->calls, names);
+	const instant_vector *calls = &story->failure.calls;
+
+	*ret = NULL;
+	for (size_t i = 1; i < calls->count; i++) {
+		struct instant callee;
+
+		TRY(instant_of(story->trace, calls->items[i].thread, calls->items[i].number + 1,
+			       &callee));
+		if (function_is_one_of(story->trace->image, callee.function, names))
+			*ret = &calls->items[i];
+	}
+	return NULL;
+}
+
+struct bkt_error *explain_canary(struct story *story)
+{
+	const struct instant *call;
 	struct instant load;
 	uint64_t address;
 	bool found;
 
-	if (failure->signal != SIGABRT || !check)
+	TRY(find_canary_report(story, &call));
+	if (story->failure.signal != SIGABRT || !call)
 		return NULL;
 	story_tell_signal(story, "stack smashing detected, as the function was about to return");
 	if (!story_needs_values(story, "which store overwrote the stack canary"))
 		return NULL;
-	TRY(find_canary(story, check[1], &load, &address));
+	TRY(find_canary(story, *call, &load, &address));
 	return tell_overwrite(story, "stack canary", address, load, 0, &found);
 }
