@@ -59,7 +59,7 @@ struct packed_file *packed_files_find(const struct packed_files *packed, enum fi
 
 /*
  * Appends the parts of NAME to PATH, which has PATH_MAX bytes, and makes the directories on the
- * way. Since ".." stops at PATH, and our directory never has a symbolic link, nothing leads out.
+ * way. Since ".." stops at PATH, and our only symbolic links are to copies, nothing leads out.
  */
 static struct bkt_error *descend(char *path, const char *name)
 {
@@ -211,6 +211,7 @@ struct file_keeper packed_files_keeper(struct packed_files *packed)
 	return (struct file_keeper){ next_copy, packed };
 }
 
+/* With a hard link the file would lie in a debug directory, and GDB runs the scripts of those. */
 static struct bkt_error *link_by_build_id(struct packed_files *packed, struct packed_file *file)
 {
 	char path[PATH_MAX];
@@ -222,7 +223,7 @@ static struct bkt_error *link_by_build_id(struct packed_files *packed, struct pa
 		return error_no_memory();
 	snprintf(path, sizeof(path), "%s/debug", packed->directory);
 	TRY(descend(path, name));
-	if (link(file->copy, path) < 0 && errno != EEXIST)
+	if (symlink(file->copy, path) < 0 && errno != EEXIST)
 		return error_system(errno, "cannot create %s", path);
 	return NULL;
 }

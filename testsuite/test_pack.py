@@ -190,6 +190,27 @@ def test_a_name_cannot_lead_out_of_the_private_directory(tmp_path):
     assert not source.exists()
 
 
+def test_gdb_runs_no_script_from_a_packed_debug_file(tmp_path):
+    """GDB trusts what lies in a directory for debug files, once it has declined one script."""
+    program = make_project(tmp_path / "project")
+    build = program.parent
+    (build / "script").write_bytes(b"\4greeting\nprint('The script ran.')\n\0")
+    run("objcopy", "--only-keep-debug", "main", "main.debug", cwd=build)
+    for name, debug in ("main", "main.debug"), ("libscale.so.1.2", "scale.debug"):
+        run("objcopy", "--add-section", ".debug_gdb_scripts=script", debug, cwd=build)
+        run("objcopy", "-g", "-R", ".gnu_debuglink", name, cwd=build)
+        run("objcopy", f"--add-gnu-debuglink={debug}", name, cwd=build)
+    trace = tmp_path / "run.trail"
+    backtrail("record", "--all", "-o", trace, "--", program)
+    backtrail("pack", trace)
+    shutil.rmtree(tmp_path / "project")
+
+    need("gdb")
+    shown = run(BACKTRAIL, "gdb", "-nx", *batch(["list scale"]), "--", trace,
+                stderr=subprocess.STDOUT).stdout
+    assert "In the library" in shown and "The script ran." not in shown
+
+
 def test_a_failure_leaves_the_input_alone(tmp_path):
     trace = record(tmp_path)
     before = trace.read_bytes()
