@@ -1,5 +1,7 @@
 #include "replay/values/kept_files.h"
 
+#include <limits.h>
+
 #include "replay/base/file.h"
 #include "replay/base/text.h"
 #include "replay/values/store.h"
@@ -54,24 +56,14 @@ static struct bkt_error *write_copy(struct values *values, uint32_t file, int fd
 	return NULL;
 }
 
-static bool make_directory(struct kept_files *kept)
-{
-	const char *parent = getenv("TMPDIR");
-
-	if (kept->directory)
-		return true;
-	kept->owner = getpid();
-	kept->directory =
-		text_format("%s/backtrail-XXXXXX", parent && *parent == '/' ? parent : P_tmpdir);
-	if (kept->directory && !mkdtemp(kept->directory))
-		free(TAKE(kept->directory));
-	return kept->directory;
-}
-
 /* Without a link, as when another file has that name, the copy has only its path under /proc. */
 static void link_copy(struct kept_files *kept, struct kept_copy *copy, const char *old_path)
 {
-	if (!make_directory(kept))
+	if (!kept->directory) {
+		error_free(file_create_directory(PATH_MAX / 2, &kept->directory));
+		kept->owner = getpid();
+	}
+	if (!kept->directory)
 		return;
 
 	AUTO_FREE char *path = text_format("%s/%s", kept->directory, text_base_name(old_path));
