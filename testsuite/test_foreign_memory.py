@@ -16,10 +16,11 @@ SKIPPED = 77
 def record(build, tmp_path):
     """record(name, *args): the recording, and the values that the program printed."""
 
-    def record_program(name, *args, interval_ms=1, **env):
+    def record_program(name, *args, interval_ms=1, options=(), **env):
         trail = tmp_path / "out.trail"
-        result = backtrail("record", "--full", "-o", trail, "--", build(f"full/foreign/{name}"),
-                           *args, env={"BACKTRAIL_CHECKPOINT_MS": str(interval_ms), **env},
+        result = backtrail("record", "--full", *options, "-o", trail, "--",
+                           build(f"full/foreign/{name}"), *args,
+                           env={"BACKTRAIL_CHECKPOINT_MS": str(interval_ms), **env},
                            cwd=tmp_path, check=False)
         if result.returncode == SKIPPED:
             pytest.skip(f"the kernel refuses {name}")
@@ -55,8 +56,17 @@ def test_a_signal_can_come_anywhere_in_an_access(record, rounds):
     assert_replays(*record("instructions", rounds, interval_ms=20))
 
 
-def test_requests_that_the_kernel_polls_for_are_a_loss(record):
-    trail, _ = record("io_uring", "polled")
+def test_a_buffer_is_filled_after_its_page_was_copied_for_a_checkpoint(record):
+    assert_replays(*record("io_uring", "large", options=["--last", 800_000]))
+
+
+def test_a_ring_can_be_named_by_its_registered_index(record):
+    assert_replays(*record("io_uring", "registered"))
+
+
+@pytest.mark.parametrize("way", ["polled", "duplicated"])
+def test_a_ring_that_cannot_be_followed_is_a_loss(record, way):
+    trail, _ = record("io_uring", way)
     reasons = [loss["reason"] for loss in verify(trail)["lost"]]
     assert reasons and all("io_uring" in reason for reason in reasons)
 

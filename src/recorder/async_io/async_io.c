@@ -10,6 +10,16 @@ enum {
 	MMAP_FLAGS = 3,
 	MMAP_FD = 4,
 	MMAP_OFFSET = 5,
+	REGISTER_RING_INDEXES = 20,
+};
+
+/* With this in its operation, io_uring_register takes a registered index for a descriptor. */
+#define REGISTER_BY_INDEX (1U << 31)
+
+struct index_registration {
+	uint32_t index;
+	uint32_t reserved;
+	uint64_t fd;
 };
 
 void async_io_deinit(struct async_io *io)
@@ -79,6 +89,17 @@ static struct async_ring *find_uring(const struct async_io *io, uint64_t fd)
 	for (size_t i = io->rings.count; i-- > 0;) {
 		if (!io->rings.items[i]->is_aio && io->rings.items[i]->fd == (int)fd)
 			return io->rings.items[i];
+	}
+	return NULL;
+}
+
+/* Each thread has its own indexes. */
+static struct async_ring *find_registered(const struct async_io *io, uint32_t thread,
+					  uint32_t index)
+{
+	vector_for_each(ring, &io->rings) {
+		if ((*ring)->registering_thread == thread && (*ring)->registered_index == index)
+			return *ring;
 	}
 	return NULL;
 }
@@ -183,8 +204,42 @@ struct bkt_error *async_io_before_syscall(struct async_io *io, const struct proc
 	return NULL;
 }
 
+static void note_indexes(struct async_io *io, const struct process *process, uint32_t thread,
+			 uint64_t address, long count)
+{
+	struct index_registration added;
+
+	for (; count-- && process_read(process, address, &added, sizeof(added)) == sizeof(added);
+	     address += sizeof(added)) {
+		struct async_ring *replaced = find_registered(io, thread, added.index);
+		struct async_ring *ring = find_uring(io, added.fd);
+
+		if (replaced)
+			replaced->registering_thread = 0;
+		if (ring) {
+			ring->registering_thread = thread;
+			ring->registered_index = added.index;
+		}
+	}
+}
+
+static struct bkt_error *after_registration(struct async_io *io, const struct process *process,
+					    uint32_t thread, const uint64_t *args, long result)
+{
+	uint32_t operation = args[1] & ~REGISTER_BY_INDEX;
+	struct async_ring *ring = args[1] & REGISTER_BY_INDEX ? find_registered(io, thread, args[0])
+							      : find_uring(io, args[0]);
+
+	if (operation == REGISTER_RING_INDEXES)
+		note_indexes(io, process, thread, args[2], result);
+	if (ring)
+		return uring_note_registration(ring, process, operation, args[2]);
+	io->has_hidden_ring |= uring_must_see_registration(operation);
+	return NULL;
+}
+
 struct bkt_error *async_io_after_syscall(struct async_io *io, const struct process *process,
-					 const struct syscall *call, long result)
+					 uint32_t thread, const struct syscall *call, long result)
 {
 	const uint64_t *args = call->args;
 	struct async_ring *ring = call->number == SYS_io_submit ? find_aio(io, args[0]) : NULL;
@@ -203,8 +258,7 @@ struct bkt_error *async_io_after_syscall(struct async_io *io, const struct proce
 			uring_note_mapping(ring, args[MMAP_OFFSET], result);
 		return NULL;
 	case SYS_io_uring_register:
-		ring = find_uring(io, args[0]);
-		return ring ? uring_note_registration(ring, process, args) : NULL;
+		return after_registration(io, process, thread, args, result);
 	case SYS_io_uring_enter:
 		io->has_hidden_ring |= !io->rings.count;
 		return NULL;

@@ -22,7 +22,7 @@ MUST_CHECK struct bkt_error *async_io_before_syscall(struct async_io *io,
 						     const struct process *process,
 						     const struct syscall *call);
 MUST_CHECK struct bkt_error *async_io_after_syscall(struct async_io *io,
-						    const struct process *process,
+						    const struct process *process, uint32_t thread,
 						    const struct syscall *call, long result);
 
 /* Whether the mapping at ADDRESS is part of a ring that is being followed. */

@@ -49,6 +49,7 @@ enum {
 	SQE_SIZE = 64,
 	CQE_SIZE = 16,
 	STATX_BYTES = 256,
+	MAX_PROVIDED_AT_ONCE = 1 << 16,
 };
 
 struct buffer_ring_registration {
@@ -86,17 +87,21 @@ void uring_note_mapping(struct async_ring *ring, uint64_t offset, uint64_t addre
 	}
 }
 
+bool uring_must_see_registration(uint32_t operation)
+{
+	return operation == REGISTER_BUFFER_RING || operation == REGISTER_RESIZE_RINGS;
+}
+
 struct bkt_error *uring_note_registration(struct async_ring *ring, const struct process *process,
-					  const uint64_t *args)
+					  uint32_t operation, uint64_t argument)
 {
 	struct buffer_ring_registration added = { 0 };
-	uint32_t operation = args[1];
 
 	if (operation == REGISTER_RESIZE_RINGS)
 		ring->doubt = "an io_uring ring was resized";
 	if (operation != REGISTER_BUFFER_RING && operation != UNREGISTER_BUFFER_RING)
 		return NULL;
-	process_read(process, args[2], &added, sizeof(added));
+	process_read(process, argument, &added, sizeof(added));
 	for (size_t i = ring->buffer_rings.count; i-- > 0;) {
 		if (ring->buffer_rings.items[i].group == added.group)
 			vector_remove(&ring->buffer_rings, i, 1);
@@ -207,7 +212,9 @@ static struct bkt_error *find_outputs(const struct async_request *request,
 	case OP_WAITID:
 		return request_writes(request, sqe->off, sizeof(siginfo_t));
 	case OP_PROVIDE_BUFFERS:
-		return provide(ring, sqe->addr, (uint64_t)sqe->len * (uint16_t)sqe->fd);
+		return provide(ring, sqe->addr,
+			       (uint64_t)sqe->len *
+				       MIN((uint32_t)sqe->fd, (uint32_t)MAX_PROVIDED_AT_ONCE));
 	default:
 		if (sqe->opcode == OP_MADVISE || sqe->opcode == OP_MSG_RING ||
 		    sqe->opcode == OP_URING_CMD || sqe->opcode == OP_RECV_ZC ||

@@ -33,6 +33,8 @@ struct async_ring {
 
 	/* For io_uring. */
 	int fd;
+	uint32_t registering_thread; /* The last that gave it an index in place of FD, or 0. */
+	uint32_t registered_index;
 	struct io_uring_params parameters;
 	VECTOR(struct buffer_ring) buffer_rings;
 	page_range_vector provided; /* The kernel may choose these for any request. */
@@ -60,11 +62,12 @@ bool ring_read(struct async_ring *ring, const struct process *process, uint64_t 
 	       void *buffer, size_t size);
 
 /* io_uring.c */
+bool uring_must_see_registration(uint32_t operation);
 bool uring_can_be_followed(const struct io_uring_params *parameters);
 void uring_note_mapping(struct async_ring *ring, uint64_t offset, uint64_t address);
 MUST_CHECK struct bkt_error *uring_note_registration(struct async_ring *ring,
 						     const struct process *process,
-						     const uint64_t *args);
+						     uint32_t operation, uint64_t argument);
 MUST_CHECK struct bkt_error *uring_read_submissions(struct async_ring *ring,
 						    const struct process *process);
 MUST_CHECK struct bkt_error *uring_read_completions(struct async_ring *ring,

@@ -11,7 +11,6 @@
 #include "src/process/procfs.h"
 #include "src/recorder/memory/checkpoint_queue.h"
 #include "src/recorder/memory/mirror.h"
-#include "src/recorder/memory/page_copies.h"
 #include "src/recorder/memory/remote_writes.h"
 #include "src/recorder/memory/spacing.h"
 
@@ -30,7 +29,6 @@ enum {
 struct memory_recorder {
 	struct mirror mirror;
 	struct checkpoint_queue queue;
-	struct page_copies copies;
 	struct spacing spacing;
 	const struct observer *observer;
 	bool has_base;
@@ -59,8 +57,8 @@ static void destroy(struct memory_recorder *memory)
 	vector_deinit(&mirror->sharers);
 	vector_deinit(&mirror->cleared);
 	vector_deinit(&mirror->written);
+	page_copies_deinit(&mirror->copies);
 	checkpoint_queue_deinit(&memory->queue);
-	page_copies_deinit(&memory->copies);
 	vector_deinit(&memory->pages_before);
 	free(memory);
 }
@@ -76,13 +74,13 @@ struct bkt_error *memory_recorder_create(struct task *task, struct trace *trace,
 	memory->mirror.values = trace->values;
 	memory->mirror.files.values = trace->values;
 	memory->queue.values = trace->values;
-	memory->copies.values = trace->values;
+	memory->mirror.copies.values = trace->values;
 	memory->observer = trace->observer;
 	spacing_init(&memory->spacing, trace->values, monotonic_ns());
 
 	struct bkt_error *error = page_tracker_create(task, &memory->mirror.tracker)
 					  ?: remote_writes_add(&memory->mirror);
-	memory->copies.tracker = memory->mirror.tracker;
+	memory->mirror.copies.tracker = memory->mirror.tracker;
 	if (error)
 		destroy(memory);
 	else
@@ -102,14 +100,16 @@ static void keep_newest(struct memory_recorder *memory)
 
 static struct bkt_error *catch_up(struct memory_recorder *memory, int64_t deadline)
 {
-	if (memory_recorder_has_put_off(memory) && !page_copies_are_made(&memory->copies)) {
+	struct mirror *mirror = &memory->mirror;
+
+	if (memory_recorder_has_put_off(memory) && !page_copies_are_made(&mirror->copies)) {
 		int64_t began = monotonic_ns();
 
-		TRY(page_copies_make(&memory->copies, &memory->mirror.written, deadline));
+		TRY(page_copies_make(&mirror->copies, &mirror->written, deadline));
 		spacing_note_work(&memory->spacing, monotonic_ns() - began);
 	}
 	TRY(checkpoint_queue_store(&memory->queue, deadline));
-	return mapped_files_copy(&memory->mirror.files, deadline);
+	return mapped_files_copy(&mirror->files, deadline);
 }
 
 struct bkt_error *memory_recorder_destroy(struct memory_recorder *memory)
@@ -118,7 +118,7 @@ struct bkt_error *memory_recorder_destroy(struct memory_recorder *memory)
 		return NULL;
 
 	keep_newest(memory);
-	page_copies_deinit(&memory->copies);
+	page_copies_deinit(&memory->mirror.copies);
 	struct bkt_error *error = memory->failure ?: catch_up(memory, NO_DEADLINE);
 	destroy(memory);
 	return error;
@@ -202,8 +202,7 @@ struct bkt_error *memory_recorder_after_syscall(struct memory_recorder *memory, 
 static struct bkt_error *scan(struct memory_recorder *memory, page_range_vector *ret)
 {
 	TRY(mirror_scan(&memory->mirror, ret));
-	TRY(page_copies_outdate(&memory->copies, ret));
-	return range_set_add_all(&memory->mirror.written, ret);
+	return mirror_note_written(&memory->mirror, ret);
 }
 
 struct bkt_error *memory_recorder_begin_comparing(struct memory_recorder *memory)
@@ -316,7 +315,7 @@ bool memory_recorder_wants_checkpoint(const struct memory_recorder *memory)
 			 (memory->mirror.has_loss && !is_shared);
 
 	if (memory_recorder_has_put_off(memory))
-		return page_copies_are_made(&memory->copies);
+		return page_copies_are_made(&memory->mirror.copies);
 	return spacing_is_due(&memory->spacing, now) ||
 	       (is_wanted && spacing_allows_extra(&memory->spacing, now));
 }
@@ -389,8 +388,8 @@ static struct bkt_error *capture(struct memory_recorder *memory,
 					 (struct byte_span){ auxv.items, auxv.count }));
 	vector_for_each(mapping, &mirror->list.mappings)
 		TRY(vector_push(&checkpoint->regions, mapping->region));
-	TRY(page_copies_make(&memory->copies, &mirror->written, NO_DEADLINE));
-	checkpoint->pages = page_copies_take(&memory->copies);
+	TRY(page_copies_make(&mirror->copies, &mirror->written, NO_DEADLINE));
+	checkpoint->pages = page_copies_take(&mirror->copies);
 	return NULL;
 }
 
@@ -497,7 +496,7 @@ struct bkt_error *memory_recorder_checkpoint(struct memory_recorder *memory,
 	}
 	TRY(end_interval(memory));
 
-	size_t uncopied = page_copies_begin_round(&memory->copies, &mirror->written);
+	size_t uncopied = page_copies_begin_round(&mirror->copies, &mirror->written);
 	LOG(LOG_REPLAY, "finding %zu pages to copy took %.1f ms", uncopied,
 	    (double)(monotonic_ns() - began) / NS_PER_MS);
 	if (!may_put_off(memory, reason) || !spacing_should_put_off(&memory->spacing, uncopied))

@@ -356,6 +356,12 @@ struct bkt_error *mirror_scan(struct mirror *mirror, page_range_vector *ret)
 	return search_own_pages(mirror, page_tracker_scan, ret);
 }
 
+struct bkt_error *mirror_note_written(struct mirror *mirror, const page_range_vector *pages)
+{
+	TRY(page_copies_outdate(&mirror->copies, pages));
+	return range_set_add_all(&mirror->written, pages);
+}
+
 struct bkt_error *mirror_find_own_pages(struct mirror *mirror, page_range_vector *ret)
 {
 	return search_own_pages(mirror, page_tracker_find, ret);

@@ -10,6 +10,7 @@
 #include "src/recorder/memory/foreign_memory.h"
 #include "src/recorder/memory/mapped_files.h"
 #include "src/recorder/memory/mapping_list.h"
+#include "src/recorder/memory/page_copies.h"
 
 #define TOO_MANY_RANGES "others write the program's memory in too many places"
 
@@ -29,6 +30,7 @@ struct mirror {
 	/* Since the last checkpoint. */
 	page_range_vector cleared;
 	page_range_vector written; /* As far as scans have found. */
+	struct page_copies copies; /* Of those, for a checkpoint that has been put off. */
 	bool has_loss;
 
 	uint64_t shared_since; /* The time from which others may have written. */
@@ -71,6 +73,10 @@ void mirror_close_unused_files(struct mirror *mirror);
 
 /* Appends the pages that were written since the last scan. */
 MUST_CHECK struct bkt_error *mirror_scan(struct mirror *mirror, page_range_vector *ret);
+
+/* The next checkpoint is to have PAGES, as they are from now on. */
+MUST_CHECK struct bkt_error *mirror_note_written(struct mirror *mirror,
+						 const page_range_vector *pages);
 
 /* Appends all the pages that the program may ever have written. */
 MUST_CHECK struct bkt_error *mirror_find_own_pages(struct mirror *mirror, page_range_vector *ret);

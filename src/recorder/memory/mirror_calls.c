@@ -426,7 +426,8 @@ struct bkt_error *mirror_after_syscall(struct mirror *mirror, struct task *task,
 	const uint64_t *args = call->args;
 
 	if (task) {
-		TRY(async_io_after_syscall(&mirror->async_io, mirror->process, call, result));
+		TRY(async_io_after_syscall(&mirror->async_io, mirror->process, mirror->thread, call,
+					   result));
 		TRY(follow_async_io(mirror));
 	}
 	if (call->number == SYS_mprotect || call->number == SYS_pkey_mprotect)

@@ -63,6 +63,7 @@ static struct bkt_error *log_buffer(struct mirror *mirror, struct page_range ran
 /* Protection does not see the kernel write to a page that it has pinned. */
 static struct bkt_error *log_content(struct mirror *mirror, struct page_range range)
 {
+	AUTO_VECTOR page_range_vector pages = { 0 };
 	uint8_t bytes[RECORDED_PAGE_SIZE];
 	struct memory_mapping mapping;
 
@@ -76,14 +77,14 @@ static struct bkt_error *log_content(struct mirror *mirror, struct page_range ra
 			end = MIN(page + RECORDED_PAGE_SIZE, mapping.region.end);
 			if (process_read(mirror->process, at, bytes, end - at) != end - at)
 				continue;
-			TRY(range_set_add(&mirror->written,
+			TRY(range_set_add(&pages,
 					  (struct page_range){ page, page + RECORDED_PAGE_SIZE }));
 			TRY(mirror_log(mirror, (struct replay_event){
 						       .kind = EVENT_WRITE,
 						       .write = { at, { bytes, end - at } } }));
 		}
 	}
-	return NULL;
+	return mirror_note_written(mirror, &pages);
 }
 
 struct bkt_error *mirror_follow_async_io(struct mirror *mirror)

@@ -20,7 +20,7 @@ struct page_copies {
 
 void page_copies_deinit(struct page_copies *copies);
 
-/* Must be told of all that each scan finds. */
+/* Must be told of all that each scan finds, and of writes that no scan sees. */
 MUST_CHECK struct bkt_error *page_copies_outdate(struct page_copies *copies,
 						 const page_range_vector *written);
 
