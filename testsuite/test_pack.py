@@ -191,7 +191,6 @@ def test_a_name_cannot_lead_out_of_the_private_directory(tmp_path):
 
 
 def test_gdb_runs_no_script_from_a_packed_debug_file(tmp_path):
-<<<<<<< Updated upstream
     """GDB trusts what lies in a directory for debug files, once it has declined one script."""
     program = make_project(tmp_path / "project")
     build = program.parent
@@ -210,26 +209,6 @@ def test_gdb_runs_no_script_from_a_packed_debug_file(tmp_path):
     shown = run(BACKTRAIL, "gdb", "-nx", *batch(["list scale"]), "--", trace,
                 stderr=subprocess.STDOUT).stdout
     assert "In the library" in shown and "The script ran." not in shown
-=======
-    """GDB trusts the scripts of whatever lies in a directory for debug files."""
-    project = tmp_path / "project"
-    project.mkdir()
-    (project / "main.c").write_text("int main(void) { return 0; } /* Packed. */\n")
-    (project / "script").write_bytes(b"\4greeting\nprint('The script ran.')\n\0")
-    run("gcc", "-g", "-o", "main", "main.c", cwd=project)
-    run(need("objcopy"), "--only-keep-debug", "main", "main.debug", cwd=project)
-    run("objcopy", "--add-section", ".debug_gdb_scripts=script", "main.debug", cwd=project)
-    run("objcopy", "-g", "--add-gnu-debuglink=main.debug", "main", cwd=project)
-    trace = tmp_path / "run.trail"
-    backtrail("record", "--all", "-o", trace, "--", project / "main")
-    backtrail("pack", trace)
-    shutil.rmtree(project)
-
-    need("gdb")
-    shown = run(BACKTRAIL, "gdb", "-nx", *batch(["list main"]), "--", trace,
-                stderr=subprocess.STDOUT).stdout
-    assert "Packed." in shown and "The script ran." not in shown
->>>>>>> Stashed changes
 
 
 def test_a_failure_leaves_the_input_alone(tmp_path):

@@ -1,7 +1,7 @@
 /*
  * io_uring fills buffers while the program polls its ring, with no call. An argument varies that:
- * "polled" has the kernel poll for requests too, "registered" and "duplicated" name the ring in other
- * ways, and "large" has so much memory that it is copied while the program runs.
+ * "polled" has the kernel poll for requests too, "registered" and "duplicated" name the ring in
+ * other ways, and "large" has so much memory that it is copied while the program runs.
  */
 #include "common.h"
 
