@@ -150,6 +150,25 @@ def test_memory_is_copied_while_an_attached_process_runs(server, tmp_path, optio
         assert before <= first < last and least <= last <= after
 
 
+@pytest.mark.long
+def test_copies_that_come_too_fast_are_refused(server, tmp_path):
+    """Otherwise the window would never move again, and each copy would take longer."""
+    with started(server, 64, 1, 1000) as process:
+        Server(process).work(100)
+        with attached(process.pid, tmp_path / "hurried.trail", "--last", WINDOW,
+                      notice="begin now") as recorder:
+            os.set_blocking(recorder.stderr.fileno(), False)
+
+            def is_refused():
+                recorder.send_signal(signal.SIGUSR1)
+                return b"still being saved" in (recorder.stderr.buffer.read() or b"")
+
+            eventually(is_refused)
+    numbers = sorted(int(copy.suffixes[0][1:]) for copy in tmp_path.glob("hurried.*.trail"))
+    assert len(numbers) >= 3 and numbers == list(range(1, len(numbers) + 1))
+    assert_verified(tmp_path / f"hurried.{numbers[-1]}.trail")
+
+
 def test_a_thread_that_was_on_its_way_can_register_rseq(build, tmp_path):
     trail = tmp_path / "rseq.trail"
     with started(build("late_rseq", "-pthread")) as process:

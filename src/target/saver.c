@@ -8,19 +8,30 @@
 #include "replay/format/trail/save.h"
 #include "src/process/pages/page_tracker.h"
 
+enum {
+	MAX_SAVES_IN_A_ROW = 3
+};
+
 static void poll_for_end(struct saver *saver, int timeout_ms)
 {
-	if (!saver->is_busy ||
+	if (!saver->started ||
 	    TEMP_FAILURE_RETRY(poll(&(struct pollfd){ .fd = saver->fd }, 1, timeout_ms)) == 0)
 		return;
 	close(saver->fd);
-	saver->is_busy = false;
+	saver->started = 0;
 }
 
 bool saver_is_busy(struct saver *saver)
 {
 	poll_for_end(saver, 0);
-	return saver->is_busy;
+	return saver->started;
+}
+
+struct bkt_error *saver_check_room(struct saver *saver)
+{
+	if (!saver_is_busy(saver) || saver->started < MAX_SAVES_IN_A_ROW)
+		return NULL;
+	return error_new(BKT_ERROR_INVALID, "no copy is made: earlier ones are still being saved");
 }
 
 void saver_wait(struct saver *saver)
@@ -70,8 +81,8 @@ struct bkt_error *saver_start(struct saver *saver, struct trace *trace,
 		close(ends[0]);
 		return error;
 	}
-	if (saver->is_busy)
+	if (saver->started)
 		close(saver->fd);
-	*saver = (struct saver){ true, ends[0] };
+	*saver = (struct saver){ saver->started + 1, ends[0] };
 	return NULL;
 }

@@ -6,8 +6,8 @@
 
 /* All zeros is an idle one. */
 struct saver {
-	bool is_busy;
-	int fd; /* It hangs up once all that was started is done. */
+	unsigned started; /* How many saves, since it was last idle. */
+	int fd;           /* It hangs up once all of them are done. */
 };
 
 /*
@@ -17,6 +17,9 @@ struct saver {
 MUST_CHECK struct bkt_error *saver_start(struct saver *saver, struct trace *trace,
 					 void (*save)(void *context, struct trace *trace),
 					 void *context);
+
+/* Fails if it has been busy for several saves in a row: a window that never moves would grow. */
+MUST_CHECK struct bkt_error *saver_check_room(struct saver *saver);
 
 bool saver_is_busy(struct saver *saver);
 void saver_wait(struct saver *saver);

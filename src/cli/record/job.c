@@ -189,10 +189,17 @@ static struct bkt_error *start(struct job *job)
 	return NULL;
 }
 
+static void hold_window_while_saving(struct job_process *process)
+{
+	process->target.settings.holds_window = saver_is_busy(&process->file.copy_saver);
+}
+
 static struct bkt_error *save_copy(struct job_process *process)
 {
 	if (!process->is_recorded)
 		return NULL;
+	TRY(saver_check_room(&process->file.copy_saver));
+	hold_window_while_saving(process);
 	TRY(target_stop_all(&process->target));
 	TRY(target_record_complete(&process->target));
 	return output_file_save_copy(&process->file, process->target.trace);
@@ -226,8 +233,7 @@ static void attend_to_ourselves(struct job *job)
 		if (wants_copy)
 			job_warn(job, save_copy(*process));
 		job_warn(job, output_file_flush(&(*process)->file));
-		(*process)->target.settings.holds_window =
-			saver_is_busy(&(*process)->file.copy_saver);
+		hold_window_while_saving(*process);
 	}
 	/*
 	 * After Ctrl-Z the program may have to tidy up, which it cannot once we have stopped. After
