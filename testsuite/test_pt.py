@@ -225,11 +225,12 @@ def test_raw_trace_with_elf_at_another_address(build, tmp_path):
 
 
 def test_errata_follow_the_recorded_cpu(build, tmp_path):
-    """Broadwell may put a FUP in the PSB+ before tracing is on (BDM70)."""
+    """Broadwell may put a FUP in the PSB+ before tracing is on (BDM70). Goldmont does not."""
     program, truth = traced(build)
     pt = PT(program).put(PSB).mode().put_ip(FUP, truth[0]).put(PSBEND)
     pt.synced_at = pt.last_ip = 0
     data = pt_file(program, pt.run(truth).take())
+    data.describe(FEATURE_CPUID, "GenuineIntel,6,92,9")
     assert gaps(data.save(tmp_path))
     assert parts_between_gaps(data.save(tmp_path), "--cpu", "6/61") == [truth]
     data.describe(FEATURE_CPUID, "GenuineIntel,6,61,4")

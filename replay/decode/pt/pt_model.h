@@ -4,7 +4,7 @@
 
 #include <stdint.h>
 
-/* Family 0 is none in particular. */
+/* Family 0 is not known. */
 struct pt_model {
 	uint16_t family;
 	uint8_t model;

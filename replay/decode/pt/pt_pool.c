@@ -147,16 +147,19 @@ void pt_pool_discard(struct pt_shared *shared, struct pt_job *job)
 static void set_errata(struct pt_config *config, struct pt_model model,
 		       const struct observer *observer)
 {
-	if (!model.family)
-		return;
-	config->cpu = (struct pt_cpu){ pcv_intel, model.family, model.model, model.stepping };
-	if (pt_cpu_errata(&config->errata, &config->cpu) >= 0)
-		return;
-	config->errata = (struct pt_errata){ 0 };
-	observer_notice(
-		observer,
-		"libipt does not know CPU %u/%u/%u; decoding without workarounds for errata",
-		model.family, model.model, model.stepping);
+	if (model.family) {
+		config->cpu =
+			(struct pt_cpu){ pcv_intel, model.family, model.model, model.stepping };
+		if (pt_cpu_errata(&config->errata, &config->cpu) >= 0)
+			return;
+		observer_notice(observer,
+				"libipt does not know CPU %u/%u/%u; working around only the errata "
+				"that are common",
+				model.family, model.model, model.stepping);
+	}
+
+	/* New processors keep these, and the workarounds act only on trace that is invalid. */
+	config->errata = (struct pt_errata){ .bdm70 = 1, .skd022 = 1, .apl11 = 1 };
 }
 
 static struct pt_config make_config(const struct pt_settings *settings,
@@ -177,7 +180,8 @@ static struct pt_config make_config(const struct pt_settings *settings,
 	/* In the kernel, one thread gives way to another with tracing on. */
 	config.flags.variant.block.enable_tick_events =
 		settings->traces_kernel && settings->timing.multiplier;
-	set_errata(&config, settings->model, observer);
+	if (!settings->ignores_errata)
+		set_errata(&config, settings->model, observer);
 	return config;
 }
 

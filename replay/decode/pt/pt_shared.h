@@ -19,6 +19,7 @@ struct pt_timing {
 
 struct pt_settings {
 	struct pt_model model;
+	bool ignores_errata;
 	struct pt_timing timing;
 	bool filtered; /* Address filters were set. */
 	bool traces_kernel;

@@ -28,7 +28,8 @@ static struct pt_model own_model(void)
 static struct bkt_error *pt_open(struct pmu_session *session)
 {
 	const struct cpu_model *cpu = &session->settings->cpu;
-	struct pt_settings settings = { 0 };
+	struct pt_settings settings = { .ignores_errata =
+						session->settings->cpu_choice == CPU_NONE };
 	struct pt_shared *shared;
 
 	if (session->settings->cpu_choice == CPU_AUTO)

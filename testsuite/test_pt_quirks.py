@@ -1,0 +1,52 @@
+"""Errata, software interrupts and options of Intel PT, in streams of a few packets."""
+
+import struct
+
+import pytest
+
+from intel_support import gaps, needs_libipt, parts_between_gaps
+from intel_trace import FUP, OVF, PSB, PSBEND, TIP_PGD, TIP_PGE
+from perf_data import FEATURE_CPUID, PerfData
+from support import backtrail
+
+pytestmark = needs_libipt
+BASE = 0x401000
+MODE = b"\x99\x01"
+PGD = bytes([TIP_PGD])
+SKYLAKE = "6,94,3"
+
+# nop; dec %ecx; jne BASE; syscall
+LOOP = "90 ffc9 75fb 0f05"
+THREE_LAPS = b"\x1c"
+LOOP_TRUTH = [BASE, BASE + 1, BASE + 3] * 3 + [BASE + 5]
+
+
+def ip(opcode, offset):
+    return bytes([opcode | 3 << 5]) + struct.pack("<Q", BASE + offset)[:6]
+
+
+def start(offset=0):
+    return PSB + PSBEND + MODE + ip(TIP_PGE, offset)
+
+
+def recording(directory, code, trace, cpu=None, config=0, **options):
+    """The code is the second page of its file."""
+    (directory / "code").write_bytes(bytes(0x1000) + bytes.fromhex(code))
+    data = PerfData.pt(**options)
+    data.config = config
+    data.mmap(directory / "code", BASE, 0x1000, 0x1000)
+    data.auxtrace(trace)
+    if cpu:
+        data.describe(FEATURE_CPUID, f"GenuineIntel,{cpu}")
+    return data.save(directory)
+
+
+@pytest.mark.parametrize("cpu", ["6,79,1", "6,250,0", None])
+def test_bdm70_is_worked_around_on_any_cpu(tmp_path, cpu):
+    trace = PSB + MODE + ip(FUP, 0) + PSBEND + MODE + ip(TIP_PGE, 0) + THREE_LAPS + PGD
+    assert parts_between_gaps(recording(tmp_path, LOOP, trace, cpu)) == [LOOP_TRUTH]
+
+
+def test_apl11_is_worked_around_on_an_unknown_cpu(tmp_path):
+    trace = start() + THREE_LAPS + OVF + PGD + MODE + ip(TIP_PGE, 0) + THREE_LAPS + PGD
+    assert parts_between_gaps(recording(tmp_path, LOOP, trace)) == [LOOP_TRUTH[:-1], LOOP_TRUTH]
