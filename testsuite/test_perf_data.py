@@ -108,7 +108,7 @@ def test_lost_trace_is_a_gap_though_the_bytes_would_fit(build, tmp_path, sign):
 
 def test_overlap_of_snapshots_is_removed(build, tmp_path):
     program, truth = traced(build)
-    pt = PT(program, sync_period=10, tsc=1000)
+    pt = PT(program, sync_period=10, tsc=1000).sync()
     trace, ends = b"", []
     for stop in program.system_calls(truth):
         trace += pt.time(pt.tsc + 1000).run(truth, ends[-1][0] if ends else 0, stop).take()

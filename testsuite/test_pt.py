@@ -204,10 +204,10 @@ def test_raw_trace_with_elf(build, tmp_path):
     program, truth = traced(build)
     path = tmp_path / "trace"
     path.write_bytes(bytes(200000) + b"\x06\xff\x02\x82" + PT(program).run(truth).take())
-    assert parts_between_gaps(path, "--elf", program.path, "--cpu", "6/78/3") == [truth]
+    assert parts_between_gaps(path, "--elf", program.path, "--cpu", "6/78/3") == [[], truth]
     result = backtrail("replay", *batch(["record goto begin", "info record"]), "--elf",
                        program.path, path)
-    assert f"Recorded {len(truth)} instructions" in result.stdout
+    assert f"Recorded {len(truth) + 1} instructions" in result.stdout  # A gap counts as one.
     path.write_bytes(PT(program).run(truth).take())
     assert "--elf or --raw" in backtrail("info", path).stderr
 

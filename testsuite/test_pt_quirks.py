@@ -50,3 +50,31 @@ def test_bdm70_is_worked_around_on_any_cpu(tmp_path, cpu):
 def test_apl11_is_worked_around_on_an_unknown_cpu(tmp_path):
     trace = start() + THREE_LAPS + OVF + PGD + MODE + ip(TIP_PGE, 0) + THREE_LAPS + PGD
     assert parts_between_gaps(recording(tmp_path, LOOP, trace)) == [LOOP_TRUTH[:-1], LOOP_TRUTH]
+
+
+# A CYC of two bytes, whose second is replaced by an OVF.
+SKD007 = b"\xf7" + OVF
+
+
+@pytest.mark.parametrize("header_end", [b"", PSBEND], ids=["in the header", "after it"])
+def test_skd007_is_an_overflow(tmp_path, header_end):
+    trace = PSB + MODE + ip(FUP, 0) + header_end + SKD007 + ip(FUP, 0) + THREE_LAPS + PGD
+    path = recording(tmp_path, LOOP, trace, SKYLAKE)
+    assert parts_between_gaps(path) == [[], LOOP_TRUTH]
+    assert "faster than it could write" in gaps(path)[0]["text"]
+
+
+@pytest.mark.parametrize("useless", [
+    PSB + MODE + ip(FUP, 0) + SKD007 + ip(FUP, 0) + THREE_LAPS + PGD,
+    PSB + MODE + ip(FUP, 0),
+    (ip(TIP_PGE, 0) + THREE_LAPS + PGD) * 3,
+    ip(TIP_PGE, 0),
+], ids=["SKD007 on an unknown CPU", "half a header", "no PSB", "shorter than a PSB"])
+def test_bytes_that_yield_nothing_yield_a_gap(tmp_path, useless):
+    assert parts_between_gaps(recording(tmp_path, LOOP, useless)) == [[], []]
+
+
+def test_bytes_before_the_first_psb_are_a_gap_unless_they_are_padding(tmp_path):
+    whole = start() + THREE_LAPS + PGD
+    assert parts_between_gaps(recording(tmp_path, LOOP, THREE_LAPS + whole)) == [[], LOOP_TRUTH]
+    assert parts_between_gaps(recording(tmp_path, LOOP, bytes(100) + whole)) == [LOOP_TRUTH]

@@ -60,7 +60,7 @@ static struct bkt_error *feed_file(const struct input *input, struct decoder *de
 		TRY(file_read_at(input->fd, input->path, bytes, capture.size, done));
 		TRY(decoder_feed(decoder, &capture));
 	}
-	return decoder_flush(decoder);
+	return pt_decoder_finish(decoder);
 }
 
 static struct bkt_error *decode(const struct input *input, struct trace *trace, struct track *track)

@@ -290,8 +290,20 @@ static void drop_pending(struct pt_decoder *pt, size_t size)
 	pt->searched -= MIN(size, pt->searched);
 }
 
+/* The first SIZE pending bytes follow no PSB, and cannot be decoded. Padding is no loss. */
+static struct bkt_error *skip_unsynced(struct pt_decoder *pt, size_t size)
+{
+	for (size_t i = 0; i < size; i++) {
+		if (pt->pending.items[i])
+			return add_task(pt, 0, 0, (struct task){ .after = CAPTURE_AFTER_LOSS });
+	}
+	return NULL;
+}
+
 static struct bkt_error *end_psb_segment(struct pt_decoder *pt, enum capture_start after)
 {
+	if (!pt->is_synced)
+		TRY(skip_unsynced(pt, pt->pending.count));
 	TRY(add_task(pt, 0, pt->pending.count, (struct task){ .after = after }));
 	drop_pending(pt, pt->pending.count);
 	pt->is_synced = false;
@@ -316,8 +328,8 @@ static struct bkt_error *cut_psb_segments(struct pt_decoder *pt)
 		}
 		pt->searched = sync;
 
-		int status =
-			pt_read_header(bytes + sync, MIN(count - sync, MAX_HEADER_SIZE), &header);
+		int status = pt_read_header(&pt->shared->config.errata, bytes + sync,
+					    MIN(count - sync, MAX_HEADER_SIZE), &header);
 		if (status == -pte_nomem)
 			return error_no_memory();
 		if (status == -pte_eos && count - sync < MAX_HEADER_SIZE)
@@ -327,11 +339,15 @@ static struct bkt_error *cut_psb_segments(struct pt_decoder *pt)
 		if (pt->is_synced)
 			TRY(add_task(pt, start, sync,
 				     (struct task){ .job.psb_segment = psb_segment }));
+		else
+			TRY(skip_unsynced(pt, sync));
 		pt->is_synced = true;
 		pt->header = header;
 		pt->searched = sync + PT_SYNC_SIZE;
 		start = sync;
 	}
+	if (!pt->is_synced)
+		TRY(skip_unsynced(pt, pt->searched));
 	drop_pending(pt, pt->is_synced ? start : pt->searched);
 	return pt->pending.count > MAX_PSB_SEGMENT_SIZE ? end_psb_segment(pt, CAPTURE_AFTER_LOSS)
 							: NULL;
@@ -380,6 +396,17 @@ static struct bkt_error *flush(struct decoder *decoder)
 		TRY(add_task(pt, 0, end, (struct task){ .is_flush = true }));
 	pt->is_flushed = true;
 	return drain(pt, 0);
+}
+
+struct bkt_error *pt_decoder_finish(struct decoder *decoder)
+{
+	struct pt_decoder *pt = (struct pt_decoder *)decoder;
+
+	if (!pt->is_synced && pt->pending.count) {
+		TRY(skip_unsynced(pt, pt->pending.count));
+		pt->is_flushed = false;
+	}
+	return flush(decoder);
 }
 
 static void destroy(struct decoder *decoder)

@@ -13,6 +13,9 @@ MUST_CHECK struct bkt_error *pt_absent(void);
 MUST_CHECK struct bkt_error *
 pt_decoder_create(struct pt_shared *shared, const struct decoder_host *host, struct decoder **ret);
 
+/* The last flush. Bytes that still wait for a whole PSB+ become a gap. */
+MUST_CHECK struct bkt_error *pt_decoder_finish(struct decoder *decoder);
+
 /*
  * For merging the trace of several CPUs: the decoder stops before trace that is later than
  * HORIZON, which is TIME_END at first. Setting it decodes what had to wait.

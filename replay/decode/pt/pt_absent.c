@@ -24,6 +24,11 @@ struct bkt_error *pt_decoder_create(struct pt_shared *shared, const struct decod
 	return pt_absent();
 }
 
+struct bkt_error *pt_decoder_finish(struct decoder *decoder)
+{
+	return pt_absent();
+}
+
 struct bkt_error *pt_decoder_set_horizon(struct decoder *decoder, uint64_t horizon)
 {
 	return pt_absent();

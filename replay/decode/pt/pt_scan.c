@@ -94,13 +94,40 @@ static void follow_order(struct pt_scanner *scanner, const struct pt_packet *pac
 	}
 }
 
-static int next_packet(struct pt_scanner *scanner, struct pt_packet *packet)
+/*
+ * Erratum SKD007: an OVF takes the place of a CYC's second byte, and the two then read as two CYCs.
+ * The packet decoder of libipt 2.0 has no workaround.
+ */
+static bool hides_overflow(const struct pt_scanner *scanner, const struct pt_packet *packet)
+{
+	static const uint8_t overflow[] = { 0x02, 0xf3 };
+	const struct pt_config *config = scanner->config;
+	const uint8_t *last_byte = config->begin + scanner->offset - 1;
+
+	return config->errata.skd007 && packet->type == ppt_cyc && packet->size == 2 &&
+	       last_byte + sizeof(overflow) <= config->end &&
+	       memcmp(last_byte, overflow, sizeof(overflow)) == 0;
+}
+
+static int read_packet(struct pt_scanner *scanner, struct pt_packet *packet)
 {
 	int size = pt_pkt_next(scanner->decoder, packet, sizeof(*packet));
 
-	if (size < 0)
-		return size;
-	scanner->offset += (unsigned)size;
+	if (size >= 0)
+		scanner->offset += (unsigned)size;
+	return size;
+}
+
+static int next_packet(struct pt_scanner *scanner, struct pt_packet *packet)
+{
+	int status = read_packet(scanner, packet);
+
+	if (status >= 0 && hides_overflow(scanner, packet)) {
+		status = read_packet(scanner, packet);
+		packet->type = ppt_ovf;
+	}
+	if (status < 0)
+		return status;
 	follow_order(scanner, packet);
 	switch (packet->type) {
 	case ppt_tip:
@@ -199,15 +226,28 @@ void pt_write_epilogue(uint8_t *begin, uint64_t ip)
 	encode(begin, PT_EPILOGUE_SIZE, packets, ARRAY_SIZE(packets));
 }
 
-int pt_read_header(uint8_t *bytes, size_t size, struct pt_header *ret)
+/* Only the first two do so rightly. libipt reports the others when it comes to them. */
+static bool ends_header(enum pt_packet_type type)
 {
-	struct pt_config config = { .size = sizeof(config), .begin = bytes, .end = bytes + size };
+	return type == ppt_psbend || type == ppt_ovf || type == ppt_tnt_8 || type == ppt_tnt_64 ||
+	       type == ppt_tip || type == ppt_tip_pge || type == ppt_tip_pgd;
+}
+
+int pt_read_header(const struct pt_errata *errata, uint8_t *bytes, size_t size,
+		   struct pt_header *ret)
+{
+	struct pt_config config = {
+		.size = sizeof(config),
+		.begin = bytes,
+		.end = bytes + size,
+		.errata = *errata,
+	};
 	struct pt_packet packet = { .type = ppt_psb };
 	struct pt_scanner scanner;
 	int status = pt_scanner_init(&scanner, &config);
 
 	*ret = (struct pt_header){ 0 };
-	while (status >= 0 && packet.type != ppt_psbend && packet.type != ppt_ovf) {
+	while (status >= 0 && !ends_header(packet.type)) {
 		status = next_packet(&scanner, &packet);
 		if (status >= 0 && packet.type == ppt_fup)
 			ret->ip = scanner.ip;

@@ -58,6 +58,7 @@ uint8_t *pt_scanner_write_prologue(const struct pt_scanner *scanner, uint8_t *en
 void pt_write_epilogue(uint8_t *begin, uint64_t ip);
 
 /* -pte_eos if SIZE bytes do not hold all of it. */
-int pt_read_header(uint8_t *bytes, size_t size, struct pt_header *ret);
+int pt_read_header(const struct pt_errata *errata, uint8_t *bytes, size_t size,
+		   struct pt_header *ret);
 
 #endif

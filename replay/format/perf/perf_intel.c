@@ -141,7 +141,7 @@ static struct bkt_error *advance(struct feeder *feeder, uint64_t horizon)
 		}
 		feeder->is_flushed = !feeder->rest.size &&
 				     feeder->next_fragment == feeder->queue->fragments.count;
-		TRY(feeder->is_flushed ? decoder_flush(feeder->decoder)
+		TRY(feeder->is_flushed ? pt_decoder_finish(feeder->decoder)
 				       : feed_some(feeder, STEP_SIZE));
 	}
 	return NULL;
@@ -176,7 +176,9 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 	bool is_last = fragment == vector_last(&feeder->queue->fragments);
 
 	TRY(feed_some(feeder, UINT64_MAX));
-	if (is_last || (feeder->queue->cpu >= 0 && feeders->count > 1))
+	if (is_last && !is_bts(feeder))
+		TRY(pt_decoder_finish(feeder->decoder));
+	else if (is_last || (feeder->queue->cpu >= 0 && feeders->count > 1))
 		TRY(decoder_flush(feeder->decoder));
 	if (is_last)
 		decoder_destroy(TAKE(feeder->decoder));
