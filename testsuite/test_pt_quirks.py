@@ -4,10 +4,10 @@ import struct
 
 import pytest
 
-from intel_support import gaps, needs_libipt, parts_between_gaps
-from intel_trace import FUP, OVF, PSB, PSBEND, TIP_PGD, TIP_PGE
+from intel_support import gaps, needs_libipt, needs_x86, parts_between_gaps, pt_file
+from intel_trace import FLAGS, FUP, OVF, PSB, PSBEND, PT, TIP_PGD, TIP_PGE, Program
 from perf_data import FEATURE_CPUID, PerfData
-from support import backtrail
+from support import backtrail, run
 
 pytestmark = needs_libipt
 BASE = 0x401000
@@ -78,3 +78,37 @@ def test_bytes_before_the_first_psb_are_a_gap_unless_they_are_padding(tmp_path):
     whole = start() + THREE_LAPS + PGD
     assert parts_between_gaps(recording(tmp_path, LOOP, THREE_LAPS + whole)) == [[], LOOP_TRUTH]
     assert parts_between_gaps(recording(tmp_path, LOOP, bytes(100) + whole)) == [LOOP_TRUTH]
+
+
+@pytest.mark.parametrize("trap", ["cd80", "cd2a", "cc"])
+def test_a_software_interrupt_is_listed(tmp_path, trap):
+    """The processor reports it like an interrupt that came before the instruction."""
+    after = 1 + len(trap) // 2
+    interrupted = ip(FUP, 1) + PGD
+    trace = start() + interrupted + ip(TIP_PGE, 1) + interrupted + ip(TIP_PGE, after) + PGD
+    path = recording(tmp_path, f"90 {trap} 90 0f05", trace)
+    assert parts_between_gaps(path) == [[BASE, BASE + 1, BASE + after, BASE + after + 1]]
+
+
+def test_another_instruction_that_is_skipped_is_a_gap(tmp_path):
+    trace = start() + ip(FUP, 1) + PGD + ip(TIP_PGE, 3) + PGD
+    path = recording(tmp_path, "90 ffc9 0f05", trace)
+    assert parts_between_gaps(path) == [[BASE], [BASE + 3]]
+
+
+TRAPPING_PROGRAM = """
+    .globl _start
+_start: nop; int3; nop; syscall
+handler: nop; syscall
+"""
+
+
+@needs_x86
+def test_a_software_interrupt_that_raises_a_signal(tmp_path):
+    (tmp_path / "trap.s").write_text(TRAPPING_PROGRAM)
+    run("gcc", *FLAGS, "-o", tmp_path / "trap", tmp_path / "trap.s")
+    program = Program(tmp_path / "trap")
+    first, trap, *rest, handler, sigreturn = program.insns
+    pt = PT(program).enable(first).interrupt(trap).run([handler, sigreturn, *rest])
+    path = pt_file(program, pt.take()).save(tmp_path)
+    assert parts_between_gaps(path) == [[first, trap, handler, sigreturn, *rest]]

@@ -9,6 +9,9 @@
 enum {
 	BATCH_IDS = 1024,
 	MAX_NESTED_HANDLERS = 64,
+	OPCODE_INT3 = 0xcc,
+	OPCODE_INT = 0xcd,
+	OPCODE_INT1 = 0xf1,
 };
 
 struct track_set {
@@ -32,6 +35,7 @@ struct track {
 	uint8_t syscall_size; /* Of its last instruction, if that is a system call. */
 	bool is_paused;
 	enum pause_cause cause;
+	bool is_before_end;     /* The pause came with the address END, not with a branch. */
 	u64_vector interrupted; /* Where each signal handler that is running will return to. */
 };
 
@@ -207,11 +211,14 @@ void track_pause(struct track *track, enum pause_cause cause, uint64_t next)
 {
 	if (cause == PAUSE_UNSEEN)
 		track->cause = cause;
+	if (track->is_paused && next == track->end)
+		track->is_before_end = true;
 
 	/* Tracing may come on and go off again with nothing run, but in another place. */
 	if (track->is_paused || !track->end)
 		return;
 	track->is_paused = true;
+	track->is_before_end = next && cause != PAUSE_BRANCH;
 	track->cause = cause == PAUSE_BRANCH && next ? PAUSE_FILTER : cause;
 	if (next && next != track->end) {
 		track->end = next;
@@ -244,8 +251,8 @@ static struct bkt_error *leave_handlers(struct track *track, uint64_t address, b
 }
 
 /* Only a signal makes the kernel send a thread to the start of a function. */
-static struct bkt_error *enter_handler(struct track *track, const struct space *space,
-				       uint64_t address, bool *entered)
+static struct bkt_error *is_handler(struct track *track, const struct space *space,
+				    uint64_t address, bool *ret)
 {
 	struct image *image = trace_of(track)->image;
 	mapping_id id = space_mapping_at(space, address);
@@ -254,8 +261,15 @@ static struct bkt_error *enter_handler(struct track *track, const struct space *
 	uint64_t limit;
 
 	TRY(image_function_at(image, id, address, &function, &limit));
-	*entered = mapping.module && image_function(image, function).start == address &&
-		   module_header(mapping.module).entry + mapping.bias != address;
+	*ret = mapping.module && image_function(image, function).start == address &&
+	       module_header(mapping.module).entry + mapping.bias != address;
+	return NULL;
+}
+
+static struct bkt_error *enter_handler(struct track *track, const struct space *space,
+				       uint64_t address, bool *entered)
+{
+	TRY(is_handler(track, space, address, entered));
 	if (!*entered)
 		return NULL;
 	if (track->interrupted.count == MAX_NESTED_HANDLERS)
@@ -334,8 +348,8 @@ static void note_end(struct track *track, const struct cached_range *range)
 	track->syscall_size = enters_kernel ? range->last_size : 0;
 }
 
-__attribute__((noinline)) static struct bkt_error *
-add_any_range(struct track *track, const struct space *space, const struct insn_range *range)
+static struct bkt_error *look_up_and_add(struct track *track, const struct space *space,
+					 const struct insn_range *range)
 {
 	struct range_cache *cache = &track->set->cache;
 	const struct cached_range *cached;
@@ -352,6 +366,50 @@ add_any_range(struct track *track, const struct space *space, const struct insn_
 		note_end(track, cached);
 	}
 	return cached->fault ? add_fault(track, space, cached) : NULL;
+}
+
+/* Of the software interrupt that is next to run, or 0 if something else is. */
+static size_t trap_size(const struct track *track, const struct space *space)
+{
+	uint8_t opcode = 0;
+
+	if (isa_is_x86(trace_of(track)->isa))
+		track_read_code(track, space, track->end, &opcode, sizeof(opcode));
+	if (opcode == OPCODE_INT)
+		return 2;
+	return opcode == OPCODE_INT3 || opcode == OPCODE_INT1;
+}
+
+/*
+ * Intel PT reports a software interrupt as if it had come before its instruction. That has run if
+ * NEXT follows it, or is a signal handler.
+ */
+static struct bkt_error *add_trap(struct track *track, const struct space *space,
+				  const struct insn_range *next)
+{
+	struct insn_range trap = { .address = track->end, .count = 1, .isa = next->isa };
+	enum pause_cause cause = track->cause;
+	size_t size = trap_size(track, space);
+	bool has_run = next->address == trap.address + size;
+
+	if (!size || next->address == trap.address || cause == PAUSE_UNSEEN)
+		return NULL;
+	if (!has_run && cause == PAUSE_KERNEL)
+		TRY(is_handler(track, space, next->address, &has_run));
+	if (!has_run)
+		return NULL;
+	track->is_paused = false;
+	TRY(look_up_and_add(track, space, &trap));
+	track_pause(track, cause, 0);
+	return NULL;
+}
+
+__attribute__((noinline)) static struct bkt_error *
+add_any_range(struct track *track, const struct space *space, const struct insn_range *range)
+{
+	if (track->is_paused && track->is_before_end)
+		TRY(add_trap(track, space, range));
+	return look_up_and_add(track, space, range);
 }
 
 struct bkt_error *track_add_range(struct track *track, const struct space *space,
@@ -412,21 +470,10 @@ struct bkt_error *track_add_id(struct track *track, run_id id)
 void track_expect(struct track *track, uint64_t pc)
 {
 	track->is_paused = true;
+	track->is_before_end = true;
 	track->cause = PAUSE_FILTER;
 	track->end = pc;
 	track->syscall_size = 0;
-}
-
-/* Intel PT reports a software interrupt as if it had come before its instruction. */
-static bool ends_with_trap(const struct track *track, const struct space *space, uint64_t pc)
-{
-	enum isa isa = trace_of(track)->isa;
-	uint8_t code[MAX_INSN_SIZE];
-	size_t size = track_read_code(track, space, track->end, code, sizeof(code));
-	struct insn insn;
-
-	return isa_is_x86(isa) && insn_decode(isa, track->end, code, size, &insn) &&
-	       insn.kind == INSN_FAR && track->end + insn.size == pc;
 }
 
 struct bkt_error *track_reach(struct track *track, const struct space *space, uint64_t pc)
@@ -439,7 +486,7 @@ struct bkt_error *track_reach(struct track *track, const struct space *space, ui
 		pc = align_down(pc, sizeof(uint32_t));
 	if (!pc || (is_sure && resumes_at(pc, track->end, track->syscall_size)))
 		return NULL;
-	if (is_sure && ends_with_trap(track, space, pc))
+	if (is_sure && track->end + trap_size(track, space) == pc)
 		return track_add_range(track, space, &trap);
 	return track_add_gap(track, GAP_LOST, 0,
 			     "the hardware wrote no trace of how the thread got to 0x%" PRIx64, pc);
