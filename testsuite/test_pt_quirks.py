@@ -112,3 +112,21 @@ def test_a_software_interrupt_that_raises_a_signal(tmp_path):
     pt = PT(program).enable(first).interrupt(trap).run([handler, sigreturn, *rest])
     path = pt_file(program, pt.take()).save(tmp_path)
     assert parts_between_gaps(path) == [[first, trap, handler, sigreturn, *rest]]
+
+
+CONFIG_PT, CONFIG_BRANCH, CONFIG_EVENT, CONFIG_NO_TNT = 1, 1 << 13, 1 << 31, 1 << 55
+
+
+@pytest.mark.parametrize("config, cause", [
+    (CONFIG_PT, "branch=0"), (CONFIG_PT | CONFIG_BRANCH | CONFIG_NO_TNT, "notnt"),
+])
+def test_a_recording_without_branches_is_refused(tmp_path, config, cause):
+    result = backtrail("info", recording(tmp_path, LOOP, start() + PGD, config=config), check=False)
+    assert result.returncode == 1 and f"was recorded with {cause}," in result.stderr
+
+
+def test_event_trace_decodes_or_names_the_libipt_that_it_needs(tmp_path):
+    interrupt = b"\x02\x13\x81\x20" + ip(FUP, 5) + PGD + ip(TIP_PGE, 5)
+    path = recording(tmp_path, LOOP, start() + THREE_LAPS + interrupt + PGD,
+                     config=CONFIG_PT | CONFIG_BRANCH | CONFIG_EVENT)
+    assert bool(gaps(path)) == ("needs libipt 2.1" in backtrail("info", path).stderr)

@@ -185,6 +185,16 @@ static struct pt_config make_config(const struct pt_settings *settings,
 	return config;
 }
 
+static void warn_of_old_library(const struct pt_settings *settings, const struct observer *observer)
+{
+	struct pt_version version = pt_library_version();
+
+	if (settings->traces_events && version.major == 2 && version.minor == 0)
+		observer_notice(observer,
+				"the trace was recorded with event=1, which needs libipt 2.1; with "
+				"this 2.0, each event is a gap up to the next PSB");
+}
+
 struct bkt_error *pt_shared_create(struct trace *trace, const struct pt_settings *settings,
 				   struct pt_shared **ret)
 {
@@ -193,6 +203,7 @@ struct bkt_error *pt_shared_create(struct trace *trace, const struct pt_settings
 	if (!shared)
 		return error_no_memory();
 	TRY(pt_code_create(trace->image, &shared->code));
+	warn_of_old_library(settings, trace->observer);
 	shared->settings = *settings;
 	shared->config = make_config(settings, trace->observer);
 	shared->worker_count = MIN(usable_cores(), MAX_PT_WORKERS);

@@ -23,6 +23,7 @@ struct pt_settings {
 	struct pt_timing timing;
 	bool filtered; /* Address filters were set. */
 	bool traces_kernel;
+	bool traces_events; /* Event Trace, with its CFE and EVD packets. */
 };
 
 /* What the PT decoders of one trace share: libipt's cache of code, and threads to decode on. */

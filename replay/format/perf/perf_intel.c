@@ -11,6 +11,12 @@ enum {
 	STEP_SIZE = 64 * 1024,
 };
 
+/* Bits of an intel_pt event's configuration. Without the first, the kernel sets the second. */
+#define CONFIG_PT ((uint64_t)1 << 0)
+#define CONFIG_BRANCH ((uint64_t)1 << 13)
+#define CONFIG_EVENT ((uint64_t)1 << 31)
+#define CONFIG_NO_TNT ((uint64_t)1 << 55)
+
 /* How far the decoding of one ring has got. */
 struct feeder {
 	struct perf_data *data;
@@ -225,17 +231,32 @@ static struct pt_timing timing_of(const struct perf_data *data, uint64_t config)
 	return timing;
 }
 
-static struct pt_settings settings_of(const struct perf_data *data)
+static struct bkt_error *check_config(const struct perf_data *data, uint64_t config)
+{
+	bool lacks_branches = (config & CONFIG_PT) && !(config & CONFIG_BRANCH);
+
+	if (!lacks_branches && !(config & CONFIG_NO_TNT))
+		return NULL;
+	return error_new(BKT_ERROR_UNSUPPORTED,
+			 "%s was recorded with %s, so it does not say which way branches went. "
+			 "Record it again without that term",
+			 data->name, lacks_branches ? "branch=0" : "notnt");
+}
+
+static struct bkt_error *read_settings(const struct perf_data *data, struct pt_settings *ret)
 {
 	const struct perf_attr *attr =
 		perf_data_find_attr(data, (uint32_t)perf_data_info(data, PT_INFO_PMU_TYPE));
+	uint64_t config = attr ? attr->config : 0;
 
-	return (struct pt_settings){
+	*ret = (struct pt_settings){
 		.model = model_of(data),
-		.timing = timing_of(data, attr ? attr->config : 0),
+		.timing = timing_of(data, config),
 		.filtered = perf_data_info(data, PT_INFO_FILTER_LENGTH) != 0,
 		.traces_kernel = attr && !attr->exclude_kernel,
+		.traces_events = config & CONFIG_EVENT,
 	};
+	return check_config(data, config);
 }
 
 static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shared *shared,
@@ -261,9 +282,10 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 
 static struct bkt_error *decode_pt(struct perf_data *data)
 {
-	struct pt_settings settings = settings_of(data);
+	struct pt_settings settings;
 	struct pt_shared *shared = NULL;
 
+	TRY(read_settings(data, &settings));
 	TRY(error_wrap(pt_shared_create(data->trace, &settings, &shared), "%s", data->name));
 
 	struct bkt_error *error = decode_pt_queues(data, shared, settings.timing.multiplier);
