@@ -114,14 +114,17 @@ def simple_snapshot(directory, execution, encoder, framed=True):
 class CoresightData(perf_data.PerfData):
     """A perf.data with a unit like ENCODER on each CPU, under the trace ID of old kernels."""
 
-    def __init__(self, encoder, version=1, cpus=2, per_cpu=True, snapshot=False):
+    def __init__(self, encoder, version=1, cpus=2, per_cpu=True, snapshot=False, others=None):
+        """With OTHERS, all units but the first are like that encoder."""
         info = [version, perf_data.PMU_TYPE << 32 | cpus, snapshot]
         for cpu in range(cpus):
-            registers = list(encoder.registers(TRACE_ID + 2 * cpu).values())
+            unit = others if cpu and others else encoder
+            registers = list(unit.registers(TRACE_ID + 2 * cpu).values())
             magic = {4: 0x30, 7: 0x40, 8: 0x50}[len(registers)] * 0x0101010101010101
             info += [magic, cpu, *([len(registers)] if version else []), *registers]
         traces_context = encoder.context_id is not None
         super().__init__(perf_data.CORESIGHT, info, traces_context << 14, True, per_cpu)
+        self.rings_per_cpu = per_cpu
         self.pending = {}
 
     def map_program(self, execution, **options):
@@ -135,7 +138,7 @@ class CoresightData(perf_data.PerfData):
         """An AUX record for DATA, which is put in frames unless it is RAW or TRACE_ID is 0."""
         if not flags & RAW and trace_id != 0:
             data = etm.frames([(trace_id or TRACE_ID + 2 * cpu, data)])
-        ring = (perf_data.NONE, cpu) if self.per_cpu else (tid, perf_data.NONE)
+        ring = (perf_data.NONE, cpu) if self.rings_per_cpu else (tid, perf_data.NONE)
         before = self.pending.get(ring, b"")
         self.pending[ring] = before + data
         offset = len(before) + (len(data) if flags & perf_data.OVERWRITE else 0)

@@ -274,3 +274,17 @@ def test_real_capture(name):
     assert all(thread["gaps"] for thread in threads(directory / "perf.data"))
     if "loop" in name:
         assert "/data/local/tmp/etm_test_loop" in output
+
+
+@pytest.mark.parametrize("trace_ids", [(1, 1), (1, 2)], ids=["same ID", "other ID"])
+def test_thread_that_moves_to_another_sink(walk, tmp_path, trace_ids):
+    """Its one buffer has the trace of both units, and only the second has a return stack."""
+    encoders = [etm.Etm4(walk.code), etm.Etm4(walk.code, return_stack=True)]
+    data, _ = recording(walk, encoders[0], version=2, others=encoders[1])
+    data.rings_per_cpu = False
+    for cpu in range(2):
+        data.hardware_id(cpu, trace_ids[cpu], sink=7 + cpu)
+    for number, part in enumerate(walk.slices(4)):
+        cpu = number % 2
+        data.add_slice(encoders[cpu].run(*part).take(), 100 + number, cpu, trace_id=trace_ids[cpu])
+    check(data.save(tmp_path), walk.addresses, 0)

@@ -32,7 +32,8 @@ struct recorded_unit {
 
 struct ring {
 	struct decoder *decoders[CORESIGHT_RAW + 1];
-	enum coresight_format format; /* Of its latest AUX record. */
+	enum coresight_format format;        /* Of its latest AUX record. */
+	const struct recorded_unit *on_sink; /* A unit of the sink whose frames it last had. */
 	uint64_t time;
 	bool after_record;
 };
@@ -157,9 +158,24 @@ static struct bkt_error *add_units(const struct reading *reading, struct decoder
 			TRY(coresight_decoder_add_unit(decoder, &recorded->unit));
 	}
 	vector_for_each(recorded, &reading->units) {
-		if (recorded->is_announced &&
-		    (format == CORESIGHT_RAW || !own || recorded->sink == own->sink))
+		if (recorded->is_announced)
 			TRY(coresight_decoder_add_unit(decoder, &recorded->unit));
+	}
+	return NULL;
+}
+
+/* A thread's ring has the frames of each sink that it comes to, whose IDs may be the same. */
+static struct bkt_error *follow_sink(const struct reading *reading, struct ring *ring, int32_t cpu)
+{
+	const struct recorded_unit *own = unit_of_cpu(reading, cpu);
+
+	if (!own || !own->is_announced || (ring->on_sink && ring->on_sink->sink == own->sink))
+		return NULL;
+	ring->on_sink = own;
+	vector_for_each(recorded, &reading->units) {
+		if (recorded->is_announced && recorded->sink == own->sink)
+			TRY(coresight_decoder_add_unit(ring->decoders[CORESIGHT_FRAMED],
+						       &recorded->unit));
 	}
 	return NULL;
 }
@@ -176,7 +192,7 @@ static struct bkt_error *find_decoder(struct reading *reading, struct ring *ring
 		TRY(add_units(reading, *decoder, ring->format, cpu));
 	}
 	*ret = *decoder;
-	return NULL;
+	return ring->format == CORESIGHT_FRAMED ? follow_sink(reading, ring, cpu) : NULL;
 }
 
 static enum coresight_format format_of(const struct perf_fragment *fragment)
