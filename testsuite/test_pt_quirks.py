@@ -130,3 +130,33 @@ def test_event_trace_decodes_or_names_the_libipt_that_it_needs(tmp_path):
     path = recording(tmp_path, LOOP, start() + THREE_LAPS + interrupt + PGD,
                      config=CONFIG_PT | CONFIG_BRANCH | CONFIG_EVENT)
     assert bool(gaps(path)) == ("needs libipt 2.1" in backtrail("info", path).stderr)
+
+
+FEATURE_OS_RELEASE = 4
+RELEASE = "6.18.0-9-test"
+VDSO_BASE = 0x7ffff7fc0000
+
+
+def cache_vdso(cache, name, salt, code):
+    note = struct.pack("<III8s", 6, len(salt) + 1, 0x100, b"Linux") + salt.encode() + b"\0"
+    path = cache / "[vdso]" / name / "vdso"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(bytes.fromhex(code) + note)
+
+
+@pytest.mark.parametrize("salts, is_found", [
+    ([RELEASE, RELEASE + "2", ""], True), ([RELEASE, RELEASE], False), ([""], False),
+], ids=["one of the release", "two of it", "none of it"])
+def test_a_vdso_without_a_build_id(tmp_path, salts, is_found):
+    for number, salt in enumerate(salts):
+        cache_vdso(tmp_path / ".debug", f"{number:040x}", salt, "90" * number + LOOP)
+    data = PerfData.pt()
+    data.describe(FEATURE_OS_RELEASE, RELEASE)
+    data.mmap("[vdso]", VDSO_BASE, 0x1000, 0)
+    data.auxtrace(start(VDSO_BASE - BASE) + THREE_LAPS + PGD)
+    path = data.save(tmp_path)
+    truth = [address - BASE + VDSO_BASE for address in LOOP_TRUTH]
+    assert parts_between_gaps(path, "--symfs", tmp_path) == ([truth] if is_found else [[], []])
+    assert ("--no-buildid-mmap" in backtrail("info", "--symfs", tmp_path, path).stderr) != is_found
+    given = tmp_path / ".debug" / "[vdso]" / ("0" * 40) / "vdso"
+    assert parts_between_gaps(path, "--elf", given) == [truth]

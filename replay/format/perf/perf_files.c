@@ -1,14 +1,17 @@
 /* Finds the files that a recording mapped, and makes sure that they are the same builds. */
 #include "replay/format/perf/perf_index.h"
 
+#include <dirent.h>
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+#include "replay/base/file.h"
 #include "replay/base/text.h"
 #include "replay/format/code_files.h"
 
 enum {
 	MAX_LISTED_FILES = 1000,
+	MAX_VDSO_SIZE = 1 << 20,
 };
 
 struct build_id_text {
@@ -43,8 +46,8 @@ struct bkt_error *perf_add_file(struct perf_data *data, const char *path,
 				const struct build_id *build_id, uint32_t *ret)
 {
 	struct perf_sideband *sideband = data->sideband;
-	uint64_t key =
-		hash_bytes(path, strlen(path), hash_bytes(build_id->bytes, build_id->size, 0));
+	size_t id_size = is_known(build_id) ? build_id->size : 0;
+	uint64_t key = hash_bytes(path, strlen(path), hash_bytes(build_id->bytes, id_size, 0));
 	uint64_t number;
 
 	while ((number = hash_map_get(&sideband->file_index, key)) &&
@@ -122,15 +125,65 @@ static struct bkt_error *look_at(struct perf_data *data, struct perf_file *file,
 	return NULL;
 }
 
-/* In old caches, an entry is itself the file. */
+static bool is_vdso(const struct perf_file *file)
+{
+	return strcmp(file->path, PERF_VDSO_NAME) == 0;
+}
+
+/* A vDSO has a note with its kernel's build salt, which some distributions set to the release. */
+static bool is_vdso_of_release(const char *path, const char *release)
+{
+	static const char note[] = "\0\1\0\0Linux\0\0"; /* The type, and the padded name. */
+	AUTO_FREE char *bytes = NULL;
+	size_t size = 0;
+
+	error_free(file_read_all(path, MAX_VDSO_SIZE, &size, &bytes));
+
+	const char *found = bytes ? memmem(bytes, size, note, sizeof(note)) : NULL;
+	return found && strcmp(found + sizeof(note), release) == 0;
+}
+
+/*
+ * The kernel gives the vDSO no build ID in its MMAP2 record, and perf then may write no list of
+ * IDs. A cached vDSO will do if it is the only one of the recorded release.
+ */
+static struct bkt_error *look_for_release(struct perf_data *data, struct perf_file *file,
+					  const char *root, const char *directory)
+{
+	const char *release = data->sideband->os_release;
+	AUTO_FREE char *parent = text_format("%s%s/%s", root, directory, PERF_VDSO_NAME);
+	AUTO_FREE char *place = NULL;
+	size_t count = 0;
+
+	if (!parent)
+		return error_no_memory();
+
+	DIR *entries = release && *release ? opendir(parent) : NULL;
+	if (!entries)
+		return NULL;
+	for (const struct dirent *entry; (entry = readdir(entries));) {
+		AUTO_FREE char *path = text_format("%s/%s/vdso", parent, entry->d_name);
+
+		if (path && is_vdso_of_release(path, release) && !count++)
+			place = TAKE(path);
+	}
+	closedir(entries);
+	return count == 1 ? look_at(data, file, TAKE(place)) : NULL;
+}
+
+/* In old caches, an entry is itself the file. A 32-bit process has a vDSO of its own kind. */
 static struct bkt_error *look_in_cache(struct perf_data *data, struct perf_file *file,
-				       const char *root, const char *directory)
+				       uint64_t address, const char *root, const char *directory)
 {
 	static const char *const leaves[] = { "/elf", "/vdso", "" };
 	struct build_id_text id = spell(&file->build_id);
 
-	if (!root || !is_known(&file->build_id))
+	if (!root)
 		return NULL;
+	if (!is_known(&file->build_id))
+		return is_vdso(file) && address > UINT32_MAX
+			       ? look_for_release(data, file, root, directory)
+			       : NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(leaves); i++)
 		TRY(look_at(data, file,
 			    text_format("%s%s/.build-id/%.2s/%s%s", root, directory, id.digits,
@@ -167,8 +220,12 @@ static struct bkt_error *look_in_memory(struct perf_data *data, struct perf_file
 
 bool perf_file_is_named_by(const struct perf_file *file, const struct code_file *given)
 {
-	return given->is_elf && !given->has_address &&
-	       strcmp(text_base_name(given->path), text_base_name(file->path)) == 0;
+	const char *name = text_base_name(given->path);
+
+	if (!given->is_elf || given->has_address)
+		return false;
+	return strcmp(name, text_base_name(file->path)) == 0 ||
+	       (is_vdso(file) && strcmp(name, "vdso") == 0);
 }
 
 struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file, uint64_t address)
@@ -185,9 +242,9 @@ struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 		if (perf_file_is_named_by(file, given))
 			TRY(look_at(data, file, strdup(given->path)));
 	}
-	TRY(look_in_cache(data, file, secure_getenv("PERF_BUILDID_DIR"), ""));
-	TRY(look_in_cache(data, file, secure_getenv("HOME"), "/.debug"));
-	TRY(look_in_cache(data, file, options->symfs, "/.debug"));
+	TRY(look_in_cache(data, file, address, secure_getenv("PERF_BUILDID_DIR"), ""));
+	TRY(look_in_cache(data, file, address, secure_getenv("HOME"), "/.debug"));
+	TRY(look_in_cache(data, file, address, options->symfs, "/.debug"));
 	if (options->symfs)
 		TRY(look_at(data, file,
 			    text_format("%s/%s", options->symfs, file->path + is_path)));
@@ -198,7 +255,7 @@ struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 					"%s is not under %s; this machine's is used, unchecked",
 					file->path, options->symfs);
 	}
-	if (!file->module && strcmp(file->path, PERF_VDSO_NAME) == 0)
+	if (!file->module && is_vdso(file))
 		TRY(look_in_memory(data, file, address));
 	if (file->module)
 		return NULL;
@@ -228,8 +285,15 @@ struct bkt_error *perf_list_needed_files(struct perf_data *data)
 	size_t others = 0;
 
 	vector_for_each(file, &sideband->files) {
-		if (file->module && track_set_needs(sideband->tracks, file->module))
-			TRY(list_file(data, "needed file", ++needed, file));
+		if (!file->module || !track_set_needs(sideband->tracks, file->module))
+			continue;
+		TRY(list_file(data, "needed file", ++needed, file));
+		if (is_vdso(file) && !is_known(&file->build_id))
+			observer_notice(data->observer,
+					"%s does not say which vDSO ran; name the recording "
+					"machine's with `--elf ~/.debug/[vdso]/ID/vdso`, or record "
+					"with `perf record --no-buildid-mmap`",
+					data->name);
 	}
 	vector_for_each(file, &sideband->files) {
 		if (file->is_user_code && module_kind(file->module) == MODULE_MISSING &&
