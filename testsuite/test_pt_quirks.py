@@ -160,3 +160,22 @@ def test_a_vdso_without_a_build_id(tmp_path, salts, is_found):
     assert ("--no-buildid-mmap" in backtrail("info", "--symfs", tmp_path, path).stderr) != is_found
     given = tmp_path / ".debug" / "[vdso]" / ("0" * 40) / "vdso"
     assert parts_between_gaps(path, "--elf", given) == [truth]
+
+
+@pytest.mark.parametrize("ranges", [
+    "filter 0x1000/0x10@{}", "filter 0x9000/0x1,filter 0x1000/0x10@{}",
+    f"filter {BASE:#x}/0x10", "stop 0x1010/0x10@{}",
+], ids=["in a file", "two", "absolute", "stop"])
+def test_skl014_a_call_out_of_the_filter_has_no_address(tmp_path, ranges):
+    code = "eb00 e809000000 eb00 90 0f05 90909090 90 c3"  # The call goes to the last nop.
+    trace = start() + PGD + ip(TIP_PGE, 7) + PGD
+    path = recording(tmp_path, code, trace, SKYLAKE,
+                     address_filter=ranges.format(tmp_path / "code"))
+    assert parts_between_gaps(path) == [[BASE, BASE + 2], [BASE + 7, BASE + 9, BASE + 10]]
+
+
+def test_skl014_code_outside_the_filter_that_jumps_back_is_listed_once(tmp_path):
+    code = "eb0e 90 0f05" + "90" * 11 + "ebf0"
+    path = recording(tmp_path, code, start() + PGD + ip(TIP_PGE, 2) + PGD, SKYLAKE,
+                     address_filter=f"filter 0x1000/0x10@{tmp_path}/code")
+    assert parts_between_gaps(path) == [[BASE], [BASE + 2, BASE + 3]]

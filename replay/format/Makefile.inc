@@ -39,6 +39,7 @@ libreplay_la_SOURCES += \
 	replay/format/perf/overlap.h \
 	replay/format/perf/perf_data.h \
 	replay/format/perf/perf_files.c \
+	replay/format/perf/perf_filters.c \
 	replay/format/perf/perf_header.c \
 	replay/format/perf/perf_index.h \
 	replay/format/perf/perf_intel.c \

@@ -198,10 +198,43 @@ static struct bkt_error *add_event(struct pt_emitter *emitter, const struct pt_i
 	}
 }
 
+static bool is_filtered_out(const struct pt_settings *settings, uint64_t address)
+{
+	bool has_ranges = false;
+	bool is_in_range = false;
+
+	for (size_t i = 0; i < settings->filter_count; i++) {
+		const struct pt_filter *filter = &settings->filters[i];
+		bool is_within = address - filter->start < filter->size;
+
+		if (filter->stops && is_within)
+			return true;
+		has_ranges |= !filter->stops;
+		is_in_range |= is_within;
+	}
+	return has_ranges && !is_in_range;
+}
+
+/*
+ * With erratum SKL014, nothing in the trace says that a direct branch left the filters, and libipt
+ * goes on to the next branch that needs a packet. Its own workaround is of no use to us: with
+ * end_on_jump, it stops at any direct branch within the filters too.
+ */
 static struct bkt_error *add_item(struct pt_emitter *emitter, const struct pt_item *item)
 {
-	if (item->kind != ITEM_RANGE)
+	if (item->kind != ITEM_RANGE) {
+		emitter->was_inside = emitter->is_outside = false;
 		return add_event(emitter, item);
+	}
+	if (is_filtered_out(emitter->settings, item->address))
+		emitter->is_outside = emitter->was_inside;
+	else
+		emitter->was_inside = true;
+	if (emitter->is_outside) {
+		TRY(end_transaction(emitter, false));
+		track_pause(emitter->destination.track, PAUSE_BRANCH, 0);
+		return NULL;
+	}
 	emitter->is_lost = false;
 	if (emitter->transaction.count &&
 	    (!item->in_transaction || emitter->transaction.count == MAX_TRANSACTION_RANGES))
@@ -268,7 +301,7 @@ struct bkt_error *pt_emitter_add(struct pt_emitter *emitter, const struct pt_ite
 		*weight += pt_item_weight(item);
 
 		run_id id = is_plain_range(item) ? track_last_run(emitter->destination.track) : 0;
-		if (!id)
+		if (!id || emitter->is_outside)
 			continue;
 		*memo_entry(emitter->memo, item) =
 			(struct pt_memo_entry){ item->address, emitter->destination.version,
@@ -282,6 +315,7 @@ struct bkt_error *pt_emitter_break(struct pt_emitter *emitter, enum capture_star
 {
 	struct track *track = emitter->destination.track;
 
+	emitter->was_inside = emitter->is_outside = false;
 	if (!track) {
 		emitter->owes_gap |= start == CAPTURE_AFTER_LOSS;
 		return NULL;

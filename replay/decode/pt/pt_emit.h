@@ -28,8 +28,10 @@ struct pt_emitter {
 
 	struct origin origin;
 	struct destination destination; /* Its track is NULL at first. */
-	bool is_lost;  /* A gap was the last thing, so other threads may have run unseen. */
-	bool owes_gap; /* Trace was lost before it was known whose it was. */
+	bool is_lost;    /* A gap was the last thing, so other threads may have run unseen. */
+	bool owes_gap;   /* Trace was lost before it was known whose it was. */
+	bool was_inside; /* The address filters, since the last event. */
+	bool is_outside; /* libipt has then followed the code out of them. */
 	bool waits;
 	uint64_t waits_for;
 	pt_item_vector transaction; /* Ranges that are not yet committed or aborted. */

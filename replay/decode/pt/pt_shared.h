@@ -17,11 +17,24 @@ struct pt_timing {
 	uint64_t reference; /* A recent count: packets lack the top byte. */
 };
 
+enum {
+	MAX_PT_FILTERS = 64,
+};
+
+/* Where an address filter lies in some process. */
+struct pt_filter {
+	uint64_t start;
+	uint64_t size;
+	bool stops; /* Tracing ends in it. Otherwise, only what is in some filter is traced. */
+};
+
 struct pt_settings {
 	struct pt_model model;
 	bool ignores_errata;
 	struct pt_timing timing;
-	bool filtered; /* Address filters were set. */
+	bool filtered;                            /* Address filters were set. */
+	struct pt_filter filters[MAX_PT_FILTERS]; /* All of them, or none if some are not known. */
+	size_t filter_count;
 	bool traces_kernel;
 	bool traces_events; /* Event Trace, with its CFE and EVD packets. */
 };

@@ -4,6 +4,7 @@
 
 #include "replay/base/hash_map.h"
 #include "replay/base/reader.h"
+#include "replay/decode/pt/pt_shared.h"
 #include "replay/format/format.h"
 #include "replay/format/perf/perf_data.h"
 #include "replay/format/perf/perf_layout.h"
@@ -157,6 +158,10 @@ void perf_threads_destroy(struct perf_threads *threads);
 /* The last one by ORIGIN's time in its thread, which is known. *RET stays as it is if none. */
 MUST_CHECK struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *origin,
 					    struct perf_exec *ret);
+
+/* perf_filters.c */
+MUST_CHECK struct bkt_error *perf_read_filters(const struct perf_data *data,
+					       struct pt_settings *settings);
 
 /* perf_untimed.c: cuts Intel's fragments where each new program starts, and warns of doubt. */
 MUST_CHECK struct bkt_error *perf_prepare_untimed(struct perf_data *data);

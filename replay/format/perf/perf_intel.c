@@ -252,11 +252,11 @@ static struct bkt_error *read_settings(const struct perf_data *data, struct pt_s
 	*ret = (struct pt_settings){
 		.model = model_of(data),
 		.timing = timing_of(data, config),
-		.filtered = perf_data_info(data, PT_INFO_FILTER_LENGTH) != 0,
 		.traces_kernel = attr && !attr->exclude_kernel,
 		.traces_events = config & CONFIG_EVENT,
 	};
-	return check_config(data, config);
+	TRY(check_config(data, config));
+	return perf_read_filters(data, ret);
 }
 
 static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shared *shared,
