@@ -43,6 +43,7 @@ libreplay_la_SOURCES += \
 	replay/format/perf/perf_header.c \
 	replay/format/perf/perf_index.h \
 	replay/format/perf/perf_intel.c \
+	replay/format/perf/perf_kcore.c \
 	replay/format/perf/perf_layout.h \
 	replay/format/perf/perf_open.c \
 	replay/format/perf/perf_queues.c \

@@ -55,8 +55,8 @@ static struct bkt_error *unrecognised(const struct input *input)
 {
 	if (input->is_directory)
 		return error_new(BKT_ERROR_BAD_DATA,
-				 "%s is a directory, but not a CoreSight snapshot, and it has no "
-				 ".trail files",
+				 "%s is a directory, but not a CoreSight snapshot or one that perf "
+				 "wrote, and it has no .trail files",
 				 input->path);
 	if (!input->head_size)
 		return error_new(BKT_ERROR_BAD_DATA, "%s is empty", input->path);

@@ -95,6 +95,8 @@ struct perf_sideband {
 	const struct input *input;
 	struct hash_map event_ids; /* To one more than an index into the attrs. */
 	char *os_release;
+	const char *kcore_directory; /* Or NULL. */
+	bool has_kcore;              /* It stands for all that the kernel mapped. */
 	uint64_t data_offset;
 	uint64_t data_end;
 	bool is_cut_short;
@@ -158,6 +160,9 @@ void perf_threads_destroy(struct perf_threads *threads);
 /* The last one by ORIGIN's time in its thread, which is known. *RET stays as it is if none. */
 MUST_CHECK struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *origin,
 					    struct perf_exec *ret);
+
+/* perf_kcore.c: adds the kernel's code to SPACE, or gives a notice. */
+MUST_CHECK struct bkt_error *perf_map_kcore(struct perf_data *data, struct space *space);
 
 /* perf_filters.c */
 MUST_CHECK struct bkt_error *perf_read_filters(const struct perf_data *data,

@@ -2,7 +2,9 @@
 #include "replay/format/perf/perf_index.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
+#include "replay/base/file.h"
 #include "replay/base/text.h"
 
 static const struct perf_auxtrace *const auxtraces[] = {
@@ -37,6 +39,11 @@ static const char *const record_names[RECORD_TYPE_LIMIT] = {
 
 static bool recognises(const struct input *input)
 {
+	if (input->is_directory) {
+		AUTO_FREE char *path = text_format("%s/data", input->path);
+
+		return path && file_starts_with(path, PERF_MAGIC);
+	}
 	return input->head_size >= PERF_MAGIC_SIZE &&
 	       (memcmp(input->head, PERF_MAGIC, PERF_MAGIC_SIZE) == 0 ||
 		memcmp(input->head, PERF_SWAPPED_MAGIC, PERF_MAGIC_SIZE) == 0);
@@ -198,9 +205,14 @@ static void perf_data_deinit(struct perf_data *data)
 	free(data->cpuid);
 }
 
-static struct bkt_error *read_perf_data(const struct input *input, struct trace **ret)
+static struct bkt_error *read_file(const struct input *input, const char *kcore_directory,
+				   struct trace **ret)
 {
-	struct perf_sideband sideband = { .input = input, .first_tid = UNKNOWN_ID };
+	struct perf_sideband sideband = {
+		.input = input,
+		.kcore_directory = kcore_directory,
+		.first_tid = UNKNOWN_ID,
+	};
 	struct perf_data data = {
 		.name = input->path,
 		.fd = input->fd,
@@ -211,6 +223,41 @@ static struct bkt_error *read_perf_data(const struct input *input, struct trace 
 
 	perf_data_deinit(&data);
 	return error;
+}
+
+/* The directory has the usual file, as "data". */
+static struct bkt_error *read_directory(const struct input *directory, struct trace **ret)
+{
+	AUTO_FREE char *path = text_format("%s/data", directory->path);
+	AUTO_FREE char *kcore_directory = text_format("%s/kcore_dir", directory->path);
+	AUTO_CLOSE int fd = -1;
+	uint8_t head[PERF_FILE_HEADER_SIZE];
+	struct stat status;
+
+	if (!path || !kcore_directory)
+		return error_no_memory();
+	if (faccessat(directory->fd, "data.0", F_OK, 0) == 0)
+		return error_new(BKT_ERROR_BAD_DATA,
+				 "%s holds no branch trace: it is from `perf record --threads`, "
+				 "which cannot record any. Record it again without that option",
+				 directory->path);
+	TRY(file_open_regular(path, &status, &fd));
+
+	struct input input = {
+		.path = path,
+		.fd = fd,
+		.size = (uint64_t)status.st_size,
+		.head = head,
+		.options = directory->options,
+		.observer = directory->observer,
+	};
+	TRY(file_read_up_to(fd, path, head, sizeof(head), 0, &input.head_size));
+	return read_file(&input, kcore_directory, ret);
+}
+
+static struct bkt_error *read_perf_data(const struct input *input, struct trace **ret)
+{
+	return input->is_directory ? read_directory(input, ret) : read_file(input, NULL, ret);
 }
 
 const struct format perf_format = {

@@ -165,7 +165,7 @@ static struct bkt_error *begin_program(struct perf_data *data, struct process *p
 	process->program = 0;
 	TRY(timeline_exec(process->timeline, time));
 	all->inherited += kernel->changes.count;
-	if (all->inherited <= MAX_PERF_CHANGES) {
+	if (all->inherited <= MAX_PERF_CHANGES && !data->sideband->has_kcore) {
 		vector_for_each(index, &kernel->changes) {
 			const struct perf_change *change = &data->sideband->changes.items[*index];
 
@@ -354,6 +354,8 @@ struct bkt_error *perf_threads_create(struct perf_data *data)
 	if (!sideband->threads)
 		return error_no_memory();
 	data->host = (struct decoder_host){ .locate = locate, .context = data };
+	if (sideband->kcore_directory)
+		TRY(perf_map_kcore(data, &sideband->threads->given));
 	vector_for_each(given, &sideband->input->options->code_files) {
 		mapping_id mapping = 0;
 
