@@ -48,6 +48,7 @@ BKT_REQUIRE([REPLAY_LIBS], [zstd], [ZSTD_compress2], [zstd.h], [libzstd-dev])
 BKT_REQUIRE([REPLAY_LIBS], [xxhash], [XXH3_64bits], [xxhash.h], [libxxhash-dev])
 BKT_REQUIRE([REPLAY_LIBS], [z], [crc32], [zlib.h], [zlib1g-dev])
 BKT_REQUIRE([REPLAY_LIBS], [inih], [ini_parse_stream], [ini.h], [libinih-dev])
+BKT_REQUIRE([REPLAY_LIBS], [json-c], [json_object_get_uint64], [json-c/json.h], [libjson-c-dev])
 BKT_OPTIONAL([libipt], [HAVE_LIBIPT], [ipt], [pt_blk_alloc_decoder], [intel-pt.h], [libipt-dev],
 	     [Intel PT])
 BKT_OPTIONAL([opencsd], [HAVE_OPENCSD], [opencsd_c_api], [ocsd_create_dcd_tree],

@@ -38,7 +38,7 @@ LAYERS = [
     ["replay/decode/pt", "replay/decode/coresight"],
     ["replay/format"],
     ["replay/format/trail", "replay/format/perf", "replay/format/snapshot"],
-    ["replay/format/export"],
+    ["replay/format/bundle", "replay/format/export"],
     ["replay/api"],
     ["src/syscall"],
     ["src/process"],

@@ -1,14 +1,16 @@
 """The directories that other tools write. The truth is what single-stepping saw."""
 
+import json
+import shutil
 import struct
 
 import pytest
 
-from intel_support import (gaps, needs_libipt, needs_x86, parts_between_gaps, pt_file, rows,
-                           traced)
+from intel_support import (by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps, pt_file,
+                           rows, traced)
 from intel_trace import FUP, KERNEL, PT, TIP
-from perf_data import PerfData
-from support import backtrail
+from perf_data import PID, PerfData, record
+from support import backtrail, replay
 
 pytestmark = [needs_x86, needs_libipt]
 MODULE = 0xffffffffc0201000
@@ -59,3 +61,88 @@ def test_perfs_threads_directory_says_why_it_has_no_trace(tmp_path):
     PerfData.pt().save(tmp_path, "data")
     (tmp_path / "data.0").touch()
     assert "perf record --threads" in backtrail("info", tmp_path, check=False).stderr
+
+
+def write_bundle(directory, program, threads, **members):
+    (directory / "modules").mkdir()
+    shutil.copy(program.path, directory / "modules/program")
+    digits = program.build_id.hex().upper()
+    module = {"systemPath": "/nowhere/program", "file": "modules/program",
+              "loadAddress": hex(program.start - program.offset),
+              "uuid": f"{digits[:8]}-{digits[8:12]}-{digits[12:]}"}
+    process = {"pid": PID, "triple": "x86_64-*-linux", "threads": threads, "modules": [module]}
+    processor = {"vendor": "GenuineIntel", "family": 6, "model": 85, "stepping": 4}
+    (directory / "trace.json").write_text(json.dumps(
+        {"type": "intel-pt", "cpuInfo": processor, "processes": [process], "cpus": None,
+         "kernel": None, "new": [{"member": 1.5}], **members}))
+
+
+@pytest.fixture
+def bundle_of_threads(build, tmp_path):
+    program, truth = traced(build)
+    truths = {PID: truth, PID + 1: truth[203:]}
+    for tid, addresses in truths.items():
+        (tmp_path / f"{tid}.pt").write_bytes(bytes(64) + PT(program).run(addresses).take())
+    write_bundle(tmp_path, program, [{"tid": tid, "iptTrace": f"{tid}.pt"} for tid in truths])
+    return truths
+
+
+def test_a_bundle_of_threads(tmp_path, bundle_of_threads):
+    assert by_thread(tmp_path) == by_thread(tmp_path / "trace.json") == bundle_of_threads
+    assert not gaps(tmp_path)
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_a_bundle_of_cpus(build, tmp_path, compact):
+    """Two threads change CPUs, and one of another process runs the same code in between."""
+    program, truth = traced(build)
+    zero = 2 ** 64 - 500
+    stranger, idle = (PID + 7, PID + 7), (0, 0)
+    first, second = (PID, PID), (PID, PID + 1)
+    turns = [[(first, 0, 100), (stranger, 0, 50), (second, 150, len(truth))],
+             [(second, 0, 150), (first, 100, len(truth)), (stranger, 50, 90)]]
+    cpus = []
+    for cpu, slices in enumerate(turns):
+        trace, switches, previous = b"", b"", idle
+        for turn, (thread, start, stop) in enumerate(slices, 1):
+            tsc = 1000 * turn + cpu
+            trace += PT(program, tsc=tsc + 100).slice(truth, start, stop).take()
+            for own, other, is_out in (previous, thread, True), (thread, previous, False):
+                body = struct.pack("<4iQ", *other, *own, (zero + 2 * tsc - is_out) % 2 ** 64)
+                if (own[0] == PID or not compact) and (turn > 1 or cpu):
+                    switches += record(15, body, is_out << 13)
+            previous = thread
+        (tmp_path / f"{cpu}.pt").write_bytes(trace)
+        (tmp_path / f"{cpu}.switches").write_bytes(switches)
+        cpus.append({"id": cpu, "iptTrace": f"{cpu}.pt", "contextSwitchTrace": f"{cpu}.switches"})
+    write_bundle(tmp_path, program, [{"tid": PID}], cpus=cpus,
+                 tscPerfZeroConversion={"timeMult": 4, "timeShift": 1, "timeZero": zero})
+    assert by_thread(tmp_path) == {PID: truth, PID + 1: truth}
+    assert [gap["first"] for gap in gaps(tmp_path)] == [151]  # After the other process.
+
+
+@pytest.mark.parametrize("name, status", [(f"{PID}.pt", 1), ("modules/program", 0)])
+def test_a_file_that_a_bundle_lacks_is_named(tmp_path, bundle_of_threads, name, status):
+    (tmp_path / name).unlink()
+    result = backtrail("info", tmp_path, check=False)
+    assert result.returncode == status and f"{tmp_path}/{name}" in result.stderr
+
+
+@pytest.mark.parametrize("old, new, message", [
+    ('"intel-pt"', '"arm-etm"', 'only "intel-pt" is read'),
+    ('"tid": 101', '"tid": -1', 'processes[0]: threads[1]: "tid" is not a number'),
+    ('"systemPath"', '"path"', 'modules[0]: a member "systemPath" is missing'),
+    ('"cpus": null', '"cpus": 3', '"cpus" is not a JSON array'),
+    ('{"type"', '{type', "trace.json: offset 1: bad JSON"),
+    ('"uuid": "', '"uuid": "00', "is not used: its build ID is"),
+])
+def test_a_bad_description(tmp_path, bundle_of_threads, old, new, message):
+    path = tmp_path / "trace.json"
+    path.write_text(path.read_text().replace(old, new))
+    assert message in backtrail("info", tmp_path, check=False).stderr
+
+
+def test_trail_files_beside_a_trace_json_open_as_before(tmp_path, bundle_of_threads):
+    replay(tmp_path, f"record save {tmp_path}/saved.trail")
+    (tmp_path / "trace.json").write_text("{")
+    assert "saved.trail" in backtrail("export", "--format", "addresses", tmp_path).stderr

@@ -28,6 +28,7 @@ struct track {
 	u32_vector ids; /* Not yet in the history. */
 	size_t mapped_index;
 	bool in_gap;
+	bool is_discarded;
 	run_id last_run;
 	bool has_restarted; /* And has had no instruction since. */
 
@@ -87,6 +88,11 @@ struct bkt_error *track_create(struct track_set *set, struct trace_thread *threa
 	return NULL;
 }
 
+void track_discard(struct track *track)
+{
+	track->is_discarded = true;
+}
+
 struct trace_thread *track_thread(const struct track *track)
 {
 	return track->thread;
@@ -128,7 +134,7 @@ void track_reset(struct track *track)
 
 static struct bkt_error *add_ids(struct track *track, const run_id *ids, size_t count)
 {
-	if (!count)
+	if (!count || track->is_discarded)
 		return NULL;
 	if (!track->thread)
 		TRY(trace_add_thread(trace_of(track), 0, track->pid, track->tid, &track->thread));

@@ -35,6 +35,9 @@ bool track_set_needs(const struct track_set *set, const struct module *module);
 MUST_CHECK struct bkt_error *track_create(struct track_set *set, struct trace_thread *thread,
 					  int32_t pid, int32_t tid, struct track **ret);
 
+/* For a thread that is not wanted: an unused track stays so, whatever is added. */
+void track_discard(struct track *track);
+
 /* NULL while the track is unused. */
 struct trace_thread *track_thread(const struct track *track);
 

@@ -53,6 +53,12 @@ libreplay_la_SOURCES += \
 	replay/format/perf/perf_untimed.c \
 	replay/format/raw_pt.c
 
+# LLDB's trace bundles.
+libreplay_la_SOURCES += \
+	replay/format/bundle/bundle.c \
+	replay/format/bundle/description.c \
+	replay/format/bundle/description.h
+
 # Arm CoreSight, in perf.data and in snapshot directories.
 libreplay_la_SOURCES += \
 	replay/format/perf/perf_coresight.c \

@@ -28,6 +28,7 @@ struct format {
 	struct bkt_error *(*read)(const struct input *input, struct trace **ret);
 };
 
+extern const struct format bundle_format;
 extern const struct format perf_format;
 extern const struct format raw_pt_format;
 extern const struct format snapshot_format;

@@ -14,7 +14,7 @@ enum {
 
 /* In the order in which they are tried: a format with no magic number comes last. */
 static const struct format *const formats[] = {
-	&trail_format, &perf_format, &snapshot_format, &raw_pt_format, NULL,
+	&trail_format, &perf_format, &snapshot_format, &bundle_format, &raw_pt_format, NULL,
 };
 
 /* Reads until BUFFER is full or the stream ends. */
@@ -56,7 +56,7 @@ static struct bkt_error *unrecognised(const struct input *input)
 	if (input->is_directory)
 		return error_new(BKT_ERROR_BAD_DATA,
 				 "%s is a directory, but not a CoreSight snapshot or one that perf "
-				 "wrote, and it has no .trail files",
+				 "or LLDB wrote, and it has no .trail files",
 				 input->path);
 	if (!input->head_size)
 		return error_new(BKT_ERROR_BAD_DATA, "%s is empty", input->path);

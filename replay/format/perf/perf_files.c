@@ -102,8 +102,7 @@ static void consider(struct perf_data *data, struct perf_file *file, struct modu
 		file->module = module;
 }
 
-/* Takes PLACE over. */
-static struct bkt_error *look_at(struct perf_data *data, struct perf_file *file, char *place)
+struct bkt_error *perf_look_at(struct perf_data *data, struct perf_file *file, char *place)
 {
 	AUTO_FREE char *owned = place;
 	struct module *module = NULL;
@@ -168,7 +167,7 @@ static struct bkt_error *look_for_release(struct perf_data *data, struct perf_fi
 			place = TAKE(path);
 	}
 	closedir(entries);
-	return count == 1 ? look_at(data, file, TAKE(place)) : NULL;
+	return count == 1 ? perf_look_at(data, file, TAKE(place)) : NULL;
 }
 
 /* In old caches, an entry is itself the file. A 32-bit process has a vDSO of its own kind. */
@@ -185,9 +184,9 @@ static struct bkt_error *look_in_cache(struct perf_data *data, struct perf_file 
 			       ? look_for_release(data, file, root, directory)
 			       : NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(leaves); i++)
-		TRY(look_at(data, file,
-			    text_format("%s%s/.build-id/%.2s/%s%s", root, directory, id.digits,
-					id.digits + 2, leaves[i])));
+		TRY(perf_look_at(data, file,
+				 text_format("%s%s/.build-id/%.2s/%s%s", root, directory, id.digits,
+					     id.digits + 2, leaves[i])));
 	return NULL;
 }
 
@@ -240,16 +239,16 @@ struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 				 data->name, MAX_PERF_FILES);
 	vector_for_each(given, &options->code_files) {
 		if (perf_file_is_named_by(file, given))
-			TRY(look_at(data, file, strdup(given->path)));
+			TRY(perf_look_at(data, file, strdup(given->path)));
 	}
 	TRY(look_in_cache(data, file, address, secure_getenv("PERF_BUILDID_DIR"), ""));
 	TRY(look_in_cache(data, file, address, secure_getenv("HOME"), "/.debug"));
 	TRY(look_in_cache(data, file, address, options->symfs, "/.debug"));
 	if (options->symfs)
-		TRY(look_at(data, file,
-			    text_format("%s/%s", options->symfs, file->path + is_path)));
+		TRY(perf_look_at(data, file,
+				 text_format("%s/%s", options->symfs, file->path + is_path)));
 	if (!file->module && is_path) {
-		TRY(look_at(data, file, strdup(file->path)));
+		TRY(perf_look_at(data, file, strdup(file->path)));
 		if (file->module && options->symfs && !is_known(&file->build_id))
 			observer_notice(data->observer,
 					"%s is not under %s; this machine's is used, unchecked",

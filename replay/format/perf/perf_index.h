@@ -1,4 +1,4 @@
-/* What the files of the perf.data reader share, and the hooks for kinds of trace do not need. */
+/* What the files of the perf.data reader share with each other, and with that of bundles. */
 #ifndef BACKTRAIL_FORMAT_PERF_PERF_INDEX_H
 #define BACKTRAIL_FORMAT_PERF_PERF_INDEX_H
 
@@ -111,6 +111,7 @@ struct perf_sideband {
 	struct hash_map pids;        /* From a tid to one more than its pid. */
 	struct hash_map queue_index; /* To one more than an index. */
 	int32_t first_tid;
+	bool has_other_processes; /* Trace of a process without mappings is not wanted. */
 
 	VECTOR(struct perf_file) files;
 	size_t sought_files;
@@ -129,12 +130,25 @@ MUST_CHECK struct bkt_error *perf_read_build_id(struct perf_data *data, uint16_t
 MUST_CHECK struct bkt_error *perf_read_feature(struct perf_data *data, uint64_t feature,
 					       struct reader *body);
 
-/* perf_stream.c */
+struct perf_record {
+	uint32_t type;
+	uint16_t misc;
+	struct reader body;
+};
+
+/* perf_open.c: the steps that follow indexing. Mappings may still be added between the two. */
+MUST_CHECK struct bkt_error *perf_start_trace(struct perf_data *data, struct trace **ret);
+MUST_CHECK struct bkt_error *perf_decode_trace(struct perf_data *data);
+void perf_data_deinit(struct perf_data *data);
+
+/* perf_stream.c. Taking a record fails READER if it does not hold a whole one. */
+struct perf_record perf_take_record(struct reader *reader);
 MUST_CHECK struct bkt_error *perf_read_records(struct perf_data *data);
 
 /* perf_records.c: a record that the kernel wrote. */
 MUST_CHECK struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint16_t misc,
 					       struct reader *body);
+MUST_CHECK struct bkt_error *perf_note_thread(struct perf_data *data, int32_t pid, int32_t tid);
 
 /* perf_queues.c */
 MUST_CHECK struct bkt_error *perf_add_buffer(struct perf_data *data, int32_t cpu, int32_t tid,
@@ -148,6 +162,9 @@ MUST_CHECK struct bkt_error *perf_add_file(struct perf_data *data, const char *p
 MUST_CHECK struct bkt_error *perf_set_build_id(struct perf_data *data, const char *path,
 					       const struct build_id *build_id);
 bool perf_file_is_named_by(const struct perf_file *file, const struct code_file *given);
+/* Takes the file at PLACE for FILE, if it is the right one and the first. Frees PLACE. */
+MUST_CHECK struct bkt_error *perf_look_at(struct perf_data *data, struct perf_file *file,
+					  char *place);
 /* Sets the module of FILE, which is mapped at ADDRESS; to a missing one if need be. */
 MUST_CHECK struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 					    uint64_t address);

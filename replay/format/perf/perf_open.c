@@ -125,11 +125,8 @@ static struct bkt_error *describe_buffers(struct perf_data *data)
 			      flagged, missing, sideband->lost_records);
 }
 
-static struct bkt_error *describe(struct perf_data *data, const struct perf_auxtrace *auxtrace)
+static struct bkt_error *describe(struct perf_data *data)
 {
-	TRY(trace_set_fact(data->trace, "source", "%s", auxtrace->name));
-	if (data->cpuid)
-		TRY(trace_set_fact(data->trace, "cpu", "%s", data->cpuid));
 	TRY(describe_records(data));
 	if (data->sideband->lost_records)
 		observer_notice(data->observer,
@@ -152,12 +149,10 @@ static struct bkt_error *use_symfs_for_debug_files(struct perf_data *data)
 	return image_set_debug_directory(data->trace->image, directory);
 }
 
-static struct bkt_error *read_and_decode(struct perf_data *data, struct trace **ret)
+struct bkt_error *perf_start_trace(struct perf_data *data, struct trace **ret)
 {
-	TRY(perf_read_header(data));
-	TRY(perf_read_records(data));
-
 	const struct perf_auxtrace *auxtrace = find_auxtrace(data);
+
 	if (!auxtrace)
 		return no_branch_trace(data);
 	TRY(trace_create(auxtrace->isa, data->observer, ret));
@@ -165,12 +160,26 @@ static struct bkt_error *read_and_decode(struct perf_data *data, struct trace **
 	TRY(use_symfs_for_debug_files(data));
 	data->is_snapshot = is_snapshot(data);
 	TRY(perf_cut_fragments(data));
-	TRY(describe(data, auxtrace));
+	TRY(trace_set_fact(data->trace, "source", "%s", auxtrace->name));
+	return data->cpuid ? trace_set_fact(data->trace, "cpu", "%s", data->cpuid) : NULL;
+}
+
+struct bkt_error *perf_decode_trace(struct perf_data *data)
+{
 	TRY(track_set_create(data->trace, &data->sideband->tracks));
 	TRY(perf_threads_create(data));
-	TRY(auxtrace->decode(data));
+	TRY(find_auxtrace(data)->decode(data));
 	TRY(perf_threads_finish(data));
 	return perf_list_needed_files(data);
+}
+
+static struct bkt_error *read_and_decode(struct perf_data *data, struct trace **ret)
+{
+	TRY(perf_read_header(data));
+	TRY(perf_read_records(data));
+	TRY(perf_start_trace(data, ret));
+	TRY(describe(data));
+	return perf_decode_trace(data);
 }
 
 static void sideband_deinit(struct perf_sideband *sideband)
@@ -190,7 +199,7 @@ static void sideband_deinit(struct perf_sideband *sideband)
 	free(sideband->os_release);
 }
 
-static void perf_data_deinit(struct perf_data *data)
+void perf_data_deinit(struct perf_data *data)
 {
 	sideband_deinit(data->sideband);
 	vector_for_each(queue, &data->queues) {

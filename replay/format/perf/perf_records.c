@@ -66,7 +66,7 @@ static struct trailer read_trailer(struct perf_data *data, const struct reader *
 	return trailer;
 }
 
-static struct bkt_error *note_thread(struct perf_data *data, int32_t pid, int32_t tid)
+struct bkt_error *perf_note_thread(struct perf_data *data, int32_t pid, int32_t tid)
 {
 	if (pid < 0 || tid < 0)
 		return NULL;
@@ -84,7 +84,7 @@ static struct bkt_error *add_change(struct perf_data *data, const struct reader 
 				    MAX_PERF_CHANGES);
 	change.time = read_trailer(data, body).origin.time;
 	change.order = (uint32_t)sideband->changes.count;
-	TRY(note_thread(data, change.pid, change.tid));
+	TRY(perf_note_thread(data, change.pid, change.tid));
 	return vector_push(&sideband->changes, change);
 }
 
@@ -169,7 +169,7 @@ static struct bkt_error *read_aux(struct perf_data *data, struct reader *body)
 
 	struct trailer trailer = read_trailer(data, body);
 	aux.origin = trailer.origin;
-	TRY(note_thread(data, trailer.pid, trailer.origin.tid));
+	TRY(perf_note_thread(data, trailer.pid, trailer.origin.tid));
 	if (aux.origin.cpu >= 0 && aux.origin.tid >= 0) {
 		struct perf_switch sighting = { aux.origin.time, aux.order,  aux.origin.cpu,
 						aux.origin.tid,  UNKNOWN_ID, .is_aux = true };
@@ -196,7 +196,7 @@ static struct bkt_error *read_switch(struct perf_data *data, uint32_t type, uint
 		pid = trailer.pid;
 		tid = trailer.origin.tid;
 	}
-	TRY(note_thread(data, pid, tid));
+	TRY(perf_note_thread(data, pid, tid));
 	if (trailer.origin.cpu < 0)
 		return NULL;
 	data->has_switches |= type != RECORD_ITRACE_START;

@@ -11,12 +11,6 @@ enum {
 	BUFFER_SIZE = 160 * 1024,
 };
 
-struct record {
-	uint32_t type;
-	uint16_t misc;
-	struct reader body;
-};
-
 struct stream {
 	struct perf_data *data;
 	uint64_t offset; /* Of the next record. */
@@ -32,10 +26,9 @@ struct stream {
 	uint64_t expanded_total;
 };
 
-/* Fails READER if it does not hold a whole record. */
-static struct record take_record(struct reader *reader)
+struct perf_record perf_take_record(struct reader *reader)
 {
-	struct record record = { .type = reader_u32(reader) };
+	struct perf_record record = { .type = reader_u32(reader) };
 
 	record.misc = reader_u16(reader);
 	record.body = reader_slice(reader, (uint64_t)reader_u16(reader) - PERF_RECORD_HEADER_SIZE);
@@ -66,7 +59,7 @@ static void count_record(struct perf_data *data, uint32_t type)
 }
 
 /* A record that is complete in itself. */
-static struct bkt_error *read_plain_record(struct perf_data *data, struct record *record)
+static struct bkt_error *read_plain_record(struct perf_data *data, struct perf_record *record)
 {
 	switch (record->type) {
 	case RECORD_HEADER_ATTR:
@@ -89,7 +82,7 @@ static struct bkt_error *read_expanded(struct stream *stream, const struct reade
 
 	for (;;) {
 		struct reader next = rest;
-		struct record record = take_record(&next);
+		struct perf_record record = perf_take_record(&next);
 
 		if (next.failed)
 			break;
@@ -105,7 +98,7 @@ static struct bkt_error *read_expanded(struct stream *stream, const struct reade
 	return NULL;
 }
 
-static struct bkt_error *read_compressed(struct stream *stream, struct record *record)
+static struct bkt_error *read_compressed(struct stream *stream, struct perf_record *record)
 {
 	struct reader *body = &record->body;
 	uint64_t size =
@@ -173,7 +166,7 @@ static struct bkt_error *read_auxtrace(struct stream *stream, struct reader *bod
 	return perf_add_buffer(stream->data, cpu, tid, buffer);
 }
 
-static struct bkt_error *read_record(struct stream *stream, struct record *record)
+static struct bkt_error *read_record(struct stream *stream, struct perf_record *record)
 {
 	count_record(stream->data, record->type);
 	switch (record->type) {
@@ -217,7 +210,7 @@ static struct bkt_error *read_all(struct stream *stream)
 		struct reader reader =
 			reader_make(stream->buffer + start, stream->buffer_size - start, data->name,
 				    stream->offset);
-		struct record record = take_record(&reader);
+		struct perf_record record = perf_take_record(&reader);
 		if (reader.failed) {
 			observer_notice(data->observer,
 					"%s: offset %" PRIu64

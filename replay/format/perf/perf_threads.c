@@ -297,6 +297,8 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 		TRY(track_create(sideband->tracks, NULL, thread->pid, tid, &thread->track));
 	}
 	TRY(find_process(sideband->threads, thread->pid, &process));
+	if (sideband->has_other_processes && !process->changes.count)
+		track_discard(thread->track);
 	if (!process->timeline)
 		TRY(build_timeline(data, process));
 	if (!origin->is_ahead && tid == thread->pid)

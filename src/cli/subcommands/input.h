@@ -22,7 +22,7 @@ enum {
 
 #define INPUT_OPTIONS_HELP                                                                         \
 	"TRACE is a .trail file, a perf.data (- for a pipe), a CoreSight snapshot\n"               \
-	"directory, or raw Intel PT. Input options:\n"                                             \
+	"directory, a trace bundle of LLDB, or raw Intel PT. Input options:\n"                     \
 	"  --symfs DIR          look for the traced machine's files under DIR\n"                   \
 	"  --elf FILE[:BASE]    take code from this ELF file, loaded at BASE\n"                    \
 	"  --raw FILE:ADDRESS   take code from these raw bytes, loaded at ADDRESS\n"               \
