@@ -5,8 +5,6 @@ libprogram_a_SOURCES += \
 	src/target/breakpoints/location.h \
 	src/target/child.c \
 	src/target/child.h \
-	src/target/dataflow/access.c \
-	src/target/dataflow/access.h \
 	src/target/dataflow/allocators.c \
 	src/target/dataflow/allocators.h \
 	src/target/dataflow/chain.c \
@@ -25,23 +23,25 @@ libprogram_a_SOURCES += \
 	src/target/dataflow/heap.h \
 	src/target/dataflow/heap_index.c \
 	src/target/dataflow/heap_index.h \
-	src/target/dataflow/operands.c \
-	src/target/dataflow/operands.h \
 	src/target/dataflow/origin.c \
 	src/target/dataflow/origin.h \
 	src/target/dataflow/origin_types.h \
-	src/target/dataflow/place.h \
-	src/target/dataflow/place_names.c \
 	src/target/dataflow/rows.c \
 	src/target/dataflow/rows.h \
-	src/target/dataflow/shuffle.c \
-	src/target/dataflow/shuffle.h \
 	src/target/dataflow/site.c \
 	src/target/dataflow/site.h \
-	src/target/dataflow/transfer.c \
-	src/target/dataflow/transfer.h \
 	src/target/dataflow/writes.c \
 	src/target/dataflow/writes.h \
+	src/target/dataflow/x86/access.c \
+	src/target/dataflow/x86/access.h \
+	src/target/dataflow/x86/operands.c \
+	src/target/dataflow/x86/operands.h \
+	src/target/dataflow/x86/place.h \
+	src/target/dataflow/x86/place_names.c \
+	src/target/dataflow/x86/shuffle.c \
+	src/target/dataflow/x86/shuffle.h \
+	src/target/dataflow/x86/transfer.c \
+	src/target/dataflow/x86/transfer.h \
 	src/target/execution/catch.c \
 	src/target/execution/catch.h \
 	src/target/execution/execution.c \

@@ -9,7 +9,7 @@
 #include "src/cli/prompt/program.h"
 #include "src/cli/prompt/source_check.h"
 #include "src/cli/prompt/terminal.h"
-#include "src/target/dataflow/place.h"
+#include "src/target/dataflow/x86/place.h"
 #include "src/target/state/stack.h"
 
 enum session_kind {

@@ -4,7 +4,7 @@
 
 #include "replay/image/readable/short_name.h"
 #include "replay/image/scan.h"
-#include "src/target/dataflow/operands.h"
+#include "src/target/dataflow/x86/operands.h"
 
 enum {
 	MAX_TAIL_CALLS = 6, /* In a row. */

@@ -3,8 +3,8 @@
 #define BACKTRAIL_TARGET_DATAFLOW_CHAIN_H
 
 #include "src/target/dataflow/origin_types.h"
-#include "src/target/dataflow/transfer.h"
 #include "src/target/dataflow/writes.h"
+#include "src/target/dataflow/x86/transfer.h"
 
 /* The origin's PLACE, THREAD and TIME are where it has got to. */
 struct chain {

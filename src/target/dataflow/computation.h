@@ -3,7 +3,7 @@
 #define BACKTRAIL_TARGET_DATAFLOW_COMPUTATION_H
 
 #include "src/target/dataflow/origin_types.h"
-#include "src/target/dataflow/transfer.h"
+#include "src/target/dataflow/x86/transfer.h"
 
 struct computation {
 	enum origin_end end; /* Unless an input is followed. */

@@ -4,7 +4,7 @@
 
 #include "replay/image/common/names.h"
 #include "src/target/dataflow/dataflow.h"
-#include "src/target/dataflow/operands.h"
+#include "src/target/dataflow/x86/operands.h"
 
 struct dataflow {
 	struct timeline *timeline;

@@ -4,7 +4,7 @@
 #include "replay/history/query/ids.h"
 #include "src/target/dataflow/dataflow_private.h"
 #include "src/target/dataflow/heap_index.h"
-#include "src/target/dataflow/shuffle.h"
+#include "src/target/dataflow/x86/shuffle.h"
 
 enum {
 	VECTOR_COUNT = 32,

@@ -3,7 +3,7 @@
 #define BACKTRAIL_TARGET_DATAFLOW_DEFINITION_H
 
 #include "src/target/dataflow/dataflow.h"
-#include "src/target/dataflow/place.h"
+#include "src/target/dataflow/x86/place.h"
 
 struct run_effects;
 

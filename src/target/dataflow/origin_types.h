@@ -3,7 +3,7 @@
 #define BACKTRAIL_TARGET_DATAFLOW_ORIGIN_TYPES_H
 
 #include "src/target/dataflow/dataflow.h"
-#include "src/target/dataflow/place.h"
+#include "src/target/dataflow/x86/place.h"
 
 enum {
 	MAX_ORIGIN_SIZE = 8, /* Of a value, in bytes. */

@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_TARGET_EXPLAIN_STORY_FAILURE_H
 #define BACKTRAIL_TARGET_EXPLAIN_STORY_FAILURE_H
 
-#include "src/target/dataflow/access.h"
+#include "src/target/dataflow/x86/access.h"
 #include "src/target/explain/story/calls.h"
 #include "src/target/target.h"
 

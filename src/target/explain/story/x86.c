@@ -1,7 +1,7 @@
 #include "src/target/explain/story/x86.h"
 
-#include "src/target/dataflow/operands.h"
 #include "src/target/dataflow/origin.h"
+#include "src/target/dataflow/x86/operands.h"
 
 static void add_input(struct insn_inputs *inputs, struct place place)
 {

@@ -2,7 +2,7 @@
 #ifndef BACKTRAIL_TARGET_EXPLAIN_STORY_X86_H
 #define BACKTRAIL_TARGET_EXPLAIN_STORY_X86_H
 
-#include "src/target/dataflow/access.h"
+#include "src/target/dataflow/x86/access.h"
 
 enum {
 	X86_R10 = INDEX_R8 + 2,

@@ -1,4 +1,4 @@
-#include "src/target/dataflow/transfer.h"
+#include "src/target/dataflow/x86/transfer.h"
 
 #include <limits.h>
 

@@ -1,6 +1,6 @@
-#include "src/target/dataflow/access.h"
+#include "src/target/dataflow/x86/access.h"
 
-#include "src/target/dataflow/operands.h"
+#include "src/target/dataflow/x86/operands.h"
 
 bool insn_accesses(const uint8_t *code, size_t size, const struct registers *registers,
 		   struct insn_accesses *ret)

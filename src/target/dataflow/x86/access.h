@@ -1,8 +1,8 @@
 /* The memory that one execution of an instruction reads and writes. */
-#ifndef BACKTRAIL_TARGET_DATAFLOW_ACCESS_H
-#define BACKTRAIL_TARGET_DATAFLOW_ACCESS_H
+#ifndef BACKTRAIL_TARGET_DATAFLOW_X86_ACCESS_H
+#define BACKTRAIL_TARGET_DATAFLOW_X86_ACCESS_H
 
-#include "src/target/dataflow/place.h"
+#include "src/target/dataflow/x86/place.h"
 
 enum {
 	MAX_ACCESSES = 2

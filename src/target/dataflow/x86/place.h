@@ -1,6 +1,6 @@
 /* Where a value lies: in some bytes of a register, or of memory. */
-#ifndef BACKTRAIL_TARGET_DATAFLOW_PLACE_H
-#define BACKTRAIL_TARGET_DATAFLOW_PLACE_H
+#ifndef BACKTRAIL_TARGET_DATAFLOW_X86_PLACE_H
+#define BACKTRAIL_TARGET_DATAFLOW_X86_PLACE_H
 
 #include "replay/image/isa/arch.h"
 

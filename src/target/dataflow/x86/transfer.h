@@ -1,8 +1,8 @@
 /* Where each byte that an x86-64 instruction writes comes from. */
-#ifndef BACKTRAIL_TARGET_DATAFLOW_TRANSFER_H
-#define BACKTRAIL_TARGET_DATAFLOW_TRANSFER_H
+#ifndef BACKTRAIL_TARGET_DATAFLOW_X86_TRANSFER_H
+#define BACKTRAIL_TARGET_DATAFLOW_X86_TRANSFER_H
 
-#include "src/target/dataflow/shuffle.h"
+#include "src/target/dataflow/x86/shuffle.h"
 
 struct byte_source {
 	enum byte_fate fate;

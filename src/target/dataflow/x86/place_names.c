@@ -1,9 +1,9 @@
 /* The names of places, which are those that Zydis has for registers. */
-#include "src/target/dataflow/place.h"
+#include "src/target/dataflow/x86/place.h"
 
 #include <inttypes.h>
 
-#include "src/target/dataflow/operands.h"
+#include "src/target/dataflow/x86/operands.h"
 
 bool place_of_register(const char *name, struct place *ret)
 {

@@ -1,11 +1,11 @@
 /* The operands of an x86-64 instruction, as places. */
-#ifndef BACKTRAIL_TARGET_DATAFLOW_OPERANDS_H
-#define BACKTRAIL_TARGET_DATAFLOW_OPERANDS_H
+#ifndef BACKTRAIL_TARGET_DATAFLOW_X86_OPERANDS_H
+#define BACKTRAIL_TARGET_DATAFLOW_X86_OPERANDS_H
 
 #include <Zydis/Zydis.h>
 
 #include "src/replayer/replayer.h"
-#include "src/target/dataflow/place.h"
+#include "src/target/dataflow/x86/place.h"
 
 struct decoded_insn {
 	uint64_t pc;

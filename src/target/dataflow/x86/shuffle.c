@@ -1,4 +1,4 @@
-#include "src/target/dataflow/shuffle.h"
+#include "src/target/dataflow/x86/shuffle.h"
 
 #include <limits.h>
 

@@ -1,8 +1,8 @@
 /* The vector instructions that only move bytes about. */
-#ifndef BACKTRAIL_TARGET_DATAFLOW_SHUFFLE_H
-#define BACKTRAIL_TARGET_DATAFLOW_SHUFFLE_H
+#ifndef BACKTRAIL_TARGET_DATAFLOW_X86_SHUFFLE_H
+#define BACKTRAIL_TARGET_DATAFLOW_X86_SHUFFLE_H
 
-#include "src/target/dataflow/operands.h"
+#include "src/target/dataflow/x86/operands.h"
 
 enum {
 	LANE_SIZE = 16

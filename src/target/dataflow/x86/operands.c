@@ -1,4 +1,4 @@
-#include "src/target/dataflow/operands.h"
+#include "src/target/dataflow/x86/operands.h"
 
 #include <limits.h>
 
