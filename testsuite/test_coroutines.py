@@ -54,6 +54,17 @@ def test_hand_written_coroutines(build, tmp_path, arguments):
     assert frames_of(unknown) == ["note_shared", "shared_loop"] and STOPPED in unknown
 
 
+@only_x86
+@pytest.mark.parametrize("compiler", ["gcc", "clang"])
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+def test_a_variable_length_array_is_no_switch(build, tmp_path, compiler, level):
+    trail = tmp_path / "t.trail"
+    program = build("variable_arrays", level, compiler=need(compiler))
+    backtrail("record", "-o", trail, "--", program)
+    stacks = {stack for stack in stacks_in(trail) if "main" in stack}
+    assert len(stacks) == 6 and all("_start" in stack for stack in stacks), stacks
+
+
 def test_hand_written_coroutines_in_a_live_process(build, source):
     *_, backtrace = sections(build("own_coroutines", "-pthread", "-static"), "start", source.record,
                              "break exit", "continue", "break note_pong", "reverse-continue",

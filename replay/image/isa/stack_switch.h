@@ -10,7 +10,7 @@ enum {
 
 /*
  * Whether CODE, since its last call or return but one, saves the stack pointer and then loads it
- * from somewhere else.
+ * from somewhere else, and does not go back to its own frame.
  */
 bool code_switches_stack(enum isa isa, const uint8_t *code, size_t size);
 
