@@ -55,6 +55,15 @@ def test_hand_written_coroutines(build, tmp_path, arguments):
 
 
 @only_x86
+def test_a_listing_of_the_outermost_level_has_every_switch(build, tmp_path):
+    trail = tmp_path / "t.trail"
+    backtrail("record", "--all", "-o", trail, "--", build("busy_coroutine"))
+    listing = replay(trail, "skip system", "set record function-call-history-size 0",
+                     "record function-call-history /d1 1").stdout
+    assert len(re.findall(r"\ttake_turns$", listing, re.M)) == 20
+
+
+@only_x86
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_a_variable_length_array_is_no_switch(build, tmp_path, compiler, level):

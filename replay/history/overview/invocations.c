@@ -31,6 +31,7 @@ struct nesting {
 	uint32_t depth;                   /* How many scopes have been entered. */
 	uint64_t end;
 	struct call_stack stack;
+	struct chunk_buffer buffer;
 
 	/* Chunks from END up to here have been passed unread, in one invocation. 0 if none have. */
 	uint64_t passed_end;
@@ -41,6 +42,7 @@ static void nesting_deinit(struct nesting *nesting)
 {
 	vector_deinit(&nesting->frames);
 	vector_deinit(&nesting->stack.frames);
+	chunk_buffer_deinit(&nesting->buffer);
 }
 
 const char *invocation_remark(const struct scopes *scopes, scope_id scope, bool is_tail_call)
@@ -294,8 +296,7 @@ static struct bkt_error *stays_in(struct nesting *nesting, run_id id, scope_id s
 		*ret = !nesting->visitor->mark || nesting->visitor->wants_only_gaps;
 		return NULL;
 	}
-	if (summary->role == ROLE_SWAP_CONTEXT || summary->role == ROLE_SET_CONTEXT ||
-	    (is_same && (summary->flags & RUN_STARTS_FUNCTION)))
+	if (is_same && (summary->flags & RUN_STARTS_FUNCTION))
 		return NULL;
 	TRY(scopes_of_run(nesting->scopes, id, &first));
 
@@ -317,7 +318,25 @@ static struct bkt_error *all_stay_in(struct nesting *nesting, size_t chunk, scop
 	return NULL;
 }
 
-/* A chunk need not be read if its header and its filter show that nothing changes in the view. */
+/* Levels do not show a switch of coroutines. It is always a correction. */
+static struct bkt_error *stays_on_stack(struct nesting *nesting, size_t chunk, bool *ret)
+{
+	const u32_vector *words = &nesting->buffer.corrections;
+	struct correction correction;
+	const run_id *ids = NULL;
+
+	*ret = !history_header(nesting->history, chunk)->correction_words;
+	if (*ret)
+		return NULL;
+	TRY(history_chunk_ids(nesting->history, chunk, &nesting->buffer, &ids));
+	*ret = ids;
+	for (size_t word = 0;
+	     *ret && read_correction(words->items, words->count, &word, &correction);)
+		*ret = correction.entry != SEGMENT_CONTEXT;
+	return NULL;
+}
+
+/* A chunk need not be expanded if its header and its filter show that the view stays as it is. */
 static struct bkt_error *pass_chunk(void *context, size_t index, bool *ret)
 {
 	struct nesting *nesting = context;
@@ -341,6 +360,8 @@ static struct bkt_error *pass_chunk(void *context, size_t index, bool *ret)
 	*ret = depth == nesting->max_depth && !scope_info(nesting->scopes, scope)->inline_depth;
 	if (!*ret)
 		TRY(all_stay_in(nesting, index, scope, ret));
+	if (*ret)
+		TRY(stays_on_stack(nesting, index, ret));
 	if (*ret) {
 		nesting->passed_end = header->first + header->insns;
 		nesting->passed_level = level;

@@ -43,6 +43,17 @@ struct correction {
 	uint8_t unused;
 };
 
+/* Reads the one at *WORD of COUNT WORDS, and moves on past its activations. False at the end. */
+static inline bool read_correction(const uint32_t *words, size_t count, size_t *word,
+				   struct correction *ret)
+{
+	if (*word + sizeof(*ret) / sizeof(*words) > count)
+		return false;
+	memcpy(ret, words + *word, sizeof(*ret));
+	*word += (sizeof(*ret) + ret->activations * sizeof(struct activation)) / sizeof(*words);
+	return true;
+}
+
 /* The header gives the sizes. */
 struct chunk_content {
 	const run_id *ids;

@@ -13,8 +13,6 @@ typedef uint16_t many_times __attribute__((vector_size(16), aligned(2), may_alia
 enum {
 	KNOWN_STEPS = 1 << 12,
 	TIMES_AT_ONCE = sizeof(many_times) / sizeof(uint16_t),
-	CORRECTION_WORDS = sizeof(struct correction) / sizeof(uint32_t),
-	ACTIVATION_WORDS = sizeof(struct activation) / sizeof(uint32_t),
 };
 
 struct pass {
@@ -47,10 +45,8 @@ static struct bkt_error *list_corrections(struct chunk_tally *tally, uint32_t id
 	for (size_t word = 0; word < words->count;) {
 		struct correction correction;
 
-		if (words->count - word < CORRECTION_WORDS)
+		if (!read_correction(words->items, words->count, &word, &correction))
 			return chunk_damaged();
-		memcpy(&correction, words->items + word, sizeof(correction));
-		word += CORRECTION_WORDS + (size_t)correction.activations * ACTIVATION_WORDS;
 		index += correction.distance;
 		if (index >= ids)
 			return chunk_damaged();
