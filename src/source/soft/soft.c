@@ -59,9 +59,7 @@ struct bkt_error *soft_refresh_space(struct soft *soft)
 	AUTO_VECTOR persisted_range_vector ranges = { 0 };
 
 	TRY(code_map_update(soft->base.code));
-	/* Code that another run has translated has none of chaos mode's switch points. */
-	if (!soft->base.has_priorities)
-		TRY(find_persisted_ranges(soft, &ranges));
+	TRY(find_persisted_ranges(soft, &ranges));
 
 	LOCK_TRANSLATOR(&soft->translator);
 	persistence_set_ranges(&soft->translator.persistence, &soft->translator.cache, &ranges);

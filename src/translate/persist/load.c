@@ -25,10 +25,15 @@ struct window {
 	uint8_t bytes[WINDOW_SIZE];
 };
 
-struct bkt_error *load_init(struct load *load, const struct persisted_cache *persisted,
-			    const struct module_code *code, uint8_t listed_in)
+struct bkt_error *load_init(struct load *load, const struct cache *cache,
+			    const struct persisted_cache *persisted, const struct module_code *code,
+			    uint8_t listed_in)
 {
-	*load = (struct load){ .code = *code, .listed_in = listed_in };
+	*load = (struct load){
+		.code = *code,
+		.listed_in = listed_in,
+		.variant = cache_variant(cache),
+	};
 	load->header = read_persisted_header(&persisted->bytes, &load->segments);
 	TRY(reader_check(&load->segments, "the header"));
 	load->blocks = calloc(load->header->list_size, sizeof(struct block *));
@@ -290,6 +295,8 @@ struct bkt_error *load_continue(struct load *load, struct cache *cache, bool *ne
 {
 	struct segment_view view;
 
+	if (load->variant != cache_variant(cache))
+		return NULL;
 	for (struct reader rest = load->segments; read_segment(&rest, &view);
 	     load->segments = rest) {
 		if (!is_wanted(load, cache, &view))

@@ -14,6 +14,7 @@ struct pending_link {
 struct load {
 	struct module_code code;
 	uint8_t listed_in; /* For its blocks. */
+	unsigned variant;  /* They fit only a cache that is still of this one. */
 	const struct persisted_header *header;
 	struct reader segments; /* Those that are left. */
 	struct block **blocks;  /* By index. NULL for those that have not been loaded. */
@@ -22,7 +23,8 @@ struct load {
 };
 
 /* PERSISTED must last as long as the blocks that are loaded from it. */
-MUST_CHECK struct bkt_error *load_init(struct load *load, const struct persisted_cache *persisted,
+MUST_CHECK struct bkt_error *load_init(struct load *load, const struct cache *cache,
+				       const struct persisted_cache *persisted,
 				       const struct module_code *code, uint8_t listed_in);
 void load_deinit(struct load *load);
 

@@ -38,14 +38,15 @@ static void identify_ourselves(void)
 
 /*
  * A restartable sequence is noticed when the code before it is translated. So a process that has
- * one lists nothing, and such code is never loaded.
+ * one lists nothing, and such code is never loaded. Nor does a key say where blocks had to stop.
  */
 static bool is_enabled(const struct cache *cache)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, identify_ourselves);
-	return own_identity && cache->arenas.count && !atomic_load(&cache->rseq->is_used) &&
+	return own_identity && cache->arenas.count && !cache->stops_before &&
+	       !atomic_load(&cache->rseq->is_used) &&
 	       cache->arenas.items[0]->size >= FEWEST_SEGMENTS_PER_ARENA * SCRATCH_ARENA_SIZE;
 }
 
@@ -136,6 +137,7 @@ static struct bkt_error *begin_load(struct persistence *persistence, const struc
 				    const struct persisted_range *range)
 {
 	struct build_request request = { cache, &range->code };
+	struct load *load = &persistence->load;
 
 	TRY(vector_reserve(&persistence->loaded, persistence->loaded.count + 1));
 	for (size_t kind = 0; kind < LIST_KINDS; kind++) {
@@ -146,9 +148,9 @@ static struct bkt_error *begin_load(struct persistence *persistence, const struc
 			continue;
 		persistence->loaded.items[persistence->loaded.count++] = found;
 		if (kind == LIST_OWN)
-			return load_init(&persistence->load, found, &range->code, IN_ALL_LISTS);
+			return load_init(load, cache, found, &range->code, IN_ALL_LISTS);
 		persistence->words_left += WORDS_PER_LOAD;
-		return load_init(&persistence->load, found, &range->code, 1 << LIST_GENERAL);
+		return load_init(load, cache, found, &range->code, 1 << LIST_GENERAL);
 	}
 	return NULL;
 }
