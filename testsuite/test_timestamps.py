@@ -83,6 +83,6 @@ def test_threads_of_a_live_process(program, source):
 
 def test_a_program_may_forbid_the_counter(build, tmp_path):
     result = backtrail("record", "--all", "-o", tmp_path / "t.trail", "--",
-                       build("no_counter", "-static"))
+                       build("no_counter", "-static", "-pthread"))
     assert result.stdout == "done\n"
     assert "SIGSEGV" not in backtrail("export", "--format", "jsonl", tmp_path / "t.trail").stdout

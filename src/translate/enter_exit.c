@@ -170,6 +170,7 @@ static void forgive_timestamp_fault(struct recovery *work, const struct arena *a
 	    (block && done < block->insn_count && block->insns[done].kind != INSN_SYSCALL))
 		return;
 	work->state->caused_fault = true;
+	work->state->forbids_rdtsc = true;
 	atomic_store(&work->local->next_timestamp, 0);
 }
 

@@ -12,9 +12,10 @@ struct exit_state {
 	const struct block *block;
 	unsigned done;
 
-	bool caused_fault; /* It has stopped for a fault in code of ours. */
-	bool must_step;    /* Its next instruction is one that it could not run in the cache. */
-	bool is_lost;      /* It was killed where we cannot tell what ran last. */
+	bool caused_fault;  /* It has stopped for a fault in code of ours, */
+	bool forbids_rdtsc; /* which may be that of a timestamp. */
+	bool must_step;     /* Its next instruction is one that it could not run in the cache. */
+	bool is_lost;       /* It was killed where we cannot tell what ran last. */
 	bool is_vague; /* Not even HEAD is known: words of this lap may have been written after it.
 			*/
 };

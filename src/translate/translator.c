@@ -215,6 +215,9 @@ struct bkt_error *translator_take_context(struct translator *translator, struct 
 	if (!found)
 		TRY(add_context(translator, task, ring_words, &found));
 	found->task = task;
+	/* A thread starts with signals blocked, so a fault would reset the program's handler. */
+	if (translator->forbids_rdtsc)
+		atomic_store(&found->local->next_timestamp, 0);
 	*ret = found;
 	return NULL;
 }

@@ -27,6 +27,7 @@ struct translator {
 	void *needs_stop_argument;
 
 	bool makes_calls_natively; /* Because a filter checks where each comes from. */
+	bool forbids_rdtsc;        /* A thread does, and new ones may have inherited that. */
 
 	int event_fd; /* Readable when a context is escalated, or has words to drain. */
 	pthread_t dispatcher;

@@ -319,6 +319,7 @@ static struct bkt_error *leave(struct soft_thread *thread, struct exit_state *re
 	LOCK_TRANSLATOR(translator);
 
 	TRY(cache_leave(&translator->cache, thread->context, ret));
+	translator->forbids_rdtsc |= ret->forbids_rdtsc;
 	tune_block_lists(translator, thread->context, ret->head);
 	return NULL;
 }
