@@ -46,6 +46,16 @@ static struct bkt_error *collect_timestamps(struct software_ring *ring)
 	return ring->collect_timestamps ? ring->collect_timestamps(ring->thread) : NULL;
 }
 
+struct bkt_error *software_ring_set_head(struct software_ring *ring, uint64_t head)
+{
+	ring->head = head;
+	TRY(collect_timestamps(ring));
+	/* Another word will take the place of the one that these have counted. */
+	while (ring->timestamps.count && vector_last(&ring->timestamps)->position > head)
+		ring->timestamps.count--;
+	return NULL;
+}
+
 struct bkt_error *software_ring_note_time(struct software_ring *ring)
 {
 	struct ring_timestamp now = { ring->head, monotonic_ns(), (int32_t)ring->pending.count };

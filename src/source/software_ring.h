@@ -60,6 +60,9 @@ MUST_CHECK struct bkt_error *software_ring_add_mark(struct software_ring *ring,
 MUST_CHECK struct bkt_error *software_ring_add_timestamp(struct software_ring *ring,
 							 struct ring_timestamp stamp);
 
+/* The thread has stopped after writing the words before HEAD, and perhaps taking one back. */
+MUST_CHECK struct bkt_error *software_ring_set_head(struct software_ring *ring, uint64_t head);
+
 /* The thread is stopped, and the ring has all that it has run. */
 MUST_CHECK struct bkt_error *software_ring_note_time(struct software_ring *ring);
 

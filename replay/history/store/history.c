@@ -151,6 +151,7 @@ struct bkt_error *history_compact(struct history *history)
 	vector_shrink(&history->entry_stack);
 	vector_shrink(&history->resolver.stack);
 	vector_shrink(&history->late_callers);
+	vector_shrink(&history->timestamps.list);
 	return NULL;
 }
 
@@ -328,8 +329,11 @@ void history_note_earlier_coroutines(struct history *history)
 
 struct bkt_error *history_add_timestamp(struct history *history, int64_t offset, int64_t time)
 {
-	struct timestamp stamp = { MAX(history_end(history) + offset, 1), time };
+	struct timestamp stamp = { history_end(history) + offset, time };
 
+	/* After an overflow, the instruction may be one that was lost. */
+	if ((int64_t)stamp.number < 1)
+		return NULL;
 	return timestamps_add(&history->timestamps, stamp, history->first);
 }
 

@@ -347,7 +347,7 @@ struct bkt_error *soft_stopped(struct source_thread *base)
 		return NULL;
 	TRY(leave(thread, &state));
 	base->caused_fault = state.caused_fault;
-	thread->ring.head = state.head;
+	TRY(software_ring_set_head(&thread->ring, state.head));
 	if (state.is_lost)
 		return log_loss(&thread->ring, &state);
 	if (state.must_step)
