@@ -31,12 +31,22 @@ static uint64_t code_share(const struct trace *trace)
 	return limit ? MAX(limit / 2, LEAST_CODE_SHARE) : UINT64_MAX;
 }
 
+/* Those of a running thread do not count, as its ring does not. */
+static uint64_t retired_timestamps_size(const struct trace *trace)
+{
+	uint64_t count = 0;
+
+	vector_for_each(thread, &trace->usage.retired)
+		count += history_timestamps((*thread)->history)->list.count;
+	return count * sizeof(struct timestamp);
+}
+
 static struct bkt_error *charge_overhead(struct trace *trace)
 {
 	struct history_store *store = trace->store;
 
 	store->overhead = MIN(trace->usage.code, store->memory_limit / 2) +
-			  trace->threads.count * THREAD_SIZE;
+			  trace->threads.count * THREAD_SIZE + retired_timestamps_size(trace);
 	return store_enforce_limit(store);
 }
 
