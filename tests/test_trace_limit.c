@@ -97,12 +97,37 @@ static void test_code_that_cannot_be_freed_ends_the_recording(void **state)
 	trace_destroy(trace);
 }
 
+static void test_the_timestamps_of_an_ended_thread_count(void **state)
+{
+	const int count = 10000;
+	struct history *history;
+	struct trace *trace = create(&history);
+
+	for (int time = 0; time < count; time++)
+		assert_ok(history_add_timestamp(history, 0, time));
+	assert_ok(trace_retire_thread(trace, trace->threads.items[0]));
+	assert_true(trace->store->overhead > count * sizeof(struct timestamp));
+	trace_destroy(trace);
+}
+
+static void test_a_lost_instruction_gets_no_timestamp(void **state)
+{
+	struct history *history;
+	struct trace *trace = create(&history);
+
+	assert_ok(history_add_timestamp(history, -1, 1));
+	assert_int_equal(history_timestamps(history)->list.count, 0);
+	trace_destroy(trace);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_ids_are_used_again),
 		cmocka_unit_test(test_old_history_goes_with_its_code),
 		cmocka_unit_test(test_code_that_cannot_be_freed_ends_the_recording),
+		cmocka_unit_test(test_the_timestamps_of_an_ended_thread_count),
+		cmocka_unit_test(test_a_lost_instruction_gets_no_timestamp),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
