@@ -22,6 +22,8 @@ enum {
 	CHUNK_BYTES_PER_CODE_BYTE = 4,
 	/* One part in this many of the limit is left for what runs until a window can move. */
 	SPARE_MEMORY_SHARE = 4,
+	/* One ended thread's timestamps may take one part in this many of the limit. */
+	TIMESTAMP_SHARE = 64,
 };
 
 static uint64_t code_share(const struct trace *trace)
@@ -60,7 +62,11 @@ void trace_set_memory_limit(struct trace *trace, uint64_t bytes)
 
 struct bkt_error *trace_retire_thread(struct trace *trace, struct trace_thread *thread)
 {
-	TRY(history_compact(thread->history));
+	struct history *history = thread->history;
+	uint64_t share = (trace->store->memory_limit ?: UINT64_MAX) / TIMESTAMP_SHARE;
+
+	timestamps_thin(&history->timestamps, share / sizeof(struct timestamp), history->first);
+	TRY(history_compact(history));
 	TRY(vector_push(&trace->usage.retired, thread));
 	return charge_overhead(trace);
 }

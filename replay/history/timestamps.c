@@ -26,13 +26,13 @@ static size_t append(struct timestamps *timestamps, size_t count, struct timesta
 	return count + 1;
 }
 
-static void make_room(struct timestamps *timestamps, uint64_t first)
+void timestamps_thin(struct timestamps *timestamps, uint64_t most, uint64_t first)
 {
 	size_t dropped = vector_partition(stamp, &timestamps->list, stamp->number < first);
 
 	if (dropped > 1)
 		vector_remove(&timestamps->list, 0, dropped - 1);
-	while (timestamps->list.count > MAX_TIMESTAMPS / 2) {
+	while (timestamps->list.count > MAX(most, 2)) {
 		size_t kept = 0;
 
 		timestamps->resolution = MAX(2 * timestamps->resolution, NS_PER_US);
@@ -51,7 +51,7 @@ struct bkt_error *timestamps_add(struct timestamps *timestamps, struct timestamp
 	if (stamp.number < last.number || stamp.time < last.time || stamp.time > MAX_TIME)
 		return NULL;
 	if (timestamps->list.count >= MAX_TIMESTAMPS)
-		make_room(timestamps, first);
+		timestamps_thin(timestamps, MAX_TIMESTAMPS / 2, first);
 	TRY(vector_reserve(&timestamps->list, timestamps->list.count + 1));
 	timestamps->list.count = append(timestamps, timestamps->list.count, stamp);
 	return NULL;

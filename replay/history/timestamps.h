@@ -27,6 +27,9 @@ MUST_CHECK struct bkt_error *timestamps_add(struct timestamps *timestamps, struc
 					    uint64_t first);
 void timestamps_deinit(struct timestamps *timestamps);
 
+/* Drops those before instruction FIRST, and then the closest, until MOST or just two are left. */
+void timestamps_thin(struct timestamps *timestamps, uint64_t most, uint64_t first);
+
 /* The last before instruction NUMBER was done, and the first after. */
 struct timestamp_range timestamps_around_number(const struct timestamps *timestamps,
 						uint64_t number);
