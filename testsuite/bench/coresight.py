@@ -1,5 +1,6 @@
-"""From a CoreSight snapshot to its history, beside OpenCSD's own tool."""
+"""From a CoreSight snapshot to its history, beside a bare OpenCSD loop."""
 
+import configparser
 import json
 import os
 import shutil
@@ -8,11 +9,14 @@ import time
 from pathlib import Path
 
 from measure import print_header, print_row
+from pt import print_speedup
+from workloads import tool
 
 CAPTURE = Path(__file__).resolve().parents[3] / "shared" / "traces" / "etm4-juno-cc1"
 BUFFER = "cstrace.bin"
-LEAST_SPEED_UP = 10
-COPIES = 64
+REGISTERS = ("trcconfigr", "trctraceidr", "trcidr0", "trcidr1", "trcidr2", "trcidr8")
+LEAST_SPEED_UP = 2
+COPIES = 16
 MIB = 1 << 20
 
 
@@ -44,27 +48,48 @@ def repeated(scratch: Path, copies: int) -> Path:
     return snapshot
 
 
+def read_ini(path: Path) -> configparser.ConfigParser:
+    parser = configparser.ConfigParser()
+    parser.read(path)
+    return parser
+
+
+def units_and_code() -> list[str]:
+    """As bare_opencsd takes them. All cores of the capture have the same code."""
+    words = []
+    for path in sorted(CAPTURE.glob("etm_*.ini")):
+        values = {name.split("(")[0]: value for name, value in read_ini(path)["regs"].items()}
+        words += ["unit", *(values[name] for name in REGISTERS)]
+    for name, section in read_ini(CAPTURE / "cpu_0.ini").items():
+        if name.startswith("dump"):
+            words += ["code", str(CAPTURE / section["file"]), section["address"]]
+    return words
+
+
 def run(backtrail: Path, scratch: Path, quick: bool) -> None:
-    if not CAPTURE.exists() or not shutil.which("trc_pkt_lister"):
-        print(f"Skipped: this needs trc_pkt_lister and {CAPTURE}.")
+    if not CAPTURE.exists():
+        print(f"Skipped: this needs {CAPTURE}.")
         return
 
-    rounds = 1 if quick else 3
-    print_header("CoreSight input", "trace MiB", "instructions", "seconds", "peak MiB")
-    times = []
+    bare = scratch / "bare_opencsd"
+    subprocess.check_call([tool("gcc"), "-O2", "-o", str(bare),
+                           str(Path(__file__).with_name("bare_opencsd.c")), "-lopencsd_c_api"])
+    print_header("CoreSight input", "trace MiB", "instructions", "backtrail info, s",
+                 "bare OpenCSD, s", "backtrail peak, MiB")
+    speed_ups = {}
     for snapshot in (CAPTURE, repeated(scratch, 2 if quick else COPIES)):
-        seconds, peak = min(timed([str(backtrail), "info", str(snapshot)], scratch)
-                            for _ in range(rounds))
-        times.append(seconds)
-        print_row(CAPTURE.name + ("" if snapshot == CAPTURE else ", repeated"),
-                  round((snapshot / BUFFER).stat().st_size / MIB),
-                  f"{count_instructions(backtrail, snapshot):,}", f"{seconds:.2f}", f"{peak:.0f}")
+        name = CAPTURE.name + ("" if snapshot == CAPTURE else ", repeated")
+        bare_command = [str(bare), str(snapshot / BUFFER), *units_and_code()]
+        count = count_instructions(backtrail, snapshot)
+        if int(subprocess.check_output(bare_command)) != count:
+            raise SystemExit(f"OpenCSD does not find {count} instructions in {snapshot}")
+        rounds = [(timed([str(backtrail), "info", str(snapshot)], scratch),
+                   timed(bare_command, scratch)) for _ in range(1 if quick else 3)]
+        (seconds, peak), (bare_seconds, _) = (min(results) for results in zip(*rounds))
+        print_row(name, round((snapshot / BUFFER).stat().st_size / MIB), f"{count:,}",
+                  f"{seconds:.2f}", f"{bare_seconds:.2f}", f"{peak:.0f}")
+        speed_ups[name] = bare_seconds / seconds
 
-    # The tool also writes its listing to a file. Here that file costs it nothing.
-    (scratch / "trc_pkt_lister.ppl").symlink_to(os.devnull)
-    lister = ["trc_pkt_lister", "-ss_dir", str(CAPTURE), "-decode", "-decode_only", "-logstdout"]
-    seconds, _ = min(timed(lister, scratch) for _ in range(rounds))
-    speed_up = seconds / times[0]
-    print_header("figure", "measured", "target", "verdict")
-    print_row(f"times as fast as trc_pkt_lister ({seconds:.2f} s)", f"{speed_up:.1f}",
-              f"at least {LEAST_SPEED_UP}", "met" if speed_up >= LEAST_SPEED_UP else "MISSED")
+    print_header("times as fast as", "measured", "target", "")
+    for name, speed_up in speed_ups.items():
+        print_speedup(f"a bare one-thread OpenCSD loop ({name})", speed_up, LEAST_SPEED_UP)

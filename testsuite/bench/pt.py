@@ -117,5 +117,5 @@ def run(backtrail: Path, scratch: Path, quick: bool) -> None:
 
     print_header("times as fast as", "measured", "target", "")
     for name, (against_libipt, against_perf) in results.items():
-        print_speedup(f"a bare one-thread libipt loop ({name})", against_libipt, 1)
+        print_speedup(f"a bare one-thread libipt loop ({name})", against_libipt, 2.5)
         print_speedup(f"perf script --itrace=i1i ({name})", against_perf, 30)
