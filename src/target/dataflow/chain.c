@@ -233,6 +233,36 @@ static struct bkt_error *follow_syscall(struct chain *chain, const struct write 
 			  recorded_syscall_name(chain->origin->syscall));
 }
 
+/* Even where this process has stored the very value, another may have stored it again. */
+static struct bkt_error *end_at_foreign_load(struct chain *chain, const struct write *write,
+					     struct piece piece, bool *holds)
+{
+	TRY(chain_check_after(chain, &write->at, piece, holds));
+	if (!*holds)
+		return NULL;
+	TRY(chain_copy(chain, write, piece, piece.source.from));
+	return chain_end(chain, ORIGIN_UNKNOWN, "it lies in memory that others can write");
+}
+
+static struct bkt_error *follow_copy(struct chain *chain, const struct write *write,
+				     struct piece piece, bool *holds)
+{
+	struct place from = piece.source.from;
+	struct memory_region region = { 0 };
+	uint64_t value;
+
+	if (from.kind == PLACE_MEMORY)
+		TRY(dataflow_region(chain->dataflow, write->at.time, from.address, &region));
+	if (region.flags & REGION_FOREIGN)
+		return end_at_foreign_load(chain, write, piece, holds);
+
+	TRY(dataflow_value(chain->dataflow, write->at.time, write->at.thread, from, &value));
+	*holds = value == bytes_of(chain->value, piece.offset, piece.size);
+	if (*holds && place_is_stack_pointer(from))
+		return chain_make(chain, write, piece, ORIGIN_STACK_ADDRESS, NULL);
+	return *holds ? chain_copy(chain, write, piece, from) : NULL;
+}
+
 struct bkt_error *chain_follow_insn(struct chain *chain, struct write write, bool *holds)
 {
 	struct place place = chain->origin->place;
@@ -261,14 +291,8 @@ struct bkt_error *chain_follow_insn(struct chain *chain, struct write write, boo
 			go_before(chain, &write.at);
 		return NULL;
 	}
-	if (piece.source.fate == BYTE_COPIED) {
-		TRY(dataflow_value(chain->dataflow, write.at.time, write.at.thread,
-				   piece.source.from, &value));
-		*holds = value == bytes_of(chain->value, piece.offset, piece.size);
-		if (*holds && place_is_stack_pointer(piece.source.from))
-			return chain_make(chain, &write, piece, ORIGIN_STACK_ADDRESS, NULL);
-		return *holds ? chain_copy(chain, &write, piece, piece.source.from) : NULL;
-	}
+	if (piece.source.fate == BYTE_COPIED)
+		return follow_copy(chain, &write, piece, holds);
 
 	TRY(chain_check_after(chain, &write.at, piece, holds));
 	if (!*holds)
