@@ -88,7 +88,7 @@ def test_more_libraries_than_descriptors(build, library, tmp_path):
     result = backtrail("record", "--all", "-o", trail, "--", build("many_libraries"), *copies,
                        preexec_fn=few)
     assert result.stderr == ""
-    info = json.loads(backtrail("info", "--json", trail, preexec_fn=few).stdout)
+    described = json.loads(backtrail("info", "--json", trail, preexec_fn=few).stdout)
     assert not any(module["missing"] for module in described["modules"])
     rows = backtrail("export", "--format", "jsonl", trail, preexec_fn=few).stdout.splitlines()
     assert [row["module"] for row in map(json.loads, rows)
