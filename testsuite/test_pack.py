@@ -84,10 +84,11 @@ def test_the_debuggers_need_none_of_the_files(tmp_path, kind):
     # Packing it again must lose nothing.
     backtrail("pack", packed)
     assert "In the library" in listing(packed, "scale")
-    _, stop, caller = in_gdb(packed, *SESSION)
+    # In a history, a GDB without XML support has no frame to go up to.
+    _, stop, *caller = in_gdb(packed, *(SESSION if kind == "--full" else SESSION[:-1]))
     assert "In the library" in stop
     if kind == "--full":
-        assert "scale (value=6)" in stop and "return scale(6) != 42;" in caller
+        assert "scale (value=6)" in stop and "return scale(6) != 42;" in caller[0]
         assert_verified(packed)
 
 
