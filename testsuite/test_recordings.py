@@ -133,8 +133,8 @@ def test_perfetto_slices_nest_as_the_folded_stacks_do(build, tmp_path):
         since = event["ts"]
         stack = stack + [event["name"]] if event["ph"] == "B" else stack[:-1]
     assert not stack and counts == folded(trail)
-    assert {name.split("main;")[-1] for name in counts if name.endswith("note")} == {
-        "note", "ping;note", "pong;note"}
+    assert {re.split("main;|__start_context;", name)[-1] for name in counts
+            if name.endswith("note")} == {"note", "ping;note", "pong;note"}
 
 
 def test_a_range_starts_with_its_callers():

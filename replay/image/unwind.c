@@ -346,6 +346,24 @@ static enum unwind_status find_caller(const struct unwinder *unwinder, struct im
 	return follow_frame_pointer(unwinder);
 }
 
+/* makecontext() has a coroutine return to glibc's __start_context, which stripping leaves nameless.
+ */
+static bool is_context_start(struct image *image, const struct space *space, uint64_t address)
+{
+	static const uint8_t rbx_to_rsp[] = { 0x48, 0x89, 0xdc };
+	mapping_id mapping = space_mapping_at(space, address);
+	uint8_t code[sizeof(rbx_to_rsp)];
+
+	if (image_read(image, mapping, address, code, sizeof(code)) != sizeof(code) ||
+	    memcmp(code, rbx_to_rsp, sizeof(code)) != 0)
+		return false;
+
+	/* A real call would have call frame information. */
+	AUTO_FREE Dwarf_Frame *rules = find_rules(image, mapping, address - 1);
+
+	return !rules;
+}
+
 enum unwind_status unwind_step(struct image *image, const struct space *space, enum isa isa,
 			       const struct unwind_memory *memory, const struct unwind_frame *frame,
 			       struct unwind_step *ret)
@@ -369,7 +387,8 @@ enum unwind_status unwind_step(struct image *image, const struct space *space, e
 		return status;
 	if (isa == ISA_A64)
 		caller[arch->pc_register] &= ((uint64_t)1 << A64_ADDRESS_BITS) - 1;
-	if (caller[arch->pc_register] == 0)
+	if (caller[arch->pc_register] == 0 ||
+	    (isa == ISA_X86_64 && is_context_start(image, space, caller[arch->pc_register])))
 		return UNWIND_OUTERMOST;
 
 	/* Only the innermost function can have its return address in a register, and no frame. */

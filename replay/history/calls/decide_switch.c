@@ -1,6 +1,6 @@
 /*
- * The heuristics for coroutines. Those of swapcontext() are nested under the thread's own stack,
- * and are recognised by where they were suspended. Others can move between threads, so for them
+ * The heuristics for coroutines. Those of swapcontext() are nested under the thread's own stack for
+ * as long as each can be recognised by where it was suspended. From then on, and for all others,
  * nothing is assumed here: see suspended.h.
  */
 #include "replay/history/calls/decide_private.h"
@@ -52,51 +52,61 @@ static size_t root_depth(const struct step *step)
 	return step->depth;
 }
 
-static struct decision enter_coroutine(const struct step *step, const activation_vector *coroutine,
-				       bool ambiguous)
+static struct decision enter_coroutine(const struct step *step, const activation_vector *coroutine)
 {
 	struct decision decision = pop_to(step, root_depth(step), SEGMENT_CONTEXT);
 
-	decision = and_push(decision, ambiguous ? ACTIVATION_AMBIGUOUS_CONTEXT : ACTIVATION_CONTEXT,
-			    step->resolver->origin);
+	decision = and_push(decision, ACTIVATION_CONTEXT, step->resolver->origin);
 	decision.resumed = coroutine;
 	decision.level_change += (int32_t)decision_resumed_count(&decision);
 	return decision;
+}
+
+/* Only getcontext makes a context in the middle of a function that is still running. */
+static size_t find_running_target(struct step *step)
+{
+	if (step->from->role == ROLE_SET_CONTEXT ||
+	    hash_map_get(&step->resolver->setjmp_sites, step->to->start))
+		return find_invocation(step);
+	return NOT_ON_STACK;
 }
 
 static struct decision decide_context_target(struct step *step)
 {
 	size_t root = root_depth(step);
 	size_t root_call = real_activation_below(step, root);
-	bool in_coroutine = root < step->depth;
+	bool may_be_root = root < step->depth && returns_to_target(step, root_call);
 	bool ambiguous;
-
-	if (in_coroutine && returns_to_target(step, root_call))
-		return pop_to(step, root_call, SEGMENT_CONTEXT);
-
 	const activation_vector *coroutine = find_suspended(step, &ambiguous);
+
+	if (ambiguous || (coroutine && may_be_root))
+		return decide_stack_switch(step);
+	if (may_be_root)
+		return pop_to(step, root_call, SEGMENT_CONTEXT);
 	if (coroutine)
-		return enter_coroutine(step, coroutine, ambiguous);
+		return enter_coroutine(step, coroutine);
 
 	size_t own_call = real_activation_below(step, step->depth);
 	if (returns_to_target(step, own_call))
 		return pop_to(step, own_call, SEGMENT_RETURN);
 
-	/* Only getcontext makes a context in the middle of a function that is still running. */
-	size_t depth = NOT_ON_STACK;
-	if (step->from->role == ROLE_SET_CONTEXT ||
-	    hash_map_get(&step->resolver->setjmp_sites, step->to->start))
-		depth = find_invocation(step);
-	return depth ? pop_to(step, depth, SEGMENT_CONTEXT) : enter_coroutine(step, NULL, false);
+	size_t depth = find_running_target(step);
+	if (depth)
+		return pop_to(step, depth, SEGMENT_CONTEXT);
+	return step->to->flags & RUN_STARTS_FUNCTION ? enter_coroutine(step, NULL)
+						     : decide_stack_switch(step);
 }
 
 struct decision decide_context_switch(struct step *step)
 {
+	if (step->resolver->has_switched_stack)
+		return decide_stack_switch(step);
+
 	struct decision decision = decide_context_target(step);
 	size_t root = root_depth(step);
 
 	decision.suspends = step->from->role == ROLE_SWAP_CONTEXT && root < step->depth &&
-			    step->depth - decision.popped <= root;
+			    step->depth - decision.popped <= root && !decision.switches_stack;
 	return decision;
 }
 
@@ -104,13 +114,11 @@ struct decision decide_stack_switch(const struct step *step)
 {
 	const struct resolver *resolver = step->resolver;
 	bool is_new = step->to->flags & RUN_STARTS_FUNCTION;
-	int64_t level = resolver->level;
+	int64_t level = resolver_resumed_level(resolver, step->to->start);
 	struct decision decision = and_push(
 		pop_to(step, 1, SEGMENT_CONTEXT),
 		is_new ? ACTIVATION_CONTEXT : ACTIVATION_AMBIGUOUS_CONTEXT, resolver->origin);
 
-	if (resolver->has_switched_stack)
-		level = resolver_resumed_level(resolver, step->to->start);
 	decision.level_change = (int32_t)(level - resolver->level);
 	decision.switches_stack = true;
 	return decision;

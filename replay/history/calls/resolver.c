@@ -109,7 +109,9 @@ int64_t resolver_resumed_level(const struct resolver *resolver, uint32_t site)
 {
 	uint64_t stored = hash_map_get(&resolver->return_levels, site);
 
-	return stored ? (int64_t)(stored - LEVEL_BIAS) : resolver->coroutine_level;
+	if (stored)
+		return (int64_t)(stored - LEVEL_BIAS);
+	return resolver->has_switched_stack ? resolver->coroutine_level : resolver->level;
 }
 
 static struct bkt_error *note_call(const struct resolver *resolver, function_id callee, run_id id)
@@ -166,11 +168,12 @@ static struct bkt_error *note_switch(struct resolver *resolver, run_id id,
 		suspended_calls_check(resolver->suspended_calls,
 				      run_table_function(resolver->runs, resolver->origin),
 				      resolver->runs->details.items[id].address);
-	if (!decision->switches_stack)
+	if (decision->entry != SEGMENT_CONTEXT)
 		return NULL;
-	if (!resolver->has_switched_stack)
+	if (decision->switches_stack && !resolver->has_switched_stack) {
 		resolver->coroutine_level = resolver->level;
-	resolver->has_switched_stack = true;
+		resolver->has_switched_stack = true;
+	}
 	return note_suspension(resolver);
 }
 

@@ -22,7 +22,7 @@ struct resolver {
 	size_t context_depth;                /* Of the last ACTIVATION_CONTEXT pushed. */
 	VECTOR(activation_vector) suspended; /* Coroutines, longest suspended first. */
 
-	/* For stacks that are switched by other means than swapcontext(). */
+	/* For stacks that cannot be recognised by where they were suspended. */
 	struct suspended_calls *suspended_calls; /* Shared by all threads. */
 	bool has_switched_stack;
 	int64_t coroutine_level; /* At which a new one begins. */
