@@ -202,6 +202,12 @@ def test_rust_panic():
     unwatched = record("./panics", "catch", "many")
     assert unwatched.returncode == 101 and "backtrail: " not in unwatched.stderr
 
+    run("rustc", "-g", PROGRAMS / "failures" / "joined.rs", env=RUSTUP)
+    result = record("./joined", env={"RUST_BACKTRACE": "0"})
+    last, _, result.stderr = result.stderr.partition("Before that, thread 2 had panicked:")
+    assert "joined::main" in stack_of(last) and "joined::culprit" in stack_of(result.stderr)
+    assert "joined::culprit" in stack_where_advised(result)
+
 
 def test_go_panic():
     go = need("go")

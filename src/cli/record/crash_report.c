@@ -281,6 +281,27 @@ static void print_replay_command(struct session *session, const char *path, uint
 	output_printf(output, "%s%s\n", *path == '-' ? "./" : "", quoted);
 }
 
+static struct bkt_error *print_earlier_panic(struct session *session, const struct crash *crash)
+{
+	const struct moment *panic = crash->earlier;
+	uint64_t position = panic && panic->kind ? moment_position(panic, session->target) : 0;
+
+	if (!position || !crash->moment || crash->moment->kind != MOMENT_RUST_PANIC)
+		return NULL;
+	TRY(target_select_thread(session->target, panic->thread));
+	output_printf(session->output, "\n");
+	output_styled(session->output, STYLE_ALERT,
+		      "Before that, thread %u had panicked:", panic->thread);
+	output_printf(session->output, "\n");
+
+	struct bkt_error *error = print_stack(session, &panic->stack, 0);
+
+	if (crash->path)
+		print_replay_command(session, crash->path, position);
+	error_free(target_select_thread(session->target, crash->moment->thread));
+	return error;
+}
+
 struct bkt_error *crash_report(const struct crash *crash, struct target *target)
 {
 	struct session *session;
@@ -310,6 +331,8 @@ struct bkt_error *crash_report(const struct crash *crash, struct target *target)
 	if (crash->path)
 		print_replay_command(session, crash->path,
 				     is_frozen ? moment_position(crash->moment, target) : 0);
+	if (!error)
+		error = print_earlier_panic(session, crash);
 	session_destroy(session);
 	output_deinit(&output);
 	return error;

@@ -6,10 +6,11 @@
 
 struct crash {
 	const char *program;
-	int signal;                  /* That killed it, or 0. */
-	int status;                  /* Negative unless it exited. */
-	const char *path;            /* Of the recording, or NULL. */
-	const struct moment *moment; /* To start from; NULL for the end. */
+	int signal;                   /* That killed it, or 0. */
+	int status;                   /* Negative unless it exited. */
+	const char *path;             /* Of the recording, or NULL. */
+	const struct moment *moment;  /* To start from; NULL for the end. */
+	const struct moment *earlier; /* A panic that may have led to MOMENT, or NULL. */
 };
 
 /* To standard error, once the process is gone. */

@@ -70,8 +70,9 @@ void job_report_process(struct job_process *process)
 
 	job->saved += file->is_saved;
 	if (is_reported) {
-		struct crash crash = { process->name, info->signal, info->status,
-				       is_whole ? file->path : NULL, moment };
+		struct crash crash = { process->name, info->signal,
+				       info->status,  is_whole ? file->path : NULL,
+				       moment,        &process->moments.earlier };
 
 		job->reports++;
 		job_warn(job, crash_report(&crash, &process->target));

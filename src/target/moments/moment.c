@@ -29,6 +29,7 @@ void moments_deinit(struct moments *moments)
 	moment_sites_deinit(&moments->sites);
 	moment_deinit(&moments->signal);
 	moment_deinit(&moments->report);
+	moment_deinit(&moments->earlier);
 	moment_deinit(&moments->reached);
 	*moments = (struct moments){ moments->chosen };
 }
@@ -170,6 +171,12 @@ static struct bkt_error *note_report(struct moments *moments, enum moment_kind k
 	/* There is no way back from the first of Go's. */
 	if (moments->report.kind == MOMENT_GO_PANIC)
 		return NULL;
+	/* A panic spreads to other threads through join() and poisoned locks. */
+	if (moments->report.kind == MOMENT_RUST_PANIC && moments->report.thread != thread->id) {
+		moment_deinit(&moments->earlier);
+		moments->earlier = moments->report;
+		moments->report = (struct moment){ MOMENT_NONE };
+	}
 	moments->is_in_handler = thread_is_in_handler(moments, target, thread);
 	TRY(note_state(&moments->report, kind, target, thread));
 	return freeze_if_cheap(moments, &moments->report, target, thread);

@@ -41,6 +41,7 @@ struct moments {
 	struct moment_sites sites;
 	struct moment signal;  /* The last that may be a crash. */
 	struct moment report;  /* The last of a sanitizer's, or panic. */
+	struct moment earlier; /* The last Rust panic of another thread than REPORT's. */
 	struct moment reached; /* The last of the chosen ones. */
 	bool is_in_handler;    /* REPORT came from the handler of SIGNAL. */
 	bool has_called_exit;
