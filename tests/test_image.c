@@ -174,6 +174,12 @@ static void names_are_demangled_and_matched(void **state)
 	assert_true(name_matches("a::name[abi:cxx11](int) const", "name"));
 	assert_true(name_matches("a<b::c>::d(int)", "a::d"));
 	assert_true(name_matches("stat@@GLIBC_2.33", "stat"));
+	assert_true(name_matches("<shop::Price<T> as core::fmt::Display>::fmt", "Price::fmt"));
+	assert_true(name_matches("<shop::Price>::new", "shop::Price::new"));
+	assert_true(name_matches("go/ast.walkList[go.shape.*go/ast.Ident]", "ast.walkList"));
+	assert_true(name_matches("main.(*Queue[go.shape.int]).Push", "main.(*Queue).Push"));
+	assert_false(name_matches("<shop::Price as core::fmt::Display>::fmt", "Cost::fmt"));
+	assert_false(name_matches("runtime.main", "main"));
 	assert_false(name_matches("a<b::c>::d(int)", "c"));
 	assert_false(name_matches("a::d(int)", "::d"));
 	assert_false(name_matches("f(int)::local::g()", "f"));

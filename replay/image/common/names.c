@@ -116,7 +116,8 @@ static bool matches_from(const char *name, const char *wanted)
 			wanted++;
 		} else if (*name == ' ' && *wanted) {
 			name++;
-		} else if (text_starts_with(name, "[abi:")) {
+		} else if (text_starts_with(name, "[abi:") ||
+			   text_starts_with(name, "[go.shape.")) {
 			name = skip_brackets(name, '[', ']');
 		} else if (*name == '<' && name > start && is_identifier(name[-1]) &&
 			   !text_starts_with(start, "operator")) {
@@ -140,10 +141,8 @@ bool name_matches_whole(const char *name, const char *wanted)
 	return matches_from(name, text_starts_with(wanted, "::") ? wanted + strlen("::") : wanted);
 }
 
-bool name_matches(const char *name, const char *wanted)
+static bool matches_any_scope(const char *name, const char *wanted)
 {
-	if (text_starts_with(wanted, "::"))
-		return name_matches_whole(name, wanted);
 	if (matches_from(name, wanted))
 		return true;
 
@@ -161,6 +160,35 @@ bool name_matches(const char *name, const char *wanted)
 		}
 	}
 	return false;
+}
+
+/* Rust's "<Type as Trait>::method" and "<Type>::method" are known as "Type::method". */
+static bool matches_as_method(const char *name, const char *wanted)
+{
+	if (name[0] != '<' || !is_identifier(name[1]))
+		return false;
+
+	const char *type = name + 1;
+	AUTO_FREE char *method = text_format("%.*s%s", (int)strcspn(type, "<> "), type,
+					     skip_brackets(name, '<', '>'));
+
+	return method && matches_any_scope(method, wanted);
+}
+
+/* Go's "go/ast.Walk" is known as "ast.Walk". */
+static bool matches_without_directories(const char *name, const char *wanted)
+{
+	const char *slash = memrchr(name, '/', strcspn(name, "([<:"));
+
+	return slash && strchr(slash, '.') && matches_from(slash + 1, wanted);
+}
+
+bool name_matches(const char *name, const char *wanted)
+{
+	if (text_starts_with(wanted, "::"))
+		return name_matches_whole(name, wanted);
+	return matches_any_scope(name, wanted) || matches_as_method(name, wanted) ||
+	       matches_without_directories(name, wanted);
 }
 
 const char *name_stem(const char *wanted, size_t *length)

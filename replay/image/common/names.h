@@ -31,7 +31,8 @@ const char *names_demangle(struct names *names, const char *symbol, enum name_st
 
 /*
  * Whether a user who writes WANTED means the demangled NAME. Outer scopes, template arguments,
- * parameters, ABI tags and a symbol version may be left out, and spaces do not count.
+ * parameters, ABI tags, a symbol version, Rust's traits and the directories of Go's packages may be
+ * left out, and spaces do not count.
  */
 bool name_matches(const char *name, const char *wanted);
 

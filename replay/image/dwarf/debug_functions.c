@@ -242,8 +242,8 @@ static struct bkt_error *find_in_unit(struct debug_info *info, struct debug_unit
 
 		const char *short_name = debug_string(die, DW_AT_name);
 
-		if (!short_name ||
-		    strncmp(short_name + (*short_name == '~'), stem, stem_length) != 0)
+		/* Go's short names begin with their package. */
+		if (!short_name || !memmem(short_name, strlen(short_name), stem, stem_length))
 			continue;
 
 		const char *name = debug_function_name(info, die, NULL, NAME_SIGNATURE);

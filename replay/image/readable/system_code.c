@@ -105,6 +105,12 @@ static bool matches_any(const char *text, bool (*matches)(const char *, const ch
 	return *list;
 }
 
+/* Whether the first of the dotted elements of TEXT is ELEMENT. */
+static bool starts_with_element(const char *text, const char *element)
+{
+	return text_starts_with(text, element) && strchr(".", text[strlen(element)]);
+}
+
 static bool is_in_package(const char *name, const char *package)
 {
 	if (!text_starts_with(name, package))
@@ -113,7 +119,7 @@ static bool is_in_package(const char *name, const char *package)
 	const char *rest = name + strlen(package);
 
 	return *rest == '/' || (*rest == '.' && !isdigit((unsigned char)rest[1]) &&
-				!matches_any(rest, text_starts_with, clone_suffixes));
+				!matches_any(rest, starts_with_element, clone_suffixes));
 }
 
 /* Go's own source may lie anywhere, so its names tell more than its paths. */
@@ -185,19 +191,40 @@ static bool is_runtime_symbol(const char *symbol, const char *unused)
 	       text_starts_with(symbol, "_ZN11__sanitizer");
 }
 
-/* With the C library or a sanitizer linked into a program that has lines, what has none is theirs.
- */
+static bool is_rust_program(struct image *image, mapping_id mapping)
+{
+	return find_symbol(image, mapping, contains, "lang_start_internal");
+}
+
+/* CRATE::main, in either of Rust's manglings. */
+static bool is_rust_main(const char *symbol, const char *unused)
+{
+	return (text_starts_with(symbol, "_ZN") && contains(symbol, "4main17h")) ||
+	       (text_starts_with(symbol, "_RNvC") && text_ends_with(symbol, "4main"));
+}
+
+/* The user's main function, if the C library, a sanitizer or Rust's library is linked in. Or 0. */
+static uint64_t find_main_beside_runtime(struct image *image, mapping_id mapping)
+{
+	if (is_rust_program(image, mapping))
+		return find_symbol(image, mapping, is_rust_main, NULL);
+	if (find_symbol(image, mapping, is_runtime_symbol, NULL))
+		return find_symbol(image, mapping, equals, "main");
+	return 0;
+}
+
+/* With a runtime linked into a program that has lines, what has none is the runtime's. */
 static bool has_lines_for_own_code(struct image *image, mapping_id mapping)
 {
 	struct mapping_entry *entry = image_entry(image, mapping);
 	struct source_line line;
 
 	if (!entry->has_looked_for_runtime) {
+		uint64_t main_address = find_main_beside_runtime(image, mapping);
+
 		entry->has_looked_for_runtime = true;
 		entry->has_runtime_without_lines =
-			find_symbol(image, mapping, is_runtime_symbol, NULL) &&
-			image_line_at(image, mapping, find_symbol(image, mapping, equals, "main"),
-				      &line);
+			main_address && image_line_at(image, mapping, main_address, &line);
 	}
 	return entry->has_runtime_without_lines;
 }
@@ -213,7 +240,7 @@ static bool is_system_name(struct image *image, mapping_id mapping, const char *
 {
 	/* Rust makes a C main() that only starts its runtime. */
 	if (equals(name, "main"))
-		return find_symbol(image, mapping, contains, "lang_start_internal");
+		return is_rust_program(image, mapping);
 	return text_ends_with(name, "@plt") || matches_any(name, equals, start_up_functions) ||
 	       is_library_name(name) || matches_any(name, is_in_package, go_packages);
 }
@@ -299,9 +326,12 @@ static const char *function_path(struct image *image, function_id id)
 	AUTO_VECTOR inlined_call_vector calls = { 0 };
 	struct source_line source;
 
+	/* Go gives no line to the first instructions of the wrappers that it generates. */
 	if (!image_function_source(image, id, &source) &&
 	    !image_line_at(image, function.mapping, function.start, &source))
-		return NULL;
+		return image_line_at(image, function.mapping, function.end - 1, &source)
+			       ? source.path
+			       : NULL;
 	error_free(image_inlined_at(image, function.mapping, function.start, &calls));
 	return calls.count ? vector_last(&calls)->call_path ?: source.path : source.path;
 }
