@@ -25,7 +25,8 @@ def test_the_threads_that_ended_first_are_dropped(threads, tmp_path, options):
     described = info(trail)
     dropped = described["dropped_threads"]
     assert dropped == THREADS + 1 - MAX_ENDED_THREADS
-    assert [thread["id"] for thread in described["threads"]] == [1, *range(dropped + 2, THREADS + 2)]
+    kept = [thread["id"] for thread in described["threads"]]
+    assert kept == [1, *range(dropped + 2, THREADS + 2)]
     assert f"{dropped} of the threads that had ended" in backtrail("info", trail).stdout
 
 
@@ -33,7 +34,8 @@ def test_all_keeps_every_thread_in_the_file(threads, tmp_path):
     trail = tmp_path / "out.trail"
     result = backtrail("record", "--all", "-o", trail, "--", threads, "in-turn", THREADS)
     described = info(trail)
-    assert (result.stderr, described["dropped_threads"], len(described["threads"])) == ("", 0, THREADS + 1)
+    assert (result.stderr, described["dropped_threads"]) == ("", 0)
+    assert len(described["threads"]) == THREADS + 1
     assert all(thread["exit_status"] == 0 and not thread["gaps"] for thread in described["threads"])
     assert "ran 1 time" in replay(trail, "thread 2", "record find serve").stdout
 

@@ -68,7 +68,14 @@ static void read_thread(struct trace *trace, const struct trace_thread *thread, 
 {
 	struct history *history = thread->history;
 	struct history_stats stats = history_stats(history);
-	struct export export = { trace, thread->id, 1, UINT64_MAX, sink, "the sink" };
+	struct export export = {
+		.trace = trace,
+		.thread = thread->id,
+		.first = 1,
+		.last = UINT64_MAX,
+		.stream = sink,
+		.stream_name = "the sink",
+	};
 	struct segment_filter filter = { .max_level = stats.lowest_level };
 	struct code_range everything = { 0, UINT64_MAX, 0 };
 	AUTO_VECTOR function_total_vector totals = { 0 };
