@@ -29,6 +29,11 @@ struct bkt_error *dataflow_create(struct timeline *timeline, struct dataflow **r
 	return error;
 }
 
+struct bkt_error *dataflow_track_heap(struct dataflow *dataflow)
+{
+	return heap_index_listen(dataflow->heap);
+}
+
 void dataflow_destroy(struct dataflow *dataflow)
 {
 	if (!dataflow)

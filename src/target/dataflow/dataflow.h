@@ -44,6 +44,9 @@ struct search_loss {
 MUST_CHECK struct bkt_error *dataflow_create(struct timeline *timeline, struct dataflow **ret);
 void dataflow_destroy(struct dataflow *dataflow);
 
+/* Slows each replay from now on, but spares later questions about the heap their own. */
+MUST_CHECK struct bkt_error *dataflow_track_heap(struct dataflow *dataflow);
+
 static inline void dataflow_cleanup(struct dataflow **dataflow)
 {
 	dataflow_destroy(*dataflow);

@@ -27,6 +27,7 @@ struct heap_index {
 	struct dataflow *dataflow;
 	struct allocators allocators;
 	struct probe_listener listener;
+	bool is_listening;
 	struct interval_summary *summaries;
 	size_t interval_count;
 
@@ -217,15 +218,22 @@ static void hear_end(void *context, bool is_verified)
 
 static struct bkt_error *start(struct heap_index *index)
 {
-	struct replayer *replayer;
-
 	index->listener = (struct probe_listener){ hear_begin, hear_hit, hear_end, index };
 	index->summaries = calloc(values_checkpoint_count(index->dataflow->trace->values),
 				  sizeof(*index->summaries));
 	if (!index->summaries)
 		return error_no_memory();
 	index->interval_count = values_checkpoint_count(index->dataflow->trace->values);
-	TRY(allocators_find(index->dataflow->trace, &index->allocators));
+	return allocators_find(index->dataflow->trace, &index->allocators);
+}
+
+struct bkt_error *heap_index_listen(struct heap_index *index)
+{
+	struct replayer *replayer;
+
+	if (index->is_listening)
+		return NULL;
+	index->is_listening = true;
 	TRY(dataflow_borrow_replayer(index->dataflow, &replayer));
 	return replayer_set_probes(replayer, index->allocators.probes.items,
 				   index->allocators.probes.count, &index->listener);
@@ -252,8 +260,9 @@ void heap_index_destroy(struct heap_index *index)
 
 	if (!index)
 		return;
-	error_free(dataflow_borrow_replayer(index->dataflow, &replayer)
-			   ?: replayer_set_probes(replayer, NULL, 0, NULL));
+	if (index->is_listening)
+		error_free(dataflow_borrow_replayer(index->dataflow, &replayer)
+				   ?: replayer_set_probes(replayer, NULL, 0, NULL));
 	for (size_t i = 0; i < index->interval_count; i++)
 		summary_deinit(&index->summaries[i]);
 	free(index->summaries);
@@ -278,6 +287,7 @@ static struct bkt_error *replay(struct heap_index *index, size_t interval,
 	if (values_checkpoint_position(values, interval).time ==
 	    values_checkpoint_position(values, interval + 1).time)
 		return NULL;
+	TRY(heap_index_listen(index));
 	TRY(dataflow_borrow_replayer(index->dataflow, &replayer));
 	index->visitor = visitor;
 	struct bkt_error *error = replayer_probe(replayer, interval, &found);

@@ -35,6 +35,9 @@ struct heap_visitor {
 MUST_CHECK struct bkt_error *heap_index_create(struct dataflow *dataflow, struct heap_index **ret);
 void heap_index_destroy(struct heap_index *index);
 
+/* It hears of no replay before this, or before its first visit. */
+MUST_CHECK struct bkt_error *heap_index_listen(struct heap_index *index);
+
 const struct allocators *heap_index_allocators(const struct heap_index *index);
 
 /*

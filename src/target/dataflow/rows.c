@@ -141,6 +141,7 @@ struct bkt_error *dataflow_write_page(struct dataflow *dataflow, uint64_t addres
 	uint64_t *edge = is_forward ? &ret->end : &ret->start;
 
 	*ret = (struct write_page){ .start = time, .end = time };
+	TRY(dataflow_track_heap(dataflow));
 	while (ret->rows.count < count && !ret->is_last && !ret->loss.reason) {
 		struct write_row row;
 		struct write write;

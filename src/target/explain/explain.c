@@ -39,6 +39,7 @@ struct bkt_error *target_explain(struct target *target, struct explanation *ret)
 	if (target_has_values(target)) {
 		TRY(target_record_checkpoint(target));
 		TRY(dataflow_create(timeline, &dataflow));
+		TRY(dataflow_track_heap(dataflow));
 	}
 
 	uint64_t position = timeline->in_past ? timeline->time : UINT64_MAX;
