@@ -70,6 +70,21 @@ def listing(trace, function, **options):
     return replay(trace, f"list {function}", **options).stdout
 
 
+@needs_values
+def test_explain_and_diff_show_the_packed_source(tmp_path):
+    source, program = tmp_path / "crash.c", tmp_path / "crash"
+    source.write_text("int main(int argc, char **argv)\n{\n\tif (argc == 1)\n"
+                      "\t\treturn *argv[1]; /* It is null. */\n}\n")
+    run(need("gcc"), "-g", "-o", program, source)
+    good, bad = tmp_path / "good.trail", tmp_path / "bad.trail"
+    backtrail("record", "--all", "-o", good, "--", program, "", check=False)
+    backtrail("record", "--full", "-o", bad, "--", program, check=False)
+    backtrail("pack", bad)
+    source.unlink()
+    for command in ["explain", bad], ["diff", good, bad], ["diff", bad, good]:
+        assert "It is null." in backtrail(*command, check=False).stdout
+
+
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_debuggers_need_none_of_the_files(tmp_path, kind):
     trace = record(tmp_path, kind)

@@ -356,7 +356,7 @@ struct bkt_error *diff_print(struct output *output, const struct compare_options
 	CLEANUP(report_deinit) struct report report = { output, options, comparison };
 
 	/* The two are of one build, so either's copy of the source will do. */
-	report.sources.trace = &options->traces[0].trace;
+	report.sources.trace = &options->traces[options->traces[0].trace->packed ? 0 : 1].trace;
 	TRY(print_differences(&report));
 	for (size_t side = 0; side < SIDES; side++) {
 		const char *name = options->traces[side].name;
