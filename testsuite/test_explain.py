@@ -158,6 +158,29 @@ def test_at_the_prompt_and_in_gdb(build_bug, record):
     assert conclusion in in_our_gdb(trail, "monitor explain")[0]
 
 
+def explain_source(record, directory, text, *flags, options=()):
+    source = directory / "source.c"
+    source.write_text(text)
+    run(need("gcc"), "-g", *flags, "-o", directory / "program", source)
+    return explain(record(directory / "program", "--full", *options)[0])["summary"]
+
+
+@pytest.mark.parametrize("element", ["char", "long"])
+def test_an_index_from_a_fixed_address_is_no_null_pointer(record, tmp_path, element):
+    text = f"{element} array[4]; int main(void) {{ volatile long i = 60000; array[i] = 1; }}"
+    summary = explain_source(record, tmp_path, text, "-no-pie", "-fno-pie", "-Wl,-z,norelro")
+    assert "Index out of bounds" in summary
+
+
+@pytest.mark.parametrize("statements, title", [("call(); *pointer = 1;", "Null pointer"),
+                                               ("call = 0; call();", "Bad function pointer")])
+def test_a_retpoline_overwrites_no_stack(record, tmp_path, statements, title):
+    text = ("void nothing(void) {} void (*call)(void) = nothing; int *pointer;"
+            f"int main(void) {{ {statements} }}")
+    assert title in explain_source(record, tmp_path, text, "-mindirect-branch=thunk",
+                                   "-fcf-protection=none")
+
+
 def test_a_job_is_explained_by_the_process_that_failed(build_bug, tmp_path):
     printed = backtrail("record", "-f", "--full", "-o", tmp_path / "job", "--", "sh", "-c",
                         f"{build_bug('divide_reset.c')}; exit 3", check=False).stderr

@@ -55,14 +55,28 @@ static bool is_mapped(struct story *story, uint64_t address)
 	return memory_allows(story, address, REGION_READABLE);
 }
 
-static struct bkt_error *tell_index(struct story *story, struct place pointer, struct place index)
+/* Code that is not position-independent has the address of a global array in the instruction. */
+static uint64_t find_global_array(struct story *story, const struct memory_access *access)
+{
+	const struct failure *failure = &story->failure;
+	struct insn_accesses accesses;
+
+	if (!access->base.kind == !access->index.kind ||
+	    !insn_accesses(failure->code, failure->code_size, &(struct registers){ 0 },
+			   &accesses) ||
+	    accesses.count != 1)
+		return 0;
+	return is_mapped(story, accesses.items[0].address) ? accesses.items[0].address : 0;
+}
+
+static struct bkt_error *tell_index(struct story *story, uint64_t pointer, struct place index)
 {
 	struct instant at = story->failure.at;
 	struct heap_block block;
 
-	TRY(memory_block_at(story, value_in(story, pointer), at.time, &block));
+	TRY(memory_block_at(story, pointer, at.time, &block));
 	story_tell(story, at, "That is an index away from a good pointer, to %s.",
-		   memory_text(story, value_in(story, pointer), &block));
+		   memory_text(story, pointer, &block));
 	return value_tell(story, &(struct bad_value){ ROLE_NUMBER, "index", "Index out of bounds",
 						      at, index });
 }
@@ -82,10 +96,14 @@ static struct bkt_error *tell_cause(struct story *story, const struct memory_acc
 		return NULL;
 	if (access->index.kind && is_mapped(story, value_in(story, access->base)) &&
 	    !is_mapped(story, address))
-		return tell_index(story, access->base, access->index);
+		return tell_index(story, value_in(story, access->base), access->index);
 	if (access->base.kind && is_mapped(story, value_in(story, access->index)) &&
 	    !is_mapped(story, address))
-		return tell_index(story, access->index, access->base);
+		return tell_index(story, value_in(story, access->index), access->base);
+
+	uint64_t array = find_global_array(story, access);
+	if (array)
+		return tell_index(story, array, pointer.place);
 	if (pointer.place.kind == PLACE_NONE) {
 		story_conclude(story, "The address is a constant, at %s.",
 			       story_line(story, pointer.at));

@@ -13,6 +13,26 @@ enum {
 	CANARY_LOAD_DISTANCE = 4,
 };
 
+/* A retpoline jumps by storing its target on top of the stack, and returning at once. */
+static bool is_retpoline(struct story *story, struct instant return_at)
+{
+	struct insn_accesses accesses;
+	struct instant store;
+	struct entry entry;
+	struct bkt_error *error = story_step_back(story, return_at, 1, &store, &entry);
+	bool is_known = !error;
+
+	error_free(error);
+	if (!is_known || entry.isa != ISA_X86_64 ||
+	    !insn_accesses(entry.code, entry.size, &(struct registers){ 0 }, &accesses) ||
+	    accesses.count != 1)
+		return false;
+
+	const struct memory_access *access = &accesses.items[0];
+	return access->writes && !access->reads && is_register(access->base, INDEX_RSP) &&
+	       !access->index.kind && access->address == 0;
+}
+
 /* The branch itself faults if its target cannot exist. Otherwise the fetch after it does. */
 static struct bkt_error *find_branch(struct story *story, struct instant *ret, struct insn *insn)
 {
@@ -28,10 +48,12 @@ static struct bkt_error *find_branch(struct story *story, struct instant *ret, s
 		is_fetch |= (uintptr_t)failure->siginfo.si_addr == failure->at.pc;
 	if (!is_fetch) {
 		insn_decode(failure->isa, ret->pc, failure->code, failure->code_size, insn);
-		return NULL;
+	} else {
+		TRY(story_step_back(story, failure->at, 1, ret, &entry));
+		insn_decode(entry.isa, entry.address, entry.code, entry.size, insn);
 	}
-	TRY(story_step_back(story, failure->at, 1, ret, &entry));
-	insn_decode(entry.isa, entry.address, entry.code, entry.size, insn);
+	if (insn->kind == INSN_RETURN && is_retpoline(story, *ret))
+		insn->kind = INSN_JUMP_INDIRECT;
 	return NULL;
 }
 
@@ -45,9 +67,12 @@ static struct bkt_error *find_stray_return(struct story *story, struct instant *
 	for (unsigned i = 0; i < STRAY_SEGMENTS && !*found && cursor.number >= first; i++) {
 		TRY(cursor_segment(cursor, &segment));
 		cursor.number = segment.first - 1;
-		*found = segment.entry == SEGMENT_STRAY_RETURN && cursor.number >= first;
+		if (segment.entry != SEGMENT_STRAY_RETURN || cursor.number < first)
+			continue;
+		TRY(instant_of(story->trace, ret->thread, cursor.number, ret));
+		*found = !is_retpoline(story, *ret);
 	}
-	return *found ? instant_of(story->trace, ret->thread, cursor.number, ret) : NULL;
+	return NULL;
 }
 
 static struct bkt_error *tell_overwrite(struct story *story, const char *noun, uint64_t address,
