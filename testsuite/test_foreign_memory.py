@@ -100,4 +100,4 @@ def test_only_bytes_that_were_accessed_are_shown(build, tmp_path):
 def test_an_origin_ends_at_a_load_of_what_others_write(record):
     trail, _ = record("stored_again", interval_ms=60_000)
     shown = replay(trail, "break saw", "reverse-continue", "record origin $rdi").stdout
-    assert "memory that others can write" in shown and "a constant" not in shown
+    assert "kernel can write that memory" in shown and "a constant" not in shown

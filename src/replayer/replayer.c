@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "src/process/pages/range_set.h"
 #include "src/replayer/search.h"
 
 /* Where the state that was sought is read from. */
@@ -265,6 +266,21 @@ static bool is_foreign(const struct checkpoint *checkpoint, uint64_t address)
 		find_region(checkpoint->regions.items, checkpoint->regions.count, address);
 
 	return region && (region->flags & REGION_FOREIGN);
+}
+
+bool replayer_is_foreign(struct replayer *replayer, uint64_t address, uint64_t size)
+{
+	struct page_range range = { address, address + size };
+	size_t count;
+	const struct memory_region *regions = replayer_regions(replayer, &count);
+
+	for (size_t i = 0; i < count; i++) {
+		if ((regions[i].flags & REGION_FOREIGN) &&
+		    ranges_overlap(region_range(&regions[i]), range))
+			return true;
+	}
+	return replayer->view == VIEW_MACHINE &&
+	       range_set_overlaps(&machine_memory(machine_of(replayer))->now.buffers, range);
 }
 
 size_t replayer_read_memory(struct replayer *replayer, uint64_t address, void *buffer, size_t size)

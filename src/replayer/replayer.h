@@ -51,6 +51,9 @@ MUST_CHECK struct bkt_error *replayer_vectors(struct replayer *replayer, uint32_
 /* Returns how many bytes are known. Pages of files that the program never touched are not. */
 size_t replayer_read_memory(struct replayer *replayer, uint64_t address, void *buffer, size_t size);
 
+/* Whether others can write any of these bytes. They are then as the program last saw them. */
+bool replayer_is_foreign(struct replayer *replayer, uint64_t address, uint64_t size);
+
 /* The mappings, by rising address. They last until the next seek. */
 const struct memory_region *replayer_regions(struct replayer *replayer, size_t *count);
 

@@ -47,6 +47,11 @@ struct bkt_error *replayer_vectors(struct replayer *replayer, uint32_t thread,
 	return refuse();
 }
 
+bool replayer_is_foreign(struct replayer *replayer, uint64_t address, uint64_t size)
+{
+	return false;
+}
+
 size_t replayer_read_memory(struct replayer *replayer, uint64_t address, void *buffer, size_t size)
 {
 	return 0;

@@ -190,8 +190,15 @@ struct bkt_error *read_execution(struct dataflow *dataflow, const struct instant
 	TRY(dataflow_thread_values(dataflow, at->time, at->thread, &ret->values));
 	if (ret->insn.info.mnemonic != ZYDIS_MNEMONIC_CMPXCHG)
 		return NULL;
-	return dataflow_value(dataflow, at->time, at->thread,
-			      operand_place(&ret->insn, ret->insn.operands, &ret->values.general),
+
+	struct place first = operand_place(&ret->insn, ret->insn.operands, &ret->values.general);
+	bool is_foreign;
+	TRY(dataflow_place_is_foreign(dataflow, at->time, first, &is_foreign));
+	if (!is_foreign)
+		return dataflow_value(dataflow, at->time, at->thread, first, &ret->first_operand);
+	/* Whether or not it exchanges, it leaves there what it has read. */
+	return dataflow_value(dataflow, at->time + 1, at->thread,
+			      place_part(place_in_register(INDEX_RAX), 0, first.size),
 			      &ret->first_operand);
 }
 
@@ -233,34 +240,27 @@ static struct bkt_error *follow_syscall(struct chain *chain, const struct write 
 			  recorded_syscall_name(chain->origin->syscall));
 }
 
-/* Even where this process has stored the very value, another may have stored it again. */
-static struct bkt_error *end_at_foreign_load(struct chain *chain, const struct write *write,
-					     struct piece piece, bool *holds)
-{
-	TRY(chain_check_after(chain, &write->at, piece, holds));
-	if (!*holds)
-		return NULL;
-	TRY(chain_copy(chain, write, piece, piece.source.from));
-	return chain_end(chain, ORIGIN_UNKNOWN, "it lies in memory that others can write");
-}
-
 static struct bkt_error *follow_copy(struct chain *chain, const struct write *write,
 				     struct piece piece, bool *holds)
 {
+	const struct instant *at = &write->at;
 	struct place from = piece.source.from;
-	struct memory_region region = { 0 };
+	bool is_foreign;
 	uint64_t value;
 
-	if (from.kind == PLACE_MEMORY)
-		TRY(dataflow_region(chain->dataflow, write->at.time, from.address, &region));
-	if (region.flags & REGION_FOREIGN)
-		return end_at_foreign_load(chain, write, piece, holds);
-
-	TRY(dataflow_value(chain->dataflow, write->at.time, write->at.thread, from, &value));
-	*holds = value == bytes_of(chain->value, piece.offset, piece.size);
-	if (*holds && place_is_stack_pointer(from))
+	TRY(dataflow_place_is_foreign(chain->dataflow, at->time, from, &is_foreign));
+	if (is_foreign) {
+		TRY(chain_check_after(chain, at, piece, holds));
+	} else {
+		TRY(dataflow_value(chain->dataflow, at->time, at->thread, from, &value));
+		*holds = value == bytes_of(chain->value, piece.offset, piece.size);
+	}
+	if (!*holds)
+		return NULL;
+	if (place_is_stack_pointer(from))
 		return chain_make(chain, write, piece, ORIGIN_STACK_ADDRESS, NULL);
-	return *holds ? chain_copy(chain, write, piece, from) : NULL;
+	TRY(chain_copy(chain, write, piece, from));
+	return is_foreign ? chain_end(chain, ORIGIN_UNKNOWN, FOREIGN_REASON) : NULL;
 }
 
 struct bkt_error *chain_follow_insn(struct chain *chain, struct write write, bool *holds)
@@ -301,8 +301,7 @@ struct bkt_error *chain_follow_insn(struct chain *chain, struct write write, boo
 		return chain_make(chain, &write, piece, ORIGIN_CONSTANT, NULL);
 	if (piece.source.fate != BYTE_SIGN_EXTENDED)
 		return follow_computation(chain, &write, &execution, piece);
-	TRY(dataflow_value(chain->dataflow, write.at.time, write.at.thread, piece.source.from,
-			   &value));
+	TRY(dataflow_input(chain->dataflow, &write.at, piece.source.from, &value));
 	return add_step(chain, ORIGIN_COMPUTE, &write, piece,
 			(struct origin_input){ piece.source.from, value });
 }

@@ -50,6 +50,7 @@ struct change_log {
 	enum write_kind cause;
 	uint32_t syscall;
 	uint64_t certain_bytes;
+	struct change ended_buffer; /* Of io_uring or AIO. The next writes give its bytes. */
 };
 
 const char *recorded_syscall_name(uint32_t number)
@@ -101,8 +102,14 @@ static struct bkt_error *note_syscall(struct change_log *log, const struct repla
 
 static struct bkt_error *note_write(struct change_log *log, struct change change)
 {
+	const struct change *buffer = &log->ended_buffer;
 	struct change certain = change;
 
+	if (change.time == buffer->time && change.address - buffer->address < buffer->size) {
+		change.kind = WRITE_ASYNC_IO;
+		change.is_certain = true;
+		return vector_push(&log->changes.writes, change);
+	}
 	certain.size = MIN(change.size, log->certain_bytes);
 	certain.is_certain = true;
 	log->certain_bytes -= certain.size;
@@ -135,6 +142,11 @@ static struct bkt_error *note_event(struct change_log *log, const struct replay_
 		change.address = event->write.address;
 		change.size = event->write.data.size;
 		return note_write(log, change);
+	case EVENT_FOREIGN:
+		change.address = event->foreign.start;
+		change.size = event->foreign.begins ? 0 : event->foreign.end - event->foreign.start;
+		log->ended_buffer = change;
+		return NULL;
 	case EVENT_MAP:
 	case EVENT_UNMAP:
 	case EVENT_DISCARD:
@@ -161,6 +173,7 @@ static struct bkt_error *read_interval(struct change_log *log, struct values *va
 
 	log->changes.writes.count = 0;
 	log->changes.calls.count = 0;
+	log->ended_buffer.size = 0;
 	set_cause(log, WRITE_OUTSIDE, 0);
 	TRY(event_reader_create(values, values_checkpoint_position(values, log->interval),
 				&reader));

@@ -132,8 +132,7 @@ struct bkt_error *computation_of(struct dataflow *dataflow, const struct instant
 		return NULL;
 	gather_inputs(execution, to, &gathering);
 	for (size_t i = 0; i < ret->count; i++)
-		TRY(dataflow_value(dataflow, at->time, at->thread, ret->inputs[i].place,
-				   &ret->inputs[i].value));
+		TRY(dataflow_input(dataflow, at, ret->inputs[i].place, &ret->inputs[i].value));
 	if (gathering.has_other_input || gathering.is_packed)
 		return NULL;
 	if (ret->count == 1)

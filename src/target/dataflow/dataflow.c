@@ -122,6 +122,11 @@ struct bkt_error *dataflow_read(struct dataflow *dataflow, uint64_t time, uint64
 	TRY(look_at(dataflow, time));
 
 	size_t done = replayer_read_memory(dataflow->timeline->replayer, address, buffer, size);
+	if (done < size && replayer_is_foreign(dataflow->timeline->replayer, address + done, 1))
+		return error_new(BKT_ERROR_NOT_FOUND,
+				 "others can write 0x%" PRIx64
+				 ", and the program had not accessed it lately",
+				 address + done);
 	if (done < size)
 		return error_new(BKT_ERROR_NOT_FOUND, "the recording has no memory at 0x%" PRIx64,
 				 address + done);
@@ -140,6 +145,35 @@ struct bkt_error *dataflow_value(struct dataflow *dataflow, uint64_t time, uint3
 	TRY(dataflow_thread_values(dataflow, time, thread, &values));
 	*ret = register_value(&values, place);
 	return NULL;
+}
+
+struct bkt_error *dataflow_is_foreign(struct dataflow *dataflow, uint64_t time, uint64_t address,
+				      uint64_t size, bool *ret)
+{
+	const char *loss;
+
+	TRY(timeline_look_at(dataflow->timeline, time, &loss));
+	*ret = !loss && replayer_is_foreign(dataflow->timeline->replayer, address, size);
+	return NULL;
+}
+
+struct bkt_error *dataflow_place_is_foreign(struct dataflow *dataflow, uint64_t time,
+					    struct place place, bool *ret)
+{
+	*ret = false;
+	if (place.kind != PLACE_MEMORY)
+		return NULL;
+	return dataflow_is_foreign(dataflow, time, place.address, place.size, ret);
+}
+
+struct bkt_error *dataflow_input(struct dataflow *dataflow, const struct instant *at,
+				 struct place place, uint64_t *ret)
+{
+	bool is_foreign;
+
+	/* A replay learns what such memory holds from the read itself. */
+	TRY(dataflow_place_is_foreign(dataflow, at->time, place, &is_foreign));
+	return dataflow_value(dataflow, at->time + is_foreign, at->thread, place, ret);
 }
 
 struct bkt_error *dataflow_region(struct dataflow *dataflow, uint64_t time, uint64_t address,

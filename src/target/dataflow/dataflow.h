@@ -26,11 +26,12 @@ enum write_kind {
 	WRITE_NONE, /* There is none, unless a loss hides it. */
 	WRITE_INSN,
 	WRITE_SYSCALL,
-	WRITE_SIGNAL,  /* The kernel built a signal frame there, just after an instruction. */
-	WRITE_MAPPING, /* A system call mapped, unmapped or discarded the page. */
-	WRITE_MOVE,    /* mremap brought the page here. */
-	WRITE_EXEC,    /* The process began a new program. */
-	WRITE_OUTSIDE, /* Likewise, by a debugger, another process or the kernel. */
+	WRITE_SIGNAL,   /* The kernel built a signal frame there, just after an instruction. */
+	WRITE_MAPPING,  /* A system call mapped, unmapped or discarded the page. */
+	WRITE_MOVE,     /* mremap brought the page here. */
+	WRITE_EXEC,     /* The process began a new program. */
+	WRITE_OUTSIDE,  /* By a debugger, another process or the kernel. */
+	WRITE_ASYNC_IO, /* An io_uring or AIO request has ended, which may have written there. */
 };
 
 /* Why a search could not go further: REASON is NULL, or times START up to END have no values. */
@@ -65,5 +66,9 @@ MUST_CHECK struct bkt_error *dataflow_registers(struct dataflow *dataflow, uint6
 						uint32_t thread, struct registers *ret);
 MUST_CHECK struct bkt_error *dataflow_read(struct dataflow *dataflow, uint64_t time,
 					   uint64_t address, void *buffer, size_t size);
+
+/* Whether another process or the kernel can write any of the bytes unseen. False at a loss. */
+MUST_CHECK struct bkt_error *dataflow_is_foreign(struct dataflow *dataflow, uint64_t time,
+						 uint64_t address, uint64_t size, bool *ret);
 
 #endif

@@ -6,6 +6,8 @@
 #include "src/target/dataflow/dataflow.h"
 #include "src/target/dataflow/x86/operands.h"
 
+#define FOREIGN_REASON "another process or the kernel can write that memory"
+
 struct dataflow {
 	struct timeline *timeline;
 	struct trace *trace;
@@ -23,11 +25,16 @@ MUST_CHECK struct bkt_error *dataflow_borrow_replayer(struct dataflow *dataflow,
 MUST_CHECK struct bkt_error *dataflow_base_before(struct dataflow *dataflow, uint64_t time,
 						  size_t *ret);
 
-/* These three are BKT_ERROR_NOT_FOUND where the values are not known. */
+/* These are BKT_ERROR_NOT_FOUND where the values are not known. */
 MUST_CHECK struct bkt_error *dataflow_thread_values(struct dataflow *dataflow, uint64_t time,
 						    uint32_t thread, struct thread_values *ret);
 MUST_CHECK struct bkt_error *dataflow_value(struct dataflow *dataflow, uint64_t time,
 					    uint32_t thread, struct place place, uint64_t *ret);
+/* What the instruction AT read from PLACE, which it did not also write. */
+MUST_CHECK struct bkt_error *dataflow_input(struct dataflow *dataflow, const struct instant *at,
+					    struct place place, uint64_t *ret);
+MUST_CHECK struct bkt_error *dataflow_place_is_foreign(struct dataflow *dataflow, uint64_t time,
+						       struct place place, bool *ret);
 /* *RET is empty if nothing is mapped at ADDRESS. */
 MUST_CHECK struct bkt_error *dataflow_region(struct dataflow *dataflow, uint64_t time,
 					     uint64_t address, struct memory_region *ret);

@@ -88,6 +88,9 @@ static struct bkt_error *follow_event(struct chain *chain, const struct write *w
 		return follow_signal_frame(chain, write, piece);
 	case WRITE_MAPPING:
 		return chain_make(chain, write, piece, ORIGIN_NEVER_WRITTEN, call);
+	case WRITE_ASYNC_IO:
+		return chain_end(chain, ORIGIN_UNKNOWN,
+				 "an io_uring or AIO request may have written it");
 	case WRITE_MOVE:
 		return chain_copy(
 			chain, write, piece,
@@ -105,6 +108,8 @@ static struct bkt_error *follow_memory(struct chain *chain)
 
 	TRY(dataflow_last_write(chain->dataflow, origin->place.address, origin->place.size,
 				origin->time, &write));
+	if (write.is_foreign)
+		return chain_end(chain, ORIGIN_UNKNOWN, FOREIGN_REASON);
 	if (write.loss.reason)
 		return chain_end(chain, ORIGIN_LOSS, write.loss.reason);
 	if (write.kind == WRITE_NONE || write.kind == WRITE_EXEC)
@@ -232,8 +237,7 @@ static struct bkt_error *follow_pc(struct chain *chain)
 
 	struct place target = insn_chief_operand(&execution.insn, &execution.values.general);
 	if (target.kind)
-		TRY(dataflow_value(chain->dataflow, write.at.time, write.at.thread, target,
-				   &value));
+		TRY(dataflow_input(chain->dataflow, &write.at, target, &value));
 	if (!target.kind || value != chain->value)
 		return chain_end(chain, ORIGIN_UNKNOWN, "no indirect branch has led there");
 	return chain_copy(chain, &write, chain_whole_piece(chain), target);
@@ -355,7 +359,7 @@ static struct bkt_error *rejoin(struct chain *chain, struct origin_input whole)
 	TRY(dataflow_find_write(chain->dataflow, later.address, later.size, BACKWARD,
 				MIN(other.time, origin->time), MAX(other.time, origin->time),
 				&write));
-	if (write.kind || write.loss.reason)
+	if (write.kind || write.loss.reason || chain->is_over)
 		return NULL;
 
 	store->to = whole.place;

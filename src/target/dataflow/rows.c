@@ -76,8 +76,10 @@ static struct bkt_error *describe_write(struct dataflow *dataflow, const struct 
 		ret->size = MIN(MIN(address + size, write->address + write->size) - ret->address,
 				(uint64_t)MAX_SHOWN_BYTES);
 	}
-	TRY(read_if_known(dataflow, time, ret->address, ret->old.bytes, ret->size,
-			  &ret->old.is_known));
+	TRY(dataflow_is_foreign(dataflow, time, ret->address, ret->size, &ret->is_foreign));
+	if (!ret->is_foreign)
+		TRY(read_if_known(dataflow, time, ret->address, ret->old.bytes, ret->size,
+				  &ret->old.is_known));
 	TRY(read_if_known(dataflow, time + 1, ret->address, ret->new.bytes, ret->size,
 			  &ret->new.is_known));
 	return site_at(dataflow->trace, write->at.thread, write->at.number, &ret->site);
@@ -159,7 +161,10 @@ struct bkt_error *dataflow_write_page(struct dataflow *dataflow, uint64_t addres
 		*edge = write.at.time + is_forward;
 		TRY(describe_write(dataflow, &write, address, size, &row));
 		TRY(vector_push(&ret->rows, row));
+		ret->is_foreign |= row.is_foreign;
 	}
+	if (!ret->is_foreign)
+		TRY(dataflow_is_foreign(dataflow, ret->end, address, size, &ret->is_foreign));
 	TRY(add_blocks(dataflow, address, ret));
 	vector_sort(&ret->rows, compare_rows);
 	return NULL;
@@ -191,6 +196,9 @@ struct bkt_error *dataflow_last_change(struct dataflow *dataflow, uint64_t addre
 	TRY(hash_memory(dataflow, time, address, size, &present));
 	for (uint64_t old = present; old == present; time = write.at.time) {
 		TRY(dataflow_last_write(dataflow, address, size, time, &write));
+		if (write.is_foreign)
+			return error_new(BKT_ERROR_NOT_FOUND, "The last change is not known: %s.",
+					 FOREIGN_REASON);
 		if (write.loss.reason)
 			return error_new(BKT_ERROR_NOT_FOUND,
 					 "The search has come to a part without values: %s.",

@@ -45,13 +45,15 @@ struct write_row {
 	uint64_t size;
 	struct shown_bytes old;
 	struct shown_bytes new;
+	bool is_foreign; /* Others could write there too, so OLD is not known. */
 };
 
 struct write_page {
 	VECTOR(struct write_row) rows; /* Oldest first. */
 	uint64_t start;                /* The times that it covers. */
 	uint64_t end;
-	bool is_last; /* In its direction. */
+	bool is_last;    /* In its direction. */
+	bool is_foreign; /* Others can write there too, which no row shows. */
 	struct search_loss loss;
 	struct heap_block block; /* As of END. */
 };

@@ -236,5 +236,9 @@ struct bkt_error *dataflow_find_write(struct dataflow *dataflow, uint64_t addres
 struct bkt_error *dataflow_last_write(struct dataflow *dataflow, uint64_t address, uint64_t size,
 				      uint64_t time, struct write *ret)
 {
+	*ret = (struct write){ 0 };
+	TRY(dataflow_is_foreign(dataflow, time, address, size, &ret->is_foreign));
+	if (ret->is_foreign)
+		return NULL;
 	return dataflow_find_write(dataflow, address, size, BACKWARD, 0, time, ret);
 }

@@ -15,6 +15,7 @@ struct write {
 	uint64_t moved_from; /* For WRITE_MOVE: where ADDRESS was. */
 	/* AT is a rep instruction that was interrupted, and has done this part by the next time. */
 	bool is_unfinished;
+	bool is_foreign; /* KIND is WRITE_NONE, since others may have written last. */
 	struct search_loss loss;
 };
 
@@ -27,7 +28,7 @@ MUST_CHECK struct bkt_error *dataflow_find_write(struct dataflow *dataflow, uint
 						 uint64_t size, enum direction direction,
 						 uint64_t start, uint64_t end, struct write *ret);
 
-/* The last one before TIME. */
+/* The last one before TIME, by anybody. It is not known for memory that others can write. */
 MUST_CHECK struct bkt_error *dataflow_last_write(struct dataflow *dataflow, uint64_t address,
 						 uint64_t size, uint64_t time, struct write *ret);
 

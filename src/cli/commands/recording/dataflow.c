@@ -231,6 +231,7 @@ static void print_write_row(struct session *session, const struct write_row *row
 		[WRITE_SIGNAL] = "a signal frame",
 		[WRITE_EXEC] = "exec",
 		[WRITE_OUTSIDE] = "something outside the program",
+		[WRITE_ASYNC_IO] = "an io_uring or AIO request, at some time since its start",
 	};
 	struct output *output = session->output;
 
@@ -310,6 +311,9 @@ static struct bkt_error *record_writes(struct session *session, const struct com
 				session->preferences.insn_history_size ?: UINT64_MAX, &page));
 	if (!turns)
 		TRY(print_block(session, &page.block));
+	if (page.is_foreign)
+		output_printf(session->output, "Another process or the kernel can write there too. "
+					       "Those writes are not listed.\n");
 	vector_for_each(row, &page.rows) {
 		TRY(output_check(session->output));
 		print_write_row(session, row);

@@ -42,6 +42,7 @@ const char *value_writer_text(struct story *story, const struct write *write)
 	case WRITE_SIGNAL:
 		return story_text(story, "by the kernel, for a signal that arrived %s", where);
 	case WRITE_OUTSIDE:
+	case WRITE_ASYNC_IO:
 		return story_text(story, "from outside the process, while that was %s", where);
 	default:
 		return where;
