@@ -53,6 +53,13 @@ BKT_OPTIONAL([libipt], [HAVE_LIBIPT], [ipt], [pt_blk_alloc_decoder], [intel-pt.h
 	     [Intel PT])
 BKT_OPTIONAL([opencsd], [HAVE_OPENCSD], [opencsd_c_api], [ocsd_create_dcd_tree],
 	     [opencsd/c_api/opencsd_c_api.h], [libopencsd-dev], [Arm CoreSight])
+AC_ARG_WITH([debuginfod], [AS_HELP_STRING([--without-debuginfod], [do not fetch symbols])])
+AS_IF([test "$with_debuginfod" != no], [
+AC_CHECK_HEADER([elfutils/debuginfod.h],
+		[AC_SEARCH_LIBS([dlopen], [dl])
+		 AC_DEFINE([HAVE_DEBUGINFOD], [1], [Define to load libdebuginfod when needed.])],
+		[AS_IF([test "$with_debuginfod" = yes],
+		       [AC_MSG_ERROR([libdebuginfod is missing (Debian package libdebuginfod-dev)])])])])
 BKT_REQUIRE([PROGRAM_LIBS], [readline], [readline], [readline/readline.h], [libreadline-dev])
 BKT_REPORT_MISSING
 

@@ -6,6 +6,7 @@
 
 #include "replay/base/text.h"
 #include "replay/history/store/saved.h"
+#include "replay/image/symbol_files.h"
 #include "replay/packed_files.h"
 #include "replay/values/values.h"
 
@@ -241,4 +242,27 @@ struct bkt_error *trace_verify(struct trace *trace, const struct observer *obser
 	vector_for_each(thread, &trace->threads)
 		TRY(history_verify((*thread)->history, observer));
 	return NULL;
+}
+
+struct bkt_error *trace_adopt_symbols(struct trace *trace)
+{
+	CLEANUP(hash_map_deinit) struct hash_map seen = { 0 };
+
+	/* The files of code that never ran are not worth looking for. */
+	for (function_id id = 1; id < image_function_count(trace->image); id++) {
+		mapping_id mapping = image_function(trace->image, id).mapping;
+
+		if (!mapping || hash_map_get(&seen, mapping))
+			continue;
+		TRY(hash_map_put(&seen, mapping, true));
+		if (image_adopt_symbols(trace->image, mapping))
+			TRY(run_table_find_functions(trace->runs, mapping));
+	}
+	return NULL;
+}
+
+struct bkt_error *trace_find_files_again(struct trace *trace)
+{
+	image_look_again(trace->image);
+	return trace_adopt_symbols(trace);
 }

@@ -106,4 +106,10 @@ struct timespec trace_recording_time(const struct trace *trace);
 /* Reads all of a trace that lies in a file, so that damage shows in each history's statistics. */
 MUST_CHECK struct bkt_error *trace_verify(struct trace *trace, const struct observer *observer);
 
+/* Names the code that ran without symbols or lines, if its files have them now. */
+MUST_CHECK struct bkt_error *trace_adopt_symbols(struct trace *trace);
+
+/* The same, after the user has said where files are. The histories must not grow any more. */
+MUST_CHECK struct bkt_error *trace_find_files_again(struct trace *trace);
+
 #endif

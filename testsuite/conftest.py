@@ -17,6 +17,8 @@ HOST_FLAGS = ("-mno-omit-leaf-frame-pointer",) * (platform.machine() == "aarch64
 
 
 def pytest_configure():
+    # Neither backtrail nor a debugger may reach a server that a test has not started.
+    os.environ.pop("DEBUGINFOD_URLS", None)
     # A script that starts the tests in the background has these ignored, which children inherit.
     for number, default in ((signal.SIGINT, signal.default_int_handler),
                             (signal.SIGQUIT, signal.SIG_DFL)):

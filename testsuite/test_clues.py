@@ -74,11 +74,11 @@ def test_no_version_of_a_function_is_listed_twice(build):
 
 
 def test_missing_commands_name_an_alternative(build):
-    commands = ["call f()", "bt full", "until 7", "clear main"]
+    commands = ["call f()", "bt full", "info frame"]
     errors = debug(build("calls"), *commands, check=False).stderr
     assert errors.count('use "backtrail gdb"') == 2
-    assert 'use "tbreak LOCATION"' in errors and '"delete N"' in errors
-    assert "not supported" in debug(build("calls"), "help until").stdout
+    assert 'use "frame"' in errors
+    assert "not supported" in debug(build("calls"), "help call").stdout
 
 
 @pytest.mark.parametrize("flags", [[], ["-fno-plt"], ["-static"]], ids=str)

@@ -27,6 +27,7 @@ struct cpu_model {
 struct input_options {
 	const char *symfs; /* Look for the traced machine's files under this directory. */
 	VECTOR(struct code_file) code_files;
+	bool is_shared; /* With another trace, to which some of the files may belong. */
 	struct cpu_model cpu;
 };
 

@@ -7,10 +7,13 @@
 #include "replay/base/file.h"
 #include "replay/base/text.h"
 #include "replay/format/format.h"
+#include "replay/image/symbol_files.h"
 
 enum {
 	COPY_SIZE = 64 * 1024
 };
+
+static const struct input_options no_options;
 
 /* In the order in which they are tried: a format with no magic number comes last. */
 static const struct format *const formats[] = {
@@ -123,7 +126,6 @@ static struct bkt_error *read_input(struct input *input, struct trace **ret)
 static struct bkt_error *open_path(const char *path, const struct input_options *options,
 				   const struct observer *observer, struct trace **ret)
 {
-	static const struct input_options no_options;
 	bool is_stdin = strcmp(path, "-") == 0;
 	AUTO_CLOSE int fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
 				     : open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
@@ -215,8 +217,8 @@ static const struct process_info *most_interesting(const process_info_vector *pr
 	return best;
 }
 
-struct bkt_error *trace_open(const char *path, const struct input_options *options,
-			     const struct observer *observer, struct trace **ret)
+static struct bkt_error *open_file_or_tree(const char *path, const struct input_options *options,
+					   const struct observer *observer, struct trace **ret)
 {
 	CLEANUP(process_infos_deinit) process_info_vector processes = { 0 };
 
@@ -233,4 +235,43 @@ struct bkt_error *trace_open(const char *path, const struct input_options *optio
 			chosen->failure == FAILURE_NONE ? "the outermost process, as none failed"
 							: "the first process that failed");
 	return open_path(file, options, observer, ret);
+}
+
+bool trace_is_trail(const struct trace *trace)
+{
+	return strcmp(trace_fact(trace, "format"), trail_format.name) == 0;
+}
+
+static struct bkt_error *find_files(struct trace *trace, const struct input_options *options)
+{
+	image_use_debuginfod(trace->image);
+	if (options->symfs)
+		TRY(image_set_sysroot(trace->image, options->symfs));
+	/* Other formats have needed their files, and taken them, in order to be decoded. */
+	if (!trace_is_trail(trace))
+		return image_fetches(trace->image) ? trace_find_files_again(trace) : NULL;
+	vector_for_each(file, &options->code_files) {
+		struct bkt_error *error =
+			file->is_elf ? image_give_file(trace->image, file->path) : NULL;
+
+		if (options->is_shared && image_refused_file(error))
+			error_free(TAKE(error));
+		TRY(error);
+	}
+	return trace_adopt_symbols(trace);
+}
+
+struct bkt_error *trace_open(const char *path, const struct input_options *options,
+			     const struct observer *observer, struct trace **ret)
+{
+	struct trace *trace = NULL;
+
+	TRY(open_file_or_tree(path, options, observer, &trace));
+
+	struct bkt_error *error = find_files(trace, options ?: &no_options);
+	if (error)
+		trace_destroy(trace);
+	else
+		*ret = trace;
+	return error;
 }

@@ -17,4 +17,7 @@ bool is_process_tree(const char *path);
 MUST_CHECK struct bkt_error *process_tree_open(const char *path, const struct observer *observer,
 					       process_info_vector *ret);
 
+/* Whether TRACE was opened from a .trail file. */
+bool trace_is_trail(const struct trace *trace);
+
 #endif

@@ -356,6 +356,22 @@ struct bkt_error *run_table_add_mark(struct run_table *table, const struct mark 
 	return hash_map_put(&table->ids, key, *ret);
 }
 
+struct bkt_error *run_table_find_functions(struct run_table *table, mapping_id mapping)
+{
+	for (run_id id = 1; id < run_table_end(table); id++) {
+		struct run_summary summary = table->summaries.items[id];
+		struct run_detail detail = table->details.items[id];
+		uint64_t limit;
+
+		if (detail.mapping != mapping || !(summary.flags & RUN_UNNAMED))
+			continue;
+		TRY(image_function_at(table->image, mapping, detail.address, &summary.function,
+				      &limit));
+		set_entry(table, id, summary, detail);
+	}
+	return NULL;
+}
+
 run_id run_table_end(const struct run_table *table)
 {
 	return (run_id)table->summaries.count;

@@ -85,4 +85,10 @@ struct run run_table_run(const struct run_table *table, run_id id);
 struct mark run_table_mark(const struct run_table *table, run_id id);
 function_id run_table_function(const struct run_table *table, run_id id);
 
+/*
+ * For when MAPPING has got symbols: runs that had none move to the functions that they lie in.
+ * Their flags stay, so histories keep their segments and levels.
+ */
+MUST_CHECK struct bkt_error *run_table_find_functions(struct run_table *table, mapping_id mapping);
+
 #endif

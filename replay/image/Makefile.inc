@@ -11,6 +11,8 @@ libreplay_la_SOURCES += \
 	replay/image/dwarf/debug_signature.c \
 	replay/image/elf/debug_file.c \
 	replay/image/elf/debug_file.h \
+	replay/image/elf/debuginfod.c \
+	replay/image/elf/debuginfod.h \
 	replay/image/elf/eh_frame.c \
 	replay/image/elf/eh_frame.h \
 	replay/image/elf/elf_file.c \
@@ -63,6 +65,8 @@ libreplay_la_SOURCES += \
 	replay/image/scan.h \
 	replay/image/space.c \
 	replay/image/space.h \
+	replay/image/symbol_files.c \
+	replay/image/symbol_files.h \
 	replay/image/unused.c \
 	replay/image/unused.h \
 	replay/image/unwind.c \

@@ -33,6 +33,8 @@ void image_destroy(struct image *image)
 	}
 	vector_for_each(module, &image->modules)
 		module_destroy(*module);
+	fetcher_deinit(&image->context.fetcher);
+	hash_map_deinit(&image->context.fetched_sources);
 	hash_map_deinit(&image->function_ids);
 	hash_map_deinit(&image->mapping_ids);
 	vector_deinit(&image->functions);
@@ -212,7 +214,7 @@ bool image_is_read_only(struct image *image, mapping_id mapping, uint64_t addres
 	const struct mapping_entry *entry = image_entry(image, mapping);
 	const struct elf_file *file = module_file(entry->module);
 
-	if (!file)
+	if (!file || entry->module->lacks_code)
 		return false;
 	if (!file->elf)
 		return address - entry->bias < file->size;
@@ -228,7 +230,9 @@ size_t image_read(struct image *image, mapping_id mapping, uint64_t address, voi
 	const struct mapping_entry *entry = image_entry(image, mapping);
 	struct elf_file *file = module_file(entry->module);
 
-	return file ? elf_file_read(file, address - entry->bias, buffer, size) : 0;
+	if (!file || entry->module->lacks_code)
+		return 0;
+	return elf_file_read(file, address - entry->bias, buffer, size);
 }
 
 bool image_next_line(struct image *image, mapping_id mapping, uint64_t address,

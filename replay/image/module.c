@@ -1,5 +1,6 @@
 #include "replay/image/module_private.h"
 
+#include "replay/base/text.h"
 #include "replay/image/elf/debug_file.h"
 #include "replay/image/elf/eh_frame.h"
 
@@ -76,16 +77,95 @@ bool module_can_load(const struct elf_file *file)
 	return elf_file_section(file, ".text", &header) || !debug_info_is_in(file);
 }
 
-static void open_restored_file(struct module *module)
+static struct elf_file *open_matching(const struct module *module, const char *path)
+{
+	return debug_file_open_matching(path, &module->build_id, module->context->observer);
+}
+
+static struct elf_file *fetch(struct module *module, enum fetched_kind kind)
+{
+	if (module->kind != MODULE_FILE)
+		return NULL;
+	return debug_file_fetch(&module->context->fetcher,
+				(struct fetch_request){ kind, &module->build_id, module->path });
+}
+
+/* NULL if there is no sysroot. The caller frees it. */
+static char *under_sysroot(const struct module *module, const char *path)
+{
+	const char *sysroot = module->context->sysroot;
+
+	return sysroot ? text_format("%s/%s", sysroot, path + (*path == '/')) : NULL;
+}
+
+static struct elf_file *open_under_sysroot(const struct module *module)
+{
+	AUTO_FREE char *path = under_sysroot(module, module->path);
+	struct elf_file *file = open_matching(module, path);
+
+	if (!file && path && module->build_id.size && access(path, R_OK) == 0)
+		observer_notice(module->context->observer,
+				"warning: %s is not used: its build ID is not the recording's.",
+				path);
+	return file;
+}
+
+static struct elf_file *find_code_file(struct module *module)
 {
 	const struct module_context *context = module->context;
+	struct elf_file *file = open_matching(module, module->given_code)
+					?: open_under_sysroot(module)
+					?: open_matching(module, module->path);
 
-	module->file = debug_file_open_matching(module->path, &module->build_id, context->observer);
-	if (module->file || module->kind != MODULE_FILE)
-		return;
-	module->file = debug_file_open_kept(&context->keeper, module->path, &module->build_id,
-					    module_can_load, context->observer);
-	module->uses_kept_copy = module->file;
+	if (file || module->kind != MODULE_FILE)
+		return file;
+	file = debug_file_open_kept(&context->keeper, module->path, &module->build_id,
+				    module_can_load, context->observer);
+	module->uses_kept_copy = file;
+	return file ?: fetch(module, FETCH_EXECUTABLE);
+}
+
+/* Its own file may be missing. */
+static struct elf_file *find_installed_debug_file(struct module *module, const char *directory)
+{
+	const struct observer *observer = module->context->observer;
+
+	if (!directory)
+		return NULL;
+	if (module->file)
+		return debug_file_find(module->file, module->path, directory, observer);
+	return debug_file_find_by_build_id(&module->build_id, directory, observer);
+}
+
+static struct elf_file *search_for_debug_file(struct module *module)
+{
+	const struct module_context *context = module->context;
+	AUTO_FREE char *directory = under_sysroot(module, context->debug_directory);
+	struct elf_file *file = open_matching(module, module->given_symbols);
+
+	if (!file)
+		file = find_installed_debug_file(module, directory);
+	if (!file)
+		file = find_installed_debug_file(module, context->debug_directory);
+	if (!file)
+		file = debug_file_open_kept(&context->keeper, "", &module->build_id,
+					    debug_info_is_in, context->observer);
+	return file ?: fetch(module, FETCH_DEBUG_INFO);
+}
+
+static void open_restored_file(struct module *module)
+{
+	struct elf_file *file = find_code_file(module);
+
+	if (file && module->file) {
+		module->debug_file = module->file;
+		module->tried_parts |= PART_DEBUG_FILE;
+	}
+	if (file)
+		module->file = file;
+	else if (!module->file && module->kind == MODULE_FILE)
+		module->file = search_for_debug_file(module);
+	module->lacks_code = module->file && !file;
 }
 
 struct elf_file *module_file(struct module *module)
@@ -99,15 +179,42 @@ struct elf_file *module_file(struct module *module)
 
 static void find_debug_file(struct module *module)
 {
-	const struct module_context *context = module->context;
+	if (!module->lacks_code && !debug_info_is_in(module->file) &&
+	    is_first_try(module, PART_DEBUG_FILE))
+		module->debug_file = search_for_debug_file(module);
+}
 
-	if (debug_info_is_in(module->file) || !is_first_try(module, PART_DEBUG_FILE))
-		return;
-	module->debug_file = debug_file_find(module->file, module->path, context->debug_directory,
-					     context->observer);
+void module_look_again(struct module *module)
+{
+	if (!module->file || module->lacks_code)
+		module->tried_parts &= ~PART_FILE;
 	if (!module->debug_file)
-		module->debug_file = debug_file_open_kept(&context->keeper, "", &module->build_id,
-							  debug_info_is_in, context->observer);
+		module->tried_parts &= ~PART_DEBUG_FILE;
+	if (!module->debug_info.dwarf)
+		module->tried_parts &= ~PART_DEBUG_INFO;
+	if (!module->cfi)
+		module->tried_parts &= ~PART_CFI;
+	module->tried_parts &= ~(PART_SYMBOLS | PART_FRAME_BOUNDS);
+	vector_deinit(&module->symbols);
+	vector_deinit(&module->frame_bounds);
+}
+
+const char *module_debug_path(struct module *module)
+{
+	if (!module_file(module) || !module->file->elf)
+		return NULL;
+	find_debug_file(module);
+	return module->debug_file ? module->debug_file->path : NULL;
+}
+
+bool module_is_unstripped(struct module *module)
+{
+	GElf_Shdr header;
+
+	if (module_debug_path(module))
+		return true;
+	return module_file(module) && module->file->elf &&
+	       elf_file_section_of_type(module->file, SHT_SYMTAB, &header);
 }
 
 const char *module_elf_path(struct module *module)
@@ -120,6 +227,13 @@ const char *module_elf_path(struct module *module)
 	return file && file->elf && elf_file_is_on_disk(file) ? file->path : NULL;
 }
 
+bool module_has_moved(struct module *module)
+{
+	const char *path = module->is_restored ? module_elf_path(module) : NULL;
+
+	return path && strcmp(path, module->path) != 0;
+}
+
 bool module_uses_kept_copy(const struct module *module)
 {
 	return module_file((struct module *)module) && module->uses_kept_copy;
@@ -128,6 +242,8 @@ bool module_uses_kept_copy(const struct module *module)
 struct bkt_error *module_check_file(const struct module *module)
 {
 	if (module->kind != MODULE_MISSING && (module->kind != MODULE_FILE || !module->is_restored))
+		return NULL;
+	if (module_file((struct module *)module) && !module->uses_kept_copy && !module->lacks_code)
 		return NULL;
 
 	struct elf_file *file;
@@ -217,6 +333,7 @@ struct debug_info *module_debug_info(struct module *module)
 		info->names = &module->context->names;
 		info->observer = module->context->observer;
 		info->keeper = &module->context->keeper;
+		info->fetcher = &module->context->fetcher;
 		if (source && debug_info_is_in(source))
 			debug_info_open(info, source, module->context->debug_directory);
 	}

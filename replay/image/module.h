@@ -28,6 +28,12 @@ struct module_header module_header(const struct module *module);
  */
 const char *module_elf_path(struct module *module);
 
+/* Whether that is not the path that a recording has for it. */
+bool module_has_moved(struct module *module);
+
+/* Where its separate debug file is, or NULL. */
+const char *module_debug_path(struct module *module);
+
 /* Whether its file is not at hand, and the recording's own copy stands in for it. */
 bool module_uses_kept_copy(const struct module *module);
 

@@ -11,7 +11,10 @@
 struct module_context {
 	const struct observer *observer;
 	const char *debug_directory;
+	const char *sysroot; /* Or NULL. */
 	struct file_keeper keeper;
+	struct fetcher fetcher;
+	struct hash_map fetched_sources; /* From one of NAMES to another, which may be empty. */
 	struct names names;
 };
 
@@ -32,9 +35,14 @@ struct module {
 	struct build_id build_id;
 	bool is_restored;
 	bool uses_kept_copy;
+	bool lacks_code; /* FILE is a debug file, for want of a better one. */
 	bool has_reported_change;
 	bool is_used; /* For unused.c to work with. */
 	unsigned tried_parts;
+
+	/* What the user has named for it, or NULL. */
+	const char *given_code;
+	const char *given_symbols;
 
 	struct elf_file *file;
 	struct elf_file *debug_file;
@@ -52,6 +60,12 @@ void module_destroy(struct module *module);
 
 /* Frees what has been read, and leaves only its path and build ID. */
 void module_release(struct module *module);
+
+/* Has it look again for the files that it lacks. What it has given out stays valid. */
+void module_look_again(struct module *module);
+
+/* Whether its files have more than the symbols that the dynamic linker needs. */
+bool module_is_unstripped(struct module *module);
 
 /* False for a debug file, which has the same build ID but no bytes for the code. */
 bool module_can_load(const struct elf_file *file);

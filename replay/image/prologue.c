@@ -68,7 +68,7 @@ uint64_t image_skip_prologue(struct image *image, mapping_id mapping, uint64_t a
 	    (function->unit->has_location_lists || is_made_by(function, "GNU AS")))
 		return address;
 
-	if (header.has_isa && header.isa == ISA_X86_64)
+	if (header.has_isa && header.isa == ISA_X86_64 && !entry->module->lacks_code)
 		body = skip_x86_64_frame(image, mapping, address);
 	else if (image_line_at(image, mapping, address, &line) && line.end < record.function.end)
 		body = line.end;

@@ -24,6 +24,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/inspecting/symbol.h \
 	src/cli/commands/inspecting/thread.c \
 	src/cli/commands/inspecting/thread.h \
+	src/cli/commands/recording/bookmark.c \
+	src/cli/commands/recording/bookmark.h \
 	src/cli/commands/recording/call_history.c \
 	src/cli/commands/recording/call_history.h \
 	src/cli/commands/recording/call_overview.c \
@@ -62,6 +64,8 @@ libprogram_a_SOURCES += \
 	src/cli/commands/running/watchpoint.h \
 	src/cli/commands/support/absent.c \
 	src/cli/commands/support/absent.h \
+	src/cli/commands/support/files.c \
+	src/cli/commands/support/files.h \
 	src/cli/commands/support/help.c \
 	src/cli/commands/support/help.h \
 	src/cli/commands/support/script.c \
@@ -88,6 +92,8 @@ libprogram_a_SOURCES += \
 	src/cli/prompt/session.h \
 	src/cli/prompt/source_check.c \
 	src/cli/prompt/source_check.h \
+	src/cli/prompt/source_path.c \
+	src/cli/prompt/source_path.h \
 	src/cli/prompt/source_text.c \
 	src/cli/prompt/source_text.h \
 	src/cli/prompt/terminal.c \

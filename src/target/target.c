@@ -1,4 +1,5 @@
 /* Loading, starting and leaving what is debugged. */
+#include "replay/image/symbol_files.h"
 #include "src/target/target_private.h"
 
 #include "src/process/host.h"
@@ -39,18 +40,45 @@ void target_deinit(struct target *target)
 	replace_contents(target, NULL, NULL);
 	breakpoints_deinit(&target->breakpoints);
 	free(target->debug_directory);
+	free(target->sysroot);
+}
+
+static struct bkt_error *set_search_paths(const struct target *target, struct image *image)
+{
+	if (target->sysroot)
+		TRY(image_set_sysroot(image, target->sysroot));
+	if (target->debug_directory)
+		TRY(image_set_debug_directory(image, target->debug_directory));
+	return NULL;
 }
 
 static struct bkt_error *create_trace(const struct target *target, struct trace **ret)
 {
 	TRY(trace_create(host.isa, target->observer, ret));
-	if (!target->debug_directory)
-		return NULL;
+	if (target->fetches_symbols)
+		image_use_debuginfod((*ret)->image);
 
-	struct bkt_error *error = image_set_debug_directory((*ret)->image, target->debug_directory);
+	struct bkt_error *error = set_search_paths(target, (*ret)->image);
 	if (error)
 		trace_destroy(*ret);
 	return error;
+}
+
+struct bkt_error *target_may_find_files(const struct target *target)
+{
+	if (!target_has_process(target) || run_table_end(target->trace->runs) == 1)
+		return NULL;
+	return error_new(BKT_ERROR_UNSUPPORTED,
+			 "A process that has been recorded cannot get other symbols while it "
+			 "lives.  Use \"record save\", and open that file.");
+}
+
+struct bkt_error *target_find_files(struct target *target)
+{
+	TRY(set_search_paths(target, target->trace->image));
+	TRY(trace_find_files_again(target->trace));
+	breakpoints_search_again(&target->breakpoints);
+	return NULL;
 }
 
 /* Takes TRACE and LIVE over, unless ERROR says that they could not be made. */

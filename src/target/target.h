@@ -41,6 +41,8 @@ struct target {
 	bool hides_linkage; /* Stacks leave out PLT entries and lazy binding that have jumped on. */
 	bool follows_child; /* After a fork, in a move. */
 	char *debug_directory; /* For what is loaded from now on; NULL for the system's. */
+	char *sysroot;         /* The same; NULL for none. */
+	bool fetches_symbols;  /* Of live processes too, from debuginfod. */
 	struct breakpoint_table breakpoints;
 
 	struct trace *trace; /* NULL until something is loaded. */
@@ -88,6 +90,12 @@ void target_adopt_child(struct target *target, struct live *child);
 
 /* Like target_open(), for a trace that is already open. It takes TRACE over. */
 void target_show_trace(struct target *target, struct trace *trace);
+
+/* Whether what is loaded can take symbols now. A recording that goes on could not follow calls. */
+MUST_CHECK struct bkt_error *target_may_find_files(const struct target *target);
+
+/* If it may: looks again for files, after the image or the two paths above have been told more. */
+MUST_CHECK struct bkt_error *target_find_files(struct target *target);
 
 /* Both keep the histories. */
 MUST_CHECK struct bkt_error *target_kill(struct target *target);

@@ -8,24 +8,12 @@
 #include "replay/base/file.h"
 #include "replay/base/text.h"
 #include "replay/format/code_files.h"
+#include "replay/image/elf/debug_file.h"
 
 enum {
 	MAX_LISTED_FILES = 1000,
 	MAX_VDSO_SIZE = 1 << 20,
 };
-
-struct build_id_text {
-	char digits[2 * MAX_BUILD_ID_SIZE + 1];
-};
-
-static struct build_id_text spell(const struct build_id *id)
-{
-	struct build_id_text text = { "" };
-
-	for (size_t i = 0; i < id->size; i++)
-		snprintf(text.digits + 2 * i, sizeof("00"), "%02x", id->bytes[i]);
-	return text;
-}
 
 /* perf cuts an ID to 20 bytes, and older versions pad a shorter one with zeros. */
 static bool is_same_build(const struct build_id *a, const struct build_id *b)
@@ -93,8 +81,8 @@ static void consider(struct perf_data *data, struct perf_file *file, struct modu
 	if (is_known(&file->build_id) && !is_same_build(&file->build_id, &id))
 		observer_notice(data->observer,
 				"%s is not used: its build ID is %s, but %s was recorded", place,
-				id.size ? spell(&id).digits : "missing",
-				spell(&file->build_id).digits);
+				id.size ? build_id_text(&id).digits : "missing",
+				build_id_text(&file->build_id).digits);
 	else if (!is_right_machine(data, module))
 		observer_notice(data->observer, "%s is not used: it is for another processor",
 				place);
@@ -175,7 +163,7 @@ static struct bkt_error *look_in_cache(struct perf_data *data, struct perf_file 
 				       uint64_t address, const char *root, const char *directory)
 {
 	static const char *const leaves[] = { "/elf", "/vdso", "" };
-	struct build_id_text id = spell(&file->build_id);
+	struct build_id_text id = build_id_text(&file->build_id);
 
 	if (!root)
 		return NULL;
@@ -217,6 +205,18 @@ static struct bkt_error *look_in_memory(struct perf_data *data, struct perf_file
 	return NULL;
 }
 
+static struct bkt_error *look_on_servers(struct perf_data *data, struct perf_file *file)
+{
+	struct fetch_request request = { FETCH_EXECUTABLE, &file->build_id, file->path };
+	struct fetcher fetcher = { 0 };
+
+	fetcher_enable(&fetcher, data->observer);
+
+	char *path = is_known(&file->build_id) ? fetcher_get(&fetcher, request) : NULL;
+	fetcher_deinit(&fetcher);
+	return path ? look_at(data, file, path) : NULL;
+}
+
 bool perf_file_is_named_by(const struct perf_file *file, const struct code_file *given)
 {
 	const char *name = text_base_name(given->path);
@@ -256,6 +256,8 @@ struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 	}
 	if (!file->module && is_vdso(file))
 		TRY(look_in_memory(data, file, address));
+	if (!file->module && is_path)
+		TRY(look_on_servers(data, file));
 	if (file->module)
 		return NULL;
 	return image_add_missing(data->trace->image, file->path, &file->module);
@@ -273,7 +275,7 @@ static struct bkt_error *list_file(struct perf_data *data, const char *label, si
 	if (!is_known(&file->build_id))
 		return trace_set_fact(data->trace, name, "%s, no build ID recorded", file->path);
 	return trace_set_fact(data->trace, name, "%s, build ID %s", file->path,
-			      spell(&file->build_id).digits);
+			      build_id_text(&file->build_id).digits);
 }
 
 /* Calls from a missing file cannot be seen, so the other missing files may be needed too. */

@@ -123,6 +123,9 @@ static struct bkt_error *open_shared(struct debug_info *info, const struct elf_f
 	if (!info->shared_file)
 		info->shared_file = debug_file_open_kept(info->keeper, name, &build_id, is_any_file,
 							 info->observer);
+	if (!info->shared_file && info->fetcher)
+		info->shared_file = debug_file_fetch(
+			info->fetcher, (struct fetch_request){ FETCH_DEBUG_INFO, &build_id, name });
 	if (!info->shared_file)
 		return error_new(BKT_ERROR_NOT_FOUND, "%s is missing", name);
 	info->shared_dwarf = dwarf_begin_elf(info->shared_file->elf, DWARF_C_READ, NULL);

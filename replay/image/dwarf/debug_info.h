@@ -10,6 +10,7 @@
 #include "replay/image/common/names.h"
 #include "replay/image/common/range.h"
 #include "replay/image/common/symbol.h"
+#include "replay/image/elf/debuginfod.h"
 #include "replay/image/elf/elf_file.h"
 #include "replay/image/elf/file_keeper.h"
 
@@ -64,6 +65,7 @@ struct debug_info {
 	struct names *names;
 	const struct observer *observer;
 	const struct file_keeper *keeper;
+	struct fetcher *fetcher;
 	bool has_complained;
 
 	Dwarf *dwarf;

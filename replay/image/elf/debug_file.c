@@ -58,17 +58,31 @@ struct elf_file *debug_file_open_kept(const struct file_keeper *keeper, const ch
 	return NULL;
 }
 
-char *debug_file_name(const struct build_id *build_id)
+struct build_id_text build_id_text(const struct build_id *id)
 {
-	char hex[2 * MAX_BUILD_ID_SIZE + 1];
+	struct build_id_text text = { "" };
 
-	for (size_t i = 0; i < build_id->size; i++)
-		snprintf(hex + 2 * i, sizeof("00"), "%02x", build_id->bytes[i]);
-	return text_format(".build-id/%.2s/%s.debug", hex, hex + 2);
+	for (size_t i = 0; i < id->size; i++)
+		snprintf(text.digits + 2 * i, sizeof("00"), "%02x", id->bytes[i]);
+	return text;
 }
 
-static struct elf_file *find_by_build_id(const struct build_id *build_id, const char *directory,
-					 const struct observer *observer)
+char *debug_file_name(const struct build_id *build_id)
+{
+	struct build_id_text id = build_id_text(build_id);
+
+	return text_format(".build-id/%.2s/%s.debug", id.digits, id.digits + 2);
+}
+
+struct elf_file *debug_file_fetch(struct fetcher *fetcher, struct fetch_request request)
+{
+	AUTO_FREE char *path = fetcher_get(fetcher, request);
+
+	return debug_file_open_matching(path, request.build_id, fetcher->observer);
+}
+
+struct elf_file *debug_file_find_by_build_id(const struct build_id *build_id, const char *directory,
+					     const struct observer *observer)
 {
 	AUTO_FREE char *name = build_id->size ? debug_file_name(build_id) : NULL;
 	AUTO_FREE char *path = name ? text_format("%s/%s", directory, name) : NULL;
@@ -160,7 +174,8 @@ static struct elf_file *find_by_link(const struct elf_file *file, const char *pa
 struct elf_file *debug_file_find(const struct elf_file *file, const char *path,
 				 const char *debug_directory, const struct observer *observer)
 {
-	struct elf_file *found = find_by_build_id(&file->build_id, debug_directory, observer);
+	struct elf_file *found =
+		debug_file_find_by_build_id(&file->build_id, debug_directory, observer);
 
 	if (!found)
 		found = find_by_link(file, path, debug_directory, observer);
@@ -178,5 +193,5 @@ struct elf_file *debug_file_find_shared(const struct elf_file *file, const char 
 	AUTO_FREE char *path = home ? text_format("%s%s", home, name) : NULL;
 
 	return debug_file_open_matching(path, build_id, observer)
-		       ?: find_by_build_id(build_id, debug_directory, observer);
+		       ?: debug_file_find_by_build_id(build_id, debug_directory, observer);
 }

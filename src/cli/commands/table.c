@@ -8,6 +8,7 @@
 #include "src/cli/commands/inspecting/stack.h"
 #include "src/cli/commands/inspecting/symbol.h"
 #include "src/cli/commands/inspecting/thread.h"
+#include "src/cli/commands/recording/bookmark.h"
 #include "src/cli/commands/recording/call_history.h"
 #include "src/cli/commands/recording/dataflow.h"
 #include "src/cli/commands/recording/explain.h"
@@ -23,6 +24,7 @@
 #include "src/cli/commands/running/signal.h"
 #include "src/cli/commands/running/watchpoint.h"
 #include "src/cli/commands/support/absent.h"
+#include "src/cli/commands/support/files.h"
 #include "src/cli/commands/support/help.h"
 #include "src/cli/commands/support/script.h"
 #include "src/cli/commands/support/settings.h"
@@ -47,6 +49,7 @@ static const struct {
 	{ "recording", find_commands },
 	{ "recording", concurrent_commands },
 	{ "recording", explain_commands },
+	{ "recording", bookmark_commands },
 	{ "recording", dataflow_commands },
 	{ "stack", stack_commands },
 	{ "stack", thread_commands },
@@ -54,6 +57,7 @@ static const struct {
 	{ "data", code_commands },
 	{ "data", data_commands },
 	{ "data", symbol_commands },
+	{ "data", file_commands },
 	{ "support", absent_commands },
 	{ "support", script_commands },
 	{ "support", help_commands },

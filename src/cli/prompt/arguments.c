@@ -298,8 +298,12 @@ static void take_line_of_frame(struct session *session)
 	CLEANUP(stack_deinit) struct stack stack = { 0 };
 	const struct stack_frame *frame;
 	struct bkt_error *error = session_frame(session, &stack, &frame);
+	struct source_text *text;
 
-	if (!error && frame->line.file && access(frame->line.path ?: frame->line.file, R_OK) == 0)
+	if (!error && frame->line.file)
+		error = source_cache_get(&session->sources, frame->line.file,
+					 frame->line.path ?: frame->line.file, &text);
+	if (!error && frame->line.file)
 		session_set_current_line(session, &frame->line, frame->location.mapping);
 	error_free(error);
 }

@@ -73,6 +73,7 @@ void session_destroy(struct session *session)
 	free(session->listing.path);
 	vector_deinit(&session->shown_pages);
 	vector_deinit(&session->finding.ranges);
+	vector_deinit(&session->bookmarks);
 	free(session);
 }
 

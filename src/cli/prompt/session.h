@@ -95,6 +95,16 @@ struct followed {
 	uint64_t end;
 };
 
+struct bookmark {
+	uint32_t number;
+	uint32_t thread;
+	uint64_t insn;
+	uint64_t address;
+	/* These tell its history from a later one, in which INSN would mean something else. */
+	struct timespec recording_time;
+	uint64_t generation;
+};
+
 struct session {
 	enum session_kind kind;
 	bool client_replays; /* Under `monitor`: see server_client_replays(). */
@@ -128,6 +138,8 @@ struct session {
 	uint64_t syscall_filter; /* A hash of that of the last syscall-history. */
 	struct finding finding;
 	struct followed followed;
+	VECTOR(struct bookmark) bookmarks;
+	uint32_t last_bookmark;
 };
 
 /* TARGET and OUTPUT stay the caller's. */

@@ -2,6 +2,7 @@
 
 #include "replay/base/file.h"
 #include "replay/base/text.h"
+#include "replay/image/symbol_files.h"
 #include "replay/packed_files.h"
 
 enum {
@@ -19,10 +20,16 @@ static void source_text_deinit(struct source_text *source)
 	source->is_checked = false;
 }
 
-void source_cache_deinit(struct source_cache *cache)
+void source_cache_clear(struct source_cache *cache)
 {
 	for (size_t i = 0; i < CACHED_SOURCES; i++)
 		source_text_deinit(&cache->files[i]);
+}
+
+void source_cache_deinit(struct source_cache *cache)
+{
+	source_cache_clear(cache);
+	source_path_deinit(&cache->search);
 }
 
 static struct bkt_error *read_text(struct source_text *source, const char *path, size_t *size)
@@ -36,18 +43,37 @@ static struct bkt_error *read_text(struct source_text *source, const char *path,
 	return source->found_path ? NULL : error_no_memory();
 }
 
-static struct bkt_error *read_first_found(struct source_text *source, const char *file,
+static const char *first_readable(const string_vector *places)
+{
+	struct stat status;
+
+	vector_for_each(place, places) {
+		if (stat(*place, &status) == 0 && S_ISREG(status.st_mode) &&
+		    access(*place, R_OK) == 0)
+			return *place;
+	}
+	return NULL;
+}
+
+/* If there is none, the error is that for PATH. */
+static struct bkt_error *read_first_found(const struct source_cache *cache,
+					  struct source_text *source, const char *file,
 					  const char *path, size_t *size)
 {
-	const char *const others[] = { file, text_base_name(file) };
-	struct bkt_error *error = read_text(source, path, size);
+	CLEANUP(string_vector_deinit) string_vector places = { 0 };
+	struct image *image = cache->trace && *cache->trace ? (*cache->trace)->image : NULL;
 
-	for (size_t i = 0; error && !source->text && i < ARRAY_SIZE(others); i++) {
-		struct bkt_error *other = read_text(source, others[i], size);
+	TRY(source_path_candidates(&cache->search, file, path, &places));
+	if (image && image_sysroot(image))
+		TRY(string_vector_take(&places, text_format("%s/%s", image_sysroot(image), path)));
+	TRY(string_vector_take(&places, strdup(text_base_name(file))));
 
-		error_free(other ?: TAKE(error));
+	const char *found = first_readable(&places);
+	if (!found && image) {
+		found = image_fetch_source(image, path);
+		source->is_packed = found;
 	}
-	return error;
+	return read_text(source, found ?: path, size);
 }
 
 static struct bkt_error *load(const struct source_cache *cache, struct source_text *source,
@@ -62,7 +88,7 @@ static struct bkt_error *load(const struct source_cache *cache, struct source_te
 	if (kept)
 		TRY(packed_file_unpack(packed, kept));
 	TRY(kept ? read_text(source, kept->copy, &size)
-		 : read_first_found(source, file, path, &size));
+		 : read_first_found(cache, source, file, path, &size));
 
 	size_t start =
 		text_starts_with(source->text, byte_order_mark) ? strlen(byte_order_mark) : 0;

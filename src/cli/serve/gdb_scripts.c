@@ -284,15 +284,24 @@ static const char adapter_script[] =
 	"        backtrail_adapter._commands[name] = lambda **others: attach(target=socket)\n"
 	"end\n";
 
-static bool uses_kept_copies(const struct image *image)
+static bool has_moved_files(const struct image *image)
 {
 	for (mapping_id id = 1; id < image_mapping_count(image); id++) {
-		const struct module *module = image_mapping(image, id).module;
+		struct module *module = image_mapping(image, id).module;
 
-		if (module && module_uses_kept_copy(module))
+		if (module && module_has_moved(module))
 			return true;
 	}
 	return false;
+}
+
+static void add_debug_directory(FILE *script, const char *path)
+{
+	if (path)
+		fprintf(script,
+			"python gdb.execute('set debug-file-directory ' + r'%s:' + "
+			"gdb.parameter('debug-file-directory'))\n",
+			path);
 }
 
 struct bkt_error *gdb_write_first_script(const struct launcher *launcher,
@@ -305,15 +314,12 @@ struct bkt_error *gdb_write_first_script(const struct launcher *launcher,
 			unpacked->sources, unpacked->sources);
 	gdb_write_plain_dataflow_commands(script);
 	fputs(first_script, script);
-	if (unpacked->debug)
-		fprintf(script,
-			"python gdb.execute('set debug-file-directory ' + r'%s:' + "
-			"gdb.parameter('debug-file-directory'))\n",
-			unpacked->debug);
+	add_debug_directory(script, unpacked->debug);
+	add_debug_directory(script, launcher->debug_directory);
 	if (!target || !target->is_saved)
 		return NULL;
 	/* Without XML, GDB takes the libraries' old paths from memory, and must ask us for them. */
-	if (target_has_values(target) && uses_kept_copies(target->trace->image))
+	if (target_has_values(target) && has_moved_files(target->trace->image))
 		fputs("python backtrail_has_xml or gdb.execute('set sysroot target:')\n", script);
 	return NULL;
 }

@@ -8,6 +8,7 @@
 
 #include "replay/base/file.h"
 #include "replay/base/text.h"
+#include "replay/image/elf/debug_file.h"
 #include "replay/image/lookup.h"
 #include "src/cli/base/signals.h"
 #include "src/target/child.h"
@@ -25,6 +26,8 @@ void launcher_deinit(struct launcher *launcher)
 		file_remove_tree(launcher->directory);
 	free(launcher->directory);
 	free(launcher->debugger);
+	free(launcher->debug_directory);
+	vector_deinit(&launcher->input.code_files);
 	unpacked_places_deinit(&launcher->unpacked);
 	vector_for_each(text, &launcher->texts)
 		free(*text);
@@ -118,6 +121,86 @@ static bool is_trace(const char *path)
 	       !file_starts_with(path, "#!");
 }
 
+/* The value if WORDS begin with the option NAME, which takes *COUNT of them; else NULL. */
+static const char *option_value(char **words, const char *name, size_t *count)
+{
+	const char *rest = text_starts_with(words[0], name) ? words[0] + strlen(name) : NULL;
+
+	if (!rest || (*rest && *rest != '='))
+		return NULL;
+	*count = *rest ? 1 : 2;
+	return *rest ? rest + 1 : words[1];
+}
+
+struct bkt_error *launcher_take_input_options(struct launcher *launcher, char **arguments)
+{
+	char **next = arguments;
+	char **kept = arguments;
+
+	while (*next && strcmp(*next, "--") != 0 && strcmp(*next, "--args") != 0 &&
+	       (kept > arguments || **next == '-' || is_trace(*next))) {
+		size_t count = 1;
+		const char *symfs = option_value(next, "--symfs", &count);
+		const char *elf = option_value(next, "--elf", &count);
+
+		if (symfs)
+			launcher->input.symfs = symfs;
+		else if (elf)
+			TRY(vector_push(&launcher->input.code_files,
+					((struct code_file){ elf, .is_elf = true })));
+		else
+			*kept++ = *next;
+		next += symfs || elf ? count : 1;
+	}
+	if (*next && kept == arguments && strcmp(*next, "--") == 0 && next > arguments)
+		next++;
+	while ((*kept++ = *next++))
+		continue;
+	return NULL;
+}
+
+static bool has_input_options(const struct launcher *launcher)
+{
+	return launcher->input.symfs || launcher->input.code_files.count;
+}
+
+static struct bkt_error *link_debug_file(const char *directory, struct module *module)
+{
+	struct build_id id = module_build_id(module);
+	const char *file = id.size ? module_debug_path(module) : NULL;
+
+	if (!file)
+		return NULL;
+
+	AUTO_FREE char *name = debug_file_name(&id);
+	AUTO_FREE char *path = name ? text_format("%s/%s", directory, name) : NULL;
+	if (!path)
+		return error_no_memory();
+	for (char *slash = path + strlen(directory); slash; slash = strchr(slash + 1, '/')) {
+		*slash = '\0';
+		mkdir(path, S_IRWXU);
+		*slash = '/';
+	}
+	if (symlink(file, path) < 0 && errno != EEXIST)
+		return error_system(errno, "cannot create %s", path);
+	return NULL;
+}
+
+/* The protocol has no way to name a debug file, but debuggers find one by its build ID. */
+static struct bkt_error *link_debug_files(struct launcher *launcher, const struct image *image)
+{
+	launcher->debug_directory = text_format("%s/debug", launcher->directory);
+	if (!launcher->debug_directory)
+		return error_no_memory();
+	for (mapping_id id = 1; id < image_mapping_count(image); id++) {
+		struct module *module = image_mapping(image, id).module;
+
+		if (module)
+			TRY(link_debug_file(launcher->debug_directory, module));
+	}
+	return NULL;
+}
+
 static int redirect(const char *path, int last_fd)
 {
 	AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
@@ -179,6 +262,8 @@ static struct bkt_error *start_debugger(struct launcher *launcher, command_build
 	TRY(listener_open(socket, &launcher->serving.listener));
 	if (target)
 		TRY(packed_files_unpack(target->trace->packed, &launcher->unpacked));
+	if (target && has_input_options(launcher))
+		TRY(link_debug_files(launcher, target->trace->image));
 	TRY(build(launcher, target));
 	TRY(vector_push(&launcher->command, NULL));
 	return child_start((char *const *)launcher->command.items, signals_restore, &launcher->pid);
@@ -201,11 +286,13 @@ struct bkt_error *launcher_run(struct launcher *launcher, command_builder *build
 	bool shows_trace = operand && !launcher->operands[1] && is_trace(operand);
 	struct target *target = NULL;
 
+	if (!shows_trace && has_input_options(launcher))
+		return error_new(BKT_ERROR_INVALID, "--symfs and --elf need a trace");
 	TRY(watchdog_start());
 	signals_catch(SIGQUIT);
 	TRY(serving_start(serving, options, output));
 	if (shows_trace)
-		TRY(serving_open_trace(serving, operand, NULL, &target));
+		TRY(serving_open_trace(serving, operand, &launcher->input, &target));
 	else if (operand)
 		TRY(server_launch(serving->server, launcher->operands, &target));
 	TRY(start_debugger(launcher, build, target));

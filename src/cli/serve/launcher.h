@@ -9,12 +9,14 @@ struct launcher {
 	struct serving serving; /* First, so that the server's context is this too. */
 	char **options;         /* The user's, for the debugger. */
 	int option_count;
-	char **operands; /* The program and its arguments, a trace, or nothing. */
+	char **operands;            /* The program and its arguments, a trace, or nothing. */
+	struct input_options input; /* Its paths point into the arguments. */
 	const char *terminal;
 	bool keeps_input; /* The debugger reads it even while the program runs. */
 	bool is_debug_adapter;
 
 	struct unpacked_places unpacked; /* Of a packed recording. */
+	char *debug_directory;           /* Links to the debug files that INPUT has led to. */
 	char *directory;
 	char *debugger; /* Its path. */
 	VECTOR(const char *) command;
@@ -29,6 +31,10 @@ typedef struct bkt_error *script_writer(const struct launcher *launcher,
 					const struct target *target, FILE *script);
 
 void launcher_deinit(struct launcher *launcher);
+
+/* Moves --symfs and --elf out of ARGUMENTS, unless they belong to a program. */
+MUST_CHECK struct bkt_error *launcher_take_input_options(struct launcher *launcher,
+							 char **arguments);
 
 /* Options reach from the start to "--", or else to the end. Returns whether there was a "--". */
 bool launcher_split_arguments(struct launcher *launcher, char **arguments);

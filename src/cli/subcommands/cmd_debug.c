@@ -153,6 +153,7 @@ static int run_session(const struct request *request, struct output *output)
 	for (size_t i = 0; i < ARRAY_SIZE(caught); i++)
 		signals_catch(caught[i]);
 	target_init(&target, &output->observer);
+	target.fetches_symbols = true;
 
 	struct bkt_error *error =
 		session_create(request->is_batch ? SESSION_BATCH : SESSION_INTERACTIVE,

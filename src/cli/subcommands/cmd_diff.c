@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "replay/compare/compare.h"
+#include "replay/image/symbol_files.h"
 #include "src/cli/base/number.h"
 #include "src/cli/prompt/arguments.h"
 #include "src/cli/subcommands/diff_report.h"
@@ -102,13 +103,35 @@ static struct bkt_error *open_side(struct request *request, size_t side, const c
 	return NULL;
 }
 
+/* Two builds have different files, so a file needs to belong only to one of the traces. */
+static struct bkt_error *check_given_files(const struct request *request)
+{
+	const struct compared_trace *traces = request->options.traces;
+
+	vector_for_each(file, &request->input.code_files) {
+		struct bkt_error *errors[SIDES] = { 0 };
+
+		for (size_t side = 0; side < SIDES && file->is_elf; side++) {
+			if (trace_is_trail(traces[side].trace))
+				errors[side] =
+					image_give_file(traces[side].trace->image, file->path);
+		}
+		if (errors[0] && errors[1])
+			return error_first(errors[0], errors[1]);
+		error_free(errors[0] ?: errors[1]);
+	}
+	return NULL;
+}
+
 static struct bkt_error *diff(struct request *request, char **paths, struct output *output,
 			      bool *differs)
 {
 	CLEANUP(comparison_deinit) struct comparison comparison = { 0 };
 
+	request->input.is_shared = true;
 	for (size_t side = 0; side < SIDES; side++)
 		TRY(open_side(request, side, paths[side], &output->observer));
+	TRY(check_given_files(request));
 	TRY(compare_traces(&request->options, &comparison));
 	output_flush(output);
 	*differs = comparison_differs(&comparison);

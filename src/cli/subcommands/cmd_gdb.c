@@ -158,7 +158,9 @@ static int run_gdb(int argc, char **argv, struct output *output)
 	static const struct option no_options[] = { { 0 } };
 	CLEANUP(launcher_deinit) struct launcher launcher = { 0 };
 
-	if (argc < 2)
+	if (subcommand_finish(output, launcher_take_input_options(&launcher, argv + 1)))
+		return EXIT_FAILURE;
+	if (!argv[1])
 		return subcommand_usage_error(&gdb_subcommand, "give a program or a trace");
 	if (argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0))
 		subcommand_next_option(&gdb_subcommand, argc, argv, no_options, OPTIONS_FIRST);
@@ -176,6 +178,7 @@ const struct subcommand gdb_subcommand = {
 	.help = "The program stops at main. With options and no \"--\", all arguments are GDB's,\n"
 		"and whatever it runs is recorded: that is how an editor uses this as its GDB.\n"
 		"$GDB names the debugger to run. In GDB, \"monitor help\" lists our own commands.\n"
+		"For a trace, --symfs DIR and --elf FILE say where its files are now.\n"
 		"\n"
 		"Examples:\n"
 		"  backtrail gdb ./prog input.txt\n"

@@ -84,12 +84,12 @@ static struct bkt_error *describe_values(const struct trace *trace, const struct
 
 static const char *program_path(const struct trace *trace)
 {
-	const struct module *module = image_mapping(trace->image, trace->program).module;
+	struct module *module = image_mapping(trace->image, trace->program).module;
 
 	return module ? module_path(module) : NULL;
 }
 
-typedef VECTOR(const struct module *) module_vector;
+typedef VECTOR(struct module *) module_vector;
 
 /* Those that the history refers to, in the order in which it came to them. */
 static struct bkt_error *list_modules(const struct trace *trace, module_vector *ret)
@@ -99,7 +99,7 @@ static struct bkt_error *list_modules(const struct trace *trace, module_vector *
 	for (run_id id = 1; id < run_table_end(trace->runs); id++) {
 		function_id function = run_table_function(trace->runs, id);
 		mapping_id mapping = image_function(trace->image, function).mapping;
-		const struct module *module = image_mapping(trace->image, mapping).module;
+		struct module *module = image_mapping(trace->image, mapping).module;
 
 		if (!module || hash_map_get(&seen, (uintptr_t)module))
 			continue;
@@ -333,6 +333,8 @@ static struct bkt_error *print_text(struct output *output, struct trace *trace,
 			output_printf(output, "  (%s%s)", problem->message,
 				      module_uses_kept_copy(*module) ? "; the recording has a copy"
 								     : "");
+		else if (module_has_moved(*module))
+			output_printf(output, "  (found at %s)", module_elf_path(*module));
 		output_printf(output, "\n");
 		error_free(problem);
 	}

@@ -12,6 +12,12 @@ static struct bkt_error *find_lldb(char **ret)
 	return error_wrap(launch_find_program("lldb", ret), "install LLDB, or name it in $LLDB");
 }
 
+static void add_debug_directory(FILE *script, const char *path)
+{
+	if (path)
+		fprintf(script, "settings append target.debug-file-search-paths '%s'\n", path);
+}
+
 static struct bkt_error *write_settings(const struct launcher *launcher,
 					const struct target *target, FILE *script)
 {
@@ -20,9 +26,8 @@ static struct bkt_error *write_settings(const struct launcher *launcher,
 	if (unpacked->sources)
 		fprintf(script, "settings append target.source-map / '%s' . '%s'\n",
 			unpacked->sources, unpacked->sources);
-	if (unpacked->debug)
-		fprintf(script, "settings append target.debug-file-search-paths '%s'\n",
-			unpacked->debug);
+	add_debug_directory(script, unpacked->debug);
+	add_debug_directory(script, launcher->debug_directory);
 	fputs("command regex monitor 's/(.+)/process plugin packet monitor %1/'\n"
 	      "command alias reverse-continue process continue --reverse\n"
 	      "command alias rc process continue --reverse\n",
@@ -78,9 +83,11 @@ static int run_lldb(int argc, char **argv, struct output *output)
 
 	if (argc == 2 && (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0))
 		subcommand_next_option(&lldb_subcommand, argc, argv, no_options, OPTIONS_FIRST);
-	if (argc >= 2)
+	if (subcommand_finish(output, launcher_take_input_options(&launcher, argv + 1)))
+		return EXIT_FAILURE;
+	if (argv[1])
 		launcher_split_arguments(&launcher, argv + 1);
-	if (argc < 2 || !*launcher.operands)
+	if (!argv[1] || !*launcher.operands)
 		return subcommand_usage_error(
 			&lldb_subcommand,
 			"give a program or a trace, after -- if there are options");
@@ -98,6 +105,7 @@ const struct subcommand lldb_subcommand = {
 	.help = "The program stops at main. 'process continue -R' runs backwards, which needs\n"
 		"LLDB 21 or later, and 'process continue -F' forwards again. $LLDB names the\n"
 		"debugger to run. In LLDB, \"monitor help\" lists our own commands.\n"
+		"For a trace, --symfs DIR and --elf FILE say where its files are now.\n"
 		"\n"
 		"Examples:\n"
 		"  backtrail lldb bug.trail\n"

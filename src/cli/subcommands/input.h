@@ -24,7 +24,7 @@ enum {
 	"TRACE is a .trail file, a perf.data (- for a pipe), a CoreSight snapshot\n"               \
 	"directory, a trace bundle of LLDB, or raw Intel PT. Input options:\n"                     \
 	"  --symfs DIR          look for the traced machine's files under DIR\n"                   \
-	"  --elf FILE[:BASE]    take code from this ELF file, loaded at BASE\n"                    \
+	"  --elf FILE[:BASE]    take code and symbols from this ELF file, loaded at BASE\n"        \
 	"  --raw FILE:ADDRESS   take code from these raw bytes, loaded at ADDRESS\n"               \
 	"  --cpu F/M[/S]        family, model and stepping of the traced Intel CPU\n"
 

@@ -42,14 +42,19 @@ void breakpoints_delete(struct breakpoint_table *table, struct breakpoint *break
 	vector_remove(&table->list, breakpoint - table->list.items, 1);
 }
 
-void breakpoints_forget_sites(struct breakpoint_table *table)
+void breakpoints_search_again(struct breakpoint_table *table)
 {
-	vector_for_each(breakpoint, &table->list) {
+	vector_for_each(breakpoint, &table->list)
 		location_search_deinit(&breakpoint->search);
-		breakpoint->hits = 0;
-	}
 	for (size_t i = 0; i < INTERNAL_COUNT; i++)
 		location_search_deinit(&table->internal[i]);
+}
+
+void breakpoints_forget_sites(struct breakpoint_table *table)
+{
+	breakpoints_search_again(table);
+	vector_for_each(breakpoint, &table->list)
+		breakpoint->hits = 0;
 	breakpoints_forget_raw(table);
 }
 
@@ -170,5 +175,5 @@ struct bkt_error *breakpoints_ranges(const struct breakpoint_table *table,
 			TRY(vector_push(ranges,
 					(struct code_range){ raw->address, raw->address + 1 }));
 	}
-	return NULL;
+	return table->goal ? sites_ranges(table->goal, ranges) : NULL;
 }

@@ -106,6 +106,7 @@ struct breakpoint_table {
 	uint32_t last_number;
 	struct location_search internal[INTERNAL_COUNT];
 	VECTOR(struct raw_breakpoint) raw;
+	const site_vector *goal; /* Of the move in progress, or NULL. */
 };
 
 struct breakpoint_hit {
@@ -128,6 +129,9 @@ MUST_CHECK struct bkt_error *breakpoints_add(struct breakpoint_table *table,
 					     struct breakpoint **ret);
 struct breakpoint *breakpoints_find(const struct breakpoint_table *table, uint64_t number);
 void breakpoints_delete(struct breakpoint_table *table, struct breakpoint *breakpoint);
+
+/* For an image that has got other symbols. */
+void breakpoints_search_again(struct breakpoint_table *table);
 
 /* For a new image. */
 void breakpoints_forget_sites(struct breakpoint_table *table);
@@ -164,7 +168,7 @@ static inline bool watched_values_equal(const struct watched_value *a,
 	return a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0;
 }
 
-/* Appends the code at which a replay stops: the user's enabled breakpoints, and a client's. */
+/* Appends the code at which a replay stops: enabled breakpoints, a client's, and the goal. */
 MUST_CHECK struct bkt_error *breakpoints_ranges(const struct breakpoint_table *table,
 						code_range_vector *ranges);
 MUST_CHECK struct bkt_error *sites_ranges(const site_vector *sites, code_range_vector *ranges);

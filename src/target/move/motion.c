@@ -3,10 +3,13 @@
 
 #include "src/target/raw_breakpoint.h"
 
-bool motion_arrive(struct motion *motion, struct code_location location)
+bool motion_arrive(struct motion *motion, uint32_t thread, struct code_location location)
 {
-	struct breakpoint_hit hit = breakpoints_arrive(&motion->target->breakpoints, location);
+	struct breakpoint_table *table = &motion->target->breakpoints;
+	struct breakpoint_hit hit = breakpoints_arrive(table, location);
 
+	if (table->goal && thread == motion->thread && sites_find(table->goal, location))
+		motion->is_at_goal = true;
 	if (hit.number && motion->result->end != MOVE_AT_BREAKPOINT) {
 		motion->result->end = MOVE_AT_BREAKPOINT;
 		motion->result->hit = hit;
@@ -86,4 +89,69 @@ void motion_take_access(struct motion *motion, const struct target_event *event)
 		    watchpoint_trigger(watchpoint, &value, &motion->result->hit))
 			motion_end_with(motion, MOVE_AT_BREAKPOINT, event);
 	}
+}
+
+static size_t real_frame(const struct stack *stack, size_t index)
+{
+	while (index < stack->frames.count &&
+	       stack->frames.items[index].kind == STACK_FRAME_INLINED)
+		index++;
+	return index;
+}
+
+/* It builds no more frames than it needs, because `finish N` comes here N times. */
+struct bkt_error *motion_build_stack(struct motion *motion, size_t index, struct stack *stack)
+{
+	size_t callers = 1;
+
+	do {
+		TRY(stack_build(motion->target, index + 1 + callers, stack));
+		callers *= 2;
+	} while (stack->stop == STACK_HAS_MORE &&
+		 real_frame(stack, index) + 1 >= stack->frames.count);
+	return NULL;
+}
+
+static struct bkt_error *find_real_caller(struct motion *motion, size_t index,
+					  struct caller_frame *ret, bool *found)
+{
+	CLEANUP(stack_deinit) struct stack stack = { 0 };
+
+	TRY(motion_build_stack(motion, index, &stack));
+	index = real_frame(&stack, index);
+	*found = index + 1 < stack.frames.count;
+	return *found ? motion->ops->find_caller(motion, &stack, index, ret) : NULL;
+}
+
+static struct bkt_error *seek_goal(struct motion *motion)
+{
+	struct caller_frame caller = { 0 };
+	bool has_caller;
+
+	TRY(find_real_caller(motion, motion->move.frame, &caller, &has_caller));
+	for (bool is_deeper = true; is_deeper;) {
+		struct caller_frame present = { 0 };
+
+		motion->is_at_goal = false;
+		TRY(has_caller ? motion->ops->step_out(motion, caller)
+			       : motion->ops->proceed(motion));
+		if (!motion->is_at_goal || motion->result->end != MOVE_DONE ||
+		    motion->move.kind == MOVE_ADVANCE)
+			break;
+		TRY(find_real_caller(motion, 0, &present, &is_deeper));
+		if (is_deeper && has_caller)
+			is_deeper = present.level > caller.level || present.sp < caller.sp;
+	}
+	return NULL;
+}
+
+struct bkt_error *motion_run_to_goal(struct motion *motion)
+{
+	struct breakpoint_table *table = &motion->target->breakpoints;
+
+	table->goal = motion->move.goal;
+
+	struct bkt_error *error = seek_goal(motion);
+	table->goal = NULL;
+	return error;
 }

@@ -27,6 +27,8 @@ struct motion {
 	struct target *target;
 	struct move move;
 	struct move_result *result;
+	uint32_t thread; /* The one that is moved. */
+	bool is_at_goal; /* That ends an operation, but perhaps not the move. */
 
 	/* Each operation updates these. */
 	struct code_location here;
@@ -59,11 +61,18 @@ extern const struct motion_ops replay_motion;
 
 static inline bool motion_has_ended(const struct motion *motion)
 {
-	return motion->result->end != MOVE_DONE;
+	return motion->result->end != MOVE_DONE || motion->is_at_goal;
 }
 
 /* Ends the motion if a breakpoint at LOCATION asks for that, and says whether it did. */
-bool motion_arrive(struct motion *motion, struct code_location location);
+bool motion_arrive(struct motion *motion, uint32_t thread, struct code_location location);
+
+/* Builds STACK up to the caller of the real frame that frame INDEX is part of, if there is one. */
+MUST_CHECK struct bkt_error *motion_build_stack(struct motion *motion, size_t index,
+						struct stack *stack);
+
+/* MOVE_UNTIL and MOVE_ADVANCE. */
+MUST_CHECK struct bkt_error *motion_run_to_goal(struct motion *motion);
 
 /* Inserts the user's watchpoints, notes their values, and tells the target of passed signals. */
 MUST_CHECK struct bkt_error *motion_prepare(struct motion *motion);

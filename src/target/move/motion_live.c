@@ -97,6 +97,7 @@ static struct bkt_error *live_end(struct motion *motion)
 	const thread_ids_vector *threads;
 
 	TRY(target_stop_all(target));
+	TRY(target_remove_breakpoints(target, OWNER_MOVE));
 	TRY(target_update_space(target));
 	TRY(target_record_fetch(target));
 	TRY(target_current_threads(target, &threads));
@@ -165,7 +166,7 @@ static struct bkt_error *check_breakpoints(struct motion *motion, uint32_t threa
 	struct target *target = motion->target;
 
 	TRY(locate(target, thread, location));
-	if (motion_arrive(motion, *location))
+	if (motion_arrive(motion, thread, *location))
 		target->thread = thread;
 	else if (breakpoints_is_loader(&target->breakpoints, *location))
 		TRY(follow_new_code(target));
@@ -275,10 +276,27 @@ static struct bkt_error *run(struct motion *motion, bool single_step, enum targe
 	return NULL;
 }
 
+static struct bkt_error *insert_goal(struct target *target)
+{
+	if (!target->breakpoints.goal)
+		return NULL;
+	TRY(target_stop_all(target));
+	vector_for_each(site, target->breakpoints.goal) {
+		struct raw_breakpoint raw = { .owner = OWNER_MOVE,
+					      .address = site->location.address };
+
+		if (site_is_loaded(site, &target->trace->space))
+			TRY(target_insert_breakpoint(target, raw));
+	}
+	return NULL;
+}
+
 static struct bkt_error *live_proceed(struct motion *motion)
 {
 	enum target_event_kind kind;
 
+	if (!motion_has_ended(motion))
+		TRY(insert_goal(motion->target));
 	while (!motion_has_ended(motion))
 		TRY(run(motion, false, &kind));
 	return NULL;
@@ -345,7 +363,7 @@ static struct bkt_error *run_to_traps(struct motion *motion, const trap_vector *
 				      enum target_event_kind *kind)
 {
 	struct target *target = motion->target;
-	struct bkt_error *error = target_stop_all(target);
+	struct bkt_error *error = target_stop_all(target) ?: insert_goal(target);
 
 	for (size_t i = 0; !error && i < traps->count; i++) {
 		struct raw_breakpoint raw = { .owner = OWNER_MOVE,

@@ -38,7 +38,7 @@ static struct bkt_error *arrive(struct motion *motion, const struct target_event
 	struct code_location location;
 
 	TRY(state_locate(target_thread_state(motion->target, event->thread_id), &location));
-	if (motion_arrive(motion, location))
+	if (motion_arrive(motion, event->thread_id, location))
 		motion->target->thread = event->thread_id;
 	return NULL;
 }

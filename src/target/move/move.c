@@ -333,11 +333,22 @@ static struct bkt_error *check_stop(struct line_step *step)
 	return NULL;
 }
 
+static struct bkt_error *extend_range_back(struct line_step *step)
+{
+	function_id id;
+
+	TRY(function_here(step->motion, &id));
+	step->start = image_function(step->image, id).start ?: step->start;
+	return NULL;
+}
+
 static struct bkt_error *step_line(struct line_step *step)
 {
 	struct motion *motion = step->motion;
 
 	TRY(begin_line_step(step));
+	if (motion->move.kind == MOVE_PAST_LOOP && step->end)
+		TRY(extend_range_back(step));
 	while (!step->done && !motion_has_ended(motion)) {
 		struct code_location from = motion->here;
 
@@ -408,26 +419,11 @@ static struct bkt_error *finish_frame(struct motion *motion, const struct stack 
 				  real - index - 1);
 }
 
-/* Whether STACK holds the real frame that frame INDEX is part of, and a caller of that. */
-static bool reaches_caller(const struct stack *stack, size_t index)
-{
-	while (index < stack->frames.count &&
-	       stack->frames.items[index].kind == STACK_FRAME_INLINED)
-		index++;
-	return index + 1 < stack->frames.count;
-}
-
-/* It builds no more frames than it needs, because `finish N` comes here N times. */
 static struct bkt_error *finish(struct motion *motion)
 {
 	CLEANUP(stack_deinit) struct stack stack = { 0 };
-	size_t index = motion->move.frame;
-	size_t callers = 1;
 
-	do {
-		TRY(stack_build(motion->target, index + 1 + callers, &stack));
-		callers *= 2;
-	} while (stack.stop == STACK_HAS_MORE && !reaches_caller(&stack, index));
+	TRY(motion_build_stack(motion, motion->move.frame, &stack));
 	return finish_frame(motion, &stack);
 }
 
@@ -443,9 +439,12 @@ static struct bkt_error *perform(struct motion *motion, struct line_step *step)
 
 	step->began_in_linker = is_in_dynamic_linker(motion);
 	TRY(is_in_stub(step, &in_stub));
-	if (kind == MOVE_STEP || kind == MOVE_NEXT)
+	if (kind == MOVE_STEP || kind == MOVE_NEXT || kind == MOVE_PAST_LOOP)
 		return step_line(step);
-	TRY(kind == MOVE_NEXTI ? step_over(motion) : finish(motion));
+	if (motion->move.goal)
+		TRY(motion_run_to_goal(motion));
+	else
+		TRY(kind == MOVE_NEXTI ? step_over(motion) : finish(motion));
 	return is_backward(motion) ? pass_stubs(step) : NULL;
 }
 
@@ -467,7 +466,8 @@ static struct bkt_error *compare_frames(struct motion *motion, struct line_step 
 	function_id function;
 	struct scope scope;
 
-	if (kind == MOVE_CONTINUE || kind == MOVE_FINISH || motion_has_ended(motion))
+	if (kind == MOVE_CONTINUE || kind == MOVE_FINISH || motion->move.goal ||
+	    motion_has_ended(motion))
 		return NULL;
 	if (kind == MOVE_STEPI || kind == MOVE_NEXTI)
 		step->frame_changed |= motion->change != FRAME_KEPT;
@@ -527,6 +527,7 @@ static struct bkt_error *move_once(struct target *target, struct move move, uint
 		.target = target,
 		.move = move,
 		.result = ret,
+		.thread = target->thread,
 	};
 	struct line_step step = { &motion, target->trace->image,
 				  .enters_calls = move.kind == MOVE_STEP };

@@ -12,13 +12,17 @@ enum move_kind {
 	MOVE_STEP,
 	MOVE_NEXT,
 	MOVE_FINISH,
+	MOVE_PAST_LOOP, /* Like MOVE_NEXT, but a jump back does not end it. */
+	MOVE_UNTIL,     /* To the goal in the frame, or out of the frame. */
+	MOVE_ADVANCE,   /* The same, but the goal may be in a frame that this one calls. */
 };
 
 struct move {
 	enum move_kind kind;
 	enum direction direction;
-	uint64_t count;   /* Of steps, or of frames to finish; 0 is the same as 1. */
-	size_t frame;     /* The one to finish. */
+	uint64_t count; /* Of steps, or of frames to finish; 0 is the same as 1. */
+	size_t frame;   /* The one to finish. */
+	const site_vector *goal;
 	bool is_starting; /* The program has just been launched: a breakpoint at its PC counts. */
 	bool replaces_signal; /* The thread gets SIGNAL, or none, instead of its own. */
 	int signal;

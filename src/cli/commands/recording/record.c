@@ -252,14 +252,6 @@ static struct bkt_error *record_save(struct session *session, const struct comma
 	return NULL;
 }
 
-static struct bkt_error *bookmark(struct session *session, const struct command *command,
-				  const char *args)
-{
-	session->hint = "\"info record\" gives the position, and \"record goto\" returns to it.";
-	return error_new(BKT_ERROR_UNSUPPORTED, "You can't do that when your target is `%s'",
-			 record_target_name(session->target));
-}
-
 struct bkt_error *add_source_commands(struct command_table *table)
 {
 	for (size_t i = 0; i < source_count(); i++) {
@@ -304,7 +296,6 @@ const struct command record_commands[] = {
 	{ "record save", "FILE", record_save,
 	  "Save all histories, with their code and symbols, for \"backtrail replay\".",
 	  NO_REPEAT | IN_MONITOR | TAKES_FILE },
-	{ "bookmark", NULL, bookmark, NULL, NO_REPEAT },
 	{ "record delete", NULL, record_delete, NULL, NO_REPEAT },
 	{ 0 },
 };

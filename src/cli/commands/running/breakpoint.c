@@ -143,6 +143,80 @@ static struct bkt_error *change_breakpoints(struct session *session, const struc
 	return missing;
 }
 
+/* The line that SITE is listed with. */
+static bool line_of_site(struct session *session, const struct site *site, struct source_line *ret)
+{
+	if (!line_at(session, place_of_site(session, site), ret))
+		return false;
+	ret->line = site->line ?: ret->line;
+	return true;
+}
+
+/* At the address of WANTED or, unless LINE is 0, on that line of its file. */
+static bool is_set_at(struct session *session, const struct breakpoint *breakpoint,
+		      const struct site *wanted, uint32_t line)
+{
+	struct source_line file = { 0 };
+	struct source_line own;
+
+	line_of_site(session, wanted, &file);
+	vector_for_each(site, &breakpoint->search.sites) {
+		if (!line && site_is_at(site, place_of_site(session, wanted)))
+			return true;
+		if (line && file.path && line_of_site(session, site, &own) && own.line == line &&
+		    strcmp(own.path, file.path) == 0)
+			return true;
+	}
+	return false;
+}
+
+static struct bkt_error *find_to_clear(struct session *session, const char *text, u32_vector *ret)
+{
+	CLEANUP(location_spec_deinit) struct location_spec spec = { 0 };
+	CLEANUP(location_search_deinit) struct location_search search = { 0 };
+	struct target *target = session->target;
+	struct source_line here;
+
+	TRY(breakpoints_resolve(&target->breakpoints, target->trace->image));
+	TRY(parse_location(session, text, &spec));
+	TRY(location_search(target->trace->image, &spec, &search));
+	if (!*text && line_of_site(session, search.sites.items, &here))
+		spec.line = here.line;
+	vector_for_each(breakpoint, &target->breakpoints.list) {
+		bool is_pending =
+			breakpoint->kind == KIND_BREAKPOINT && !breakpoint->search.sites.count;
+		bool matches = is_pending && strcmp(breakpoint->text, text) == 0;
+
+		vector_for_each(site, &search.sites)
+			matches |= is_set_at(session, breakpoint, site, spec.line);
+		if (matches)
+			TRY(vector_push(ret, breakpoint->number));
+	}
+	if (!ret->count && !search.sites.count && !search.has_file)
+		return location_not_found(&spec, &search);
+	return NULL;
+}
+
+static struct bkt_error *clear(struct session *session, const struct command *command,
+			       const char *args)
+{
+	AUTO_VECTOR u32_vector numbers = { 0 };
+
+	TRY(find_to_clear(session, args, &numbers));
+	if (!numbers.count)
+		return error_new(BKT_ERROR_INVALID, "No breakpoint at %s.",
+				 *args ? args : "this line");
+	vector_for_each(number, &numbers)
+		change_range(&session->target->breakpoints, CHANGE_DELETE, *number, *number);
+	if (numbers.count == 1 && !session_is_chatty(session))
+		return NULL;
+	output_printf(session->output, "Deleted breakpoint%s ", numbers.count == 1 ? "" : "s");
+	vector_for_each(number, &numbers)
+		output_printf(session->output, "%u ", *number);
+	output_printf(session->output, "\n");
+	return NULL;
+}
+
 void print_ignore_count(struct session *session, const struct breakpoint *breakpoint)
 {
 	struct output *output = session->output;
@@ -285,6 +359,9 @@ const struct command breakpoint_commands[] = {
 	  NO_REPEAT | TAKES_LOCATION, true },
 	{ "delete", "[N[-M]...]", change_breakpoints, "Delete these breakpoints, or all.",
 	  NO_REPEAT, CHANGE_DELETE },
+	{ "clear", "[LOCATION]", clear,
+	  "Delete the breakpoints at LOCATION, or on the selected frame's line.",
+	  NO_REPEAT | TAKES_LOCATION },
 	{ "enable", "[N[-M]...]", change_breakpoints, "Enable these breakpoints, or all.",
 	  NO_REPEAT, CHANGE_ENABLE },
 	{ "disable", "[N[-M]...]", change_breakpoints, "Disable these breakpoints, or all.",

@@ -254,6 +254,27 @@ static struct bkt_error *step(struct session *session, const struct command *com
 	return move_and_report(session, move);
 }
 
+static struct bkt_error *until(struct session *session, const struct command *command,
+			       const char *args)
+{
+	CLEANUP(location_search_deinit) struct location_search search = { 0 };
+	struct move move;
+
+	TRY(move_of_command(session, command, &move));
+	if (!can_move(session, move))
+		return move_and_report(session, move);
+	if (!*args && move.kind == MOVE_ADVANCE)
+		return error_new(BKT_ERROR_INVALID, "Argument required (a location).");
+	if (*args) {
+		TRY(find_location(session, args, &search));
+		move.goal = &search.sites;
+		move.frame = session->frame;
+	} else {
+		move.kind = MOVE_PAST_LOOP;
+	}
+	return move_and_report(session, move);
+}
+
 static struct bkt_error *ignore_crossings(struct session *session, const char *args)
 {
 	struct breakpoint *breakpoint =
@@ -296,6 +317,13 @@ const struct command move_commands[] = {
 	{ "stepi", "[N]", step, "Step one instruction.", 0, MOVE_STEPI },
 	{ "nexti", "[N]", step, "Step one instruction, over calls.", 0, MOVE_NEXTI },
 	{ "finish", "[N]", step, "Go on until the selected frame returns.", 0, MOVE_FINISH },
+	{ "until", "[LOCATION]", until,
+	  "Go to the next source line that is further on, and so past a loop.\n"
+	  "With LOCATION, go there in the selected frame, or until that frame returns.",
+	  TAKES_LOCATION, MOVE_UNTIL },
+	{ "advance", "LOCATION", until,
+	  "Go to LOCATION, in any frame, or until the selected frame returns.", TAKES_LOCATION,
+	  MOVE_ADVANCE },
 	{ "reverse-continue", "[N]", proceed,
 	  "Go back to a breakpoint, or to the start of the history.", 0, MOVE_CONTINUE | REVERSE },
 	{ "reverse-step", "[N]", step, "Go back to the start of a source line, into calls.", 0,

@@ -63,20 +63,6 @@ static struct bkt_error *change_environment(struct session *session, const struc
 		text_format("%.*s%s%s", name_length, args, removes ? "" : "=", value));
 }
 
-static struct bkt_error *set_debug_directory(struct session *session, const struct command *command,
-					     const char *args)
-{
-	struct target *target = session->target;
-	char *path;
-
-	TRY(parse_path(args, &path));
-	free(target->debug_directory);
-	target->debug_directory = path;
-	if (target_has_started(target) || !session->program.path)
-		return NULL;
-	return target_load_program(target, session->program.path);
-}
-
 static struct bkt_error *break_at_main(struct session *session)
 {
 	CLEANUP(location_search_deinit) struct location_search search = { 0 };
@@ -112,7 +98,7 @@ static struct bkt_error *run_program(struct session *session, const struct comma
 	output_flush(session->output);
 	TRY(program_launch(program, session->preferences.fixed_addresses, target));
 	session_forget_position(session, true);
-	source_cache_deinit(&session->sources);
+	source_cache_clear(&session->sources);
 	if (command->variant != RUN_TO_FIRST_INSN)
 		return move_and_report(
 			session, (struct move){ MOVE_CONTINUE, FORWARD, .is_starting = true });
@@ -228,8 +214,6 @@ const struct command process_commands[] = {
 	{ "set args", "[ARG...]", set_arguments, "Set the program's arguments.",
 	  NO_REPEAT | TAKES_FILE },
 	{ "show args", NULL, show_arguments, NULL },
-	{ "set debug-file-directory", "DIRECTORY", set_debug_directory,
-	  "Look here for separate debug files, from the next run on.", NO_REPEAT | TAKES_FILE },
 	{ "set environment", "NAME=VALUE", change_environment,
 	  "Set an environment variable for the next run.", NO_REPEAT, false },
 	{ "unset environment", "NAME", change_environment,

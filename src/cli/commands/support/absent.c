@@ -5,8 +5,6 @@
 enum alternative {
 	USE_GDB_EXPRESSIONS,
 	USE_GDB,
-	USE_TBREAK,
-	USE_DELETE,
 	USE_FRAME,
 };
 
@@ -15,8 +13,6 @@ static struct bkt_error *absent(struct session *session, const struct command *c
 {
 	static const char *const alternatives[] = {
 		[USE_GDB] = "\"backtrail gdb\", which runs GDB itself",
-		[USE_TBREAK] = "\"tbreak LOCATION\" and \"continue\"",
-		[USE_DELETE] = "\"info breakpoints\" and \"delete N\"",
 		[USE_FRAME] = "\"frame\" and \"info registers\"",
 	};
 
@@ -54,9 +50,6 @@ const struct command absent_commands[] = {
 	ABSENT("commands", USE_GDB),
 	ABSENT("layout", USE_GDB),
 	ABSENT("tui", USE_GDB),
-	ABSENT("advance", USE_TBREAK),
-	ABSENT("until", USE_TBREAK),
-	ABSENT("clear", USE_DELETE),
 	ABSENT("info frame", USE_FRAME),
 	{ 0 },
 };
