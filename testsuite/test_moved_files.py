@@ -1,6 +1,7 @@
 """Recordings whose files have moved, were stripped, or are only on a debuginfod server."""
 
 import json
+import platform
 import re
 import shutil
 import socket
@@ -37,6 +38,7 @@ LIBRARY = """int scale(int value)
 {
 \treturn value * 7; /* In the library. */
 }
+int rescale(int) __attribute__((alias("scale")));
 """
 QUESTIONS = ["break scale", "reverse-continue", "backtrace", "record find compute",
              "record find main.c:10", "break main.c:16", "record summary /u"]
@@ -150,9 +152,10 @@ def test_another_build_is_refused(kept, moved):
                                           check=False).stderr
 
 
-def test_diff_takes_a_file_for_each_trace(kept, moved):
-    result = backtrail("diff", "--json", "--from", "compute", "--elf", kept.debug_file, "--elf",
-                       moved.debug_file, kept.stripped, moved.stripped, check=False)
+def test_diff_takes_the_symbols(kept):
+    result = backtrail("diff", "--json", "--from", "compute", "--elf", kept.debug_file,
+                       kept.stripped, kept.whole, check=False)
+    assert result.returncode < 2, result.stderr
     assert "differences" in json.loads(result.stdout)
 
 
@@ -180,12 +183,12 @@ STACK = [("scale", "scale.c:3"), ("twice", "main.c:6"), ("compute", "main.c:10")
 
 
 @pytest.mark.xml
-def test_gdb_finds_moved_files(moved):
-    expected = [frame for frame in STACK if frame[0] != "twice"]
+def test_gdb_finds_moved_files(kept, moved):
+    expected = frames_in_gdb(kept.whole, "--elf", kept.store / "main")
+    assert expected[0] == STACK[0] and STACK[-1] in expected
     for options in (["--symfs", moved.root],
                     [f"--elf={moved.store}/main", "--elf", moved.store / "libscale.so"]):
-        frames = frames_in_gdb(moved.whole, *options)
-        assert [frame for frame in frames if frame in expected] == expected
+        assert frames_in_gdb(moved.whole, *options) == expected
 
 
 @needs_values
@@ -204,14 +207,22 @@ def test_lldb_gets_the_debug_file(kept, tmp_path):
     assert "main.c:10" in lldb_answers(result.stdout, commands)[-1]
 
 
-def test_every_name_is_found_without_any_file(moved, tmp_path):
-    """A recording of our own libraries opens here as it would elsewhere, if their ids differ."""
+def test_every_name_is_found_without_its_file(moved):
     rows = replay(moved.whole, "record summary 0").stdout.splitlines()[1:]
     called = {row.split(None, 3)[3] for row in rows if int(row.split()[0]) and "??" not in row}
-    assert {"scale", "main"} < called and any("clock_gettime" in name for name in called)
-    result = replay(moved.whole, *(f"record find {name}" for name in called),
-                    *(f"break {name}" for name in called))
-    assert " ran 0 times" not in result.stdout
+    assert {"scale", "main"} < called
+    names = [*called, "rescale"]
+    if platform.machine() == "x86_64":
+        names.append("__vdso_clock_gettime")
+    result = replay(moved.whole, *(f"{command} {name}" for name in names
+                                   for command in ("record find", "break")))
+    assert " ran 0 times" not in result.stdout and "rescale ran 1 time" in result.stdout
+
+
+@pytest.mark.parametrize("name", ["f(main::{lambda(auto:1)#1})", "f[abi:cxx11]()", "'JS:f a.js:1'"])
+def test_a_colon_in_a_name_is_not_that_of_a_file(moved, name):
+    errors = replay(moved.whole, f"break {name}", check=False).stderr
+    assert errors == 'Function "' + name.strip("'") + '" not defined.\n'
 
 
 SOURCE_COMMANDS = [
@@ -229,6 +240,7 @@ def test_source_settings_answer_as_gdb_does(kept):
     commands = [command.format(store=kept.store) for command in SOURCE_COMMANDS]
     options = {"check": False, "stderr": subprocess.STDOUT}
     theirs = gdb(kept.store / "main", *commands, **options).stdout
+    theirs = re.sub(r".*\[answered Y.*\n", "", theirs)
     assert debug(kept.store / "main", *commands, **options).stdout == theirs
 
 

@@ -13,7 +13,8 @@ IN_DESCEND = ["tbreak descend", "continue"]
 WALKS = {
     "loop": ["until", "until", "until", "until", "until"],
     "same frame": [*IN_DESCEND, "until 13", "backtrace", "until 6", "backtrace"],
-    "any frame": [*IN_DESCEND, "advance 13", "backtrace", "advance add", "advance 22", "advance 22"],
+    "any frame": [*IN_DESCEND, "advance 13", "backtrace", "advance add",
+                  "advance 22", "advance 22"],
     "return to the goal": [*IN_DESCEND, "advance 14", "until 13", "backtrace"],
     "outer frame": ["advance 13", "up 2", "until 14", "backtrace"],
     "breakpoint": ["break add", "until 22", "delete", "advance main", "advance"],
@@ -79,7 +80,10 @@ def test_bookmarks_answer_as_gdbs_do(build, past):
                 "info bookmarks 9", "delete bookmark", "info bookmarks"]
     program = build("until")
     ours = answers(debug, program, [*PASTS[past], "stepi"], commands)
-    theirs = answers(gdb, program, ["record full", "stepi"], commands)
+    # GDB 13 takes the words after its goto-bookmark for symbols.
+    theirs = answers(gdb, program, ["record full", "stepi"],
+                     [re.sub("goto-bookmark (end|start)", r"record goto \1", command)
+                      for command in commands])
     for command, our, their in zip(commands, ours, theirs):
         if places(their):
             assert places(our)[-1] == places(their)[-1], command

@@ -99,6 +99,15 @@ static struct bkt_error *search_restored(struct name_search *search)
 							function->start,
 							function->end - function->start }));
 	}
+	vector_for_each(alias, &restored->aliases) {
+		struct function function = image_function(search->image, alias->id);
+
+		if (function.end && is_wanted(search, alias->symbol))
+			TRY(add_symbol(search, (struct symbol){ image_function_name(search->image,
+										    alias->id),
+								SYMBOL_FUNCTION, function.start,
+								function.end - function.start }));
+	}
 	vector_for_each(call, &restored->calls) {
 		if (is_wanted(search, call->name))
 			TRY(add_symbol(search,

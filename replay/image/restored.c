@@ -5,6 +5,7 @@
 void restored_deinit(struct restored *restored)
 {
 	vector_deinit(&restored->functions);
+	vector_deinit(&restored->aliases);
 	vector_deinit(&restored->lines);
 	vector_deinit(&restored->calls);
 }

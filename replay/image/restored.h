@@ -15,8 +15,14 @@ struct restored_line {
 	struct source_line line;
 };
 
+struct restored_alias {
+	function_id id;
+	const char *symbol;
+};
+
 struct restored {
 	VECTOR(struct restored_function) functions;
+	VECTOR(struct restored_alias) aliases; /* By rising id. */
 	VECTOR(struct restored_line) lines;
 	inlined_call_vector calls; /* Sorted by START, then DEPTH. */
 	uint64_t longest_call;

@@ -1,5 +1,6 @@
 #include "replay/image/saved.h"
 
+#include "replay/image/common/range.h"
 #include "replay/image/image_private.h"
 
 struct bkt_error *image_lines_in(struct image *image, mapping_id mapping, uint64_t start,
@@ -10,6 +11,36 @@ struct bkt_error *image_lines_in(struct image *image, mapping_id mapping, uint64
 	for (uint64_t address = start; address < end; address = line.end) {
 		if (image_next_line(image, mapping, address, &line))
 			TRY(vector_push(lines, line));
+	}
+	return NULL;
+}
+
+struct bkt_error *image_function_aliases(struct image *image, function_id id, name_vector *symbols)
+{
+	struct function function = image_function(image, id);
+	const struct mapping_entry *mapping = image_entry(image, function.mapping);
+	const struct restored *restored = &mapping->restored;
+	size_t first = symbols->count;
+
+	for (size_t i = vector_partition(alias, &restored->aliases, alias->id < id);
+	     i < restored->aliases.count && restored->aliases.items[i].id == id; i++)
+		TRY(vector_push(symbols, restored->aliases.items[i].symbol));
+	if (symbols->count > first || !function.symbol || !mapping->module)
+		return NULL;
+
+	/* Nothing is read for this: a function that was not restored has come from the table. */
+	const elf_symbol_vector *table = &mapping->module->symbols;
+	uint64_t start = function.start - mapping->bias;
+	const char *previous = function.symbol;
+
+	for (size_t i = count_up_to(table, start); i-- > 0 && table->items[i].address == start;) {
+		const struct elf_symbol *symbol = &table->items[i];
+
+		if (symbol->kind == SYMBOL_FUNCTION && symbol->is_global &&
+		    strcmp(symbol->name, function.symbol) != 0 &&
+		    strcmp(symbol->name, previous) != 0)
+			TRY(vector_push(symbols, symbol->name));
+		previous = symbol->name;
 	}
 	return NULL;
 }
@@ -75,6 +106,15 @@ struct bkt_error *image_restore_function(struct image *image, const struct funct
 		return NULL;
 	return vector_push(&restored->functions,
 			   (struct restored_function){ function->start, function->end, *ret });
+}
+
+struct bkt_error *image_restore_alias(struct image *image, function_id id, const char *symbol)
+{
+	struct restored *restored =
+		&image_entry(image, image_function(image, id).mapping)->restored;
+
+	TRY(keep(image, &symbol));
+	return vector_push(&restored->aliases, ((struct restored_alias){ id, symbol }));
 }
 
 struct bkt_error *image_restore_line(struct image *image, mapping_id mapping,

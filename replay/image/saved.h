@@ -14,6 +14,10 @@
 
 struct function_record image_function_record(struct image *image, function_id id);
 
+/* Adds the other symbols that the function has, as linked. */
+MUST_CHECK struct bkt_error *image_function_aliases(struct image *image, function_id id,
+						    name_vector *symbols);
+
 /* Adds the line-table entries that overlap START to END, in address order. */
 MUST_CHECK struct bkt_error *image_lines_in(struct image *image, mapping_id mapping, uint64_t start,
 					    uint64_t end, source_line_vector *lines);
@@ -38,6 +42,9 @@ MUST_CHECK struct bkt_error *image_restore_mapping(struct image *image, struct m
 /* Always gives the next id. All zeros stands in for a function whose record was lost. */
 MUST_CHECK struct bkt_error *
 image_restore_function(struct image *image, const struct function_record *record, function_id *ret);
+
+MUST_CHECK struct bkt_error *image_restore_alias(struct image *image, function_id id,
+						 const char *symbol);
 
 /* In any order; a repeat does no harm. */
 MUST_CHECK struct bkt_error *image_restore_line(struct image *image, mapping_id mapping,

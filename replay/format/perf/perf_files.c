@@ -214,7 +214,7 @@ static struct bkt_error *look_on_servers(struct perf_data *data, struct perf_fil
 
 	char *path = is_known(&file->build_id) ? fetcher_get(&fetcher, request) : NULL;
 	fetcher_deinit(&fetcher);
-	return path ? look_at(data, file, path) : NULL;
+	return path ? perf_look_at(data, file, path) : NULL;
 }
 
 bool perf_file_is_named_by(const struct perf_file *file, const struct code_file *given)

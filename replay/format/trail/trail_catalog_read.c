@@ -109,6 +109,14 @@ static struct bkt_error *read_function(struct catalog_reader *catalog, struct re
 	return item->failed ? NULL : image_restore_function(catalog->trace->image, &record, &id);
 }
 
+static struct bkt_error *read_alias(struct catalog_reader *catalog, struct reader *item)
+{
+	function_id id = (function_id)get_below(item, image_function_count(catalog->trace->image));
+	const char *symbol = get_text(item);
+
+	return item->failed ? NULL : image_restore_alias(catalog->trace->image, id, symbol);
+}
+
 static struct bkt_error *read_lines(struct catalog_reader *catalog, struct reader *item)
 {
 	mapping_id mapping = get_mapping(catalog, item);
@@ -366,6 +374,7 @@ static const struct {
 	[TRAIL_ITEM_THREAD_END] = { "thread end", read_thread_end },
 	[TRAIL_ITEM_SUSPENDED_CALLS] = { "suspended call", read_suspended_calls },
 	[TRAIL_ITEM_TIMESTAMPS] = { "list of timestamps", read_timestamps },
+	[TRAIL_ITEM_ALIAS] = { "alias", read_alias },
 };
 
 struct bkt_error *catalog_read(struct catalog_reader *catalog, struct reader *items)

@@ -136,6 +136,19 @@ static struct bkt_error *add_inlined_calls(struct catalog_writer *catalog, funct
 	return NULL;
 }
 
+static struct bkt_error *add_aliases(struct catalog_writer *catalog, function_id id)
+{
+	AUTO_VECTOR name_vector symbols = { 0 };
+
+	TRY(image_function_aliases(catalog->trace->image, id, &symbols));
+	vector_for_each(symbol, &symbols) {
+		writer_uleb128(&catalog->item, id);
+		trail_put_string(&catalog->item, *symbol);
+		TRY(end_item(catalog, TRAIL_ITEM_ALIAS));
+	}
+	return NULL;
+}
+
 static struct bkt_error *add_function(struct catalog_writer *catalog, function_id id)
 {
 	struct function_record record = image_function_record(catalog->trace->image, id);
@@ -157,6 +170,7 @@ static struct bkt_error *add_function(struct catalog_writer *catalog, function_i
 	TRY(end_item(catalog, TRAIL_ITEM_FUNCTION));
 	if (!function->end)
 		return NULL;
+	TRY(add_aliases(catalog, id));
 	TRY(add_lines(catalog, function->mapping, function->start, function->end));
 	return add_inlined_calls(catalog, id, function->mapping);
 }

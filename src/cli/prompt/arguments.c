@@ -257,11 +257,17 @@ static struct bkt_error *parse_address_location(struct session *session, const c
 	return parse_end(text);
 }
 
-/* The last colon that is not part of "::". */
+/* The last colon that is not part of "::", nor of a name such as f[abi:cxx11](auto:1). */
 static const char *find_file_colon(const char *text)
 {
+	const char *quote = *text && strchr("'\"", *text) ? strchr(text + 1, *text) : NULL;
+	int depth = 0;
+
+	if (quote && !quote[1])
+		return NULL;
 	for (size_t i = strlen(text); i-- > 1;) {
-		if (text[i] == ':' && text[i - 1] != ':' && text[i + 1] != ':')
+		depth += (text[i] == ')' || text[i] == ']') - (text[i] == '(' || text[i] == '[');
+		if (depth <= 0 && text[i] == ':' && text[i - 1] != ':' && text[i + 1] != ':')
 			return text + i;
 	}
 	return NULL;

@@ -103,7 +103,7 @@ static struct bkt_error *open_side(struct request *request, size_t side, const c
 	return NULL;
 }
 
-/* Two builds have different files, so a file needs to belong only to one of the traces. */
+/* A library may have been loaded in only one of the runs. */
 static struct bkt_error *check_given_files(const struct request *request)
 {
 	const struct compared_trace *traces = request->options.traces;
