@@ -1,11 +1,33 @@
 /* A C++ exception that nothing caught, and other ways into std::terminate(). */
 #include "src/target/explain/kinds.h"
 
+#include "replay/image/readable/short_name.h"
 #include "src/target/explain/story/condition.h"
 #include "src/target/explain/story/message.h"
 
+enum {
+	MOST_EVENTS = 1000
+};
+
+enum event {
+	EVENT_THROW,
+	EVENT_RETHROW,
+	EVENT_FORWARD,
+	EVENT_BEGIN_CATCH,
+	EVENT_END_CATCH,
+	EVENT_NONE,
+};
+
+static const char *const event_functions[] = {
+	[EVENT_THROW] = "__cxa_throw",
+	[EVENT_RETHROW] = "__cxa_rethrow",
+	[EVENT_FORWARD] = "std::rethrow_exception",
+	[EVENT_BEGIN_CATCH] = "__cxa_begin_catch",
+	[EVENT_END_CATCH] = "__cxa_end_catch",
+	[EVENT_NONE] = NULL,
+};
+
 static const char *const throwers[] = { "__cxa_throw", NULL };
-static const char *const rethrowers[] = { "__cxa_rethrow", NULL };
 
 static bool has_terminated(struct story *story)
 {
@@ -23,33 +45,52 @@ static bool has_terminated(struct story *story)
 	       calls_find(story->trace->image, &story->failure.calls, names);
 }
 
-/* The default terminate handler rethrows to learn the type, which is none of the program's doing.
- */
-static struct instant last_own_call(struct story *story)
+/* Moves *AT back to the previous call of the runtime that throws or catches. */
+static struct bkt_error *previous_event(struct story *story, struct instant *at, enum event *ret)
 {
-	const instant_vector *calls = &story->failure.calls;
+	struct image *image = story->trace->image;
+	bool found;
 
-	return *(calls_find_own(story->trace->image, calls) ?: vector_last(calls));
+	do {
+		TRY(find_last_entry(story->trace, event_functions, at, &found));
+	} while (found && strstr(image_function_short_name(image, at->function), "@plt"));
+	for (*ret = 0; *ret < EVENT_NONE; ++*ret) {
+		const char *const names[] = { event_functions[*ret], NULL };
+
+		if (found && function_is_one_of(image, at->function, names))
+			break;
+	}
+	return NULL;
 }
 
-/* The throw whose exception is still in flight, though the stack may have been unwound since. */
-static struct bkt_error *find_throw(struct story *story, struct instant *ret, bool *found)
+/*
+ * What started the exception that std::terminate() reports. The runtime has begun to catch that
+ * one, and never ended. Catches nest, as do the exceptions in flight, and `throw;` passes on the
+ * exception of the innermost catch.
+ */
+static struct bkt_error *find_throw(struct story *story, struct instant *at, enum event *ret)
 {
-	static const char *const catch_ends[] = { "__cxa_end_catch", NULL };
-	const instant_vector *calls = &story->failure.calls;
-	struct instant caught = last_own_call(story);
-	struct instant rethrow = caught;
-	bool was_caught;
-	bool was_rethrown;
+	bool is_in_flight = false; /* Its catch has been found, so we look for its throw. */
+	unsigned others = 0;
 
-	*ret = story->failure.at;
-	TRY(find_last_entry(story->trace, throwers, ret, found));
-	if (!*found || calls_find(story->trace->image, calls, throwers))
-		return NULL;
-	TRY(find_last_entry(story->trace, catch_ends, &caught, &was_caught));
-	TRY(find_last_entry(story->trace, rethrowers, &rethrow, &was_rethrown));
-	*found = !was_caught || caught.number < ret->number ||
-		 (was_rethrown && rethrow.number > ret->number);
+	*at = story->failure.at;
+	for (unsigned i = 0; i < MOST_EVENTS; i++) {
+		TRY(previous_event(story, at, ret));
+		if (*ret == EVENT_NONE)
+			return NULL;
+
+		bool is_throw = *ret != EVENT_BEGIN_CATCH && *ret != EVENT_END_CATCH;
+		bool is_wanted = is_in_flight ? is_throw : *ret == EVENT_BEGIN_CATCH;
+		if (*ret == (is_in_flight ? EVENT_BEGIN_CATCH : EVENT_END_CATCH))
+			others++;
+		else if (is_wanted && others)
+			others--;
+		else if (is_wanted && is_throw && *ret != EVENT_RETHROW)
+			return NULL;
+		else if (is_wanted)
+			is_in_flight = !is_in_flight;
+	}
+	*ret = EVENT_NONE;
 	return NULL;
 }
 
@@ -77,28 +118,26 @@ static struct bkt_error *tell_condition(struct story *story, struct instant thro
 
 struct bkt_error *explain_exception(struct story *story)
 {
-	static const char *const forwarders[] = { "std::rethrow_exception", NULL };
-	const struct failure *failure = &story->failure;
 	struct instant throw;
-	bool found;
+	enum event event;
 
 	if (!has_terminated(story))
 		return NULL;
 
 	const char *message = message_of_failure(story);
-	if (calls_find(story->trace->image, &failure->calls, forwarders)) {
-		story_tell_signal(story, "uncaught exception%s",
-				  describe_exception(story, message));
+	if (strstr(message, "without an active exception"))
+		return NULL;
+	TRY(find_throw(story, &throw, &event));
+	if (event == EVENT_NONE)
+		return NULL;
+	story_tell_signal(story, "uncaught exception%s", describe_exception(story, message));
+	if (event == EVENT_FORWARD) {
 		story_stop(story, "it had been kept in a std::exception_ptr, and was thrown again");
 		return NULL;
 	}
-	TRY(find_throw(story, &throw, &found));
-	if (!found || strstr(message, "without an active exception"))
-		return NULL;
 
 	const char *callee = story_site(story, throw).callee;
 	bool is_own = !callee || strstr(callee, "cxa_throw");
-	story_tell_signal(story, "uncaught exception%s", describe_exception(story, message));
 	story_tell(story, throw, "It was thrown %s.",
 		   is_own ? story_own_where(story, throw) : story_where(story, throw));
 	story_conclude(story, "Uncaught exception, thrown at %s.", story_line(story, throw));
