@@ -156,6 +156,7 @@ static struct bkt_error *tell_damage(struct story *story, const struct damage *d
 	struct instant at = damage->write.at;
 	const char *writer = value_writer_text(story, &damage->write);
 	const char *when = story_how_long_ago(story, at);
+	uint64_t word = align_down(damage->address, X86_WORD_SIZE);
 	struct heap_block block;
 
 	TRY(find_overrun_block(story, damage, &block));
@@ -165,8 +166,7 @@ static struct bkt_error *tell_damage(struct story *story, const struct damage *d
 			"the allocator read what was last written %s, but no block is known there",
 			writer);
 	story_tell(story, damage->read_at,
-		   "The allocator had read a word of its own, at address 0x%" PRIx64 ".",
-		   damage->address);
+		   "The allocator had read a word of its own, at address 0x%" PRIx64 ".", word);
 	if (block.release.function && damage->address - block.address < block.size) {
 		story_tell(story, at, "It was overwritten %s%s: %s that had been freed.", writer,
 			   when, memory_offset_text(story, damage->address, &block));
@@ -177,7 +177,7 @@ static struct bkt_error *tell_damage(struct story *story, const struct damage *d
 		return NULL;
 	}
 	story_tell(story, block.allocation.at, "That word lies %s.",
-		   memory_text(story, damage->address, &block));
+		   memory_text(story, word, &block));
 	story_tell(story, at, "It was overwritten %s%s.%s", writer, when, story_callers(story, at));
 	story_conclude(story, "Corrupt heap: the program wrote outside its block at %s.",
 		       story_line(story, at));
@@ -202,15 +202,13 @@ static bool find_parting(struct story *story, struct instant one, struct instant
 	return false;
 }
 
-static void tell_double_free(struct story *story, const struct heap_block *block)
+/* BLOCK had been freed when it was freed again AT. */
+static void conclude_double_free(struct story *story, const struct heap_block *block,
+				 struct instant at)
 {
-	struct instant at = story->failure.at;
-
-	story_tell(story, at, "The pointer is to %s that had been freed.%s",
-		   memory_block_text(story, block), story_callers(story, at));
-	memory_tell_release(story, block);
-
 	struct source_place callers[2];
+
+	memory_tell_release(story, block);
 	if (story_is_same_line(story, block->release.at, at) &&
 	    find_parting(story, block->release.at, at, callers))
 		story_conclude(story,
@@ -220,6 +218,40 @@ static void tell_double_free(struct story *story, const struct heap_block *block
 	else
 		story_conclude(story, "Double free: the block was freed at %s, and again at %s.",
 			       story_line(story, block->release.at), story_line(story, at));
+}
+
+/*
+ * The allocator does not notice a second free once it has handed the memory out again. It is then
+ * the new owner's free that fails, through no fault of its own.
+ */
+static struct bkt_error *tell_double_free(struct story *story, const struct heap_block *block,
+					  struct instant call)
+{
+	const struct instant frees[] = { block->release.at, call };
+	struct instant at = story->failure.at;
+	struct heap_block older;
+
+	story_tell(story, at, "The pointer is to %s that had been freed.%s",
+		   memory_block_text(story, block), story_callers(story, at));
+	TRY(memory_block_at(story, block->address, block->allocation.at.time, &older));
+	for (size_t i = 0; i < ARRAY_SIZE(frees) && older.release.function; i++) {
+		struct heap_block meant;
+
+		TRY(suspect_block_of_pointer(story, frees[i], place_in_register(INDEX_RDI),
+					     block->address, &meant));
+		if (!meant.release.function || meant.release.at.time >= block->allocation.at.time)
+			continue;
+		story_tell(story, block->allocation.at, "That block was allocated %s.",
+			   story_where(story, block->allocation.at));
+		story_tell(story, frees[i],
+			   "But the pointer that was freed %s was to an older block at that "
+			   "address.%s",
+			   story_own_where(story, frees[i]), story_callers(story, frees[i]));
+		conclude_double_free(story, &meant, frees[i]);
+		return NULL;
+	}
+	conclude_double_free(story, block, at);
+	return NULL;
 }
 
 static struct bkt_error *check_argument(struct story *story, const struct instant *call,
@@ -235,10 +267,8 @@ static struct bkt_error *check_argument(struct story *story, const struct instan
 	uint64_t address = registers.values[INDEX_RDI];
 	TRY(memory_block_at(story, address, pointer.at.time, &block));
 	*is_bad = address && (block.address != address || block.release.function);
-	if (*is_bad && block.address == address) {
-		tell_double_free(story, &block);
-		return NULL;
-	}
+	if (*is_bad && block.address == address)
+		return tell_double_free(story, &block, pointer.at);
 	/* A block that is older than the recording is unknown to us too. */
 	if (!block.allocation.function && address % CHUNK_ALIGNMENT == 0 &&
 	    memory_may_be_heap(story, address) && memory_allows(story, address, REGION_WRITABLE))
