@@ -177,9 +177,24 @@ static struct bkt_error *check_heap_load(struct inquiry *inquiry, struct load *l
 	return NULL;
 }
 
+/* Whether instruction NUMBER of the same thread ran at a deeper call level than AT. */
+static struct bkt_error *ran_deeper(struct story *story, struct instant at, uint64_t number,
+				    bool *ret)
+{
+	struct cursor cursor = cursor_of(story->trace, at);
+	struct entry now;
+	struct entry then;
+
+	TRY(cursor_read(cursor, &now));
+	TRY(cursor_read((struct cursor){ cursor.history, number }, &then));
+	*ret = then.kind == ENTRY_INSN && then.level > now.level;
+	return NULL;
+}
+
 /*
  * Whether what instruction WRITTEN left at ADDRESS on the stack is mere litter at AT. All that lies
- * below the stack pointer is so at a call, and otherwise all below the red zone.
+ * below the stack pointer is so at a call or if a callee wrote it, and otherwise all below the red
+ * zone.
  */
 static struct bkt_error *is_dead(struct story *story, struct instant at, uint64_t address,
 				 uint64_t written, bool *ret)
@@ -198,8 +213,12 @@ static struct bkt_error *is_dead(struct story *story, struct instant at, uint64_
 		return NULL;
 	TRY(dataflow_registers(story->dataflow, at.time, at.thread, &registers));
 
+	bool by_callee = false;
+	if (written && !outermost)
+		TRY(ran_deeper(story, at, written, &by_callee));
+
 	uint64_t sp = registers.values[INDEX_RSP];
-	*ret = address < sp - (outermost ? 0 : X86_RED_ZONE) &&
+	*ret = address < sp - (outermost || by_callee ? 0 : X86_RED_ZONE) &&
 	       memory_region_at(story, sp) == memory_region_at(story, address);
 	return NULL;
 }
