@@ -54,6 +54,7 @@ libprogram_a_SOURCES += \
 	src/target/explain/assertion.c \
 	src/target/explain/bad_access.c \
 	src/target/explain/bad_branch.c \
+	src/target/explain/bad_length.c \
 	src/target/explain/deadlock.c \
 	src/target/explain/division.c \
 	src/target/explain/ending.c \

@@ -5,9 +5,10 @@
 
 /* The first that has something to say is taken, so the more particular ones come first. */
 static explainer *const explainers[] = {
-	explain_panic,     explain_recursion,  explain_return,   explain_bad_branch,
-	explain_heap,      explain_bad_access, explain_division, explain_canary,
-	explain_assertion, explain_exception,  explain_deadlock, explain_ending,
+	explain_panic,  explain_recursion,  explain_return,     explain_bad_branch,
+	explain_heap,   explain_bad_length, explain_bad_access, explain_division,
+	explain_canary, explain_assertion,  explain_exception,  explain_deadlock,
+	explain_ending,
 };
 
 static struct bkt_error *tell_story(struct story *story)

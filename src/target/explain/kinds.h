@@ -12,6 +12,7 @@ typedef struct bkt_error *explainer(struct story *story);
 MUST_CHECK explainer explain_assertion;
 MUST_CHECK explainer explain_bad_access;
 MUST_CHECK explainer explain_bad_branch;
+MUST_CHECK explainer explain_bad_length;
 MUST_CHECK explainer explain_canary;
 MUST_CHECK explainer explain_deadlock;
 MUST_CHECK explainer explain_division;
