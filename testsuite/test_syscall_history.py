@@ -100,7 +100,7 @@ def test_filters(trail):
 
 def test_paging(trail):
     everything = history(trail, ALL)
-    assert texts(everything[-2:]) == ["--- SIGSEGV {si_code=1, si_addr=0x8} ---",
+    assert texts(everything[-2:]) == ["--- SIGSEGV {si_code=SEGV_MAPERR, si_addr=0x8} ---",
                                       "+++ killed by SIGSEGV +++"]
     assert history(trail, "", "-") == everything[-10:] + everything[-20:-10]
     assert history(trail, "1", "+", "") == everything[:30]

@@ -387,6 +387,29 @@ static struct bkt_error *write_call(struct describer *describer, const struct sy
 	return TAKE(memory->interruption);
 }
 
+/* Positive codes mean something else for each signal. NULL for the rare ones. */
+static const char *signal_code_name(int number, int code)
+{
+	static const struct {
+		int number;
+		int code;
+		const char *name;
+	} codes[] = {
+#define CODE(number, code) { number, code, #code }
+		CODE(SIGSEGV, SEGV_MAPERR), CODE(SIGSEGV, SEGV_ACCERR), CODE(SIGBUS, BUS_ADRALN),
+		CODE(SIGBUS, BUS_ADRERR),   CODE(SIGILL, ILL_ILLOPC),   CODE(SIGILL, ILL_ILLOPN),
+		CODE(SIGFPE, FPE_INTDIV),   CODE(SIGFPE, FPE_FLTDIV),   CODE(SIGCHLD, CLD_EXITED),
+		CODE(SIGCHLD, CLD_KILLED),  CODE(SIGCHLD, CLD_DUMPED),  CODE(SIGCHLD, CLD_STOPPED),
+#undef CODE
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(codes); i++) {
+		if (codes[i].number == number && codes[i].code == code)
+			return codes[i].name;
+	}
+	return NULL;
+}
+
 static void write_signal(FILE *stream, const struct recorded_siginfo *signal)
 {
 	int number = signal->number;
@@ -397,8 +420,13 @@ static void write_signal(FILE *stream, const struct recorded_siginfo *signal)
 
 	fprintf(stream, "--- %s ", signal_text(number).name);
 	if (signal->has_details) {
+		const char *code = signal_code_name(number, signal->code);
+
 		fputs("{si_code=", stream);
-		write_constants(stream, AS_SIGNAL_CODE, signal->code);
+		if (code)
+			fputs(code, stream);
+		else
+			write_constants(stream, AS_SIGNAL_CODE, signal->code);
 		if (is_sent)
 			fprintf(stream, ", si_pid=%" PRId32, signal->sender);
 		if (is_fault) {
