@@ -18,6 +18,7 @@ struct teller {
 	const char *subject; /* "The pointer" at first, and then "It". */
 	struct instant last; /* That a step has been about. */
 	bool last_is_store;
+	size_t told_steps; /* Those of the origin that the sentences so far have covered. */
 };
 
 typedef VECTOR(const struct load *) load_vector;
@@ -55,6 +56,33 @@ static const char *subject(struct teller *teller)
 
 	teller->subject = "It";
 	return text;
+}
+
+/*
+ * For a sentence about the value as it was before the first END steps. If the program has done
+ * arithmetic on it since, that is another value than the one that TEXT names.
+ */
+static const char *subject_before(struct teller *teller, const char *text, size_t end)
+{
+	const struct origin *origin = &teller->suspect->origin;
+	const struct origin_step *input = NULL;
+	struct story *story = teller->story;
+	size_t first = teller->told_steps;
+
+	vector_for_each(step, &origin->steps) {
+		size_t index = step - origin->steps.items;
+
+		if (index < first || index >= end || step == vector_last(&origin->steps))
+			continue;
+		if (step->kind == ORIGIN_COMPUTE && step[1].value != step->value &&
+		    !story_site(story, step->at).callee)
+			input = step + 1;
+	}
+	teller->told_steps = MAX(first, end);
+	if (!input)
+		return text;
+	return story_text(story, "%s was computed from %s, which", text,
+			  value_text(story, input->value, input[-1].from.size));
 }
 
 static const struct origin_step *last_step(const struct suspect *suspect)
@@ -121,7 +149,7 @@ static void tell_store(struct teller *teller, const struct load *load,
 		story_tell(story, writer->at, "It was overwritten %s%s.", where, when);
 	else if (load->is_local && memory_is_local(story, writer->at, load->address))
 		story_tell(story, writer->at, "%s was stored in a local variable %s.",
-			   subject(teller), where);
+			   subject_before(teller, subject(teller), load->writer), where);
 	else
 		story_tell(story, writer->at, "It was last written %s%s.", where, when);
 	teller->last = writer->at;
@@ -137,11 +165,11 @@ static void tell_copy(struct teller *teller, const struct load *load)
 	if (!writer || !load->is_local || !memory_is_local(story, writer->at, load->address)) {
 		const char *from = is_freed ? memory_offset_text(story, load->address, &load->block)
 					    : memory_text(story, load->address, &load->block);
+		const char *what = teller->last_is_store ? "That value" : subject(teller);
 
 		story_tell(story, load->at, "%s was loaded at %s, from %s%s.",
-			   teller->last_is_store ? "That value" : subject(teller),
-			   story_line(story, load->at), from,
-			   is_freed ? " that had been freed" : "");
+			   subject_before(teller, what, load->writer), story_line(story, load->at),
+			   from, is_freed ? " that had been freed" : "");
 		teller->last = load->at;
 		teller->last_is_store = false;
 	}
@@ -195,12 +223,13 @@ static void tell_maker(struct teller *teller, const char *how)
 		site.callee && teller->last_is_store && !story_site(story, teller->last).callee;
 	if (!is_first && !is_result && story_is_same_line(story, step->at, teller->last))
 		return;
+
+	const char *what = subject_before(teller, subject(teller), teller->suspect->step_count - 1);
 	if (site.callee)
-		story_tell(story, step->at, "%s came from %s, called %s%s.", subject(teller),
-			   site.callee, story_own_where(story, step->at),
-			   story_how_long_ago(story, step->at));
+		story_tell(story, step->at, "%s came from %s, called %s%s.", what, site.callee,
+			   story_own_where(story, step->at), story_how_long_ago(story, step->at));
 	else
-		story_tell(story, step->at, "%s was %s %s%s.", subject(teller), how,
+		story_tell(story, step->at, "%s was %s %s%s.", what, how,
 			   story_where(story, step->at), story_how_long_ago(story, step->at));
 	teller->last = step->at;
 }
@@ -224,6 +253,13 @@ static void tell_untouched(struct teller *teller)
 	if (story_site(story, load->at).callee) {
 		tell_maker(teller, "read");
 		conclude(teller, "made");
+		return;
+	}
+	if (last_step(teller->suspect)->value) {
+		story_tell(story, load->at, "The program had not changed it.");
+		story_conclude(
+			story, "%s: the %s that was loaded at %s still had its initial value.",
+			teller->value->title, teller->value->noun, story_line(story, load->at));
 		return;
 	}
 	story_remark(story, "The program had never written there.");
@@ -303,7 +339,8 @@ static struct bkt_error *tell_computation(struct teller *teller)
 	}
 	TRY(memory_block_at(story, suspect->input, step->at.time, &block));
 	story_tell(story, step->at, "%s was computed %s, by adding %s to a pointer to %s.",
-		   subject(teller), story_where(story, step->at),
+		   subject_before(teller, subject(teller), suspect->step_count - 1),
+		   story_where(story, step->at),
 		   value_text(story, step->value - suspect->input, X86_WORD_SIZE),
 		   memory_text(story, suspect->input, &block));
 	teller->last = step->at;
@@ -416,7 +453,8 @@ static struct bkt_error *tell_operands(struct teller *teller)
 	struct story *story = teller->story;
 	const char *how = inputs_text(story, origin);
 
-	story_tell(story, at, "%s was %s there.", subject(teller), how);
+	story_tell(story, at, "%s was %s there.",
+		   subject_before(teller, subject(teller), teller->suspect->step_count - 1), how);
 	for (size_t i = 0; i < origin->input_count; i++)
 		TRY(tell_input(teller, "operand", teller->value->title, origin->inputs[i].place));
 	story_tell(story, at, "The recording cannot say which of these is wrong.");
