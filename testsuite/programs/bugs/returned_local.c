@@ -3,9 +3,9 @@ char **volatile kept;
 
 __attribute__((noinline)) void keep(void)
 {
-	char *volatile name = "x";
+	char *volatile names[8] = { [3] = "x" };
 
-	kept = (char **)&name;
+	kept = (char **)&names[3];
 }
 
 __attribute__((noinline)) void scribble(void)

@@ -378,7 +378,7 @@ static void tell_bad_load(struct story *story, const struct suspect *suspect)
 			"A field that was never set: it was allocated at %s, and read at %s.",
 			story_line(story, allocation), line);
 	} else {
-		story_remark(story, "Nothing that was still running had written there.");
+		story_tell(story, load->at, "Nothing that was still running had written there.");
 		story_conclude(story, "%s, at %s.",
 			       load->is_local ? "Read of a local variable that was never set"
 					      : "Read of a local variable that was never set, or "
