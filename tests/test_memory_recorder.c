@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include "replay/base/file.h"
+#include "replay/base/text.h"
 #include "src/process/inject.h"
 #include "src/process/pages/page_tracker.h"
 #include "src/process/waiter.h"
@@ -34,17 +35,29 @@ struct child {
 	struct memory_recorder *memory;
 };
 
+/* For reading only: the mappings of a file that has a writer are left out of checkpoints. */
+static int create_file(void)
+{
+	uint8_t page[RECORDED_PAGE_SIZE];
+	AUTO_CLOSE int writer = -1;
+	int reader;
+
+	assert_ok(file_create_nameless(&writer));
+	for (int i = 0; i < FILE_PAGES; i++)
+		assert_ok(file_write(writer, "", memset(page, i + 1, sizeof(page)), sizeof(page)));
+
+	AUTO_FREE char *path = text_format("/proc/self/fd/%d", writer);
+	assert_ok(file_open_regular(path, NULL, &reader));
+	return reader;
+}
+
 static int start_child(void **state)
 {
 	static struct child child;
-	uint8_t page[RECORDED_PAGE_SIZE];
 
 	setenv("BACKTRAIL_PAGE_TRACKER", *state, true);
 	child = (struct child){ 0 };
-	assert_ok(file_create_nameless(&child.file));
-	for (int i = 0; i < FILE_PAGES; i++)
-		assert_ok(file_write(child.file, "", memset(page, i + 1, sizeof(page)),
-				     sizeof(page)));
+	child.file = create_file();
 	assert_ok(waiter_init());
 
 	pid_t pid = fork();
