@@ -183,6 +183,7 @@ STACK = [("scale", "scale.c:3"), ("twice", "main.c:6"), ("compute", "main.c:10")
 
 
 @pytest.mark.xml
+@pytest.mark.long
 def test_gdb_finds_moved_files(kept, moved):
     expected = frames_in_gdb(kept.whole, "--elf", kept.store / "main")
     assert expected[0] == STACK[0] and STACK[-1] in expected
@@ -207,11 +208,12 @@ def test_lldb_gets_the_debug_file(kept, tmp_path):
     assert "main.c:10" in lldb_answers(result.stdout, commands)[-1]
 
 
-def test_every_name_is_found_without_its_file(moved):
-    rows = replay(moved.whole, "record summary 0").stdout.splitlines()[1:]
+@pytest.mark.parametrize("which", ["/u", pytest.param("", marks=pytest.mark.long)])
+def test_every_name_is_found_without_its_file(moved, which):
+    rows = replay(moved.whole, f"record summary {which} 0").stdout.splitlines()[1:]
     called = {row.split(None, 3)[3] for row in rows if int(row.split()[0]) and "??" not in row}
-    assert {"scale", "main"} < called
-    names = [*called, "rescale"]
+    assert {"compute", "main"} < called
+    names = [*called, "scale", "rescale"]
     if platform.machine() == "x86_64":
         names.append("__vdso_clock_gettime")
     result = replay(moved.whole, *(f"{command} {name}" for name in names
