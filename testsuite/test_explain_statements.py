@@ -3,6 +3,7 @@
 import pytest
 
 from full_recordings import needs_values
+from support import need, run
 from test_explain import build_bug, explain, record  # noqa: F401
 
 pytestmark = needs_values
@@ -21,3 +22,13 @@ pytestmark = needs_values
 def test_statement(build_bug, record, name, said):  # noqa: F811
     report = explain(record(build_bug(name), "--full")[0])
     assert said in " ".join([report["summary"], *(step["what"] for step in report["steps"])])
+
+
+def test_a_fault_part_way_through_a_rep_instruction(record, tmp_path):  # noqa: F811
+    source = tmp_path / "fill.c"
+    source.write_text("""char small[8];
+        int main(void) { char *to = small; long count = 1L << 30;
+                         asm volatile("rep stosb" : "+D"(to), "+c"(count) : "a"(0)); }""")
+    run(need("gcc"), "-g", "-o", tmp_path / "fill", source)
+    steps = explain(record(tmp_path / "fill", "--full")[0])["steps"]
+    assert "an interrupted rep instruction has changed it" in steps[-1]["what"]

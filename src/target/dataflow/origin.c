@@ -243,6 +243,23 @@ static struct bkt_error *follow_pc(struct chain *chain)
 	return chain_copy(chain, &write, chain_whole_piece(chain), target);
 }
 
+/* A rep instruction that has not ended is in no history yet, but has moved its registers on. */
+static struct bkt_error *end_at_changed_register(struct chain *chain)
+{
+	struct decoded_insn insn;
+	struct instant at;
+	struct bkt_error *unknown =
+		dataflow_instant_of(chain->dataflow, chain->origin->thread, chain->number, &at)
+			?: dataflow_decode(chain->dataflow, &at, &insn);
+	bool is_repeating = !unknown && insn_has_rep(&insn);
+
+	error_free(unknown);
+	if (is_repeating)
+		return chain_end(chain, ORIGIN_UNKNOWN,
+				 "an interrupted rep instruction has changed it");
+	return chain_end_unexplained(chain);
+}
+
 static struct bkt_error *follow_register(struct chain *chain)
 {
 	struct origin *origin = chain->origin;
@@ -258,7 +275,7 @@ static struct bkt_error *follow_register(struct chain *chain)
 	TRY(find_definition(chain->dataflow, &search, &definition));
 	TRY(follow_definition(chain, &definition, &holds));
 	if (!holds && !definition.has_trusted)
-		return chain_end_unexplained(chain);
+		return end_at_changed_register(chain);
 	chain->distrusts_saves = !holds;
 	return NULL;
 }
