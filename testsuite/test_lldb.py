@@ -99,6 +99,19 @@ def test_no_thread_passes_a_breakpoint_unseen(jobs, tmp_path):
     assert stop(crash) == ("signal SIGSEGV", "add_up")
 
 
+def test_the_status_line_is_off(jobs, tmp_path):
+    """At a terminal, LLDB can deadlock in drawing it."""
+    trace = record_full(jobs, tmp_path)
+    [setting] = in_our_lldb([trace], tmp_path, "settings show show-statusline")
+    assert setting.endswith("= false\n")
+
+
+def test_a_replay_does_not_stop_for_the_end_of_a_child(tmp_path):
+    trace = record_full("/bin/sh", tmp_path, "-c", "/bin/true; exit")
+    _, end = in_our_lldb([trace], tmp_path, BACKWARD, FORWARD)
+    assert "SIGCHLD" in end and "stop reason = history boundary" in end
+
+
 @pytest.mark.parametrize("arguments, env, message", [
     ([], {}, "give a program or a trace"),
     (["-b"], {}, "give a program or a trace"),

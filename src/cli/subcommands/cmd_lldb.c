@@ -28,6 +28,11 @@ static struct bkt_error *write_settings(const struct launcher *launcher,
 			unpacked->sources, unpacked->sources);
 	add_debug_directory(script, unpacked->debug);
 	add_debug_directory(script, launcher->debug_directory);
+	/*
+	 * LLDB 21 can deadlock if it draws its status line while it loads the libraries. Earlier
+	 * ones lack the setting.
+	 */
+	fputs("settings set --exists show-statusline false\n", script);
 	fputs("command regex monitor 's/(.+)/process plugin packet monitor %1/'\n"
 	      "command alias reverse-continue process continue --reverse\n"
 	      "command alias rc process continue --reverse\n",

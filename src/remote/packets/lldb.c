@@ -141,6 +141,9 @@ static void write_exception(FILE *stream, struct remote_thread *thread, int sign
 
 	if (!signal || signal == SIGTRAP || signal == SIGINT)
 		return;
+	/* It only mentions these, but stops for every exception. */
+	if (signal == SIGCHLD || signal == SIGCONT)
+		return;
 	if (target_resumes_live(target, thread->id, FORWARD)) {
 		if (!is_crash(signal) || !target_record_source(target))
 			return;
