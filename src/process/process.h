@@ -181,6 +181,9 @@ bool signal_stops_by_default(int signal);
 /* Whether an instruction raised the signal. The kernel forces such a one on the task. */
 bool signal_is_fault(const siginfo_t *info);
 
+/* Whether the task is stopped with a fault or SIGABRT, which it has yet to be given. */
+bool task_is_crashing(const struct task *task);
+
 /* Whether the task has had a fault or a trap that it has yet to report. */
 bool task_has_pending_fault(struct task *task);
 

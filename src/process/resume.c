@@ -38,6 +38,14 @@ bool signal_is_fault(const siginfo_t *info)
 	return info->si_code > SI_USER && signal_can_be_fault(info->si_signo);
 }
 
+bool task_is_crashing(const struct task *task)
+{
+	int signal = task->siginfo.si_signo;
+
+	return task->stop == STOP_SIGNAL && signal != SIGTRAP &&
+	       (signal == SIGABRT || signal_is_fault(&task->siginfo));
+}
+
 bool signal_stops_by_default(int signal)
 {
 	return signal == SIGSTOP || signal == SIGTSTP || signal == SIGTTIN || signal == SIGTTOU;

@@ -108,6 +108,17 @@ static bool is_idle(const struct full *full, uint32_t owner)
 	return full_task(thread)->stop != STOP_NONE || is_suspended(full_task(thread));
 }
 
+/*
+ * A thread keeps the turn from a crash until it is given the signal, so that the recording ends
+ * with memory as the crash found it. A debugger that leaves it stopped must not hold up the rest.
+ */
+static bool is_kept_for_crash(const struct full *full)
+{
+	const struct full_thread *owner = full_find_thread(full, owner_of(full));
+
+	return owner && task_is_crashing(full_task(owner)) && owner->ticks_overdue < STUCK_TICKS;
+}
+
 bool turn_try_lock(struct full *full, uint32_t *owner)
 {
 	for (uint32_t old = atomic_load(&full->turn->word);;) {
@@ -164,6 +175,13 @@ struct bkt_error *turn_may_proceed(struct source_thread *base, bool *ret)
 	if (owner_of(full) == TURN_FREE && has_waiter_in_program(full)) {
 		wait_for_turn(full);
 		return NULL;
+	}
+	if (is_kept_for_crash(full)) {
+		if (owner_of(full) != full_id(thread)) {
+			wait_for_turn(full);
+			return NULL;
+		}
+		full->slice_is_over = false;
 	}
 	while (!turn_try_lock(full, &owner)) {
 		if (wait_for_turn(full))
@@ -263,6 +281,8 @@ static struct bkt_error *tick(struct full *full)
 				  offset != full->checkpoint_offset;
 	if (owner && (others_wait || full->wants_checkpoint) && !is_idle(full, full_id(owner)))
 		ask_for_turn(owner, others_wait || awaits_base(full), counts);
+	if (owner && is_kept_for_crash(full))
+		owner->ticks_overdue += counts;
 	TRY(seize_lost_turn(full, others_wait, counts));
 	if (full->chaos.is_switching)
 		return set_timer(full, chaos_end_slice(full, owner));
@@ -280,8 +300,8 @@ struct bkt_error *turn_service(struct full *full)
 	/* The thread that has it, or that it was kept for, has been left stopped by the user. */
 	bool was_overdue = full->slice_is_over;
 	TRY(tick(full));
-	if (full->is_ending || !(full->wants_checkpoint || was_overdue) ||
-	    !turn_try_lock(full, &owner))
+	if (full->is_ending || is_kept_for_crash(full) ||
+	    !(full->wants_checkpoint || was_overdue) || !turn_try_lock(full, &owner))
 		return NULL;
 
 	struct bkt_error *error = take_due_checkpoint(full);

@@ -282,6 +282,7 @@ static struct bkt_error *next_by_priority(struct live *live, struct thread **ret
 
 	vector_for_each(each, &live->threads) {
 		struct thread *thread = *each;
+		bool may_deliver;
 
 		may_proceed &= thread->activity != ACTIVITY_STARTING;
 		if (thread->activity != ACTIVITY_READY)
@@ -289,6 +290,14 @@ static struct bkt_error *next_by_priority(struct live *live, struct thread **ret
 		if (!needs_turn(live, thread)) {
 			*ret = thread;
 			return NULL;
+		}
+		/* The turn is kept for it. */
+		if (task_is_crashing(thread->task)) {
+			TRY(live_value_ops(live)->may_proceed(thread->recording, &may_deliver));
+			if (may_deliver) {
+				*ret = thread;
+				return NULL;
+			}
 		}
 		if (thread->recording->starved_until_ns <= now &&
 		    (!best || thread->recording->priority > best->recording->priority))
