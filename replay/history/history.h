@@ -93,4 +93,11 @@ struct history_stats history_stats(struct history *history);
 /* Its END alone, which is much cheaper. */
 uint64_t history_end_number(const struct history *history);
 
+static inline bool history_is_empty(struct history *history)
+{
+	struct history_stats stats = history_stats(history);
+
+	return stats.first == stats.end;
+}
+
 #endif

@@ -197,19 +197,25 @@ static struct bkt_error *find_time(struct target *target, struct cursor cursor, 
 	return NULL;
 }
 
-static struct bkt_error *goto_time(struct target *target, struct cursor cursor)
+static struct bkt_error *goto_time(struct target *target, uint64_t time)
 {
 	struct timeline *timeline = &target->timeline;
 	enum presence presence;
-	uint64_t time;
+	uint64_t number;
 
-	TRY(target_record_checkpoint(target));
-	TRY(find_time(target, cursor, &time));
 	timeline_go(timeline, time);
-	TRY(timeline_position(timeline, target->thread, &presence, &cursor.number));
+	TRY(timeline_position(timeline, target->thread, &presence, &number));
 	if (presence == THREAD_PRESENT)
 		return NULL;
 	return timeline_running_thread(timeline, &target->thread);
+}
+
+struct bkt_error *target_goto_end_of_values(struct target *target, enum direction direction)
+{
+	target->hidden_inlines = 0;
+	TRY(target_record_checkpoint(target));
+	return goto_time(target,
+			 direction == FORWARD ? UINT64_MAX : timeline_start(&target->timeline));
 }
 
 struct bkt_error *target_goto(struct target *target, struct cursor cursor)
@@ -217,9 +223,13 @@ struct bkt_error *target_goto(struct target *target, struct cursor cursor)
 	bool is_end = cursor.number == history_end_number(cursor.history);
 
 	target->hidden_inlines = 0;
-	if (target_has_values(target))
-		return goto_time(target, cursor);
-	return target_set_position(target, target->thread, is_end ? 0 : cursor.number);
+	if (!target_has_values(target))
+		return target_set_position(target, target->thread, is_end ? 0 : cursor.number);
+
+	uint64_t time;
+	TRY(target_record_checkpoint(target));
+	TRY(find_time(target, cursor, &time));
+	return goto_time(target, time);
 }
 
 void target_stop_replaying(struct target *target)

@@ -189,6 +189,10 @@ bool target_is_replaying(const struct target *target);
  */
 MUST_CHECK struct bkt_error *target_goto(struct target *target, struct cursor cursor);
 
+/* The same for either end of a full recording, where the selected thread may have no number. */
+MUST_CHECK struct bkt_error *target_goto_end_of_values(struct target *target,
+						       enum direction direction);
+
 /* Returns every thread to the end of its history. */
 void target_stop_replaying(struct target *target);
 

@@ -215,7 +215,12 @@ static struct bkt_error *print_end(struct session *session, const struct crash *
 		output_printf(
 			session->output,
 			"The history of that moment was not kept. What follows is the end.\n");
-	TRY(target_need_history(session->target, &end));
+	TRY(target_cursor(session->target, &end));
+	if (history_is_empty(end.history)) {
+		output_printf(session->output,
+			      "The thread did not run in the part that was kept.\n");
+		return NULL;
+	}
 	TRY(cursor_read(end, &next));
 	TRY(print_final_stack(session, end, &next, crash));
 	TRY(print_last_calls(session, end));

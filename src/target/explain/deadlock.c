@@ -115,6 +115,18 @@ static struct bkt_error *read_futex_wait(struct story *story, const struct regis
 	return story->dataflow ? find_holder(story, waiter, waiter->lock) : NULL;
 }
 
+/* A thread that slept through a window has no history, so only memory has the instruction. */
+static bool sleeps_in_syscall(struct story *story, uint64_t pc)
+{
+	static const uint8_t syscall_insn[] = { 0x0f, 0x05 };
+	uint8_t code[2 * sizeof(syscall_insn)] = { 0 };
+
+	error_free(dataflow_read(story->dataflow, timeline_end(&story->target->timeline),
+				 pc - sizeof(syscall_insn), code, sizeof(code)));
+	return memcmp(code, syscall_insn, sizeof(syscall_insn)) == 0 ||
+	       memcmp(code + sizeof(syscall_insn), syscall_insn, sizeof(syscall_insn)) == 0;
+}
+
 /* A call that was interrupted is the last instruction, or the next one if it is to be restarted. */
 static struct bkt_error *find_syscall(struct story *story, struct instant *at, bool *found)
 {
@@ -145,7 +157,10 @@ static struct bkt_error *read_waiter(struct story *story, const struct trace_thr
 
 	*ret = (struct waiter){ 0 };
 	TRY(instant_of(story->trace, thread->id, history_end_number(thread->history), &ret->at));
-	TRY(find_syscall(story, &ret->at, &found));
+	if (story->dataflow && history_is_empty(thread->history))
+		found = sleeps_in_syscall(story, ret->at.pc);
+	else
+		TRY(find_syscall(story, &ret->at, &found));
 	if (!found)
 		return NULL;
 	ret->kind = WAIT_OTHER;

@@ -126,7 +126,10 @@ static void print_losses(struct session *session, struct history_stats stats)
 	if (stats.loss == HISTORY_WHOLE)
 		return;
 	output_printf(output, "Older instructions were dropped: ");
-	print_lines(session, reasons[stats.loss]);
+	if (stats.loss == HISTORY_INSN_LIMIT && target_has_values(session->target))
+		print_lines(session, "\"record full insn-number-max\" was reached.");
+	else
+		print_lines(session, reasons[stats.loss]);
 	if (stats.loss == HISTORY_OVERFLOWED)
 		output_printf(output, "\"%s\" keeps everything.\n",
 			      session->target->is_saved ? "backtrail record --all"
@@ -205,12 +208,29 @@ static struct bkt_error *find_first_insn(struct cursor *cursor)
 	return error_new(BKT_ERROR_INVALID, "No trace.");
 }
 
+static bool slept_through_values(const struct target *target)
+{
+	const struct trace_thread *thread = trace_find_thread(target->trace, target->thread);
+
+	return thread && target_has_values(target) && history_is_empty(thread->history);
+}
+
+static struct bkt_error *goto_end_of_values(struct session *session, enum direction direction)
+{
+	TRY(target_goto_end_of_values(session->target, direction));
+	session_forget_position(session, true);
+	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
+}
+
 static struct bkt_error *record_goto(struct session *session, const struct command *command,
 				     const char *args)
 {
 	struct cursor present;
 
 	TRY(need_own_recording(session, command));
+	if (command->variant != GOTO_NUMBER && slept_through_values(session->target))
+		return goto_end_of_values(session,
+					  command->variant == GOTO_BEGIN ? BACKWARD : FORWARD);
 	TRY(session_need_history(session, &present));
 
 	struct cursor goal = { present.history, history_end_number(present.history) };
