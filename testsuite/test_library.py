@@ -142,6 +142,12 @@ def check_host(root, tmp_path, trace, address):
     assert altered[3].startswith("lost: ") and reason in altered[3]
 
 
+def check_a_write_while_the_first_thread_sleeps(tmp_path, program):
+    address = "0x" + re.search(r"(\w+) B last_written", run(need("nm"), program).stdout)[1]
+    listed = run(tmp_path / "list_writes", record_full(program, tmp_path), address, 8).stdout
+    assert re.match(r"thread 2, instruction \d+: wrote 0x55 over 0 at \w+ in work", listed)
+
+
 def check_values(root, tmp_path, program):
     trace = record_full(program, tmp_path)
     address = "0x" + re.search(r"(\w+) B watched", run(need("nm"), program).stdout)[1]
@@ -158,5 +164,7 @@ def test_the_installed_tree(root, tmp_path, build):
     check_a_recording_with_values(tmp_path)
     if platform.machine() == "x86_64":
         check_values(root, tmp_path, build("few_writes", "-no-pie", "-pthread"))
+        check_a_write_while_the_first_thread_sleeps(tmp_path,
+                                                    build("full/sleeper", "-no-pie", "-pthread"))
     assert installed(root, "man1/backtrail.1").is_file()
     assert installed(root, "completions/backtrail").is_file()

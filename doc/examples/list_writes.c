@@ -54,9 +54,52 @@ static void print_write(struct bkt_cursor *cursor, const struct bkt_write *write
 	print_text(frame ? frame->function : "??");
 }
 
-int main(int argc, char **argv)
+/* A thread that slept through a window has no instructions for a cursor to stand at. */
+static struct bkt_cursor *cursor_at_end_of_a_thread(struct bkt_trace *trace)
 {
 	const struct bkt_thread *thread;
+	struct bkt_cursor *cursor;
+
+	for (size_t i = 0; (thread = bkt_trace_thread(trace, i)); i++) {
+		uint64_t last = thread->last;
+
+		if (thread->first > last)
+			continue;
+		check(bkt_cursor_create(trace, thread->id, &cursor));
+		check(bkt_cursor_seek(cursor, last));
+		return cursor;
+	}
+	fputs("list_writes: the trace has no instructions\n", stderr);
+	exit(EXIT_FAILURE);
+}
+
+static const struct bkt_write *find_write(struct bkt_cursor *cursor, enum bkt_direction direction,
+					  uint64_t address, size_t size)
+{
+	const struct bkt_write *write;
+
+	check(bkt_cursor_find_write(cursor, direction, address, address + size, &write));
+	return write;
+}
+
+/* Other threads may have run on after the cursor's, so it can lie ahead. */
+static const struct bkt_write *find_newest_write(struct bkt_cursor *cursor, uint64_t address,
+						 size_t size)
+{
+	const struct bkt_write *write;
+	uint64_t newest = 0;
+
+	while ((write = find_write(cursor, BKT_FORWARD, address, size)))
+		newest = write->number;
+	if (newest) {
+		check(bkt_cursor_seek(cursor, newest));
+		write = find_write(cursor, BKT_FORWARD, address, size);
+	}
+	return write ? write : find_write(cursor, BKT_BACKWARD, address, size);
+}
+
+int main(int argc, char **argv)
+{
 	const struct bkt_write *write;
 	struct bkt_cursor *cursor;
 	struct bkt_trace *trace;
@@ -69,13 +112,9 @@ int main(int argc, char **argv)
 	uint64_t address = strtoull(argv[2], NULL, 0);
 	size_t size = strtoul(argv[3], NULL, 0);
 	check(bkt_trace_open(argv[1], NULL, &trace));
-	check(bkt_cursor_create(trace, 1, &cursor));
-	thread = bkt_trace_thread(trace, 0);
-	check(bkt_cursor_seek(cursor, thread->last));
-	for (;;) {
-		check(bkt_cursor_find_write(cursor, BKT_BACKWARD, address, address + size, &write));
-		if (!write)
-			break;
+	cursor = cursor_at_end_of_a_thread(trace);
+	for (write = find_newest_write(cursor, address, size); write;
+	     write = find_write(cursor, BKT_BACKWARD, address, size)) {
 		if (write->unavailable)
 			print_text(write->unavailable);
 		else
