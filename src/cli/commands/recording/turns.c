@@ -142,10 +142,14 @@ static struct bkt_error *info_turns(struct session *session, const struct comman
 		total++;
 		present += turn.start <= pager.present;
 	}
-	output_printf(output, "Recorded %" PRIu64 " turns of %zu threads.\n", total, counts.count);
-	vector_for_each(thread, &session->target->trace->threads)
-		output_printf(output, "Thread %u had %" PRIu64 " turns.\n", (*thread)->id,
-			      hash_map_get(&counts, (*thread)->id));
+	output_printf(output, "Recorded %" PRIu64 " turn%s of %zu thread%s.\n", total,
+		      total == 1 ? "" : "s", counts.count, counts.count == 1 ? "" : "s");
+	vector_for_each(thread, &session->target->trace->threads) {
+		uint64_t count = hash_map_get(&counts, (*thread)->id);
+
+		output_printf(output, "Thread %u had %" PRIu64 " turn%s.\n", (*thread)->id, count,
+			      count == 1 ? "" : "s");
+	}
 	if (pager.present < pager.end)
 		output_printf(output, "Replay in progress.  In turn %" PRIu64 ".\n", present);
 	return NULL;
