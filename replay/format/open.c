@@ -1,5 +1,6 @@
 #include "replay/format/open.h"
 
+#include <assert.h>
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -267,6 +268,7 @@ struct bkt_error *trace_open(const char *path, const struct input_options *optio
 	struct trace *trace = NULL;
 
 	TRY(open_file_or_tree(path, options, observer, &trace));
+	assert(trace);
 
 	struct bkt_error *error = find_files(trace, options ?: &no_options);
 	if (error)
