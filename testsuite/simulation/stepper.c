@@ -16,6 +16,7 @@
 #include "testsuite/simulation/processor.h"
 
 enum {
+	PEEKED_SIGNALS = 8,
 	MAX_THREADS = 1024,
 	SYSCALL_STOP = SIGTRAP | 0x80,
 	EVENT_SHIFT = 16,
@@ -157,10 +158,31 @@ static bool is_step_trap(const struct thread *thread, int status)
 	return info.si_code == TRAP_TRACE || thread->insn.kind == SIM_SYSCALL;
 }
 
+/* A group stop is reported before the trap of a step that has already been made. */
+static bool has_overtaken_trap(const struct thread *thread, int status)
+{
+	struct __ptrace_peeksiginfo_args first = { .nr = PEEKED_SIGNALS };
+	siginfo_t pending[PEEKED_SIGNALS];
+
+	if (status >> EVENT_SHIFT != PTRACE_EVENT_STOP || thread->request == PTRACE_SINGLESTEP)
+		return false;
+	for (long i = REAL(ptrace)(PTRACE_PEEKSIGINFO, thread->tid, &first, pending); i-- > 0;) {
+		if (pending[i].si_signo == SIGTRAP && pending[i].si_code > 0)
+			return true;
+	}
+	return false;
+}
+
 static bool hide_step(struct thread *thread, int status)
 {
 	const struct sim_insn *insn = &thread->insn;
 
+	/* The trap is taken first, and the interrupt after it shows the group stop again. */
+	if (has_overtaken_trap(thread, status)) {
+		thread->is_interrupted = true;
+		go(thread, STEPPING, PTRACE_SINGLESTEP, 0);
+		return true;
+	}
 	if (!is_step_trap(thread, status)) {
 		sim_interrupt(thread->tid, insn->address);
 		return false;
