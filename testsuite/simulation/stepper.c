@@ -4,6 +4,7 @@
  */
 #include <elf.h>
 #include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -173,6 +174,25 @@ static bool has_overtaken_trap(const struct thread *thread, int status)
 	return false;
 }
 
+/* Whether the thread has been killed since it stopped. Its exit stop is still to be reported. */
+static bool has_left_stop(const struct thread *thread)
+{
+	siginfo_t info;
+
+	return REAL(ptrace)(PTRACE_GETSIGINFO, thread->tid, NULL, &info) < 0 ||
+	       info.si_code == (SIGTRAP | PTRACE_EVENT_EXIT << CHAR_BIT);
+}
+
+/* A thread can be killed between making a step and reporting it. */
+static void finish_last_step(const struct thread *thread)
+{
+	uint64_t pc = pc_of(thread);
+
+	if (pc && pc != thread->insn.address)
+		sim_execute(thread->tid, &thread->insn, pc);
+	sim_interrupt(thread->tid, pc ?: thread->insn.address);
+}
+
 static bool hide_step(struct thread *thread, int status)
 {
 	const struct sim_insn *insn = &thread->insn;
@@ -183,13 +203,21 @@ static bool hide_step(struct thread *thread, int status)
 		go(thread, STEPPING, PTRACE_SINGLESTEP, 0);
 		return true;
 	}
-	if (!is_step_trap(thread, status)) {
+	if (status >> EVENT_SHIFT == PTRACE_EVENT_EXIT) {
+		finish_last_step(thread);
+		return false;
+	}
+
+	bool is_trap = is_step_trap(thread, status);
+	uint64_t pc = pc_of(thread);
+	if ((!is_trap || !pc) && status == W_STOPCODE(SIGTRAP) && has_left_stop(thread))
+		return true;
+	if (!is_trap) {
 		sim_interrupt(thread->tid, insn->address);
 		return false;
 	}
 
 	/* A string instruction stays where it is until its last turn. */
-	uint64_t pc = pc_of(thread);
 	if (pc != insn->address || insn->kind != SIM_PLAIN)
 		sim_execute(thread->tid, insn, pc);
 
