@@ -17,7 +17,8 @@ libprogram_a_SOURCES += \
 	src/translate/codegen/pool.c \
 	src/translate/codegen/pool.h \
 	src/translate/codegen/ring_check.c \
-	src/translate/codegen/timestamp.c \
+	src/translate/codegen/source_check.c \
+	src/translate/codegen/syscall.c \
 	src/translate/codegen/translate.c \
 	src/translate/codegen/translation.h \
 	src/translate/codegen/values.c \

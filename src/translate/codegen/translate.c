@@ -8,7 +8,7 @@ enum {
 	MAX_RELOCATIONS = MAX_TRANSLATION_SIZE / sizeof(int32_t),
 };
 
-static size_t gather_code(const struct block_plan *plan, uint8_t *code)
+size_t gather_code(const struct block_plan *plan, uint8_t *code)
 {
 	size_t size = 0;
 
@@ -17,39 +17,6 @@ static size_t gather_code(const struct block_plan *plan, uint8_t *code)
 		size += plan->insns[i].size;
 	}
 	return size;
-}
-
-/* Leaves for the runtime unless the program's memory still holds what was translated. */
-static void verify_source(struct builder *builder, const struct block_plan *plan)
-{
-	struct code_writer *out = &builder->out;
-	uint8_t code[MAX_BLOCK_INSNS * MAX_INSN_SIZE];
-	size_t size = gather_code(plan, code);
-	size_t width = size < RING_WORD_SIZE ? 1 : RING_WORD_SIZE;
-
-	builder_free_r11(builder);
-	builder_spill(builder, RAX);
-	EMIT(out, OPCODE_LAHF, OPCODE_ESCAPE, OPCODE_SETO, modrm(MODE_REGISTER, 0, RAX));
-	EMIT(out, PREFIX_GS, OPCODE_STORE, modrm(MODE_MEMORY, RAX, RM_SIB),
-	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, LOCAL_FLAGS);
-	builder_change(builder, STATE_FLAGS_SPILLED, 0);
-
-	emit_load_constant(out, R11, plan->insns[0].address);
-	for (size_t compared = 0; compared < size; compared += width) {
-		size_t offset = MIN(compared, size - width);
-
-		EMIT(out, REX_B, width == 1 ? OPCODE_ARITHMETIC_BYTE : OPCODE_ARITHMETIC,
-		     modrm(MODE_DISPLACEMENT_32, OPERATION_CMP, R11));
-		emit_32(out, offset);
-		emit_bytes(out, code + offset, width);
-		emit_jump_if(out, CONDITION_NOT_EQUAL, runtime_layout.stale);
-	}
-
-	EMIT(out, OPCODE_ADD_AL, OVERFLOW_IF_ONE, OPCODE_SAHF);
-	builder_change(builder, 0, STATE_FLAGS_SPILLED);
-	builder_unspill(builder);
-	builder_want_pointer(builder);
 }
 
 /* Stores the id of the next exit. After the first, its low byte is usually all that differs. */
@@ -140,36 +107,6 @@ static void translate_conditional(struct translation *work, const struct guest_i
 	builder_retire(builder);
 	add_exit(work, builder->now.done, way_out(insn), jump);
 	log_next_exit(work, false);
-}
-
-static void translate_syscall(struct translation *work, const struct guest_insn *insn)
-{
-	struct builder *builder = &work->builder;
-	struct code_writer *out = &builder->out;
-
-	builder_free_r11(builder);
-	builder_spill(builder, RCX);
-	emit_timestamp(builder, true);
-	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RAX));
-	EMIT(out, PREFIX_GS, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE,
-	     modrm(MODE_DISPLACEMENT_32, RCX, RCX));
-	emit_32(out, SHARED_FILTER);
-	uint32_t unfiltered = emit_short_jump(out, OPCODE_JRCXZ);
-	emit_jump(out, runtime_layout.syscall);
-	emit_label(out, unfiltered);
-
-	work->syscall = out->part->used;
-	if (work->plan->records_values)
-		emit_recorded_syscall(out);
-	else
-		EMIT(out, OPCODE_ESCAPE, OPCODE_SYSCALL);
-	builder->now.spilled = NO_REGISTER;
-	builder->saved = NO_REGISTER;
-	builder->now.state |= STATE_R11_LIVE | STATE_AFTER_SYSCALL;
-	builder_retire(builder);
-	emit_timestamp(builder, false);
-	emit_load_constant(out, RCX, insn->address + insn->size);
-	builder_change(builder, 0, STATE_AFTER_SYSCALL);
 }
 
 static uint64_t address_after(const struct block_plan *plan, const struct guest_insn *insn)

@@ -64,6 +64,7 @@ static inline uint64_t way_out(const struct guest_insn *insn)
 }
 
 /* translate.c */
+size_t gather_code(const struct block_plan *plan, uint8_t *code);
 void log_next_exit(struct translation *work, bool is_first);
 void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump);
 
@@ -73,8 +74,11 @@ void translate_indirect(struct translation *work, const struct guest_insn *insn)
 void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
 				 uint64_t expected);
 
-/* timestamp.c. It changes rcx. */
-void emit_timestamp(struct builder *builder, bool is_before_call);
+/* syscall.c */
+void translate_syscall(struct translation *work, const struct guest_insn *insn);
+
+/* source_check.c. Leaves for the runtime unless the program's memory still holds PLAN's code. */
+void verify_source(struct builder *builder, const struct block_plan *plan);
 
 /* values.c */
 void translate_logged(struct translation *work, const struct guest_insn *insn);

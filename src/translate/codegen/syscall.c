@@ -1,4 +1,4 @@
-/* The code that notes when a system call begins and ends. It runs with the pointer saved. */
+/* The code for a system call. */
 #include "src/translate/codegen/translation.h"
 
 enum {
@@ -19,8 +19,11 @@ static void add_to_rax(struct code_writer *out, uint8_t value)
 	EMIT(out, REX_W, OPCODE_LEA, modrm(MODE_DISPLACEMENT_8, RAX, RAX), value);
 }
 
-/* rdtsc can be made to fault, so the state is stable up to and at it. */
-void emit_timestamp(struct builder *builder, bool is_before_call)
+/*
+ * Notes when a call begins or ends. It runs with the pointer saved, and changes rcx. rdtsc can be
+ * made to fault, so the state is stable up to and at it.
+ */
+static void emit_timestamp(struct builder *builder, bool is_before_call)
 {
 	struct code_writer *out = &builder->out;
 
@@ -48,4 +51,34 @@ void emit_timestamp(struct builder *builder, bool is_before_call)
 	emit_local(out, OPCODE_LOAD, RDX, LOCAL_RDX);
 	emit_label(out, may_not);
 	builder_change(builder, 0, STATE_UNSTABLE);
+}
+
+void translate_syscall(struct translation *work, const struct guest_insn *insn)
+{
+	struct builder *builder = &work->builder;
+	struct code_writer *out = &builder->out;
+
+	builder_free_r11(builder);
+	builder_spill(builder, RCX);
+	emit_timestamp(builder, true);
+	EMIT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RAX));
+	EMIT(out, PREFIX_GS, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE,
+	     modrm(MODE_DISPLACEMENT_32, RCX, RCX));
+	emit_32(out, SHARED_FILTER);
+	uint32_t unfiltered = emit_short_jump(out, OPCODE_JRCXZ);
+	emit_jump(out, runtime_layout.syscall);
+	emit_label(out, unfiltered);
+
+	work->syscall = out->part->used;
+	if (work->plan->records_values)
+		emit_recorded_syscall(out);
+	else
+		EMIT(out, OPCODE_ESCAPE, OPCODE_SYSCALL);
+	builder->now.spilled = NO_REGISTER;
+	builder->saved = NO_REGISTER;
+	builder->now.state |= STATE_R11_LIVE | STATE_AFTER_SYSCALL;
+	builder_retire(builder);
+	emit_timestamp(builder, false);
+	emit_load_constant(out, RCX, insn->address + insn->size);
+	builder_change(builder, 0, STATE_AFTER_SYSCALL);
 }
