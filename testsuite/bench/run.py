@@ -1,7 +1,11 @@
-"""Runs the benchmarks. Each is a module here with a function run(backtrail, scratch, quick)."""
+"""Runs the benchmarks. Each is a module here with a function run(backtrail, scratch, quick).
+
+Where that function also takes a parameter `row`, NAME:ROW runs one row alone.
+"""
 
 import argparse
 import importlib
+import inspect
 import tempfile
 from pathlib import Path
 
@@ -18,18 +22,23 @@ def main() -> None:
     parser.add_argument("--backtrail", type=Path, required=True, help="the program to measure")
     parser.add_argument("--quick", action="store_true",
                         help="tiny workloads, to try the benchmark itself")
-    parser.add_argument("names", nargs="*", metavar="NAME",
+    parser.add_argument("names", nargs="*", metavar="NAME[:ROW]",
                         help=f"any of {', '.join(benchmarks())}; the default is all")
     arguments = parser.parse_args()
 
-    for name in arguments.names:
+    chosen = []
+    for word in arguments.names or benchmarks():
+        name, _, row = word.partition(":")
         if name not in benchmarks():
             parser.error(f"there is no benchmark called {name}")
-    for name in arguments.names or benchmarks():
+        run = importlib.import_module(name).run
+        if row and "row" not in inspect.signature(run).parameters:
+            parser.error(f"{name} can only be run whole")
+        chosen.append((name, run, {"row": row} if row else {}))
+    for name, run, options in chosen:
         print(f"\n## {name}", flush=True)
         with tempfile.TemporaryDirectory(prefix="backtrail-bench-") as scratch:
-            importlib.import_module(name).run(arguments.backtrail.resolve(), Path(scratch),
-                                              arguments.quick)
+            run(arguments.backtrail.resolve(), Path(scratch), arguments.quick, **options)
 
 
 if __name__ == "__main__":
