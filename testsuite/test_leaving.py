@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import BACKTRAIL, TIMEOUT, backtrail, batch, eventually
+from support import BACKTRAIL, TIMEOUT, TOOLS, backtrail, batch, eventually
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it translates x86-64")
 
@@ -61,6 +61,28 @@ def test_an_attached_process_carries_on(busy, victim, overflow):
             debugger.kill()
     eventually(lambda: not tracer_of(busy.pid))
     assert victim == "the tracer itself" or not has_our_memory(busy.pid)
+    assert_finishes(busy)
+
+
+def blocked_signals(pid):
+    return {status.read_text().split("SigBlk:")[1].split()[0]
+            for status in Path(f"/proc/{pid}/task").glob("*/status")}
+
+
+# The first requests are those of two injected calls, and the later ones set up each thread.
+@pytest.mark.parametrize("requests", [
+    count if count <= 16 or count % 23 == 0 else pytest.param(count, marks=pytest.mark.long)
+    for count in range(1, 140)])
+def test_the_tracer_may_be_killed_while_it_sets_up(busy, compile_once, requests):
+    preload = compile_once("gcc", TOOLS / "killed_at_ptrace.c", ("-shared", "-fPIC"))
+    blocked = blocked_signals(busy.pid)
+    done = subprocess.run(
+        [BACKTRAIL, "debug", "-p", str(busy.pid), *batch(["record btrace soft", "continue"])],
+        env={**os.environ, "LD_PRELOAD": str(preload), "KILLED_AT_PTRACE": str(requests),
+             "ASAN_OPTIONS": "verify_asan_link_order=0"},
+        stdout=subprocess.DEVNULL, timeout=TIMEOUT, check=False)
+    assert done.returncode in (-signal.SIGKILL, 128 + signal.SIGKILL)
+    eventually(lambda: blocked_signals(busy.pid) == blocked)
     assert_finishes(busy)
 
 

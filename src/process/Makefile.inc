@@ -27,7 +27,7 @@ libprogram_a_SOURCES += \
 	src/process/watchpoint.h
 
 if HOST_X86_64
-libprogram_a_SOURCES += src/process/x86_64.c
+libprogram_a_SOURCES += src/process/x86_64.c src/process/x86_64_stub.S
 endif
 
 if HOST_AARCH64

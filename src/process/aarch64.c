@@ -122,6 +122,11 @@ struct syscall host_next_syscall(struct task *task)
 	return call;
 }
 
+size_t host_write_syscall_stub(struct task *task, uint64_t mask, uint8_t *code)
+{
+	return 0;
+}
+
 long host_current_syscall(struct task *task)
 {
 	int number = NO_SYSCALL;

@@ -14,6 +14,7 @@ struct task;
 
 enum {
 	MAX_HOST_INSN_SIZE = 4,
+	MAX_SYSCALL_STUB_SIZE = 256,
 	MAX_WATCHPOINTS = 4,
 };
 
@@ -63,6 +64,12 @@ long host_syscall_result(struct task *task);
 
 /* Makes TASK execute CALL next, through the system-call instruction at ADDRESS. */
 void host_prepare_syscall(struct task *task, uint64_t address, const struct syscall *call);
+
+/*
+ * Writes code that makes a system call, sets the signal mask to MASK, and goes on from where TASK
+ * is now. Returns its size, or 0 if the host has no such code.
+ */
+size_t host_write_syscall_stub(struct task *task, uint64_t mask, uint8_t *code);
 
 /* Whether the kernel is to wind the PC back and repeat an interrupted call. */
 bool host_will_restart(struct task *task);

@@ -14,6 +14,7 @@ struct process {
 	int maps_fd;
 	struct hash_map tasks;    /* By thread id. */
 	uint64_t syscall_address; /* Of an instruction that we can borrow, or 0. */
+	uint64_t stub_address;    /* Of unused bytes that can hold code, found with it, or 0. */
 	bool dies_with_us;
 	bool is_group_stopped;  /* By the latest news from any thread. The others' may be stale. */
 	bool obeys_job_control; /* Stop signals take effect, and are not reported. */

@@ -1,8 +1,10 @@
 #include "src/process/host.h"
 
+#include <assert.h>
 #include <elf.h>
 #include <errno.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 
 #include "replay/base/util.h"
 #include "src/process/process.h"
@@ -37,6 +39,9 @@ enum {
 	CONDITION_ACCESS = 3,
 	CONDITION_SIZE_SHIFT = 2,
 };
+
+extern const uint8_t syscall_stub[];
+extern const uint32_t syscall_stub_size;
 
 const struct host host = {
 	.isa = ISA_X86_64,
@@ -119,6 +124,27 @@ void host_prepare_syscall(struct task *task, uint64_t address, const struct sysc
 	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
 		*fields[i] = call->args[i];
 	host_cancel_restart(task);
+}
+
+size_t host_write_syscall_stub(struct task *task, uint64_t mask, uint8_t *code)
+{
+	struct user_regs_struct regs = *task_registers(task);
+
+	if (host_current_isa(task) != ISA_X86_64)
+		return 0;
+	if (host_will_restart(task)) {
+		bool has_own_restart = host_syscall_result(task) == -ERESTART_RESTARTBLOCK;
+
+		regs.rax = has_own_restart ? SYS_restart_syscall : regs.orig_rax;
+		regs.rip -= host.syscall.size;
+	}
+
+	const uint64_t words[] = { mask,     regs.rip, regs.rax, regs.rcx, regs.rdx, regs.rsi,
+				   regs.rdi, regs.r8,  regs.r9,  regs.r10, regs.r11 };
+	assert(syscall_stub_size <= MAX_SYSCALL_STUB_SIZE);
+	memcpy(code, syscall_stub, syscall_stub_size);
+	memcpy(code + syscall_stub_size - sizeof(words), words, sizeof(words));
+	return syscall_stub_size;
 }
 
 long host_current_syscall(struct task *task)

@@ -1,0 +1,33 @@
+/* Preloaded, it kills its process after as many ptrace requests as $KILLED_AT_PTRACE says. */
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+
+/* The others change nothing that would outlast the tracer. */
+static int changes_thread(enum __ptrace_request request)
+{
+	return request == PTRACE_SETREGS || request == PTRACE_SETSIGMASK ||
+	       request == PTRACE_SYSCALL || request == PTRACE_CONT;
+}
+
+long ptrace(enum __ptrace_request request, ...)
+{
+	long (*real)(enum __ptrace_request, ...) = dlsym(RTLD_NEXT, "ptrace");
+	const char *limit = getenv("KILLED_AT_PTRACE");
+	static long count;
+	va_list args;
+
+	va_start(args, request);
+	pid_t tid = va_arg(args, pid_t);
+	void *address = va_arg(args, void *);
+	void *data = va_arg(args, void *);
+	va_end(args);
+
+	long result = real(request, tid, address, data);
+	if (limit && changes_thread(request) && ++count == strtol(limit, NULL, 10))
+		raise(SIGKILL);
+	return result;
+}
