@@ -74,7 +74,8 @@ def blocked_signals(pid):
     count if count <= 16 or count % 23 == 0 else pytest.param(count, marks=pytest.mark.long)
     for count in range(1, 140)])
 def test_the_tracer_may_be_killed_while_it_sets_up(busy, compile_once, requests):
-    preload = compile_once("gcc", TOOLS / "killed_at_ptrace.c", ("-shared", "-fPIC"))
+    preload = compile_once("gcc", TOOLS / "killed_at_ptrace.c",
+                           ("-shared", "-fPIC", "-D_GNU_SOURCE"))
     blocked = blocked_signals(busy.pid)
     done = subprocess.run(
         [BACKTRAIL, "debug", "-p", str(busy.pid), *batch(["record btrace soft", "continue"])],

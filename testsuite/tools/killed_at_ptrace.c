@@ -1,5 +1,4 @@
 /* Preloaded, it kills its process after as many ptrace requests as $KILLED_AT_PTRACE says. */
-#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <signal.h>
 #include <stdarg.h>
