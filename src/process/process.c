@@ -129,8 +129,10 @@ struct bkt_error *process_init(struct process *process, pid_t pid)
 
 void process_deinit(struct process *process)
 {
-	hash_map_for_each(entry, &process->tasks)
+	hash_map_for_each(entry, &process->tasks) {
+		waiter_remove_task((pid_t)entry->key);
 		free((struct task *)(uintptr_t)entry->value);
+	}
 	hash_map_deinit(&process->tasks);
 	seccomp_filters_deinit(&process->seccomp);
 	close_at_exit(&process->memory_fd);
@@ -166,6 +168,7 @@ struct bkt_error *process_add_task(struct process *process, pid_t tid, struct ta
 		return error_no_memory();
 
 	*task = (struct task){ .process = process, .tid = tid };
+	TRY(waiter_add_task(tid));
 	TRY(hash_map_put(&process->tasks, tid, (uintptr_t)task));
 	*ret = TAKE(task);
 	return NULL;
@@ -173,6 +176,7 @@ struct bkt_error *process_add_task(struct process *process, pid_t tid, struct ta
 
 void process_remove_task(struct task *task)
 {
+	waiter_remove_task(task->tid);
 	hash_map_remove(&task->process->tasks, task->tid);
 	free(task);
 }
@@ -488,6 +492,7 @@ void task_continue(struct task *task, int request, int signal)
 		error_free(task_flush_registers(task));
 	/* Set first, so that our crash handler never takes a running task to be stopped. */
 	task->stop = STOP_NONE;
+	waiter_expect(task->tid);
 	if (is_there)
 		ptrace(request, task->tid, 0, (uintptr_t)signal);
 	if (request != PTRACE_SYSCALL)
@@ -501,5 +506,6 @@ void task_continue(struct task *task, int request, int signal)
 void task_interrupt(struct task *task)
 {
 	task->interrupt_is_pending = true;
+	waiter_expect(task->tid);
 	ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
 }

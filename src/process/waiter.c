@@ -1,16 +1,30 @@
+/*
+ * waitpid(-1) looks at each task that we trace, and waitpid(TID) at one. With many tasks we
+ * therefore ask about those that are likely to have stopped: the one that SIGCHLD names, and those
+ * that we have just resumed. SIGCHLDs merge, so the rest must be scanned too, but less often.
+ */
 #include "src/process/waiter.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/ptrace.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
+#include "replay/base/clock.h"
+#include "replay/base/hash_map.h"
 #include "replay/base/vector.h"
 #include "src/process/procfs.h"
 
 enum {
-	ZOMBIE_CHECK_NS = 10 * 1000 * 1000
+	PATIENCE_NS = 10 * 1000 * 1000,
+	FEW_TASKS = 64,
+	/* About ten times what a scan takes. */
+	SCAN_INTERVAL_NS_PER_TASK = 250,
+	/* Each status takes a scan of its own, so for more it is quicker to ask every task. */
+	MOST_SCANNED_STATUSES = 16,
+	EXPECTED_TASKS = 8,
 };
 
 static struct {
@@ -18,6 +32,13 @@ static struct {
 	bool was_blocked;
 	struct sigaction old_action;
 	VECTOR(struct wait_status) kept;
+	bool has_news; /* A status has been kept since the last sleep. */
+
+	struct hash_map tasks; /* By thread id. */
+	pid_t expected[EXPECTED_TASKS];
+	unsigned next_expected;
+	bool owes_scan; /* A SIGCHLD has come since the last one. */
+	int64_t next_scan_ns;
 } waiter = { .fd = -1 };
 
 static sigset_t child_signal_set(void)
@@ -60,11 +81,32 @@ int waiter_fd(void)
 	return waiter.fd;
 }
 
+struct bkt_error *waiter_add_task(pid_t tid)
+{
+	/* Room for its stop and its end, so that neither is lost when memory runs out. */
+	TRY(vector_reserve(&waiter.kept, 2 * (waiter.tasks.count + 1)));
+	waiter_expect(tid);
+	return hash_map_put(&waiter.tasks, tid, true);
+}
+
+void waiter_remove_task(pid_t tid)
+{
+	hash_map_remove(&waiter.tasks, tid);
+}
+
+void waiter_expect(pid_t tid)
+{
+	for (size_t i = 0; i < EXPECTED_TASKS; i++) {
+		if (waiter.expected[i] == tid)
+			waiter.expected[i] = 0;
+	}
+	waiter.expected[waiter.next_expected++ % EXPECTED_TASKS] = tid;
+}
+
 void waiter_put_back(struct wait_status status)
 {
 	error_free(vector_push(&waiter.kept, status));
-	/* Whoever wants it may be about to sleep on our descriptor. */
-	kill(getpid(), SIGCHLD);
+	waiter.has_news = true;
 }
 
 static bool take_kept(waiter_filter *wanted, void *context, struct wait_status *ret)
@@ -79,36 +121,103 @@ static bool take_kept(waiter_filter *wanted, void *context, struct wait_status *
 	return false;
 }
 
-static bool collect(bool block, struct wait_status *ret)
+/* Keeps one status of WHICH, a thread id or -1. Returns what waitpid() does. */
+static pid_t collect(pid_t which, int flags)
 {
-	do
-		ret->tid = waitpid(-1, &ret->status, __WALL | (block ? 0 : WNOHANG));
-	while (ret->tid < 0 && errno == EINTR);
-	return ret->tid > 0;
+	struct wait_status found;
+
+	found.tid = TEMP_FAILURE_RETRY(waitpid(which, &found.status, __WALL | flags));
+	if (found.tid > 0)
+		waiter_put_back(found);
+	return found.tid;
+}
+
+static bool has_few_tasks(void)
+{
+	return waiter.tasks.count <= FEW_TASKS;
+}
+
+static void collect_each_task(void)
+{
+	hash_map_for_each(entry, &waiter.tasks)
+		collect((pid_t)entry->key, WNOHANG);
+}
+
+/*
+ * Takes all statuses, as the kernel would favour the same threads each time. Returns whether we
+ * have any child left.
+ */
+static bool scan(void)
+{
+	pid_t found;
+
+	for (unsigned count = 1; (found = collect(-1, WNOHANG)) > 0; count++) {
+		if (count == MOST_SCANNED_STATUSES)
+			collect_each_task();
+	}
+	waiter.owes_scan = false;
+	waiter.next_scan_ns =
+		monotonic_ns() + (int64_t)waiter.tasks.count * SCAN_INTERVAL_NS_PER_TASK;
+	return found == 0;
+}
+
+/* Keeps the statuses that can be had without waiting. False if there can be no more. */
+static bool gather(void)
+{
+	/* One may be pending for this thread, and one for the process. */
+	struct signalfd_siginfo signals[2];
+	ssize_t size = read(waiter.fd, signals, sizeof(signals));
+
+	if (has_few_tasks() || monotonic_ns() >= waiter.next_scan_ns)
+		return scan();
+	if (size > 0) {
+		waiter.owes_scan = true;
+		waiter_expect((pid_t)signals[0].ssi_pid);
+	}
+	for (size_t i = 0; i < EXPECTED_TASKS && waiter.owes_scan; i++) {
+		if (waiter.expected[i] > 0 && collect(waiter.expected[i], WNOHANG) != 0)
+			waiter.expected[i] = 0;
+	}
+	return true;
+}
+
+int64_t waiter_deadline_ns(void)
+{
+	return waiter.owes_scan ? waiter.next_scan_ns : INT64_MAX;
+}
+
+/* Returns false if nothing has happened for a long while. */
+static bool sleep_patiently(void)
+{
+	int64_t longest = MIN(waiter_deadline_ns() - monotonic_ns(), PATIENCE_NS);
+	struct timespec timeout = { .tv_nsec = MAX(longest, 0) };
+	struct pollfd input = { .fd = waiter.fd, .events = POLLIN };
+
+	return ppoll(&input, 1, &timeout, NULL) != 0 || waiter.owes_scan;
+}
+
+void waiter_await_change(void)
+{
+	if (!waiter.has_news && waiter.owes_scan)
+		sleep_patiently();
+	else if (!waiter.has_news)
+		poll(&(struct pollfd){ .fd = waiter.fd, .events = POLLIN }, 1, -1);
+	waiter.has_news = false;
 }
 
 bool waiter_take(waiter_filter *wanted, void *context, bool block, struct wait_status *ret)
 {
-	if (take_kept(wanted, context, ret))
-		return true;
+	while (!take_kept(wanted, context, ret)) {
+		bool has_children = block && has_few_tasks() ? collect(-1, 0) > 0 : gather();
 
-	struct signalfd_siginfo info;
-	while (!block && read(waiter.fd, &info, sizeof(info)) > 0)
-		continue;
-
-	while (collect(block, ret)) {
-		if (!wanted(context, *ret)) {
-			waiter_put_back(*ret);
-			continue;
-		}
-		/* The kernel favours the same threads each time; queueing the rest keeps it fair.
-		 */
-		struct wait_status other;
-		while (!block && collect(false, &other))
-			waiter_put_back(other);
-		return true;
+		if (take_kept(wanted, context, ret))
+			break;
+		if (!block || !has_children)
+			return false;
+		if (!has_few_tasks())
+			sleep_patiently();
 	}
-	return false;
+	return true;
 }
 
 static bool is_tid(void *context, struct wait_status status)
@@ -126,29 +235,18 @@ static bool holds_exiting_task(void)
 }
 
 /* A first thread that has ended says nothing until the others have, and we may be holding those. */
-static bool collect_unless_zombie(pid_t tid, struct wait_status *ret)
-{
-	struct timespec patience = { .tv_nsec = ZOMBIE_CHECK_NS };
-	sigset_t set = child_signal_set();
-	bool is_zombie = false;
-
-	while (!is_zombie && !collect(false, ret))
-		is_zombie = sigtimedwait(&set, NULL, &patience) < 0 && procfs_is_zombie(tid);
-	kill(getpid(), SIGCHLD);
-	return !is_zombie;
-}
-
 bool waiter_take_tid(pid_t tid, int *status)
 {
-	struct wait_status found = { 0 };
+	struct wait_status found;
 
-	take_kept(is_tid, &tid, &found);
-	while (found.tid != tid) {
-		if (!(holds_exiting_task() ? collect_unless_zombie(tid, &found)
-					   : collect(true, &found)))
+	while (!take_kept(is_tid, &tid, &found)) {
+		bool can_block = has_few_tasks() && !holds_exiting_task();
+		bool has_children = can_block ? collect(-1, 0) > 0 : gather();
+
+		if (take_kept(is_tid, &tid, &found))
+			break;
+		if (!has_children || (!can_block && !sleep_patiently() && procfs_is_zombie(tid)))
 			return false;
-		if (found.tid != tid)
-			waiter_put_back(found);
 	}
 	*status = found.status;
 	return true;

@@ -6,6 +6,7 @@
 #define BACKTRAIL_PROCESS_WAITER_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "replay/base/error.h"
@@ -31,8 +32,22 @@ MUST_CHECK struct bkt_error *waiter_init(void);
 /* In a child of ours: puts SIGCHLD back as we found it. */
 void waiter_restore_in_child(void);
 
-/* Readable when there may be a new status. */
+/* The tasks that we trace. Children of other kinds need not be added. */
+MUST_CHECK struct bkt_error *waiter_add_task(pid_t tid);
+void waiter_remove_task(pid_t tid);
+
+/* TID is likely to stop soon. */
+void waiter_expect(pid_t tid);
+
+/*
+ * Once waiter_take() has found nothing, there may be a new status when this descriptor is readable,
+ * or at that time, which is INT64_MAX for never.
+ */
 int waiter_fd(void);
+int64_t waiter_deadline_ns(void);
+
+/* Sleeps until waiter_take() may find what it did not before the last such sleep. */
+void waiter_await_change(void);
 
 /* The oldest status that WANTED accepts. False if there is none, or with BLOCK, can be none. */
 bool waiter_take(waiter_filter *wanted, void *context, bool block, struct wait_status *ret);

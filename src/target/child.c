@@ -1,7 +1,6 @@
 #include "src/target/child.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -46,5 +45,5 @@ bool child_has_ended(pid_t pid, int *status)
 
 void child_await_change(void)
 {
-	poll(&(struct pollfd){ .fd = waiter_fd(), .events = POLLIN }, 1, -1);
+	waiter_await_change();
 }

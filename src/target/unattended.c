@@ -120,8 +120,7 @@ void target_suspend_with_program(struct target *target, bool follows_sigstop)
 
 void target_continue_all(struct target *target)
 {
-	for (size_t i = 0; i < live_thread_count(target->live); i++)
-		live_resume(target->live, live_thread_at(target->live, i), RESUME_CONTINUE, 0);
+	live_continue_all(target->live);
 }
 
 bool target_handles_signal(const struct target *target, int signal)

@@ -125,7 +125,7 @@ static enum verdict serve_ring(struct translator *translator, struct thread_cont
 	local->pointer = context_prepare(context, newest) + sizeof(*context->ring);
 	if (context->complete != newest) {
 		context->complete = newest;
-		eventfd_write(translator->event_fd, 1);
+		translator_notify(translator, context);
 	}
 	return context_has_room(context, newest) ? VERDICT_ANSWER : VERDICT_WAIT;
 }
@@ -163,7 +163,7 @@ bool dispatch_request(struct translator *translator, struct thread_context *cont
 		LOG(LOG_TRANSLATE, "thread %d needs a stop, for reason %u", context->task->tid,
 		    reason);
 		context->escalated = true;
-		eventfd_write(translator->event_fd, 1);
+		translator_notify(translator, context);
 	}
 	if (verdict != VERDICT_ANSWER)
 		return false;
@@ -182,8 +182,12 @@ static bool serve_all(struct translator *translator)
 
 	if (atomic_exchange(&translator->cache.shared->wakes_tracer, 0))
 		eventfd_write(translator->event_fd, 1);
-	vector_for_each(context, &translator->contexts)
-		in_time |= dispatch_request(translator, *context);
+	for (uint64_t groups = atomic_exchange(&translator->cache.shared->asking, 0); groups;
+	     groups &= groups - 1) {
+		for (size_t i = __builtin_ctzll(groups); i < translator->contexts.count;
+		     i += CONTEXT_GROUPS)
+			in_time |= dispatch_request(translator, translator->contexts.items[i]);
+	}
 	return in_time;
 }
 

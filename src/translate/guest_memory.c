@@ -76,6 +76,18 @@ static uint64_t skip_known(const struct guest_memory *memory, uint64_t address, 
 	}
 }
 
+/* Thousands of contexts may follow each other, and make one extent. */
+static struct bkt_error *note_taken(struct guest_memory *memory, struct extent extent)
+{
+	vector_for_each(taken, &memory->taken) {
+		if (taken->end == extent.start) {
+			taken->end = extent.end;
+			return NULL;
+		}
+	}
+	return vector_push(&memory->taken, extent);
+}
+
 /* Sets *RET only if it gets ADDRESS. */
 static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *task,
 				     uint64_t address, uint64_t size, uint64_t *ret)
@@ -97,7 +109,7 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
 		return INJECT(task, NULL, SYS_munmap, mapped, size);
 
 	*ret = address;
-	return vector_push(&memory->taken, (struct extent){ address, address + size });
+	return note_taken(memory, (struct extent){ address, address + size });
 }
 
 /*
@@ -164,9 +176,10 @@ struct bkt_error *guest_memory_add_code(struct guest_memory *memory, struct task
 struct bkt_error *guest_memory_add_context(struct guest_memory *memory, struct task *task,
 					   size_t size, struct shared_mapping *ret)
 {
+	uint64_t whole = SHARED_SIZE + size + 2 * (uint64_t)GUEST_PAGE_SIZE;
 	uint64_t start;
 
-	TRY(reserve(memory, task, SHARED_SIZE + size + 2 * (uint64_t)GUEST_PAGE_SIZE, 0, &start));
+	TRY(reserve(memory, task, align_up(whole, PLACEMENT_ALIGNMENT), 0, &start));
 	TRY(shared_file_alias(task, memory->shared.address, SHARED_SIZE, start));
 	return shared_file_extend(&memory->data, task, start - SHARED_IBL_TABLE, size, ret);
 }

@@ -16,9 +16,11 @@ size_t context_bytes_needed(size_t ring_words)
 	return LOCAL_RING + (ring_words + SLACK_WORDS) * RING_WORD_SIZE;
 }
 
-void context_init(struct thread_context *context, uint64_t address, void *bytes, size_t ring_words)
+void context_init(struct thread_context *context, size_t index, uint64_t address, void *bytes,
+		  size_t ring_words)
 {
 	*context = (struct thread_context){
+		.index = index,
 		.address = address,
 		.local = bytes,
 		.ring = (uint32_t *)bytes + LOCAL_RING / RING_WORD_SIZE,
@@ -26,6 +28,7 @@ void context_init(struct thread_context *context, uint64_t address, void *bytes,
 		.timestamps_taken = TIMESTAMP_STEP,
 	};
 	context->local->next_timestamp = TIMESTAMP_STEP;
+	context->local->group_bit = (uint64_t)1 << (index % CONTEXT_GROUPS);
 	tsc_start_calibration();
 }
 

@@ -12,6 +12,8 @@ struct thread_context {
 	size_t size; /* Of the ring in words, without its slack. A power of two. */
 
 	struct task *task; /* NULL if the context is free. */
+	void *owner;
+	size_t index; /* Among the translator's. */
 	uint64_t own_gs_base;
 	bool running;
 	bool draining;
@@ -28,7 +30,10 @@ struct thread_context {
 
 	bool escalated; /* Its request needs the main thread, which must stop it. */
 	bool interrupted;
+	bool is_notified; /* It is among those that the main thread has yet to look at. */
 };
+
+typedef VECTOR(struct thread_context *) context_vector;
 
 struct context_timestamp {
 	uint64_t position;   /* The words before this had run, */
@@ -41,8 +46,14 @@ enum {
 	MIN_RING_WORDS = 16 * GRANULE_SIZE
 };
 
+/* A context's index, modulo this, is the number of its group bit. */
+enum {
+	CONTEXT_GROUPS = 64
+};
+
 size_t context_bytes_needed(size_t ring_words);
-void context_init(struct thread_context *context, uint64_t address, void *bytes, size_t ring_words);
+void context_init(struct thread_context *context, size_t index, uint64_t address, void *bytes,
+		  size_t ring_words);
 
 /* The oldest that the thread has taken and that is still there. It needs no lock. */
 bool context_take_timestamp(struct thread_context *context, struct context_timestamp *ret);

@@ -121,6 +121,8 @@ void translator_uninstall(struct translator *translator, struct task *task)
 	vector_for_each(context, &translator->contexts)
 		free(*context);
 	vector_deinit(&translator->contexts);
+	vector_deinit(&translator->free_contexts);
+	vector_deinit(&translator->notified);
 	guest_memory_close(&translator->memory, task);
 }
 
@@ -174,20 +176,22 @@ struct bkt_error *translator_grow(struct translator *translator, struct task *ta
 }
 
 static struct bkt_error *add_context(struct translator *translator, struct task *task,
-				     size_t ring_words, struct thread_context **ret)
+				     size_t ring_words)
 {
+	size_t index = translator->contexts.count;
 	AUTO_FREE struct thread_context *context = malloc(sizeof(*context));
 	struct shared_mapping mapping;
 
 	if (!context)
 		return error_no_memory();
+	TRY(vector_reserve(&translator->free_contexts, index + 1));
+	TRY(vector_reserve(&translator->notified, index + 1));
 	TRY(guest_memory_add_context(&translator->memory, task,
 				     context_bytes_needed(ring_words) + translator->context_extra,
 				     &mapping));
-	context_init(context, mapping.address, mapping.bytes, ring_words);
+	context_init(context, index, mapping.address, mapping.bytes, ring_words);
 	TRY(vector_push(&translator->contexts, context));
-	*ret = TAKE(context);
-	return NULL;
+	return vector_push(&translator->free_contexts, TAKE(context));
 }
 
 void translator_reserve_contexts(struct translator *translator, struct task *task,
@@ -195,10 +199,9 @@ void translator_reserve_contexts(struct translator *translator, struct task *tas
 {
 	LOCK_TRANSLATOR(translator);
 	struct bkt_error *error = NULL;
-	struct thread_context *spare;
 
 	while (!error && translator->contexts.count < count)
-		error = add_context(translator, task, ring_words, &spare);
+		error = add_context(translator, task, ring_words);
 	error_free(error);
 }
 
@@ -206,14 +209,12 @@ struct bkt_error *translator_take_context(struct translator *translator, struct 
 					  size_t ring_words, struct thread_context **ret)
 {
 	LOCK_TRANSLATOR(translator);
-	struct thread_context *found = NULL;
+	context_vector *free_contexts = &translator->free_contexts;
 
-	vector_for_each(context, &translator->contexts) {
-		if (!found && !(*context)->task)
-			found = *context;
-	}
-	if (!found)
-		TRY(add_context(translator, task, ring_words, &found));
+	if (!free_contexts->count)
+		TRY(add_context(translator, task, ring_words));
+
+	struct thread_context *found = free_contexts->items[--free_contexts->count];
 	found->task = task;
 	/* A thread starts with signals blocked, so a fault would reset the program's handler. */
 	if (translator->forbids_rdtsc)
@@ -226,8 +227,39 @@ void translator_free_context(struct translator *translator, struct thread_contex
 {
 	LOCK_TRANSLATOR(translator);
 
+	for (size_t i = translator->notified.count; context->is_notified && i-- > 0;) {
+		if (translator->notified.items[i] == context)
+			vector_remove(&translator->notified, i, 1);
+	}
 	context_discard_ring(context, translator->context_extra);
-	context_init(context, context->address, context->local, context->size);
+	context_init(context, context->index, context->address, context->local, context->size);
+	translator->free_contexts.items[translator->free_contexts.count++] = context;
+}
+
+void translator_notify(struct translator *translator, struct thread_context *context)
+{
+	if (context->is_notified)
+		return;
+	context->is_notified = true;
+	translator->notified.items[translator->notified.count++] = context;
+	eventfd_write(translator->event_fd, 1);
+}
+
+size_t translator_count_notified(struct translator *translator)
+{
+	LOCK_TRANSLATOR(translator);
+
+	return translator->notified.count;
+}
+
+struct thread_context *translator_take_notified(struct translator *translator)
+{
+	LOCK_TRANSLATOR(translator);
+	struct thread_context *context = translator->notified.items[0];
+
+	vector_remove(&translator->notified, 0, 1);
+	context->is_notified = false;
+	return context;
 }
 
 void translator_request_exit(struct translator *translator, struct thread_context *context)

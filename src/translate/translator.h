@@ -17,7 +17,10 @@ struct translator {
 	struct guest_memory memory;
 	struct cache cache;
 	struct persistence persistence;
-	VECTOR(struct thread_context *) contexts;
+	context_vector contexts;
+	/* Both have room for all contexts. */
+	context_vector free_contexts;
+	context_vector notified; /* They are escalated, or have words to drain. */
 
 	enum soft_tuning tuning;
 
@@ -29,7 +32,7 @@ struct translator {
 	bool makes_calls_natively; /* Because a filter checks where each comes from. */
 	bool forbids_rdtsc;        /* A thread does, and new ones may have inherited that. */
 
-	int event_fd; /* Readable when a context is escalated, or has words to drain. */
+	int event_fd; /* Readable when a context has been notified. */
 	pthread_t dispatcher;
 	bool has_dispatcher;
 	atomic_bool stopping;
@@ -96,6 +99,13 @@ MUST_CHECK struct bkt_error *translator_take_context(struct translator *translat
 						     struct task *task, size_t ring_words,
 						     struct thread_context **ret);
 void translator_free_context(struct translator *translator, struct thread_context *context);
+
+/* How many contexts have been notified, and the first of them, which then is so no more. */
+size_t translator_count_notified(struct translator *translator);
+struct thread_context *translator_take_notified(struct translator *translator);
+
+/* With the lock held: has the main thread look at CONTEXT. */
+void translator_notify(struct translator *translator, struct thread_context *context);
 
 /* Asks a running thread to leave the cache by itself, so that no system call is interrupted. */
 void translator_request_exit(struct translator *translator, struct thread_context *context);

@@ -126,6 +126,7 @@ static void wait_for_stop(const struct runtime *runtime)
 {
 	runtime->call->wants_stop = true;
 	runtime->local->request = REASON_STOP;
+	runtime->shared->asking |= runtime->local->group_bit;
 	ring_doorbell(runtime);
 	while (!is_orphaned(runtime))
 		futex(runtime, &runtime->local->request, FUTEX_WAIT, REASON_STOP);

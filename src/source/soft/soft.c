@@ -305,13 +305,17 @@ struct bkt_error *soft_breakpoint(struct source *source, uint64_t address, bool 
 
 static struct bkt_error *soft_service(struct source *source)
 {
+	struct translator *translator = &soft_of(source)->translator;
+	struct bkt_error *error = NULL;
 	eventfd_t events;
 
-	if (eventfd_read(soft_of(source)->translator.event_fd, &events) < 0)
+	if (eventfd_read(translator->event_fd, &events) < 0)
 		return NULL;
-	vector_for_each(thread, &soft_of(source)->threads)
-		TRY(soft_thread_service(*thread));
-	return NULL;
+	/* Those that are notified meanwhile must wait, or stops would never be handled. */
+	for (size_t count = translator_count_notified(translator); count; count--)
+		error = error_first(
+			error, soft_thread_service(translator_take_notified(translator)->owner));
+	return error;
 }
 
 struct bkt_error *soft_stepped(struct source_thread *thread, const struct run *insn)

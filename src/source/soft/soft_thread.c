@@ -165,6 +165,7 @@ struct bkt_error *soft_thread_take_context(struct soft_thread *thread)
 		cause = translator_take_context(&soft->translator, task, thread->ring.size,
 						&thread->context);
 	if (!cause) {
+		thread->context->owner = thread;
 		move_to_context(&thread->ring, thread->context->ring);
 		return NULL;
 	}

@@ -33,6 +33,11 @@ static bool source_sees_breakpoints(const struct live *live)
 	return live->source && live->source->ops->breakpoint;
 }
 
+bool live_has_traps(const struct live *live)
+{
+	return live->space.breakpoints.count && !source_sees_breakpoints(live);
+}
+
 static bool wants_traps(const struct live *live)
 {
 	return live->alive && !source_sees_breakpoints(live) && !live->space.vfork_children;

@@ -6,6 +6,7 @@
 struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **ret)
 {
 	TRY(vector_reserve(&live->threads, live->threads.count + 1));
+	TRY(vector_reserve(&live->attended, live->threads.count + 1));
 	AUTO_FREE struct thread *thread = calloc(1, sizeof(*thread));
 	if (!thread)
 		return error_no_memory();
@@ -15,6 +16,7 @@ struct bkt_error *live_add_thread(struct live *live, pid_t tid, struct thread **
 	thread->shown = (struct live_thread){ .id = ++live->last_thread_id, .tid = tid };
 	thread->activity = ACTIVITY_RUNNING;
 	thread->watchpoints_changed = live->space.watchpoints.count > 0;
+	live_attend(live, thread);
 	*ret = thread;
 	live->threads.items[live->threads.count++] = TAKE(thread);
 	return NULL;
@@ -25,10 +27,8 @@ void live_remove_thread(struct live *live, struct thread *thread)
 	thread_clear_step_resume(live, thread);
 	if (thread->child)
 		live_let_go(TAKE(thread->child));
-	for (size_t i = 0; i < live->threads.count; i++) {
-		if (live->threads.items[i] == thread)
-			vector_remove(&live->threads, i, 1);
-	}
+	live_stop_attending(live, thread);
+	vector_remove(&live->threads, thread_index(&live->threads, thread->shown.id), 1);
 	thread->task->owner = NULL;
 	free(thread);
 }
@@ -149,6 +149,7 @@ void live_destroy(struct live *live)
 	vector_for_each(thread, &live->threads)
 		free(*thread);
 	vector_deinit(&live->threads);
+	vector_deinit(&live->attended);
 	live_drop_endings(live);
 	vector_deinit(&live->endings);
 	error_free(live->failure);
@@ -249,11 +250,11 @@ struct live_thread *live_thread_at(const struct live *live, size_t index)
 
 struct live_thread *live_find_thread(const struct live *live, uint32_t id)
 {
-	vector_for_each(thread, &live->threads) {
-		if ((*thread)->shown.id == id)
-			return &(*thread)->shown;
-	}
-	return NULL;
+	size_t index = thread_index(&live->threads, id);
+
+	if (index == live->threads.count || live->threads.items[index]->shown.id != id)
+		return NULL;
+	return live_thread_at(live, index);
 }
 
 uint64_t live_pc(struct live *live, struct live_thread *thread)

@@ -91,6 +91,9 @@ struct live_thread *live_find_thread(const struct live *live, uint32_t id);
  */
 void live_resume(struct live *live, struct live_thread *thread, enum resume_mode mode, int signal);
 
+/* Resumes every thread that is stopped, with no signal. */
+void live_continue_all(struct live *live);
+
 /* Steps over a breakpoint at THREAD's present PC too, however it came to be there. */
 void live_skip_breakpoint(struct live *live, struct live_thread *thread);
 

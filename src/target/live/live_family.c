@@ -111,6 +111,7 @@ struct bkt_error *live_handle_exec(struct live *live, struct task *task)
 		task_resume(task, RUN_FREELY);
 		return error ?: error_new(BKT_ERROR_SYSTEM, "an unknown thread called exec");
 	}
+	live_attend(live, thread);
 	live_stop_sharing(live);
 	address_space_reset(&live->space);
 	live->watches_for_traceme = false;

@@ -50,6 +50,7 @@ struct thread {
 	struct task *task;
 	struct source_thread *recording;
 	enum activity activity;
+	bool is_attended; /* See struct live. */
 
 	enum resume_mode mode;
 	bool stop_requested;
@@ -83,6 +84,8 @@ struct thread {
 	pid_t vfork_child;          /* Until it has returned from a vfork that it reported. */
 	struct frame_pc stepped_to; /* A step has ended here, but a fork was reported instead. */
 };
+
+typedef VECTOR(struct thread *) thread_vector;
 
 struct live_breakpoint {
 	uint64_t address;
@@ -130,10 +133,15 @@ struct live {
 	uint64_t passed_signals;
 	struct watched_handler handler;
 
-	VECTOR(struct thread *) threads;
+	/*
+	 * Both are in the order of ids. The scheduler looks only at the attended threads: all but
+	 * those that it has seen to run, and that need nothing from it before they next stop.
+	 */
+	thread_vector threads;
+	thread_vector attended;
 	uint32_t last_thread_id;
 	uint32_t last_reported_id;
-	size_t turn_index; /* Where values are recorded: of the thread that last had the turn. */
+	uint32_t turn_id; /* Where values are recorded: of the thread that last had the turn. */
 	VECTOR(struct live_event) endings; /* Events for which no thread stops, in order. */
 	struct bkt_error *failure;         /* For the next wait. */
 
@@ -165,6 +173,12 @@ static inline struct live *live_of(struct process *process)
 static inline struct thread *thread_of(struct live_thread *shown)
 {
 	return (struct thread *)shown;
+}
+
+/* Where in THREADS the thread ID is, or would be. */
+static inline size_t thread_index(const thread_vector *threads, uint32_t id)
+{
+	return vector_partition(thread, threads, (*thread)->shown.id < id);
 }
 
 /* NULL unless values are being recorded. */
@@ -227,6 +241,8 @@ void tracer_forget_fd(int fd);
 void emergency_protect(const process_vector *processes);
 
 /* live_schedule.c */
+void live_attend(struct live *live, struct thread *thread);
+void live_stop_attending(struct live *live, struct thread *thread);
 MUST_CHECK struct bkt_error *live_run_ready_threads(struct live *live);
 bool live_take_event(struct live *live, struct live_event *ret);
 
@@ -316,6 +332,9 @@ MUST_CHECK struct bkt_error *live_hold_breakpoint(struct live *live, uint64_t ad
 						  bool is_internal);
 void live_release_breakpoint(struct live *live, uint64_t address, bool is_internal);
 void live_remove_trap(struct live *live, struct live_breakpoint *breakpoint);
+
+/* Whether memory may hold traps of ours. */
+bool live_has_traps(const struct live *live);
 
 /* Puts traps in memory, or takes them out, as the source and vfork children now require. */
 void live_update_traps(struct live *live);

@@ -13,17 +13,16 @@
 static struct bkt_error *add_records_up_to(struct live *live, uint32_t id)
 {
 	struct trace *trace = live->trace;
-	struct trace_thread *record;
+	uint32_t last_id = trace->threads.count ? (*vector_last(&trace->threads))->id : 0;
+	size_t end = thread_index(&live->threads, id + 1);
 
-	vector_for_each(each, &live->threads) {
-		const struct live_thread *thread = &(*each)->shown;
+	for (size_t i = thread_index(&live->threads, last_id + 1); i < end; i++) {
+		const struct thread *thread = live->threads.items[i];
+		struct trace_thread *record;
 
-		if (thread->id > id)
-			break;
-		if (trace->threads.count && (*vector_last(&trace->threads))->id >= thread->id)
-			continue;
-		TRY(trace_add_thread(trace, thread->id, live->process.pid, thread->tid, &record));
-		if (live->attached || (*each)->forked_at.valid)
+		TRY(trace_add_thread(trace, thread->shown.id, live->process.pid, thread->shown.tid,
+				     &record));
+		if (live->attached || thread->forked_at.valid)
 			history_note_earlier_coroutines(record->history);
 	}
 	return NULL;

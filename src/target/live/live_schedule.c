@@ -7,6 +7,45 @@
 #include "src/process/job_control.h"
 #include "src/process/procfs.h"
 
+void live_attend(struct live *live, struct thread *thread)
+{
+	thread_vector *attended = &live->attended;
+
+	if (thread->is_attended)
+		return;
+
+	size_t index = thread_index(attended, thread->shown.id);
+	/* There is room for all threads. */
+	memmove(attended->items + index + 1, attended->items + index,
+		(attended->count++ - index) * sizeof(struct thread *));
+	attended->items[index] = thread;
+	thread->is_attended = true;
+}
+
+void live_stop_attending(struct live *live, struct thread *thread)
+{
+	if (thread->is_attended)
+		vector_remove(&live->attended, thread_index(&live->attended, thread->shown.id), 1);
+	thread->is_attended = false;
+}
+
+static bool needs_attention(const struct thread *thread)
+{
+	bool runs = thread->activity == ACTIVITY_RUNNING || thread->activity == ACTIVITY_IN_SYSCALL;
+
+	return !runs || !thread->shown.running || thread->stop_requested ||
+	       thread->event.kind != LIVE_NOTHING || thread->throttle.signals ||
+	       thread->task->group_stop_signal;
+}
+
+/* The thread at INDEX among those that still need attention, or NULL after the last. */
+static struct thread *attended_at(struct live *live, size_t index)
+{
+	while (index < live->attended.count && !needs_attention(live->attended.items[index]))
+		live_stop_attending(live, live->attended.items[index]);
+	return index < live->attended.count ? live->attended.items[index] : NULL;
+}
+
 void live_resume(struct live *live, struct live_thread *shown, enum resume_mode mode, int signal)
 {
 	struct thread *thread = thread_of(shown);
@@ -26,6 +65,12 @@ void live_resume(struct live *live, struct live_thread *shown, enum resume_mode 
 	thread->activity = ACTIVITY_READY;
 }
 
+void live_continue_all(struct live *live)
+{
+	vector_for_each(thread, &live->attended)
+		live_resume(live, &(*thread)->shown, RESUME_CONTINUE, 0);
+}
+
 void live_skip_breakpoint(struct live *live, struct live_thread *thread)
 {
 	thread_of(thread)->skip = thread_frame_pc(thread_of(thread));
@@ -38,8 +83,10 @@ void live_unskip_breakpoint(struct live *live, struct live_thread *thread)
 
 void live_interrupt(struct live *live, struct live_thread *thread)
 {
-	if (thread->running)
-		thread_of(thread)->stop_requested = true;
+	if (!thread->running)
+		return;
+	thread_of(thread)->stop_requested = true;
+	live_attend(live, thread_of(thread));
 }
 
 void live_pass_signal(struct live *live, int signal, bool pass)
@@ -125,22 +172,40 @@ struct bkt_error *live_await_stop(struct live *live)
 	return error_system(errno, "lost track of process %d", live->process.pid);
 }
 
+static bool is_paused(const struct thread *thread)
+{
+	return thread_is_stopped(thread) && !thread->task->was_killed;
+}
+
+/* Asks all threads to stop. Returns whether they had. */
+static bool request_pause(struct live *live)
+{
+	/* With no thread left, the process is about to end or to exec. */
+	bool paused = live->threads.count > 0;
+
+	vector_for_each(thread, &live->threads) {
+		request_stop(*thread);
+		paused &= is_paused(*thread);
+	}
+	return paused;
+}
+
 /* Carries on after a failure: callers go on to unmap the code that a running thread would be in. */
 struct bkt_error *live_pause(struct live *live)
 {
 	struct bkt_error *error = NULL;
 
-	while (live->alive) {
-		/* With no thread left, the process is about to end or to exec. */
-		bool paused = live->threads.count > 0;
-
-		vector_for_each(thread, &live->threads) {
-			request_stop(*thread);
-			paused &= thread_is_stopped(*thread) && !(*thread)->task->was_killed;
-		}
-		if (paused)
-			break;
+	while (live->alive && !request_pause(live)) {
 		error = error_first(error, live_await_stop(live));
+		/* To look at all threads after each stop would take quadratic time. */
+		for (size_t i = 0; live->alive && i < live->threads.count;) {
+			if (is_paused(live->threads.items[i])) {
+				i++;
+				continue;
+			}
+			request_stop(live->threads.items[i]);
+			error = error_first(error, live_await_stop(live));
+		}
 	}
 	TRY(error);
 	if (live->alive && live_value_ops(live))
@@ -253,13 +318,14 @@ static struct bkt_error *pause_for_source(struct live *live)
 static struct thread *next_ready(struct live *live)
 {
 	struct thread *first = NULL;
+	struct thread *thread;
 
-	vector_for_each(thread, &live->threads) {
-		if ((*thread)->activity != ACTIVITY_READY || thread_awaits_child(*thread))
+	for (size_t i = 0; (thread = attended_at(live, i)); i++) {
+		if (thread->activity != ACTIVITY_READY || thread_awaits_child(thread))
 			continue;
-		if (thread_must_step_over_breakpoint(live, *thread))
-			return *thread;
-		first = first ?: *thread;
+		if (!live_has_traps(live) || thread_must_step_over_breakpoint(live, thread))
+			return thread;
+		first = first ?: thread;
 	}
 	return first;
 }
@@ -280,7 +346,7 @@ static struct bkt_error *next_by_priority(struct live *live, struct thread **ret
 	struct thread *best = NULL;
 	bool may_proceed = true;
 
-	vector_for_each(each, &live->threads) {
+	vector_for_each(each, &live->attended) {
 		struct thread *thread = *each;
 		bool may_deliver;
 
@@ -315,16 +381,18 @@ static struct bkt_error *next_with_turn(struct live *live, struct thread **ret)
 	*ret = NULL;
 	if (live->source->has_priorities)
 		return next_by_priority(live, ret);
-	for (size_t i = 0; live->threads.count && i <= live->threads.count && !*ret; i++) {
-		size_t index = (live->turn_index + i) % live->threads.count;
-		struct thread *thread = live->threads.items[index];
+
+	const thread_vector *attended = &live->attended;
+	size_t first = thread_index(attended, live->turn_id);
+	for (size_t i = 0; attended->count && i <= attended->count && !*ret; i++) {
+		struct thread *thread = attended->items[(first + i) % attended->count];
 		bool may_proceed = true;
 
 		if (thread->activity != ACTIVITY_READY)
 			continue;
 		if (needs_turn(live, thread)) {
 			TRY(live_value_ops(live)->may_proceed(thread->recording, &may_proceed));
-			live->turn_index = may_proceed ? index : live->turn_index;
+			live->turn_id = may_proceed ? thread->shown.id : live->turn_id;
 		}
 		*ret = may_proceed ? thread : NULL;
 	}
@@ -333,12 +401,14 @@ static struct bkt_error *next_with_turn(struct live *live, struct thread **ret)
 
 struct bkt_error *live_run_ready_threads(struct live *live)
 {
+	struct thread *thread;
+
 	TRY(recording_limit_memory(live));
 	for (;;) {
 		if (live->source && live->source->needs_pause)
 			TRY(pause_for_source(live));
 
-		struct thread *thread = live_value_ops(live) ? NULL : next_ready(live);
+		thread = live_value_ops(live) ? NULL : next_ready(live);
 		if (live_value_ops(live))
 			TRY(next_with_turn(live, &thread));
 		if (!thread)
@@ -350,9 +420,9 @@ struct bkt_error *live_run_ready_threads(struct live *live)
 		else
 			TRY(thread_proceed(live, thread));
 	}
-	vector_for_each(thread, &live->threads) {
-		if ((*thread)->stop_requested || has_missed_group_stop(live, *thread))
-			request_stop(*thread);
+	for (size_t i = 0; (thread = attended_at(live, i)); i++) {
+		if (thread->stop_requested || has_missed_group_stop(live, thread))
+			request_stop(thread);
 	}
 	return NULL;
 }
@@ -363,7 +433,7 @@ static struct thread *next_to_report(const struct live *live)
 {
 	struct thread *first = NULL;
 
-	vector_for_each(thread, &live->threads) {
+	vector_for_each(thread, &live->attended) {
 		if (!(*thread)->shown.running || (*thread)->event.kind == LIVE_NOTHING)
 			continue;
 		if ((*thread)->shown.id > live->last_reported_id)
@@ -402,7 +472,7 @@ bool live_take_event(struct live *live, struct live_event *ret)
 
 bool live_stops_soon(const struct live *live)
 {
-	vector_for_each(thread, &live->threads) {
+	vector_for_each(thread, &live->attended) {
 		if (stops_soon(*thread))
 			return true;
 	}
@@ -413,7 +483,7 @@ int64_t live_end_slices(struct live *live, int64_t now_ns)
 {
 	int64_t next = INT64_MAX;
 
-	vector_for_each(thread, &live->threads) {
+	vector_for_each(thread, &live->attended) {
 		int64_t deadline = throttle_deadline_ns(&(*thread)->throttle, (*thread)->task);
 
 		if (deadline > now_ns)

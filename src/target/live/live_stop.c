@@ -302,6 +302,7 @@ struct bkt_error *live_handle_stop(struct live *live, struct task *task)
 	}
 
 	assert(!thread_is_stopped(thread));
+	live_attend(live, thread);
 	enum activity was = thread->activity;
 	thread->interrupt_sent = false;
 	switch (task->stop) {

@@ -182,8 +182,8 @@ static struct bkt_error *serve(struct live *only, struct pollfd *fds, size_t fd_
 
 		int64_t now = monotonic_ns();
 		int64_t slice_end = end_slices(now);
-		TRY(poll_and_serve(fds, fd_count, busy ? 0 : MIN(deadline, slice_end) - now,
-				   &wake));
+		int64_t until = MIN(MIN(deadline, slice_end), waiter_deadline_ns());
+		TRY(poll_and_serve(fds, fd_count, busy ? 0 : until - now, &wake));
 		wake |= now >= deadline;
 	}
 	return NULL;

@@ -102,6 +102,8 @@ runtime_code:
 	mov	%gs:LOCAL_REASON, %eax
 	movl	$0, %gs:LOCAL_WAITING
 	mov	%eax, %gs:LOCAL_REQUEST
+	mov	%gs:LOCAL_GROUP_BIT, %rax
+	lock or	%rax, %gs:SHARED_ASKING
 	lock incl %gs:SHARED_DOORBELL
 	cmpl	$0, %gs:SHARED_SLEEPING
 	je	1f

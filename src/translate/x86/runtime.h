@@ -24,8 +24,9 @@
 #define SHARED_SLEEPING (SHARED_DOORBELL + 4)
 #define SHARED_SPINS (SHARED_DOORBELL + 8)
 #define SHARED_MAY_SLEEP (SHARED_DOORBELL + 12)
-#define SHARED_TIMEOUT (SHARED_DOORBELL + 16)
-#define SHARED_OWNER (SHARED_DOORBELL + 32)
+#define SHARED_ASKING (SHARED_DOORBELL + 16)
+#define SHARED_TIMEOUT (SHARED_DOORBELL + 24)
+#define SHARED_OWNER (SHARED_DOORBELL + 40)
 #define SHARED_FOREIGN (SHARED_DOORBELL + GUEST_PAGE_SIZE)
 
 #define LOCAL_R11 0
@@ -43,6 +44,7 @@
 #define LOCAL_REASON 88
 #define LOCAL_REQUEST 92
 #define LOCAL_WAITING 96
+#define LOCAL_GROUP_BIT 104
 #define LOCAL_RAX 128
 #define LOCAL_RCX 136
 #define LOCAL_RDX 144
@@ -113,6 +115,7 @@ struct shared_section {
 	_Atomic uint32_t sleeping;     /* The dispatcher waits on the doorbell. */
 	_Atomic uint32_t spins;        /* How long a thread polls for its answer. */
 	_Atomic uint32_t may_sleep; /* 0 if seccomp forbids futex calls: threads then only poll. */
+	_Atomic uint64_t asking;    /* The group bits of the threads that have made a request. */
 	struct timespec timeout;    /* How often a waiting thread looks at OWNER. */
 	pthread_mutex_t owner;      /* Robust, and held by the dispatcher: shows if we have died. */
 	_Atomic uint32_t wakes_tracer; /* The dispatcher is to wake the main thread. */
@@ -137,6 +140,7 @@ struct local_state {
 	uint32_t reason;
 	_Atomic uint32_t request; /* The reason, until it is answered. */
 	_Atomic uint32_t waiting;
+	uint64_t group_bit; /* Threads are in 64 groups, so that few are searched for a request. */
 
 	_Alignas(CACHE_LINE_SIZE) uint64_t rax;
 	uint64_t rcx;
@@ -169,12 +173,14 @@ struct tsc_entry {
 	_Static_assert(offsetof(struct local_state, member) == (offset), #member)
 
 CHECK_SHARED(doorbell, SHARED_DOORBELL);
+CHECK_SHARED(asking, SHARED_ASKING);
 CHECK_SHARED(timeout, SHARED_TIMEOUT);
 CHECK_SHARED(owner, SHARED_OWNER);
 CHECK_SHARED(foreign, SHARED_FOREIGN);
 CHECK_LOCAL(flags, LOCAL_FLAGS);
 CHECK_LOCAL(pointer, LOCAL_POINTER);
 CHECK_LOCAL(waiting, LOCAL_WAITING);
+CHECK_LOCAL(group_bit, LOCAL_GROUP_BIT);
 CHECK_LOCAL(rax, LOCAL_RAX);
 CHECK_LOCAL(r10, LOCAL_R10);
 CHECK_LOCAL(next_timestamp, LOCAL_NEXT_TIMESTAMP);
