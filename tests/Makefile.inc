@@ -13,6 +13,12 @@ tests_test_decode_LDADD = $(LDADD_UNIT)
 tests_test_library_SOURCES = tests/test_library.c tests/random_program.c tests/random_program.h
 tests_test_library_LDADD = $(LDADD_UNIT)
 
+if HAVE_LIBIPT
+UNIT_TESTS += tests/test_pt_quick
+tests_test_pt_quick_SOURCES = tests/test_pt_quick.c tests/random_program.c tests/random_program.h
+tests_test_pt_quick_LDADD = $(LDADD_UNIT)
+endif
+
 check_LTLIBRARIES += tests/libmodel.la
 tests_libmodel_la_SOURCES = tests/model.c tests/model.h tests/model_check.c
 UNIT_TESTS += tests/test_history tests/test_levels tests/test_trace_limit tests/test_trail

@@ -22,8 +22,12 @@ libreplay_la_SOURCES += \
 	replay/decode/pt/pt_code.h \
 	replay/decode/pt/pt_emit.c \
 	replay/decode/pt/pt_emit.h \
+	replay/decode/pt/pt_graph.c \
+	replay/decode/pt/pt_graph.h \
 	replay/decode/pt/pt_pool.c \
 	replay/decode/pt/pt_pool.h \
+	replay/decode/pt/pt_quick.c \
+	replay/decode/pt/pt_quick.h \
 	replay/decode/pt/pt_scan.c \
 	replay/decode/pt/pt_scan.h \
 	replay/decode/pt/pt_walk.c \

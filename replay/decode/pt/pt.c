@@ -194,12 +194,26 @@ static struct bkt_error *take_items(struct pt_decoder *pt, const pt_item_vector 
 	return NULL;
 }
 
+/* Gets the items of the first task, if a worker has them or they are quickly had. */
+static struct bkt_error *collect_items(struct pt_decoder *pt)
+{
+	struct task *task = pt->first;
+	struct pt_job *job = &task->job;
+
+	pt_pool_collect(pt->shared, job);
+	if (job->is_complete)
+		return NULL;
+	TRY(view_at(pt, origin_at(pt, task->offset, job->psb_segment.header.tsc), &job->view));
+	pt_pool_walk_quickly(pt->shared, job);
+	return pt_emitter_refresh(&pt->emitter);
+}
+
 static struct bkt_error *emit_psb_segment(struct pt_decoder *pt)
 {
 	struct pt_job *job = &pt->first->job;
 
 	if (!pt->is_begun) {
-		pt_pool_collect(pt->shared, job);
+		TRY(collect_items(pt));
 		LOG(LOG_DECODE,
 		    "pt: PSB segment at offset %#" PRIx64 ": %zu bytes, IP %#" PRIx64 "%s",
 		    pt->first->offset, job->psb_segment.bytes.count, job->psb_segment.header.ip,

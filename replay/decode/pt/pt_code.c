@@ -256,8 +256,7 @@ void pt_caches_deinit(struct pt_caches *caches)
 	pt_iscache_free(caches->for_64_bits);
 }
 
-int pt_memory_attach(struct pt_memory *memory, struct pt_block_decoder *decoder,
-		     const struct pt_view *view, enum pt_exec_mode mode)
+int pt_memory_select(struct pt_memory *memory, const struct pt_view *view, enum pt_exec_mode mode)
 {
 	if (!memory->image || memory->version != view->version || memory->mode != mode) {
 		struct pt_image *image = pt_image_alloc(NULL);
@@ -271,7 +270,7 @@ int pt_memory_attach(struct pt_memory *memory, struct pt_block_decoder *decoder,
 		memory->mode = mode;
 	}
 	memory->view = view;
-	return pt_blk_set_image(decoder, memory->image);
+	return 0;
 }
 
 void pt_memory_deinit(struct pt_memory *memory)

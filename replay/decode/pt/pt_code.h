@@ -52,9 +52,8 @@ bool pt_view_has_code(const struct pt_view *view, uint64_t address);
 
 void pt_caches_deinit(struct pt_caches *caches);
 
-/* Makes DECODER see VIEW, as code of MODE. The result is libipt's. */
-int pt_memory_attach(struct pt_memory *memory, struct pt_block_decoder *decoder,
-		     const struct pt_view *view, enum pt_exec_mode mode);
+/* Makes IMAGE show VIEW, as code of MODE. It may be a new image. The result is libipt's. */
+int pt_memory_select(struct pt_memory *memory, const struct pt_view *view, enum pt_exec_mode mode);
 void pt_memory_deinit(struct pt_memory *memory);
 
 #endif

@@ -39,10 +39,29 @@ static void unqueue(struct pt_shared *shared, struct pt_job *job)
 	job->state = JOB_IDLE;
 }
 
-/*
- * Called with the lock, which it drops while walking. An error is ignored, because the decoder then
- * repeats the walk itself and reports it.
- */
+static void walk_quickly(struct pt_worker *worker, struct pt_job *job)
+{
+	job->items.count = 0;
+	job->is_complete = pt_quick_walk(&worker->quick, &job->psb_segment, job->view, &job->items,
+					 MAX_JOB_ITEMS);
+}
+
+/* An error is ignored, because the decoder then repeats the walk itself and reports it. */
+static void walk_job(struct pt_worker *worker, struct pt_job *job)
+{
+	walk_quickly(worker, job);
+	if (job->is_complete)
+		return;
+	pt_walk_begin(&worker->walk, &job->psb_segment);
+
+	struct bkt_error *error = pt_walk_run(&worker->walk, job->view, &job->items, MAX_JOB_ITEMS);
+	job->is_complete = !error && worker->walk.state == WALK_DONE;
+	if (error)
+		job->items.count = 0;
+	error_free(error);
+}
+
+/* Called with the lock, which it drops while walking. */
 static void run_first_job(struct pt_worker *worker)
 {
 	struct pt_shared *shared = worker->shared;
@@ -51,15 +70,7 @@ static void run_first_job(struct pt_worker *worker)
 	unqueue(shared, job);
 	job->state = JOB_RUNNING;
 	pthread_mutex_unlock(&shared->lock);
-
-	pt_walk_begin(&worker->walk, &job->psb_segment);
-
-	struct bkt_error *error = pt_walk_run(&worker->walk, job->view, &job->items, MAX_JOB_ITEMS);
-	job->is_complete = !error && worker->walk.state == WALK_DONE;
-	if (error)
-		job->items.count = 0;
-	error_free(error);
-
+	walk_job(worker, job);
 	pthread_mutex_lock(&shared->lock);
 	job->state = JOB_DONE;
 	pthread_cond_signal(&shared->job_done);
@@ -93,12 +104,23 @@ static void start_workers(struct pt_shared *shared)
 	shared->worker_count = shared->started_count;
 }
 
+static void reuse_items(struct pt_shared *shared, struct pt_job *job)
+{
+	if (!job->items.capacity && shared->spare_items.count)
+		job->items = shared->spare_items.items[--shared->spare_items.count];
+}
+
+void pt_pool_walk_quickly(struct pt_shared *shared, struct pt_job *job)
+{
+	reuse_items(shared, job);
+	walk_quickly(&shared->workers[0], job);
+}
+
 void pt_pool_submit(struct pt_shared *shared, struct pt_job *job)
 {
 	if (shared->started_count < shared->worker_count)
 		start_workers(shared);
-	if (shared->spare_items.count)
-		job->items = shared->spare_items.items[--shared->spare_items.count];
+	reuse_items(shared, job);
 
 	pthread_mutex_lock(&shared->lock);
 	job->state = JOB_QUEUED;
@@ -209,8 +231,12 @@ struct bkt_error *pt_shared_create(struct trace *trace, const struct pt_settings
 	shared->worker_count = MIN(usable_cores(), MAX_PT_WORKERS);
 	shared->started_count = 1;
 	for (size_t i = 0; i < MAX_PT_WORKERS; i++) {
-		shared->workers[i].shared = shared;
-		shared->workers[i].walk = make_walk(shared, i);
+		struct pt_worker *worker = &shared->workers[i];
+
+		worker->shared = shared;
+		worker->walk = make_walk(shared, i);
+		worker->quick.config = shared->config;
+		worker->quick.graphs.memory = worker->walk.memory;
 	}
 	pthread_mutex_init(&shared->lock, NULL);
 	pthread_cond_init(&shared->job_queued, NULL);
@@ -231,6 +257,7 @@ void pt_shared_destroy(struct pt_shared *shared)
 		if (i)
 			pthread_join(shared->workers[i].thread, NULL);
 		pt_walk_deinit(&shared->workers[i].walk);
+		pt_quick_deinit(&shared->workers[i].quick);
 		pt_caches_deinit(&shared->workers[i].caches);
 	}
 	vector_for_each(items, &shared->spare_items)

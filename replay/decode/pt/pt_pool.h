@@ -8,6 +8,7 @@
 #include <pthread.h>
 
 #include "replay/decode/pt/pt_emit.h"
+#include "replay/decode/pt/pt_quick.h"
 
 enum pt_job_state {
 	JOB_IDLE,
@@ -18,7 +19,7 @@ enum pt_job_state {
 
 struct pt_job {
 	struct psb_segment psb_segment;
-	struct pt_view *view; /* NULL unless it was submitted. */
+	struct pt_view *view; /* NULL unless it was submitted or walked quickly. */
 	pt_item_vector items;
 	bool is_complete; /* Or else ITEMS are only the first ones. */
 
@@ -29,6 +30,7 @@ struct pt_job {
 struct pt_worker {
 	struct pt_shared *shared;
 	struct pt_caches caches;
+	struct pt_quick quick;
 	struct pt_walk walk;
 	pthread_t thread;
 };
@@ -66,6 +68,9 @@ void pt_pool_submit(struct pt_shared *shared, struct pt_job *job);
 
 /* Waits until no other thread has JOB. If none had begun it, it has no items. */
 void pt_pool_collect(struct pt_shared *shared, struct pt_job *job);
+
+/* Tries the quick walk on the owner's thread. JOB has its view, and has been collected. */
+void pt_pool_walk_quickly(struct pt_shared *shared, struct pt_job *job);
 
 /* Frees what JOB holds. */
 void pt_pool_discard(struct pt_shared *shared, struct pt_job *job);

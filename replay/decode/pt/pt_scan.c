@@ -160,6 +160,14 @@ static int next_packet(struct pt_scanner *scanner, struct pt_packet *packet)
 	return 0;
 }
 
+int pt_scanner_read_at(struct pt_scanner *scanner, uint64_t offset, struct pt_packet *ret)
+{
+	int status = pt_pkt_sync_set(scanner->decoder, offset);
+
+	scanner->offset = offset;
+	return status < 0 ? status : next_packet(scanner, ret);
+}
+
 int pt_scanner_next_tip(struct pt_scanner *scanner, uint64_t from, struct pt_tip *ret)
 {
 	for (;;) {

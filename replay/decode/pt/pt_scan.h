@@ -48,6 +48,9 @@ struct pt_header {
 int pt_scanner_init(struct pt_scanner *scanner, const struct pt_config *config);
 void pt_scanner_deinit(struct pt_scanner *scanner);
 
+/* Goes to the packet at OFFSET, and moves past it. */
+int pt_scanner_read_at(struct pt_scanner *scanner, uint64_t offset, struct pt_packet *ret);
+
 /* Moves past the next TIP or TIP.PGE with an address that begins at or after FROM. */
 int pt_scanner_next_tip(struct pt_scanner *scanner, uint64_t from, struct pt_tip *ret);
 

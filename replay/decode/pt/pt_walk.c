@@ -124,7 +124,8 @@ static void fail(struct pt_walk *walk, int status)
 
 static void show_view(struct pt_walk *walk)
 {
-	if (pt_memory_attach(&walk->memory, walk->decoder, walk->view, walk->mode) < 0)
+	if (pt_memory_select(&walk->memory, walk->view, walk->mode) < 0 ||
+	    pt_blk_set_image(walk->decoder, walk->memory.image) < 0)
 		run_out_of_memory(walk);
 }
 
@@ -189,9 +190,7 @@ static void follow_mode(struct pt_walk *walk, enum pt_exec_mode mode)
 
 static void follow_disable(struct pt_walk *walk, const struct pt_event *event)
 {
-	enum pt_insn_class class = walk->last.iclass;
-
-	if (class == ptic_far_call || class == ptic_far_jump || class == ptic_far_return)
+	if (pt_is_far_branch(walk->last.iclass))
 		add_event(walk, ITEM_PAUSE, 0, PAUSE_KERNEL);
 	else
 		add_event(walk, ITEM_PAUSE, event->ip_suppressed ? 0 : event->variant.disabled.ip,

@@ -85,6 +85,11 @@ struct pt_walk {
 	struct pt_tip tip;
 };
 
+static inline bool pt_is_far_branch(enum pt_insn_class class)
+{
+	return class == ptic_far_call || class == ptic_far_jump || class == ptic_far_return;
+}
+
 void pt_walk_deinit(struct pt_walk *walk);
 
 /* PSB_SEGMENT must last as long as the walk over it. */
