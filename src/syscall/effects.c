@@ -3,6 +3,7 @@
 #include <linux/seccomp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 
 #include "replay/base/util.h"
 
@@ -91,6 +92,17 @@ void predict_remap_file_pages(const uint64_t *args, struct syscall_effect *effec
 void predict_unknown_extent(const uint64_t *args, struct syscall_effect *effect)
 {
 	effect->has_unknown_extent = true;
+}
+
+void predict_setrlimit(const uint64_t *args, struct syscall_effect *effect)
+{
+	effect->limits_address_space = (uint32_t)args[0] == RLIMIT_AS && args[1];
+}
+
+/* It takes a process first. */
+void predict_prlimit(const uint64_t *args, struct syscall_effect *effect)
+{
+	predict_setrlimit(args + 1, effect);
 }
 
 void predict_seccomp(const uint64_t *args, struct syscall_effect *effect)

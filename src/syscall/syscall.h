@@ -59,6 +59,7 @@ struct syscall_effect {
 	bool may_add_code;
 	bool has_unknown_extent; /* As for a System V segment, the arguments do not give it. */
 	bool unmaps;
+	bool limits_address_space;
 	enum sandbox_kind sandbox;
 	uint64_t filter_address; /* Of the struct sock_fprog, for SANDBOX_SECCOMP_FILTER. */
 };

@@ -27,6 +27,8 @@ libprogram_a_SOURCES += \
 	src/translate/enter_exit.h \
 	src/translate/exit_runs.c \
 	src/translate/exit_runs.h \
+	src/translate/guarded_ranges.c \
+	src/translate/guarded_ranges.h \
 	src/translate/guest_memory.c \
 	src/translate/guest_memory.h \
 	src/translate/persist/build.c \
@@ -42,6 +44,7 @@ libprogram_a_SOURCES += \
 	src/translate/persist/store.h \
 	src/translate/shared_file.c \
 	src/translate/shared_file.h \
+	src/translate/syscall_filter.c \
 	src/translate/thread_context.c \
 	src/translate/thread_context.h \
 	src/translate/translator.c \
@@ -53,11 +56,13 @@ libprogram_a_SOURCES += \
 	src/translate/x86/foreign.h \
 	src/translate/x86/decode.c \
 	src/translate/x86/decode.h \
+	src/translate/x86/range_table.h \
 	src/translate/x86/runtime.S \
 	src/translate/x86/runtime.h \
 	src/translate/x86/shapes.c \
 	src/translate/x86/shapes.h \
 	src/translate/x86/spares.h \
+	src/translate/x86/syscall_filter.inc \
 	src/translate/x86/tsc.c \
 	src/translate/x86/tsc.h \
 	src/translate/x86/x86.h

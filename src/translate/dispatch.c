@@ -1,17 +1,18 @@
 /* The thread that answers the runtime's requests. */
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/eventfd.h>
 #include <sys/syscall.h>
 
 #include "replay/base/clock.h"
 #include "replay/base/helper_thread.h"
 #include "replay/base/log.h"
-#include "src/process/procfs.h"
 #include "src/translate/translator.h"
 
 /*
  * Misses come in bursts, and polling answers them ten times sooner than a wake-up does. It pays
- * only while both sides have a processor, so it must keep earning its credit.
+ * only while both sides have a processor. So neither polls on the processor where the other last
+ * ran, and elsewhere it must keep earning its credit.
  */
 enum {
 	POLL_NS = 100 * 1000,
@@ -19,11 +20,22 @@ enum {
 	THREAD_SPINS = 1500,
 	MAX_CREDIT = 12,
 	PROBE_CREDIT = 3,
-	PROBE_INTERVAL = 64,
+	/* In rounds. A probe that earns nothing makes the next one wait twice as long. */
+	SHORTEST_PROBE_INTERVAL = 64,
+	LONGEST_PROBE_INTERVAL = 1024,
 	CLOCK_INTERVAL = 16,
 	BUSY_INTERVAL_NS = 10 * 1000 * 1000,
 	IDLE_INTERVAL_NS = 320 * 1000 * 1000,
 	ORPHAN_CHECK_NS = 250 * 1000 * 1000,
+};
+
+struct polling {
+	int thread_credit;
+	/* A thread that has lost its processor gets its answer in time, but makes no new request.
+	 */
+	int own_credit;
+	unsigned probe_interval;
+	unsigned rounds; /* Since the last probe. */
 };
 
 enum verdict {
@@ -69,20 +81,6 @@ static enum verdict serve_direct(struct translator *translator, struct thread_co
 	return resume_in(context, block);
 }
 
-static bool concerns_us(const struct translator *translator, struct extent extent)
-{
-	const struct space *space = &translator->cache.space;
-
-	if (extent.start == extent.end)
-		return false;
-	for (size_t i = space_index_from(space, extent.start);
-	     i < space->ranges.count && space->ranges.items[i].start < extent.end; i++) {
-		if (space->ranges.items[i].executable)
-			return true;
-	}
-	return guest_memory_overlaps(&translator->memory, extent);
-}
-
 static enum verdict serve_syscall(struct translator *translator, struct thread_context *context)
 {
 	struct local_state *local = context->local;
@@ -92,20 +90,8 @@ static enum verdict serve_syscall(struct translator *translator, struct thread_c
 		(int)local->rax,
 		{ local->rdi, local->rsi, local->rdx, local->r10, local->r8 },
 	};
-	struct syscall_effect effect = syscall_effect(&call);
 
-	if (!exit || !exit->syscall || translator->makes_calls_natively ||
-	    syscall_has(call.number, SYSCALL_NEEDS_NATIVE_STATE) || effect.may_add_code ||
-	    effect.has_unknown_extent || effect.sandbox ||
-	    process_catches_syscall(translator->cache.process, call.number) ||
-	    (translator->needs_stop &&
-	     translator->needs_stop(translator->needs_stop_argument, &call)) ||
-	    concerns_us(translator, effect.touched[0]) ||
-	    concerns_us(translator, effect.touched[1]))
-		return VERDICT_ESCALATE;
-	/* Our mappings may make it fail, which only the main thread would see. */
-	if (effect.mapped_size &&
-	    procfs_address_limit(translator->cache.process->pid) != UINT64_MAX)
+	if (!exit || !exit->syscall || filter_needs_stop(translator, &call))
 		return VERDICT_ESCALATE;
 	local->resume = exit->block->arena->address + exit->syscall;
 	return VERDICT_ANSWER;
@@ -215,10 +201,7 @@ static bool poll_doorbell(struct shared_section *shared, uint32_t seen)
 	return true;
 }
 
-/*
- * Whether a request came. A thread from which we have taken the processor seems to get its answers
- * in time, but can make no new request while we poll; so polling has a credit of its own.
- */
+/* Whether a request came. */
 static bool poll_on_credit(struct shared_section *shared, uint32_t seen, int *credit)
 {
 	if (!*credit)
@@ -242,38 +225,63 @@ static void sleep_on_doorbell(struct shared_section *shared, uint32_t seen, int6
 	atomic_store(&shared->sleeping, 0);
 }
 
-static void set_spins(struct shared_section *shared, uint32_t spins)
+/* Each store takes the cache line from the threads that poll. */
+static void store_if_changed(_Atomic uint32_t *word, uint32_t value)
 {
-	if (atomic_load(&shared->spins) != spins)
-		atomic_store(&shared->spins, spins);
+	if (atomic_load(word) != value)
+		atomic_store(word, value);
+}
+
+static void probe_now_and_then(struct polling *polling)
+{
+	if (polling->thread_credit == MAX_CREDIT && polling->own_credit == MAX_CREDIT)
+		polling->probe_interval = SHORTEST_PROBE_INTERVAL;
+	if (++polling->rounds < polling->probe_interval)
+		return;
+	polling->rounds = 0;
+	polling->probe_interval = MIN(2 * polling->probe_interval, LONGEST_PROBE_INTERVAL);
+	polling->thread_credit = MAX(polling->thread_credit, PROBE_CREDIT);
+	polling->own_credit = MAX(polling->own_credit, PROBE_CREDIT);
+}
+
+/* After a round of answers, which were IN_TIME or not. Returns whether to poll for the next. */
+static bool plan_polling(struct polling *polling, struct shared_section *shared, bool in_time)
+{
+	uint32_t cpu = sched_getcpu();
+
+	store_if_changed(&shared->dispatcher_cpu, cpu);
+	if (atomic_load(&shared->asking_cpu) == cpu)
+		return false;
+	polling->thread_credit = in_time ? MIN(polling->thread_credit + 1, MAX_CREDIT)
+					 : MAX(polling->thread_credit - 1, 0);
+	probe_now_and_then(polling);
+	store_if_changed(&shared->spins, polling->thread_credit ? THREAD_SPINS : 0);
+	return polling->thread_credit;
 }
 
 static void *serve(void *argument)
 {
 	struct translator *translator = argument;
 	struct shared_section *shared = translator->cache.shared;
-	int credit = PROBE_CREDIT;
-	int poll_credit = PROBE_CREDIT;
+	struct polling polling = { PROBE_CREDIT, PROBE_CREDIT, SHORTEST_PROBE_INTERVAL };
 	int64_t interval = BUSY_INTERVAL_NS;
 	int64_t next_tuning = monotonic_ns() + interval;
 
 	pthread_mutex_lock(&shared->owner);
-	for (unsigned round = 0;; round++) {
+	for (;;) {
 		uint32_t seen = atomic_load(&shared->doorbell);
 
 		if (atomic_load(&translator->stopping))
 			break;
-		credit = serve_all(translator) ? MIN(credit + 1, MAX_CREDIT) : MAX(credit - 1, 0);
-		if (round % PROBE_INTERVAL == 0) {
-			credit = MAX(credit, PROBE_CREDIT);
-			poll_credit = MAX(poll_credit, PROBE_CREDIT);
-		}
-		set_spins(shared, credit ? THREAD_SPINS : 0);
+
+		bool polls = plan_polling(&polling, shared, serve_all(translator));
 		use_idle_time(translator, seen);
-		if (!credit || !poll_on_credit(shared, seen, &poll_credit))
+		if (!polls || !poll_on_credit(shared, seen, &polling.own_credit))
 			sleep_on_doorbell(shared, seen, next_tuning);
 		if (monotonic_ns() < next_tuning)
 			continue;
+		/* Another process may have set one. */
+		filter_follow_address_limit(translator);
 		interval = tune_running_threads(translator) ? BUSY_INTERVAL_NS
 							    : MIN(2 * interval, IDLE_INTERVAL_NS);
 		next_tuning = monotonic_ns() + interval;

@@ -7,6 +7,7 @@
 
 #include "src/process/inject.h"
 #include "src/process/procfs.h"
+#include "src/translate/guarded_ranges.h"
 #include "src/translate/x86/runtime.h"
 
 /*
@@ -109,6 +110,7 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
 		return INJECT(task, NULL, SYS_munmap, mapped, size);
 
 	*ret = address;
+	guarded_ranges_add(memory, (struct extent){ address, address + size });
 	return note_taken(memory, (struct extent){ address, address + size });
 }
 

@@ -60,11 +60,7 @@ void translator_obey_seccomp(struct translator *translator)
 
 	atomic_store(&shared->may_sleep, may_use_futex(filters));
 	translator->makes_calls_natively = seccomp_checks_caller(filters);
-	for (long number = 0; number < SYSCALL_NUMBER_LIMIT; number++)
-		shared->filter[number] = translator->makes_calls_natively ||
-					 translator->cache.process->caught_syscalls[number] ||
-					 syscall_info(number)->predict ||
-					 syscall_has(number, SYSCALL_NEEDS_NATIVE_STATE);
+	filter_update(translator);
 	dispatcher_wake(translator);
 }
 

@@ -30,7 +30,8 @@ struct translator {
 	void *needs_stop_argument;
 
 	bool makes_calls_natively; /* Because a filter checks where each comes from. */
-	bool forbids_rdtsc;        /* A thread does, and new ones may have inherited that. */
+	bool has_address_limit;
+	bool forbids_rdtsc; /* A thread does, and new ones may have inherited that. */
 
 	int event_fd; /* Readable when a context has been notified. */
 	pthread_t dispatcher;
@@ -113,6 +114,15 @@ void translator_request_exit(struct translator *translator, struct thread_contex
 /* With the lock held: as cache_resolve(), for a thread that needs ADDRESS. */
 MUST_CHECK struct bkt_error *translator_resolve(struct translator *translator, uint64_t address,
 						bool with_ibl_stub, struct resolution *ret);
+
+/* syscall_filter.c */
+
+/* Both with the lock held. The first tells the runtime which calls to ask about. */
+void filter_update(struct translator *translator);
+bool filter_needs_stop(const struct translator *translator, const struct syscall *call);
+
+/* Takes the lock. The process's limit on its address space may have changed. */
+void filter_follow_address_limit(struct translator *translator);
 
 /* tune.c */
 

@@ -88,7 +88,6 @@ static struct bkt_error *full_open(struct source *source, struct task *task)
 	full->check.is_on = getenv("BACKTRAIL_CHECK_SYSCALLS");
 	full->soft.read_running = read_running;
 	translator_lock(translator);
-	translator->cache.records_values = true;
 	translator->cache.hides_features = source->settings->cpu_level != CPU_LEVEL_HOST;
 	if (full_is_chaotic(full))
 		translator->cache.stops_before = stops_before;

@@ -6,6 +6,7 @@
 #include <sys/eventfd.h>
 
 #include "src/process/procfs.h"
+#include "src/translate/guarded_ranges.h"
 
 static bool has_shadow_stack(pid_t tid)
 {
@@ -63,6 +64,7 @@ struct bkt_error *soft_refresh_space(struct soft *soft)
 
 	LOCK_TRANSLATOR(&soft->translator);
 	persistence_set_ranges(&soft->translator.persistence, &soft->translator.cache, &ranges);
+	guarded_ranges_reset(&soft->translator.memory, &soft->base.trace->space);
 	return space_copy(&soft->translator.cache.space, &soft->base.trace->space);
 }
 
@@ -151,6 +153,7 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 	TRY(read_filters(source->process));
 	TRY(translator_init(&soft->translator, source->process, source->rseq));
 	soft->translator.tuning = source->settings->soft_tuning;
+	soft->translator.cache.records_values = source->ops->values;
 	soft->read_running = read_running;
 	source->fd = soft->translator.event_fd;
 
@@ -258,6 +261,8 @@ static struct bkt_error *soft_after_syscall(struct source_thread *thread,
 		TRY(soft_after_sandbox(soft_thread_of(thread), &effect));
 	if (!translator_is_installed(&soft->translator))
 		return NULL;
+	if (effect.limits_address_space)
+		filter_follow_address_limit(&soft->translator);
 	if (effect.mapped_size && syscall_failed(result))
 		TRY(soft_after_failed_mapping(soft_thread_of(thread), &effect));
 	if (syscall_has(call->number, SYSCALL_CHANGES_MAPPINGS))

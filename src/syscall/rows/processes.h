@@ -56,10 +56,10 @@ ROW(getpriority, 0, QUICK)
 ROW(ioprio_get, 0, QUICK)
 ROW(ioprio_set, 0, QUICK)
 ROW(setpriority, 0, QUICK)
-ROW(setrlimit, 0, QUICK)
+PREDICTED_ROW(setrlimit, 0, predict_setrlimit, QUICK)
 ROW(getrlimit, 0, QUICK, FILLS(1, struct rlimit))
 ROW(getrusage, 0, QUICK, FILLS(1, struct rusage))
-ROW(prlimit64, 0, QUICK, FILLS(3, struct rlimit))
+PREDICTED_ROW(prlimit64, 0, predict_prlimit, QUICK, FILLS(3, struct rlimit))
 ROW(times, 0, QUICK, MAY_WRITE(0, struct tms))
 
 /* Scheduling. */

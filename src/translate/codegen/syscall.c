@@ -2,7 +2,8 @@
 #include "src/translate/codegen/translation.h"
 
 enum {
-	OPCODE_RDTSC = 0x31
+	OPCODE_RDTSC = 0x31,
+	JUMP_SIZE = 5,
 };
 
 _Static_assert(TIMESTAMP_SCALE == 1 << SCALE_4, "the code scales by that");
@@ -66,6 +67,8 @@ void translate_syscall(struct translation *work, const struct guest_insn *insn)
 	     modrm(MODE_DISPLACEMENT_32, RCX, RCX));
 	emit_32(out, SHARED_FILTER);
 	uint32_t unfiltered = emit_short_jump(out, OPCODE_JRCXZ);
+	EMIT(out, REX_W | REX_R, OPCODE_LEA, modrm(MODE_MEMORY, R11, RM_RIP));
+	emit_32(out, JUMP_SIZE);
 	emit_jump(out, runtime_layout.syscall);
 	emit_label(out, unfiltered);
 

@@ -6,13 +6,15 @@
 #ifndef BACKTRAIL_TRANSLATE_X86_FOREIGN_H
 #define BACKTRAIL_TRANSLATE_X86_FOREIGN_H
 
+#include "src/translate/x86/range_table.h"
+
 /* Offsets in struct foreign_table. */
 #define FOREIGN_FILTER 0
 #define FOREIGN_LAST 0x10000
 #define FOREIGN_RANGES 0x10010
 #define FOREIGN_TABLE_SIZE 0x20000
 
-#define FOREIGN_RANGE_SIZE 16
+#define FOREIGN_RANGE_SIZE RANGE_SIZE
 #define LARGEST_ACCESS 64
 
 /* No mapping has this many elements, so a rep instruction that asks for more will fault. */
@@ -21,23 +23,9 @@
 #ifdef __ASSEMBLER__
 /* clang-format off */
 
-/*
- * Leaves in rax the offset of the first range that ends after rsi, in the table at TABLE from the
- * GS base. It changes rdx, SPARE and the flags.
- */
+/* As find_range, in the table at TABLE from the GS base. */
 .macro	find_foreign_range table, spare
-	xor	%eax, %eax
-	mov	%gs:\table + FOREIGN_LAST, %rdx
-	jmp	9f
-8:	lea	(%rax, %rdx), \spare
-	shr	$1, \spare
-	and	$-FOREIGN_RANGE_SIZE, \spare
-	cmp	%gs:\table + FOREIGN_RANGES + 8(\spare), %rsi
-	cmovb	\spare, %rdx
-	lea	FOREIGN_RANGE_SIZE(\spare), \spare
-	cmovae	\spare, %rax
-9:	cmp	%rdx, %rax
-	jb	8b
+	find_range (\table + FOREIGN_LAST), (\table + FOREIGN_RANGES), \spare
 .endm
 
 /* clang-format on */

@@ -10,6 +10,10 @@
 #define FUTEX_WAKE 1
 #define FUTEX_OWNER_DIED 0x40000000
 
+/* The limit of this segment holds the processor's number. The vDSO's getcpu reads it too. */
+#define CPU_SEGMENT 0x7b
+#define CPU_MASK 0xfff
+
 	.section .rodata
 	.globl	runtime_code
 	.balign	16
@@ -31,8 +35,9 @@ runtime_code:
 	movl	$REASON_INDIRECT, %gs:LOCAL_REASON
 	jmp	.Lsave
 
-/* rcx and the pointer are spilled. */
+/* r11 is where the call is made; rcx and the pointer are spilled. */
 .Lsyscall:
+	mov	%r11, %gs:LOCAL_RESUME
 	mov	%gs:LOCAL_SPILL, %rcx
 	mov	%r8, %gs:LOCAL_R8
 	movl	$REASON_SYSCALL, %gs:LOCAL_REASON
@@ -59,6 +64,8 @@ runtime_code:
 	mov	%rdi, %gs:LOCAL_RDI
 	mov	%r10, %gs:LOCAL_R10
 .Lsaved:
+	cmpl	$REASON_SYSCALL, %gs:LOCAL_REASON
+	je	.Lfilter
 	cmpl	$REASON_RING, %gs:LOCAL_REASON
 	jne	.Lask
 
@@ -98,7 +105,13 @@ runtime_code:
 	incq	%gs:LOCAL_LAPS
 	jmp	.Lleave
 
+#include "src/translate/x86/syscall_filter.inc"
+
 .Lask:
+	mov	$CPU_SEGMENT, %eax
+	lsl	%eax, %r10d
+	and	$CPU_MASK, %r10d
+	mov	%r10d, %gs:SHARED_ASKING_CPU
 	mov	%gs:LOCAL_REASON, %eax
 	movl	$0, %gs:LOCAL_WAITING
 	mov	%eax, %gs:LOCAL_REQUEST
@@ -115,7 +128,9 @@ runtime_code:
 	mov	$1, %edx
 	mov	$__NR_futex, %eax
 	syscall
-1:	mov	%gs:SHARED_SPINS, %ecx
+1:	xor	%ecx, %ecx
+	cmp	%gs:SHARED_DISPATCHER_CPU, %r10d
+	cmovne	%gs:SHARED_SPINS, %ecx
 .Lspin:
 	cmpl	$0, %gs:LOCAL_REQUEST
 	je	.Lleave

@@ -17,7 +17,7 @@
 #define TABLE_ENTRIES 65536
 
 /* Offsets from the GS base. */
-#define SHARED_SIZE (TABLE_ENTRIES * 9 + GUEST_PAGE_SIZE + FOREIGN_TABLE_SIZE)
+#define SHARED_SIZE (TABLE_ENTRIES * 9 + 2 * GUEST_PAGE_SIZE + FOREIGN_TABLE_SIZE)
 #define SHARED_IBL_TABLE (-GUEST_PAGE_SIZE - SHARED_SIZE)
 #define SHARED_FILTER (SHARED_IBL_TABLE + TABLE_ENTRIES * 8)
 #define SHARED_DOORBELL (SHARED_FILTER + TABLE_ENTRIES)
@@ -26,8 +26,20 @@
 #define SHARED_MAY_SLEEP (SHARED_DOORBELL + 12)
 #define SHARED_ASKING (SHARED_DOORBELL + 16)
 #define SHARED_TIMEOUT (SHARED_DOORBELL + 24)
-#define SHARED_OWNER (SHARED_DOORBELL + 40)
-#define SHARED_FOREIGN (SHARED_DOORBELL + GUEST_PAGE_SIZE)
+#define SHARED_ASKING_CPU (SHARED_DOORBELL + 40)
+#define SHARED_DISPATCHER_CPU (SHARED_DOORBELL + 44)
+#define SHARED_OWNER (SHARED_DOORBELL + 64)
+#define SHARED_GUARDED_VERSION (SHARED_DOORBELL + GUEST_PAGE_SIZE)
+#define SHARED_GUARDED_LAST (SHARED_GUARDED_VERSION + 8)
+#define SHARED_GUARDED_RANGES (SHARED_GUARDED_VERSION + 16)
+#define SHARED_FOREIGN (SHARED_GUARDED_VERSION + GUEST_PAGE_SIZE)
+
+/* The tests that the filter gives for a system call. If any holds, we must see the call first. */
+#define FILTER_ALWAYS 0x01
+#define FILTER_RANGE 0x02         /* Its first two arguments give a range that is guarded, */
+#define FILTER_ONLY_IF_FIXED 0x04 /* unless the flags of mmap make that a hint. */
+#define FILTER_EXECUTABLE 0x08    /* Its third has PROT_EXEC. */
+#define FILTER_FIXED_MOVE 0x10    /* Its fourth has MREMAP_FIXED. */
 
 #define LOCAL_R11 0
 #define LOCAL_SPILL 8
@@ -104,21 +116,34 @@
 #include <stdint.h>
 #include <time.h>
 
+#include "src/syscall/syscall.h"
+
 enum {
-	CACHE_LINE_SIZE = 64
+	CACHE_LINE_SIZE = 64,
+	MAX_GUARDED_RANGES = GUEST_PAGE_SIZE / RANGE_SIZE - 1, /* With the mark at their end. */
+};
+
+struct guarded_ranges {
+	_Atomic uint64_t version; /* Odd while they change. */
+	uint64_t last;            /* The offset of the one that marks their end. */
+	struct extent ranges[MAX_GUARDED_RANGES];
 };
 
 struct shared_section {
 	_Atomic uint64_t ibl_table[TABLE_ENTRIES];
-	uint8_t filter[TABLE_ENTRIES]; /* Not 0 for a system call that we must see first. */
+	uint8_t filter[TABLE_ENTRIES]; /* By the number of a system call. */
 	_Atomic uint32_t doorbell;     /* Counts requests. */
 	_Atomic uint32_t sleeping;     /* The dispatcher waits on the doorbell. */
 	_Atomic uint32_t spins;        /* How long a thread polls for its answer. */
-	_Atomic uint32_t may_sleep; /* 0 if seccomp forbids futex calls: threads then only poll. */
-	_Atomic uint64_t asking;    /* The group bits of the threads that have made a request. */
-	struct timespec timeout;    /* How often a waiting thread looks at OWNER. */
-	pthread_mutex_t owner;      /* Robust, and held by the dispatcher: shows if we have died. */
+	_Atomic uint32_t may_sleep;  /* 0 if seccomp forbids futex calls: threads then only poll. */
+	_Atomic uint64_t asking;     /* The group bits of the threads that have made a request. */
+	struct timespec timeout;     /* How often a waiting thread looks at OWNER. */
+	_Atomic uint32_t asking_cpu; /* Where each side last ran. Nobody polls on the other's. */
+	_Atomic uint32_t dispatcher_cpu;
+	/* Robust, and held by the dispatcher: shows if we have died. */
+	_Alignas(CACHE_LINE_SIZE) pthread_mutex_t owner;
 	_Atomic uint32_t wakes_tracer; /* The dispatcher is to wake the main thread. */
+	_Alignas(GUEST_PAGE_SIZE) struct guarded_ranges guarded;
 	_Alignas(GUEST_PAGE_SIZE) struct foreign_table foreign;
 };
 
@@ -175,6 +200,8 @@ struct tsc_entry {
 CHECK_SHARED(doorbell, SHARED_DOORBELL);
 CHECK_SHARED(asking, SHARED_ASKING);
 CHECK_SHARED(timeout, SHARED_TIMEOUT);
+CHECK_SHARED(dispatcher_cpu, SHARED_DISPATCHER_CPU);
+CHECK_SHARED(guarded.ranges, SHARED_GUARDED_RANGES);
 CHECK_SHARED(owner, SHARED_OWNER);
 CHECK_SHARED(foreign, SHARED_FOREIGN);
 CHECK_LOCAL(flags, LOCAL_FLAGS);
