@@ -123,6 +123,7 @@ void trace_clear_threads(struct trace *trace)
 	}
 	vector_deinit(&trace->threads);
 	vector_deinit(&trace->usage.retired);
+	trace->usage.timestamps_size = 0;
 	trace->usage.told_of_threads = false;
 	remove_fact(trace, dropped_fact);
 	remove_fact(trace, FACT_CHAOS_SEED);

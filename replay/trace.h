@@ -40,6 +40,7 @@ struct trace_fact {
 /* For trace_limit.c. */
 struct trace_usage {
 	VECTOR(struct trace_thread *) retired; /* In the order in which they ended. */
+	uint64_t timestamps_size; /* Of theirs, in bytes. Some may have been dropped since. */
 	bool told_of_threads;
 	uint64_t code;        /* In bytes, when it was last measured, */
 	uint64_t kept_code;   /* and when it was last reclaimed. */

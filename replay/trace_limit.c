@@ -47,8 +47,11 @@ static struct bkt_error *charge_overhead(struct trace *trace)
 {
 	struct history_store *store = trace->store;
 
+	/* Counting takes time for each thread, so a size that is too small to matter is trusted. */
+	if (trace->usage.timestamps_size > (store->memory_limit ?: UINT64_MAX) / TIMESTAMP_SHARE)
+		trace->usage.timestamps_size = retired_timestamps_size(trace);
 	store->overhead = MIN(trace->usage.code, store->memory_limit / 2) +
-			  trace->threads.count * THREAD_SIZE + retired_timestamps_size(trace);
+			  trace->threads.count * THREAD_SIZE + trace->usage.timestamps_size;
 	return store_enforce_limit(store);
 }
 
@@ -68,6 +71,7 @@ struct bkt_error *trace_retire_thread(struct trace *trace, struct trace_thread *
 	timestamps_thin(&history->timestamps, share / sizeof(struct timestamp), history->first);
 	TRY(history_compact(history));
 	TRY(vector_push(&trace->usage.retired, thread));
+	trace->usage.timestamps_size += history->timestamps.list.count * sizeof(struct timestamp);
 	return charge_overhead(trace);
 }
 

@@ -309,10 +309,7 @@ static bool obey_stop_signal(struct task *task)
 
 bool process_has_thread(const struct process *process, pid_t tid)
 {
-	char path[PROCFS_PATH_SIZE];
-
-	snprintf(path, sizeof(path), "/proc/%d/task/%d", process->pid, tid);
-	return access(path, F_OK) == 0;
+	return syscall(SYS_tgkill, process->pid, tid, 0) == 0 || errno == EPERM;
 }
 
 static struct task *find_task(const process_vector *processes, pid_t tid)

@@ -25,6 +25,7 @@ void context_init(struct thread_context *context, size_t index, uint64_t address
 		.local = bytes,
 		.ring = (uint32_t *)bytes + LOCAL_RING / RING_WORD_SIZE,
 		.size = ring_words,
+		.capacity = ring_words,
 		.timestamps_taken = TIMESTAMP_STEP,
 	};
 	context->local->next_timestamp = TIMESTAMP_STEP;
@@ -35,7 +36,7 @@ void context_init(struct thread_context *context, size_t index, uint64_t address
 void context_discard_ring(struct thread_context *context, size_t extra)
 {
 	madvise((char *)context->local + LOCAL_TIMESTAMPS,
-		context_bytes_needed(context->size) - LOCAL_TIMESTAMPS + extra, MADV_REMOVE);
+		context_bytes_needed(context->capacity) - LOCAL_TIMESTAMPS + extra, MADV_REMOVE);
 }
 
 static uint64_t word_address(const struct thread_context *context, uint64_t index)
@@ -54,7 +55,7 @@ uint64_t context_prepare(struct thread_context *context, uint64_t head)
 	local->self = context->address;
 	local->ring_end = word_address(context, context->size);
 	local->laps = lap_start / context->size;
-	local->draining = context->draining;
+	local->draining = context->draining || context->stop_at != UINT64_MAX;
 	local->limit = word_address(context, limit - lap_start);
 	local->negated_limit = -local->limit;
 	local->pointer = word_address(context, head - lap_start) - RING_WORD_SIZE;

@@ -9,7 +9,8 @@ struct thread_context {
 	uint64_t address; /* Of the local state, in the program. */
 	struct local_state *local;
 	uint32_t *ring;
-	size_t size; /* Of the ring in words, without its slack. A power of two. */
+	size_t size;     /* Of the ring in words, without its slack. A power of two. */
+	size_t capacity; /* What SIZE is, unless it has been lowered in the ring's first lap. */
 
 	struct task *task; /* NULL if the context is free. */
 	void *owner;

@@ -13,6 +13,8 @@
 enum {
 	FEWEST_ARENAS = 4,
 	MOST_ARENAS = 512,
+	/* The next thread would only fault these few pages of a ring in again. */
+	MOST_WORDS_LEFT = 4096,
 };
 
 struct bkt_error *translator_init(struct translator *translator, const struct process *process,
@@ -219,7 +221,8 @@ struct bkt_error *translator_take_context(struct translator *translator, struct 
 	return NULL;
 }
 
-void translator_free_context(struct translator *translator, struct thread_context *context)
+void translator_free_context(struct translator *translator, struct thread_context *context,
+			     uint64_t used_words)
 {
 	LOCK_TRANSLATOR(translator);
 
@@ -227,8 +230,9 @@ void translator_free_context(struct translator *translator, struct thread_contex
 		if (translator->notified.items[i] == context)
 			vector_remove(&translator->notified, i, 1);
 	}
-	context_discard_ring(context, translator->context_extra);
-	context_init(context, context->index, context->address, context->local, context->size);
+	if (used_words > MOST_WORDS_LEFT || translator->context_extra)
+		context_discard_ring(context, translator->context_extra);
+	context_init(context, context->index, context->address, context->local, context->capacity);
 	translator->free_contexts.items[translator->free_contexts.count++] = context;
 }
 

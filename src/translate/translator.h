@@ -99,7 +99,10 @@ MUST_CHECK struct bkt_error *translator_grow(struct translator *translator, stru
 MUST_CHECK struct bkt_error *translator_take_context(struct translator *translator,
 						     struct task *task, size_t ring_words,
 						     struct thread_context **ret);
-void translator_free_context(struct translator *translator, struct thread_context *context);
+
+/* Its thread has written USED_WORDS to the ring. */
+void translator_free_context(struct translator *translator, struct thread_context *context,
+			     uint64_t used_words);
 
 /* How many contexts have been notified, and the first of them, which then is so no more. */
 size_t translator_count_notified(struct translator *translator);

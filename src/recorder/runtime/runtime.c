@@ -181,7 +181,7 @@ static uint64_t ring_position(const struct runtime *runtime)
 
 	if (end > local->ring_end)
 		copy(pointer_to(start), pointer_to(local->ring_end), end - local->ring_end);
-	return local->laps * runtime->call->ring_words + (end - start) / RING_WORD_SIZE;
+	return (local->laps * (local->ring_end - start) + end - start) / RING_WORD_SIZE;
 }
 
 static struct program_memory begin_record(const struct runtime *runtime)

@@ -132,7 +132,6 @@ struct call_state {
 
 	/* We set these, and STACK. */
 	uint32_t thread;
-	uint64_t ring_words;
 	uint64_t log;
 	uint64_t xsave_area; /* Has the thread's other registers while it lacks the turn. */
 	uint64_t scratch;

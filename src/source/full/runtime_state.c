@@ -84,7 +84,7 @@ void runtime_forget(struct full *full)
 
 static size_t xsave_area_offset(const struct thread_context *context)
 {
-	return context_bytes_needed(context->size);
+	return context_bytes_needed(context->capacity);
 }
 
 struct bkt_error *runtime_prepare(struct full_thread *thread)
@@ -112,7 +112,6 @@ struct bkt_error *runtime_prepare(struct full_thread *thread)
 	thread->call = (struct call_state *)((char *)context->local + CALL_STATE);
 	*thread->call = (struct call_state){
 		.thread = full_id(thread),
-		.ring_words = context->size,
 		.log = full->log.address,
 		.xsave_area = xsave_area,
 		.stack = stack_end,

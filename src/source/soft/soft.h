@@ -5,12 +5,19 @@
 #include "src/source/software_ring.h"
 #include "src/translate/exit_runs.h"
 
+enum ring_share {
+	RING_UNDECIDED, /* The thread has yet to show that it is busy. */
+	RING_WHOLE,
+	RING_SMALL,
+};
+
 struct soft_thread {
 	struct source_thread base;
 	struct software_ring ring;
 	struct thread_context *context; /* Until it has one, the ring is our own memory. */
-	uint64_t step_at;               /* An instruction that it must run in place next, or 0. */
-	bool is_stepped;                /* It could not be given a context. */
+	enum ring_share ring_share;
+	uint64_t step_at;  /* An instruction that it must run in place next, or 0. */
+	bool is_stepped;   /* It could not be given a context. */
 	bool is_confining; /* It makes a call that would rule out translation, if it succeeded. */
 	bool has_announced_filter; /* The filter of its next call is among those of the process. */
 	VECTOR(struct earlier_program *) earlier; /* What it ran before its ring's words. */
@@ -26,10 +33,11 @@ struct soft {
 
 	uint64_t origin; /* Where translation began, in that module's own addresses. */
 
-	bool must_uninstall; /* At the pause. Otherwise the cache is only flushed. */
-	bool has_given_up;   /* Everything is stepped, until the next exec. */
-	unsigned confining;  /* How many threads are. Meanwhile everything is stepped too. */
-	unsigned announced;  /* A bit for each step reason. */
+	bool must_uninstall;  /* At the pause. Otherwise the cache is only flushed. */
+	bool has_given_up;    /* Everything is stepped, until the next exec. */
+	unsigned confining;   /* How many threads are. Meanwhile everything is stepped too. */
+	unsigned whole_rings; /* How many threads have one. */
+	unsigned announced;   /* A bit for each step reason. */
 };
 
 static inline struct soft *soft_of(struct source *source)
@@ -84,6 +92,9 @@ void soft_remove_thread(struct source_thread *base);
 MUST_CHECK struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget,
 				       enum source_plan *ret);
 MUST_CHECK struct bkt_error *soft_stopped(struct source_thread *base);
+
+/* The size of a whole ring. */
+size_t soft_ring_words(const struct source *source);
 
 void soft_thread_set_confining(struct soft_thread *thread, bool is_confining);
 

@@ -40,7 +40,7 @@ static void reserve_contexts(struct soft_thread *thread)
 	struct seccomp_filters *filters = &task->process->seccomp;
 
 	filters->list.count--;
-	translator_reserve_contexts(&soft->translator, task, thread->ring.size,
+	translator_reserve_contexts(&soft->translator, task, soft_ring_words(&soft->base),
 				    soft->threads.count + SPARE_CONTEXTS);
 	filters->list.count++;
 }

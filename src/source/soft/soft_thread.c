@@ -11,6 +11,15 @@ enum {
 	BUDGET_MARGIN_BLOCKS = 3,
 	ALIGNMENT_CHECK_FLAG = 0x40000,
 	MOST_CARRIED_WORDS = 64,
+	/*
+	 * A ring takes memory as it fills. Only so many get the default size, and they go to the
+	 * threads that are first to write BUSY_WORDS. Among a few threads nobody need wait for
+	 * that.
+	 */
+	MOST_WHOLE_RINGS = 32,
+	SMALL_RING_WORDS = MIN_RING_WORDS,
+	BUSY_WORDS = SMALL_RING_WORDS / 2,
+	FEW_THREADS = 8,
 };
 
 static struct bkt_error *decode_words(struct source *source, const uint32_t *words, size_t count,
@@ -52,9 +61,34 @@ static struct bkt_error *collect_timestamps(struct source_thread *base)
 	return NULL;
 }
 
-static size_t ring_words(const struct source *source)
+size_t soft_ring_words(const struct source *source)
 {
 	return MAX(source->buffer_size / sizeof(uint32_t), MIN_RING_WORDS);
+}
+
+static void set_ring_share(struct soft_thread *thread, enum ring_share share)
+{
+	struct soft *soft = soft_of(thread->base.source);
+
+	soft->whole_rings += (share == RING_WHOLE) - (thread->ring_share == RING_WHOLE);
+	thread->ring_share = share;
+	thread->ring.size = share == RING_SMALL ? SMALL_RING_WORDS : soft_ring_words(&soft->base);
+}
+
+/* Until a ring wraps, its words lie where they would in a smaller one. */
+static void decide_ring_share(struct soft_thread *thread)
+{
+	const struct soft *soft = soft_of(thread->base.source);
+	bool is_limited = soft->threads.count > FEW_THREADS &&
+			  soft->base.buffer_size == soft_source.info.default_buffer_size;
+
+	if (thread->ring_share != RING_UNDECIDED || (is_limited && thread->ring.head < BUSY_WORDS))
+		return;
+	if (!is_limited || soft->whole_rings < MOST_WHOLE_RINGS ||
+	    thread->ring.head >= SMALL_RING_WORDS)
+		set_ring_share(thread, RING_WHOLE);
+	else
+		set_ring_share(thread, RING_SMALL);
 }
 
 /* The word after the head may have been written and taken back, which costs the oldest. */
@@ -72,6 +106,8 @@ struct bkt_error *soft_thread_use_own_ring(struct soft_thread *thread)
 	struct software_ring *ring = &thread->ring;
 
 	thread->context = NULL;
+	set_ring_share(thread, RING_UNDECIDED);
+	choose_kept(ring);
 	ring->words = malloc(ring->size * sizeof(*ring->words));
 	ring->timestamps.count = 0;
 	ring->head = 0;
@@ -109,8 +145,6 @@ struct bkt_error *soft_add_thread(struct source_thread *base)
 	thread->ring.encode = encode_run;
 	thread->ring.collect_timestamps = collect_timestamps;
 	thread->ring.read_earlier = soft_read_earlier;
-	thread->ring.size = ring_words(base->source);
-	choose_kept(&thread->ring);
 	TRY(vector_reserve(&soft->threads, soft->threads.count + 1));
 	TRY(soft_thread_use_own_ring(thread));
 	return vector_push(&soft->threads, thread);
@@ -128,10 +162,11 @@ void soft_remove_thread(struct source_thread *base)
 	struct soft *soft = soft_of(base->source);
 
 	soft_thread_set_confining(thread, false);
+	set_ring_share(thread, RING_UNDECIDED);
 	soft_forget_earlier(thread);
 	vector_deinit(&thread->ring.timestamps);
 	if (thread->context)
-		translator_free_context(&soft->translator, thread->context);
+		translator_free_context(&soft->translator, thread->context, thread->ring.head);
 	else
 		free(thread->ring.words);
 	for (size_t i = soft->threads.count; i-- > 0;) {
@@ -214,12 +249,15 @@ static struct bkt_error *try_to_enter(struct soft_thread *thread, uint64_t budge
 		return NULL;
 
 	context->task = thread->base.task;
+	context->size = thread->ring.size;
 	context->draining = source_must_keep_all(thread->base.source);
 	context->tail = thread->ring.tail;
 	context->stop_at = UINT64_MAX;
 	if (budget != UINT64_MAX)
 		context->stop_at =
 			thread->ring.head + budget / MAX_BLOCK_INSNS - BUDGET_MARGIN_BLOCKS + 1;
+	if (thread->ring_share == RING_UNDECIDED)
+		context->stop_at = MIN(context->stop_at, BUSY_WORDS);
 	cache_enter(context, ret->block, thread->ring.head);
 	return NULL;
 }
@@ -307,6 +345,7 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 		return NULL;
 
 	TRY(software_ring_flush(ring));
+	decide_ring_share(thread);
 	if (source_must_keep_all(base->source) && ring->head - ring->tail > ring->size / 2)
 		TRY(software_ring_read(ring));
 	choose_kept(ring);
