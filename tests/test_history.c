@@ -1,5 +1,4 @@
 /* Histories against a model program's truth: stitching, windows, limits and size. */
-#include "replay/history/calls/phrase.h"
 #include "replay/history/store/store.h"
 #include "replay/trace_limit.h"
 #include "tests/model.h"
@@ -35,61 +34,6 @@ static void test_whole_chunks(void **state)
 	model_run_randomly(model, 6 * CHUNK_IDS, MODEL_ALL_FEATURES);
 	model_feed(model);
 	model_check(model, model->history);
-	model_destroy(model);
-}
-
-/* The model takes a few paths again and again, each up to a different point. */
-static void test_a_program_that_repeats_itself(void **state)
-{
-	for (uint64_t seed = 0; seed < 4; seed++) {
-		struct model *model = model_create(seed);
-
-		while (model->ids.count < (size_t)6 * CHUNK_IDS) {
-			uint64_t path = model_random(model, 40);
-			size_t length = 1 + model_random(model, 400);
-			uint64_t random = model->random;
-
-			model->random = seed * 1000 + path;
-			model_branch(model, 3);
-			model_call(model, MODEL_A);
-			model_run_randomly(model, length, path < 2 * seed ? MODEL_ALL_FEATURES : 0);
-			while (model->next.level > 0)
-				model_return(model);
-			model->random = random;
-		}
-		model_feed(model);
-		assert_true(model->trace->store->phrases->learned > 40);
-		model_check(model, model->history);
-		model_destroy(model);
-	}
-}
-
-static void test_a_phrase_is_checked_against_the_stack(void **state)
-{
-	struct model *model = model_create(1);
-	AUTO_VECTOR u32_vector ids = { 0 };
-	struct segment segment;
-
-	/* The same return, a long way from its call; the last time no such call was made. */
-	for (int turn = 2000; turn >= 0; turn--) {
-		assert_ok(vector_push(&ids, model_run_id(model, MODEL_MAIN, 1, INSN_CONDITIONAL)));
-		assert_ok(vector_push(
-			&ids, model_run_id(model, turn ? MODEL_MAIN : MODEL_B, 2, INSN_CALL)));
-		for (uint32_t i = 0; i < PHRASE_IDS + 100; i++)
-			assert_ok(vector_push(&ids,
-					      model_run_id(model, MODEL_A,
-							   (i * i / 7) % MODEL_RUNS_PER_FUNCTION,
-							   INSN_CONDITIONAL)));
-		assert_ok(vector_push(&ids, model_run_id(model, MODEL_A, 0, INSN_RETURN)));
-		for (int i = 0; i < 2 * COMPARED_IDS; i++)
-			assert_ok(vector_push(
-				&ids, model_run_id(model, MODEL_MAIN, 3, INSN_CONDITIONAL)));
-	}
-	assert_ok(history_append(model->history, ids.items, ids.count));
-	assert_true(model->trace->store->phrases->learned > 0);
-	assert_ok(history_segment(model->history, 2 * 2000 + 4, &segment));
-	assert_int_equal(segment.entry, SEGMENT_STRAY_RETURN);
-	assert_int_equal(segment.last + 1, history_stats(model->history).end);
 	model_destroy(model);
 }
 
@@ -329,8 +273,6 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_empty_history),
 		cmocka_unit_test(test_whole_chunks),
-		cmocka_unit_test(test_a_program_that_repeats_itself),
-		cmocka_unit_test(test_a_phrase_is_checked_against_the_stack),
 		cmocka_unit_test(test_stops_and_chunk_edges_anywhere),
 		cmocka_unit_test(test_window_keeps_numbers_and_whole_backtraces),
 		cmocka_unit_test(test_memory_limit),

@@ -4,11 +4,10 @@ libreplay_la_SOURCES += \
 	replay/history/calls/decide_switch.c \
 	replay/history/calls/follow.c \
 	replay/history/calls/follow.h \
-	replay/history/calls/phrase.c \
-	replay/history/calls/phrase.h \
 	replay/history/calls/resolver.c \
 	replay/history/calls/resolver.h \
 	replay/history/calls/rules.h \
+	replay/history/calls/stack_log.h \
 	replay/history/calls/suspended.c \
 	replay/history/calls/suspended.h \
 	replay/history/history.h \
@@ -25,6 +24,8 @@ libreplay_la_SOURCES += \
 	replay/history/overview/rows.h \
 	replay/history/overview/scopes.c \
 	replay/history/overview/scopes.h \
+	replay/history/path.c \
+	replay/history/path.h \
 	replay/history/query/addresses.c \
 	replay/history/query/addresses.h \
 	replay/history/query/call_stack.c \
@@ -48,11 +49,14 @@ libreplay_la_SOURCES += \
 	replay/history/run_private.h \
 	replay/history/segment.h \
 	replay/history/store/append.c \
+	replay/history/store/append_words.c \
 	replay/history/store/chunk.c \
 	replay/history/store/chunk.h \
 	replay/history/store/first_callers.c \
 	replay/history/store/history.c \
 	replay/history/store/lookup.c \
+	replay/history/store/matcher.c \
+	replay/history/store/matcher.h \
 	replay/history/store/packer.c \
 	replay/history/store/packer.h \
 	replay/history/store/reclaim.c \

@@ -9,6 +9,7 @@
 #include "replay/history/timestamps.h"
 
 struct history;
+struct path_table;
 
 /* What the histories of one trace share: the run table, compression and a memory limit. */
 struct history_store;
@@ -45,6 +46,13 @@ void history_destroy(struct history *history);
 /* Adds IDS to the end, and forgets what history_set_next() said. */
 MUST_CHECK struct bkt_error *history_append(struct history *history, const run_id *ids,
 					    size_t count);
+
+/*
+ * The same for WORDS that stand for ids, which is much faster. A word is one that PATHS has, or an
+ * id with RUN_ID_LIMIT added. It stops at any other, and says how many it took.
+ */
+MUST_CHECK struct bkt_error *history_append_words(struct history *history, struct path_table *paths,
+						  const uint32_t *words, size_t count, size_t *ret);
 
 /* TEXT tells the user why trace is missing. */
 MUST_CHECK struct bkt_error *history_append_gap(struct history *history, enum gap_reason reason,

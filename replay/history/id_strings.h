@@ -10,7 +10,8 @@
 #include "replay/history/run.h"
 
 enum {
-	COMPARED_IDS = 16
+	COMPARED_IDS = 16,
+	MASKED_BYTES = 64,
 };
 
 /* How many of the first COMPARED_IDS ids are equal, up to the first difference. */
@@ -34,6 +35,26 @@ static inline size_t count_equal(const run_id *a, const run_id *b)
 		count++;
 	return count;
 #endif
+}
+
+/* A bit for each of the first MASKED_BYTES BYTES, which is set if it equals VALUE. */
+static inline uint64_t mask_of_equal(const uint8_t *bytes, uint8_t value)
+{
+	uint64_t mask = 0;
+
+#ifdef __SSE2__
+#pragma GCC unroll 4
+	for (size_t i = 0; i < MASKED_BYTES; i += sizeof(__m128i)) {
+		__m128i equal = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(bytes + i)),
+					       _mm_set1_epi8((char)value));
+
+		mask |= (uint64_t)(unsigned)_mm_movemask_epi8(equal) << i;
+	}
+#else
+	for (size_t i = 0; i < MASKED_BYTES; i++)
+		mask |= (uint64_t)(bytes[i] == value) << i;
+#endif
+	return mask;
 }
 
 /* It stops up to COMPARED_IDS - 1 short of LIMIT. */

@@ -21,16 +21,18 @@ uint64_t software_ring_round_size(uint64_t wanted)
 	return size;
 }
 
-static struct bkt_error *decode(struct software_ring *ring, const uint32_t *words, size_t count,
-				u32_vector *ids)
+static struct bkt_error *append_words(struct software_ring *ring, const uint32_t *words,
+				      size_t count)
 {
+	u32_vector *ids = &ring->thread->source->decoded;
+
 	if (ring->decode)
-		return ring->decode(ring->thread->source, words, count, ids);
+		return ring->decode(ring->thread, words, count);
 
 	TRY(vector_reserve(ids, count));
 	for (size_t i = 0; i < count; i++)
-		ids->items[ids->count++] = words[i] & ~RING_RUN;
-	return NULL;
+		ids->items[i] = words[i] & ~RING_RUN;
+	return history_append(ring->thread->record->history, ids->items, count);
 }
 
 struct bkt_error *software_ring_add_timestamp(struct software_ring *ring,
@@ -69,15 +71,11 @@ struct bkt_error *software_ring_note_time(struct software_ring *ring)
 
 static struct bkt_error *append_up_to(struct software_ring *ring, uint64_t end)
 {
-	u32_vector *ids = &ring->thread->source->decoded;
-
 	while (ring->tail < end) {
 		size_t index = ring->tail & (ring->size - 1);
 		size_t count = MIN(end - ring->tail, MIN(ring->size - index, BATCH_WORDS));
 
-		ids->count = 0;
-		TRY(decode(ring, ring->words + index, count, ids));
-		TRY(history_append(ring->thread->record->history, ids->items, ids->count));
+		TRY(append_words(ring, ring->words + index, count));
 		ring->tail += count;
 	}
 	return NULL;

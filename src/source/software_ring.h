@@ -13,9 +13,9 @@ enum {
 	RING_PENDING_INSNS = 64
 };
 
-/* Appends the run ids for COUNT WORDS to IDS. */
-typedef struct bkt_error *software_ring_decoder(struct source *source, const uint32_t *words,
-						size_t count, u32_vector *ids);
+/* Appends what COUNT WORDS stand for to THREAD's history. */
+typedef struct bkt_error *software_ring_decoder(struct source_thread *thread, const uint32_t *words,
+						size_t count);
 
 /* At TIME, the thread was OFFSET instructions past the words before POSITION. */
 struct ring_timestamp {

@@ -1,17 +1,18 @@
 #include "src/translate/exit_runs.h"
 
 enum {
-	WORDS_AHEAD = 256,
-	COPY_WIDTH = 8,
-	MOST_QUICK_RUNS = 2 * COPY_WIDTH,
+	SCANNED_WORDS = 64,
 	FIRST_STEPPED_WORD = 1 << 30, /* Far above every exit's id. */
 	MAX_STEPPED_RUNS = 4096,
 };
 
+_Static_assert((int)MAX_BLOCK_INSNS <= (int)MAX_PATH_INSNS, "each exit is a path");
+
 void exit_runs_deinit(struct exit_runs *known)
 {
-	vector_deinit(&known->entries);
-	vector_deinit(&known->ids);
+	path_table_deinit(&known->paths);
+	vector_deinit(&known->scratch_ids);
+	vector_deinit(&known->other_words);
 	vector_deinit(&known->results);
 	vector_deinit(&known->stepped);
 	vector_deinit(&known->stepped_bytes);
@@ -97,123 +98,118 @@ static bool copy_exit(struct translator *translator, exit_id id, struct exit *re
 	return exit;
 }
 
-static struct bkt_error *learn(struct exit_runs *known, struct run_table *runs, exit_id id,
-			       const struct exit *exit)
-{
-	size_t first = known->ids.count;
-
-	if (id >= known->entries.count) {
-		TRY(vector_reserve(&known->entries, (size_t)id + 1));
-		memset(known->entries.items + known->entries.count, 0,
-		       (id + 1 - known->entries.count) * sizeof(struct exit_entry));
-		known->entries.count = (size_t)id + 1;
-	}
-	TRY(add_runs(runs, exit->block, exit->insn_count, &known->ids));
-	TRY(vector_reserve(&known->ids, known->ids.count + COPY_WIDTH));
-	known->entries.items[id] = (struct exit_entry){ first, known->ids.count - first };
-	return NULL;
-}
-
-static struct bkt_error *add_damage(struct run_table *runs, u32_vector *ids)
-{
-	struct mark gap = { MARK_GAP, GAP_BAD_TRACE,
-			    .text = "the program has overwritten its trace buffer" };
-	run_id id;
-
-	TRY(run_table_add_mark(runs, &gap, &id));
-	return ids->count && *vector_last(ids) == id ? NULL : vector_push(ids, id);
-}
-
 /* The low half comes first. */
-static struct bkt_error *add_to_result(struct exit_runs *known, uint32_t word)
+static void add_to_result(struct exit_runs *known, uint32_t word)
 {
 	const unsigned word_bits = 32;
 
-	if (!known->words_owed) {
-		known->words_owed = RESULT_WORDS - 1;
-		return vector_push(&known->results, 0);
-	}
 	known->words_owed--;
 	if (known->results.count)
 		*vector_last(&known->results) |= (uint64_t)word
 						 << (known->words_owed ? 0 : word_bits);
-	return NULL;
 }
 
-static struct bkt_error *decode_slowly(struct exit_runs *known, struct translator *translator,
-				       struct run_table *runs, uint32_t word, u32_vector *ids)
+/* Whole groups of words, as the compiler can look through those many at a time. */
+static size_t count_without_results(const uint32_t *words, size_t count)
 {
-	struct exit exit;
-
-	if (known->words_owed || (word == RESULT_TAG && translator->cache.records_values))
-		return add_to_result(known, word);
-	if (word > RUN_ID_LIMIT && word - RUN_ID_LIMIT < run_table_end(runs))
-		return vector_push(ids, word - RUN_ID_LIMIT);
-	if (word - FIRST_STEPPED_WORD < known->stepped.count) {
-		struct run run = stepped_run(known, word - FIRST_STEPPED_WORD);
-
-		return run_table_add_run(runs, &run, ids);
-	}
-	if (word >= known->entries.count || !known->entries.items[word].count) {
-		if (!copy_exit(translator, word, &exit))
-			return add_damage(runs, ids);
-		TRY(learn(known, runs, word, &exit));
-	}
-
-	const struct exit_entry *entry = &known->entries.items[word];
-	return vector_append(ids, known->ids.items + entry->first, entry->count);
-}
-
-/* Stops at the first word that needs more. It copies too much, which is faster than counting. */
-static size_t decode_quickly(struct exit_runs *known, const uint32_t *words, size_t count,
-			     u32_vector *ids)
-{
-	const struct exit_entry *entries = known->entries.items;
-	const run_id *known_ids = known->ids.items;
-	size_t entry_count = known->entries.count;
-	run_id *out = ids->items + ids->count;
-	uint64_t *results = known->results.items;
-	size_t result_count = known->results.count;
-	size_t result_room = known->results.capacity;
 	size_t done = 0;
 
-	while (done < count) {
-		/* The ring lies in another processor's cache. */
-		__builtin_prefetch(words + done + WORDS_AHEAD);
-		if (words[done] >= entry_count) {
-			if (words[done] != RESULT_TAG || count - done < RESULT_WORDS ||
-			    result_count == result_room)
-				break;
-			memcpy(&results[result_count++], words + done + 1, sizeof(*results));
-			done += RESULT_WORDS;
-			continue;
-		}
+	for (; done + SCANNED_WORDS <= count; done += SCANNED_WORDS) {
+		uint32_t found = 0;
 
-		struct exit_entry entry = entries[words[done]];
-		if (entry.count - 1 >= MOST_QUICK_RUNS)
+		for (size_t i = 0; i < SCANNED_WORDS; i++)
+			found |= words[done + i];
+		if (found & RESULT_TAG)
 			break;
-		memcpy(out, known_ids + entry.first, COPY_WIDTH * sizeof(*out));
-		if (entry.count > COPY_WIDTH)
-			memcpy(out + COPY_WIDTH, known_ids + entry.first + COPY_WIDTH,
-			       COPY_WIDTH * sizeof(*out));
-		out += entry.count;
-		done++;
 	}
-	ids->count = out - ids->items;
-	known->results.count = result_count;
 	return done;
 }
 
-struct bkt_error *exit_runs_decode(struct exit_runs *known, struct translator *translator,
-				   struct run_table *runs, const uint32_t *words, size_t count,
-				   u32_vector *ids)
+/* Moves the results among WORDS to theirs, and leaves the rest in OTHER_WORDS. */
+static struct bkt_error *separate_results(struct exit_runs *known, const uint32_t *words,
+					  size_t count)
 {
+	TRY(vector_reserve(&known->other_words, count));
+	TRY(vector_reserve(&known->results, known->results.count + count / RESULT_WORDS + 1));
+
+	uint32_t *other = known->other_words.items;
+	uint64_t *result = known->results.items + known->results.count;
+	size_t done = 0;
+
+	for (; done < count && known->words_owed; done++)
+		add_to_result(known, words[done]);
+	while (done < count) {
+		if (words[done] != RESULT_TAG) {
+			*other++ = words[done++];
+			continue;
+		}
+		if (count - done < RESULT_WORDS) {
+			*result++ = count - done > 1 ? words[done + 1] : 0;
+			known->words_owed = RESULT_WORDS - (count - done);
+			break;
+		}
+		memcpy(result++, words + done + 1, sizeof(*result));
+		done += RESULT_WORDS;
+	}
+	known->other_words.count = other - known->other_words.items;
+	known->results.count = result - known->results.items;
+	return NULL;
+}
+
+static struct bkt_error *append_exits(struct exit_runs *known, struct translator *translator,
+				      struct run_table *runs, struct history *history,
+				      const uint32_t *words, size_t count)
+{
+	u32_vector *ids = &known->scratch_ids;
+	size_t damage_end = SIZE_MAX;
+
 	for (size_t done = 0; done < count;) {
-		TRY(vector_reserve(ids, ids->count + (count - done) * MOST_QUICK_RUNS));
-		if (!known->words_owed)
-			done += decode_quickly(known, words + done, count - done, ids);
-		if (done < count)
-			TRY(decode_slowly(known, translator, runs, words[done++], ids));
+		size_t taken;
+		struct exit exit;
+
+		TRY(history_append_words(history, &known->paths, words + done, count - done,
+					 &taken));
+		done += taken;
+		if (done == count)
+			break;
+
+		uint32_t word = words[done];
+		ids->count = 0;
+		if (word - FIRST_STEPPED_WORD < known->stepped.count) {
+			struct run run = stepped_run(known, word - FIRST_STEPPED_WORD);
+
+			TRY(run_table_add_run(runs, &run, ids));
+			TRY(history_append(history, ids->items, ids->count));
+			done++;
+		} else if (copy_exit(translator, word, &exit)) {
+			TRY(add_runs(runs, exit.block, exit.insn_count, ids));
+			if (ids->count)
+				TRY(path_table_add(&known->paths, runs, word, ids->items,
+						   ids->count));
+			done += !ids->count;
+		} else {
+			if (done != damage_end)
+				TRY(history_append_gap(
+					history, GAP_BAD_TRACE,
+					"the program has overwritten its trace buffer"));
+			damage_end = ++done;
+		}
 	}
 	return NULL;
+}
+
+struct bkt_error *exit_runs_append(struct exit_runs *known, struct translator *translator,
+				   struct run_table *runs, struct history *history,
+				   const uint32_t *words, size_t count)
+{
+	size_t plain = count;
+
+	if (translator->cache.records_values)
+		plain = known->words_owed ? 0 : count_without_results(words, count);
+	TRY(append_exits(known, translator, runs, history, words, plain));
+	if (plain == count)
+		return NULL;
+	TRY(separate_results(known, words + plain, count - plain));
+	return append_exits(known, translator, runs, history, known->other_words.items,
+			    known->other_words.count);
 }

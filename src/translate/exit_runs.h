@@ -2,13 +2,9 @@
 #ifndef BACKTRAIL_TRANSLATE_EXIT_RUNS_H
 #define BACKTRAIL_TRANSLATE_EXIT_RUNS_H
 
-#include "replay/history/run.h"
+#include "replay/history/history.h"
+#include "replay/history/path.h"
 #include "src/translate/translator.h"
-
-struct exit_entry {
-	uint32_t first; /* The index of its first run id. */
-	uint32_t count; /* 0 until it is needed. */
-};
 
 /* Instructions that ran outside the cache. Their sizes follow their code. */
 struct stepped_run {
@@ -19,13 +15,14 @@ struct stepped_run {
 
 /* All zeros is empty. */
 struct exit_runs {
-	VECTOR(struct exit_entry) entries; /* By exit id. */
-	u32_vector ids;
+	struct path_table paths; /* By exit id, for those that have been needed. */
+	u32_vector scratch_ids;
 
 	VECTOR(struct stepped_run) stepped;
 	byte_vector stepped_bytes;
 
 	u64_vector results; /* The logged ones that were among the words, for the caller to take. */
+	u32_vector other_words;
 	unsigned words_owed; /* Of the last result, which the end of a batch has cut. */
 };
 
@@ -35,10 +32,11 @@ void exit_runs_deinit(struct exit_runs *known);
 MUST_CHECK struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct run *run,
 						   uint32_t *ret);
 
-/* Appends to IDS. A word with RUN_ID_LIMIT added is a run id already. Takes the lock as needed. */
-MUST_CHECK struct bkt_error *exit_runs_decode(struct exit_runs *known,
+/* A word with RUN_ID_LIMIT added is a run id already. Takes the lock as needed. */
+MUST_CHECK struct bkt_error *exit_runs_append(struct exit_runs *known,
 					      struct translator *translator, struct run_table *runs,
-					      const uint32_t *words, size_t count, u32_vector *ids);
+					      struct history *history, const uint32_t *words,
+					      size_t count);
 
 /* Instruction INDEX of BLOCK, whose bytes are at CODE. */
 struct run block_insn_run(const struct block *block, size_t index, const uint8_t *code);

@@ -1,22 +1,14 @@
 /*
- * Where the ids begin a known phrase, only its open steps are followed. Elsewhere one pass, which
- * has no branch to mispredict, picks out the steps that leave a function, and a second follows
- * those.
+ * One pass, which has no branch to mispredict, picks out the steps that leave a function, and a
+ * second follows those.
  */
 #include "replay/history/calls/follow.h"
 
 #include <assert.h>
 
-#include "replay/history/calls/phrase.h"
-
 enum {
 	STRIDE_IDS_MASK = (1 << STRIDE_INSNS_SHIFT) - 1,
 	MAX_SKIM = 1024,
-	SKIM_AFTER_MISS = 24,
-	/* Costs, as the number of ids that could be skimmed in the same time. */
-	SEGMENT_COST = 3,
-	PHRASE_COST = 32,
-	MISS_COST = 12,
 };
 
 _Static_assert((int)MAX_SKIM <= (int)STRIDE_IDS_MASK, "a position holds an index");
@@ -85,29 +77,6 @@ __attribute__((always_inline)) static inline enum outcome follow_step(struct fol
 	return STEP_BEGINS_SEGMENT;
 }
 
-/* PHRASE's first LENGTH ids are the last one taken and those after it. False if it stops early. */
-static inline bool follow_phrase(struct follower *follower, const struct phrase *phrase,
-				 size_t length)
-{
-	uint8_t steps[PHRASE_IDS];
-	size_t taken = length - 1;
-	size_t count = 0;
-
-	for (size_t step = phrase->prefixes[taken].open_step; step;
-	     step = phrase->prefixes[step - 1].open_step)
-		steps[count++] = (uint8_t)step;
-	while (count--) {
-		if (follow_step(follower, &phrase->ids[steps[count]]) == STEP_REFUSED) {
-			taken = steps[count] - 1;
-			break;
-		}
-	}
-	follower->next += taken;
-	follower->insns += phrase->prefixes[taken].insns;
-	follower->segments += phrase->prefixes[taken].segments;
-	return taken == length - 1;
-}
-
 /* A position is a sum of strides: how many ids, and how many instructions, lie before it. */
 static inline size_t index_at(uint32_t position)
 {
@@ -161,84 +130,36 @@ static inline bool follow_skimmed(struct follower *follower, size_t count)
 	return index_at(*step) == count;
 }
 
-static inline void skim_to(struct follower *follower, const run_id *end)
+void follow_finish(struct resolver *resolver, const struct activation *top,
+		   const struct activation *lowest, run_id last, struct followed_ids *followed)
 {
-	bool goes_on = true;
+	const struct activation *old_top = vector_last(&resolver->stack);
 
-	while (goes_on && follower->next < end)
-		goes_on = follow_skimmed(follower, MIN(end - follower->next, MAX_SKIM));
+	/* One activation more than was popped, in case a tail call replaced it. */
+	followed->lowest_depth = (uint32_t)MAX(lowest - resolver->stack.items, 1);
+	followed->lowest_level = resolver->level + (lowest - old_top);
+	resolver->level += top - old_top;
+	resolver->stack.count += top - old_top;
+	resolver->origin = last;
 }
 
-/* Uses phrases where it can. Returns whether that was faster than skimming. */
-static inline bool follow_phrases_to(struct follower *follower, struct phrase_cache *cache,
-				     const run_id *end)
+struct followed_ids follow_default_rules(struct resolver *resolver, const run_id *ids, size_t count)
 {
-	int64_t gain = 0;
-
-	for (bool goes_on = true; goes_on && follower->next < end;) {
-		const run_id *last = follower->next - 1;
-		size_t left = end - follower->next;
-		const struct phrase *phrase = NULL;
-		size_t length = 0;
-
-		if (left >= COMPARED_IDS)
-			phrase = phrase_find(cache, last, left, &length);
-		if (phrase) {
-			goes_on = follow_phrase(follower, phrase, length);
-			gain += (int64_t)length +
-				(int64_t)SEGMENT_COST * phrase->prefixes[length - 1].segments -
-				PHRASE_COST;
-			continue;
-		}
-		gain -= MISS_COST;
-		if (left >= PHRASE_IDS)
-			phrase_offer(cache, follower->runs, last);
-		goes_on = follow_skimmed(follower, MIN(left, SKIM_AFTER_MISS));
-	}
-	return gain > 0;
-}
-
-static inline void follow_to(struct follower *follower, struct phrase_cache *cache,
-			     const run_id *end)
-{
-	const run_id *start = follower->next;
-	bool was_faster = false;
-
-	if (cache && !cache->backoff)
-		was_faster = follow_phrases_to(follower, cache, end);
-	else
-		skim_to(follower, end);
-	if (cache)
-		phrase_cache_account(cache, follower->next - start, was_faster);
-}
-
-struct followed follow_default_rules(struct resolver *resolver, struct phrase_cache *cache,
-				     const run_id *ids, size_t count)
-{
-	struct activation *const old_top = vector_last(&resolver->stack);
 	struct follower follower = {
 		.runs = resolver->runs,
 		.summaries = resolver->runs->summaries.items,
 		.next = ids,
-		.top = old_top,
-		.lowest = old_top,
+		.top = vector_last(&resolver->stack),
+		.lowest = vector_last(&resolver->stack),
 	};
+	const run_id *end = ids + count;
 
 	assert(ids[-1] == resolver->origin);
 	assert(resolver->stack.count + count <= resolver->stack.capacity);
-	follow_to(&follower, cache, ids + count);
+	for (bool goes_on = true; goes_on && follower.next < end;)
+		goes_on = follow_skimmed(&follower, MIN(end - follower.next, MAX_SKIM));
 
-	struct followed followed = {
-		.ids = follower.next - ids,
-		.insns = follower.insns,
-		.segments = follower.segments,
-		/* One activation more than was popped, in case a tail call replaced it. */
-		.lowest_depth = (uint32_t)MAX(follower.lowest - resolver->stack.items, 1),
-		.lowest_level = resolver->level + (follower.lowest - old_top),
-	};
-
-	resolver->level += follower.top - old_top;
-	resolver->stack.count += follower.top - old_top;
-	resolver->origin = follower.next[-1];
+	struct followed_ids followed = { follower.next - ids, follower.insns, follower.segments };
+	follow_finish(resolver, follower.top, follower.lowest, follower.next[-1], &followed);
 	return followed;
 }

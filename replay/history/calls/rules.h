@@ -73,6 +73,21 @@ static inline bool may_leave_moved_part(const struct run_summary *from,
 	return (from->flags & RUN_UNNAMED) && !(to->flags & (RUN_UNNAMED | RUN_STARTS_FUNCTION));
 }
 
+/* Whether the default rules may not be enough for a step, whatever is on the stack. */
+static inline bool step_needs_resolver(const struct run_summary *from, const struct run_summary *to)
+{
+	if ((from->flags & RUN_WATCH_EXIT) || (to->flags & RUN_WATCH_ENTRY))
+		return true;
+	if (from->function == to->function)
+		return false;
+	/* It may be a longjmp, a catch, or the end of a handler. */
+	if (from->last == INSN_JUMP_INDIRECT)
+		return !(to->flags & RUN_STARTS_FUNCTION);
+	if (from->last == INSN_JUMP || from->last == INSN_CONDITIONAL)
+		return may_leave_moved_part(from, to);
+	return from->last == INSN_SYSCALL;
+}
+
 /* Whether ACTIVATION is a call that returns to TO. */
 static inline bool activation_returns_to(const struct run_summary *summaries,
 					 const struct activation *activation,

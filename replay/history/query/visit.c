@@ -61,6 +61,7 @@ struct bkt_error *history_chunk_ids(struct history *history, size_t index,
 	struct chunk *chunk = history_chunk(history, index);
 
 	if (!chunk) {
+		TRY(history_expand_open_chunk(history));
 		*ret = history_live_content(history, index).ids;
 		return NULL;
 	}

@@ -3,9 +3,6 @@
 
 #include <inttypes.h>
 
-#include "replay/history/calls/follow.h"
-#include "replay/history/calls/phrase.h"
-
 enum {
 	MIN_BATCH = 8
 };
@@ -34,23 +31,18 @@ static struct bkt_error *write_correction(u32_vector *words, uint32_t distance,
 	return NULL;
 }
 
-static run_id last_id(const struct history *history)
-{
-	return history->ids.count ? *vector_last(&history->ids) : history->open.previous;
-}
-
 /* Notes what is about to be done for ID, the next in the open chunk. */
 static struct bkt_error *note_decision(struct history *history, run_id id,
 				       const struct decision *decision)
 {
-	uint32_t index = (uint32_t)history->ids.count;
+	uint32_t index = history->open.ids;
 	uint32_t depth = (uint32_t)history->resolver.stack.count - decision->popped;
 
 	history->lowest_depth = MIN(history->lowest_depth, depth);
 	if (decision->leaves_bottom)
 		TRY(vector_push(&history->late_callers,
 				(struct late_caller){ history_end(history), id }));
-	if (resolver_is_default(&history->resolver, last_id(history), id, decision))
+	if (resolver_is_default(&history->resolver, history->last_id, id, decision))
 		return NULL;
 
 	TRY(write_correction(&history->corrections, index - history->corrected_index, decision));
@@ -105,62 +97,77 @@ static struct bkt_error *append_resolved(struct history *history, run_id id)
 		open->lowest_level = MIN(open->lowest_level, history->resolver.level);
 	}
 	open->ids++;
-	return vector_push(&history->ids, id);
+	history->last_id = id;
+	return NULL;
 }
 
-/* Takes ids for as long as the default rules hold, and returns how many. The chunk has room. */
-static size_t append_followed(struct history *history, const run_id *ids, size_t count)
+void history_note_followed(struct history *history, const struct followed_ids *followed)
 {
-	struct history_store *store = history->store;
 	struct chunk_header *open = &history->open;
-	run_id *copy = history->ids.items + history->ids.count;
 
-	/* If there is no memory for it, we are only slower. */
-	if (!store->phrases && history->chunks.count && count > PHRASE_IDS)
-		store->phrases = calloc(1, sizeof(*store->phrases));
-	memcpy(copy, ids, count * sizeof(*ids));
-
-	struct followed followed =
-		follow_default_rules(&history->resolver, store->phrases, copy, count);
-	if (!followed.ids)
-		return 0;
-	history->ids.count += followed.ids;
-	history->lowest_depth = MIN(history->lowest_depth, followed.lowest_depth);
-	open->ids += (uint32_t)followed.ids;
-	open->insns += followed.insns;
-	open->segments += followed.segments;
-	open->lowest_level = MIN(open->lowest_level, followed.lowest_level);
+	if (!followed->ids)
+		return;
+	history->last_id = history->resolver.origin;
+	history->lowest_depth = MIN(history->lowest_depth, followed->lowest_depth);
+	open->ids += (uint32_t)followed->ids;
+	open->insns += followed->insns;
+	open->segments += followed->segments;
+	open->lowest_level = MIN(open->lowest_level, followed->lowest_level);
 	open->trailing_events = 0;
-	return followed.ids;
+}
+
+struct bkt_error *history_reserve_stack(struct history *history, size_t count)
+{
+	activation_vector *stack = &history->resolver.stack;
+
+	if (stack->count > MAX_STACK_DEPTH / 2)
+		return error_new(BKT_ERROR_BAD_DATA, "calls are nested more than %d deep",
+				 MAX_STACK_DEPTH / 2);
+	return vector_reserve(stack, stack->count + count);
+}
+
+/* Follows at least one of IDS. IDS[-1] is the last id so far, if HAS_PREVIOUS. */
+static struct bkt_error *follow_some(struct history *history, const run_id *ids, size_t count,
+				     bool has_previous)
+{
+	struct followed_ids followed = { 0 };
+
+	TRY(history_reserve_stack(history, count));
+	if (has_previous && history_can_follow(history))
+		followed = follow_default_rules(&history->resolver, ids, count);
+	history_note_followed(history, &followed);
+	return followed.ids < count ? append_resolved(history, ids[followed.ids]) : NULL;
+}
+
+struct bkt_error *history_follow(struct history *history, const run_id *ids, size_t count)
+{
+	uint32_t start = history->open.ids;
+
+	for (size_t done = 0; done < count; done = history->open.ids - start)
+		TRY(follow_some(history, ids + done, count - done, done > 0));
+	return NULL;
 }
 
 /* Takes at least one id, and no more than fit in the open chunk. */
 static struct bkt_error *append_some(struct history *history, const run_id *ids, size_t count,
 				     size_t *taken)
 {
-	activation_vector *stack = &history->resolver.stack;
 	size_t batch = MAX(history->batch, MIN_BATCH);
+	size_t start = history->ids.count;
 
-	if (stack->count > MAX_STACK_DEPTH / 2)
-		return error_new(BKT_ERROR_BAD_DATA, "calls are nested more than %d deep",
-				 MAX_STACK_DEPTH / 2);
-	count = MIN(count, MIN(batch, CHUNK_IDS - history->ids.count));
-	TRY(vector_reserve(&history->ids, history->ids.count + count));
-	TRY(vector_reserve(stack, stack->count + count));
+	count = MIN(count, MIN(batch, CHUNK_IDS - start));
+	TRY(vector_append(&history->ids, ids, count));
 
-	*taken = 0;
-	if (history->ids.count && last_id(history) == history->resolver.origin &&
-	    !history->resolver.has_just_resumed)
-		*taken = append_followed(history, ids, count);
+	struct bkt_error *error = follow_some(history, history->ids.items + start, count, start > 0);
+	history->ids.count = history->open.ids;
+	*taken = history->ids.count - start;
 	/* Work on the ids after the one that stops a batch is wasted, so the size adapts. */
 	history->batch =
 		MIN(2 * (*taken == count ? MAX(count, batch / 2) : *taken), MAX_FOLLOWED_IDS);
-	if (*taken == count)
-		return NULL;
-	return append_resolved(history, ids[(*taken)++]);
+	return error;
 }
 
-static struct bkt_error *forget_end(struct history *history)
+struct bkt_error *history_forget_end(struct history *history)
 {
 	if (history->read_only)
 		return error_new(BKT_ERROR_INVALID, "a saved history cannot be added to");
@@ -172,7 +179,9 @@ static struct bkt_error *forget_end(struct history *history)
 
 struct bkt_error *history_append(struct history *history, const run_id *ids, size_t count)
 {
-	TRY(forget_end(history));
+	TRY(history_forget_end(history));
+	if (count)
+		TRY(history_expand_open_chunk(history));
 	while (count) {
 		size_t taken = 0;
 
@@ -204,7 +213,7 @@ struct bkt_error *history_set_next(struct history *history, const struct run *ne
 	u32_vector *ids = &history->store->scratch_ids;
 	struct run run = *next;
 
-	TRY(forget_end(history));
+	TRY(history_forget_end(history));
 	if (!run.count || !run.sizes)
 		run.sizes = &no_size;
 	run.count = 1;
@@ -228,7 +237,7 @@ struct bkt_error *history_resolve_end(struct history *history)
 		.segments_before = history->open.segments_before + history->open.segments,
 		.level = resolver->level,
 		.lowest_level = resolver->level,
-		.previous = last_id(history),
+		.previous = history->last_id,
 		.depth = (uint32_t)resolver->stack.count,
 	};
 	if (history->next) {

@@ -137,7 +137,7 @@ static void transpose(uint8_t *to, const uint8_t *from, size_t rows, size_t colu
 static struct bkt_error *lay_out(struct chunk_codec *codec, const struct chunk_header *header,
 				 struct chunk_content content)
 {
-	const struct repeats *repeats = &codec->repeats;
+	const struct repeats *repeats = content.repeats;
 	uint32_t repeat_count = (uint32_t)repeats->list.count;
 	byte_vector *plain = &codec->plain;
 
@@ -162,8 +162,11 @@ struct bkt_error *chunk_pack(struct chunk_codec *codec, const struct chunk_heade
 			     struct chunk_content content, struct packed_chunk *ret)
 {
 	codec->packed.count = 0;
-	TRY(repeats_find(content.ids, header->ids, &codec->repeats));
-	TRY(build_filter(codec, codec->repeats.literals.items, codec->repeats.literals.count));
+	if (!content.repeats) {
+		TRY(repeats_find(content.ids, header->ids, &codec->repeats));
+		content.repeats = &codec->repeats;
+	}
+	TRY(build_filter(codec, content.repeats->literals.items, content.repeats->literals.count));
 	TRY(append_frame(codec, codec->filter.items, codec->filter.count * sizeof(uint64_t)));
 	ret->filter_size = (uint32_t)codec->packed.count;
 

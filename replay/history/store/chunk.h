@@ -59,6 +59,7 @@ struct chunk_content {
 	const run_id *ids;
 	const uint32_t *corrections;
 	const struct activation *activations; /* The stack on entry, from depth kept_from up. */
+	const struct repeats *repeats; /* Or NULL. If it has them, packing needs no IDS. */
 };
 
 /* Two zstd frames: a bitmap of the ids inside, then the content. Zeros may follow. */

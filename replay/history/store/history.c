@@ -22,6 +22,7 @@ static void free_chunks(struct history *history)
 	timestamps_deinit(&history->timestamps);
 	store_forget_view(history->store, &history->open);
 	store_forget_view(history->store, &history->end);
+	history_release_matcher(history);
 }
 
 static void start_numbering(struct history *history)
@@ -31,6 +32,7 @@ static void start_numbering(struct history *history)
 	history->entry_stack.count = 1;
 	history->open = (struct chunk_header){ .first = 1, .depth = 1 };
 	history->ids.count = 0;
+	history->last_id = 0;
 	history->corrections.count = 0;
 	history->corrected_index = 0;
 	history->lowest_depth = 1;
@@ -91,7 +93,7 @@ uint32_t history_kept_from(uint32_t depth, uint32_t lowest_depth)
 }
 
 /* The entry stack has room. */
-static void open_next_chunk(struct history *history, run_id previous)
+static void open_next_chunk(struct history *history)
 {
 	const struct resolver *resolver = &history->resolver;
 	uint32_t depth = (uint32_t)resolver->stack.count;
@@ -106,7 +108,7 @@ static void open_next_chunk(struct history *history, run_id previous)
 		.segments_before = history->open.segments_before + history->open.segments,
 		.level = resolver->level,
 		.lowest_level = resolver->level,
-		.previous = previous,
+		.previous = history->last_id,
 		.depth = depth,
 	};
 	history->corrected_index = 0;
@@ -118,9 +120,13 @@ static void open_next_chunk(struct history *history, run_id previous)
 
 struct bkt_error *history_seal(struct history *history)
 {
-	if (!history->ids.count)
+	if (!history->open.ids)
 		return NULL;
-	assert(history->open.ids == history->ids.count && history->ids.count <= CHUNK_IDS);
+	if (history->lease && !repeats_are_worth_it(matcher_repeats(history->lease->matcher),
+						    history->open.ids))
+		TRY(history_expand_open_chunk(history));
+	assert(history->open.ids <= CHUNK_IDS);
+	assert(history->lease || history->open.ids == history->ids.count);
 	TRY(vector_reserve(&history->chunks, history->chunks.count + 1));
 	TRY(vector_reserve(&history->entry_stack, history->resolver.stack.count));
 
@@ -132,10 +138,10 @@ struct bkt_error *history_seal(struct history *history)
 	chunk->header.kept_from = history_kept_from(
 		history->open.depth, MIN(history->lowest_depth, history->lowest_depth_before));
 
-	run_id last = *vector_last(&history->ids);
 	TRY(store_submit(history->store, chunk));
 	history->chunks.items[history->chunks.count++] = TAKE(chunk);
-	open_next_chunk(history, last);
+	history_release_matcher(history);
+	open_next_chunk(history);
 	return store_enforce_limit(history->store);
 }
 
@@ -306,7 +312,7 @@ struct history_stats history_stats(struct history *history)
 	stats.end = history_end(history);
 	stats.end_segment = history->open.segments_before + history->open.segments + 1;
 	stats.stored_bytes = history->stored_bytes +
-			     (history->ids.count + history->corrections.count) * sizeof(uint32_t);
+			     (history->open.ids + history->corrections.count) * sizeof(uint32_t);
 	stats.generation = history->generation;
 	stats.loss = history->loss;
 	return stats;

@@ -123,6 +123,8 @@ struct bkt_error *history_view(struct history *history, size_t index, struct vie
 
 	if (header == &history->end)
 		TRY(history_resolve_end(history));
+	if (header == &history->open)
+		TRY(history_expand_open_chunk(history));
 
 	struct cached_view *cached = store_cached_view(store, header);
 	struct bkt_error *error = chunk ? expand_finished(chunk, cached)

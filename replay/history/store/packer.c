@@ -10,9 +10,10 @@ static void pack(void *context, size_t slot, bool is_worker)
 	struct packer *packer = context;
 	struct pack_job *job = &packer->jobs[slot];
 	struct chunk_codec *codec = is_worker ? &packer->worker_codec : &packer->own_codec;
+	struct chunk_content content = chunk_buffer_content(&job->input);
 
-	job->error =
-		chunk_pack(codec, &job->header, chunk_buffer_content(&job->input), &job->output);
+	content.repeats = job->has_repeats ? &job->repeats : NULL;
+	job->error = chunk_pack(codec, &job->header, content, &job->output);
 }
 
 void packer_init(struct packer *packer)
@@ -26,6 +27,7 @@ void packer_deinit(struct packer *packer)
 	work_queue_deinit(&packer->queue);
 	for (size_t i = 0; i < PACKER_QUEUE_SIZE; i++) {
 		chunk_buffer_deinit(&packer->jobs[i].input);
+		repeats_deinit(&packer->jobs[i].repeats);
 		free(packer->jobs[i].output.bytes);
 		error_free(packer->jobs[i].error);
 	}

@@ -13,6 +13,8 @@ struct pack_job {
 	void *owner;
 	struct chunk_header header;
 	struct chunk_buffer input; /* Its memory is reused from job to job. */
+	struct repeats repeats;
+	bool has_repeats; /* In place of the input's ids. */
 	struct packed_chunk output;
 	struct bkt_error *error;
 };

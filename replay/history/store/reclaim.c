@@ -53,6 +53,7 @@ struct bkt_error *history_mark_runs(struct history *history, bool *kept)
 		TRY(store_unpack(history->store, chunk, &buffer));
 		mark_content(&chunk->header, chunk_buffer_content(&buffer), kept);
 	}
+	TRY(history_expand_open_chunk(history));
 	mark_content(&history->open, history_live_content(history, open), kept);
 	mark_links(history->base.items, history->base.count, kept);
 	vector_for_each(caller, &history->late_callers)
@@ -64,7 +65,5 @@ struct bkt_error *history_mark_runs(struct history *history, bool *kept)
 
 struct bkt_error *store_sweep_runs(struct history_store *store, const bool *kept)
 {
-	/* Phrases hold ids, and what they meant. */
-	free(TAKE(store->phrases));
 	return run_table_sweep(store->runs, kept);
 }

@@ -38,6 +38,13 @@ static inline void repeat_copy(uint32_t *items, size_t start, size_t end, size_t
 	}
 }
 
+/* Whether they take no more room than COUNT literals do, as a chunk's must. */
+static inline bool repeats_are_worth_it(const struct repeats *repeats, size_t count)
+{
+	return repeats->list.count * sizeof(struct repeat) <=
+	       (count - repeats->literals.count) * sizeof(uint16_t);
+}
+
 /* False unless they make exactly COUNT ids. */
 bool repeats_expand(const struct repeats *repeats, run_id *ids, size_t count);
 

@@ -36,7 +36,8 @@ void store_destroy(struct history_store *store)
 	vector_deinit(&store->file_bytes);
 	vector_deinit(&store->scratch_ids);
 	suspended_calls_deinit(&store->suspended_calls);
-	free(store->phrases);
+	for (size_t i = 0; i < MATCHERS; i++)
+		matcher_destroy(store->leases[i].matcher);
 	free(store);
 }
 
@@ -111,6 +112,22 @@ static void swap_words(u32_vector *full, u32_vector *spare)
 	*spare = taken;
 }
 
+static struct bkt_error *hand_over_ids(struct history *history, struct pack_job *job)
+{
+	job->has_repeats = history->lease;
+	if (!job->has_repeats) {
+		swap_words(&history->ids, &job->input.ids);
+		return NULL;
+	}
+
+	const struct repeats *repeats = matcher_repeats(history->lease->matcher);
+	job->repeats.list.count = 0;
+	job->repeats.literals.count = 0;
+	TRY(vector_append(&job->repeats.list, repeats->list.items, repeats->list.count));
+	return vector_append(&job->repeats.literals, repeats->literals.items,
+			     repeats->literals.count);
+}
+
 struct bkt_error *store_submit(struct history_store *store, struct chunk *chunk)
 {
 	struct history *history = chunk->history;
@@ -125,7 +142,7 @@ struct bkt_error *store_submit(struct history_store *store, struct chunk *chunk)
 	job->input.activations.count = 0;
 	TRY(vector_append(&job->input.activations, history->entry_stack.items + header->kept_from,
 			  header->depth - header->kept_from));
-	swap_words(&history->ids, &job->input.ids);
+	TRY(hand_over_ids(history, job));
 	swap_words(&history->corrections, &job->input.corrections);
 	job->owner = chunk;
 	job->header = *header;

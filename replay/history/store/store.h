@@ -6,11 +6,13 @@
 
 #include "replay/history/calls/resolver.h"
 #include "replay/history/history.h"
+#include "replay/history/store/matcher.h"
 #include "replay/history/store/packer.h"
 #include "replay/history/store/view.h"
 
 enum {
-	CACHED_VIEWS = 6
+	CACHED_VIEWS = 6,
+	MATCHERS = 4,
 };
 
 /* A finished chunk. It is with the packer, in memory, in the store's file, or lost. */
@@ -51,6 +53,14 @@ struct chunk_sink {
 	void *context;
 };
 
+/* A matcher is too large for each thread to have one, so it is lent for one chunk at a time. */
+struct matcher_lease {
+	struct matcher *matcher; /* NULL until it is needed. */
+	struct history *holder;
+	uint64_t start; /* By the store's clock. */
+	uint64_t paths; /* The serial number of the table that its words are from. */
+};
+
 struct history_store {
 	struct run_table *runs;
 	const struct observer *observer;
@@ -68,7 +78,7 @@ struct history_store {
 	struct chunk_sink sink;
 	u32_vector scratch_ids;
 	struct suspended_calls suspended_calls;
-	struct phrase_cache *phrases; /* NULL until a history has grown long. */
+	struct matcher_lease leases[MATCHERS];
 };
 
 /*
@@ -87,6 +97,8 @@ struct history {
 
 	struct chunk_header open;
 	u32_vector ids;
+	struct matcher_lease *lease; /* Or NULL. Its matcher has the ids, and IDS is empty. */
+	run_id last_id;
 	u32_vector corrections;
 	uint32_t corrected_index;
 	size_t batch;                  /* How many ids to try to follow at once. */
@@ -161,6 +173,27 @@ uint32_t history_kept_from(uint32_t depth, uint32_t lowest_depth);
 /* In append.c. Makes the last chunk's header and corrections valid. */
 MUST_CHECK struct bkt_error *history_resolve_end(struct history *history);
 
+MUST_CHECK struct bkt_error *history_forget_end(struct history *history);
+
+/* Makes room for COUNT more activations. */
+MUST_CHECK struct bkt_error *history_reserve_stack(struct history *history, size_t count);
+
+/* Does all for IDS but store them. The open chunk's header says how far it got. */
+MUST_CHECK struct bkt_error *history_follow(struct history *history, const run_id *ids,
+					    size_t count);
+void history_note_followed(struct history *history, const struct followed_ids *followed);
+
+/* Whether the default rules may be tried on the next id, without the resolver. */
+static inline bool history_can_follow(const struct history *history)
+{
+	return history->open.ids && history->last_id == history->resolver.origin &&
+	       !history->resolver.has_just_resumed;
+}
+
+/* In append_words.c. If a matcher has the open chunk, moves its ids to the history. */
+MUST_CHECK struct bkt_error *history_expand_open_chunk(struct history *history);
+void history_release_matcher(struct history *history);
+
 /* In first_callers.c. */
 void history_forget_first_callers(struct history *history);
 
@@ -184,7 +217,7 @@ static inline uint64_t history_end(const struct history *history)
 struct chunk *history_chunk(const struct history *history, size_t index);
 const struct chunk_header *history_header(const struct history *history, size_t index);
 
-/* Of the open chunk, or the last one. */
+/* Of the last chunk, or of the open one once that is expanded. */
 struct chunk_content history_live_content(const struct history *history, size_t index);
 
 /* The chunk that holds instruction NUMBER. */

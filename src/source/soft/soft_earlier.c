@@ -5,8 +5,7 @@
 #include "src/source/soft/soft.h"
 
 enum {
-	MAX_EARLIER_PROGRAMS = 8,
-	BATCH_WORDS = 4096,
+	MAX_EARLIER_PROGRAMS = 8
 };
 
 struct earlier_program {
@@ -36,19 +35,11 @@ void soft_forget_earlier(struct soft_thread *thread)
 
 static struct bkt_error *read_program(struct source_thread *thread, struct earlier_program *program)
 {
-	struct source *source = thread->source;
-	u32_vector *ids = &source->decoded;
-
 	if (program->has_overflowed)
 		TRY(source_note_overflow(thread));
-	for (size_t done = 0; done < program->words.count; done += BATCH_WORDS) {
-		ids->count = 0;
-		TRY(exit_runs_decode(&program->exit_runs, &program->translator, source->trace->runs,
-				     program->words.items + done,
-				     MIN(program->words.count - done, BATCH_WORDS), ids));
-		TRY(history_append(thread->record->history, ids->items, ids->count));
-	}
-	return NULL;
+	return exit_runs_append(&program->exit_runs, &program->translator,
+				thread->source->trace->runs, thread->record->history,
+				program->words.items, program->words.count);
 }
 
 struct bkt_error *soft_read_earlier(struct source_thread *base)

@@ -22,14 +22,15 @@ enum {
 	FEW_THREADS = 8,
 };
 
-static struct bkt_error *decode_words(struct source *source, const uint32_t *words, size_t count,
-				      u32_vector *ids)
+static struct bkt_error *decode_words(struct source_thread *base, const uint32_t *words,
+				      size_t count)
 {
+	struct source *source = base->source;
 	struct soft *soft = soft_of(source);
 	u64_vector *results = &soft->exit_runs.results;
 
-	TRY(exit_runs_decode(&soft->exit_runs, &soft->translator, source->trace->runs, words, count,
-			     ids));
+	TRY(exit_runs_append(&soft->exit_runs, &soft->translator, source->trace->runs,
+			     base->record->history, words, count));
 	if (!results->count)
 		return NULL;
 

@@ -1,0 +1,235 @@
+/*
+ * Follows calls and returns, and logs each push and pop. Where a program repeats itself, the depths
+ * in the log show which few of those do not cancel out, and only they are made again.
+ */
+#ifndef BACKTRAIL_HISTORY_CALLS_STACK_LOG_H
+#define BACKTRAIL_HISTORY_CALLS_STACK_LOG_H
+
+#include "replay/history/calls/rules.h"
+#include "replay/history/id_strings.h"
+#include "replay/history/path.h"
+
+enum {
+	MAX_STACK_CHANGES = UINT16_MAX,
+	/* A step may pop a call and all the tail calls above it. */
+	MAX_PATH_CHANGES = MAX_PATH_INSNS * (MAX_TAIL_CALLS + 1),
+	/* With the depth after them, they fit one mask, wherever in a byte of UNREPEATABLE they are. */
+	REPEATED_CHANGES = MASKED_BYTES - CHAR_BIT,
+};
+
+/* Each array is by change. */
+struct stack_changes {
+	uint8_t depths[MAX_STACK_CHANGES + MASKED_BYTES]; /* Before it. Only differences count. */
+	uint16_t originals[MAX_STACK_CHANGES + MASKED_BYTES]; /* The change that it repeats. */
+	struct activation activations[MAX_STACK_CHANGES];     /* That an original pushed or popped. */
+	/* A bit for each that stands for whatever the resolver did. */
+	uint8_t unrepeatable[(MAX_STACK_CHANGES + MASKED_BYTES) / CHAR_BIT + 1];
+};
+
+struct stack_log {
+	struct stack_changes *changes;
+	size_t count;
+	const struct run_summary *summaries;
+	struct activation *top;
+	struct activation *lowest; /* Or lower, as undoing leaves it. */
+};
+
+static inline void stack_changes_set_unrepeatable(struct stack_changes *changes, size_t index)
+{
+	changes->unrepeatable[index / CHAR_BIT] |= 1U << index % CHAR_BIT;
+}
+
+static inline void stack_log_add(struct stack_log *log, struct activation activation, int move)
+{
+	struct stack_changes *changes = log->changes;
+	size_t index = log->count++;
+
+	changes->depths[index + 1] = changes->depths[index] + move;
+	changes->originals[index] = (uint16_t)index;
+	changes->activations[index] = activation;
+}
+
+static inline void stack_log_push(struct stack_log *log, struct activation activation)
+{
+	stack_log_add(log, activation, 1);
+	*++log->top = activation;
+}
+
+static inline void stack_log_pop(struct stack_log *log)
+{
+	stack_log_add(log, *log->top--, -1);
+	log->lowest = MIN(log->lowest, log->top);
+}
+
+/* Takes back the changes from FIRST on, which are all originals. */
+static inline void stack_log_undo(struct stack_log *log, size_t first)
+{
+	const uint8_t *depths = log->changes->depths;
+
+	for (; log->count > first; log->count--) {
+		if ((uint8_t)(depths[log->count] - depths[log->count - 1]) == 1)
+			log->top--;
+		else
+			*++log->top = log->changes->activations[log->count - 1];
+	}
+}
+
+static inline void stack_log_tail_call(struct stack_log *log, run_id id)
+{
+	if (log->top->tail_calls >= MAX_TAIL_CALLS)
+		stack_log_pop(log);
+	stack_log_push(log, (struct activation){ id, ACTIVATION_TAIL_CALL, log->top->tail_calls + 1 });
+}
+
+/* False, with nothing changed, unless the newest call returns to ADDRESS. */
+static inline bool stack_log_return(struct stack_log *log, uint32_t address)
+{
+	const struct activation *call = log->top - log->top->tail_calls;
+
+	if (call->kind != ACTIVATION_CALL || log->summaries[call->id].end != address)
+		return false;
+	while (log->top >= call)
+		stack_log_pop(log);
+	return true;
+}
+
+static inline bool stack_log_step(struct stack_log *log, struct open_step step)
+{
+	if (step.rule == RULE_CALL)
+		stack_log_push(log, (struct activation){ step.operand, ACTIVATION_CALL });
+	else if (step.rule == RULE_RETURN)
+		return stack_log_return(log, step.operand);
+	else if (step.rule == RULE_TAIL_CALL)
+		stack_log_tail_call(log, step.operand);
+	return true;
+}
+
+/* The rule for the step from one path to the next. False if the resolver must decide. */
+static inline bool rule_between_paths(const struct run_summary *summaries, const struct path *from,
+				      const struct path *to, enum rule *ret)
+{
+	uint8_t flags = from->exit_flags | to->entry_flags;
+
+	if (from->exit_key == to->entry_key) {
+		*ret = RULE_CONTINUE;
+	} else if (flags == RUN_CALLS && from->end != to->start) {
+		*ret = RULE_CALL;
+	} else if (flags == RUN_RETURNS) {
+		*ret = RULE_RETURN;
+	} else {
+		const struct run_summary *last = &summaries[from->ids[from->count - 1]];
+
+		*ret = default_rule(last, &summaries[to->ids[0]]);
+		return !step_needs_resolver(last, &summaries[to->ids[0]]);
+	}
+	return true;
+}
+
+/*
+ * Follows the step from FROM to TO and those inside TO, and counts the segments that they begin.
+ * False, with nothing changed, if the resolver must decide.
+ */
+__attribute__((always_inline)) static inline bool stack_log_follow(struct stack_log *log, const struct path *from,
+				    const struct path *to, uint32_t *segments)
+{
+	size_t first = log->count;
+	enum rule rule;
+
+	if (to->needs_resolver || !rule_between_paths(log->summaries, from, to, &rule))
+		return false;
+
+	uint32_t operand = rule == RULE_RETURN ? to->start : from->ids[from->count - 1];
+	if (!stack_log_step(log, (struct open_step){ rule, operand }))
+		return false;
+	for (size_t i = 0; i < to->open_steps; i++) {
+		if (!stack_log_step(log, path_open_steps(to)[i])) {
+			stack_log_undo(log, first);
+			return false;
+		}
+	}
+	*segments = to->segments + (rule != RULE_CONTINUE);
+	return true;
+}
+
+/* Whether what popped LOGGED would pop FOUND. Several runs may end with one call. */
+static inline bool pops_alike(const struct stack_log *log, const struct activation *found,
+			      const struct activation *logged)
+{
+	if (!memcmp(found, logged, sizeof(*found)))
+		return true;
+	return found->kind == logged->kind && found->tail_calls == logged->tail_calls &&
+	       (found->kind == ACTIVATION_TAIL_CALL ||
+		log->summaries[found->id].end == log->summaries[logged->id].end);
+}
+
+static inline const struct activation *stack_log_activation(const struct stack_log *log,
+							    size_t index)
+{
+	return &log->changes->activations[log->changes->originals[index]];
+}
+
+static inline void stack_log_copy(struct stack_log *log, size_t first, size_t count)
+{
+	typedef uint8_t bytes __attribute__((vector_size(16), aligned(1), may_alias));
+	struct stack_changes *changes = log->changes;
+	uint8_t shift = changes->depths[log->count] - changes->depths[first];
+	const bytes *depths = (bytes *)&changes->depths[first + 1];
+	const bytes *originals = (bytes *)&changes->originals[first];
+	bytes *new_depths = (bytes *)&changes->depths[log->count + 1];
+	bytes *new_originals = (bytes *)&changes->originals[log->count];
+
+	/* Too much is copied, which is faster than counting. */
+#pragma GCC unroll 4
+	for (size_t i = 0; i < MASKED_BYTES / sizeof(bytes); i++)
+		new_depths[i] = depths[i] + shift;
+#pragma GCC unroll 8
+	for (size_t i = 0; i < REPEATED_CHANGES * sizeof(uint16_t) / sizeof(bytes); i++)
+		new_originals[i] = originals[i];
+	log->count += count;
+}
+
+/*
+ * Makes the COUNT changes from FIRST on again, at most REPEATED_CHANGES, and returns COUNT. If one
+ * does not fit the stack, it makes none, and returns how many come before that one.
+ */
+static inline size_t stack_log_repeat(struct stack_log *log, size_t first, size_t count)
+{
+	const uint8_t *depths = log->changes->depths + first;
+	const uint64_t before_changes = ((uint64_t)1 << count) - 1;
+	struct activation *top = log->top;
+	uint8_t depth = depths[0];
+	uint64_t found;
+
+	memcpy(&found, log->changes->unrepeatable + first / CHAR_BIT, sizeof(found));
+	found = found >> first % CHAR_BIT & before_changes;
+	if (found)
+		return __builtin_ctzll(found);
+
+	/* What first reaches a lower depth pops an older activation. */
+	while ((found = mask_of_equal(depths, depth - 1) >> 1 & before_changes)) {
+		size_t pop = __builtin_ctzll(found);
+
+		if (!pops_alike(log, top, stack_log_activation(log, first + pop)))
+			return pop;
+		top--;
+		depth--;
+	}
+
+	/* What last leaves a depth pushes an activation that stays. Only the first can fail. */
+	struct activation *lowest = top;
+	for (; depth != depths[count]; depth++) {
+		size_t push = MASKED_BYTES - 1 -
+			      __builtin_clzll(mask_of_equal(depths, depth) & before_changes);
+		const struct activation *pushed = stack_log_activation(log, first + push);
+
+		if (pushed->tail_calls && pushed->tail_calls != top->tail_calls + 1)
+			return push;
+		*++top = *pushed;
+	}
+	log->top = top;
+	log->lowest = MIN(log->lowest, lowest);
+	stack_log_copy(log, first, count);
+	return count;
+}
+
+#endif

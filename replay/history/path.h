@@ -1,0 +1,79 @@
+/*
+ * Paths: strings of run ids that a source names by one 32-bit word, as the software tracer does
+ * with the exits of its blocks. What a path does to the call stack is worked out once.
+ */
+#ifndef BACKTRAIL_HISTORY_PATH_H
+#define BACKTRAIL_HISTORY_PATH_H
+
+#include "replay/history/run.h"
+
+enum {
+	MAX_PATH_INSNS = 128,
+	COPIED_IDS = 8,
+};
+
+/* A call, tail call or return that is not undone within its path. */
+struct open_step {
+	uint32_t rule;
+	uint32_t operand; /* The run that calls, or the low half of the address returned to. */
+};
+
+/* The steps inside a path are those between its ids. Its open steps follow the ids. */
+struct path {
+	uint8_t count;
+	uint8_t insns;
+	uint8_t segments; /* That begin inside. */
+	uint8_t open_steps;
+	bool needs_resolver; /* For a step inside. */
+
+	/* From its first and last runs, so that most steps between paths need nothing else. */
+	uint8_t entry_flags;
+	uint8_t exit_flags;
+	uint16_t entry_key;
+	uint16_t exit_key;
+	uint32_t start;
+	uint32_t end;
+
+	run_id ids[];
+};
+
+/* All zeros is empty. */
+struct path_table {
+	u32_vector ends; /* By word: where in POOL its path's header ends, or 0. */
+	u32_vector pool;
+	uint64_t serial; /* The store's name for the table, from when it first sees it. */
+};
+
+void path_table_deinit(struct path_table *table);
+
+/* WORD has no path yet, and the table grows with it. IDS are runs of up to MAX_PATH_INSNS. */
+MUST_CHECK struct bkt_error *path_table_add(struct path_table *table, const struct run_table *runs,
+					    uint32_t word, const run_id *ids, size_t count);
+
+/* Or NULL. It lasts until the table grows. */
+static inline const struct path *path_table_find(const struct path_table *table, uint32_t word)
+{
+	if (word >= table->ends.count || !table->ends.items[word])
+		return NULL;
+	return (const struct path *)(table->pool.items + table->ends.items[word]) - 1;
+}
+
+static inline const struct open_step *path_open_steps(const struct path *path)
+{
+	return (const struct open_step *)(path->ids + path->count);
+}
+
+/* It writes up to COPIED_IDS too many, which is faster than counting. Returns the end. */
+static inline run_id *path_copy_ids(const struct path *path, run_id *to)
+{
+	size_t count = path->count;
+	size_t done = 0;
+
+	do {
+		memcpy(to + done, path->ids + done, COPIED_IDS * sizeof(*to));
+		done += COPIED_IDS;
+	} while (done < count);
+	return to + count;
+}
+
+#endif
