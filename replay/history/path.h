@@ -58,6 +58,15 @@ static inline const struct path *path_table_find(const struct path_table *table,
 	return (const struct path *)(table->pool.items + table->ends.items[word]) - 1;
 }
 
+/* Each lookup takes two loads that often miss the cache. SOON is needed before LATER is. */
+static inline void path_table_prefetch(const struct path_table *table, uint32_t soon, uint32_t later)
+{
+	if (later < table->ends.count)
+		__builtin_prefetch(table->ends.items + later);
+	if (soon < table->ends.count)
+		__builtin_prefetch(table->pool.items + table->ends.items[soon]);
+}
+
 static inline const struct open_step *path_open_steps(const struct path *path)
 {
 	return (const struct open_step *)(path->ids + path->count);

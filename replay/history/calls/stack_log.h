@@ -93,7 +93,7 @@ static inline bool stack_log_return(struct stack_log *log, uint32_t address)
 	return true;
 }
 
-static inline bool stack_log_step(struct stack_log *log, struct open_step step)
+__attribute__((always_inline)) static inline bool stack_log_step(struct stack_log *log, struct open_step step)
 {
 	if (step.rule == RULE_CALL)
 		stack_log_push(log, (struct activation){ step.operand, ACTIVATION_CALL });
@@ -105,7 +105,7 @@ static inline bool stack_log_step(struct stack_log *log, struct open_step step)
 }
 
 /* The rule for the step from one path to the next. False if the resolver must decide. */
-static inline bool rule_between_paths(const struct run_summary *summaries, const struct path *from,
+__attribute__((always_inline)) static inline bool rule_between_paths(const struct run_summary *summaries, const struct path *from,
 				      const struct path *to, enum rule *ret)
 {
 	uint8_t flags = from->exit_flags | to->entry_flags;

@@ -5,10 +5,12 @@
 #include "replay/history/store/chunk.h"
 
 #include "replay/base/reader.h"
+#include "replay/history/id_strings.h"
 
 enum {
 	COMPRESSION_LEVEL = -3,
 	WORD_BITS = 64,
+	ITEMS_AT_ONCE = 16,
 	/* So that a small file cannot claim a huge allocation. Padding keeps us within them. */
 	FREE_PLAIN_SIZE = 4 << 20,
 	MAX_EXPANSION = 256,
@@ -22,6 +24,8 @@ void chunk_codec_deinit(struct chunk_codec *codec)
 	vector_deinit(&codec->packed);
 	vector_deinit(&codec->filter);
 	vector_deinit(&codec->table);
+	vector_deinit(&codec->is_used);
+	vector_deinit(&codec->ranks);
 	repeats_deinit(&codec->repeats);
 }
 
@@ -75,30 +79,60 @@ static size_t min_content_size(const struct chunk_header *header)
 	return howmany(size - MIN(size, FREE_PLAIN_SIZE), MAX_EXPANSION);
 }
 
-/* Leaves the table with each id's rank. */
+_Static_assert((int)WORD_BITS == (int)MASKED_BYTES, "a mask is a word of the filter");
+
+/* No lower than the highest of IDS. The compiler does the inner loop all at once. */
+static run_id id_bound(const run_id *ids, size_t count)
+{
+	run_id bits[ITEMS_AT_ONCE] = { 0 };
+	run_id all_bits = 0;
+	size_t done = 0;
+
+	for (; done + ITEMS_AT_ONCE <= count; done += ITEMS_AT_ONCE) {
+#pragma GCC unroll 16
+		for (size_t i = 0; i < ITEMS_AT_ONCE; i++)
+			bits[i] |= ids[done + i];
+	}
+	for (; done < count; done++)
+		all_bits |= ids[done];
+	for (size_t i = 0; i < ITEMS_AT_ONCE; i++)
+		all_bits |= bits[i];
+	return all_bits;
+}
+
+/* Also gives each id its rank. Bytes are set first, as bits of one word wait for each other. */
 static struct bkt_error *build_filter(struct chunk_codec *codec, const run_id *ids, size_t count)
 {
-	run_id all_bits = 0;
+	size_t words = id_bound(ids, count) / WORD_BITS + 1;
+	byte_vector *is_used = &codec->is_used;
 
-	for (size_t i = 0; i < count; i++)
-		all_bits |= ids[i];
-
-	size_t words = all_bits / WORD_BITS + 1;
 	TRY(vector_reserve(&codec->filter, words));
-	TRY(vector_reserve(&codec->table, words * WORD_BITS));
+	TRY(vector_reserve(&codec->ranks, words * WORD_BITS));
+	TRY(vector_reserve(is_used, words * WORD_BITS));
 
-	uint64_t *filter = memset(codec->filter.items, 0, words * sizeof(*filter));
+	uint8_t *bytes = is_used->items;
+	if (is_used->count < words * WORD_BITS) {
+		is_used->count = words * WORD_BITS;
+		memset(bytes, false, is_used->count);
+	}
+#pragma GCC unroll 4
 	for (size_t i = 0; i < count; i++)
-		filter[ids[i] / WORD_BITS] |= (uint64_t)1 << (ids[i] % WORD_BITS);
+		bytes[ids[i]] = true;
+
+	uint64_t *filter = codec->filter.items;
+	uint16_t *ranks = codec->ranks.items;
+	uint16_t rank = 0;
+	for (size_t word = 0; word < words; word++, bytes += WORD_BITS, ranks += WORD_BITS) {
+		filter[word] = mask_of_equal(bytes, true);
+		if (!filter[word])
+			continue;
+		memset(bytes, false, WORD_BITS);
+		for (uint64_t bits = filter[word]; bits; bits &= bits - 1)
+			ranks[__builtin_ctzll(bits)] = rank++;
+	}
 	while (words && !filter[words - 1])
 		words--;
 	codec->filter.count = words;
-
-	uint32_t rank = 0;
-	for (size_t word = 0; word < words; word++) {
-		for (uint64_t bits = filter[word]; bits; bits &= bits - 1)
-			codec->table.items[word * WORD_BITS + __builtin_ctzll(bits)] = rank++;
-	}
 	return NULL;
 }
 
@@ -126,11 +160,14 @@ static struct bkt_error *append_frame(struct chunk_codec *codec, const void *byt
 }
 
 /* The first bytes of all items, then the second bytes, and so on: like compresses with like. */
-static void transpose(uint8_t *to, const uint8_t *from, size_t rows, size_t columns)
+static void transpose(uint8_t *to, const struct repeat *repeats, size_t count)
 {
-	for (size_t column = 0; column < columns; column++) {
-		for (size_t row = 0; row < rows; row++)
-			*to++ = from[row * columns + column];
+	for (size_t i = 0; i < count; i++) {
+		const uint8_t *from = (const uint8_t *)&repeats[i];
+
+#pragma GCC unroll 6
+		for (size_t byte = 0; byte < sizeof(*repeats); byte++)
+			to[byte * count + i] = from[byte];
 	}
 }
 
@@ -146,14 +183,15 @@ static struct bkt_error *lay_out(struct chunk_codec *codec, const struct chunk_h
 	TRY(vector_append(plain, content.activations, activation_bytes(header)));
 	TRY(vector_append(plain, content.corrections, correction_bytes(header)));
 	TRY(vector_append(plain, &repeat_count, sizeof(repeat_count)));
-	transpose(plain->items + plain->count, (const uint8_t *)repeats->list.items, repeat_count,
-		  sizeof(struct repeat));
+	transpose(plain->items + plain->count, repeats->list.items, repeat_count);
 	plain->count += repeat_count * sizeof(struct repeat);
 
 	uint16_t *ranks = (uint16_t *)(plain->items + plain->count);
-	const uint32_t *table = codec->table.items;
+	const uint16_t *table = codec->ranks.items;
+	const run_id *literals = repeats->literals.items;
+#pragma GCC unroll 4
 	for (size_t i = 0; i < repeats->literals.count; i++)
-		ranks[i] = (uint16_t)table[repeats->literals.items[i]];
+		ranks[i] = table[literals[i]];
 	plain->count += repeats->literals.count * sizeof(*ranks);
 	return NULL;
 }

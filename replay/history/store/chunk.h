@@ -77,6 +77,8 @@ struct chunk_codec {
 	byte_vector packed;
 	u64_vector filter; /* After chunk_unpack_filter(): a bit for each id. */
 	u32_vector table;
+	byte_vector is_used; /* By id. All zeros between chunks. */
+	VECTOR(uint16_t) ranks; /* By id. */
 	struct repeats repeats;
 };
 

@@ -5,8 +5,10 @@
 #include "replay/history/store/chunk.h"
 
 enum {
-	MIN_MATCH = 4,
-	TABLE_BITS = 13,
+	/* Long matches are tried first, as each match costs far more than a word in it does. */
+	LONG_MATCH = 16,
+	SHORT_MATCH = 4,
+	TABLE_BITS = 12,
 	POSITION_BITS = 16,
 	/* A match is taken in pieces, whose instructions can be counted in 16 bits. */
 	MAX_PIECE = 256,
@@ -15,6 +17,7 @@ enum {
 	FULL_CHANGES = MAX_STACK_CHANGES - MAX_PATH_CHANGES,
 	SPARE_WORDS = 2 * COMPARED_IDS,
 	PREFETCHED_WORDS = 256,
+	SOON = 6, /* In words, for prefetching paths. */
 };
 
 _Static_assert(MAX_PIECE * MAX_PATH_INSNS <= UINT16_MAX, "a piece's instructions fit a counter");
@@ -40,7 +43,9 @@ struct matcher {
 	uint32_t covered; /* The end of the last finished repeat. */
 	struct repeats repeats;
 
-	uint32_t last_seen[1 << TABLE_BITS]; /* A position, below more bits of the hash. */
+	/* Each is a position, below more bits of the hash. */
+	uint32_t long_matches[1 << TABLE_BITS];
+	uint32_t short_matches[1 << TABLE_BITS];
 	uint32_t words[CHUNK_IDS + SPARE_WORDS];
 	totals before[CHUNK_IDS + SPARE_WORDS];
 	struct stack_changes changes;
@@ -103,7 +108,8 @@ void matcher_reset(struct matcher *matcher)
 	matcher->before[1] = 0;
 	matcher->repeats.list.count = 0;
 	matcher->repeats.literals.count = 0;
-	memset(matcher->last_seen, 0, sizeof(matcher->last_seen));
+	memset(matcher->long_matches, 0, sizeof(matcher->long_matches));
+	memset(matcher->short_matches, 0, sizeof(matcher->short_matches));
 	memset(matcher->changes.unrepeatable, 0, sizeof(matcher->changes.unrepeatable));
 }
 
@@ -293,11 +299,18 @@ static inline bool follow_repeat(struct pass *pass)
 	return false;
 }
 
-static inline uint32_t hash_words(uint32_t previous, const uint32_t *words)
+/* Notes that the next COUNT words are here. Returns where they may have been before, or 0. */
+static inline uint32_t swap_position(const struct pass *pass, uint32_t *table, uint32_t previous,
+				     size_t count)
 {
-	const uint64_t golden_ratio = 0x9e3779b97f4a7c15;
+	const uint32_t golden_ratio = 0x9e3779b9;
+	const unsigned hash_bits = sizeof(uint32_t) * CHAR_BIT;
+	uint32_t hash = hash_ids(pass->next, count, hash_bits) + previous * golden_ratio;
+	uint32_t *slot = &table[hash >> (hash_bits - TABLE_BITS)];
+	uint32_t position = *slot ^ hash << POSITION_BITS;
 
-	return (hash_ids(words, MIN_MATCH, 64) + previous * (golden_ratio << 7)) >> 32;
+	*slot = hash << POSITION_BITS | pass->at;
+	return position < pass->at ? position : 0;
 }
 
 /*
@@ -308,12 +321,11 @@ static inline bool find_repeat(struct pass *pass)
 {
 	struct matcher *matcher = pass->matcher;
 	uint32_t previous = matcher->words[pass->at - 1];
-	uint32_t hash = hash_words(previous, pass->next);
-	uint32_t *slot = &matcher->last_seen[hash >> (32 - TABLE_BITS)];
-	uint32_t source = *slot ^ hash << POSITION_BITS;
+	uint32_t long_match = swap_position(pass, matcher->long_matches, previous, LONG_MATCH);
+	uint32_t short_match = swap_position(pass, matcher->short_matches, previous, SHORT_MATCH);
+	uint32_t source = long_match ?: short_match;
 
-	*slot = hash << POSITION_BITS | pass->at;
-	if (source - 1 >= pass->at - 1 || matcher->words[source - 1] != previous)
+	if (!source || matcher->words[source - 1] != previous)
 		return false;
 	begin_repeat(matcher, source, pass->at, pass->totals);
 	return true;
@@ -332,6 +344,7 @@ static inline void follow_words(struct pass *pass)
 			continue;
 		}
 		__builtin_prefetch(pass->next + PREFETCHED_WORDS);
+		path_table_prefetch(pass->paths, pass->next[SOON], pass->next[2 * SOON]);
 		path = follow_word(pass, path ?: last_path(pass), *pass->next);
 		if (!path)
 			return;
