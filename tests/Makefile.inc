@@ -26,7 +26,8 @@ tests_test_trace_limit_LDADD = $(LDADD_UNIT)
 tests_test_history_LDADD = tests/libmodel.la $(LDADD_UNIT)
 tests_test_levels_LDADD = tests/libmodel.la $(LDADD_UNIT)
 tests_test_trail_LDADD = tests/libmodel.la $(LDADD_UNIT)
-UNIT_TESTS += tests/test_paths
+UNIT_TESTS += tests/test_checksum tests/test_paths
+tests_test_checksum_LDADD = $(LDADD_UNIT)
 tests_test_paths_LDADD = tests/libmodel.la $(LDADD_UNIT)
 
 UNIT_TESTS += tests/test_values

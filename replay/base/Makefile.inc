@@ -1,4 +1,6 @@
 libreplay_la_SOURCES += \
+	replay/base/checksum.c \
+	replay/base/checksum.h \
 	replay/base/clock.h \
 	replay/base/error.c \
 	replay/base/error.h \

@@ -4,8 +4,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <zlib.h>
 
+#include "replay/base/checksum.h"
 #include "replay/base/file.h"
 
 enum {
@@ -296,7 +296,7 @@ struct bkt_error *blocks_read(struct block_store *store, size_t index, byte_vect
 	    block->content_size > (uint64_t)block->size * MAX_BLOCK_EXPANSION)
 		return blocks_damage(store, index, "a record is past the format's limits");
 	TRY(blocks_read_body(store, index, &body));
-	if (crc32_z(0, body, block->size) != block->checksum)
+	if (checksum_of(body, block->size) != block->checksum)
 		return blocks_damage(store, index, "a record fails its checksum");
 	if (!store->context)
 		store->context = ZSTD_createDCtx();

@@ -1,6 +1,6 @@
 #include "replay/values/compressor.h"
 
-#include <zlib.h>
+#include "replay/base/checksum.h"
 
 enum {
 	/* A short recording needs no second thread, and waking it for each block is costly. */
@@ -18,7 +18,7 @@ static void compress_job(struct compression_job *job, ZSTD_CCtx *context)
 		return;
 	body->count = MAX(size, howmany(job->content.count, MAX_BLOCK_EXPANSION));
 	memset(body->items + size, 0, body->count - size);
-	job->checksum = (uint32_t)crc32_z(0, body->items, body->count);
+	job->checksum = checksum_of(body->items, body->count);
 }
 
 static void compress_slot(void *context, size_t slot, bool is_worker)

@@ -1,7 +1,6 @@
 #include "replay/format/trail/trail_write.h"
 
-#include <zlib.h>
-
+#include "replay/base/checksum.h"
 #include "replay/base/file.h"
 
 enum {
@@ -63,7 +62,7 @@ struct bkt_error *trail_write_with_head(struct trail_writer *writer, enum trail_
 		.kind = kind,
 		.head_size = (uint16_t)writer->head.bytes.count,
 		.body_size = (uint32_t)body_size,
-		.body_checksum = (uint32_t)crc32_z(0, body, body_size),
+		.body_checksum = checksum_of(body, body_size),
 		.head = writer->head.bytes.items,
 	};
 	writer->head.bytes.count = 0;

@@ -3,7 +3,8 @@
 #include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
-#include <zlib.h>
+
+#include "replay/base/checksum.h"
 
 struct bkt_error *store_create(struct run_table *runs, const struct observer *observer,
 			       struct history_store **ret)
@@ -204,7 +205,7 @@ struct bkt_error *store_read_packed(struct history_store *store, struct chunk *c
 	if (TEMP_FAILURE_RETRY(pread(store->file, ret->bytes, size, (off_t)chunk->file_offset)) !=
 	    (ssize_t)size)
 		return chunk_damaged();
-	if (!filter_only && crc32_z(0, ret->bytes, size) != chunk->checksum)
+	if (!filter_only && checksum_of(ret->bytes, size) != chunk->checksum)
 		return chunk_damaged();
 	return NULL;
 }
