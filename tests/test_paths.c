@@ -216,9 +216,9 @@ static void test_matchers_change_hands(void **state)
 		if (!model_random(model, 60))
 			feeder_deinit(&feeder);
 		if (!model_random(model, 40))
-			assert_ok(cursor_read((struct cursor){ histories[i],
-							       history_end(histories[i]) - 1 },
-					      &entry));
+			assert_ok(cursor_read(
+				(struct cursor){ histories[i], history_end(histories[i]) - 1 },
+				&entry));
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(histories); i++) {
 		compare_with_ids(model, histories[i], &model->ids);

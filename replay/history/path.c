@@ -38,7 +38,8 @@ static void describe_steps(struct path *path, const struct run_summary *summarie
 		path->needs_resolver |= step_needs_resolver(from, to);
 		path->segments += rule != RULE_CONTINUE;
 		if (rule == RULE_RETURN)
-			path->open_steps = add_return(steps, path->open_steps, summaries, to->start);
+			path->open_steps =
+				add_return(steps, path->open_steps, summaries, to->start);
 		else if (rule == RULE_CALL || rule == RULE_TAIL_CALL)
 			steps[path->open_steps++] = (struct open_step){ rule, path->ids[i - 1] };
 	}

@@ -59,7 +59,8 @@ static inline const struct path *path_table_find(const struct path_table *table,
 }
 
 /* Each lookup takes two loads that often miss the cache. SOON is needed before LATER is. */
-static inline void path_table_prefetch(const struct path_table *table, uint32_t soon, uint32_t later)
+static inline void path_table_prefetch(const struct path_table *table, uint32_t soon,
+				       uint32_t later)
 {
 	if (later < table->ends.count)
 		__builtin_prefetch(table->ends.items + later);

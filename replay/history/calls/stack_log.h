@@ -13,7 +13,8 @@ enum {
 	MAX_STACK_CHANGES = UINT16_MAX,
 	/* A step may pop a call and all the tail calls above it. */
 	MAX_PATH_CHANGES = MAX_PATH_INSNS * (MAX_TAIL_CALLS + 1),
-	/* With the depth after them, they fit one mask, wherever in a byte of UNREPEATABLE they are. */
+	/* With the depth after them, they fit one mask, wherever in a byte of UNREPEATABLE they
+	 * are. */
 	REPEATED_CHANGES = MASKED_BYTES - CHAR_BIT,
 };
 
@@ -21,7 +22,7 @@ enum {
 struct stack_changes {
 	uint8_t depths[MAX_STACK_CHANGES + MASKED_BYTES]; /* Before it. Only differences count. */
 	uint16_t originals[MAX_STACK_CHANGES + MASKED_BYTES]; /* The change that it repeats. */
-	struct activation activations[MAX_STACK_CHANGES];     /* That an original pushed or popped. */
+	struct activation activations[MAX_STACK_CHANGES]; /* That an original pushed or popped. */
 	/* A bit for each that stands for whatever the resolver did. */
 	uint8_t unrepeatable[(MAX_STACK_CHANGES + MASKED_BYTES) / CHAR_BIT + 1];
 };
@@ -78,7 +79,8 @@ static inline void stack_log_tail_call(struct stack_log *log, run_id id)
 {
 	if (log->top->tail_calls >= MAX_TAIL_CALLS)
 		stack_log_pop(log);
-	stack_log_push(log, (struct activation){ id, ACTIVATION_TAIL_CALL, log->top->tail_calls + 1 });
+	stack_log_push(log,
+		       (struct activation){ id, ACTIVATION_TAIL_CALL, log->top->tail_calls + 1 });
 }
 
 /* False, with nothing changed, unless the newest call returns to ADDRESS. */
@@ -93,7 +95,8 @@ static inline bool stack_log_return(struct stack_log *log, uint32_t address)
 	return true;
 }
 
-__attribute__((always_inline)) static inline bool stack_log_step(struct stack_log *log, struct open_step step)
+__attribute__((always_inline)) static inline bool stack_log_step(struct stack_log *log,
+								 struct open_step step)
 {
 	if (step.rule == RULE_CALL)
 		stack_log_push(log, (struct activation){ step.operand, ACTIVATION_CALL });
@@ -105,8 +108,9 @@ __attribute__((always_inline)) static inline bool stack_log_step(struct stack_lo
 }
 
 /* The rule for the step from one path to the next. False if the resolver must decide. */
-__attribute__((always_inline)) static inline bool rule_between_paths(const struct run_summary *summaries, const struct path *from,
-				      const struct path *to, enum rule *ret)
+__attribute__((always_inline)) static inline bool
+rule_between_paths(const struct run_summary *summaries, const struct path *from,
+		   const struct path *to, enum rule *ret)
 {
 	uint8_t flags = from->exit_flags | to->entry_flags;
 
@@ -129,8 +133,10 @@ __attribute__((always_inline)) static inline bool rule_between_paths(const struc
  * Follows the step from FROM to TO and those inside TO, and counts the segments that they begin.
  * False, with nothing changed, if the resolver must decide.
  */
-__attribute__((always_inline)) static inline bool stack_log_follow(struct stack_log *log, const struct path *from,
-				    const struct path *to, uint32_t *segments)
+__attribute__((always_inline)) static inline bool stack_log_follow(struct stack_log *log,
+								   const struct path *from,
+								   const struct path *to,
+								   uint32_t *segments)
 {
 	size_t first = log->count;
 	enum rule rule;

@@ -158,7 +158,8 @@ static struct bkt_error *append_some(struct history *history, const run_id *ids,
 	count = MIN(count, MIN(batch, CHUNK_IDS - start));
 	TRY(vector_append(&history->ids, ids, count));
 
-	struct bkt_error *error = follow_some(history, history->ids.items + start, count, start > 0);
+	struct bkt_error *error =
+		follow_some(history, history->ids.items + start, count, start > 0);
 	history->ids.count = history->open.ids;
 	*taken = history->ids.count - start;
 	/* Work on the ids after the one that stops a batch is wasted, so the size adapts. */

@@ -125,7 +125,8 @@ static struct bkt_error *expand_some(struct history *history, const struct path_
 				     const uint32_t *words, size_t count, size_t *taken)
 {
 	run_id ids[EXPANDED_IDS + COPIED_IDS];
-	const run_id *full = ids + MIN(EXPANDED_IDS, CHUNK_IDS - history->open.ids) - MAX_PATH_INSNS;
+	const run_id *full =
+		ids + MIN(EXPANDED_IDS, CHUNK_IDS - history->open.ids) - MAX_PATH_INSNS;
 	run_id *end = ids;
 	size_t done = 0;
 

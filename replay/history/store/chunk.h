@@ -59,7 +59,7 @@ struct chunk_content {
 	const run_id *ids;
 	const uint32_t *corrections;
 	const struct activation *activations; /* The stack on entry, from depth kept_from up. */
-	const struct repeats *repeats; /* Or NULL. If it has them, packing needs no IDS. */
+	const struct repeats *repeats;        /* Or NULL. If it has them, packing needs no IDS. */
 };
 
 /* Two zstd frames: a bitmap of the ids inside, then the content. Zeros may follow. */
@@ -77,7 +77,7 @@ struct chunk_codec {
 	byte_vector packed;
 	u64_vector filter; /* After chunk_unpack_filter(): a bit for each id. */
 	u32_vector table;
-	byte_vector is_used; /* By id. All zeros between chunks. */
+	byte_vector is_used;    /* By id. All zeros between chunks. */
 	VECTOR(uint16_t) ranks; /* By id. */
 	struct repeats repeats;
 };

@@ -122,8 +122,8 @@ struct bkt_error *history_seal(struct history *history)
 {
 	if (!history->open.ids)
 		return NULL;
-	if (history->lease && !repeats_are_worth_it(matcher_repeats(history->lease->matcher),
-						    history->open.ids))
+	if (history->lease &&
+	    !repeats_are_worth_it(matcher_repeats(history->lease->matcher), history->open.ids))
 		TRY(history_expand_open_chunk(history));
 	assert(history->open.ids <= CHUNK_IDS);
 	assert(history->lease || history->open.ids == history->ids.count);

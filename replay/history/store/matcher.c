@@ -20,7 +20,7 @@ enum {
 	SOON = 6, /* In words, for prefetching paths. */
 };
 
-_Static_assert(MAX_PIECE * MAX_PATH_INSNS <= UINT16_MAX, "a piece's instructions fit a counter");
+_Static_assert(MAX_PIECE *MAX_PATH_INSNS <= UINT16_MAX, "a piece's instructions fit a counter");
 
 /* Four counters of 16 bits, which one addition updates. Only the last ever wraps around. */
 typedef uint64_t totals;
@@ -37,7 +37,7 @@ enum counter {
 /* A position counts the words of the chunk from 1. */
 struct matcher {
 	uint32_t end;
-	uint32_t distance; /* In words, of the repeat that is still growing; or 0. */
+	uint32_t distance;     /* In words, of the repeat that is still growing; or 0. */
 	uint32_t repeat_start; /* In ids, as are the next two. */
 	uint32_t repeat_distance;
 	uint32_t covered; /* The end of the last finished repeat. */
@@ -76,7 +76,8 @@ static inline totals totals_of(size_t ids, size_t changes, size_t segments, size
 
 static inline bool is_full(totals all)
 {
-	return count_of(all, COUNTER_IDS) > FULL_IDS || count_of(all, COUNTER_CHANGES) > FULL_CHANGES;
+	return count_of(all, COUNTER_IDS) > FULL_IDS ||
+	       count_of(all, COUNTER_CHANGES) > FULL_CHANGES;
 }
 
 struct matcher *matcher_create(void)
@@ -85,8 +86,9 @@ struct matcher *matcher_create(void)
 	if (!matcher)
 		return NULL;
 
-	struct bkt_error *error = vector_reserve(&matcher->repeats.list, CHUNK_IDS)
-		?: vector_reserve(&matcher->repeats.literals, CHUNK_IDS + COPIED_IDS);
+	struct bkt_error *error =
+		vector_reserve(&matcher->repeats.list, CHUNK_IDS)
+			?: vector_reserve(&matcher->repeats.literals, CHUNK_IDS + COPIED_IDS);
 	if (error)
 		matcher_destroy(TAKE(matcher));
 	error_free(error);
@@ -246,7 +248,8 @@ static inline size_t follow_copied(struct pass *pass, size_t source, size_t coun
 			}
 		}
 
-		size_t made = stack_log_repeat(&pass->log, count_of(*before, COUNTER_CHANGES), wanted);
+		size_t made =
+			stack_log_repeat(&pass->log, count_of(*before, COUNTER_CHANGES), wanted);
 		if (made < wanted) {
 			count = words_within(before, words, made);
 			continue;
