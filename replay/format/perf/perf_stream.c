@@ -9,6 +9,8 @@
 enum {
 	/* More than twice the largest record. */
 	BUFFER_SIZE = 160 * 1024,
+	/* Few records lie between two buffers of trace, which indexing should not have to read. */
+	SIZE_AFTER_TRACE = 4096,
 };
 
 struct stream {
@@ -183,19 +185,37 @@ static struct bkt_error *read_record(struct stream *stream, struct perf_record *
 	}
 }
 
-/* Makes the buffer hold the next record, if the file does. */
-static struct bkt_error *fill_buffer(struct stream *stream)
+/* What the buffer holds from the next record on. */
+static struct reader rest_of_buffer(const struct stream *stream)
+{
+	size_t start = MIN(stream->offset - stream->buffer_offset, stream->buffer_size);
+
+	return reader_make(stream->buffer + start, stream->buffer_size - start, stream->data->name,
+			   stream->offset);
+}
+
+static struct bkt_error *read_unless_buffered(struct stream *stream, size_t size)
 {
 	struct perf_data *data = stream->data;
 	uint64_t end = data->sideband->data_end;
+	struct reader rest = rest_of_buffer(stream);
 
-	if (stream->buffer_offset + stream->buffer_size >= MIN(stream->offset + UINT16_MAX, end))
+	perf_take_record(&rest);
+	if (!rest.failed)
 		return NULL;
 	stream->buffer_offset = stream->offset;
-	stream->buffer_size = MIN(end - stream->offset, BUFFER_SIZE);
+	stream->buffer_size = MIN(end - stream->offset, size);
 	TRY(observer_progress(data->observer, "Indexing", stream->offset, end));
 	return file_read_at(data->fd, data->name, stream->buffer, stream->buffer_size,
 			    stream->offset);
+}
+
+/* Makes the buffer hold the next record, if the file does. */
+static struct bkt_error *fill_buffer(struct stream *stream)
+{
+	if (stream->offset > stream->buffer_offset + stream->buffer_size)
+		TRY(read_unless_buffered(stream, SIZE_AFTER_TRACE));
+	return read_unless_buffered(stream, BUFFER_SIZE);
 }
 
 static struct bkt_error *read_all(struct stream *stream)
@@ -206,10 +226,7 @@ static struct bkt_error *read_all(struct stream *stream)
 	while (stream->offset < sideband->data_end) {
 		TRY(fill_buffer(stream));
 
-		size_t start = stream->offset - stream->buffer_offset;
-		struct reader reader =
-			reader_make(stream->buffer + start, stream->buffer_size - start, data->name,
-				    stream->offset);
+		struct reader reader = rest_of_buffer(stream);
 		struct perf_record record = perf_take_record(&reader);
 		if (reader.failed) {
 			observer_notice(data->observer,
