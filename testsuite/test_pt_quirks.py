@@ -52,6 +52,15 @@ def test_apl11_is_worked_around_on_an_unknown_cpu(tmp_path):
     assert parts_between_gaps(recording(tmp_path, LOOP, trace)) == [LOOP_TRUTH[:-1], LOOP_TRUTH]
 
 
+@pytest.mark.parametrize("cpu, lists_it", [(SKYLAKE, True), (None, True), ("6,79,1", False)])
+def test_skd022_a_fup_before_a_vm_entry_is_no_interrupt(tmp_path, cpu, lists_it):
+    """nop; vmlaunch; nop; syscall. Broadwell lacks the erratum, so there the FUP counts."""
+    trace = start() + ip(FUP, 1) + PGD + ip(TIP_PGE, 4) + PGD
+    parts = parts_between_gaps(recording(tmp_path, "90 0f01c2 90 0f05", trace, cpu))
+    after = [BASE + 4, BASE + 5]
+    assert parts == ([[BASE, BASE + 1, *after]] if lists_it else [[BASE], after])
+
+
 # A CYC of two bytes, whose second is replaced by an OVF.
 SKD007 = b"\xf7" + OVF
 
