@@ -18,6 +18,8 @@ struct track_set {
 	VECTOR(struct track *) tracks;
 	struct hash_map needed; /* Of modules, by their addresses. */
 	struct range_cache cache;
+	bool is_skipping;
+	bool has_skipped;
 };
 
 struct track {
@@ -31,6 +33,7 @@ struct track {
 	bool is_discarded;
 	run_id last_run;
 	bool has_restarted; /* And has had no instruction since. */
+	bool owes_first_gap;
 
 	uint64_t end;         /* Of the last range. */
 	uint8_t syscall_size; /* Of its last instruction, if that is a system call. */
@@ -71,6 +74,27 @@ struct bkt_error *track_set_flush(struct track_set *set)
 	return NULL;
 }
 
+void track_set_skip(struct track_set *set)
+{
+	set->is_skipping = true;
+}
+
+static void begin_late(struct track *track)
+{
+	track_reset(track);
+	track->owes_first_gap = true;
+}
+
+void track_set_stop_skipping(struct track_set *set)
+{
+	if (!set->is_skipping)
+		return;
+	set->is_skipping = false;
+	set->has_skipped = true;
+	vector_for_each(track, &set->tracks)
+		begin_late(*track);
+}
+
 bool track_set_needs(const struct track_set *set, const struct module *module)
 {
 	return hash_map_get(&set->needed, (uintptr_t)module);
@@ -85,6 +109,8 @@ struct bkt_error *track_create(struct track_set *set, struct trace_thread *threa
 		return error_no_memory();
 	**ret = (struct track){ .set = set, .thread = thread, .pid = pid, .tid = tid };
 	set->tracks.items[set->tracks.count++] = *ret;
+	if (set->has_skipped)
+		begin_late(*ret);
 	return NULL;
 }
 
@@ -123,7 +149,7 @@ struct bkt_error *track_add_timestamp(struct track *track, uint64_t time)
 
 void track_reset(struct track *track)
 {
-	LOG(LOG_DECODE, "thread %d starts again after an overflow", track->tid);
+	LOG(LOG_DECODE, "thread %d starts again", track->tid);
 	track->ids.count = 0;
 	track->interrupted.count = 0;
 	track->in_gap = false;
@@ -134,10 +160,15 @@ void track_reset(struct track *track)
 
 static struct bkt_error *add_ids(struct track *track, const run_id *ids, size_t count)
 {
-	if (!count || track->is_discarded)
+	if (!count || track->is_discarded || track->set->is_skipping)
 		return NULL;
 	if (!track->thread)
 		TRY(trace_add_thread(trace_of(track), 0, track->pid, track->tid, &track->thread));
+	if (track->owes_first_gap) {
+		track->owes_first_gap = false;
+		TRY(history_append_gap(track->thread->history, GAP_NOT_TRACED,
+				       "only the newest part of the trace was decoded"));
+	}
 	if (track->ids.count + count > BATCH_IDS)
 		TRY(track_flush(track));
 	return vector_append(&track->ids, ids, count);

@@ -28,6 +28,13 @@ void track_set_destroy(struct track_set *set);
 /* Flushes every track. */
 MUST_CHECK struct bkt_error *track_set_flush(struct track_set *set);
 
+/*
+ * For decoding only the end of a trace. What is added between these two calls is dropped, and each
+ * history then begins with a gap that says so.
+ */
+void track_set_skip(struct track_set *set);
+void track_set_stop_skipping(struct track_set *set);
+
 /* Whether a gap was made for lack of MODULE's code. */
 bool track_set_needs(const struct track_set *set, const struct module *module);
 

@@ -11,6 +11,8 @@ libreplay_la_SOURCES += \
 	replay/format/export/export_syscalls.h \
 	replay/format/export/json.c \
 	replay/format/export/json.h \
+	replay/format/newest.c \
+	replay/format/newest.h \
 	replay/format/open.c \
 	replay/format/open.h \
 	replay/format/process_tree.c \

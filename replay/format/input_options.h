@@ -29,6 +29,14 @@ struct input_options {
 	VECTOR(struct code_file) code_files;
 	bool is_shared; /* With another trace, to which some of the files may belong. */
 	struct cpu_model cpu;
+
+	/* Of Intel PT that is longer than WHOLE_SIZE, decode only the end of each ring. 0 is all.
+	 */
+	uint64_t newest_size;
+	uint64_t whole_size;
 };
+
+/* A trace has this fact if NEWEST_SIZE left something out. */
+#define FACT_DECODED_PART "decoded"
 
 #endif

@@ -243,6 +243,20 @@ bool trace_is_trail(const struct trace *trace)
 	return strcmp(trace_fact(trace, "format"), trail_format.name) == 0;
 }
 
+bool trace_is_newest_part(const struct trace *trace)
+{
+	return !trace_is_trail(trace) && trace_find_fact(trace, FACT_DECODED_PART);
+}
+
+static void warn_of_unused_size(const struct trace *trace, const struct input_options *options)
+{
+	bool is_pt = !trace_is_trail(trace) && strcmp(trace_fact(trace, "source"), "pt") == 0;
+
+	if (options->newest_size && !options->whole_size && !is_pt)
+		observer_notice(trace->observer,
+				"--newest is for Intel PT only, so all of this trace is read");
+}
+
 static struct bkt_error *find_files(struct trace *trace, const struct input_options *options)
 {
 	image_use_debuginfod(trace->image);
@@ -269,6 +283,7 @@ struct bkt_error *trace_open(const char *path, const struct input_options *optio
 
 	TRY(open_file_or_tree(path, options, observer, &trace));
 	assert(trace);
+	warn_of_unused_size(trace, options ?: &no_options);
 
 	struct bkt_error *error = find_files(trace, options ?: &no_options);
 	if (error)

@@ -20,4 +20,7 @@ MUST_CHECK struct bkt_error *process_tree_open(const char *path, const struct ob
 /* Whether TRACE was opened from a .trail file. */
 bool trace_is_trail(const struct trace *trace);
 
+/* Whether opening TRACE left out some of its file, because of the options' NEWEST_SIZE. */
+bool trace_is_newest_part(const struct trace *trace);
+
 #endif

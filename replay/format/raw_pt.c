@@ -4,6 +4,7 @@
 #include "replay/decode/pt/pt_sync.h"
 #include "replay/format/code_files.h"
 #include "replay/format/format.h"
+#include "replay/format/newest.h"
 
 enum {
 	PIECE_SIZE = 128 * 1024,
@@ -46,7 +47,8 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 	return NULL;
 }
 
-static struct bkt_error *feed_file(const struct input *input, struct decoder *decoder)
+static struct bkt_error *feed_file(const struct input *input, uint64_t start,
+				   struct decoder *decoder)
 {
 	AUTO_FREE uint8_t *bytes = malloc(PIECE_SIZE);
 	struct capture capture = { .bytes = bytes,
@@ -54,16 +56,18 @@ static struct bkt_error *feed_file(const struct input *input, struct decoder *de
 
 	if (!bytes)
 		return error_no_memory();
-	for (uint64_t done = 0; done < input->size; done += capture.size) {
+	for (uint64_t done = start; done < input->size; done += capture.size) {
 		capture.size = MIN(input->size - done, PIECE_SIZE);
-		TRY(observer_progress(input->observer, "Decoding", done, input->size));
+		TRY(observer_progress(input->observer, "Decoding", done - start,
+				      input->size - start));
 		TRY(file_read_at(input->fd, input->path, bytes, capture.size, done));
 		TRY(decoder_feed(decoder, &capture));
 	}
 	return pt_decoder_finish(decoder);
 }
 
-static struct bkt_error *decode(const struct input *input, struct trace *trace, struct track *track)
+static struct bkt_error *decode(const struct input *input, uint64_t start, struct trace *trace,
+				struct track *track)
 {
 	const struct cpu_model *cpu = &input->options->cpu;
 	struct destination destination = { track, &trace->space, .version = 1, .until = TIME_END };
@@ -78,7 +82,7 @@ static struct bkt_error *decode(const struct input *input, struct trace *trace, 
 
 	struct bkt_error *error = pt_decoder_create(shared, &host, &decoder);
 	if (!error)
-		error = feed_file(input, decoder);
+		error = feed_file(input, start, decoder);
 	decoder_destroy(decoder);
 	pt_shared_destroy(shared);
 	return error ?: track_flush(track);
@@ -94,11 +98,29 @@ static struct bkt_error *map_code(const struct input *input, struct trace *trace
 	return NULL;
 }
 
+/* *RET stays 0 if all of the file is to be decoded. */
+static struct bkt_error *choose_start(const struct input *input, struct trace *trace,
+				      struct track_set *tracks, uint64_t *ret)
+{
+	struct file_extent file = { input->fd, input->path, 0, input->size };
+	uint64_t start = newest_unwanted_size(input->options, input->size, input->size);
+
+	if (start)
+		TRY(newest_find_start(file, start, &start));
+	if (!start || start == input->size)
+		return NULL;
+	*ret = start;
+	TRY(newest_begin(trace, tracks, input->size - start, input->size));
+	track_set_stop_skipping(tracks);
+	return NULL;
+}
+
 static struct bkt_error *read_raw_pt(const struct input *input, struct trace **ret)
 {
 	struct trace_thread *thread = NULL;
 	struct track_set *tracks = NULL;
 	struct track *track = NULL;
+	uint64_t start = 0;
 
 	TRY(trace_create(ISA_X86_64, input->observer, ret));
 	TRY(trace_set_fact(*ret, "source", "pt"));
@@ -108,7 +130,9 @@ static struct bkt_error *read_raw_pt(const struct input *input, struct trace **r
 
 	struct bkt_error *error = track_create(tracks, thread, 0, 0, &track);
 	if (!error)
-		error = decode(input, *ret, track);
+		error = choose_start(input, *ret, tracks, &start);
+	if (!error)
+		error = decode(input, start, *ret, track);
 	track_set_destroy(tracks);
 	return error ?: history_compact(thread->history);
 }

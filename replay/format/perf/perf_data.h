@@ -62,6 +62,7 @@ struct perf_queue {
 	int32_t tid;
 	VECTOR(struct perf_buffer) buffers;     /* Oldest first. */
 	VECTOR(struct perf_fragment) fragments; /* Oldest first. */
+	bool starts_late; /* Older fragments are left out, as the user asked. */
 };
 
 /* A PERF_RECORD_AUX_OUTPUT_HW_ID. */

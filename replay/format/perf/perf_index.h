@@ -120,6 +120,7 @@ struct perf_sideband {
 	struct perf_threads *threads;
 	struct track_set *tracks;
 	uint64_t bytes_read;
+	size_t late_cpus; /* Whose rings start late, and have not been reached. */
 };
 
 /* perf_header.c */
@@ -154,6 +155,8 @@ MUST_CHECK struct bkt_error *perf_note_thread(struct perf_data *data, int32_t pi
 MUST_CHECK struct bkt_error *perf_add_buffer(struct perf_data *data, int32_t cpu, int32_t tid,
 					     struct perf_buffer buffer);
 MUST_CHECK struct bkt_error *perf_cut_fragments(struct perf_data *data);
+/* Drops the Intel PT that the options do not want. If there is any, the tracks then skip. */
+MUST_CHECK struct bkt_error *perf_keep_newest(struct perf_data *data);
 
 /* perf_files.c */
 MUST_CHECK struct bkt_error *perf_add_file(struct perf_data *data, const char *path,

@@ -153,12 +153,15 @@ static struct bkt_error *advance(struct feeder *feeder, uint64_t horizon)
 	return NULL;
 }
 
-/* A thread that moves between CPUs must get its trace in order: the earliest CPU goes on. */
-static struct bkt_error *decode_by_time(feeder_vector *feeders)
+/*
+ * Decodes the trace up to the time LAST. A thread that moves between CPUs must get its trace in
+ * order: the earliest CPU goes on.
+ */
+static struct bkt_error *decode_by_time(feeder_vector *feeders, uint64_t last)
 {
 	for (;;) {
 		struct feeder *earliest = NULL;
-		uint64_t horizon = TIME_END;
+		uint64_t horizon = last;
 
 		vector_for_each(feeder, feeders) {
 			if (!feeder->decoder)
@@ -168,10 +171,41 @@ static struct bkt_error *decode_by_time(feeder_vector *feeders)
 			if (!earliest || feeder->time < earliest->time)
 				earliest = feeder;
 		}
-		if (!earliest)
+		if (!earliest || earliest->time > last)
 			return NULL;
 		TRY(advance(earliest, horizon));
 	}
+}
+
+/*
+ * Until the last ring that starts late has begun, a thread may have run in what was left out. So
+ * that no history has a hole, they all begin then.
+ */
+static struct bkt_error *skip_to_latest_start(struct perf_data *data, feeder_vector *feeders)
+{
+	uint64_t start = 0;
+
+	vector_for_each(feeder, feeders) {
+		if (!feeder->queue->starts_late)
+			continue;
+		TRY(advance(feeder, 0));
+		start = MAX(start, feeder->time);
+	}
+	if (start)
+		TRY(decode_by_time(feeders, start - 1));
+	track_set_stop_skipping(data->sideband->tracks);
+	return NULL;
+}
+
+/* The same without timestamps, as FEEDER comes to its next fragment. */
+static void stop_skipping_at_latest_start(const struct feeder *feeder)
+{
+	struct perf_sideband *sideband = feeder->data->sideband;
+
+	if (feeder->queue->starts_late && feeder->queue->cpu >= 0 && !feeder->next_fragment)
+		sideband->late_cpus--;
+	if (!sideband->late_cpus)
+		track_set_stop_skipping(sideband->tracks);
 }
 
 static struct bkt_error *decode_fragment(void *context, size_t queue_index,
@@ -181,6 +215,7 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 	struct feeder *feeder = &feeders->items[queue_index];
 	bool is_last = fragment == vector_last(&feeder->queue->fragments);
 
+	stop_skipping_at_latest_start(feeder);
 	TRY(feed_some(feeder, UINT64_MAX));
 	if (is_last && !is_bts(feeder))
 		TRY(pt_decoder_finish(feeder->decoder));
@@ -267,6 +302,7 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 
 	if (!has_time)
 		TRY(perf_prepare_untimed(data));
+	TRY(perf_keep_newest(data));
 	vector_for_each(queue, &data->queues) {
 		struct feeder feeder = { .data = data, .queue = queue };
 
@@ -275,9 +311,10 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 		TRY(vector_push(&feeders, feeder));
 		TRY(pt_decoder_create(shared, &data->host, &vector_last(&feeders)->decoder));
 	}
-	if (by_time)
-		return decode_by_time(&feeders);
-	return perf_data_visit_fragments(data, decode_fragment, &feeders);
+	if (!by_time)
+		return perf_data_visit_fragments(data, decode_fragment, &feeders);
+	TRY(skip_to_latest_start(data, &feeders));
+	return decode_by_time(&feeders, TIME_END);
 }
 
 static struct bkt_error *decode_pt(struct perf_data *data)

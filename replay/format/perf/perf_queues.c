@@ -2,6 +2,7 @@
 #include "replay/format/perf/perf_index.h"
 
 #include "replay/base/file.h"
+#include "replay/format/newest.h"
 
 enum {
 	PIECE_SIZE = 128 * 1024,
@@ -271,6 +272,72 @@ struct bkt_error *perf_cut_fragments(struct perf_data *data)
 			TRY(end_with_loss(queue));
 	}
 	return NULL;
+}
+
+static uint64_t size_of_fragments(const struct perf_queue *queue, size_t count)
+{
+	uint64_t size = 0;
+
+	for (size_t i = 0; i < count; i++)
+		size += queue->fragments.items[i].size;
+	return size;
+}
+
+/* Makes QUEUE start OFFSET bytes into its fragment INDEX. Returns how many bytes that drops. */
+static uint64_t start_queue_at(struct perf_queue *queue, size_t index, uint64_t offset)
+{
+	uint64_t dropped = size_of_fragments(queue, index) + offset;
+	struct perf_fragment *first = queue->fragments.items;
+
+	if (!dropped)
+		return 0;
+	vector_remove(&queue->fragments, 0, index);
+	first->file_offset += offset;
+	first->aux_offset += offset;
+	first->buffer_offset += offset;
+	first->size -= offset;
+	queue->starts_late = true;
+	return dropped;
+}
+
+/* A snapshot stays whole, since the overlap of the next one is found by comparing the two. */
+static struct bkt_error *keep_newest_of(struct perf_data *data, struct perf_queue *queue,
+					uint64_t *dropped)
+{
+	uint64_t position = size_of_fragments(queue, queue->fragments.count);
+	uint64_t unwanted =
+		newest_unwanted_size(data->sideband->input->options, data->trace_bytes, position);
+
+	for (size_t i = queue->fragments.count; unwanted && i-- > 0;) {
+		const struct perf_fragment *fragment = &queue->fragments.items[i];
+		struct file_extent extent = { data->fd, data->name, fragment->file_offset,
+					      fragment->size };
+		uint64_t offset = fragment->size;
+
+		position -= fragment->size;
+		if (position <= unwanted)
+			TRY(newest_find_start(extent, unwanted - position, &offset));
+		if (offset < fragment->size) {
+			*dropped += start_queue_at(queue, i, data->is_snapshot ? 0 : offset);
+			break;
+		}
+	}
+	return NULL;
+}
+
+struct bkt_error *perf_keep_newest(struct perf_data *data)
+{
+	uint64_t total = data->trace_bytes;
+	uint64_t dropped = 0;
+
+	vector_for_each(queue, &data->queues) {
+		TRY(keep_newest_of(data, queue, &dropped));
+		data->sideband->late_cpus += queue->starts_late && queue->cpu >= 0;
+	}
+	if (!dropped)
+		return NULL;
+	data->trace_bytes -= MIN(dropped, total);
+	return newest_begin(data->trace, data->sideband->tracks, data->trace_bytes, total);
 }
 
 struct bkt_error *perf_data_read(struct perf_data *data, uint64_t file_offset, void *buffer,

@@ -1,5 +1,6 @@
 /* backtrail debug and backtrail replay: the prompt, on a process and on a saved trace. */
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #include "src/cli/base/number.h"
 #include "src/cli/base/signals.h"
@@ -15,6 +16,10 @@ enum {
 	OPTION_COMMAND,
 	OPTION_ARGS,
 };
+
+/* Intel PT of the first size takes about a second. The second is enough for many pages. */
+static const uint64_t long_trace_size = 32 * MIB;
+static const uint64_t first_page_size = 256 * KIB;
 
 /* An -ex or an -x. */
 struct first_command {
@@ -100,6 +105,63 @@ static struct bkt_error *greet_with_trace(struct session *session)
 	return count ? print_selected_frame(session, NUMBERED_FRAME_AND_LINE) : NULL;
 }
 
+/* Scripts need the true numbers, and a pipe can be read only once. */
+static bool may_show_end_first(const struct session *session, const struct request *request)
+{
+	struct stat status;
+
+	if (!session->ask || !isatty(STDOUT_FILENO) || request->is_quiet ||
+	    request->commands.count || request->input.newest_size)
+		return false;
+	return strcmp(request->trace, "-") != 0 && stat(request->trace, &status) == 0 &&
+	       (S_ISREG(status.st_mode) || S_ISDIR(status.st_mode));
+}
+
+static void show_last_page(struct session *session)
+{
+	struct target *target = session->target;
+	const struct trace_thread *thread = trace_find_thread(target->trace, target->thread);
+
+	if (!thread || history_is_empty(thread->history))
+		return;
+	if (target_thread_count(target) > 1)
+		output_notice(session->output, "This is how LWP %d ends.", thread->tid);
+	else
+		output_notice(session->output, "This is how the trace ends.");
+	output_notice(session->output, "For now, the numbers count from near that end.");
+	session_execute(session, "record function-call-history");
+	session_execute(session, "record instruction-history");
+	session_forget_position(session, true);
+	session_repeat_as(session, NULL);
+}
+
+/* Shows the last page of a long trace before it decodes the rest. Ctrl-C keeps only the end. */
+static struct bkt_error *open_end_first(struct session *session, const struct request *request)
+{
+	struct input_options end = request->input;
+
+	end.newest_size = first_page_size;
+	end.whole_size = long_trace_size;
+	TRY(target_open(session->target, request->trace, &end));
+	if (!trace_is_newest_part(session->target->trace))
+		return NULL;
+	show_last_page(session);
+	output_notice(session->output, "Decoding all of the trace. Ctrl-C keeps only its end.");
+
+	struct bkt_error *error = target_open(session->target, request->trace, &request->input);
+	if (error && (error->code != BKT_ERROR_INTERRUPTED || signals_ending()))
+		return error;
+	if (error)
+		output_notice(session->output, "Only the end of the trace is decoded. To get more "
+					       "of it, open it with --newest SIZE.");
+	else
+		output_notice(session->output,
+			      "The numbers now count from the start of the trace.");
+	error_free(error);
+	signals_take(SIGINT, NULL);
+	return NULL;
+}
+
 static struct bkt_error *load(struct session *session, const struct request *request)
 {
 	session->has_watchdog = request->pid;
@@ -110,7 +172,10 @@ static struct bkt_error *load(struct session *session, const struct request *req
 		return target_load_program(session->target, session->program.path);
 	}
 
-	TRY(target_open(session->target, request->trace, &request->input));
+	if (may_show_end_first(session, request))
+		TRY(open_end_first(session, request));
+	else
+		TRY(target_open(session->target, request->trace, &request->input));
 	if (!request->is_batch && !request->is_quiet)
 		session_report(session, greet_with_trace(session));
 	return NULL;

@@ -100,8 +100,8 @@ static struct bkt_error *take_operands(struct invocation *invocation, int count,
 		mistake = "--chaos needs --full";
 	else if (invocation->trace && is_stdio(invocation->trace) && is_stdio(invocation->comm))
 		mistake = "the trace and the connection cannot both be standard input";
-	else if (!invocation->trace &&
-		 (input->symfs || input->code_files.count || input->cpu.known))
+	else if (!invocation->trace && (input->symfs || input->code_files.count ||
+					input->cpu.known || input->newest_size))
 		mistake = "input options need --trace";
 	else if (invocation->attaches && count != 1)
 		mistake = "--attach needs COMM and one PID";

@@ -31,6 +31,12 @@ static struct bkt_error *add_code_file(struct input_options *input, const char *
 	return vector_push(&input->code_files, file);
 }
 
+static struct bkt_error *parse_newest_size(const char *text, uint64_t *ret)
+{
+	TRY(number_parse_size(text, ret));
+	return *ret ? NULL : error_new(BKT_ERROR_INVALID, "--newest needs a size, such as 16M");
+}
+
 int input_next_option(const struct subcommand *subcommand, int argc, char **argv,
 		      const struct option *options, enum option_style style,
 		      struct input_options *input)
@@ -46,6 +52,8 @@ int input_next_option(const struct subcommand *subcommand, int argc, char **argv
 			error = add_code_file(input, optarg, option == OPTION_ELF);
 		else if (option == OPTION_CPU)
 			error = number_parse_cpu(optarg, &input->cpu);
+		else if (option == OPTION_NEWEST)
+			error = parse_newest_size(optarg, &input->newest_size);
 		else
 			return option;
 	}

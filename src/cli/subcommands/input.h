@@ -10,6 +10,7 @@ enum {
 	OPTION_ELF,
 	OPTION_RAW,
 	OPTION_CPU,
+	OPTION_NEWEST,
 };
 
 /* clang-format off */
@@ -17,7 +18,8 @@ enum {
 	{ "symfs", required_argument, NULL, OPTION_SYMFS }, \
 	{ "elf", required_argument, NULL, OPTION_ELF }, \
 	{ "raw", required_argument, NULL, OPTION_RAW }, \
-	{ "cpu", required_argument, NULL, OPTION_CPU }
+	{ "cpu", required_argument, NULL, OPTION_CPU }, \
+	{ "newest", required_argument, NULL, OPTION_NEWEST }
 /* clang-format on */
 
 #define INPUT_OPTIONS_HELP                                                                         \
@@ -26,7 +28,8 @@ enum {
 	"  --symfs DIR          look for the traced machine's files under DIR\n"                   \
 	"  --elf FILE[:BASE]    take code and symbols from this ELF file, loaded at BASE\n"        \
 	"  --raw FILE:ADDRESS   take code from these raw bytes, loaded at ADDRESS\n"               \
-	"  --cpu F/M[/S]        family, model and stepping of the traced Intel CPU\n"
+	"  --cpu F/M[/S]        family, model and stepping of the traced Intel CPU\n"              \
+	"  --newest SIZE        decode only the last SIZE bytes of each ring of Intel PT\n"
 
 void input_options_deinit(struct input_options *options);
 
