@@ -1,11 +1,13 @@
-"""Usage: perf_seeds.py SEEDS CODE. Writes a perf.data of each kind, and the program they trace."""
+"""Usage: perf_seeds.py SEEDS CODE. Writes Intel trace in each kind of file, and its program."""
 
+import json
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
 from intel_trace import FLAGS, FUP, OVF, PAGE, PT, TX_BEGIN, TX_COMMIT, Program, bts, single_step
-from perf_data import FEATURE_CPUID, PID, TRUNCATED, PerfData
+from perf_data import FEATURE_CPUID, PID, TRUNCATED, PerfData, record
 
 
 def with_sideband(data, program):
@@ -20,11 +22,29 @@ def with_sideband(data, program):
     return data
 
 
+def bundles(program, packets):
+    """LLDB's, of a thread and of CPUs, in the form that fuzz_perf_data.c reads."""
+    module = {"systemPath": "/absent/branches", "uuid": program.build_id.hex(),
+              "loadAddress": hex(program.start - program.offset)}
+    common = {"type": "intel-pt",
+              "cpuInfo": {"vendor": "GenuineIntel", "family": 6, "model": 85, "stepping": 4}}
+    of_cpus = {"cpus": [{"id": cpu, "iptTrace": "trace.pt", "contextSwitchTrace": "switches"}
+                        for cpu in range(2)],
+               "tscPerfZeroConversion": {"timeMult": 1, "timeShift": 0, "timeZero": 0}}
+    switches = b"".join(record(15, struct.pack("<4iQ", PID, other, PID, own, time))
+                        for other, own, time in [(0, PID, 900), (PID, PID + 1, 5000)])
+    for thread, members in ({"iptTrace": "trace.pt"}, {}), ({}, of_cpus):
+        process = {"pid": PID, "threads": [{"tid": PID, **thread}], "modules": [module]}
+        description = json.dumps({**common, "processes": [process], **members})
+        yield b"\n=====\n".join([description.encode(), switches, packets])
+
+
 def seeds(program, truth):
     pt = PT(program, sync_period=40, tsc=1000).run(truth, 0, 2).put(TX_BEGIN).put_ip(FUP, truth[2])
     pt.run(truth, 2, 4).put(TX_COMMIT).put_ip(FUP, truth[4]).slice(truth, 4, 300).put(OVF)
     packets = pt.sync().tick_to(2000).run(truth, 400).time(6000).run(truth).take()
     yield packets
+    yield from bundles(program, packets)
     for make, trace in (PerfData.pt, packets), (PerfData.bts, b"".join(bts(program, truth)[:40])):
         data = with_sideband(make(), program)
         data.aux(0, 96, TRUNCATED)

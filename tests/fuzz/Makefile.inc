@@ -5,7 +5,7 @@ FUZZ_FLAGS = -seed=1 -runs=20000 -max_total_time=10
 FUZZ_FILES = $(wildcard $(srcdir)/tests/fuzz/fuzz_*.c)
 FUZZ_NAMES = $(FUZZ_FILES:$(srcdir)/tests/fuzz/fuzz_%.c=%)
 
-EXTRA_DIST += tests/fuzz/run
+EXTRA_DIST += tests/fuzz/run tests/fuzz/input_files.h
 EXTRA_DIST += tests/fuzz/fuzz_snapshot.c tests/fuzz/seed_snapshot.py tests/fuzz/seed_snapshot.sh
 .PHONY: fuzz
 .PRECIOUS: tests/fuzz/fuzz_%

@@ -1,6 +1,6 @@
 /*
- * Opens the input as a trace, and reads all of it back. The seeds are perf.data files and raw PT
- * of the program that seed_perf_data.sh builds.
+ * Opens the input as a trace, and reads all of it back. One that begins with a brace is the files
+ * of an LLDB bundle. The seeds trace the program that seed_perf_data.sh builds.
  */
 #include <errno.h>
 #include <sys/mman.h>
@@ -9,11 +9,25 @@
 #include "replay/base/text.h"
 #include "replay/format/open.h"
 #include "replay/history/query/cursor.h"
+#include "tests/fuzz/input_files.h"
 #include "tests/fuzz/opencsd_leak.h"
 
 #define CODE_DIRECTORY "tests/fuzz/perf_data.code"
 
+enum {
+	NEWEST_SHARE = 8, /* One in so many inputs is opened as with --newest. */
+};
+
+static const char *const bundle_names[] = { "trace.json", "switches", "trace.pt", NULL };
+
+int LLVMFuzzerInitialize(int *argc, char ***argv);
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size);
+
+int LLVMFuzzerInitialize(int *argc, char ***argv)
+{
+	make_input_directory(bundle_names);
+	return 0;
+}
 
 static void require(struct bkt_error *error)
 {
@@ -47,14 +61,20 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 	struct input_options options = { .code_files = { &program, 1, 1 } };
 	AUTO_CLOSE int fd = memfd_create("input", MFD_CLOEXEC);
 	AUTO_FREE char *path = text_format("/proc/self/fd/%d", fd);
+	bool is_bundle = size && *bytes == '{';
 	struct trace *trace = NULL;
 
 	if (fd < 0 || !path)
 		require(error_system(errno, "cannot make the input file"));
-	require(file_write(fd, path, bytes, size));
+	if (is_bundle)
+		write_input_files(bytes, size);
+	else
+		require(file_write(fd, path, bytes, size));
+	options.newest_size = size % NEWEST_SHARE == 1 ? size / NEWEST_SHARE : 0;
 	options.code_files.count = access(program.path, R_OK) == 0;
 
-	struct bkt_error *error = trace_open(path, &options, NULL, &trace);
+	struct bkt_error *error =
+		trace_open(is_bundle ? input_directory : path, &options, NULL, &trace);
 	if (error) {
 		error_free(error);
 		return 0;
