@@ -28,6 +28,7 @@ struct source_page {
 struct branch_record {
 	uint64_t target; /* The leading one, of an indirect branch. */
 	int32_t votes;   /* For that target; or how much more often it was taken than not. */
+	uint32_t samples;
 };
 
 enum {

@@ -1,10 +1,14 @@
 #include "src/translate/cache/profile.h"
 
+#include <stdlib.h>
+
 enum {
 	/* A target keeps the lead only if it has more than four in five of the samples. */
 	MISMATCH_COST = 4,
 	MIN_VOTES_TO_PREDICT = 3,
 	MAX_VOTES = 64,
+	/* One time in this many, a jump to a stub costs as much as a store each time. */
+	RARE_SHARE = 6,
 };
 
 static const struct branch_record *find_record(const struct cache *cache, uint64_t address)
@@ -54,6 +58,7 @@ static struct bkt_error *note_path(struct cache *cache, const struct exit *exit,
 		if (insn->kind != INSN_CONDITIONAL && !kind_is_indirect(insn->kind))
 			continue;
 		TRY(record_for(cache, address, &record));
+		record->samples++;
 		if (insn->kind == INSN_CONDITIONAL)
 			record->votes += after == address + insn->size ? -1 : 1;
 		else
@@ -91,6 +96,13 @@ enum branch_bias profile_bias(const struct cache *cache, uint64_t address)
 	if (!record)
 		return BIAS_UNKNOWN;
 	return record->votes > 0 ? BIAS_TAKEN : BIAS_FALLS_THROUGH;
+}
+
+bool profile_is_one_sided(const struct cache *cache, uint64_t address)
+{
+	const struct branch_record *record = find_record(cache, address);
+
+	return record && (record->samples - abs(record->votes)) / 2 * RARE_SHARE < record->samples;
 }
 
 uint64_t profile_target(const struct cache *cache, uint64_t address)

@@ -19,6 +19,9 @@ MUST_CHECK struct bkt_error *profile_sample(struct cache *cache, const uint32_t 
 
 enum branch_bias profile_bias(const struct cache *cache, uint64_t address);
 
+/* Whether the conditional branch at ADDRESS seldom goes against its bias. */
+bool profile_is_one_sided(const struct cache *cache, uint64_t address);
+
 /* Where the indirect branch at ADDRESS nearly always goes, or 0. */
 uint64_t profile_target(const struct cache *cache, uint64_t address);
 

@@ -186,12 +186,15 @@ static bool follow_conditional(const struct scanner *scanner, struct block_plan 
 	struct guest_insn *insn = &plan->insns[plan->count - 1];
 	enum branch_bias bias = profile_bias(scanner->cache, insn->address);
 
-	if (bias != BIAS_TAKEN)
-		return bias == BIAS_FALLS_THROUGH;
-	if (is_counted_branch(insn) || !may_branch_to(scanner, plan, insn->target))
+	if (bias == BIAS_UNKNOWN)
 		return false;
-	insn->is_followed = true;
-	plan->next = insn->target;
+	if (bias == BIAS_TAKEN) {
+		if (is_counted_branch(insn) || !may_branch_to(scanner, plan, insn->target))
+			return false;
+		insn->is_followed = true;
+		plan->next = insn->target;
+	}
+	insn->seldom_leaves = profile_is_one_sided(scanner->cache, insn->address);
 	return true;
 }
 
@@ -205,6 +208,7 @@ static bool follow_indirect(struct scanner *scanner, struct block_plan *plan)
 	if (!expected || !may_follow(scanner, plan, expected))
 		return false;
 	insn->is_followed = true;
+	insn->seldom_leaves = true;
 	plan->next = expected;
 	return true;
 }

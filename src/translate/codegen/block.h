@@ -1,8 +1,8 @@
 /*
  * Translated code. A block is one path through the program, with an exit wherever the program may
  * leave that path. On entry it takes the next word of the ring, and before each stretch it stores
- * there the id of the exit that ends the stretch. So an exit needs no stub, and the word that is
- * left behind says which instructions ran.
+ * there the id of the exit that ends the stretch. So the word that is left behind says which
+ * instructions ran. Only an exit that is seldom taken has a stub, which stores its id instead.
  */
 #ifndef BACKTRAIL_TRANSLATE_CODEGEN_BLOCK_H
 #define BACKTRAIL_TRANSLATE_CODEGEN_BLOCK_H

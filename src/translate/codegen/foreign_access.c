@@ -104,7 +104,7 @@ struct detour *check_foreign_access(struct translation *work, const struct guest
 	struct detour *detour = &work->detours[work->detour_count++];
 	*detour = (struct detour){
 		.insn = insn,
-		.exit = next_exit_id(work),
+		.exit = work->logged,
 		.before = out->part->used,
 		.state = builder->now,
 		.pointer_is_saved = builder->pointer_is_saved,

@@ -150,6 +150,7 @@ void translate_followed_indirect(struct translation *work, const struct guest_in
 	subtract_from_rcx(&builder->out, expected, false);
 	uint32_t as_expected = emit_short_jump(&builder->out, OPCODE_JRCXZ);
 	emit_jump(&builder->out, stub.part->used);
+	log_exit_in_stub(work);
 	add_exit(work, builder->now.done, 0, 0);
 
 	uint32_t is_full = compare_without_flags(&stub);
@@ -161,5 +162,4 @@ void translate_followed_indirect(struct translation *work, const struct guest_in
 	emit_label(&builder->out, as_expected);
 	builder_change(builder, 0, STATE_TARGET_SAVED);
 	builder_unspill(builder);
-	log_next_exit(work, false);
 }

@@ -19,16 +19,34 @@ size_t gather_code(const struct block_plan *plan, uint8_t *code)
 	return size;
 }
 
-/* Stores the id of the next exit. After the first, its low byte is usually all that differs. */
+/* After the first, the low byte of an id is usually all that differs from the one in the ring. */
+static void log_exit(struct code_writer *out, exit_id id, exit_id logged)
+{
+	if (!logged || id / EXIT_ID_ALIGNMENT != logged / EXIT_ID_ALIGNMENT)
+		emit_exit_id(out, id);
+	else if (id != logged)
+		EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE_BYTE, modrm(MODE_MEMORY, 0, R11), id);
+}
+
 void log_next_exit(struct translation *work, bool is_first)
 {
-	struct code_writer *out = &work->builder.out;
+	const struct block_plan *plan = work->plan;
 	exit_id id = next_exit_id(work);
 
-	if (is_first || id % EXIT_ID_ALIGNMENT == 0)
-		emit_exit_id(out, id);
-	else
-		EMIT(out, REX_B, OPCODE_STORE_IMMEDIATE_BYTE, modrm(MODE_MEMORY, 0, R11), id);
+	for (size_t i = work->builder.now.done; i < plan->count; i++) {
+		if (plan->insns[i].seldom_leaves)
+			id++;
+		else if (plan->insns[i].kind == INSN_CONDITIONAL)
+			break;
+	}
+	log_exit(&work->builder.out, id, is_first ? 0 : work->logged);
+	work->logged = id;
+}
+
+void log_exit_in_stub(struct translation *work)
+{
+	log_exit(&(struct code_writer){ work->arena, &work->arena->stubs }, next_exit_id(work),
+		 work->logged);
 }
 
 static void emit_entry(struct translation *work)
@@ -94,14 +112,18 @@ static void translate_conditional(struct translation *work, const struct guest_i
 	struct builder *builder = &work->builder;
 	bool has_checked =
 		work->check.kind == CHECK_WITH_FLAGS && work->check.index < builder->now.done;
+	bool must_check = !has_checked && needs_check(work->plan, way_out(insn));
 	uint32_t jump;
 
 	builder_want_pointer(builder);
-	if (has_checked || !needs_check(work->plan, way_out(insn))) {
+	if (!must_check && !insn->seldom_leaves) {
 		jump = branch(builder, insn, runtime_layout.direct);
 	} else {
-		branch(builder, insn, work->arena->stubs.used);
-		jump = add_checking_exit(work->arena);
+		struct code_writer stub = { work->arena, &work->arena->stubs };
+
+		branch(builder, insn, stub.part->used);
+		log_exit_in_stub(work);
+		jump = must_check ? add_checking_exit(work->arena) : emit_exit_jump(&stub);
 	}
 	builder_note_writes(builder, insn);
 	builder_retire(builder);

@@ -33,6 +33,7 @@ struct translation {
 	const struct block_plan *plan;
 	struct arena *arena;
 	struct ring_check check;
+	exit_id logged; /* What the block's word of the ring holds, on its main path. */
 	uint32_t entry;
 	uint32_t chain;
 	uint32_t syscall;
@@ -65,7 +66,11 @@ static inline uint64_t way_out(const struct guest_insn *insn)
 
 /* translate.c */
 size_t gather_code(const struct block_plan *plan, uint8_t *code);
+
+/* Stores the id of the next exit that is not seldom taken. One that is has a stub store its own. */
 void log_next_exit(struct translation *work, bool is_first);
+void log_exit_in_stub(struct translation *work);
+
 void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump);
 
 /* indirect.c */

@@ -36,8 +36,9 @@ struct guest_insn {
 	bool uses_r11;
 	bool resets_flags; /* Writes all status flags, reads none, and cannot fault. */
 	bool never_returns;
-	bool serializes;  /* After it, code is as other threads have left it. */
-	bool is_followed; /* Its block goes on where it is expected to branch to. */
+	bool serializes;    /* After it, code is as other threads have left it. */
+	bool is_followed;   /* Its block goes on where it is expected to branch to. */
+	bool seldom_leaves; /* It is a branch that nearly always stays on its block's path. */
 	bool stores_outside_stack;
 	uint16_t registers; /* A bit for each general register that it uses. */
 
