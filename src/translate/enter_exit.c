@@ -161,7 +161,7 @@ static enum progress leave_runtime(struct recovery *work, uint32_t offset)
 static void forgive_timestamp_fault(struct recovery *work, const struct arena *arena,
 				    uint32_t offset)
 {
-	static const uint8_t rdtsc[] = { 0x0f, 0x31 };
+	static const uint8_t rdtsc[] = { OPCODE_ESCAPE, OPCODE_RDTSC };
 	const struct block *block = arena_block_at(arena, offset);
 	unsigned done = block ? state_at(block, offset)->done : 0;
 

@@ -377,3 +377,14 @@ void print_source_site(struct output *output, const struct source_site *site)
 	}
 	print_source_place(output, &site->shown);
 }
+
+struct bkt_error *print_thread_and_frame(struct session *session, uint32_t old_thread)
+{
+	struct target *target = session->target;
+	struct thread_info thread;
+
+	if (target->thread != old_thread && target_thread_info(target, target->thread, &thread))
+		output_printf(session->output, "[Switching to thread %" PRIu32 " (%s)]\n",
+			      thread.id, thread_id_text(&thread).text);
+	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
+}

@@ -79,4 +79,7 @@ enum frame_detail {
 MUST_CHECK struct bkt_error *print_selected_frame(struct session *session,
 						  enum frame_detail detail);
 
+/* After a command that may have left OLD_THREAD: says so if it has, and prints the frame. */
+MUST_CHECK struct bkt_error *print_thread_and_frame(struct session *session, uint32_t old_thread);
+
 #endif

@@ -2,7 +2,6 @@
 #include "src/translate/codegen/translation.h"
 
 enum {
-	OPCODE_RDTSC = 0x31,
 	JUMP_SIZE = 5,
 };
 

@@ -82,18 +82,18 @@ static uint8_t displacement_scale(const uint8_t *code, const ZydisDecodedInstruc
 	return operands[index].mem.disp.value;
 }
 
-struct memory_access classify_access(const uint8_t *code, const ZydisDecodedInstruction *insn,
-				     const ZydisDecodedOperand *operands)
+struct operand_access classify_access(const uint8_t *code, const ZydisDecodedInstruction *insn,
+				      const ZydisDecodedOperand *operands)
 {
 	for (size_t i = 0; i < insn->operand_count; i++) {
 		if (!operand_is_read(&operands[i]) || insn_only_hints(insn))
 			continue;
-		return (struct memory_access){
+		return (struct operand_access){
 			.kind = kind_of(insn, operands, &operands[i]),
 			.size = operands[i].size / CHAR_BIT,
 			.displacement_scale = displacement_scale(code, insn, i),
 			.is_on_stack = operands[i].mem.base == ZYDIS_REGISTER_RSP,
 		};
 	}
-	return (struct memory_access){ ACCESS_NONE };
+	return (struct operand_access){ ACCESS_NONE };
 }

@@ -20,7 +20,7 @@ enum access_kind {
 	ACCESS_INDIRECT, /* Its operand alone does not give its addresses, as with a gather. */
 };
 
-struct memory_access {
+struct operand_access {
 	uint8_t kind;               /* enum access_kind */
 	uint8_t size;               /* Of the operand, or of a string's elements. */
 	uint8_t displacement_scale; /* EVEX counts a one-byte displacement in larger units. */
@@ -41,8 +41,8 @@ bool has_bit_offset(const struct ZydisDecodedInstruction_ *insn,
 		    const struct ZydisDecodedOperand_ *operands);
 
 /* INSN and its OPERANDS were decoded from CODE. */
-struct memory_access classify_access(const uint8_t *code,
-				     const struct ZydisDecodedInstruction_ *insn,
-				     const struct ZydisDecodedOperand_ *operands);
+struct operand_access classify_access(const uint8_t *code,
+				      const struct ZydisDecodedInstruction_ *insn,
+				      const struct ZydisDecodedOperand_ *operands);
 
 #endif

@@ -49,7 +49,7 @@ struct guest_insn {
 	bool reads_features;  /* It is cpuid or xgetbv. */
 	bool loads_off_stack; /* It only reads memory, not through rsp, into registers and flags. */
 	bool is_unrepeatable; /* A replay would store other bytes, as with xsave. */
-	struct memory_access access;
+	struct operand_access access;
 };
 
 /*

@@ -339,7 +339,6 @@ static struct bkt_error *record_last(struct session *session, const struct comma
 	struct followed *followed = &session->followed;
 	struct target *target = session->target;
 	uint32_t old_thread = target->thread;
-	struct thread_info thread;
 	struct write_row row;
 
 	TRY(start(session, &dataflow));
@@ -367,10 +366,7 @@ static struct bkt_error *record_last(struct session *session, const struct comma
 	session_forget_position(session, true);
 	session_repeat_as(session, "record last");
 	print_write_row(session, &row);
-	if (target_thread_info(target, row.at.thread, &thread) && thread.id != old_thread)
-		output_printf(session->output, "[Switching to thread %" PRIu32 " (%s)]\n",
-			      thread.id, thread_id_text(&thread).text);
-	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
+	return print_thread_and_frame(session, old_thread);
 }
 
 const struct command dataflow_commands[] = {

@@ -278,7 +278,6 @@ static struct bkt_error *find_output(struct session *session, const struct comma
 	struct target *target = session->target;
 	AUTO_VECTOR byte_vector text = { 0 };
 	struct found_output found;
-	struct thread_info thread;
 	struct cursor cursor;
 
 	TRY(session_need_recording(session));
@@ -296,17 +295,14 @@ static struct bkt_error *find_output(struct session *session, const struct comma
 		output_notice(session->output, "No later call wrote it; this is the first.");
 	TRY(print_found_output(session, &found));
 
-	bool switches = found.call.thread != target->thread;
+	uint32_t old_thread = target->thread;
 	/* It need not exist at the present time, so target_select_thread() might refuse. */
 	target->thread = found.call.thread;
 	TRY(target_cursor(target, &cursor));
 	cursor.number = found.call.number;
 	TRY(target_goto(target, cursor));
 	session_forget_position(session, true);
-	if (switches && target_thread_info(target, target->thread, &thread))
-		output_printf(session->output, "[Switching to thread %" PRIu32 " (%s)]\n",
-			      thread.id, thread_id_text(&thread).text);
-	return print_selected_frame(session, NUMBERED_FRAME_AND_LINE);
+	return print_thread_and_frame(session, old_thread);
 }
 
 const struct command syscall_history_commands[] = {
