@@ -1,5 +1,7 @@
 #include "tests/ring_fixture.h"
 
+#include <sys/eventfd.h>
+
 #include "replay/base/text.h"
 #include "replay/history/query/addresses.h"
 #include "tests/unit.h"
@@ -125,6 +127,7 @@ static void make_program(struct fixture *fixture)
 
 void fixture_open_session(struct fixture *fixture, const struct hardware *hardware)
 {
+	sim_reboot();
 	sim_machine = (struct sim_machine){ true, true, true, hardware->sink };
 	assert_ok(image_add_generated(fixture->trace->image, NULL, &fixture->unknown));
 	assert_ok(pmu_session_init(&fixture->session, hardware->pmu, fixture->trace,
@@ -206,7 +209,7 @@ void runner_resume(struct runner *runner)
 	struct fixture *fixture = runner->fixture;
 	struct ring *ring = &runner->ring;
 
-	if (!ring->bytes || ring->needs_reopening || ring->overwrites == fixture->drains) {
+	if (!ring_is_fit(ring, !fixture->drains)) {
 		ring_deinit(ring);
 		assert_ok(ring_init(ring, &fixture->session, runner->tid, fixture->ring_size,
 				    !fixture->drains));
@@ -216,19 +219,31 @@ void runner_resume(struct runner *runner)
 	ring_start(ring);
 }
 
+static bool is_woken(const struct runner *runner)
+{
+	eventfd_t count;
+
+	return chance(runner->fixture->lag) &&
+	       (!runner->fixture->sleeps || eventfd_read(runner->ring.event.fd, &count) == 0);
+}
+
 void runner_execute(struct runner *runner, size_t count)
 {
 	for (size_t i = 0; i < count; i++) {
 		const struct program_insn *entry = advance(runner);
 
 		sim_execute(runner->tid, &entry->insn, pc_of(runner));
-		if (chance(runner->fixture->slice)) {
-			sim_interrupt(runner->tid, pc_of(runner));
-			sim_schedule_out(runner->tid, below(SIM_CPUS));
-		}
-		if (chance(runner->fixture->lag))
+		if (chance(runner->fixture->slice))
+			runner_move(runner, below(SIM_CPUS));
+		if (is_woken(runner))
 			assert_ok(ring_serve(&runner->ring, &runner->raw));
 	}
+}
+
+void runner_move(struct runner *runner, unsigned cpu)
+{
+	sim_interrupt(runner->tid, pc_of(runner));
+	sim_schedule_out(runner->tid, cpu);
 }
 
 /* It is not scheduled out: the reader has to flush. */
@@ -290,6 +305,8 @@ void runner_check(struct runner *runner)
 
 		size_t count = end - start;
 		bool is_last = end == listed.count;
+		if (is_last)
+			runner->newest = count;
 		if (!start && !runner->restarts) {
 			assert_true(is_last ? limit == count : limit >= count);
 			limit = count;

@@ -33,7 +33,8 @@ struct fixture {
 	bool drains;
 	bool is_steady; /* The program makes the same choices on each turn of its loop. */
 	unsigned slice; /* It changes CPU once in this many steps; 0 for never. */
-	unsigned lag;   /* The reader is woken once in this many steps. */
+	unsigned lag;   /* The reader is woken once in this many steps, */
+	bool sleeps;    /* and if this is set, only if the kernel has asked for that. */
 };
 
 struct runner {
@@ -46,6 +47,7 @@ struct runner {
 	size_t restarts;
 	size_t gaps;
 	size_t kept;
+	size_t newest; /* How many instructions follow the last gap. */
 };
 
 unsigned below(unsigned limit);
@@ -58,6 +60,7 @@ void runner_deinit(struct runner *runner);
 void runner_step(struct runner *runner);
 void runner_resume(struct runner *runner);
 void runner_execute(struct runner *runner, size_t count);
+void runner_move(struct runner *runner, unsigned cpu);
 void runner_stop(struct runner *runner);
 void runner_run(struct runner *runner, size_t count);
 u64_vector list_history(struct history *history);

@@ -12,6 +12,9 @@ enum {
 	SEEDS = 60,
 	INTERVALS = 40,
 	MAX_TESTS = 8,
+	OVERRUN = 100000, /* Instructions whose trace no small ring holds. */
+	SLICE = 30,
+	SLICES = 4,
 	NEAR = 256,
 	RECORD_RING_PAGES = 9,
 };
@@ -26,6 +29,9 @@ static void shake_up(struct fixture *fixture)
 	sim_machine.has_fixed_trace_ids = chance(2);
 	sim_machine.etr_size = chance(2) ? 0 : SMALL_RING << below(5);
 	sim_machine.unreachable_cpus = chance(4);
+	sim_machine.cpus_with_errata = chance(2) ? 0 : below(1U << SIM_CPUS);
+	sim_machine.disables_promptly = chance(2);
+	fixture->sleeps = chance(2);
 }
 
 static void test_history_holds_only_what_ran(void **state)
@@ -53,6 +59,7 @@ static void test_history_holds_only_what_ran(void **state)
 			fixture.drains ^= chance(INTERVALS);
 		}
 		runner_check(&runner);
+		assert_int_equal(sim_machine.warnings, 0);
 		restarts += runner.restarts;
 		gaps += runner.gaps;
 		runner_deinit(&runner);
@@ -82,6 +89,110 @@ static void test_what_fits_is_stitched_whole(void **state)
 		runner_check(&runner);
 		assert_int_equal(runner.kept, runner.truth.count);
 		assert_int_equal(runner.restarts + runner.gaps, 0);
+		runner_deinit(&runner);
+		fixture_deinit(&fixture);
+	}
+}
+
+static void run_slices(struct runner *runner, unsigned cpu)
+{
+	for (size_t i = 0; i < SLICES; i++) {
+		runner_execute(runner, SLICE);
+		runner_move(runner, cpu);
+	}
+	runner_execute(runner, SLICE);
+}
+
+/* The kernel's state after a loss depends on its version, the CPU, and when the thread slept. */
+static void test_tracing_goes_on_after_an_overrun(void **state)
+{
+	for (unsigned variant = 0; variant < 8; variant++) {
+		unsigned cpu = variant & 1;
+		struct fixture fixture;
+		struct runner runner;
+
+		fixture_init(&fixture, *state, 1);
+		sim_machine.disables_promptly = variant & 2;
+		fixture.drains = fixture.sleeps = true;
+		fixture.ring_size = SMALL_RING;
+		fixture.lag = 0;
+		runner_init(&runner, &fixture, TID);
+		runner_resume(&runner);
+		runner_move(&runner, cpu);
+		runner_execute(&runner, OVERRUN);
+		if (variant & 4 || sim_machine.sink == SIM_ETR)
+			run_slices(&runner, cpu);
+		fixture.lag = 1;
+		run_slices(&runner, cpu);
+		runner_stop(&runner);
+		runner_check(&runner);
+		assert_true(runner.gaps > 0);
+		assert_true(runner.newest >= SLICES * SLICE);
+		runner_deinit(&runner);
+		fixture_deinit(&fixture);
+	}
+}
+
+/* The kernel gives it the sink when that is free, but turns it off at the end of that slice. */
+static void test_tracing_goes_on_after_a_busy_sink(void **state)
+{
+	for (unsigned variant = 0; variant < 4; variant++) {
+		struct fixture fixture;
+		struct runner first;
+		struct runner second;
+
+		fixture_init(&fixture, *state, 1);
+		sim_machine.disables_promptly = variant & 1;
+		fixture.drains = variant & 2;
+		fixture.sleeps = true;
+		runner_init(&first, &fixture, TID);
+		runner_init(&second, &fixture, OTHER_TID);
+		runner_resume(&first);
+		runner_execute(&first, SLICE);
+		runner_resume(&second);
+		sim_schedule_out(OTHER_TID, 1);
+		runner_execute(&second, SLICE);
+		runner_stop(&first);
+		run_slices(&second, 1);
+		runner_stop(&second);
+		runner_check(&second);
+		assert_true(second.newest >= SLICES * SLICE - 1);
+		runner_deinit(&first);
+		runner_deinit(&second);
+		fixture_deinit(&fixture);
+	}
+}
+
+/* Only some of the cores have them, as in a phone. */
+static void test_a_trbe_with_errata(void **state)
+{
+	for (size_t size = SMALL_RING; size <= LARGE_RING; size *= 16) {
+		struct fixture fixture;
+		struct runner runner;
+
+		fixture_init(&fixture, *state, 1);
+		sim_machine.cpus_with_errata = 1U << 1;
+		fixture.ring_size = size;
+		fixture.sleeps = true;
+		runner_init(&runner, &fixture, TID);
+		for (unsigned cpu = 0; cpu < SIM_CPUS; cpu++) {
+			runner_resume(&runner);
+			run_slices(&runner, cpu);
+			runner_stop(&runner);
+		}
+		runner_check(&runner);
+		assert_int_equal(runner.gaps, 0);
+		assert_int_equal(runner.kept, runner.truth.count);
+
+		/* It still keeps only the newest trace. */
+		runner_resume(&runner);
+		runner_move(&runner, 1);
+		runner_execute(&runner, OVERRUN);
+		runner_stop(&runner);
+		runner_check(&runner);
+		assert_int_equal(runner.restarts, size < LARGE_RING);
+		assert_true(runner.kept > OVERRUN / 20);
+		assert_int_equal(sim_machine.warnings, 0);
 		runner_deinit(&runner);
 		fixture_deinit(&fixture);
 	}
@@ -223,13 +334,19 @@ static int run_on(const char *name, const struct hardware *hardware)
 		cmocka_unit_test_prestate(test_history_holds_only_what_ran, state),
 		cmocka_unit_test_prestate(test_what_fits_is_stitched_whole, state),
 		cmocka_unit_test_prestate(test_size_is_halved_until_it_fits, state),
+		cmocka_unit_test_prestate(test_tracing_goes_on_after_an_overrun, state),
 	};
-	size_t count = 3;
+	size_t count = 4;
 
 	if (hardware->pmu->head_wraps)
 		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
 			test_a_lap_is_never_stitched, state);
+	if (hardware->sink == SIM_TRBE)
+		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
+			test_a_trbe_with_errata, state);
 	if (hardware->sink == SIM_ETR) {
+		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
+			test_tracing_goes_on_after_a_busy_sink, state);
 		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
 			test_threads_take_turns_at_a_shared_sink, state);
 		tests[count++] =

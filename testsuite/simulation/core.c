@@ -19,6 +19,7 @@ enum {
 	MAX_RECORD_WORDS = 8,
 	BRIEF_RUN_ADDRESS = 0x10000,
 	BRIEF_RUN_INSN_SIZE = 4,
+	MULTIPLEXING_PERIOD = 8, /* In instructions. */
 };
 
 struct sim_machine sim_machine;
@@ -110,11 +111,18 @@ int sim_open(const struct perf_event_attr *attr, pid_t tid)
 	return event->fd;
 }
 
+/* event_sched_out() */
 static void deschedule(struct sim_event *event)
 {
+	event->retry_delay = 0;
+	if (!event->is_scheduled)
+		return;
 	if (event->is_tracing)
 		event->driver->stop(event);
 	event->is_scheduled = false;
+	if (event->pending_disable)
+		event->is_enabled = false;
+	event->pending_disable = false;
 }
 
 /* An event lives as long as its file or either mapping does. */
@@ -224,14 +232,22 @@ bool sim_unmap(void *address)
 	return true;
 }
 
+/* Enabling does nothing to an event that counts as enabled, whatever its driver is doing. */
 void sim_switch(int fd, bool on)
 {
 	struct sim_event *event = by_fd(fd);
 
-	if (!on || !event->is_enabled)
+	if (!on)
 		deschedule(event);
 	event->is_wanted = on;
 	event->is_enabled = on;
+}
+
+void sim_reboot(void)
+{
+	for (; events; events = events->next)
+		deschedule(events);
+	locked_pages = 0;
 }
 
 static void wake_up(const struct sim_event *event)
@@ -281,8 +297,10 @@ static void write_record(struct sim_event *event, uint32_t type, const uint64_t 
 		append_record(event, PERF_RECORD_LOST, lost, 2);
 	event->lost_records = 0;
 	append_record(event, type, words, count);
-	if (page->data_head - event->data_wakeup > page->data_size / 2) {
-		event->data_wakeup += page->data_size / 2;
+
+	uint64_t mark = event->attr.watermark ? event->attr.wakeup_watermark : page->data_size / 2;
+	if (page->data_head - event->data_wakeup > mark) {
+		event->data_wakeup += mark;
 		wake_up(event);
 	}
 }
@@ -297,6 +315,12 @@ static uint64_t watermark(const struct sim_event *event)
 	return event->aux_size / 2;
 }
 
+/* Linux 6.12 stores the number of the CPU in this flag, so on CPU 0 it stays clear. */
+static void ask_to_disable(struct sim_event *event)
+{
+	event->pending_disable = sim_machine.disables_promptly || event->cpu != 0;
+}
+
 bool sim_output_begin(struct sim_event *event)
 {
 	if (!event->aux || !event->page || sim_machine.is_mute)
@@ -309,7 +333,7 @@ bool sim_output_begin(struct sim_event *event)
 		event->handle.wakeup = event->aux_wakeup + watermark(event);
 		event->handle.size = used < event->aux_size ? event->aux_size - used - 1 : 0;
 		if (!event->handle.size) {
-			event->is_enabled = false;
+			ask_to_disable(event);
 			wake_up(event);
 			return false;
 		}
@@ -337,7 +361,7 @@ void sim_output_end(struct sim_event *event, uint64_t size)
 		write_record(event, PERF_RECORD_AUX, record, sizeof(record) / sizeof(*record));
 	event->page->aux_head = event->aux_head;
 	if (flags & PERF_AUX_FLAG_TRUNCATED)
-		event->is_enabled = false;
+		ask_to_disable(event);
 	if (needs_wakeup(event) || flags & PERF_AUX_FLAG_TRUNCATED)
 		wake_up(event);
 	event->is_tracing = false;
@@ -377,13 +401,21 @@ static void report_switch(struct sim_event *event)
 		write_record(event, PERF_RECORD_SWITCH, &nothing, 0);
 }
 
+/* event_sched_in(): if the driver does not start, the event stays INACTIVE, and is tried again. */
 static void schedule(struct sim_event *event)
 {
+	/* __perf_pending_disable(), which runs a little after the wake-up. */
+	if (sim_machine.disables_promptly && event->pending_disable && event->is_scheduled &&
+	    !event->is_tracing)
+		deschedule(event);
 	if (!event->is_enabled || event->is_scheduled)
 		return;
-	event->is_scheduled = true;
+	if (event->retry_delay && --event->retry_delay)
+		return;
 	event->is_in_user_space = false;
 	event->driver->start(event);
+	event->is_scheduled = event->is_tracing;
+	event->retry_delay = event->is_scheduled ? 0 : MULTIPLEXING_PERIOD;
 	report_switch(event);
 }
 
@@ -402,8 +434,10 @@ static void leave(struct sim_event *event, uint64_t pc, bool by_syscall)
 	if (event->is_tracing)
 		event->driver->leave_user_space(event, pc, by_syscall);
 	event->is_in_user_space = false;
-	if (event->is_tracing && event->driver->wants_interrupt(event))
-		deschedule(event);
+	if (event->is_tracing && event->driver->wants_interrupt(event)) {
+		event->driver->stop(event);
+		event->driver->start(event);
+	}
 }
 
 void sim_execute(pid_t tid, const struct sim_insn *insn, uint64_t next)

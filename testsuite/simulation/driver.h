@@ -15,10 +15,12 @@ struct sim_event {
 	pid_t tid;
 	pid_t owner;
 	unsigned cpu;
-	bool is_wanted;  /* By its owner. */
-	bool is_enabled; /* The kernel turns it off by itself after a loss. */
-	bool is_scheduled;
-	bool is_tracing; /* A transaction is open. */
+	bool is_wanted;       /* By its owner. */
+	bool is_enabled;      /* Its state is INACTIVE or ACTIVE. */
+	bool is_scheduled;    /* Its state is ACTIVE, even if the driver has stopped. */
+	bool pending_disable; /* Only scheduling it out acts on this, or clears it. */
+	unsigned retry_delay; /* Until a driver that would not start is asked again. */
+	bool is_tracing;      /* A transaction is open. */
 	bool is_in_user_space;
 
 	struct perf_event_mmap_page *page;

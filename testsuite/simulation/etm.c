@@ -21,6 +21,8 @@ enum {
 	FRAME_SIZE = 16,
 	FRAME_PAYLOAD = 14,
 	TRBE_ALIGNMENT = 64,
+	TRBE_LEAST_ROOM = 64,
+	TRBE_SKIPPED_BYTES = 256,
 	SYNC_PERIOD = 1024,
 
 	ASYNC_ZEROS = 11,
@@ -77,6 +79,8 @@ bool sim_etm_attribute(const char *name, char text[SIM_ATTRIBUTE_SIZE])
 	static const char cpu[] = "cpu";
 
 	if (strcmp(name, "sinks/tmc_etr0") == 0 && sim_machine.sink == SIM_ETR)
+		return snprintf(text, SIM_ATTRIBUTE_SIZE, "0x%x\n", SINK_ID) > 0;
+	if (strcmp(name, "sinks/trbe0") == 0 && has_trbe())
 		return snprintf(text, SIM_ATTRIBUTE_SIZE, "0x%x\n", SINK_ID) > 0;
 	if (strncmp(name, cpu, strlen(cpu)) != 0 || name[strlen(cpu)] < '0' ||
 	    name[strlen(cpu)] >= '0' + SIM_CPUS)
@@ -190,35 +194,74 @@ static void pad(struct sim_event *event, uint64_t size)
 {
 	for (uint64_t i = 0; i < size; i++)
 		sim_store(event, event->handle.head + i, PACKET_IGNORE);
-	if (!event->overwrites)
-		sim_output_skip(event, size);
+	sim_output_skip(event, size);
 }
 
-/* trbe_normal_offset(): it writes from an aligned place up to the end of a page. */
+/* Errata 2139208 and 2253138, or 2119858 and 2224489: the same cores have both. */
+static bool has_errata(const struct sim_event *event)
+{
+	return sim_machine.cpus_with_errata >> event->cpu & 1;
+}
+
+static uint64_t end_of_lap(const struct sim_event *event)
+{
+	return event->handle.head - event->handle.head % event->aux_size + event->aux_size;
+}
+
+/* __trbe_normal_offset(): it writes from an aligned place up to the end of a page. 0 if full. */
+static uint64_t room_before_tail(struct sim_event *event)
+{
+	uint64_t alignment = has_errata(event) ? SIM_PAGE_SIZE : TRBE_ALIGNMENT;
+
+	pad(event, MIN(-event->handle.head % alignment, event->handle.size));
+
+	uint64_t head = event->handle.head;
+	uint64_t tail = head + event->handle.size;
+	uint64_t limit = MIN(end_of_lap(event), tail - tail % SIM_PAGE_SIZE);
+	if (event->handle.wakeup >= head && event->handle.wakeup < tail)
+		limit = MIN(limit, roundup(event->handle.wakeup, SIM_PAGE_SIZE));
+	if (limit > head)
+		return limit - head;
+	pad(event, event->handle.size);
+	return 0;
+}
+
+/* compute_trbe_buffer_limit(): in overwrite mode, nothing aligns the head. */
+static uint64_t find_trbe_room(struct sim_event *event)
+{
+	uint64_t least = TRBE_LEAST_ROOM + (has_errata(event) ? SIM_PAGE_SIZE : 0);
+	uint64_t room;
+
+	if (event->overwrites)
+		return end_of_lap(event) - event->handle.head;
+	while ((room = room_before_tail(event)) && room < least)
+		pad(event, room);
+	return room;
+}
+
+/* trbe_apply_work_around_before_enable() */
+static bool work_around_errata(struct sim_event *event)
+{
+	struct etm *etm = event->state;
+
+	if (event->handle.head % SIM_PAGE_SIZE || etm->room <= TRBE_SKIPPED_BYTES + SIM_PAGE_SIZE) {
+		sim_machine.warnings++;
+		return false;
+	}
+	etm->room -= SIM_PAGE_SIZE;
+	while (etm->written < TRBE_SKIPPED_BYTES)
+		sim_store(event, event->handle.head + etm->written++, PACKET_IGNORE);
+	return true;
+}
+
+/* __arm_trbe_enable() */
 static bool connect_trbe(struct sim_event *event)
 {
 	struct etm *etm = event->state;
-	uint64_t misalignment = -event->handle.head % TRBE_ALIGNMENT;
 
-	if (!event->overwrites)
-		pad(event, MIN(misalignment, event->handle.size));
-
-	uint64_t head = event->handle.head;
-	uint64_t limit = head - head % event->aux_size + event->aux_size;
-	if (!event->overwrites) {
-		uint64_t tail = head + event->handle.size;
-
-		limit = MIN(limit, tail - tail % SIM_PAGE_SIZE);
-		if (event->handle.wakeup >= head && event->handle.wakeup < tail)
-			limit = MIN(limit, roundup(event->handle.wakeup + 1, SIM_PAGE_SIZE));
-		if (limit <= head) {
-			pad(event, event->handle.size);
-			return false;
-		}
-	}
 	event->handle.flags |= FLAG_FORMAT_RAW;
-	etm->room = limit - head;
-	return true;
+	etm->room = find_trbe_room(event);
+	return etm->room && (!has_errata(event) || work_around_errata(event));
 }
 
 /* tmc_enable_etr_sink_perf() */

@@ -31,15 +31,21 @@ struct sim_machine {
 	size_t etr_size;           /* Of its own buffer; 0 for that of the ring. */
 	bool has_fixed_trace_ids;  /* As old kernels do. */
 	unsigned unreachable_cpus; /* A bit for each that has no path to the sink. */
+	unsigned cpus_with_errata; /* The same, for a TRBE like that of a Neoverse N2. */
+	bool disables_promptly;    /* After a loss, as newer kernels than 6.12 do. */
 	bool is_mute;              /* The PMUs open, and write nothing. */
 	bool is_faulty;            /* They leave out indirect branches. */
 	int open_errno;
 	size_t lockable_pages; /* 0 for no limit. */
+	unsigned warnings;     /* How often a driver has hit a WARN_ON(). */
 	/* Gets every byte of trace that reaches a ring. */
 	void (*tap)(const uint8_t *bytes, size_t size);
 };
 
 extern struct sim_machine sim_machine;
+
+/* Forgets the events that a test which failed has left open. */
+void sim_reboot(void);
 
 /* The kernel's side. Functions that can fail set errno. */
 

@@ -5,6 +5,11 @@
  * In overwrite mode the head of PT and BTS is an offset, and a steady loop writes the same bytes on
  * each lap, so neither can show that a lap was made. But a new ring is all zeros. While its last
  * bytes are still zero there has been no lap, and we replace a ring long before they are reached.
+ *
+ * After a truncated record the driver stops, but the kernel only notes that the event is to be
+ * disabled. It may count as enabled for long after, so that enabling it does nothing. If the driver
+ * had refused to start, the note outlasts disabling too, and takes effect at the end of some later
+ * time slice. Only a new event is sure to go on, and to begin with a sync point.
  */
 #include "src/source/hardware/aux_ring.h"
 
@@ -13,10 +18,7 @@
 
 enum {
 	RECORD_PAGES = 8,
-	/*
-	 * A TRBE always needs two pages. PT needs two when drained: one to interrupt in, and one to
-	 * stop in.
-	 */
+	/* PT needs two pages when drained: one to interrupt in, and one to stop in. */
 	USUAL_MIN_PAGES = 2,
 	MAX_RING_SIZE = 1 << 30,
 	/* More than any run of padding or zero bytes within trace. */
@@ -41,8 +43,6 @@ static const char in_vmx[] = "the processor does not trace while it runs virtual
 
 struct opening {
 	struct ring *ring;
-	const struct pmu_session *session;
-	pid_t tid;
 	uint64_t wanted;
 	struct bkt_error *error;
 };
@@ -55,7 +55,8 @@ static bool hides_laps(const struct ring *ring)
 static struct bkt_error *map_trace(struct ring *ring, uint64_t wanted)
 {
 	struct perf_event_mmap_page *page = ring->event.page;
-	size_t least = (size_t)getpagesize() * (hides_laps(ring) ? 1 : USUAL_MIN_PAGES);
+	unsigned pages = MAX(ring->session->min_pages, hides_laps(ring) ? 1U : USUAL_MIN_PAGES);
+	size_t least = (size_t)getpagesize() * pages;
 	size_t size = least;
 
 	while (size < wanted && size < MAX_RING_SIZE)
@@ -84,7 +85,7 @@ static void *open_ring(void *argument)
 	struct ring *ring = opening->ring;
 
 	opening->error =
-		perf_event_init(&ring->event, &opening->session->attr, opening->tid, RECORD_PAGES);
+		perf_event_init(&ring->event, &ring->session->attr, ring->tid, RECORD_PAGES);
 	if (!opening->error)
 		opening->error = map_trace(ring, opening->wanted);
 	return NULL;
@@ -108,9 +109,16 @@ static void open_with_new_owner(struct opening *opening)
 struct bkt_error *ring_init(struct ring *ring, const struct pmu_session *session, pid_t tid,
 			    uint64_t wanted, bool overwrites)
 {
-	struct opening opening = { ring, session, tid, wanted };
+	struct opening opening = { ring, wanted };
 
-	*ring = (struct ring){ .pmu = session->pmu, .overwrites = overwrites, .cpu = UNKNOWN_ID };
+	*ring = (struct ring){
+		.session = session,
+		.pmu = session->pmu,
+		.tid = tid,
+		.poll_fd = -1,
+		.overwrites = overwrites && !session->needs_tail,
+		.cpu = UNKNOWN_ID,
+	};
 	if (ring->pmu->has_sink)
 		open_with_new_owner(&opening);
 	else
@@ -129,6 +137,18 @@ void ring_deinit(struct ring *ring)
 	hash_map_deinit(&ring->trace_ids);
 	hash_map_deinit(&ring->cpus_with_sink);
 	*ring = (struct ring){ 0 };
+}
+
+struct bkt_error *ring_watch(struct ring *ring, int poll_fd)
+{
+	ring->poll_fd = poll_fd;
+	return perf_event_watch(&ring->event, poll_fd);
+}
+
+bool ring_is_fit(const struct ring *ring, bool overwrites)
+{
+	return ring->bytes && !ring->needs_reopening &&
+	       (ring->overwrites == overwrites || ring->session->needs_tail);
 }
 
 void ring_start(struct ring *ring)
@@ -152,6 +172,13 @@ static struct bkt_error *note_loss(struct ring *ring, const char *loss)
 	return NULL;
 }
 
+static struct bkt_error *note_stall(struct ring *ring, const char *loss)
+{
+	ring->stall = loss;
+	ring->needs_reopening = true;
+	return note_loss(ring, loss);
+}
+
 static struct bkt_error *note_fragment(struct ring *ring, struct reader *body)
 {
 	uint64_t offset = reader_u64(body);
@@ -159,7 +186,7 @@ static struct bkt_error *note_fragment(struct ring *ring, struct reader *body)
 	uint64_t flags = reader_u64(body);
 	uint32_t cpu = reader_u32(body);
 	uint64_t start = flags & PERF_AUX_FLAG_OVERWRITE ? offset - size : offset;
-	struct ring_fragment fragment = { start, start + size };
+	struct ring_fragment fragment = { start, start + size, .loss = ring->stall };
 
 	TRY(reader_check(body, "an AUX record"));
 	if (hides_laps(ring))
@@ -176,13 +203,14 @@ static struct bkt_error *note_fragment(struct ring *ring, struct reader *body)
 		fragment.loss = in_vmx;
 	}
 	if (size) {
+		ring->has_traced = true;
 		TRY(vector_push(&ring->fragments, fragment));
 		TRY(hash_map_put(&ring->cpus_with_sink, cpu, true));
 	}
 
 	/* Where a sink lost what came before, it has also put a barrier in the trace. */
 	if (flags & PERF_AUX_FLAG_TRUNCATED)
-		return note_loss(ring, ring->pmu->has_sink ? sink_was_busy : ring_was_full);
+		return note_stall(ring, ring->pmu->has_sink ? sink_was_busy : ring_was_full);
 	return flags & PERF_AUX_FLAG_COLLISION ? note_loss(ring, sink_wrapped) : NULL;
 }
 
@@ -225,7 +253,7 @@ static struct bkt_error *note_record(void *context, struct perf_event_record *re
 	if (record->type == PERF_RECORD_SWITCH)
 		return move_to_cpu(ring, (int32_t)reader_u32(&record->body));
 	if (record->type == PERF_RECORD_LOST && !hides_laps(ring))
-		return note_loss(ring, records_lost);
+		return note_stall(ring, records_lost);
 	return NULL;
 }
 
@@ -292,39 +320,60 @@ static void drop_overwritten(struct ring *ring, uint64_t head)
 			MAX(ring->fragments.items[0].start, ring->position);
 }
 
-/* Sets *IS_OFF if the kernel may have turned the event off. */
-static struct bkt_error *read_records(struct ring *ring, uint64_t head, bool *is_off)
-{
-	uint64_t old_tail = ring->event.page->data_tail;
-
-	TRY(perf_event_read(&ring->event, note_record, ring));
-	/* If the ring has no room at all, the kernel turns it off without writing a record. */
-	bool is_full = !ring->overwrites && head - ring->event.page->aux_tail >= ring->size - 1;
-	*is_off = is_full || ring->event.page->data_tail != old_tail;
-	return is_full ? note_loss(ring, ring_was_full) : NULL;
-}
-
 /* Records are written before the head moves, so all below HEAD is read, padding or lost. */
 static struct bkt_error *drain(struct ring *ring, struct raw_trace *raw, uint64_t head)
 {
+	uint64_t old_tail = ring->event.page->aux_tail;
+
 	TRY(copy_fragments(ring, raw));
 	ring->position = MAX(ring->position, head);
 	__atomic_store_n(&ring->event.page->aux_tail, ring->position, __ATOMIC_SEQ_CST);
+
+	/* With no room at all, which may have come about just now, the kernel writes no record. */
+	if (load_head(ring) - old_tail < ring->size - 1)
+		return NULL;
+	TRY(note_stall(ring, ring_was_full));
+	return copy_fragments(ring, raw);
+}
+
+/* The thread runs on meanwhile. The old event goes first, as it can have only one. */
+static struct bkt_error *reopen(struct ring *ring, struct raw_trace *raw)
+{
+	const struct ring old = *ring;
+
+	TRY(ring_finish(ring, raw));
+	TRY(raw_trace_add_loss(raw, old.stall));
+	ring_deinit(ring);
+
+	struct bkt_error *refusal = ring_init(ring, old.session, old.tid, old.size, old.overwrites);
+	if (!refusal)
+		refusal = ring_watch(ring, old.poll_fd);
+	if (refusal)
+		ring_deinit(ring);
+	else
+		ring_start(ring);
+	error_free(refusal);
 	return NULL;
 }
 
 struct bkt_error *ring_serve(struct ring *ring, struct raw_trace *raw)
 {
-	uint64_t head = load_head(ring);
-	bool is_off;
+	if (!ring->bytes)
+		return NULL;
 
-	TRY(read_records(ring, head, &is_off));
+	uint64_t head = load_head(ring);
+	TRY(perf_event_read(&ring->event, note_record, ring));
 	if (!ring->overwrites)
 		TRY(drain(ring, raw, head));
 	else if (!hides_laps(ring))
 		drop_overwritten(ring, head);
-	if (is_off)
-		ring_start(ring);
+	if (!ring->stall)
+		return NULL;
+	if (ring->has_traced || head)
+		return reopen(ring, raw);
+
+	/* A new event would find the sink busy too, and the kernel keeps trying this one. */
+	ring_start(ring);
 	return NULL;
 }
 
@@ -367,7 +416,12 @@ static struct bkt_error *copy_by_head(struct ring *ring, struct raw_trace *raw, 
 
 struct bkt_error *ring_finish(struct ring *ring, struct raw_trace *raw)
 {
-	bool is_off;
+	if (!ring->bytes)
+		return NULL;
+
+	/* A stalled event may have gone off with any trace so far, but not with what we flush. */
+	TRY(perf_event_read(&ring->event, note_record, ring));
+	ring->stall = NULL;
 
 	/*
 	 * A stop can be reported before the thread is scheduled out, which flushes its last trace.
@@ -375,7 +429,7 @@ struct bkt_error *ring_finish(struct ring *ring, struct raw_trace *raw)
 	perf_switch(ring->event.fd, false);
 
 	uint64_t head = load_head(ring);
-	TRY(read_records(ring, head, &is_off));
+	TRY(perf_event_read(&ring->event, note_record, ring));
 	TRY(move_to_cpu(ring, UNKNOWN_ID));
 	if (!ring->overwrites)
 		return drain(ring, raw, head);
@@ -400,7 +454,8 @@ struct bkt_error *ring_try_out(const struct pmu_session *session)
 	for (volatile int turn = 0; turn < TRIAL_TURNS; turn++)
 		continue;
 	perf_switch(ring.event.fd, false);
-	if (load_head(&ring))
+	TRY(perf_event_read(&ring.event, note_record, &ring));
+	if (ring.has_traced)
 		return NULL;
 	return error_new(BKT_ERROR_UNSUPPORTED, "the %s PMU opens but writes no trace; %s",
 			 session->pmu->name,

@@ -1,4 +1,5 @@
 /* The `etm` source: Arm CoreSight, from ETMv4 or ETE trace units. */
+#include "replay/base/text.h"
 #include "replay/decode/coresight/coresight.h"
 #include "replay/decode/coresight/coresight_frames.h"
 #include "src/process/procfs.h"
@@ -11,7 +12,42 @@ enum {
 	/* Kernels that announce no trace IDs count them up from here. */
 	FIRST_FIXED_TRACE_ID = 0x10,
 	FIXED_TRACE_IDS_PER_CPU = 2,
+	TRBE_MIN_PAGES = 8,
 };
+
+/* The kernel prefers a CPU's own sink. */
+static bool uses_trbe(const char *sink)
+{
+	char name[ATTRIBUTE_NAME_SIZE];
+	uint64_t id;
+
+	if (*sink)
+		return text_starts_with(sink, "trbe");
+	for (long cpu = sysconf(_SC_NPROCESSORS_CONF); cpu-- > 0;) {
+		snprintf(name, sizeof(name), "sinks/trbe%ld", cpu);
+		if (perf_read_number(etm_pmu.name, name, HEXADECIMAL, &id))
+			return true;
+	}
+	return false;
+}
+
+/*
+ * With erratum 2139208 or 2119858 a TRBE must start at a page boundary, which its driver sees to
+ * only in a ring with a tail. The same cores need a spare page after each stretch of trace. Sysfs
+ * does not show the errata, a machine may have them on some CPUs alone, and trying makes the kernel
+ * warn. So every TRBE is taken to have them.
+ */
+static void suit_sink(struct pmu_session *session, const char *sink)
+{
+	if (uses_trbe(sink)) {
+		session->needs_tail = true;
+		session->min_pages = TRBE_MIN_PAGES;
+		return;
+	}
+	/* An event that has waited for a shared sink goes off later, with no wake-up of its own. */
+	session->attr.watermark = true;
+	session->attr.wakeup_watermark = 1;
+}
 
 static struct bkt_error *etm_open(struct pmu_session *session)
 {
@@ -27,6 +63,7 @@ static struct bkt_error *etm_open(struct pmu_session *session)
 				 sink);
 	session->attr.config2 = (uint32_t)id;
 	session->attr.context_switch = true;
+	suit_sink(session, sink);
 
 	/* A build without OpenCSD says so now, and not at the first stop. */
 	struct decoder *decoder;

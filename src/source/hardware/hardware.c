@@ -51,14 +51,6 @@ void hardware_close(struct source *source, struct task *task)
 	pmu_session_deinit(&hardware->session);
 }
 
-static bool ring_is_fit(const struct hardware_thread *thread)
-{
-	const struct ring *ring = &thread->ring;
-
-	return ring->bytes && !ring->needs_reopening &&
-	       ring->overwrites != source_must_keep_all(thread->base.source);
-}
-
 /* The old ring goes first: a thread can have only one event of such a PMU. */
 static struct bkt_error *open_rings(struct hardware_thread *thread)
 {
@@ -72,7 +64,7 @@ static struct bkt_error *open_rings(struct hardware_thread *thread)
 	}
 	TRY(ring_init(&thread->ring, &hardware_of(source)->session, tid, source->buffer_size,
 		      !source_must_keep_all(source)));
-	return perf_event_watch(&thread->ring.event, source->fd);
+	return ring_watch(&thread->ring, source->fd);
 }
 
 static void free_thread(struct hardware_thread *thread)
@@ -182,7 +174,8 @@ static struct bkt_error *begin_interval(struct hardware_thread *thread)
 	struct raw_trace *raw = raw_trace_of(&thread->base);
 
 	hardware->has_run = true;
-	struct bkt_error *refusal = ring_is_fit(thread) ? NULL : open_rings(thread);
+	bool is_fit = ring_is_fit(&thread->ring, !source_must_keep_all(source));
+	struct bkt_error *refusal = is_fit ? NULL : open_rings(thread);
 	if (refusal)
 		return give_up_tracing(thread, refusal);
 

@@ -15,6 +15,8 @@ struct pmu_session {
 	struct trace *trace;
 	const struct record_settings *settings;
 	struct perf_event_attr attr;
+	bool needs_tail;    /* Its rings cannot be left to overwrite themselves. */
+	unsigned min_pages; /* Of a ring, where that is more than usual. */
 	struct track_set *tracks;
 	void *shared; /* The PMU's own. */
 };
