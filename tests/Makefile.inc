@@ -78,7 +78,7 @@ tests/test_%.run: tests/test_%
 EXTRA_DIST += tests/unit.h
 
 # Driven by the end-to-end tests.
-check_PROGRAMS += tests/flow_check tests/stress_driver
+check_PROGRAMS += tests/flow_check tests/report_driver tests/stress_driver
 if HOST_X86_64
 check_PROGRAMS += tests/differential/driver
 tests_differential_driver_SOURCES = tests/differential/driver.c \

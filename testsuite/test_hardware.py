@@ -90,6 +90,14 @@ def test_follows_exec(build, hardware, arguments):
     assert addresses[-100:] == truth[-100:]
 
 
+@pytest.mark.long
+def test_threads_that_are_killed_at_any_moment(build, hardware):
+    program = build("ends_while_busy", "-static", "-pthread")
+    for _ in range(40):
+        recording = record(simulated(hardware.name, "trbe"), program)
+        assert recording.status == 0 and not recording.gaps
+
+
 @needs_x86
 def test_a_slow_reader_gets_gaps_and_goes_on(build):
     settings = ["set record btrace bts buffer-size 8192", "set record btrace on-overflow drain"]
@@ -107,24 +115,25 @@ def test_a_thread_with_no_room_for_a_ring_is_a_gap(build, hardware):
     assert "ulimit -l" in dict(recording.histories)[2][0]
 
 
-def chosen(program, machine, *settings):
-    text = debug(program, "start", *settings, "record btrace", "info record",
+def chosen(program, machine, name=""):
+    text = debug(program, "start", f"record btrace {name}", "info record",
                  source=simulated("", machine)).stdout
     return re.search(r"Recording format: (.*)\.", text)[1], text
 
 
 @needs_pt
-def test_the_best_source_is_chosen(build):
+def test_hardware_is_chosen_by_name(build):
+    """test_doctor.py has when it is the default."""
     program = build("calls", "-static")
     soft, _ = chosen(program, "")
-    assert chosen(program, "pt bts")[0] == "Intel Processor Trace"
+    assert chosen(program, "pt bts", "pt")[0] == "Intel Processor Trace"
     assert chosen(program, "bts")[0] == soft
     assert chosen(program, "pt mute")[0] == soft
 
 
 @needs_pt
 def test_the_buffer_is_halved_to_fit(build):
-    assert "Buffer size: 128kB." in chosen(build("calls", "-static"), "pt lock=60")[1]
+    assert "Buffer size: 128kB." in chosen(build("calls", "-static"), "pt lock=60", "pt")[1]
 
 
 @needs_etm

@@ -67,7 +67,7 @@ def test_every_subcommand_is_listed_everywhere():
 @pytest.mark.parametrize("subcommand", WITH_OWN_OPTIONS)
 def test_every_option_is_listed_everywhere(subcommand):
     accepted = accepted_options(subcommand)
-    assert accepted or subcommand == "doctor"
+    assert accepted
 
     described = re.findall(r"(?m)^  (-.*?)  ", backtrail(subcommand, "--help").stdout)
     assert options_in(described) == set(accepted)

@@ -1,4 +1,6 @@
 libreplay_la_SOURCES += \
+	replay/base/cache_directory.c \
+	replay/base/cache_directory.h \
 	replay/base/checksum.c \
 	replay/base/checksum.h \
 	replay/base/clock.h \

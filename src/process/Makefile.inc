@@ -16,6 +16,7 @@ libprogram_a_SOURCES += \
 	src/process/pages/pagemap.h \
 	src/process/process.c \
 	src/process/process.h \
+	src/process/processor.c \
 	src/process/processor.h \
 	src/process/procfs.c \
 	src/process/procfs.h \

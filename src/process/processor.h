@@ -8,11 +8,16 @@
 #include <cpuid.h>
 #endif
 
+#include "replay/base/vector.h"
+
 #define FACT_PROCESSOR "processor"
 
 struct processor_vendor {
 	char text[sizeof("GenuineIntel")];
 };
+
+/* Appends the lines of /proc/cpuinfo that tell one model from another, each once. */
+MUST_CHECK struct bkt_error *processor_describe(byte_vector *ret);
 
 /* Empty on other hosts than x86-64. */
 static inline struct processor_vendor processor_vendor(void)

@@ -2,6 +2,8 @@ libprogram_a_SOURCES += \
 	src/source/hardware/etm.c \
 	src/source/hardware/hardware.c \
 	src/source/hardware/hardware.h \
+	src/source/hardware/raw_log.c \
+	src/source/hardware/raw_log.h \
 	src/source/hardware/raw_trace.c \
 	src/source/hardware/raw_trace.h \
 	src/source/hardware/perf_calls.c \
@@ -15,6 +17,8 @@ libprogram_a_SOURCES += \
 	src/source/settings.h \
 	src/source/hardware/sideband.c \
 	src/source/hardware/sideband.h \
+	src/source/hardware/verdict.c \
+	src/source/hardware/verdict.h \
 	src/source/source.c \
 	src/source/source.h \
 	src/source/step.c \

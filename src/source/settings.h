@@ -72,6 +72,7 @@ struct record_settings {
 	enum cpu_choice cpu_choice;
 	struct cpu_model cpu;          /* For CPU_GIVEN. */
 	char etm_sink[SINK_NAME_SIZE]; /* Empty for the kernel's choice. */
+	struct raw_log *raw_log;       /* Gets a copy of hardware trace, or is NULL. */
 
 	/*
 	 * Whether anybody will look at the recording of a process that ends with WAIT_STATUS. If

@@ -96,6 +96,7 @@ libprogram_a_SOURCES += \
 	src/target/live/live_family.c \
 	src/target/live/live_moment.c \
 	src/target/live/live_private.h \
+	src/target/live/live_choice.c \
 	src/target/live/live_record.c \
 	src/target/live/live_run.c \
 	src/target/live/live_stop.c \
@@ -128,8 +129,12 @@ libprogram_a_SOURCES += \
 	src/target/recording.c \
 	src/target/saver.c \
 	src/target/saver.h \
-	src/target/self_test.c \
-	src/target/self_test.h \
+	src/target/doctor/report.c \
+	src/target/doctor/report.h \
+	src/target/doctor/self_test.c \
+	src/target/doctor/self_test.h \
+	src/target/doctor/tar.c \
+	src/target/doctor/tar.h \
 	src/target/signal_info.c \
 	src/target/signal_info.h \
 	src/target/state/history_state.c \

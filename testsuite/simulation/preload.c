@@ -4,6 +4,9 @@
  *
  *	pt, bts, etm     has that PMU
  *	etr, trbe        has that CoreSight sink
+ *	errata           each TRBE has those of a Neoverse N2
+ *	release=TEXT     the kernel's
+ *	cpuinfo=FILE     stands for /proc/cpuinfo
  *	in-gdb           it is GDB that is to use them
  *	mute             the PMUs write nothing
  *	faulty           they write wrong trace
@@ -28,6 +31,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 enum {
@@ -38,6 +42,8 @@ enum {
 
 struct sim_pace sim_pace = { DEFAULT_SLICE, DEFAULT_BURST };
 static FILE *tap_file;
+static char *release;
+static char *cpuinfo;
 /* The debugger's other threads open, map and close things too. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static int own_event = -1; /* It traces the debugger itself, which cannot be stepped. */
@@ -64,6 +70,12 @@ static void take_option(char *word)
 		sim_machine.sink = SIM_ETR;
 	if (strcmp(name, "trbe") == 0)
 		sim_machine.sink = SIM_TRBE;
+	if (strcmp(name, "errata") == 0)
+		sim_machine.cpus_with_errata = (1U << SIM_CPUS) - 1;
+	if (strcmp(name, "release") == 0 && word)
+		release = strdup(word);
+	if (strcmp(name, "cpuinfo") == 0 && word)
+		cpuinfo = strdup(word);
 	if (strcmp(name, "errno") == 0)
 		sim_machine.open_errno = (int)number;
 	if (strcmp(name, "lock") == 0)
@@ -76,6 +88,27 @@ static void take_option(char *word)
 		tap_file = fopen(word, "we");
 		sim_machine.tap = tap;
 	}
+}
+
+static void take_lock(void)
+{
+	pthread_mutex_lock(&lock);
+}
+
+static void release_lock(void)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+static void renew_lock(void)
+{
+	lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
+
+/* A child that was forked while another thread had the lock would hang in close(). */
+__attribute__((constructor)) static void guard_forks(void)
+{
+	pthread_atfork(take_lock, release_lock, renew_lock);
 }
 
 /* GDB and shells hand us on to backtrail, but the traced program must not get us. */
@@ -121,6 +154,8 @@ EXPORTED int open64(const char *path, int flags, ...)
 
 	if (open_attribute(path, &fd))
 		return fd;
+	if (cpuinfo && strcmp(path, "/proc/cpuinfo") == 0)
+		path = cpuinfo;
 	va_start(arguments, flags);
 	mode_t mode = va_arg(arguments, mode_t);
 	va_end(arguments);
@@ -148,6 +183,15 @@ EXPORTED FILE *fopen(const char *path, const char *mode)
 	if (!open_attribute(path, &fd))
 		return REAL(fopen)(path, mode);
 	return fd < 0 ? NULL : fdopen(fd, "r");
+}
+
+EXPORTED int uname(struct utsname *names)
+{
+	int result = REAL(uname)(names);
+
+	if (release)
+		snprintf(names->release, sizeof(names->release), "%s", release);
+	return result;
 }
 
 static long open_event(const struct perf_event_attr *attr, pid_t tid)
@@ -191,7 +235,10 @@ EXPORTED void *mmap64(void *address, size_t size, int protection, int flags, int
 {
 	if (flags & MAP_ANONYMOUS || !is_event(fd))
 		return REAL(mmap64)(address, size, protection, flags, fd, offset);
-	return sim_map(fd, size, offset, protection & PROT_WRITE) ?: MAP_FAILED;
+	pthread_mutex_lock(&lock);
+	void *ring = sim_map(fd, size, offset, protection & PROT_WRITE);
+	pthread_mutex_unlock(&lock);
+	return ring ?: MAP_FAILED;
 }
 
 EXPORTED void *mmap(void *address, size_t size, int protection, int flags, int fd, off_t offset)

@@ -14,7 +14,10 @@
 #include "src/source/hardware/aux_ring.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <pthread.h>
+
+#include "src/source/hardware/raw_log.h"
 
 enum {
 	RECORD_PAGES = 8,
@@ -125,6 +128,9 @@ struct bkt_error *ring_init(struct ring *ring, const struct pmu_session *session
 		open_ring(&opening);
 	if (opening.error)
 		ring_deinit(ring);
+	else
+		raw_log_event(session, "ring", ", \"size\": %zu, \"overwrites\": %d", ring->size,
+			      ring->overwrites);
 	return opening.error;
 }
 
@@ -189,6 +195,10 @@ static struct bkt_error *note_fragment(struct ring *ring, struct reader *body)
 	struct ring_fragment fragment = { start, start + size, .loss = ring->stall };
 
 	TRY(reader_check(body, "an AUX record"));
+	raw_log_event(ring->session, "aux",
+		      ", \"offset\": %" PRIu64 ", \"size\": %" PRIu64 ", \"flags\": %" PRIu64
+		      ", \"cpu\": %u",
+		      offset, size, flags, cpu);
 	if (hides_laps(ring))
 		return flags & PERF_AUX_FLAG_PARTIAL ? note_loss(ring, in_vmx) : NULL;
 

@@ -25,6 +25,7 @@ const struct pmu bts_pmu = {
 		  "hide it",
 	.unit_size = BTS_RECORD_SIZE,
 	.head_wraps = true,
+	.shows_kernel = true,
 	.prepare = bts_prepare,
 	.reach = bts_reach,
 };

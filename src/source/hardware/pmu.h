@@ -35,6 +35,7 @@ struct pmu_decoder {
 	struct hash_map units; /* What it has been told of CoreSight's trace units. */
 };
 
+/* These values are saved in the reports of `doctor`. */
 enum interval_end {
 	END_AT_PC,
 	END_IN_SYSCALL, /* With the registers gone, as after exec. */
@@ -51,6 +52,8 @@ struct pmu {
 	bool head_wraps;
 	/* Each PERF_RECORD_AUX stands for a stream of its own, from a sink that may be shared. */
 	bool has_sink;
+	/* Its trace is made of 64-bit words, some of which are addresses in the kernel. */
+	bool shows_kernel;
 
 	/* Fills in the attributes' configuration, and what is shared. Optional. */
 	struct bkt_error *(*open)(struct pmu_session *session);

@@ -1,5 +1,9 @@
 #include "src/source/hardware/raw_trace.h"
 
+#include <inttypes.h>
+
+#include "src/source/hardware/raw_log.h"
+
 static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
 {
 	struct raw_trace *raw = context;
@@ -94,11 +98,54 @@ static void trim(struct raw_trace *raw)
 	forget_old_code(raw);
 }
 
+static void log_id(const struct pmu_session *session, run_id id)
+{
+	const struct run_table *runs = session->trace->runs;
+
+	if (!run_table_is_mark(runs, id)) {
+		raw_log_event(session, "step", ", \"pc\": %" PRIu64,
+			      run_table_run(runs, id).address);
+		return;
+	}
+
+	struct mark mark = run_table_mark(runs, id);
+	raw_log_event(session, "mark", ", \"kind\": %d, \"value\": %d, \"pc\": %" PRIu64, mark.kind,
+		      mark.value, mark.address);
+}
+
+static void log_entry(const struct raw_trace *raw, const struct raw_trace_entry *entry)
+{
+	const struct pmu_session *session = raw->session;
+
+	switch (entry->kind) {
+	case RAW_TRACE_ID:
+		log_id(session, entry->id);
+		break;
+	case RAW_TRACE_BEGIN:
+		raw_log_event(session, "begin", ", \"pc\": %" PRIu64 ", \"limit\": %" PRIu64,
+			      entry->pc, raw->limit);
+		break;
+	case RAW_TRACE_BYTES:
+		raw_log_bytes(session, raw->bytes.items + raw->bytes.count - entry->size,
+			      entry->size, entry->follows_on, &entry->label);
+		break;
+	case RAW_TRACE_LOSS:
+		raw_log_event(session, "loss", ", \"cause\": \"%s\"", entry->loss);
+		break;
+	case RAW_TRACE_END:
+		raw_log_event(session, "end", ", \"pc\": %" PRIu64 ", \"kind\": %d", entry->pc,
+			      entry->end);
+		break;
+	}
+}
+
 /* Trimming waits for twice the limit, to amortise the cost of moving the rest. */
 static struct bkt_error *add(struct raw_trace *raw, struct raw_trace_entry entry)
 {
 	entry.interval = raw->code.interval;
 	TRY(vector_push(&raw->entries, entry));
+	if (raw->session->settings->raw_log)
+		log_entry(raw, &entry);
 	if (raw->limit && raw_trace_size(raw) > 2 * raw->limit)
 		trim(raw);
 	return NULL;
@@ -153,6 +200,7 @@ struct bkt_error *raw_trace_end(struct raw_trace *raw, enum interval_end end, ui
 
 void raw_trace_overflow(struct raw_trace *raw)
 {
+	raw_log_event(raw->session, "overflow", ", \"dropped\": %zu", raw->bytes.count);
 	raw->entries.count = 0;
 	raw->bytes.count = 0;
 	raw->has_overflowed = true;
@@ -163,6 +211,7 @@ bool raw_trace_take_overflow(struct raw_trace *raw)
 {
 	const struct pmu *pmu = raw->session->pmu;
 
+	raw_log_event(raw->session, "read", ", \"limit\": %" PRIu64, raw->limit);
 	if (raw->limit && raw_trace_size(raw) > raw->limit)
 		trim(raw);
 	if (!raw->has_overflowed)

@@ -364,4 +364,15 @@ MUST_CHECK struct bkt_error *recording_limit_memory(struct live *live);
 /* Completes the histories and closes the source, with all threads stopped. */
 MUST_CHECK struct bkt_error *recording_finish(struct live *live);
 
+/* INDEX is a source's. The second only tries it. */
+MUST_CHECK struct bkt_error *recording_open_source(struct live *live, size_t index);
+bool recording_source_works(struct live *live, size_t index);
+
+/* live_choice.c */
+
+MUST_CHECK struct bkt_error *recording_open_best_source(struct live *live);
+
+/* If hardware is refused, the error names a source that works. */
+MUST_CHECK struct bkt_error *recording_open_named_source(struct live *live, size_t index);
+
 #endif

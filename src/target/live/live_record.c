@@ -369,7 +369,7 @@ static struct bkt_error *create_source(struct live *live, size_t index, struct s
 	return NULL;
 }
 
-static struct bkt_error *open_source(struct live *live, size_t index)
+struct bkt_error *recording_open_source(struct live *live, size_t index)
 {
 	TRY(create_source(live, index, &live->source));
 
@@ -383,46 +383,7 @@ static struct bkt_error *open_source(struct live *live, size_t index)
 	return NULL;
 }
 
-/* A hardware source's error is only a cause and a remedy, so this adds the source's name. */
-static struct bkt_error *as_sentence(struct bkt_error *cause, size_t index)
-{
-	if (!cause || !source_ops_at(index)->pmu)
-		return cause;
-
-	struct bkt_error *error = error_new(cause->code, "Cannot record with %s: %s.",
-					    source_info_at(index)->name, cause->message);
-	error_free(cause);
-	return error;
-}
-
-/* Falling back on the slowest source is something that the user should hear of. */
-static struct bkt_error *open_best_source(struct live *live)
-{
-	struct bkt_error *refusal = NULL;
-
-	for (size_t i = 0; i < source_count(); i++) {
-		/* Where there is no translator at all, stepping is what people expect. */
-		if (source_ops_at(i) == &step_source && live->settings->never_steps_all &&
-		    source_index("soft") >= 0)
-			break;
-
-		struct bkt_error *error = as_sentence(open_source(live, i), i);
-
-		if (!error && refusal && source_ops_at(i) == &step_source)
-			observer_notice(live->trace->observer, "%s Recording with step, slowly.",
-					refusal->message);
-		if (!error) {
-			error_free(refusal);
-			return NULL;
-		}
-		/* Missing hardware is usual, so any other source's refusal is preferred. */
-		refusal = source_ops_at(i)->pmu ? error_first(refusal, error)
-						: error_first(error, refusal);
-	}
-	return refusal;
-}
-
-static bool source_works(struct live *live, size_t index)
+bool recording_source_works(struct live *live, size_t index)
 {
 	AUTO_FREE struct source *source = NULL;
 
@@ -430,22 +391,6 @@ static bool source_works(struct live *live, size_t index)
 	if (source && source->ops->close)
 		source->ops->close(source, live_usable_task(live));
 	return source != NULL;
-}
-
-static struct bkt_error *open_named_source(struct live *live, size_t index)
-{
-	struct bkt_error *cause = as_sentence(open_source(live, index), index);
-	if (!cause || !source_ops_at(index)->pmu)
-		return cause;
-
-	size_t other = 0;
-	while (other + 1 < source_count() && (other == index || !source_works(live, other)))
-		other++;
-
-	struct bkt_error *error = error_new(cause->code, "%s The source \"%s\" works here.",
-					    cause->message, source_info_at(other)->name);
-	error_free(cause);
-	return error;
 }
 
 static struct bkt_error *prepare_to_record(struct live *live, const char *source)
@@ -482,13 +427,14 @@ struct bkt_error *live_record_start(struct live *live, const char *source)
 				"Values can be recorded only by the source \"soft\", on x86-64.");
 		source = "soft";
 	}
-	return source ? open_named_source(live, source_index(source)) : open_best_source(live);
+	return source ? recording_open_named_source(live, source_index(source))
+		      : recording_open_best_source(live);
 }
 
 struct bkt_error *live_record_try(struct live *live, const char *source)
 {
 	TRY(prepare_to_record(live, source));
-	return open_source(live, source_index(source));
+	return recording_open_source(live, source_index(source));
 }
 
 struct bkt_error *live_record_stop(struct live *live)

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include "replay/base/cache_directory.h"
 #include "replay/base/file.h"
 #include "src/translate/codegen/pool.h"
 
@@ -21,7 +22,6 @@ enum {
 	DIRECTORIES = 8,
 	DIRECTORY_FILES = 128,
 	NAME_SIZE = 32,
-	DIRECTORY_FLAGS = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
 };
 
 struct stored_file {
@@ -30,54 +30,12 @@ struct stored_file {
 	time_t last_used;
 };
 
-/* Whether FD is the user's own, and has none of the FORBIDDEN permissions. */
-static bool is_own(int fd, mode_t forbidden)
-{
-	struct stat status;
-
-	return fstat(fd, &status) == 0 && status.st_uid == geteuid() &&
-	       !(status.st_mode & forbidden);
-}
-
-/* Closes PARENT, which may be -1. Under sudo, nothing is made in another user's directory. */
-static int descend(int parent, const char *name, bool creates, mode_t forbidden)
-{
-	AUTO_CLOSE int outer = parent;
-	int fd = outer < 0 ? -1 : openat(outer, name, DIRECTORY_FLAGS);
-
-	if (fd < 0 && creates && is_own(outer, 0)) {
-		mkdirat(outer, name, S_IRWXU);
-		fd = openat(outer, name, DIRECTORY_FLAGS);
-	}
-	if (fd < 0 || !forbidden || is_own(fd, forbidden))
-		return fd;
-	close(fd);
-	return -1;
-}
-
-static int open_cache_home(bool creates)
-{
-	const char *cache = getenv("XDG_CACHE_HOME");
-	const char *home = getenv("HOME");
-
-	if (cache && cache[0] == '/') {
-		if (creates)
-			mkdir(cache, S_IRWXU);
-		return open(cache, DIRECTORY_FLAGS);
-	}
-	if (!home || home[0] != '/')
-		return -1;
-	return descend(open(home, DIRECTORY_FLAGS), ".cache", creates, 0);
-}
-
 static int open_directory(uint64_t key, bool creates)
 {
 	char name[NAME_SIZE];
-	int fd = descend(open_cache_home(creates), "backtrail", creates, S_IWOTH);
 
-	fd = descend(fd, "blocks", creates, S_IRWXG | S_IRWXO);
 	snprintf(name, sizeof(name), "%" PRIx64, key % DIRECTORIES);
-	return descend(fd, name, creates, 0);
+	return cache_directory_open("blocks", name, creates);
 }
 
 static bool succeeds(struct bkt_error *error)
@@ -131,7 +89,7 @@ static int newest_first(const void *a, const void *b)
 static void make_room(int directory, uint64_t size)
 {
 	AUTO_VECTOR VECTOR(struct stored_file) files = { 0 };
-	int fd = openat(directory, ".", DIRECTORY_FLAGS);
+	int fd = openat(directory, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	DIR *stream = fdopendir(fd);
 	struct stat status;
 

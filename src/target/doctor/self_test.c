@@ -1,14 +1,19 @@
 /* The program is a copy of our own process, so its addresses are the same each time. */
-#include "src/target/self_test.h"
+#include "src/target/doctor/self_test.h"
 
 #include <errno.h>
+#include <inttypes.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include "replay/base/text.h"
 #include "replay/history/query/addresses.h"
 #include "src/process/host.h"
 #include "src/process/procfs.h"
+#include "src/source/hardware/raw_log.h"
+#include "src/source/hardware/verdict.h"
+#include "src/source/source.h"
 #include "src/target/live/live.h"
 
 #define NOINLINE __attribute__((noinline))
@@ -119,13 +124,15 @@ static struct bkt_error *list_history(struct self_test *test, struct history *hi
 	return history_list_addresses(history, ret);
 }
 
-static struct bkt_error *examine(struct self_test *test, pid_t pid, int go, u64_vector *ret)
+static struct bkt_error *examine(struct self_test *test, struct raw_log *log, pid_t pid, int go,
+				 u64_vector *ret)
 {
 	struct record_settings settings;
 	struct trace *trace;
 	struct live *live = NULL;
 
 	record_settings_init(&settings);
+	settings.raw_log = log;
 	settings.on_overflow = test->on_overflow;
 	settings.buffer_sizes[source_index(test->source)] = test->buffer_size;
 	TRY(trace_create(host.isa, NULL, &trace));
@@ -143,7 +150,7 @@ static struct bkt_error *examine(struct self_test *test, pid_t pid, int go, u64_
 	return error;
 }
 
-struct bkt_error *self_test_run(struct self_test *test, u64_vector *ret)
+static struct bkt_error *run(struct self_test *test, struct raw_log *log, u64_vector *ret)
 {
 	int ends[2];
 
@@ -158,7 +165,7 @@ struct bkt_error *self_test_run(struct self_test *test, u64_vector *ret)
 	}
 
 	struct bkt_error *error = pid < 0 ? error_system(errno, "cannot start a process")
-					  : examine(test, pid, ends[1], ret);
+					  : examine(test, log, pid, ends[1], ret);
 	/* If we could not attach, this ends it. */
 	close(ends[1]);
 	if (pid > 0)
@@ -166,18 +173,110 @@ struct bkt_error *self_test_run(struct self_test *test, u64_vector *ret)
 	return error;
 }
 
+struct memory_file {
+	FILE *stream;
+	char *bytes;
+	size_t size;
+};
+
+static void memory_file_deinit(struct memory_file *file)
+{
+	if (file->stream)
+		fclose(file->stream);
+	free(file->bytes);
+}
+
+/* What there is of a run that fails is of interest too. */
+static struct bkt_error *run_for_report(struct self_test *test, u64_vector *ret)
+{
+	CLEANUP(memory_file_deinit) struct memory_file events = { 0 };
+	CLEANUP(memory_file_deinit) struct memory_file trace = { 0 };
+	AUTO_FREE char *directory = text_format(
+		"%s/%s-%" PRIu64, test->source,
+		test->on_overflow == OVERFLOW_DRAIN ? "drain" : "restart", test->buffer_size);
+
+	events.stream = open_memstream(&events.bytes, &events.size);
+	trace.stream = open_memstream(&trace.bytes, &trace.size);
+	if (!directory || !events.stream || !trace.stream)
+		return error_no_memory();
+
+	struct bkt_error *error = run(test, &(struct raw_log){ events.stream, trace.stream }, ret);
+	if (fflush(events.stream) || fflush(trace.stream) || ferror(events.stream) ||
+	    ferror(trace.stream))
+		return error_first(error, error_no_memory());
+	if (events.size) {
+		report_add(test->report, events.bytes, events.size, "%s/events.jsonl", directory);
+		report_add(test->report, trace.bytes, trace.size, "%s/trace.bin", directory);
+	}
+	if (!error)
+		report_add_addresses(test->report, directory, ret);
+	return error;
+}
+
+static const struct pmu *pmu_of(const char *source)
+{
+	return source_ops_at(source_index(source))->pmu;
+}
+
+bool self_test_uses_hardware(const char *source)
+{
+	return pmu_of(source) != NULL;
+}
+
+bool self_test_remember(const char *hardware_source, bool has_passed)
+{
+	return verdict_save(pmu_of(hardware_source), has_passed);
+}
+
+struct bkt_error *self_test_run(struct self_test *test, u64_vector *ret)
+{
+	return test->report && pmu_of(test->source) ? run_for_report(test, ret)
+						    : run(test, NULL, ret);
+}
+
+/* How many of the COUNT addresses before END are also those before TRUTH's item LIMIT. */
+static size_t common_tail(const uint64_t *end, size_t count, const u64_vector *truth, size_t limit)
+{
+	size_t same = 0;
+
+	while (same < MIN(count, limit) && *(end - 1 - same) == truth->items[limit - 1 - same])
+		same++;
+	return same;
+}
+
+/* From the end, so that a tail can be compared. */
 bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
 		      const u64_vector *truth, size_t *at)
 {
-	size_t left = truth->count;
+	size_t limit = truth->count;
+	size_t matched = 0;
 
-	/* From the end, so that a tail can be compared. */
-	for (*at = recorded->count; *at > 0;) {
-		--*at;
-		if (!left || recorded->items[*at] != truth->items[--left])
+	*at = 0;
+	for (size_t end = recorded->count; end;) {
+		size_t start = end;
+		while (start && !(test->may_have_gaps && recorded->items[start - 1] == GAP_ADDRESS))
+			start--;
+
+		/* What comes before a gap may have run at any earlier time. */
+		size_t count = end - start;
+		bool is_before_gap = end < recorded->count;
+		if (is_before_gap && !start && !test->has_overflowed)
+			limit = MIN(limit, count);
+
+		size_t same = common_tail(recorded->items + end, count, truth, limit);
+		while (is_before_gap && same < count && limit > count)
+			same = common_tail(recorded->items + end, count, truth, --limit);
+		if (same < count) {
+			*at = end - 1 - same;
 			return false;
+		}
+		limit -= count;
+		matched += count;
+		if (!start)
+			return test->has_overflowed || !limit;
+		end = start - 1;
 	}
-	return test->has_overflowed ? recorded->count > 0 : left == 0;
+	return matched > 0;
 }
 
 uint64_t self_test_ptrace_scope(void)
