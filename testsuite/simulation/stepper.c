@@ -183,14 +183,22 @@ static bool has_left_stop(const struct thread *thread)
 	       info.si_code == (SIGTRAP | PTRACE_EVENT_EXIT << CHAR_BIT);
 }
 
-/* A thread can be killed between making a step and reporting it. */
-static void finish_last_step(const struct thread *thread)
+/*
+ * A thread can be killed between making a step, or entering a system call, and reporting that. If
+ * it was killed before we could read its registers, the instruction has no address, and has not
+ * run.
+ */
+static void finish_last_step(const struct thread *thread, uint64_t pc)
 {
-	uint64_t pc = pc_of(thread);
+	const struct sim_insn *insn = &thread->insn;
+	bool has_run = insn->address && pc && pc != insn->address;
 
-	if (pc && pc != thread->insn.address)
-		sim_execute(thread->tid, &thread->insn, pc);
-	sim_interrupt(thread->tid, pc ?: thread->insn.address);
+	if (has_run)
+		sim_execute(thread->tid, insn, pc);
+	if (has_run && insn->kind == SIM_SYSCALL)
+		return;
+	if (pc || insn->address)
+		sim_interrupt(thread->tid, pc ?: insn->address);
 }
 
 static bool hide_step(struct thread *thread, int status)
@@ -202,10 +210,6 @@ static bool hide_step(struct thread *thread, int status)
 		thread->is_interrupted = true;
 		go(thread, STEPPING, PTRACE_SINGLESTEP, 0);
 		return true;
-	}
-	if (status >> EVENT_SHIFT == PTRACE_EVENT_EXIT) {
-		finish_last_step(thread);
-		return false;
 	}
 
 	bool is_trap = is_step_trap(thread, status);
@@ -264,6 +268,12 @@ static bool hide(struct thread *thread, int status)
 {
 	bool is_stop = WIFSTOPPED(status);
 
+	/* A step that we asked for just after the kill may have taken it past its exit stop. */
+	if ((!is_stop || status >> EVENT_SHIFT == PTRACE_EVENT_EXIT) &&
+	    (thread->activity == STEPPING || thread->activity == ENTERING_SYSCALL)) {
+		finish_last_step(thread, is_stop ? pc_of(thread) : 0);
+		thread->activity = STOPPED;
+	}
 	if (is_stop && thread->activity == STEPPING && hide_step(thread, status))
 		return true;
 	if (is_stop && thread->activity == ENTERING_SYSCALL && hide_entry(thread, status))
