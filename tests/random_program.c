@@ -31,13 +31,15 @@ static void make_code(struct random_program *program)
 
 	memset(program->code, NOP, sizeof(program->code));
 	for (size_t index = 0; index < RANDOM_GROUP_COUNT; index++) {
-		if (random_program_below(program, 3))
-			put_direct(program->code, index,
-				   random_program_below(program, RANDOM_GROUP_COUNT),
-				   direct[random_program_below(program, ARRAY_SIZE(direct))]);
-		else
+		if (random_program_below(program, 3)) {
+			size_t choice = random_program_below(program, ARRAY_SIZE(direct));
+			size_t target = random_program_below(program, RANDOM_GROUP_COUNT);
+
+			put_direct(program->code, index, target, direct[choice]);
+		} else {
 			memcpy(program->code + (index + 1) * RANDOM_GROUP_SIZE - other_size,
 			       other[random_program_below(program, ARRAY_SIZE(other))], other_size);
+		}
 	}
 	put_direct(program->code, RANDOM_GROUP_COUNT, 0, "\xe9");
 }

@@ -21,7 +21,7 @@ struct random_program {
 void random_program_init(struct random_program *program, unsigned seed);
 void random_program_deinit(struct random_program *program);
 
-/* A random number. */
+/* A random number. Draw one in each statement: compilers evaluate operands in different orders. */
 size_t random_program_below(struct random_program *program, size_t limit);
 
 struct insn random_program_insn(const struct random_program *program, uint64_t address);

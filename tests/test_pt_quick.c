@@ -17,6 +17,7 @@ typedef VECTOR(struct pt_packet) packet_vector;
 
 struct fixture {
 	struct random_program program;
+	uint8_t code[sizeof(((struct random_program *)0)->code)]; /* As the decoders see it. */
 	struct trace *trace;
 	struct pt_shared *shared;
 	struct pt_view *view;
@@ -24,7 +25,44 @@ struct fixture {
 	struct psb_segment psb_segment;
 };
 
-static void fixture_init(struct fixture *fixture, unsigned seed)
+enum code_kind {
+	USUAL_CODE,
+	ODD_CODE,
+};
+
+static size_t below(struct fixture *fixture, size_t limit)
+{
+	return random_program_below(&fixture->program, limit);
+}
+
+/* They take the place of NOPs, and the trace knows nothing of them. */
+static void add_odd_insns(struct fixture *fixture, unsigned seed)
+{
+	static const uint8_t nops[] = { 0x90, 0x90, 0x90, 0x90, 0x90, 0x90 };
+	static const uint8_t insns[][sizeof(nops)] = {
+		{ 0x0f, 0x22, 0xd8, 0x90, 0x90, 0x90 }, /* mov %rax, %cr3 */
+		{ 0xe8, 0x00, 0x00, 0x00, 0x00, 0x90 }, /* A call of the next instruction. */
+		{ 0xeb, 0x01, 0xcc, 0x90, 0x90, 0x90 }, /* A short jump. */
+		{ 0x66, 0xe9, 0x00, 0x00, 0x00, 0x00 }, /* Its size depends on the mode. */
+		{ 0xc7, 0xf8, 0x00, 0x00, 0x00, 0x00 }, /* xbegin */
+		{ 0xf3, 0x0f, 0xae, 0xe0, 0x90, 0x90 }, /* ptwrite */
+		{ 0x90, 0x90, 0x90, 0x0f, 0x01, 0xc2 }, /* vmlaunch */
+		{ 0x90, 0x90, 0x90, 0x90, 0xe3, 0x00 }, /* jrcxz */
+		{ 0x90, 0x90, 0x90, 0x90, 0xcd, 0x80 }, /* int $0x80 */
+		{ 0x90, 0x90, 0x90, 0x90, 0x90, 0xcb }, /* lret */
+		{ 0x90, 0x90, 0x90, 0x90, 0x90, 0xf2 }, /* A prefix for the branch. */
+	};
+	const uint8_t *insn = insns[seed % ARRAY_SIZE(insns)];
+
+	for (size_t i = 0; i < RANDOM_GROUP_COUNT; i++) {
+		uint8_t *group = fixture->code + i * RANDOM_GROUP_SIZE;
+
+		if (memcmp(group, nops, sizeof(nops)) == 0 && below(fixture, 2))
+			memcpy(group, insn, sizeof(nops));
+	}
+}
+
+static void fixture_init(struct fixture *fixture, unsigned seed, enum code_kind kind)
 {
 	struct space_range range = { RANDOM_PROGRAM_BASE,
 				     RANDOM_PROGRAM_BASE + sizeof(fixture->program.code) };
@@ -36,12 +74,15 @@ static void fixture_init(struct fixture *fixture, unsigned seed)
 
 	*fixture = (struct fixture){ 0 };
 	random_program_init(&fixture->program, seed);
+	memcpy(fixture->code, fixture->program.code, sizeof(fixture->code));
+	if (kind == ODD_CODE)
+		add_odd_insns(fixture, seed);
 	assert_ok(trace_create(ISA_X86_64, NULL, &fixture->trace));
 
 	struct trace *trace = fixture->trace;
 	struct destination destination = { .space = &trace->space, .version = 1 };
-	assert_ok(image_add_memory(trace->image, "code", fixture->program.code,
-				   sizeof(fixture->program.code), &module));
+	assert_ok(image_add_memory(trace->image, "code", fixture->code, sizeof(fixture->code),
+				   &module));
 	assert_ok(image_map(trace->image, module, RANDOM_PROGRAM_BASE, 0, &range.mapping));
 	assert_ok(space_insert(&trace->space, range));
 	assert_ok(pt_shared_create(trace, &settings, &fixture->shared));
@@ -56,11 +97,6 @@ static void fixture_deinit(struct fixture *fixture)
 	random_program_deinit(&fixture->program);
 	vector_deinit(&fixture->packets);
 	vector_deinit(&fixture->psb_segment.bytes);
-}
-
-static size_t below(struct fixture *fixture, size_t limit)
-{
-	return random_program_below(&fixture->program, limit);
 }
 
 static void split_into_packets(byte_vector *bytes, packet_vector *ret)
@@ -159,27 +195,27 @@ static struct pt_packet any_packet(struct fixture *fixture, enum pt_packet_type 
 {
 	struct pt_packet packet = { .type = type };
 
-	if (type == ppt_tip || type == ppt_tip_pge || type == ppt_tip_pgd || type == ppt_fup)
-		packet.payload.ip =
-			(struct pt_packet_ip){ below(fixture, 4) ? pt_ipc_full : pt_ipc_suppressed,
-					       RANDOM_PROGRAM_BASE + below(fixture, 600) };
-	else if (type == ppt_tnt_8)
+	if (type == ppt_tip || type == ppt_tip_pge || type == ppt_tip_pgd || type == ppt_fup) {
+		packet.payload.ip.ipc = below(fixture, 4) ? pt_ipc_full : pt_ipc_suppressed;
+		packet.payload.ip.ip = RANDOM_PROGRAM_BASE + below(fixture, 600);
+	} else if (type == ppt_tnt_8) {
 		packet.payload.tnt = (struct pt_packet_tnt){ 1, below(fixture, 2) };
-	else if (type == ppt_mode && below(fixture, 2))
-		packet.payload.mode =
-			(struct pt_packet_mode){ pt_mol_tsx, .bits.tsx = { !below(fixture, 3),
-									   !below(fixture, 3) } };
-	else if (type == ppt_mode)
+	} else if (type == ppt_mode && below(fixture, 2)) {
+		packet.payload.mode.leaf = pt_mol_tsx;
+		packet.payload.mode.bits.tsx.intx = !below(fixture, 3);
+		packet.payload.mode.bits.tsx.abrt = !below(fixture, 3);
+	} else if (type == ppt_mode) {
 		packet.payload.mode.bits.exec = pt_set_exec_mode(ptem_16bit + below(fixture, 3));
-	else if (type == ppt_tsc)
+	} else if (type == ppt_tsc) {
 		packet.payload.tsc.tsc = 1000 + below(fixture, 1 << 30);
-	else if (type == ppt_tma)
-		packet.payload.tma =
-			(struct pt_packet_tma){ below(fixture, 1 << 16), below(fixture, 1 << 8) };
-	else if (type == ppt_mtc)
+	} else if (type == ppt_tma) {
+		packet.payload.tma.ctc = below(fixture, 1 << 16);
+		packet.payload.tma.fc = below(fixture, 1 << 8);
+	} else if (type == ppt_mtc) {
 		packet.payload.mtc.ctc = below(fixture, 1 << 8);
-	else if (type == ppt_cbr)
+	} else if (type == ppt_cbr) {
 		packet.payload.cbr.ratio = below(fixture, 40);
+	}
 	return packet;
 }
 
@@ -295,9 +331,16 @@ static bool compare_walks(struct fixture *fixture)
 	return true;
 }
 
+/* The code means the same in both modes. */
 static void write_plain(struct fixture *fixture)
 {
+	enum pt_exec_mode mode = below(fixture, 2) ? ptem_32bit : ptem_64bit;
+
 	write_packets(fixture);
+	vector_for_each(packet, &fixture->packets) {
+		if (packet->type == ppt_mode)
+			packet->payload.mode.bits.exec = pt_set_exec_mode(mode);
+	}
 	encode(fixture);
 }
 
@@ -321,14 +364,14 @@ static void write_damaged(struct fixture *fixture)
 	}
 }
 
-static size_t percent_taken_on(void (*write)(struct fixture *))
+static size_t percent_taken_on(void (*write)(struct fixture *), enum code_kind kind)
 {
 	size_t count = 0;
 
 	for (unsigned seed = 1; seed <= SEEDS; seed++) {
 		struct fixture fixture;
 
-		fixture_init(&fixture, seed);
+		fixture_init(&fixture, seed, kind);
 		for (size_t round = 0; round < ROUNDS; round++) {
 			write(&fixture);
 			count += compare_walks(&fixture);
@@ -340,18 +383,23 @@ static size_t percent_taken_on(void (*write)(struct fixture *))
 
 static void plain_trace_is_always_walked_quickly(void **state)
 {
-	assert_int_equal(percent_taken_on(write_plain), 100);
+	assert_int_equal(percent_taken_on(write_plain, USUAL_CODE), 100);
 }
 
 /* Some of these deferrals are wrong, and are rightly left to libipt. */
 static void so_are_time_padding_long_tnts_and_deferred_tips(void **state)
 {
-	assert_in_range(percent_taken_on(write_varied), 50, 100);
+	assert_in_range(percent_taken_on(write_varied, USUAL_CODE), 80, 100);
 }
 
 static void damage_is_left_to_libipt_unless_it_is_harmless(void **state)
 {
-	assert_in_range(percent_taken_on(write_damaged), 5, 50);
+	assert_in_range(percent_taken_on(write_damaged, USUAL_CODE), 5, 50);
+}
+
+static void so_are_unusual_instructions(void **state)
+{
+	assert_in_range(percent_taken_on(write_plain, ODD_CODE), 50, 90);
 }
 
 int main(void)
@@ -360,6 +408,7 @@ int main(void)
 		cmocka_unit_test(plain_trace_is_always_walked_quickly),
 		cmocka_unit_test(so_are_time_padding_long_tnts_and_deferred_tips),
 		cmocka_unit_test(damage_is_left_to_libipt_unless_it_is_harmless),
+		cmocka_unit_test(so_are_unusual_instructions),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);
