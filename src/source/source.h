@@ -30,6 +30,7 @@ struct source_thread {
 	struct task *task;
 	struct trace_thread *record;
 	bool caused_fault; /* Set by stopped(): the signal is not the program's. */
+	bool is_watched;   /* It has watchpoints, which code of ours must not set off. */
 	bool is_frozen;    /* An overflow adds a gap to its history, and does not restart it. */
 	unsigned frozen_gaps;
 	/* Of the threads that are ready and not starved, that with the highest priority goes on. */
@@ -78,6 +79,11 @@ struct source_ops {
 
 	struct bkt_error *(*add_thread)(struct source_thread *thread);
 	void (*remove_thread)(struct source_thread *thread);
+
+	/* A new thread has stopped for the first time: makes its registers native. Optional. */
+	void (*started)(struct source *source, struct task *task);
+	/* THREAD is at the start of a signal handler, whose return may go unseen. Optional. */
+	void (*entered_handler)(struct source_thread *thread);
 
 	/* THREAD is to run, for no more than BUDGET instructions if the source can count them. */
 	struct bkt_error *(*plan)(struct source_thread *thread, uint64_t budget,

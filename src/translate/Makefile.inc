@@ -59,6 +59,7 @@ libprogram_a_SOURCES += \
 	src/translate/x86/range_table.h \
 	src/translate/x86/runtime.S \
 	src/translate/x86/runtime.h \
+	src/translate/x86/runtime_calls.inc \
 	src/translate/x86/shapes.c \
 	src/translate/x86/shapes.h \
 	src/translate/x86/spares.h \

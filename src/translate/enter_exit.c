@@ -157,6 +157,36 @@ static enum progress leave_runtime(struct recovery *work, uint32_t offset)
 	return PROGRESS_NATIVE;
 }
 
+/* In runtime_calls.inc. */
+static enum progress leave_runtime_call(struct recovery *work, uint32_t offset, bool can_step)
+{
+	struct user_regs_struct *regs = work->regs;
+	struct local_state *local = work->local;
+
+	if (offset > runtime_layout.clone) {
+		regs->rip = local->target;
+		return PROGRESS_MOVED;
+	}
+	if (offset == runtime_layout.returned) {
+		regs->rip = local->target;
+		work->pointer = local->pointer;
+		work->newest_is_final = true;
+		work->state->has_left_handler = true;
+		return PROGRESS_NATIVE;
+	}
+	if (offset > runtime_layout.returned && offset < runtime_layout.clone)
+		return can_step ? PROGRESS_NEEDS_STEP : PROGRESS_NONE;
+	if (offset > runtime_layout.switch_stack && offset < runtime_layout.returned)
+		regs->rsp = local->signal_frame;
+
+	enum progress progress = leave_runtime(work, offset);
+	if (offset < runtime_layout.switch_stack && has_memory_fault(work->context->task)) {
+		work->state->caused_fault = true;
+		work->state->must_step = true;
+	}
+	return progress;
+}
+
 /* With PR_SET_TSC, or under strict seccomp. The thread then goes on without timestamps. */
 static void forgive_timestamp_fault(struct recovery *work, const struct arena *arena,
 				    uint32_t offset)
@@ -184,6 +214,8 @@ static enum progress look(struct recovery *work, bool can_step)
 
 	uint32_t offset = work->regs->rip - arena->address;
 	forgive_timestamp_fault(work, arena, offset);
+	if (offset >= runtime_layout.calls && offset < runtime_layout.calls_end)
+		return leave_runtime_call(work, offset, can_step);
 	if (offset >= runtime_layout.saved && offset < runtime_layout.size)
 		return leave_runtime(work, offset);
 

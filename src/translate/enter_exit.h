@@ -11,6 +11,7 @@ struct exit_state {
 	/* After them ran the first DONE instructions of BLOCK, which may be NULL. */
 	const struct block *block;
 	unsigned done;
+	bool has_left_handler; /* Or else it returned from a signal, which it has yet to log. */
 
 	bool caused_fault;  /* It has stopped for a fault in code of ours, */
 	bool forbids_rdtsc; /* which may be that of a timestamp. */

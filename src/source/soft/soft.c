@@ -194,6 +194,7 @@ static struct bkt_error *soft_exec(struct source *source)
 		soft_thread_set_confining(*thread, false);
 	}
 	soft->has_given_up = false;
+	soft->thread_start = 0;
 	return error;
 }
 
@@ -230,6 +231,7 @@ static struct bkt_error *soft_before_syscall(struct source_thread *thread,
 	if (syscall_has(call->number, SYSCALL_CREATES_TASK) &&
 	    !(process_clone_flags(soft->base.process, call) & CLONE_VM))
 		translator_share_blocks(&soft->translator);
+	soft_note_clone(soft_thread_of(thread), call);
 	if (effect.sandbox)
 		TRY(soft_before_sandbox(soft_thread_of(thread), &effect));
 	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++) {
@@ -331,6 +333,7 @@ struct bkt_error *soft_stepped(struct source_thread *thread, const struct run *i
 
 static struct bkt_error *soft_mark(struct source_thread *thread, const struct mark *mark)
 {
+	soft_thread_of(thread)->frame.address = 0;
 	return software_ring_add_mark(&soft_thread_of(thread)->ring, mark);
 }
 
@@ -347,6 +350,8 @@ const struct source_ops soft_source = {
 	.close = soft_close,
 	.add_thread = soft_add_thread,
 	.remove_thread = soft_remove_thread,
+	.started = soft_started,
+	.entered_handler = soft_entered_handler,
 	.plan = soft_plan,
 	.stopped = soft_stopped,
 	.stepped = soft_stepped,

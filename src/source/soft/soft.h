@@ -11,12 +11,19 @@ enum ring_share {
 	RING_SMALL,
 };
 
+/* Of a handler that has yet to run in the cache. */
+struct signal_frame {
+	uint64_t address;               /* Of its context, or 0 if there is no such handler. */
+	uint8_t start[FRAME_REGISTERS]; /* As the kernel wrote it. */
+};
+
 struct soft_thread {
 	struct source_thread base;
 	struct software_ring ring;
 	struct thread_context *context; /* Until it has one, the ring is our own memory. */
 	enum ring_share ring_share;
-	uint64_t step_at;  /* An instruction that it must run in place next, or 0. */
+	uint64_t step_at; /* An instruction that it must run in place next, or 0. */
+	struct signal_frame frame;
 	bool is_stepped;   /* It could not be given a context. */
 	bool is_confining; /* It makes a call that would rule out translation, if it succeeded. */
 	bool has_announced_filter; /* The filter of its next call is among those of the process. */
@@ -31,7 +38,8 @@ struct soft {
 	/* Reads a running THREAD's ring up to POSITION. */
 	struct bkt_error *(*read_running)(struct soft_thread *thread, uint64_t position);
 
-	uint64_t origin; /* Where translation began, in that module's own addresses. */
+	uint64_t origin;       /* Where translation began, in that module's own addresses. */
+	uint64_t thread_start; /* Follows the first call that started a thread; or 0. */
 
 	bool must_uninstall;  /* At the pause. Otherwise the cache is only flushed. */
 	bool has_given_up;    /* Everything is stepped, until the next exec. */
@@ -75,6 +83,14 @@ MUST_CHECK struct bkt_error *soft_after_sandbox(struct soft_thread *thread,
 /* soft_address_limit.c: if our memory made the call fail, gives that up and has it repeated. */
 MUST_CHECK struct bkt_error *soft_after_failed_mapping(struct soft_thread *thread,
 						       const struct syscall_effect *effect);
+
+/* soft_runtime_calls.c */
+void soft_note_clone(struct soft_thread *thread, const struct syscall *call);
+void soft_started(struct source *source, struct task *task);
+void soft_entered_handler(struct source_thread *base);
+
+/* Before THREAD enters the cache. */
+MUST_CHECK struct bkt_error *soft_allow_runtime_calls(struct soft_thread *thread);
 
 /* soft_earlier.c */
 

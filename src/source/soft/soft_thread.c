@@ -351,6 +351,7 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 		TRY(software_ring_read(ring));
 	choose_kept(ring);
 	TRY(software_ring_note_time(ring));
+	TRY(soft_allow_runtime_calls(thread));
 	return enter(thread, budget, ret);
 }
 
@@ -391,6 +392,8 @@ struct bkt_error *soft_stopped(struct source_thread *base)
 	TRY(software_ring_set_head(&thread->ring, state.head));
 	if (state.is_lost)
 		return log_loss(&thread->ring, &state);
+	if (state.has_left_handler)
+		TRY(software_ring_add_mark(&thread->ring, &(struct mark){ MARK_SIGNAL_RETURN }));
 	if (state.must_step)
 		thread->step_at = host_pc(base->task);
 

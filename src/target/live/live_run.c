@@ -229,8 +229,10 @@ static struct bkt_error *run_or_step(struct live *live, struct thread *thread, b
 		step_restarted_syscall(thread);
 		return NULL;
 	}
-	if (thread->recording && !must_step)
+	if (thread->recording && !must_step) {
+		thread->recording->is_watched = live->space.watchpoints.count > 0;
 		TRY(live->source->ops->plan(thread->recording, budget, &plan));
+	}
 	if (plan == PLAN_STEP)
 		return step_insn(live, thread);
 	if (plan == PLAN_RUN || plan == PLAN_RUN_TO_SYSCALL) {

@@ -196,6 +196,14 @@ static struct bkt_error *handle_syscall_stop(struct live *live, struct thread *t
 	return handle_syscall_exit(live, thread);
 }
 
+/* To see the return would take further stops. */
+static void let_handler_return_unseen(const struct live *live, struct thread *thread)
+{
+	if (thread->recording && live->source->ops->entered_handler &&
+	    live->handler.thread_id != thread->shown.id)
+		live->source->ops->entered_handler(thread->recording);
+}
+
 /* A signal that is ignored or blocked leaves the thread where it was. */
 static struct bkt_error *handle_delivery(struct live *live, struct thread *thread)
 {
@@ -209,6 +217,7 @@ static struct bkt_error *handle_delivery(struct live *live, struct thread *threa
 	struct mark mark = { MARK_SIGNAL, thread->siginfo.si_signo, from.pc };
 	live_note_handler_entry(live, thread);
 	TRY(recording_log_mark(live, thread, mark));
+	let_handler_return_unseen(live, thread);
 	if (thread->step_resume.valid)
 		return NULL;
 
@@ -275,6 +284,8 @@ static struct bkt_error *handle_signal_or_interrupt(struct live *live, struct th
 	} else if (was == ACTIVITY_DELIVERING) {
 		error = handle_delivery(live, thread);
 	} else if (was == ACTIVITY_STARTING) {
+		if (live->source && live->source->ops->started)
+			live->source->ops->started(live->source, task);
 		error = recording_add_thread(live, thread);
 		if (!error)
 			thread_report(live, thread, (struct live_event){ LIVE_NEW_THREAD });

@@ -24,10 +24,22 @@ static bool can_wait(const siginfo_t *info)
 	       signal != SIGPIPE && signal != SIGXFSZ;
 }
 
+/* A process sent it, and it has come in a call by which the thread sends, unblocks or awaits it. */
+static bool is_invited(struct task *task, const siginfo_t *info)
+{
+	return (info->si_code == SI_USER || info->si_code == SI_TKILL ||
+		info->si_code == SI_QUEUE) &&
+	       syscall_has(host_current_syscall(task), SYSCALL_USES_SIGNALS);
+}
+
 void throttle_note_signal(struct throttle *throttle, struct task *task, const siginfo_t *info)
 {
 	if (!can_wait(info))
 		return;
+	if (is_invited(task, info)) {
+		*throttle = (struct throttle){ 0 };
+		return;
+	}
 
 	int64_t now = monotonic_ns();
 	int64_t expected = throttle->delivered_ns + STORM_INTERVAL_NS;

@@ -193,6 +193,8 @@ runtime_code:
 	mov	%gs:LOCAL_POINTER, %r11
 	jmp	*%gs:LOCAL_RESUME
 
+#include "src/translate/x86/runtime_calls.inc"
+
 	.balign	8
 .Ltargets:
 	.quad	0
@@ -207,6 +209,11 @@ runtime_layout:
 	.long	.Lring - runtime_code
 	.long	.Lsaved - runtime_code
 	.long	.Lcount_lap - runtime_code
+	.long	.Lruntime_calls - runtime_code
+	.long	.Lswitch_stack - runtime_code
+	.long	.Lreturned - runtime_code
+	.long	.Lclone - runtime_code
+	.long	.Lruntime_calls_end - runtime_code
 	.long	.Ltargets - runtime_code
 	.long	.Lend - runtime_code
 

@@ -56,7 +56,10 @@
 #define LOCAL_REASON 88
 #define LOCAL_REQUEST 92
 #define LOCAL_WAITING 96
+#define LOCAL_RETURN_MARK 100
 #define LOCAL_GROUP_BIT 104
+#define LOCAL_SIGNAL_FRAME 112
+#define LOCAL_THREAD_START 120
 #define LOCAL_RAX 128
 #define LOCAL_RCX 136
 #define LOCAL_RDX 144
@@ -69,9 +72,18 @@
 #define LOCAL_RING_ENTRY 200
 #define LOCAL_ACCESS 208
 #define LOCAL_WANTS_STEP 216
+#define LOCAL_MAY_START_THREADS 220
 #define LOCAL_NEXT_TIMESTAMP 224
 #define LOCAL_TIMESTAMPS GUEST_PAGE_SIZE
-#define LOCAL_RING (LOCAL_TIMESTAMPS + TABLE_ENTRIES * TIMESTAMP_SCALE)
+#define LOCAL_FRAME_COPY (LOCAL_TIMESTAMPS + TABLE_ENTRIES * TIMESTAMP_SCALE)
+#define LOCAL_RING (LOCAL_FRAME_COPY + GUEST_PAGE_SIZE)
+
+/* Offsets in the part of a signal frame that rt_sigreturn reads: the kernel's struct ucontext. */
+#define FRAME_REGISTERS 40
+#define FRAME_PC 168
+#define FRAME_FLAGS 176
+#define FRAME_CODE_SEGMENT 184
+#define FRAME_SIZE 304
 
 /* The low 16 bits of NEXT_TIMESTAMP, scaled, are where the next one goes. See struct tsc_entry. */
 #define TIMESTAMP_SCALE 4
@@ -165,7 +177,10 @@ struct local_state {
 	uint32_t reason;
 	_Atomic uint32_t request; /* The reason, until it is answered. */
 	_Atomic uint32_t waiting;
+	uint32_t return_mark; /* The word that the runtime logs after rt_sigreturn. */
 	uint64_t group_bit; /* Threads are in 64 groups, so that few are searched for a request. */
+	uint64_t signal_frame; /* From which the runtime may return, or 0. */
+	uint64_t thread_start; /* Follows the one call at which the runtime may start threads. */
 
 	_Alignas(CACHE_LINE_SIZE) uint64_t rax;
 	uint64_t rcx;
@@ -180,7 +195,8 @@ struct local_state {
 	uint64_t foreign;    /* Where the recorder takes requests. */
 	uint64_t ring_entry; /* Where it has an arena's runtime ask for room, */
 	uint64_t access;
-	uint32_t wants_step;             /* or with this for a stop. */
+	uint32_t wants_step; /* or with this for a stop. */
+	uint32_t may_start_threads;
 	_Atomic uint64_t next_timestamp; /* 0 if the thread may not read the time. */
 };
 
@@ -208,6 +224,10 @@ CHECK_LOCAL(flags, LOCAL_FLAGS);
 CHECK_LOCAL(pointer, LOCAL_POINTER);
 CHECK_LOCAL(waiting, LOCAL_WAITING);
 CHECK_LOCAL(group_bit, LOCAL_GROUP_BIT);
+CHECK_LOCAL(return_mark, LOCAL_RETURN_MARK);
+CHECK_LOCAL(signal_frame, LOCAL_SIGNAL_FRAME);
+CHECK_LOCAL(thread_start, LOCAL_THREAD_START);
+CHECK_LOCAL(may_start_threads, LOCAL_MAY_START_THREADS);
 CHECK_LOCAL(rax, LOCAL_RAX);
 CHECK_LOCAL(r10, LOCAL_R10);
 CHECK_LOCAL(next_timestamp, LOCAL_NEXT_TIMESTAMP);
@@ -223,7 +243,12 @@ struct runtime_layout {
 	uint32_t ring;
 	uint32_t saved;     /* From here on, the local state holds all that the runtime changes. */
 	uint32_t count_lap; /* The pointer has been wrapped, and the lap is yet to be counted. */
-	uint32_t targets;   /* Holds the address at which the target of exit 0 would lie. */
+	uint32_t calls;     /* These five are in runtime_calls.inc. */
+	uint32_t switch_stack;
+	uint32_t returned;
+	uint32_t clone;
+	uint32_t calls_end;
+	uint32_t targets; /* Holds the address at which the target of exit 0 would lie. */
 	uint32_t size;
 };
 

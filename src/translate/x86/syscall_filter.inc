@@ -11,7 +11,7 @@
 	movzwl	%gs:LOCAL_RAX, %eax
 	movzbl	%gs:SHARED_FILTER(%rax), %eax
 	test	$FILTER_ALWAYS, %al
-	jnz	.Lask
+	jnz	.Lruntime_calls
 	test	$FILTER_EXECUTABLE, %al
 	jz	1f
 	test	$PROT_EXEC, %dl
