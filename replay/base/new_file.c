@@ -35,6 +35,14 @@ static struct bkt_error *create_beside(const struct new_file *file, const char *
 	return NULL;
 }
 
+mode_t new_file_usual_mode(void)
+{
+	mode_t mask = umask(0);
+
+	umask(mask);
+	return DEFFILEMODE & ~mask;
+}
+
 struct bkt_error *new_file_init(struct new_file *file, const char *name, mode_t mode)
 {
 	struct stat status;

@@ -16,7 +16,10 @@ struct new_file {
 	bool is_shown;
 };
 
-/* MODE is exact: apply the umask first where it should count. Always deinitialise FILE. */
+/* What the umask leaves. It clears that for a moment, so no other thread may be making files. */
+mode_t new_file_usual_mode(void);
+
+/* MODE is exact: the umask is not applied to it. Always deinitialise FILE. */
 MUST_CHECK struct bkt_error *new_file_init(struct new_file *file, const char *name, mode_t mode);
 
 /* Whether new_file_init() would work now. A pipe is not opened, as its reader would notice. */

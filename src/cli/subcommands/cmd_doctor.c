@@ -1,7 +1,6 @@
 /* backtrail doctor: which sources work here, and whether they agree with single-stepping. */
 #include <inttypes.h>
 #include <limits.h>
-#include <sys/stat.h>
 
 #include "replay/base/new_file.h"
 #include "replay/base/text.h"
@@ -131,15 +130,13 @@ static void examine_all(struct doctor *doctor)
 static struct bkt_error *write_report(struct doctor *doctor, const char *path)
 {
 	CLEANUP(new_file_deinit) struct new_file file;
-	mode_t mask = umask(0);
 
-	umask(mask);
 	report_add_machine(doctor->report);
 	report_add_addresses(doctor->report, "step", &doctor->truth);
 	report_add_code(doctor->report, &doctor->truth);
 	/* So that an unfinished file is removed. */
 	signals_catch(SIGXFSZ);
-	TRY(new_file_init(&file, path, DEFFILEMODE & ~mask));
+	TRY(new_file_init(&file, path, new_file_usual_mode()));
 	TRY(report_write(doctor->report, file.fd, path));
 	return new_file_commit(&file);
 }

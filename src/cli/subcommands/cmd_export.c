@@ -185,14 +185,12 @@ static struct bkt_error *export_to_file(struct request *request, const char *tra
 		return error_new(BKT_ERROR_INVALID, "%s is the trace itself", request->path);
 
 	CLEANUP(new_file_deinit) struct new_file file;
-	mode_t mask = umask(0);
 
-	umask(mask);
 	/* So that an unfinished file is removed. */
 	signals_catch(SIGINT);
 	signals_catch(SIGTERM);
 	signals_catch(SIGXFSZ);
-	TRY(new_file_init(&file, request->path, DEFFILEMODE & ~mask));
+	TRY(new_file_init(&file, request->path, new_file_usual_mode()));
 	request->export.path = file.temporary ? request->path : NULL;
 	TRY(export_to(request, file.fd, request->path));
 	return new_file_commit(&file);
