@@ -39,6 +39,9 @@ tests_test_ring_SOURCES = tests/test_ring.c tests/ring_fixture.c tests/ring_fixt
 	$(SIMULATED_MACHINE)
 tests_test_ring_LDADD = $(LDADD_UNIT)
 
+UNIT_TESTS += tests/test_self_test
+tests_test_self_test_LDADD = $(LDADD_UNIT)
+
 UNIT_TESTS += tests/test_image
 tests_test_image_LDADD = $(LDADD_UNIT)
 

@@ -54,9 +54,7 @@ static struct bkt_error *check(struct doctor *doctor, struct self_test *test,
 		*fault = error_new(BKT_ERROR_BAD_DATA,
 				   "differs from step at instruction %zu of %zu, with on-overflow "
 				   "%s and a buffer of %" PRIu64 " bytes; please report this",
-				   at + 1, recorded.count,
-				   test->on_overflow == OVERFLOW_DRAIN ? "drain" : "restart",
-				   test->buffer_size);
+				   at + 1, recorded.count, self_test_mode(test), test->buffer_size);
 	return NULL;
 }
 
@@ -77,7 +75,8 @@ static void examine(struct doctor *doctor, const struct source_info *source)
 	struct self_test tests[] = {
 		{ name, OVERFLOW_RESTART, source->default_buffer_size },
 		{ name, OVERFLOW_DRAIN, source->default_buffer_size },
-		{ name, OVERFLOW_RESTART, SMALL_BUFFER_SIZE, .may_have_gaps = is_hardware },
+		{ name, OVERFLOW_RESTART, SMALL_BUFFER_SIZE, .may_overflow = true,
+		  .may_have_gaps = is_hardware },
 		/* Only hardware can outrun its reader. */
 		{ name, OVERFLOW_DRAIN, SMALL_BUFFER_SIZE, .may_have_gaps = true },
 	};

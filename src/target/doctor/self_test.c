@@ -117,9 +117,10 @@ static struct bkt_error *record(struct live *live, const char *source, int go)
 	return NULL;
 }
 
-static struct bkt_error *list_history(struct self_test *test, struct history *history,
-				      u64_vector *ret)
+static struct bkt_error *list_history(struct self_test *test, const struct live *live,
+				      struct history *history, u64_vector *ret)
 {
+	test->may_overflow |= live_record_buffer_size(live) < test->buffer_size;
 	test->has_overflowed = history_stats(history).loss != HISTORY_WHOLE;
 	return history_list_addresses(history, ret);
 }
@@ -141,7 +142,7 @@ static struct bkt_error *examine(struct self_test *test, struct raw_log *log, pi
 	if (!error)
 		error = record(live, test->source, go);
 	if (!error)
-		error = list_history(test, trace->threads.items[0]->history, ret);
+		error = list_history(test, live, trace->threads.items[0]->history, ret);
 	if (live) {
 		error_free(live_kill(live));
 		live_destroy(live);
@@ -191,9 +192,8 @@ static struct bkt_error *run_for_report(struct self_test *test, u64_vector *ret)
 {
 	CLEANUP(memory_file_deinit) struct memory_file events = { 0 };
 	CLEANUP(memory_file_deinit) struct memory_file trace = { 0 };
-	AUTO_FREE char *directory = text_format(
-		"%s/%s-%" PRIu64, test->source,
-		test->on_overflow == OVERFLOW_DRAIN ? "drain" : "restart", test->buffer_size);
+	AUTO_FREE char *directory = text_format("%s/%s-%" PRIu64, test->source,
+						self_test_mode(test), test->buffer_size);
 
 	events.stream = open_memstream(&events.bytes, &events.size);
 	trace.stream = open_memstream(&trace.bytes, &trace.size);
@@ -248,6 +248,7 @@ static size_t common_tail(const uint64_t *end, size_t count, const u64_vector *t
 bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
 		      const u64_vector *truth, size_t *at)
 {
+	bool is_tail = test->has_overflowed && test->may_overflow;
 	size_t limit = truth->count;
 	size_t matched = 0;
 
@@ -260,7 +261,7 @@ bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
 		/* What comes before a gap may have run at any earlier time. */
 		size_t count = end - start;
 		bool is_before_gap = end < recorded->count;
-		if (is_before_gap && !start && !test->has_overflowed)
+		if (is_before_gap && !start && !is_tail)
 			limit = MIN(limit, count);
 
 		size_t same = common_tail(recorded->items + end, count, truth, limit);
@@ -273,7 +274,7 @@ bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
 		limit -= count;
 		matched += count;
 		if (!start)
-			return test->has_overflowed || !limit;
+			return is_tail || !limit;
 		end = start - 1;
 	}
 	return matched > 0;

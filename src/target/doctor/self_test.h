@@ -9,10 +9,17 @@ struct self_test {
 	const char *source;
 	enum overflow_mode on_overflow;
 	uint64_t buffer_size;
+	bool may_overflow;     /* A run also sets it, if it gets a smaller ring than it asks for. */
 	bool may_have_gaps;    /* Hardware can outrun the reader of a small ring. */
 	struct report *report; /* Gets the trace of a hardware source, or is NULL. */
 	bool has_overflowed;   /* A result. */
 };
+
+/* As `set record btrace on-overflow` names it. */
+static inline const char *self_test_mode(const struct self_test *test)
+{
+	return test->on_overflow == OVERFLOW_DRAIN ? "drain" : "restart";
+}
 
 bool self_test_uses_hardware(const char *source);
 
@@ -23,8 +30,8 @@ bool self_test_remember(const char *hardware_source, bool has_passed);
 MUST_CHECK struct bkt_error *self_test_run(struct self_test *test, u64_vector *ret);
 
 /*
- * Whether RECORDED is TRUTH, or after an overflow its tail, less what any gaps that the test allows
- * stand for. If not, *AT is a bad index.
+ * Whether RECORDED is TRUTH, less what is lost to any overflow and gaps that the test allows. If
+ * not, *AT is a bad index.
  */
 bool self_test_agrees(const struct self_test *test, const u64_vector *recorded,
 		      const u64_vector *truth, size_t *at);
