@@ -12,6 +12,8 @@ libprogram_a_SOURCES += \
 	src/process/pages/page_tracker.h \
 	src/process/pages/range_set.c \
 	src/process/pages/range_set.h \
+	src/process/pages/userfault.c \
+	src/process/pages/userfault.h \
 	src/process/pages/pagemap.c \
 	src/process/pages/pagemap.h \
 	src/process/process.c \

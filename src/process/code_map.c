@@ -17,6 +17,7 @@ void code_map_init(struct code_map *map, struct process *process, struct trace *
 void code_map_deinit(struct code_map *map)
 {
 	hash_map_deinit(&map->modules);
+	vector_deinit(&map->writable_code);
 }
 
 static uint64_t file_key(const struct region *region)
@@ -175,6 +176,24 @@ static struct bkt_error *build_space(struct code_map *map, const struct regions 
 	return NULL;
 }
 
+static bool is_private_anonymous(const struct region *region)
+{
+	return !region->shared && (!region->path[0] || text_starts_with(region->path, "[anon:"));
+}
+
+static struct bkt_error *find_writable_code(struct code_map *map, const struct regions *regions)
+{
+	map->writable_code.count = 0;
+	vector_for_each(region, &regions->list) {
+		if (strcmp(region->path, "[stack]") == 0)
+			map->has_executable_stack = region->executable;
+		if (region->executable && region->writable && is_private_anonymous(region))
+			TRY(vector_push(&map->writable_code,
+					(struct page_range){ region->start, region->end }));
+	}
+	return NULL;
+}
+
 struct bkt_error *code_map_update(struct code_map *map)
 {
 	if (!map->stale)
@@ -191,6 +210,7 @@ struct bkt_error *code_map_update(struct code_map *map)
 	CLEANUP(hash_map_deinit) struct hash_map modules = { 0 };
 	CLEANUP(space_deinit) struct space space = { 0 };
 	TRY(build_space(map, &regions, &modules, &space));
+	TRY(find_writable_code(map, &regions));
 	TRY(space_copy(&map->trace->space, &space));
 
 	struct hash_map old_modules = map->modules;

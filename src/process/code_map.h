@@ -3,6 +3,7 @@
 #define BACKTRAIL_PROCESS_CODE_MAP_H
 
 #include "replay/trace.h"
+#include "src/process/pages/pagemap.h"
 #include "src/process/process.h"
 #include "src/process/procfs.h"
 
@@ -21,6 +22,8 @@ struct code_map {
 	struct hash_map modules; /* Of the files mapped at the last update, by device and inode. */
 	struct module *vdso;
 	struct module *generated;
+	page_range_vector writable_code; /* Only that which is private, and of no file. */
+	bool has_executable_stack;
 	bool stale; /* The process may have changed its mappings. */
 };
 

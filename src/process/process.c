@@ -419,6 +419,11 @@ struct bkt_error *process_write(const struct process *process, uint64_t address,
 {
 	ssize_t count = pwrite(process->memory_fd, buffer, size, (off_t)address);
 
+	/* Only this way of writing can wait. */
+	if (count != (ssize_t)size && process->has_watched_pages)
+		count = process_vm_writev(
+			process_live_tid(process), &(struct iovec){ (void *)buffer, size }, 1,
+			&(struct iovec){ (void *)(uintptr_t)address, size }, 1, 0);
 	if (count != (ssize_t)size)
 		return error_new(BKT_ERROR_INVALID, "Cannot access memory at address 0x%" PRIx64,
 				 address + MAX(count, 0));

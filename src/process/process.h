@@ -20,6 +20,7 @@ struct process {
 	bool obeys_job_control; /* Stop signals take effect, and are not reported. */
 	bool caught_syscalls[SYSCALL_NUMBER_LIMIT]; /* The user wants to stop at these. */
 	struct seccomp_filters seccomp;             /* Without those that we run under too. */
+	bool has_watched_pages;                     /* A write to one waits for a thread of ours. */
 	bool knows_filters; /* All of them: we have seen every call since we last read them. */
 };
 

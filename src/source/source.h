@@ -123,6 +123,8 @@ struct source_ops {
 	struct bkt_error *(*service)(struct source *source);
 	/* See needs_pause. TASK is NULL if no thread can make a system call. Optional. */
 	struct bkt_error *(*paused)(struct source *source, struct task *task);
+	/* From a signal handler: we have crashed, and the process runs on without us. Optional. */
+	void (*abandon)(struct source *source);
 };
 
 const struct source_ops *source_ops_at(size_t index);

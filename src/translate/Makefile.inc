@@ -5,7 +5,10 @@ libprogram_a_SOURCES += \
 	src/translate/cache/cache.h \
 	src/translate/cache/profile.c \
 	src/translate/cache/profile.h \
+	src/translate/cache/revive.c \
 	src/translate/cache/scan.c \
+	src/translate/cache/watch.c \
+	src/translate/cache/watch.h \
 	src/translate/codegen/arena.c \
 	src/translate/codegen/block.h \
 	src/translate/codegen/builder.c \
@@ -50,6 +53,7 @@ libprogram_a_SOURCES += \
 	src/translate/translator.c \
 	src/translate/translator.h \
 	src/translate/tune.c \
+	src/translate/write_faults.c \
 	src/translate/x86/access.c \
 	src/translate/x86/access.h \
 	src/translate/x86/foreign.c \

@@ -136,6 +136,12 @@ static enum verdict judge(struct translator *translator, struct thread_context *
 	}
 }
 
+void dispatch_escalate(struct translator *translator, struct thread_context *context)
+{
+	context->escalated = true;
+	translator_notify(translator, context);
+}
+
 bool dispatch_request(struct translator *translator, struct thread_context *context)
 {
 	if (!context->running || context->escalated)
@@ -148,8 +154,7 @@ bool dispatch_request(struct translator *translator, struct thread_context *cont
 	if (verdict == VERDICT_ESCALATE) {
 		LOG(LOG_TRANSLATE, "thread %d needs a stop, for reason %u", context->task->tid,
 		    reason);
-		context->escalated = true;
-		translator_notify(translator, context);
+		dispatch_escalate(translator, context);
 	}
 	if (verdict != VERDICT_ANSWER)
 		return false;
@@ -259,6 +264,15 @@ static bool plan_polling(struct polling *polling, struct shared_section *shared,
 	return polling->thread_credit;
 }
 
+static void look_after_memory(struct translator *translator)
+{
+	/* Another process may have set one. */
+	filter_follow_address_limit(translator);
+
+	LOCK_TRANSLATOR(translator);
+	watch_retry_busy_pages(&translator->cache);
+}
+
 static void *serve(void *argument)
 {
 	struct translator *translator = argument;
@@ -280,8 +294,7 @@ static void *serve(void *argument)
 			sleep_on_doorbell(shared, seen, next_tuning);
 		if (monotonic_ns() < next_tuning)
 			continue;
-		/* Another process may have set one. */
-		filter_follow_address_limit(translator);
+		look_after_memory(translator);
 		interval = tune_running_threads(translator) ? BUSY_INTERVAL_NS
 							    : MIN(2 * interval, IDLE_INTERVAL_NS);
 		next_tuning = monotonic_ns() + interval;

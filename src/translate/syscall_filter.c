@@ -2,6 +2,10 @@
  * Which system calls a thread may make from the cache. The runtime decides the common cases by
  * itself, from the shared filter and the guarded ranges, and asks the dispatcher about the rest.
  */
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
+
+#include "src/process/pages/userfault.h"
 #include "src/process/procfs.h"
 #include "src/syscall/effects.h"
 #include "src/translate/translator.h"
@@ -21,6 +25,27 @@ static uint8_t tests_for_mapping(const struct translator *translator,
 	return info->predict == predict_mremap ? FILTER_RANGE | FILTER_FIXED_MOVE : FILTER_ALWAYS;
 }
 
+_Static_assert(REGISTER_PAGES_REQUEST == UFFDIO_REGISTER, "the runtime tests for that");
+
+/* For the calls that cannot be made while pages are watched. */
+static uint8_t tests_for_watch(long number)
+{
+	switch (number) {
+	case SYS_userfaultfd:
+		return FILTER_ALWAYS;
+	case SYS_ioctl:
+		return FILTER_REGISTERS_PAGES;
+	case SYS_lseek:
+		return FILTER_SECOND_IS_OFFSET;
+	case SYS_pwrite64:
+	case SYS_pwritev:
+	case SYS_pwritev2:
+		return FILTER_FOURTH_IS_OFFSET;
+	default:
+		return 0;
+	}
+}
+
 static uint8_t tests_for(const struct translator *translator, long number)
 {
 	const struct syscall_info *info = syscall_info(number);
@@ -30,7 +55,7 @@ static uint8_t tests_for(const struct translator *translator, long number)
 	    (info->flags & SYSCALL_NEEDS_NATIVE_STATE))
 		return FILTER_ALWAYS;
 	if (!info->predict)
-		return 0;
+		return translator->may_watch ? tests_for_watch(number) : 0;
 	return translator->cache.records_values ? FILTER_ALWAYS
 						: tests_for_mapping(translator, info);
 }
@@ -53,6 +78,31 @@ void filter_follow_address_limit(struct translator *translator)
 
 	if (translator->has_address_limit != has_address_limit(translator))
 		filter_update(translator);
+}
+
+static bool overlaps_watchable(const struct write_watch *watch, struct extent extent)
+{
+	size_t first = vector_partition(range, &watch->watchable, range->end <= extent.start);
+
+	return first < watch->watchable.count && watch->watchable.items[first].start < extent.end;
+}
+
+bool filter_rules_out_watch(const struct translator *translator, const struct syscall *call)
+{
+	const struct write_watch *watch = &translator->cache.watch;
+	uint8_t tests = tests_for_watch(call->number);
+	uint64_t offset = call->args[tests == FILTER_SECOND_IS_OFFSET ? 1 : 3];
+
+	if (!translator->may_watch)
+		return false;
+	/* It fails across mappings that our registration has kept apart. */
+	if (call->number == SYS_mremap)
+		return overlaps_watchable(watch, syscall_effect(call).touched[0]);
+	/* A page can belong to only one userfaultfd, and the program's may be older than ours. */
+	if (tests == FILTER_REGISTERS_PAGES)
+		return (uint32_t)call->args[1] == UFFDIO_REGISTER;
+	return tests == FILTER_ALWAYS ||
+	       (tests && overlaps_watchable(watch, (struct extent){ offset, offset + 1 }));
 }
 
 static bool concerns_us(const struct translator *translator, struct extent extent)
@@ -80,7 +130,8 @@ bool filter_needs_stop(const struct translator *translator, const struct syscall
 		return true;
 	if (translator->needs_stop && translator->needs_stop(translator->needs_stop_argument, call))
 		return true;
-	if (concerns_us(translator, effect.touched[0]) ||
+	if (filter_rules_out_watch(translator, call) ||
+	    concerns_us(translator, effect.touched[0]) ||
 	    concerns_us(translator, effect.touched[1]))
 		return true;
 	/* Our mappings may make it fail, which only the main thread would see. */

@@ -102,12 +102,19 @@ void translator_share_blocks(struct translator *translator)
 struct bkt_error *translator_resolve(struct translator *translator, uint64_t address,
 				     bool with_ibl_stub, struct resolution *ret)
 {
+	bool was_missing = !cache_block(&translator->cache, address);
+
+	TRY(cache_revive(&translator->cache, address));
+
+	/* A library that has been loaded again needs no second copy of its persisted cache. */
+	if (was_missing && cache_block(&translator->cache, address))
+		persistence_skip_load(&translator->persistence, address);
 	if (!persistence_load(&translator->persistence, &translator->cache, address)) {
 		*ret = (struct resolution){ .needs_arena = true };
 		return NULL;
 	}
 	TRY(cache_resolve(&translator->cache, address, with_ibl_stub, ret));
-	if (ret->is_new)
+	if (ret->is_new && !ret->block->changing && !ret->block->is_watched)
 		persistence_note_miss(&translator->persistence);
 	return NULL;
 }
@@ -115,6 +122,7 @@ struct bkt_error *translator_resolve(struct translator *translator, uint64_t add
 void translator_uninstall(struct translator *translator, struct task *task)
 {
 	dispatcher_stop(translator);
+	write_faults_stop(translator);
 	translator_release_blocks(translator);
 	vector_for_each(context, &translator->contexts)
 		free(*context);
@@ -129,6 +137,7 @@ void translator_hand_over_blocks(struct translator *translator, struct translato
 	struct cache *cache = &translator->cache;
 
 	dispatcher_stop(translator);
+	write_faults_stop(translator);
 	persistence_list_blocks(&translator->persistence, cache);
 	*heir = (struct translator){ .lock = PTHREAD_MUTEX_INITIALIZER, .event_fd = -1 };
 	heir->persistence.loaded = translator->persistence.loaded;

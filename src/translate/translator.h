@@ -31,12 +31,14 @@ struct translator {
 
 	bool makes_calls_natively; /* Because a filter checks where each comes from. */
 	bool has_address_limit;
+	bool may_watch;     /* Writable code, now or once there is some. */
 	bool forbids_rdtsc; /* A thread does, and new ones may have inherited that. */
 
 	int event_fd; /* Readable when a context has been notified. */
 	pthread_t dispatcher;
 	bool has_dispatcher;
 	atomic_bool stopping;
+	struct fault_server *fault_server; /* NULL unless writable code is watched. */
 };
 
 static inline struct translator *translator_lock(struct translator *translator)
@@ -124,6 +126,9 @@ MUST_CHECK struct bkt_error *translator_resolve(struct translator *translator, u
 void filter_update(struct translator *translator);
 bool filter_needs_stop(const struct translator *translator, const struct syscall *call);
 
+/* Whether writable code must no longer be watched when CALL is made. */
+bool filter_rules_out_watch(const struct translator *translator, const struct syscall *call);
+
 /* Takes the lock. The process's limit on its address space may have changed. */
 void filter_follow_address_limit(struct translator *translator);
 
@@ -138,7 +143,19 @@ void tune_at_once(struct cache *cache, const struct thread_context *context, uin
 /* With the lock held: notes which blocks the words before HEAD have run. */
 void tune_block_lists(struct translator *translator, struct thread_context *context, uint64_t head);
 
+/* write_faults.c. These take the lock. */
+
+/* Begins to watch writable code, if the process may do that. TASK is stopped. */
+bool write_faults_start(struct translator *translator, struct task *task);
+void write_faults_stop(struct translator *translator);
+
+/* We are about to die, and the pages to lose their protection. The lock is never given back. */
+void write_faults_abandon(struct translator *translator);
+
 /* dispatch.c */
+
+/* With the lock held: has the main thread stop CONTEXT's thread, which is running. */
+void dispatch_escalate(struct translator *translator, struct thread_context *context);
 
 MUST_CHECK struct bkt_error *dispatcher_start(struct translator *translator);
 void dispatcher_wake(struct translator *translator);

@@ -1,19 +1,12 @@
 #include "src/process/pages/page_tracker.h"
 
-#include <fcntl.h>
-#include <linux/userfaultfd.h>
-#include <sys/ioctl.h>
 #include <sys/queue.h>
-#include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "src/process/inject.h"
+#include "src/process/pages/userfault.h"
 
 enum {
-	/* Newer than the headers that we may be built with. */
-	FEATURE_PROTECTS_UNPOPULATED = 1 << 13,
-	FEATURE_PROTECTS_ASYNCHRONOUSLY = 1 << 15,
-
+	USERFAULT_FEATURES = FEATURE_PROTECTS_UNPOPULATED | FEATURE_PROTECTS_ASYNCHRONOUSLY,
 	PAGES_AT_ONCE = 64,
 };
 
@@ -28,33 +21,6 @@ struct page_tracker {
 
 static LIST_HEAD(, page_tracker) trackers;
 
-/* The descriptor belongs to the address space that made it, whoever holds it afterwards. */
-static int take_userfault_fd(struct task *task)
-{
-	struct uffdio_api api = {
-		.api = UFFD_API,
-		.features = FEATURE_PROTECTS_UNPOPULATED | FEATURE_PROTECTS_ASYNCHRONOUSLY,
-	};
-	AUTO_CLOSE int pidfd = (int)syscall(SYS_pidfd_open, task->process->pid, 0);
-	if (pidfd < 0 || !inject_is_allowed(task, &(struct syscall){ .number = SYS_close }, 1))
-		return -1;
-
-	uint64_t theirs;
-	struct bkt_error *error = INJECT(task, &theirs, SYS_userfaultfd,
-					 O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY);
-	if (error) {
-		error_free(error);
-		return -1;
-	}
-	int ours = (int)syscall(SYS_pidfd_getfd, pidfd, theirs, 0);
-	error_free(INJECT(task, NULL, SYS_close, theirs));
-	if (ours >= 0 && ioctl(ours, UFFDIO_API, &api) < 0) {
-		close(ours);
-		return -1;
-	}
-	return ours;
-}
-
 struct bkt_error *page_tracker_create(struct task *task, struct page_tracker **ret)
 {
 	const char *choice = getenv("BACKTRAIL_PAGE_TRACKER");
@@ -66,7 +32,10 @@ struct bkt_error *page_tracker_create(struct task *task, struct page_tracker **r
 	TRY(pagemap_open(&tracker->pagemap, task->tid));
 	if (choice && strcmp(choice, "hash") == 0)
 		tracker->pagemap.can_scan = false;
-	tracker->userfault_fd = tracker->pagemap.can_scan ? take_userfault_fd(task) : -1;
+	tracker->userfault_fd =
+		tracker->pagemap.can_scan
+			? userfault_open(task, UFFD_USER_MODE_ONLY, USERFAULT_FEATURES)
+			: -1;
 	LIST_INSERT_HEAD(&trackers, tracker, link);
 	*ret = TAKE(tracker);
 	return NULL;
@@ -102,10 +71,8 @@ void page_trackers_close_in_child(void)
 
 void page_tracker_release(struct page_tracker *tracker, struct page_range range)
 {
-	struct uffdio_range request = { range.start, range.end - range.start };
-
 	if (tracker->userfault_fd >= 0)
-		ioctl(tracker->userfault_fd, UFFDIO_UNREGISTER, &request);
+		userfault_unregister(tracker->userfault_fd, range);
 }
 
 void page_tracker_forget(struct page_tracker *tracker, struct page_range range)
@@ -195,11 +162,6 @@ static struct bkt_error *scan_by_hashing(struct page_tracker *tracker, struct pa
 static struct bkt_error *scan_by_protection(struct page_tracker *tracker, struct page_range range,
 					    enum page_set set, page_range_vector *ret)
 {
-	struct uffdio_register request = {
-		.range = { range.start, range.end - range.start },
-		.mode = UFFDIO_REGISTER_MODE_WP,
-	};
-
 	/* The kernel maps a registered file a page at a time, so leave code and constants alone. */
 	if (set == PAGES_COPIED) {
 		AUTO_VECTOR page_range_vector copies = { 0 };
@@ -209,7 +171,7 @@ static struct bkt_error *scan_by_protection(struct page_tracker *tracker, struct
 			return NULL;
 	}
 	/* A mapping that is new since the last scan is not registered, and would scan as clean. */
-	if (ioctl(tracker->userfault_fd, UFFDIO_REGISTER, &request) < 0)
+	if (!userfault_register(tracker->userfault_fd, range))
 		return pagemap_find(&tracker->pagemap, range, set, ret);
 	return pagemap_protect_written(&tracker->pagemap, range, set, ret);
 }

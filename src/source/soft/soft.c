@@ -65,7 +65,48 @@ struct bkt_error *soft_refresh_space(struct soft *soft)
 	LOCK_TRANSLATOR(&soft->translator);
 	persistence_set_ranges(&soft->translator.persistence, &soft->translator.cache, &ranges);
 	guarded_ranges_reset(&soft->translator.memory, &soft->base.trace->space);
-	return space_copy(&soft->translator.cache.space, &soft->base.trace->space);
+	TRY(space_copy(&soft->translator.cache.space, &soft->base.trace->space));
+	soft->has_new_space = true;
+	return watch_follow_space(&soft->translator.cache, &soft->base.code->writable_code);
+}
+
+/* A recorder of values has its own use for userfaultfd, and only one can have a page. */
+static void allow_watch(struct soft *soft)
+{
+	soft->translator.may_watch = !soft->base.ops->values;
+}
+
+static void stop_watching(struct soft *soft)
+{
+	write_faults_stop(&soft->translator);
+	soft->base.process->has_watched_pages = false;
+}
+
+static void rule_out_watch(struct soft *soft)
+{
+	stop_watching(soft);
+
+	LOCK_TRANSLATOR(&soft->translator);
+	soft->translator.may_watch = false;
+	if (translator_is_installed(&soft->translator))
+		filter_update(&soft->translator);
+}
+
+/* Threads' stacks are executable if the first one is, and the kernel cannot always wait there. */
+void soft_update_watch(struct soft *soft, struct task *task)
+{
+	struct translator *translator = &soft->translator;
+
+	if (!soft->has_new_space || !translator->may_watch)
+		return;
+	soft->has_new_space = false;
+	if (soft->base.code->has_executable_stack) {
+		rule_out_watch(soft);
+	} else if (!translator->fault_server && translator->cache.watch.watchable.count) {
+		soft->base.process->has_watched_pages = write_faults_start(translator, task);
+		if (!translator->fault_server)
+			rule_out_watch(soft);
+	}
 }
 
 static uint64_t own_address(const struct trace *trace, uint64_t address)
@@ -100,6 +141,7 @@ static struct bkt_error *uninstall(struct soft *soft, struct task *task)
 
 	vector_for_each(thread, &soft->threads)
 		error = error_first(error, soft_thread_leave_context(*thread));
+	stop_watching(soft);
 	translator_uninstall(&soft->translator, task);
 	exit_runs_deinit(&soft->exit_runs);
 	return error;
@@ -154,6 +196,7 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 	TRY(translator_init(&soft->translator, source->process, source->rseq));
 	soft->translator.tuning = source->settings->soft_tuning;
 	soft->translator.cache.records_values = source->ops->values;
+	allow_watch(soft);
 	soft->read_running = read_running;
 	source->fd = soft->translator.event_fd;
 
@@ -195,6 +238,7 @@ static struct bkt_error *soft_exec(struct source *source)
 	}
 	soft->has_given_up = false;
 	soft->thread_start = 0;
+	allow_watch(soft);
 	return error;
 }
 
@@ -215,6 +259,11 @@ static struct bkt_error *soft_paused(struct source *source, struct task *task)
 	return NULL;
 }
 
+static void soft_abandon(struct source *source)
+{
+	write_faults_abandon(&soft_of(source)->translator);
+}
+
 void soft_request_uninstall(struct soft *soft)
 {
 	soft->must_uninstall = translator_is_installed(&soft->translator);
@@ -232,6 +281,8 @@ static struct bkt_error *soft_before_syscall(struct source_thread *thread,
 	    !(process_clone_flags(soft->base.process, call) & CLONE_VM))
 		translator_share_blocks(&soft->translator);
 	soft_note_clone(soft_thread_of(thread), call);
+	if (filter_rules_out_watch(&soft->translator, call))
+		rule_out_watch(soft);
 	if (effect.sandbox)
 		TRY(soft_before_sandbox(soft_thread_of(thread), &effect));
 	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++) {
@@ -245,11 +296,11 @@ static struct bkt_error *soft_before_syscall(struct source_thread *thread,
 	return NULL;
 }
 
-static void invalidate(struct soft *soft, struct extent extent)
+static void suspend(struct soft *soft, struct extent extent)
 {
 	LOCK_TRANSLATOR(&soft->translator);
 
-	cache_invalidate(&soft->translator.cache, extent.start, extent.end);
+	cache_suspend(&soft->translator.cache, extent.start, extent.end);
 }
 
 static struct bkt_error *soft_after_syscall(struct source_thread *thread,
@@ -271,12 +322,12 @@ static struct bkt_error *soft_after_syscall(struct source_thread *thread,
 		TRY(soft_refresh_space(soft));
 
 	if (effect.has_unknown_extent)
-		invalidate(soft, (struct extent){ 0, UINT64_MAX });
+		suspend(soft, (struct extent){ 0, UINT64_MAX });
 	if (effect.mapped_size && !syscall_failed(result))
-		invalidate(soft, (struct extent){ result, align_up(result + effect.mapped_size,
-								   GUEST_PAGE_SIZE) });
+		suspend(soft, (struct extent){ result, align_up(result + effect.mapped_size,
+								GUEST_PAGE_SIZE) });
 	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++)
-		invalidate(soft, effect.touched[i]);
+		suspend(soft, effect.touched[i]);
 	if (effect.unmaps)
 		rseq_sections_forget(soft->base.rseq, effect.touched[0].start,
 				     effect.touched[0].end);
@@ -285,7 +336,10 @@ static struct bkt_error *soft_after_syscall(struct source_thread *thread,
 
 static void soft_memory_changed(struct source *source, uint64_t address, uint64_t size)
 {
-	invalidate(soft_of(source), (struct extent){ address, address + size });
+	struct translator *translator = &soft_of(source)->translator;
+	LOCK_TRANSLATOR(translator);
+
+	cache_invalidate(&translator->cache, address, address + size);
 }
 
 void soft_catch_syscalls(struct source *source)
@@ -365,4 +419,5 @@ const struct source_ops soft_source = {
 	.exec = soft_exec,
 	.service = soft_service,
 	.paused = soft_paused,
+	.abandon = soft_abandon,
 };

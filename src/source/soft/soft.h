@@ -41,6 +41,7 @@ struct soft {
 	uint64_t origin;       /* Where translation began, in that module's own addresses. */
 	uint64_t thread_start; /* Follows the first call that started a thread; or 0. */
 
+	bool has_new_space;   /* Since soft_update_watch(). */
 	bool must_uninstall;  /* At the pause. Otherwise the cache is only flushed. */
 	bool has_given_up;    /* Everything is stepped, until the next exec. */
 	unsigned confining;   /* How many threads are. Meanwhile everything is stepped too. */
@@ -67,6 +68,9 @@ MUST_CHECK struct bkt_error *soft_breakpoint(struct source *source, uint64_t add
 /* Makes the translator ready to run TASK's next instruction. An error says why it cannot be. */
 MUST_CHECK struct bkt_error *soft_install(struct soft *soft, struct task *task);
 MUST_CHECK struct bkt_error *soft_refresh_space(struct soft *soft);
+
+/* Before TASK enters the cache: begins or ceases to watch writable code. */
+void soft_update_watch(struct soft *soft, struct task *task);
 
 /* Says that CAUSE, which it takes over, leaves only single-stepping. Fails if that is unwanted. */
 MUST_CHECK struct bkt_error *soft_fall_back(struct soft *soft, struct bkt_error *cause);

@@ -269,6 +269,7 @@ static struct bkt_error *enter(struct soft_thread *thread, uint64_t budget, enum
 	struct task *task = thread->base.task;
 	struct resolution found;
 
+	soft_update_watch(soft, task);
 	TRY(try_to_enter(thread, budget, &found));
 	if (found.is_unmapped) {
 		soft->base.code->stale = true;

@@ -1,7 +1,7 @@
 /*
  * Lets the processes go before a failed assertion or a crash ends us. Our state cannot be trusted
- * by then, so this takes no lock and leaves running threads in the code cache. They go on in their
- * own code when they see that we have died.
+ * by then, so this depends on no lock, and leaves running threads in the code cache. They go on in
+ * their own code when they see that we have died.
  */
 #include "src/target/live/live_private.h"
 
@@ -70,6 +70,8 @@ static void release_process(struct live *live)
 		live_remove_trap(live, breakpoint);
 	vector_for_each(thread, &live->threads)
 		release_thread(live, *thread);
+	if (live->source && live->source->ops->abandon)
+		live->source->ops->abandon(live->source);
 }
 
 static void on_fatal_signal(int number)

@@ -58,6 +58,7 @@ void cache_release(struct cache *cache)
 	}
 	vector_deinit(&cache->arenas);
 	space_deinit(&cache->space);
+	vector_deinit(&cache->watch.watchable);
 	shapes_give_back(TAKE(cache->shapes));
 	cache->has_all_arenas = false;
 	cache->shared = NULL;
@@ -117,7 +118,8 @@ const struct arena *cache_arena_at(const struct cache *cache, uint64_t address)
 
 static void link_exit(struct exit *exit, exit_id id, struct block *target)
 {
-	if (exit->linked || !exit->jump || !exit_redirect(exit, block_entry(target)))
+	if (exit->linked || exit->is_waiting || !exit->jump ||
+	    !exit_redirect(exit, block_entry(target)))
 		return;
 	exit->linked = true;
 	exit->next_incoming = target->incoming;
@@ -187,24 +189,61 @@ static void unlink_exit(struct exit *exit)
 	exit->linked = false;
 }
 
-static void kill_block(struct cache *cache, struct block *block)
+/* An exit whose target has no block yet waits for one, so that taking it will be no miss. */
+static void link_or_wait(struct source_page *page, struct exit *exit, exit_id id, uint64_t address)
 {
-	if (block->dead)
+	struct block *target = *page_find_start(page, address);
+
+	if (target) {
+		link_exit(exit, id, target);
 		return;
-	LOG(LOG_TRANSLATE, "block %#lx dropped", block->address);
+	}
+	exit->is_waiting = true;
+	exit->next_incoming = page->waiting[bucket_of(address)];
+	page->waiting[bucket_of(address)] = id;
+}
+
+static void take_out_of_use(struct cache *cache, struct block *block)
+{
+	struct source_page *page = cache_find_page(cache, block->address);
+	struct block **start = page_find_start(page, block->address);
+	exit_id id = block->incoming;
+
 	block->dead = true;
-	for (struct exit *exit = cache_exit(cache, block->incoming); exit;
-	     exit = cache_exit(cache, exit->next_incoming))
-		unlink_exit(exit);
 	block->incoming = 0;
 	if (block_has_ibl_stub(block))
 		remove_ibl_stub(cache, block);
-	if (cache_block(cache, block->address) == block)
-		*page_find_start(cache_find_page(cache, block->address), block->address) =
-			block->next_in_bucket;
+	if (*start == block)
+		*start = block->next_in_bucket;
+	for (struct exit *exit; (exit = cache_exit(cache, id));) {
+		exit_id next = exit->next_incoming;
+
+		unlink_exit(exit);
+		if (!exit->block->dead || exit->block->is_dormant)
+			link_or_wait(page, exit, id, block->address);
+		id = next;
+	}
 }
 
-static bool block_overlaps(const struct block *block, uint64_t start, uint64_t end)
+static void kill_block(struct cache *cache, struct block *block)
+{
+	block->is_dormant = false;
+	if (block->dead)
+		return;
+	LOG(LOG_TRANSLATE, "block %#lx dropped", block->address);
+	take_out_of_use(cache, block);
+}
+
+static void suspend_block(struct cache *cache, struct block *block)
+{
+	if (block->dead)
+		return;
+	block->is_dormant = true;
+	cache_find_page(cache, block->address)->may_have_dormant = true;
+	take_out_of_use(cache, block);
+}
+
+bool block_overlaps(const struct block *block, uint64_t start, uint64_t end)
 {
 	for (size_t i = 0; i < block->insn_count; i++) {
 		uint64_t address = block_insn_address(block, i);
@@ -215,32 +254,44 @@ static bool block_overlaps(const struct block *block, uint64_t start, uint64_t e
 	return false;
 }
 
-static void invalidate_page(struct cache *cache, struct source_page *page, uint64_t start,
-			    uint64_t end)
+struct invalidation {
+	uint64_t start;
+	uint64_t end;
+	bool is_final;
+};
+
+static void invalidate_page(struct cache *cache, struct source_page *page,
+			    const struct invalidation *what)
 {
 	size_t kept = 0;
 
 	page->is_copied = false;
 	vector_for_each(block, &page->blocks) {
-		if (block_overlaps(*block, start, end))
+		if (!what->is_final)
+			suspend_block(cache, *block);
+		else if (block_overlaps(*block, what->start, what->end))
 			kill_block(cache, *block);
-		if (!(*block)->dead)
+		if (!(*block)->dead || (*block)->is_dormant)
 			page->blocks.items[kept++] = *block;
 	}
 	page->blocks.count = kept;
+	if (!what->is_final) {
+		page->may_have_dormant = kept;
+		page->watch.state = PAGE_UNWATCHED;
+	}
 }
 
-void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end)
+static void invalidate(struct cache *cache, const struct invalidation *what)
 {
-	uint64_t first = start / GUEST_PAGE_SIZE;
-	uint64_t last = (end - 1) / GUEST_PAGE_SIZE;
+	uint64_t first = what->start / GUEST_PAGE_SIZE;
+	uint64_t last = (what->end - 1) / GUEST_PAGE_SIZE;
 
-	if (end <= start)
+	if (what->end <= what->start)
 		return;
 	if (last - first >= cache->pages.count) {
 		hash_map_for_each(entry, &cache->pages) {
 			if (entry->key >= first && entry->key <= last)
-				invalidate_page(cache, (void *)(uintptr_t)entry->value, start, end);
+				invalidate_page(cache, (void *)(uintptr_t)entry->value, what);
 		}
 		return;
 	}
@@ -248,8 +299,20 @@ void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end)
 		struct source_page *page = (void *)(uintptr_t)hash_map_get(&cache->pages, number);
 
 		if (page)
-			invalidate_page(cache, page, start, end);
+			invalidate_page(cache, page, what);
 	}
+}
+
+void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end)
+{
+	invalidate(cache, &(struct invalidation){ start, end, .is_final = true });
+}
+
+void cache_suspend(struct cache *cache, uint64_t start, uint64_t end)
+{
+	/* A guess would have a page watched again while it is still being written. */
+	cache->guesses.count = 0;
+	invalidate(cache, &(struct invalidation){ start, end, .is_final = false });
 }
 
 static struct bkt_error *note_source_bytes(struct cache *cache, struct block *block, uint64_t start,
@@ -276,7 +339,6 @@ static struct bkt_error *note_source_pages(struct cache *cache, struct block *bl
 	return NULL;
 }
 
-/* An exit whose target has no block yet waits for one, so that taking it will be no miss. */
 static struct bkt_error *link_exits(struct cache *cache, const struct block *block)
 {
 	const struct arena *arena = block->arena;
@@ -289,14 +351,7 @@ static struct bkt_error *link_exits(struct cache *cache, const struct block *blo
 		if (!exit->jump)
 			continue;
 		TRY(cache_page(cache, address, &page));
-
-		struct block *target = *page_find_start(page, address);
-		if (target) {
-			link_exit(exit, arena->first_exit + i, target);
-			continue;
-		}
-		exit->next_incoming = page->waiting[bucket_of(address)];
-		page->waiting[bucket_of(address)] = arena->first_exit + i;
+		link_or_wait(page, exit, arena->first_exit + i, address);
 	}
 	return NULL;
 }
@@ -314,14 +369,13 @@ static void link_waiting_exits(struct cache *cache, struct source_page *page, st
 			continue;
 		}
 		*link = exit->next_incoming;
+		exit->is_waiting = false;
 		link_exit(exit, id, block);
 	}
 }
 
-struct bkt_error *cache_add_block(struct cache *cache, struct block *block)
+static struct bkt_error *put_into_use(struct cache *cache, struct block *block)
 {
-	TRY(note_source_pages(cache, block));
-
 	struct source_page *page = cache_find_page(cache, block->address);
 	struct block **start = page_find_start(page, block->address);
 	if (!*start || block->is_superblock) {
@@ -330,6 +384,24 @@ struct bkt_error *cache_add_block(struct cache *cache, struct block *block)
 		link_waiting_exits(cache, page, block);
 	}
 	return block_has_ibl_stub(block) ? add_ibl_stub(cache, block) : NULL;
+}
+
+struct bkt_error *cache_add_block(struct cache *cache, struct block *block)
+{
+	TRY(note_source_pages(cache, block));
+	return put_into_use(cache, block);
+}
+
+struct bkt_error *cache_restore_block(struct cache *cache, struct block *block)
+{
+	if (block_has_ibl_stub(block) ? find_ibl_stub(cache, block->address)
+				      : cache_block(cache, block->address))
+		return NULL;
+	/* A superblock would push the other block aside without taking its links. */
+	if (block->is_superblock && cache_block(cache, block->address))
+		return NULL;
+	block->dead = false;
+	return put_into_use(cache, block);
 }
 
 static struct bkt_error *publish(struct cache *cache, struct block *block)
@@ -368,6 +440,7 @@ static void kill_if_changed(struct cache *cache, struct block *block)
 struct bkt_error *cache_resolve(struct cache *cache, uint64_t address, bool with_ibl_stub,
 				struct resolution *ret)
 {
+	TRY(cache_revive(cache, address));
 	kill_if_changed(cache, cache_block(cache, address));
 	if (with_ibl_stub)
 		kill_if_changed(cache, find_ibl_stub(cache, address));
@@ -427,7 +500,7 @@ struct bkt_error *cache_build_superblock(struct cache *cache, struct block *bloc
 	enum step_reason step_reason;
 	struct block *superblock;
 
-	if (block->dead || !arena || !range || !range->executable || range->changing)
+	if (block->dead || !arena || !range || !range->executable)
 		return NULL;
 	plan.with_ibl_stub = twins[1];
 	plan.is_superblock = true;

@@ -4,6 +4,7 @@
 
 #include "replay/image/space.h"
 #include "src/process/rseq.h"
+#include "src/translate/cache/watch.h"
 #include "src/translate/codegen/block.h"
 #include "src/translate/x86/shapes.h"
 
@@ -18,6 +19,8 @@ enum {
  */
 struct source_page {
 	block_vector blocks; /* Made from it. Some may be dead. */
+	bool may_have_dormant;
+	struct page_watch watch;
 	bool is_copied;
 	uint8_t *bytes;
 	/* Chains, by address: of the blocks that start here, and of exits that wait for one to. */
@@ -62,6 +65,7 @@ struct cache {
 	struct pool pool;          /* For blocks and pages. */
 	struct shapes *shapes;     /* NULL until they are needed. */
 	struct guesses guesses;
+	struct write_watch watch;
 	struct hash_map branch_indices; /* From 1, by address. */
 	VECTOR(struct branch_record) branches;
 	VECTOR(struct arena *) arenas;
@@ -125,6 +129,14 @@ void cache_link(struct cache *cache, exit_id id, struct block *target);
 /* No thread enters a block made from these bytes again. */
 void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end);
 
+/* Likewise, unless it is found that they have not changed after all. Their pages are unwatched. */
+void cache_suspend(struct cache *cache, uint64_t start, uint64_t end);
+
+/* Undoes that for BLOCK, unless another has taken its place. */
+MUST_CHECK struct bkt_error *cache_restore_block(struct cache *cache, struct block *block);
+
+bool block_overlaps(const struct block *block, uint64_t start, uint64_t end);
+
 /* Both give NULL for what is not ours. */
 struct exit *cache_exit(const struct cache *cache, exit_id id);
 const struct arena *cache_arena_at(const struct cache *cache, uint64_t address);
@@ -137,9 +149,16 @@ void cache_guess_after(struct cache *cache, const struct block *block);
 /* Does one small piece of work. False if there was none. */
 bool cache_translate_ahead(struct cache *cache);
 
+/* revive.c. For a miss at ADDRESS. */
+MUST_CHECK struct bkt_error *cache_revive(struct cache *cache, uint64_t address);
+
 /* scan.c */
 MUST_CHECK struct bkt_error *cache_page(struct cache *cache, uint64_t address,
 					struct source_page **ret);
+
+/* Sets *RET to NULL if the page cannot be read. */
+MUST_CHECK struct bkt_error *cache_copy_page(struct cache *cache, uint64_t address,
+					     const uint8_t **ret);
 
 /* Chooses the instructions from ADDRESS in RANGE on. If there are none, *STEP_REASON says why. */
 MUST_CHECK struct bkt_error *cache_scan(struct cache *cache, const struct space_range *range,

@@ -13,6 +13,8 @@ enum {
 struct scanner {
 	struct cache *cache;
 	const struct space_range *range;
+	bool is_changing; /* As in the plan. */
+	bool is_watched;
 
 	/* The code at hand. */
 	uint64_t start;
@@ -38,8 +40,7 @@ struct bkt_error *cache_page(struct cache *cache, uint64_t address, struct sourc
 	return *ret ? hash_map_put(&cache->pages, number, (uintptr_t)*ret) : error_no_memory();
 }
 
-/* Leaves *RET NULL if the page cannot be read. */
-static struct bkt_error *copy_page(struct cache *cache, uint64_t address, const uint8_t **ret)
+struct bkt_error *cache_copy_page(struct cache *cache, uint64_t address, const uint8_t **ret)
 {
 	struct source_page *page;
 
@@ -60,7 +61,8 @@ static void read_directly(struct scanner *scanner, uint64_t address, size_t want
 	uint64_t end = scanner->range->end;
 
 	/* An instruction may lie across two mappings. */
-	if (next && next->executable && (scanner->range->changing || !next->changing))
+	if (next && next->executable &&
+	    (scanner->is_changing || (!scanner->is_watched && !next->changing)))
 		end += MAX_INSN_SIZE;
 	scanner->start = address;
 	scanner->bytes = scanner->copy;
@@ -75,13 +77,13 @@ static struct bkt_error *fetch(struct scanner *scanner, uint64_t address)
 
 	if (address >= scanner->start && address + MAX_INSN_SIZE <= scanner->end)
 		return NULL;
-	if (scanner->range->changing || address + MAX_INSN_SIZE > page_start + GUEST_PAGE_SIZE) {
+	if (scanner->is_changing || address + MAX_INSN_SIZE > page_start + GUEST_PAGE_SIZE) {
 		read_directly(scanner, address,
-			      scanner->range->changing ? CHANGING_BYTES : 2 * MAX_INSN_SIZE);
+			      scanner->is_changing ? CHANGING_BYTES : 2 * MAX_INSN_SIZE);
 		return NULL;
 	}
 
-	TRY(copy_page(scanner->cache, address, &page));
+	TRY(cache_copy_page(scanner->cache, address, &page));
 	scanner->bytes = page ?: scanner->copy;
 	scanner->start = page ? page_start : address;
 	scanner->end = page ? page_start + GUEST_PAGE_SIZE : address;
@@ -104,10 +106,20 @@ static struct bkt_error *look_for_sequence(struct scanner *scanner, const struct
 		return rseq_learn(cache->rseq, cache->process, stored, insn->address);
 	if (!loaded || loaded % _Alignof(struct rseq_cs) || !space_find(&cache->space, loaded))
 		return NULL;
-	TRY(copy_page(cache, loaded, &page));
+	TRY(cache_copy_page(cache, loaded, &page));
 	if (!page)
 		return NULL;
 	return rseq_note(cache->rseq, page + loaded % GUEST_PAGE_SIZE, insn->address);
+}
+
+/* Pages are watched before they are read. */
+static bool watch_insn(const struct scanner *scanner, uint64_t address)
+{
+	uint64_t last = MIN(address + MAX_INSN_SIZE, scanner->range->end) - 1;
+
+	return watch_page(scanner->cache, address) &&
+	       (last / GUEST_PAGE_SIZE == address / GUEST_PAGE_SIZE ||
+		watch_page(scanner->cache, last));
 }
 
 static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
@@ -119,6 +131,8 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 	*step_reason = STEP_ORDINARY;
 	if (address >= scanner->range->end ||
 	    (cache->breakpoints.count && hash_map_get(&cache->breakpoints, address)))
+		return NULL;
+	if (scanner->is_watched && !watch_insn(scanner, address))
 		return NULL;
 	*step_reason = STEP_RSEQ;
 	if (rseq_find(cache->rseq, address, &section))
@@ -168,7 +182,7 @@ static bool extend_quickly(const struct scanner *scanner, struct block_plan *pla
 		return !cache_block(scanner->cache, plan->next);
 	/* A store could change the instructions after it. */
 	return insn->kind == INSN_PLAIN && !insn->never_returns &&
-	       !(plan->changing && (insn->stores_outside_stack || insn->serializes));
+	       !(plan->changing && insn->stores_outside_stack);
 }
 
 /* A short loop is unrolled; any other way back into the block is left as an exit. */
@@ -238,20 +252,17 @@ static bool extend_by_profile(struct scanner *scanner, struct block_plan *plan)
 	}
 }
 
-struct bkt_error *cache_scan(struct cache *cache, const struct space_range *range, uint64_t address,
-			     struct block_plan *plan, enum step_reason *step_reason)
+static struct bkt_error *scan(struct cache *cache, const struct space_range *range,
+			      uint64_t address, struct block_plan *plan,
+			      enum step_reason *step_reason)
 {
-	struct scanner scanner = { .cache = cache, .range = range };
+	struct scanner scanner = { cache, range, plan->changing, plan->is_watched };
 	unsigned logged = 0;
 	unsigned checked = 0;
 
-	cache->shapes = cache->shapes ?: shapes_take();
-	if (!cache->shapes)
-		return error_no_memory();
 	plan->count = 0;
 	plan->next = address;
 	plan->mapping = range->mapping;
-	plan->changing = range->changing;
 	plan->always_checks = cache->always_checks;
 	plan->records_values = cache->records_values;
 	plan->foreign_checks = cache->foreign_checks;
@@ -263,13 +274,16 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 		if (!*step_reason && insn->access.kind == ACCESS_INDIRECT &&
 		    plan_checks_access(plan, insn))
 			*step_reason = STEP_UNREPEATABLE;
-		if (*step_reason)
+		if (*step_reason || (plan->is_watched && plan->count && insn->kind == INSN_SYSCALL))
 			break;
 		plan->count++;
 		if (insn->kind == INSN_JUMP || insn->kind == INSN_CALL)
 			plan->next = insn->target;
 		else
 			plan->next += insn->size;
+		/* From here on, code is as other threads have left it. */
+		if (range->changing && insn->serializes)
+			break;
 		if (plan->records_values && insn_is_logged(insn, plan->is_in_vdso)) {
 			plan->always_checks = true;
 			if (++logged == MAX_BLOCK_LOGGED_INSNS)
@@ -280,4 +294,21 @@ struct bkt_error *cache_scan(struct cache *cache, const struct space_range *rang
 	} while (plan->is_superblock ? extend_by_profile(&scanner, plan)
 				     : extend_quickly(&scanner, plan));
 	return NULL;
+}
+
+struct bkt_error *cache_scan(struct cache *cache, const struct space_range *range, uint64_t address,
+			     struct block_plan *plan, enum step_reason *step_reason)
+{
+	cache->shapes = cache->shapes ?: shapes_take();
+	if (!cache->shapes)
+		return error_no_memory();
+	plan->is_watched = range->changing;
+	plan->may_outlive_us = !cache->process->dies_with_us;
+	plan->changing = false;
+	TRY(scan(cache, range, address, plan, step_reason));
+	if (plan->count || !range->changing || plan->is_superblock)
+		return NULL;
+	plan->is_watched = false;
+	plan->changing = true;
+	return scan(cache, range, address, plan, step_reason);
 }

@@ -79,7 +79,9 @@ struct block {
 	struct block *next_ibl_stub;
 	struct block *next_in_bucket;
 	bool changing;
+	bool is_watched; /* Its code is writable, but not without our knowing. */
 	bool dead;
+	bool is_dormant; /* It is dead, but will be revived if its code is found unchanged. */
 	bool is_superblock;
 	uint8_t insns_run; /* The most that it has been seen to run. */
 	uint8_t listed_in; /* A bit for each block list that has it. */
@@ -102,6 +104,7 @@ struct exit {
 	exit_id next_incoming; /* Or, while its target has no block, the next that waits. */
 	uint8_t insn_count;
 	bool linked;
+	bool is_waiting;
 };
 
 struct arena_part {
@@ -150,7 +153,9 @@ struct block_plan {
 	uint64_t next;
 	size_t most_insns; /* Or 0, for as many as suit the kind of block. */
 	mapping_id mapping;
-	bool changing; /* Its code can change without a system call. */
+	bool changing; /* Its code can change without our knowing. */
+	bool is_watched;
+	bool may_outlive_us; /* The program does, however we die. */
 	bool with_ibl_stub;
 	bool is_superblock;
 	bool always_checks;

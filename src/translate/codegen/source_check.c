@@ -32,3 +32,32 @@ void verify_source(struct builder *builder, const struct block_plan *plan)
 	builder_unspill(builder);
 	builder_want_pointer(builder);
 }
+
+/* If we die, the page loses its protection. The thread then leaves as at a miss. */
+void verify_watcher(struct builder *builder, const struct block_plan *plan)
+{
+	struct code_writer *out = &builder->out;
+
+	builder_spill(builder, RCX);
+	EMIT(out, PREFIX_GS, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE, modrm(MODE_MEMORY, RCX, RM_SIB),
+	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
+	emit_32(out, SHARED_OWNER_DIED);
+
+	uint32_t is_alive = emit_short_jump(out, OPCODE_JRCXZ);
+	emit_load_constant(out, RCX, plan->insns[0].address);
+	emit_local(out, OPCODE_STORE, RCX, LOCAL_TARGET);
+	emit_jump(out, runtime_layout.indirect);
+	emit_label(out, is_alive);
+	builder_unspill(builder);
+}
+
+/* Should a store fault, the saved pointer tells us which block has made it. */
+void announce_stores(struct builder *builder, const struct block_plan *plan)
+{
+	for (size_t i = 0; i < plan->count && !builder->pointer_is_saved; i++) {
+		if (!plan->insns[i].stores_outside_stack)
+			continue;
+		emit_local(&builder->out, OPCODE_STORE, R11, LOCAL_POINTER);
+		builder->pointer_is_saved = true;
+	}
+}

@@ -57,11 +57,15 @@ static void emit_entry(struct translation *work)
 	builder_mark(builder);
 	if (work->plan->changing)
 		verify_source(builder, work->plan);
+	if (work->plan->is_watched && work->plan->may_outlive_us)
+		verify_watcher(builder, work->plan);
 	EMIT(&builder->out, REX_W | REX_R | REX_B, OPCODE_LEA, modrm(MODE_DISPLACEMENT_8, R11, R11),
 	     RING_WORD_SIZE);
 	builder->pointer_is_saved = false;
 	builder_change(builder, STATE_ENTERED, 0);
 	log_next_exit(work, true);
+	if (work->plan->is_watched)
+		announce_stores(builder, work->plan);
 }
 
 void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump)
@@ -232,6 +236,7 @@ static struct block *describe(const struct translation *work, struct pool *pool)
 		.entry = work->entry,
 		.chain = work->chain,
 		.changing = plan->changing,
+		.is_watched = plan->is_watched,
 		.is_superblock = plan->is_superblock,
 		.insn_count = plan->count,
 		.state_count = builder->state_count,

@@ -85,6 +85,10 @@ void translate_syscall(struct translation *work, const struct guest_insn *insn);
 /* source_check.c. Leaves for the runtime unless the program's memory still holds PLAN's code. */
 void verify_source(struct builder *builder, const struct block_plan *plan);
 
+/* For a watched block: before it takes its word of the ring, and after. */
+void verify_watcher(struct builder *builder, const struct block_plan *plan);
+void announce_stores(struct builder *builder, const struct block_plan *plan);
+
 /* values.c */
 void translate_logged(struct translation *work, const struct guest_insn *insn);
 void emit_recorded_syscall(struct code_writer *out);

@@ -188,6 +188,14 @@ bool persistence_load(struct persistence *persistence, struct cache *cache, uint
 	return load->code.start != range->code.start || finish_load(load, cache);
 }
 
+void persistence_skip_load(struct persistence *persistence, uint64_t address)
+{
+	struct persisted_range *range = range_at(&persistence->ranges, address);
+
+	if (range)
+		range->was_tried = true;
+}
+
 void persistence_note_miss(struct persistence *persistence)
 {
 	persistence->words_left = MAX(persistence->words_left + WORDS_PER_MISS, FEWEST_WORDS);

@@ -40,6 +40,9 @@ void persistence_set_ranges(struct persistence *persistence, const struct cache 
 /* A thread needs ADDRESS. False if the main thread must add an arena for it first. */
 bool persistence_load(struct persistence *persistence, struct cache *cache, uint64_t address);
 
+/* The module at ADDRESS has its blocks already. */
+void persistence_skip_load(struct persistence *persistence, uint64_t address);
+
 /* A block has been translated, so the rings are about to show what else has been needed. */
 void persistence_note_miss(struct persistence *persistence);
 

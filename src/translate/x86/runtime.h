@@ -29,6 +29,7 @@
 #define SHARED_ASKING_CPU (SHARED_DOORBELL + 40)
 #define SHARED_DISPATCHER_CPU (SHARED_DOORBELL + 44)
 #define SHARED_OWNER (SHARED_DOORBELL + 64)
+#define SHARED_OWNER_DIED (SHARED_OWNER + 3) /* A byte that is 0 while we live. */
 #define SHARED_GUARDED_VERSION (SHARED_DOORBELL + GUEST_PAGE_SIZE)
 #define SHARED_GUARDED_LAST (SHARED_GUARDED_VERSION + 8)
 #define SHARED_GUARDED_RANGES (SHARED_GUARDED_VERSION + 16)
@@ -36,10 +37,18 @@
 
 /* The tests that the filter gives for a system call. If any holds, we must see the call first. */
 #define FILTER_ALWAYS 0x01
-#define FILTER_RANGE 0x02         /* Its first two arguments give a range that is guarded, */
-#define FILTER_ONLY_IF_FIXED 0x04 /* unless the flags of mmap make that a hint. */
-#define FILTER_EXECUTABLE 0x08    /* Its third has PROT_EXEC. */
-#define FILTER_FIXED_MOVE 0x10    /* Its fourth has MREMAP_FIXED. */
+#define FILTER_RANGE 0x02            /* Its first two arguments give a range that is guarded, */
+#define FILTER_ONLY_IF_FIXED 0x04    /* unless the flags of mmap make that a hint. */
+#define FILTER_EXECUTABLE 0x08       /* Its third has PROT_EXEC. */
+#define FILTER_FIXED_MOVE 0x10       /* Its fourth has MREMAP_FIXED. */
+#define FILTER_SECOND_IS_OFFSET 0x20 /* As an address, that offset in a file could be watched. */
+#define FILTER_FOURTH_IS_OFFSET 0x40
+#define FILTER_REGISTERS_PAGES 0x80 /* Its second is REGISTER_PAGES_REQUEST. */
+
+#define REGISTER_PAGES_REQUEST 0xc020aa00 /* UFFDIO_REGISTER */
+
+/* Writes through /proc/PID/mem cannot wait for us. No other file has such offsets in use. */
+#define LOWEST_WATCHED_ADDRESS 0x10000000000
 
 #define LOCAL_R11 0
 #define LOCAL_SPILL 8

@@ -12,7 +12,20 @@
 	movzbl	%gs:SHARED_FILTER(%rax), %eax
 	test	$FILTER_ALWAYS, %al
 	jnz	.Lruntime_calls
-	test	$FILTER_EXECUTABLE, %al
+	mov	$LOWEST_WATCHED_ADDRESS, %rcx
+	test	$FILTER_SECOND_IS_OFFSET, %al
+	jz	1f
+	cmp	%rcx, %rsi
+	jge	.Lask
+1:	test	$FILTER_FOURTH_IS_OFFSET, %al
+	jz	1f
+	cmp	%rcx, %r10
+	jge	.Lask
+1:	test	$FILTER_REGISTERS_PAGES, %al
+	jz	1f
+	cmp	$REGISTER_PAGES_REQUEST, %esi
+	je	.Lask
+1:	test	$FILTER_EXECUTABLE, %al
 	jz	1f
 	test	$PROT_EXEC, %dl
 	jnz	.Lask
