@@ -29,7 +29,8 @@ def accepted_options(subcommand):
     """Each spelling without its dashes, and whether it takes a value."""
     found = {}
     for name, letter, takes_value in option_rows():
-        answer = backtrail(subcommand, f"--{name}", "--help", check=False)
+        # The first --help may become the option's value.
+        answer = backtrail(subcommand, f"--{name}", "--help", "--help", check=False)
         if not re.search("unknown option|takes no", answer.stderr):
             found.update({spelling: takes_value for spelling in (name, letter) if spelling})
     # One subcommand's --cpu is another's abbreviation of --cpu-level.
