@@ -175,15 +175,27 @@ struct bkt_error *guest_memory_add_code(struct guest_memory *memory, struct task
 	return shared_file_extend(&memory->code, task, start + GUEST_PAGE_SIZE, size, ret);
 }
 
-struct bkt_error *guest_memory_add_context(struct guest_memory *memory, struct task *task,
-					   size_t size, struct shared_mapping *ret)
+/* One mapping of the file lies under them all, so that each takes only one further call. */
+struct bkt_error *guest_memory_add_contexts(struct guest_memory *memory, struct task *task,
+					    size_t size, size_t count, struct shared_mapping *ret)
 {
 	uint64_t whole = SHARED_SIZE + size + 2 * (uint64_t)GUEST_PAGE_SIZE;
+	uint64_t stride = align_up(whole, PLACEMENT_ALIGNMENT);
+	struct shared_mapping all;
 	uint64_t start;
 
-	TRY(reserve(memory, task, align_up(whole, PLACEMENT_ALIGNMENT), 0, &start));
-	TRY(shared_file_alias(task, memory->shared.address, SHARED_SIZE, start));
-	return shared_file_extend(&memory->data, task, start - SHARED_IBL_TABLE, size, ret);
+	TRY(reserve(memory, task, count * stride, 0, &start));
+	TRY(shared_file_extend(&memory->data, task, start - SHARED_IBL_TABLE,
+			       (count - 1) * stride + size, &all));
+	for (size_t i = 0; i < count; i++) {
+		uint64_t offset = i * stride;
+
+		TRY(shared_file_alias(task, memory->shared.address, SHARED_SIZE, start + offset));
+		ret[i] = (struct shared_mapping){ .address = all.address + offset,
+						  .bytes = (char *)all.bytes + offset,
+						  .size = size };
+	}
+	return NULL;
 }
 
 bool guest_memory_can_grow(struct task *task)

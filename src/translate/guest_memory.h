@@ -24,10 +24,10 @@ MUST_CHECK struct bkt_error *guest_memory_add_code(struct guest_memory *memory, 
 						   size_t size, uint64_t near,
 						   struct shared_mapping *ret);
 
-/* Writable memory, with the shared section before it. */
-MUST_CHECK struct bkt_error *guest_memory_add_context(struct guest_memory *memory,
-						      struct task *task, size_t size,
-						      struct shared_mapping *ret);
+/* COUNT pieces of writable memory, each with the shared section before it. */
+MUST_CHECK struct bkt_error *guest_memory_add_contexts(struct guest_memory *memory,
+						       struct task *task, size_t size, size_t count,
+						       struct shared_mapping *ret);
 
 /* Whether the program's seccomp filters will let us add code and contexts. */
 bool guest_memory_can_grow(struct task *task);

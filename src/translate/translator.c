@@ -15,6 +15,8 @@ enum {
 	MOST_ARENAS = 512,
 	/* The next thread would only fault these few pages of a ring in again. */
 	MOST_WORDS_LEFT = 4096,
+	CONTEXTS_PER_SPARE = 8,
+	MOST_NEW_CONTEXTS = 32,
 };
 
 struct bkt_error *translator_init(struct translator *translator, const struct process *process,
@@ -182,23 +184,44 @@ struct bkt_error *translator_grow(struct translator *translator, struct task *ta
 	return NULL;
 }
 
-static struct bkt_error *add_context(struct translator *translator, struct task *task,
-				     size_t ring_words)
+static struct bkt_error *add_context(struct translator *translator,
+				     const struct shared_mapping *mapping, size_t ring_words)
 {
 	size_t index = translator->contexts.count;
 	AUTO_FREE struct thread_context *context = malloc(sizeof(*context));
-	struct shared_mapping mapping;
 
 	if (!context)
 		return error_no_memory();
 	TRY(vector_reserve(&translator->free_contexts, index + 1));
 	TRY(vector_reserve(&translator->notified, index + 1));
-	TRY(guest_memory_add_context(&translator->memory, task,
-				     context_bytes_needed(ring_words) + translator->context_extra,
-				     &mapping));
-	context_init(context, index, mapping.address, mapping.bytes, ring_words);
+	context_init(context, index, mapping->address, mapping->bytes, ring_words);
 	TRY(vector_push(&translator->contexts, context));
 	return vector_push(&translator->free_contexts, TAKE(context));
+}
+
+static struct bkt_error *add_contexts(struct translator *translator, struct task *task,
+				      size_t ring_words, size_t count)
+{
+	size_t size = context_bytes_needed(ring_words) + translator->context_extra;
+	struct shared_mapping mappings[MOST_NEW_CONTEXTS];
+
+	TRY(guest_memory_add_contexts(&translator->memory, task, size, count, mappings));
+	for (size_t i = 0; i < count; i++)
+		TRY(add_context(translator, &mappings[i], ring_words));
+	return NULL;
+}
+
+/* Several at once cost less each. Where room is short, they are added one by one. */
+static struct bkt_error *add_free_contexts(struct translator *translator, struct task *task,
+					   size_t ring_words)
+{
+	size_t count = MIN(translator->contexts.count / CONTEXTS_PER_SPARE, MOST_NEW_CONTEXTS);
+
+	if (count > 1 && !translator->has_address_limit)
+		error_free(add_contexts(translator, task, ring_words, count));
+	if (translator->free_contexts.count)
+		return NULL;
+	return add_contexts(translator, task, ring_words, 1);
 }
 
 void translator_reserve_contexts(struct translator *translator, struct task *task,
@@ -208,7 +231,7 @@ void translator_reserve_contexts(struct translator *translator, struct task *tas
 	struct bkt_error *error = NULL;
 
 	while (!error && translator->contexts.count < count)
-		error = add_context(translator, task, ring_words);
+		error = add_contexts(translator, task, ring_words, 1);
 	error_free(error);
 }
 
@@ -219,7 +242,7 @@ struct bkt_error *translator_take_context(struct translator *translator, struct 
 	context_vector *free_contexts = &translator->free_contexts;
 
 	if (!free_contexts->count)
-		TRY(add_context(translator, task, ring_words));
+		TRY(add_free_contexts(translator, task, ring_words));
 
 	struct thread_context *found = free_contexts->items[--free_contexts->count];
 	found->task = task;

@@ -60,9 +60,9 @@ static struct bkt_error *install(struct full *full, struct task *task)
 	TRY(guest_memory_add_code(&translator->memory, task, align_up(image_size, GUEST_PAGE_SIZE),
 				  0, &full->runtime));
 	memcpy(full->runtime.bytes, recorder_image, image_size);
-	TRY(guest_memory_add_context(&translator->memory, task,
-				     align_up(sizeof(struct shared_log), GUEST_PAGE_SIZE),
-				     &mapping));
+	TRY(guest_memory_add_contexts(&translator->memory, task,
+				      align_up(sizeof(struct shared_log), GUEST_PAGE_SIZE), 1,
+				      &mapping));
 
 	struct shared_log *log = mapping.bytes;
 	choose_stopped_calls(full, log);
