@@ -205,6 +205,80 @@ static void count_bytes(const uint8_t *bytes, size_t size)
 	tapped_bytes += size;
 }
 
+/* The thread is never scheduled out, so the driver sees the tail only at its own interrupts. */
+static void test_a_prompt_reader_loses_nothing(void **state)
+{
+	const size_t laps = 3;
+
+	for (size_t size = SMALL_RING; size <= 8 * SMALL_RING; size *= 8) {
+		struct fixture fixture;
+		struct runner runner;
+
+		fixture_init(&fixture, *state, 1);
+		fixture.drains = fixture.sleeps = true;
+		fixture.ring_size = size;
+		sim_machine.tap = count_bytes;
+		tapped_bytes = 0;
+		runner_init(&runner, &fixture, TID);
+		runner_resume(&runner);
+		while (tapped_bytes < laps * runner.ring.size)
+			runner_execute(&runner, SLICE);
+		runner_stop(&runner);
+		runner_check(&runner);
+		assert_int_equal(runner.gaps, 0);
+		runner_deinit(&runner);
+		fixture_deinit(&fixture);
+	}
+}
+
+/* The thread is scheduled in when the ring is all but full, and must not write past the tail. */
+static void test_unread_trace_is_not_overwritten(void **state)
+{
+	struct fixture fixture;
+	struct runner runner;
+
+	fixture_init(&fixture, *state, 1);
+	fixture.drains = true;
+	fixture.ring_size = 8 * SMALL_RING;
+	fixture.lag = 0;
+	sim_machine.tap = count_bytes;
+	tapped_bytes = 0;
+	runner_init(&runner, &fixture, TID);
+	runner_run(&runner, SLICE);
+	runner_resume(&runner);
+	for (size_t i = 0; i < OVERRUN && tapped_bytes < runner.ring.size - SMALL_RING / 2; i++)
+		runner_execute(&runner, 1);
+	runner_move(&runner, 1);
+	runner_execute(&runner, OVERRUN / 4);
+	runner_stop(&runner);
+	runner_check(&runner);
+	assert_int_equal(runner.gaps, 1);
+	runner_deinit(&runner);
+	fixture_deinit(&fixture);
+}
+
+/* The guest's addresses mean other code than the same ones in the thread that runs it. */
+static void test_a_guest_is_not_traced(void **state)
+{
+	struct fixture fixture;
+	struct runner runner;
+
+	fixture_init(&fixture, *state, 1);
+	runner_init(&runner, &fixture, TID);
+	runner_resume(&runner);
+	runner_execute(&runner, SLICE);
+	runner_move(&runner, 0);
+
+	const struct sim_insn *insn = &fixture.program[1].insn;
+	sim_execute_in_guest(TID, insn, insn->address + insn->size);
+	runner_execute(&runner, SLICE);
+	runner_stop(&runner);
+	runner_check(&runner);
+	assert_int_equal(runner.gaps, 0);
+	runner_deinit(&runner);
+	fixture_deinit(&fixture);
+}
+
 /* Every length is tried, so the head also lands just where it was, among the same bytes. */
 static void test_a_lap_is_never_stitched(void **state)
 {
@@ -338,12 +412,20 @@ static int run_on(const char *name, const struct hardware *hardware)
 	};
 	size_t count = 4;
 
-	if (hardware->pmu->head_wraps)
+	if (hardware->pmu->head_wraps) {
 		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
 			test_a_lap_is_never_stitched, state);
-	if (hardware->sink == SIM_TRBE)
+		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
+			test_a_prompt_reader_loses_nothing, state);
+		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
+			test_unread_trace_is_not_overwritten, state);
+	}
+	if (hardware->sink == SIM_TRBE) {
 		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
 			test_a_trbe_with_errata, state);
+		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
+			test_a_guest_is_not_traced, state);
+	}
 	if (hardware->sink == SIM_ETR) {
 		tests[count++] = (struct CMUnitTest)cmocka_unit_test_prestate(
 			test_tracing_goes_on_after_a_busy_sink, state);

@@ -310,9 +310,9 @@ void sim_report_trace_id(struct sim_event *event, uint64_t payload)
 	write_record(event, RECORD_AUX_OUTPUT_HW_ID, &payload, 1);
 }
 
-static uint64_t watermark(const struct sim_event *event)
+uint64_t sim_watermark(const struct sim_event *event)
 {
-	return event->aux_size / 2;
+	return event->attr.aux_watermark ?: event->aux_size / 2;
 }
 
 /* Linux 6.12 stores the number of the CPU in this flag, so on CPU 0 it stays clear. */
@@ -330,7 +330,7 @@ bool sim_output_begin(struct sim_event *event)
 	memset(&event->handle, 0, sizeof(event->handle));
 	event->handle.head = event->aux_head;
 	if (!event->overwrites) {
-		event->handle.wakeup = event->aux_wakeup + watermark(event);
+		event->handle.wakeup = event->aux_wakeup + sim_watermark(event);
 		event->handle.size = used < event->aux_size ? event->aux_size - used - 1 : 0;
 		if (!event->handle.size) {
 			ask_to_disable(event);
@@ -344,9 +344,9 @@ bool sim_output_begin(struct sim_event *event)
 
 static bool needs_wakeup(struct sim_event *event)
 {
-	if (event->overwrites || event->aux_head - event->aux_wakeup < watermark(event))
+	if (event->overwrites || event->aux_head - event->aux_wakeup < sim_watermark(event))
 		return false;
-	event->aux_wakeup = event->aux_head - event->aux_head % watermark(event);
+	event->aux_wakeup = event->aux_head - event->aux_head % sim_watermark(event);
 	return true;
 }
 
@@ -373,7 +373,7 @@ void sim_output_skip(struct sim_event *event, uint64_t size)
 	event->page->aux_head = event->aux_head;
 	if (needs_wakeup(event)) {
 		wake_up(event);
-		event->handle.wakeup = event->aux_wakeup + watermark(event);
+		event->handle.wakeup = event->aux_wakeup + sim_watermark(event);
 	}
 	event->handle.head = event->aux_head;
 	event->handle.size -= size;
@@ -454,6 +454,17 @@ void sim_execute(pid_t tid, const struct sim_insn *insn, uint64_t next)
 		event->driver->execute(event, insn, next);
 	if (event->driver->wants_interrupt(event))
 		leave(event, next, false);
+}
+
+/* Only CoreSight's driver heeds the attribute, in etm4x_allow_trace(). */
+void sim_execute_in_guest(pid_t tid, const struct sim_insn *insn, uint64_t next)
+{
+	const struct sim_event *event = by_tid(tid);
+
+	if (!event || (event->attr.exclude_guest && event->driver == &sim_etm_driver))
+		return;
+	sim_execute(tid, insn, next);
+	sim_interrupt(tid, next);
 }
 
 void sim_interrupt(pid_t tid, uint64_t pc)

@@ -62,6 +62,9 @@ extern const struct sim_driver sim_pt_driver;
 extern const struct sim_driver sim_bts_driver;
 extern const struct sim_driver sim_etm_driver;
 
+/* After how many bytes of trace the reader is woken. */
+uint64_t sim_watermark(const struct sim_event *event);
+
 bool sim_output_begin(struct sim_event *event);
 void sim_output_end(struct sim_event *event, uint64_t size);
 void sim_output_skip(struct sim_event *event, uint64_t size);

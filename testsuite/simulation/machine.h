@@ -83,6 +83,9 @@ bool sim_follows(pid_t tid);
 /* TID executes INSN, with NEXT to follow. It is scheduled in first, if need be. */
 void sim_execute(pid_t tid, const struct sim_insn *insn, uint64_t next);
 
+/* TID, which is in the kernel, runs a virtual machine whose user space executes INSN. */
+void sim_execute_in_guest(pid_t tid, const struct sim_insn *insn, uint64_t next);
+
 /* An interrupt, a fault or a trap takes it into the kernel, with PC yet to run. */
 void sim_interrupt(pid_t tid, uint64_t pc);
 

@@ -95,19 +95,42 @@ static void put_sync(struct sim_event *event, uint64_t ip)
 	put(event, PACKET_PSBEND);
 }
 
-/* pt_buffer_reset_markers(): output can stop and interrupt only at the end of a page. */
+/* rb_alloc_aux() takes blocks of the watermark's size, and each becomes an output region. */
+static uint64_t region_size(const struct sim_event *event)
+{
+	uint64_t size = SIM_PAGE_SIZE;
+
+	while (size < sim_watermark(event) && size < event->aux_size)
+		size *= 2;
+	return size;
+}
+
+/* A marker goes on the region before the one that holds PAGE. Returns where it is next met. */
+static uint64_t marker_before(const struct sim_event *event, uint64_t page)
+{
+	uint64_t place = page * SIM_PAGE_SIZE / region_size(event) * region_size(event);
+
+	return event->handle.head + 1 + (place - event->handle.head - 1) % event->aux_size;
+}
+
+/*
+ * pt_buffer_reset_markers(). It counts one page too few if the tail is nearer to the start of its
+ * page than the head is. If that page is in the head's region, output stops a lap too late.
+ */
 static bool set_markers(struct sim_event *event)
 {
 	struct pt *pt = event->state;
 	uint64_t head = event->handle.head;
-	uint64_t last_page = (head + event->handle.size + 1) / SIM_PAGE_SIZE;
+	uint64_t room = event->handle.size;
+	uint64_t stop_page = head / SIM_PAGE_SIZE + room / SIM_PAGE_SIZE;
 
-	if (last_page == head / SIM_PAGE_SIZE)
+	if (head % region_size(event) + room + 1 < region_size(event))
 		return false;
-	pt->stop = last_page * SIM_PAGE_SIZE;
-	pt->interrupt = MIN(last_page - 1, event->handle.wakeup / SIM_PAGE_SIZE) * SIM_PAGE_SIZE;
-	if (pt->interrupt <= head)
-		pt->interrupt = pt->stop;
+	stop_page += (head + room + 1) % SIM_PAGE_SIZE == 0;
+	pt->stop = marker_before(event, stop_page);
+	pt->interrupt =
+		marker_before(event, MIN(stop_page - 1, event->handle.wakeup / SIM_PAGE_SIZE));
+	pt->interrupt = MIN(pt->interrupt, pt->stop);
 	return true;
 }
 

@@ -21,8 +21,12 @@
 
 enum {
 	RECORD_PAGES = 8,
-	/* PT needs two pages when drained: one to interrupt in, and one to stop in. */
 	USUAL_MIN_PAGES = 2,
+	/*
+	 * The driver sets its stop as it wakes us, by the old tail. With the default of two regions,
+	 * it would then reach that stop however soon we read.
+	 */
+	REGIONS = 4,
 	MAX_RING_SIZE = 1 << 30,
 	/* More than any run of padding or zero bytes within trace. */
 	CANARY_SIZE = 512,
@@ -55,42 +59,53 @@ static bool hides_laps(const struct ring *ring)
 	return ring->overwrites && ring->pmu->head_wraps;
 }
 
-static struct bkt_error *map_trace(struct ring *ring, uint64_t wanted)
+static size_t least_size(const struct ring *ring)
 {
-	struct perf_event_mmap_page *page = ring->event.page;
-	unsigned pages = MAX(ring->session->min_pages, hides_laps(ring) ? 1U : USUAL_MIN_PAGES);
-	size_t least = (size_t)getpagesize() * pages;
-	size_t size = least;
+	unsigned pages = ring->pmu->has_regions ? REGIONS : USUAL_MIN_PAGES;
 
-	while (size < wanted && size < MAX_RING_SIZE)
-		size *= 2;
-	page->aux_offset = ring->event.mapped_size;
-	for (; size >= least; size /= 2) {
-		page->aux_size = size;
-		ring->size = size;
-		ring->bytes = perf_map(ring->event.fd, size, page->aux_offset, !ring->overwrites);
-		if (ring->bytes)
-			return NULL;
-		if (errno != EPERM && errno != ENOMEM)
-			break;
-	}
-	if (errno == ENOMEM && ring->pmu->has_sink)
+	return (size_t)getpagesize() * MAX(ring->session->min_pages, hides_laps(ring) ? 1 : pages);
+}
+
+static struct bkt_error *explain_mapping(const struct ring *ring, int errnum)
+{
+	if (errnum == ENOMEM && ring->pmu->has_sink)
 		return error_new(
 			BKT_ERROR_UNSUPPORTED,
 			"no trace sink can be reached; load coresight-trbe or coresight-tmc, "
 			"or name one with `set record btrace etm sink`");
-	return perf_explain_mapping(errno, ring->size);
+	return perf_explain_mapping(errnum, ring->size);
+}
+
+/* The watermark is fixed when an event is opened, so each size takes a new one. */
+static struct bkt_error *open_largest(struct ring *ring, uint64_t wanted)
+{
+	struct perf_event_attr attr = ring->session->attr;
+
+	ring->size = least_size(ring);
+	while (ring->size < wanted && ring->size < MAX_RING_SIZE)
+		ring->size *= 2;
+	for (;; ring->size /= 2) {
+		attr.aux_watermark = ring->pmu->has_regions ? ring->size / REGIONS : 0;
+		TRY(perf_event_init(&ring->event, &attr, ring->tid, RECORD_PAGES));
+
+		struct perf_event_mmap_page *page = ring->event.page;
+		page->aux_offset = ring->event.mapped_size;
+		page->aux_size = ring->size;
+		ring->bytes =
+			perf_map(ring->event.fd, ring->size, page->aux_offset, !ring->overwrites);
+		if (ring->bytes)
+			return NULL;
+		if ((errno != EPERM && errno != ENOMEM) || ring->size == least_size(ring))
+			return explain_mapping(ring, errno);
+		perf_event_deinit(&ring->event);
+	}
 }
 
 static void *open_ring(void *argument)
 {
 	struct opening *opening = argument;
-	struct ring *ring = opening->ring;
 
-	opening->error =
-		perf_event_init(&ring->event, &ring->session->attr, ring->tid, RECORD_PAGES);
-	if (!opening->error)
-		opening->error = map_trace(ring, opening->wanted);
+	opening->error = open_largest(opening->ring, opening->wanted);
 	return NULL;
 }
 
@@ -330,6 +345,16 @@ static void drop_overwritten(struct ring *ring, uint64_t head)
 			MAX(ring->fragments.items[0].start, ring->position);
 }
 
+/*
+ * From a tail within a page, PT's driver can count a page too few. In a ring that is almost full it
+ * then sets its stop a lap too late, and overwrites what we have not read.
+ */
+static uint64_t new_tail(const struct ring *ring)
+{
+	return ring->pmu->has_regions ? align_down(ring->position, (uint64_t)getpagesize())
+				      : ring->position;
+}
+
 /* Records are written before the head moves, so all below HEAD is read, padding or lost. */
 static struct bkt_error *drain(struct ring *ring, struct raw_trace *raw, uint64_t head)
 {
@@ -337,7 +362,7 @@ static struct bkt_error *drain(struct ring *ring, struct raw_trace *raw, uint64_
 
 	TRY(copy_fragments(ring, raw));
 	ring->position = MAX(ring->position, head);
-	__atomic_store_n(&ring->event.page->aux_tail, ring->position, __ATOMIC_SEQ_CST);
+	__atomic_store_n(&ring->event.page->aux_tail, new_tail(ring), __ATOMIC_SEQ_CST);
 
 	/* With no room at all, which may have come about just now, the kernel writes no record. */
 	if (load_head(ring) - old_tail < ring->size - 1)

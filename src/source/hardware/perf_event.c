@@ -24,6 +24,7 @@ struct perf_event_attr perf_event_attributes(uint32_t type, uint64_t config)
 		.config = config,
 		.exclude_kernel = true,
 		.exclude_hv = true,
+		.exclude_guest = true,
 	};
 }
 

@@ -20,7 +20,7 @@ struct perf_event_record {
 
 typedef struct bkt_error *perf_record_handler(void *context, struct perf_event_record *record);
 
-/* What every event of ours asks for: user space only. */
+/* What every event of ours asks for: user space only, and not that of a virtual machine. */
 struct perf_event_attr perf_event_attributes(uint32_t type, uint64_t config);
 
 /* RECORD_PAGES is a power of two. An error names its cause and the remedy. */

@@ -50,6 +50,8 @@ struct pmu {
 
 	/* In overwrite mode the head is an offset within the ring, and laps are not counted. */
 	bool head_wraps;
+	/* Otherwise the ring has regions of the watermark's size, and stops only between them. */
+	bool has_regions;
 	/* Each PERF_RECORD_AUX stands for a stream of its own, from a sink that may be shared. */
 	bool has_sink;
 	/* Its trace is made of 64-bit words, some of which are addresses in the kernel. */

@@ -60,6 +60,7 @@ const struct pmu pt_pmu = {
 	.absent = "it takes an Intel processor from Broadwell on, and most hypervisors hide it",
 	.unit_size = 1,
 	.head_wraps = true,
+	.has_regions = true,
 	.open = pt_open,
 	.close = pt_close,
 	.prepare = pt_prepare,
