@@ -11,6 +11,7 @@ PID = 100
 NONE = -1
 
 SAMPLE_IP, SAMPLE_TID, SAMPLE_TIME, SAMPLE_CPU, SAMPLE_IDENTIFIER = 1, 2, 4, 1 << 7, 1 << 16
+SAMPLE_AUX = 1 << 20
 CONFIG_MTC, CONFIG_TSC, CONFIG_NO_RETURN_COMPRESSION = 1 << 9, 1 << 10, 1 << 11
 FEATURE_BUILD_ID, FEATURE_ARCH, FEATURE_CPUID, FEATURE_COMPRESSED = 2, 6, 9, 27
 HEADER_SIZE = 104
@@ -85,8 +86,14 @@ class PerfData:
         body = struct.pack("<iiQQQ24sII", pid, pid, start, size, offset, identity, protection, 2)
         self.add(10, body + string(path), 2 | bool(build_id) << 14, pid, **trailer)
 
-    def fork(self, pid, tid, parent=PID, time=0):
-        self.add(7, struct.pack("<iiiiQ", pid, parent, tid, parent, time), 0, pid, tid, time)
+    def fork(self, pid, tid, parent=PID, time=0, synthesized=False):
+        body = struct.pack("<iiiiQ", pid, parent, tid, parent, time)
+        self.add(7, body, synthesized << 13, pid, tid, time)
+
+    def other_event(self, sample_type=0, flags=0, aux_action=0):
+        """One that is in a group with the trace's."""
+        attr = struct.pack("<IIQQQQQ68xI", 0, 120, 0, 1, sample_type, 0, flags, aux_action)
+        self.records.append(record(64, attr))
 
     def exit(self, pid=PID, time=0):
         self.add(4, struct.pack("<iiiiQ", pid, 1, pid, 1, time), 0, pid, time=time)

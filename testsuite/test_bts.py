@@ -94,11 +94,12 @@ def test_a_truncated_record_is_followed_by_a_gap(build, tmp_path):
 def test_snapshots_of_a_steady_loop(build, tmp_path, with_offsets):
     """The bytes fit in many ways. Only the offsets can tell which is true."""
     program, truth = traced(build, "-DROUNDS=150")
-    records = bts(program, truth)
-    older, start = len(records) * 3 // 4, len(records) // 4
+    stop = len(truth) * 3 // 4
+    records = bts(program, truth, interrupts=[stop])
+    older, start = records.index(bts_record(KERNEL + 200, truth[stop])), len(records) // 4
     data = PerfData.bts(snapshot=True)
     program.map(data)
     data.auxtrace(b"".join(records[:older]), offset=0)
     data.auxtrace(b"".join(records[start:]), offset=start * RECORD if with_offsets else 1)
     parts = parts_between_gaps(data.save(tmp_path))
-    assert parts == [truth] if with_offsets else len(parts) == 2
+    assert parts == [truth[:stop], truth[stop:]] if with_offsets else len(parts) == 2

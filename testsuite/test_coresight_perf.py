@@ -92,6 +92,14 @@ def test_context_ids_assign_a_cpus_trace_to_threads(walk, tmp_path):
     check(trace, parts[2][0] + parts[3][0], 0, thread=2)
 
 
+@pytest.mark.parametrize("context_id", [PID, None])
+def test_without_context_ids_a_cpus_threads_are_in_doubt(walk, tmp_path, context_id):
+    data, encoder = recording(walk, etm.Etm4(walk.code, context_id=context_id))
+    data.fork(PID, PID + 1)
+    data.add_slice(encoder.run(*walk.slices(4)[0]).take(), 100)
+    assert ("wrong thread" in backtrail("info", data.save(tmp_path)).stderr) == (not context_id)
+
+
 @pytest.mark.parametrize("protocol, shift", [(etm.Etm4, 0), (etm.Ptm, 8), (etm.Etm3, 8)])
 def test_processes_in_one_buffer_each_have_their_own_code(build, tmp_path, protocol, shift):
     programs = {PID: execute(build, "a32"), PID + 1: execute(build, "a32", "-O2")}
@@ -149,16 +157,16 @@ def test_last_record_comes_after_the_exit(walk, tmp_path):
     check(data.save(tmp_path), walk.addresses, 0)
 
 
-def gap_number(trace):
+def gap_numbers(trace):
     listing = replay(trace, "set record instruction-history-size unlimited",
                      "record instruction-history 1").stdout
-    return 1 + ["lost" in line or "wrapped" in line for line in listing.splitlines()].index(True)
+    return [number for number, line in enumerate(listing.splitlines(), 1) if "lost" in line]
 
 
-@pytest.mark.parametrize("flags, gap_after", [
-    (TRUNCATED, 1), (RAW | TRUNCATED, 2), (RAW | COLLISION, 2),
+@pytest.mark.parametrize("flags, gaps_after", [
+    (TRUNCATED, [1, 2]), (RAW | TRUNCATED, [2]), (RAW | COLLISION, [2]),
 ])
-def test_flagged_loss_is_a_gap_on_the_right_side(walk, tmp_path, flags, gap_after):
+def test_flagged_loss_is_a_gap_on_the_right_side(walk, tmp_path, flags, gaps_after):
     """The thread goes on where it stopped, as in a loop, so only the flag tells of the loss."""
     data, encoder = recording(walk)
     parts = walk.slices(3)
@@ -166,8 +174,9 @@ def test_flagged_loss_is_a_gap_on_the_right_side(walk, tmp_path, flags, gap_afte
         data.add_slice(encoder.run(*part).take(), 100 + number,
                        flags=flags if number == 1 else flags & RAW)
     trace = data.save(tmp_path)
-    check(trace, walk.addresses, 1)
-    assert gap_number(trace) == gap_after * len(parts[0][0]) + 1
+    check(trace, walk.addresses, len(gaps_after))
+    assert gap_numbers(trace) == [count * len(parts[0][0]) + number
+                                  for number, count in enumerate(gaps_after, 1)]
 
 
 def test_barrier_is_the_only_sign_of_loss_in_snapshot_mode(walk, tmp_path):
@@ -180,6 +189,7 @@ def test_barrier_is_the_only_sign_of_loss_in_snapshot_mode(walk, tmp_path):
 
 
 def test_overlapping_snapshots_are_decoded_once(walk, tmp_path):
+    """The thread runs on while perf takes the first."""
     data, encoder = recording(walk, snapshot=True)
     ends = []
     for number, part in enumerate(walk.slices(3)):
@@ -188,7 +198,7 @@ def test_overlapping_snapshots_are_decoded_once(walk, tmp_path):
     ring = data.pending.pop((-1, 0))
     data.auxtrace(ring[:ends[1]], -1, 0, offset=0)
     data.auxtrace(ring[ends[0]:], -1, 0, offset=ends[0])
-    check(data.save(tmp_path), walk.addresses, 0)
+    check(data.save(tmp_path), walk.addresses, 1)
 
 
 def test_trbe_padding_is_no_gap(walk, tmp_path):

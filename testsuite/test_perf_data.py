@@ -116,7 +116,7 @@ def test_overlap_of_snapshots_is_removed(build, tmp_path):
     data = pt_file(program, b"", snapshot=True)
     data.auxtrace(trace[:ends[3][1]], offset=0)
     data.auxtrace(trace[ends[0][1] + 3:], offset=0)
-    assert parts_between_gaps(data.save(tmp_path)) == [truth]
+    assert parts_between_gaps(data.save(tmp_path)) == [truth[:ends[3][0]], truth[ends[3][0]:]]
 
     data = pt_file(program, b"", snapshot=True)
     data.auxtrace(trace[:ends[1][1]], offset=0)

@@ -64,7 +64,9 @@ def test_snapshots_still_lose_their_overlap(tmp_path, long_run):
     data = pt_file(program, b"", snapshot=True)
     for start, stop in (0, 2 * fifth), (fifth, 4 * fifth), (2 * fifth, None):
         data.auxtrace(trace[start:stop], offset=start)
-    assert_is_the_end(data.save(tmp_path), truth, "--newest", 3 * fifth + 100)
+    before, older, newer = parts_between_gaps(data.save(tmp_path), "--newest", 3 * fifth + 100)
+    kept = older + newer
+    assert not before and older and newer and len(kept) < len(truth) and kept == truth[-len(kept):]
 
 
 @pytest.mark.parametrize("timed", [True, False])

@@ -20,6 +20,7 @@ struct track_set {
 	struct range_cache cache;
 	bool is_skipping;
 	bool has_skipped;
+	bool doubts_pauses;
 };
 
 struct track {
@@ -93,6 +94,11 @@ void track_set_stop_skipping(struct track_set *set)
 	set->has_skipped = true;
 	vector_for_each(track, &set->tracks)
 		begin_late(*track);
+}
+
+void track_set_doubt_pauses(struct track_set *set)
+{
+	set->doubts_pauses = true;
 }
 
 bool track_set_needs(const struct track_set *set, const struct module *module)
@@ -246,6 +252,8 @@ struct bkt_error *track_add_missing_code(struct track *track, const struct space
 
 void track_pause(struct track *track, enum pause_cause cause, uint64_t next)
 {
+	if (track->set->doubts_pauses)
+		cause = PAUSE_UNSEEN;
 	if (cause == PAUSE_UNSEEN)
 		track->cause = cause;
 	if (track->is_paused && next == track->end)

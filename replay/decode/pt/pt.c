@@ -397,19 +397,30 @@ static struct bkt_error *feed(struct decoder *decoder, const struct capture *cap
 	return drain(pt, lookahead(pt->shared));
 }
 
-static struct bkt_error *flush(struct decoder *decoder)
+static struct bkt_error *add_flush(struct pt_decoder *pt, enum capture_start after)
 {
-	struct pt_decoder *pt = (struct pt_decoder *)decoder;
 	size_t end = pt->pending.count;
 
 	/* The next PSB segment may have begun, without all of its header. */
 	if (end)
 		end = pt->searched +
 		      pt_find_sync(pt->pending.items + pt->searched, end - pt->searched);
+	return add_task(pt, 0, end, (struct task){ .after = after, .is_flush = true });
+}
+
+static struct bkt_error *flush(struct decoder *decoder)
+{
+	struct pt_decoder *pt = (struct pt_decoder *)decoder;
+
 	if (!pt->is_flushed)
-		TRY(add_task(pt, 0, end, (struct task){ .is_flush = true }));
+		TRY(add_flush(pt, CAPTURE_CONTINUES));
 	pt->is_flushed = true;
 	return drain(pt, 0);
+}
+
+struct bkt_error *pt_decoder_add_gap(struct decoder *decoder)
+{
+	return add_flush((struct pt_decoder *)decoder, CAPTURE_AFTER_LOSS);
 }
 
 struct bkt_error *pt_decoder_finish(struct decoder *decoder)

@@ -13,6 +13,9 @@ MUST_CHECK struct bkt_error *pt_absent(void);
 MUST_CHECK struct bkt_error *
 pt_decoder_create(struct pt_shared *shared, const struct decoder_host *host, struct decoder **ret);
 
+/* Tracing was off after the bytes so far. There is a gap, but the next bytes continue them. */
+MUST_CHECK struct bkt_error *pt_decoder_add_gap(struct decoder *decoder);
+
 /* The last flush. Bytes that still wait for a whole PSB+ become a gap. */
 MUST_CHECK struct bkt_error *pt_decoder_finish(struct decoder *decoder);
 

@@ -24,6 +24,11 @@ struct bkt_error *pt_decoder_create(struct pt_shared *shared, const struct decod
 	return pt_absent();
 }
 
+struct bkt_error *pt_decoder_add_gap(struct decoder *decoder)
+{
+	return pt_absent();
+}
+
 struct bkt_error *pt_decoder_finish(struct decoder *decoder)
 {
 	return pt_absent();

@@ -19,6 +19,8 @@ enum {
 	TRACE_ID_MASK = 0x7f,
 	ETMIDR_MAJOR_MASK = 0xf00,
 	ETMIDR_MAJOR_PTM = 0x300,
+	ETMCR_CONTEXT_ID = 0x3 << 14,
+	TRCCONFIGR_CONTEXT_ID_OR_VMID = 0x3 << 6,
 	HARDWARE_ID_SINK_SHIFT = 8,
 	HARDWARE_ID_MINOR_SHIFT = 56,
 	HARDWARE_ID_MAJOR_SHIFT = 60,
@@ -36,6 +38,7 @@ struct ring {
 	const struct recorded_unit *on_sink; /* A unit of the sink whose frames it last had. */
 	uint64_t time;
 	bool after_record;
+	uint64_t buffer; /* The file offset of the latest one that had bytes, or 0. */
 };
 
 struct reading {
@@ -228,6 +231,17 @@ static struct bkt_error *begin_record(struct reading *reading, struct ring *ring
 	return decoder_feed(decoder, &capture);
 }
 
+/* perf turns tracing off while it takes a snapshot, and the threads run on. */
+static bool begins_later_snapshot(const struct reading *reading, struct ring *ring,
+				  const struct perf_fragment *fragment)
+{
+	uint64_t previous = ring->buffer;
+
+	if (fragment->size)
+		ring->buffer = fragment->file_offset - fragment->buffer_offset;
+	return reading->data->is_snapshot && previous && ring->buffer != previous;
+}
+
 static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 					 const struct perf_fragment *fragment)
 {
@@ -240,13 +254,17 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 		ring->format = format_of(fragment);
 	TRY(find_decoder(reading, ring, fragment->origin.cpu, &decoder));
 
-	/* An ETR or ETF goes round and loses the oldest trace. A TRBE stops, and loses the newest.
+	/*
+	 * An ETR or ETF goes round and loses the oldest trace. A TRBE stops, and loses the newest.
+	 * After any truncated record the event is off until perf has read it.
 	 */
 	bool is_flagged = fragment->flags & (AUX_TRUNCATED | AUX_PARTIAL | AUX_COLLISION);
 	bool lost_before = is_flagged && ring->format == CORESIGHT_FRAMED;
-	bool lost_after = is_flagged && ring->format == CORESIGHT_RAW;
+	bool lost_after =
+		(is_flagged && ring->format == CORESIGHT_RAW) || (fragment->flags & AUX_TRUNCATED);
 
-	if (fragment->is_missing || (lost_before && !fragment->continues_record))
+	if (begins_later_snapshot(reading, ring, fragment) || fragment->is_missing ||
+	    (lost_before && !fragment->continues_record))
 		TRY(begin_record(reading, ring, decoder, fragment, CAPTURE_AFTER_LOSS));
 	else if (!continues(ring, fragment))
 		TRY(begin_record(reading, ring, decoder, fragment, CAPTURE_RESTARTS));
@@ -263,12 +281,21 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 	return decoder_feed(decoder, &end);
 }
 
+static bool traces_context(const struct coresight_unit *unit)
+{
+	bool is_old = unit->protocol == CORESIGHT_ETM3 || unit->protocol == CORESIGHT_PTM;
+
+	return unit->config & (is_old ? ETMCR_CONTEXT_ID : TRCCONFIGR_CONTEXT_ID_OR_VMID);
+}
+
 static struct bkt_error *decode_rings(struct reading *reading)
 {
 	struct perf_data *data = reading->data;
 
 	TRY(read_units(reading));
 	TRY(apply_hardware_ids(reading));
+	if (!traces_context(&reading->units.items[0].unit))
+		TRY(perf_data_doubt_threads(data));
 
 	enum coresight_protocol protocol = reading->units.items[0].unit.protocol;
 	TRY(trace_set_fact(data->trace, "trace units", "%zu, %s", reading->units.count,

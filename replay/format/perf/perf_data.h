@@ -28,6 +28,8 @@ struct perf_attr {
 	uint64_t sample_type;
 	bool sample_id_all;
 	bool exclude_kernel;
+	bool writes_into_trace; /* Its samples are packets of PT. */
+	bool pauses_trace;
 };
 
 /* An AUXTRACE record: one read of a ring. */
@@ -117,6 +119,9 @@ const struct perf_attr *perf_data_find_attr(const struct perf_data *data, uint32
 
 /* A word of AUXTRACE_INFO, or 0 if the recorder did not write it. */
 uint64_t perf_data_info(const struct perf_data *data, size_t index);
+
+/* For trace that only AUX records assign to threads. */
+MUST_CHECK struct bkt_error *perf_data_doubt_threads(struct perf_data *data);
 
 /* Reads trace bytes, and reports progress by their total. It fails if the user interrupts. */
 MUST_CHECK struct bkt_error *perf_data_read(struct perf_data *data, uint64_t file_offset,

@@ -64,10 +64,14 @@ struct bkt_error *perf_set_build_id(struct perf_data *data, const char *path,
 	return NULL;
 }
 
-static bool is_right_machine(const struct perf_data *data, const struct module *module)
+static bool is_right_machine(const struct perf_data *data, const struct perf_file *file,
+			     const struct module *module)
 {
 	struct module_header header = module_header(module);
 
+	if (header.has_isa && strcmp(file->path, PERF_VDSO_32_NAME) == 0 &&
+	    (header.isa == ISA_X86_64 || header.isa == ISA_A64))
+		return false;
 	return !header.is_elf ||
 	       (header.has_isa && isa_is_x86(header.isa) == isa_is_x86(data->trace->isa));
 }
@@ -83,7 +87,7 @@ static void consider(struct perf_data *data, struct perf_file *file, struct modu
 				"%s is not used: its build ID is %s, but %s was recorded", place,
 				id.size ? build_id_text(&id).digits : "missing",
 				build_id_text(&file->build_id).digits);
-	else if (!is_right_machine(data, module))
+	else if (!is_right_machine(data, file, module))
 		observer_notice(data->observer, "%s is not used: it is for another processor",
 				place);
 	else
@@ -114,7 +118,8 @@ struct bkt_error *perf_look_at(struct perf_data *data, struct perf_file *file, c
 
 static bool is_vdso(const struct perf_file *file)
 {
-	return strcmp(file->path, PERF_VDSO_NAME) == 0;
+	return strcmp(file->path, PERF_VDSO_NAME) == 0 ||
+	       strcmp(file->path, PERF_VDSO_32_NAME) == 0;
 }
 
 /* A vDSO has a note with its kernel's build salt, which some distributions set to the release. */
@@ -221,7 +226,7 @@ bool perf_file_is_named_by(const struct perf_file *file, const struct code_file 
 {
 	const char *name = text_base_name(given->path);
 
-	if (!given->is_elf || given->has_address)
+	if (!given->is_elf || given->has_address || file->is_kernel_code)
 		return false;
 	return strcmp(name, text_base_name(file->path)) == 0 ||
 	       (is_vdso(file) && strcmp(name, "vdso") == 0);
@@ -237,6 +242,8 @@ struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 	if (++data->sideband->sought_files > MAX_PERF_FILES)
 		return error_new(BKT_ERROR_BAD_DATA, "%s: its trace is of more than %d files",
 				 data->name, MAX_PERF_FILES);
+	if (file->is_kernel_code)
+		return image_add_missing(data->trace->image, file->path, &file->module);
 	vector_for_each(given, &options->code_files) {
 		if (perf_file_is_named_by(file, given))
 			TRY(perf_look_at(data, file, strdup(given->path)));
@@ -284,10 +291,12 @@ struct bkt_error *perf_list_needed_files(struct perf_data *data)
 	struct perf_sideband *sideband = data->sideband;
 	size_t needed = 0;
 	size_t others = 0;
+	bool needs_kernel = false;
 
 	vector_for_each(file, &sideband->files) {
 		if (!file->module || !track_set_needs(sideband->tracks, file->module))
 			continue;
+		needs_kernel |= file->is_kernel_code;
 		TRY(list_file(data, "needed file", ++needed, file));
 		if (is_vdso(file) && !is_known(&file->build_id))
 			observer_notice(data->observer,
@@ -301,6 +310,11 @@ struct bkt_error *perf_list_needed_files(struct perf_data *data)
 		    !track_set_needs(sideband->tracks, file->module))
 			TRY(list_file(data, "other missing file", ++others, file));
 	}
+	if (needs_kernel)
+		observer_notice(
+			data->observer,
+			"the kernel's code is not read from its files, as it changes when it "
+			"is loaded; record with `perf record --kcore`");
 	if (needed)
 		observer_notice(data->observer,
 				"the trace has gaps for lack of %zu file%s; `backtrail info` lists "

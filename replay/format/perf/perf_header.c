@@ -46,6 +46,7 @@ static struct bkt_error *load_section(const struct perf_data *data, struct secti
 
 static struct bkt_error *add_attr(struct perf_data *data, struct reader *reader)
 {
+	struct reader action = *reader;
 	struct perf_attr attr = { .type = reader_u32(reader) };
 
 	reader_u32(reader); /* The size. */
@@ -57,7 +58,12 @@ static struct bkt_error *add_attr(struct perf_data *data, struct reader *reader)
 	uint64_t flags = reader_u64(reader);
 	attr.sample_id_all = flags & ATTR_SAMPLE_ID_ALL;
 	attr.exclude_kernel = flags & ATTR_EXCLUDE_KERNEL;
+	attr.writes_into_trace = flags & ATTR_AUX_OUTPUT;
 	TRY(reader_check(reader, "an event"));
+
+	/* Older events end before this field, which then reads as 0. */
+	reader_bytes(&action, ATTR_AUX_ACTION_OFFSET);
+	attr.pauses_trace = reader_u32(&action) & AUX_ACTION_PAUSE;
 	if (data->attrs.count == MAX_PERF_EVENTS)
 		return reader_error(reader, "there are more than %d events", MAX_PERF_EVENTS);
 	data->has_times |= attr.sample_id_all && (attr.sample_type & SAMPLE_TIME);

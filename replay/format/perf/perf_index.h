@@ -30,6 +30,7 @@ struct perf_file {
 	struct build_id build_id;
 	struct module *module; /* NULL until it is looked for. */
 	bool is_user_code;     /* Of a process that was traced. */
+	bool is_kernel_code;   /* It was moved and patched when it was loaded, so no file has it. */
 };
 
 enum change_kind {
@@ -61,6 +62,7 @@ struct perf_change {
 		struct {
 			int32_t pid;
 			int32_t tid;
+			bool passes_on_mappings;
 		} parent;
 		char name[COMM_SIZE];
 	};

@@ -72,8 +72,11 @@ static struct bkt_error *drop_overlap(struct feeder *feeder, const struct perf_f
 		is_bts(feeder) ? overlap_of_bts(older, newer) : overlap_of_pt(older, newer);
 	feeder->rest.file_offset += overlap.size;
 	feeder->rest.size -= overlap.size;
-	if (!overlap.is_certain)
-		feeder->start = CAPTURE_AFTER_LOSS;
+
+	/* perf turns tracing off while it takes a snapshot, and the threads run on. */
+	if (overlap.is_certain && !is_bts(feeder))
+		return pt_decoder_add_gap(feeder->decoder);
+	feeder->start = CAPTURE_AFTER_LOSS;
 	return NULL;
 }
 
@@ -302,6 +305,8 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 
 	if (!has_time)
 		TRY(perf_prepare_untimed(data));
+	if (!has_time || !data->has_switches)
+		TRY(perf_data_doubt_threads(data));
 	TRY(perf_keep_newest(data));
 	vector_for_each(queue, &data->queues) {
 		struct feeder feeder = { .data = data, .queue = queue };

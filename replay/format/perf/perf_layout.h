@@ -5,6 +5,7 @@
 #define PERF_MAGIC "PERFILE2"
 #define PERF_SWAPPED_MAGIC "2ELIFREP"
 #define PERF_VDSO_NAME "[vdso]"
+#define PERF_VDSO_32_NAME "[vdso32]"
 
 enum {
 	PERF_MAGIC_SIZE = 8,
@@ -48,6 +49,7 @@ enum record_misc {
 	MISC_USER = 2,
 	MISC_MMAP_DATA = 1 << 13,
 	MISC_COMM_EXEC = 1 << 13,
+	MISC_FORK_SYNTHESIZED = 1 << 13,
 	MISC_SWITCH_OUT = 1 << 13,
 	MISC_MMAP_BUILD_ID = 1 << 14,
 	MISC_BUILD_ID_SIZE = 1 << 15,
@@ -61,12 +63,20 @@ enum sample_field {
 	SAMPLE_CPU = 1 << 7,
 	SAMPLE_STREAM_ID = 1 << 9,
 	SAMPLE_IDENTIFIER = 1 << 16,
+	SAMPLE_AUX = 1 << 20,
 };
 
 enum attr_flag {
 	ATTR_EXCLUDE_KERNEL = 1 << 5,
 	ATTR_EXCLUDE_HV = 1 << 6,
 	ATTR_SAMPLE_ID_ALL = 1 << 18,
+};
+
+#define ATTR_AUX_OUTPUT (1U << 31)
+
+enum {
+	ATTR_AUX_ACTION_OFFSET = 116,
+	AUX_ACTION_PAUSE = 1 << 1,
 };
 
 enum feature {

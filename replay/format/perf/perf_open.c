@@ -164,9 +164,54 @@ struct bkt_error *perf_start_trace(struct perf_data *data, struct trace **ret)
 	return data->cpuid ? trace_set_fact(data->trace, "cpu", "%s", data->cpuid) : NULL;
 }
 
+/* Events in a group with the trace's can take it over, write into it, or turn it off unflagged. */
+static struct bkt_error *heed_other_events(struct perf_data *data)
+{
+	bool writes_into_trace = false;
+	bool pauses_trace = false;
+
+	vector_for_each(attr, &data->attrs) {
+		if ((attr->sample_type & SAMPLE_AUX) && !data->trace_bytes)
+			return error_new(
+				BKT_ERROR_UNSUPPORTED,
+				"%s was recorded with --aux-sample, which keeps only scraps "
+				"of trace within samples. Record it again without that option",
+				data->name);
+		writes_into_trace |= attr->writes_into_trace;
+		pauses_trace |= attr->pauses_trace;
+	}
+	if (writes_into_trace)
+		observer_notice(data->observer,
+				"%s was recorded with aux-output, which libipt cannot read; each "
+				"sample is a gap up to the next PSB",
+				data->name);
+	if (pauses_trace) {
+		observer_notice(
+			data->observer,
+			"%s was recorded with aux-action=pause, and does not show when that "
+			"acted; there is a gap wherever tracing went off",
+			data->name);
+		track_set_doubt_pauses(data->sideband->tracks);
+	}
+	return NULL;
+}
+
+/* Between threads that have inherited their events, the kernel switches without an AUX record. */
+struct bkt_error *perf_data_doubt_threads(struct perf_data *data)
+{
+	static const char warning[] = "the trace of each CPU does not show when it changed "
+				      "threads, so some may be listed under the wrong thread";
+
+	if (!data->queues.count || data->queues.items[0].cpu < 0 || data->sideband->pids.count < 2)
+		return NULL;
+	observer_notice(data->observer, "%s", warning);
+	return trace_set_fact(data->trace, "warning on threads", "%s", warning);
+}
+
 struct bkt_error *perf_decode_trace(struct perf_data *data)
 {
 	TRY(track_set_create(data->trace, &data->sideband->tracks));
+	TRY(heed_other_events(data));
 	TRY(perf_threads_create(data));
 	TRY(find_auxtrace(data)->decode(data));
 	TRY(perf_threads_finish(data));

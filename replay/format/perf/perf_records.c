@@ -3,6 +3,8 @@
 
 #include <sys/mman.h>
 
+#include "replay/base/text.h"
+
 /* What the trailer of a record says. */
 struct trailer {
 	struct origin origin;
@@ -96,6 +98,29 @@ static struct perf_change read_change(enum change_kind kind, struct reader *body
 	return change;
 }
 
+/* Uses the names that perf itself gives to a module of the kernel, and to a second vDSO. */
+static struct bkt_error *add_mapped_file(struct perf_data *data, const char *path,
+					 const struct build_id *build_id,
+					 struct perf_change *change)
+{
+	bool is_64_bit_machine = data->arch && strstr(data->arch, "64");
+	AUTO_FREE char *module = NULL;
+
+	if (strcmp(path, PERF_VDSO_NAME) == 0 && is_64_bit_machine &&
+	    change->map.start <= UINT32_MAX)
+		path = PERF_VDSO_32_NAME;
+	if (change->pid == KERNEL_PID && path[0] == '/') {
+		const char *name = text_base_name(path);
+
+		path = module = text_format("[%.*s]", (int)strcspn(name, "."), name);
+		if (!module)
+			return error_no_memory();
+	}
+	TRY(perf_add_file(data, path, build_id, &change->map.file));
+	data->sideband->files.items[change->map.file].is_kernel_code |= change->pid == KERNEL_PID;
+	return NULL;
+}
+
 static struct bkt_error *read_mmap(struct perf_data *data, uint32_t type, uint16_t misc,
 				   struct reader *body)
 {
@@ -128,7 +153,7 @@ static struct bkt_error *read_mmap(struct perf_data *data, uint32_t type, uint16
 		return NULL;
 	if (data->sideband->first_tid == UNKNOWN_ID && change.pid != KERNEL_PID)
 		data->sideband->first_tid = change.tid;
-	TRY(perf_add_file(data, path, &build_id, &change.map.file));
+	TRY(add_mapped_file(data, path, &build_id, &change));
 	return add_change(data, body, change);
 }
 
@@ -141,11 +166,14 @@ static struct bkt_error *read_comm(struct perf_data *data, uint16_t misc, struct
 	return add_change(data, body, change);
 }
 
-static struct bkt_error *read_task(struct perf_data *data, enum change_kind kind,
+static struct bkt_error *read_task(struct perf_data *data, enum change_kind kind, uint16_t misc,
 				   struct reader *body)
 {
 	struct perf_change change = { .kind = kind, .pid = (int32_t)reader_u32(body) };
 
+	/* perf makes up such a record for a process that is running, and then lists its mappings.
+	 */
+	change.parent.passes_on_mappings = !(misc & MISC_FORK_SYNTHESIZED);
 	change.parent.pid = (int32_t)reader_u32(body);
 	change.tid = (int32_t)reader_u32(body);
 	change.parent.tid = (int32_t)reader_u32(body);
@@ -230,9 +258,9 @@ struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint1
 	case RECORD_COMM:
 		return read_comm(data, misc, body);
 	case RECORD_FORK:
-		return read_task(data, CHANGE_FORK, body);
+		return read_task(data, CHANGE_FORK, misc, body);
 	case RECORD_EXIT:
-		return read_task(data, CHANGE_EXIT, body);
+		return read_task(data, CHANGE_EXIT, misc, body);
 	case RECORD_AUX:
 		return read_aux(data, body);
 	case RECORD_ITRACE_START:

@@ -93,7 +93,8 @@ static struct bkt_error *apply_to_process(struct perf_data *data, uint32_t index
 	TRY(vector_push(&process->changes, index));
 	if (change->kind != CHANGE_MAP)
 		process->program_start = process->changes.count;
-	return is_birth ? inherit_mappings(data, change) : NULL;
+	return is_birth && change->parent.passes_on_mappings ? inherit_mappings(data, change)
+							     : NULL;
 }
 
 static struct bkt_error *apply_to_thread(struct perf_data *data, const struct perf_change *change)

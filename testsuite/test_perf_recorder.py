@@ -1,0 +1,135 @@
+"""What perf and the kernel do while they record, which the trace itself does not show."""
+
+import struct
+
+import pytest
+
+from intel_support import needs_libipt, needs_x86, parts_between_gaps, traced
+from intel_trace import FUP, KERNEL, PT, TIP_PGE, bts
+from perf_data import FEATURE_ARCH, PID, SAMPLE_AUX, PerfData
+from support import backtrail, run
+from test_pt_quirks import BASE, LOOP, LOOP_TRUTH, PGD, THREE_LAPS, ip, start
+
+pytestmark = [needs_x86, needs_libipt]
+
+# The thread is interrupted where the loop begins, and goes on there.
+TWO_LAPS = start() + b"\x0e" + ip(FUP, 0) + PGD
+REST = ip(TIP_PGE, 0) + THREE_LAPS + PGD
+
+
+def loop(directory, **options):
+    (directory / "code").write_bytes(bytes.fromhex(LOOP))
+    data = PerfData.pt(**options)
+    data.mmap(directory / "code", BASE, 0x1000, 0)
+    return data
+
+
+@pytest.mark.parametrize("overlaps", [False, True])
+def test_the_thread_runs_on_while_perf_takes_a_snapshot(tmp_path, overlaps):
+    data = loop(tmp_path, snapshot=True)
+    data.auxtrace(TWO_LAPS)
+    data.auxtrace(TWO_LAPS + REST, offset=0) if overlaps else data.auxtrace(REST)
+    assert parts_between_gaps(data.save(tmp_path)) == [LOOP_TRUTH[:6], LOOP_TRUTH]
+
+
+def test_the_same_with_bts(build, tmp_path):
+    program, truth = traced(build)
+    again = next(index for index in range(50, len(truth)) if truth[index] in truth[index + 1:])
+    later = truth.index(truth[again], again + 1)
+    data = PerfData.bts(snapshot=True)
+    program.map(data)
+    data.auxtrace(b"".join(bts(program, truth[:again + 1], interrupts=[again])))
+    data.auxtrace(b"".join(bts(program, truth[later:])))
+    before, after = parts_between_gaps(data.save(tmp_path))
+    assert before == truth[:len(before)] and after == truth[later:]
+
+
+@pytest.mark.parametrize("action, parts", [
+    ("resume", [LOOP_TRUTH[:6] + LOOP_TRUTH]), ("pause", [LOOP_TRUTH[:6], LOOP_TRUTH]),
+])
+def test_another_event_may_pause_the_trace(tmp_path, action, parts):
+    data = loop(tmp_path)
+    data.other_event(aux_action={"pause": 2, "resume": 4}[action])
+    data.auxtrace(TWO_LAPS + REST)
+    path = data.save(tmp_path)
+    assert parts_between_gaps(path) == parts
+    assert ("aux-action=pause" in backtrail("info", path).stderr) == (action == "pause")
+
+
+def test_trace_within_samples_is_refused(tmp_path):
+    data = loop(tmp_path)
+    data.other_event(sample_type=SAMPLE_AUX)
+    result = backtrail("info", data.save(tmp_path), check=False)
+    assert result.returncode == 1 and "was recorded with --aux-sample" in result.stderr
+
+
+def test_samples_within_trace_are_named_as_the_cause_of_gaps(tmp_path):
+    data = loop(tmp_path)
+    data.other_event(flags=1 << 31)
+    block_begin, block_end = b"\x02\x63\x04", b"\x02\x33"
+    data.auxtrace(TWO_LAPS + block_begin + block_end + REST + start() + THREE_LAPS + PGD)
+    path = data.save(tmp_path)
+    assert parts_between_gaps(path) == [LOOP_TRUTH[:6], LOOP_TRUTH]
+    assert "aux-output" in backtrail("info", path).stderr
+
+
+@pytest.mark.parametrize("has_threads", [False, True])
+def test_one_aux_record_of_a_cpu_can_span_threads(tmp_path, has_threads):
+    data = loop(tmp_path, per_cpu=True)
+    if has_threads:
+        data.fork(PID, PID + 1)
+    data.aux(0, len(TWO_LAPS + REST))
+    data.auxtrace(TWO_LAPS + REST, cpu=0)
+    assert ("wrong thread" in backtrail("info", data.save(tmp_path)).stderr) == has_threads
+
+
+def test_a_process_that_was_already_running_inherits_nothing(build, tmp_path):
+    program, truth = traced(build)
+    data = PerfData.pt()
+    program.map(data)
+    data.fork(200, 200, synthesized=True)
+    data.auxtrace(PT(program).run(truth).take(), tid=200)
+    assert parts_between_gaps(data.save(tmp_path)) == [[], []]
+
+
+def cached(directory, source, leaf, *flags):
+    """Builds SOURCE into perf's cache. Returns the build ID."""
+    build_id = (leaf + " ".join(flags)).encode().ljust(20, b".")[:20]
+    entry = directory / ".debug" / ".build-id" / build_id.hex()[:2] / build_id.hex()[2:]
+    entry.mkdir(parents=True)
+    (entry / "code.s").write_text(f".globl _start; _start: {source}\n")
+    run("gcc", "-nostdlib", "-static", "-no-pie", f"-Wl,--build-id=0x{build_id.hex()}", *flags,
+        "-o", entry / leaf, entry / "code.s")
+    return build_id
+
+
+@pytest.mark.parametrize("has_own", [False, True])
+def test_a_32_bit_process_has_a_vdso_of_its_own(tmp_path, has_own):
+    data = PerfData.pt()
+    data.describe(FEATURE_ARCH, "x86_64")
+    data.build_id("[vdso]", cached(tmp_path, "nop; nop; nop; syscall", "vdso", "-m64"))
+    if has_own:
+        data.build_id("[vdso32]", cached(tmp_path, "push %ebp; sysenter", "vdso", "-m32"))
+    data.mmap("[vdso]", BASE - 0x1000, 0x2000, 0)
+    data.auxtrace(start().replace(b"\x99\x01", b"\x99\x02") + PGD)
+    assert parts_between_gaps(data.save(tmp_path), "--symfs", tmp_path) == (
+        [[BASE, BASE + 1]] if has_own else [[], []])
+
+
+@pytest.mark.parametrize("kind", ["module", "vmlinux"])
+def test_the_kernels_files_are_not_the_code_that_ran(tmp_path, kind):
+    """A module is compressed or not yet relocated, and the kernel has been moved and patched."""
+    data = PerfData.pt(kernel=True)
+    if kind == "module":
+        (tmp_path / "ext4.ko.xz").write_bytes(bytes.fromhex(LOOP))
+        data.mmap(tmp_path / "ext4.ko.xz", KERNEL, 0x1000, 0, pid=-1, protection=0)
+    else:
+        source = f".byte {','.join(map(str, bytes.fromhex(LOOP)))}"
+        build_id = cached(tmp_path, source, "elf", f"-Wl,-Ttext={KERNEL:#x}")
+        data.mmap("[kernel.kallsyms]_text", KERNEL, 0x1000, KERNEL, pid=-1, protection=0,
+                  build_id=build_id)
+    enable = bytes([TIP_PGE | 3 << 5]) + struct.pack("<Q", KERNEL)[:6]
+    data.auxtrace(start().replace(ip(TIP_PGE, 0), enable) + THREE_LAPS + PGD)
+    path = data.save(tmp_path)
+    assert parts_between_gaps(path, "--symfs", tmp_path) == [[], []]
+    assert "--kcore" in backtrail("info", path).stderr
