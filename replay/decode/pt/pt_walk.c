@@ -252,8 +252,10 @@ static void take_event(struct pt_walk *walk)
 	/* An error may be about the event after this one. Then this one has been filled in. */
 	walk->status = pt_blk_event(walk->decoder, &event, sizeof(event));
 	walk->unproven = 0;
-	if (event.type == ptev_overflow && offset > size)
-		end_with_gap(walk, ITEM_OVERFLOW, 0); /* It may have taken the epilogue's FUP. */
+	/* An overflow may have taken the epilogue's FUP, which libipt 2.1 has not yet moved past.
+	 */
+	if (event.type == ptev_overflow && offset >= size)
+		end_with_gap(walk, ITEM_OVERFLOW, 0);
 	else if (!is_epilogue || event.type == ptev_tick)
 		follow_event(walk, &event, MIN(offset, size - 1));
 	else if (event.type != ptev_cbr)

@@ -23,8 +23,8 @@ enum {
 	RECORD_PAGES = 8,
 	USUAL_MIN_PAGES = 2,
 	/*
-	 * The driver sets its stop as it wakes us, by the old tail. With the default of two regions,
-	 * it would then reach that stop however soon we read.
+	 * The driver sets its stop as it wakes us, by the old tail. With the default of two
+	 * regions, it would then reach that stop however soon we read.
 	 */
 	REGIONS = 4,
 	MAX_RING_SIZE = 1 << 30,
