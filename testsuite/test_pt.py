@@ -194,6 +194,14 @@ def test_a_loop_that_uses_no_trace_ends(tmp_path, code, packets):
     assert ["loops for ever" in gap["text"] for gap in gaps(*trace)] == [True] * bool(packets)
 
 
+@pytest.mark.parametrize("laps", [3, 4, 8])
+def test_an_interrupt_in_a_loop_of_indirect_jumps_is_no_endless_loop(tmp_path, laps):
+    """jmp .+2; nop; jmp *%rax, as in an interpreter. The CYC leaves the trace to libipt."""
+    cyc, tip, fup = b"\x03", b"\x2d\x00\x10", b"\x3d\x03\x10"
+    trace = raw_trace(tmp_path, b"\xeb\x00\x90\xff\xe0", cyc + tip * laps + fup + bytes([TIP_PGD]))
+    assert parts_between_gaps(*trace) == [[0x1000, 0x1002, 0x1003] * laps + [0x1000, 0x1002]]
+
+
 def test_nothing_is_listed_beyond_the_last_packet(tmp_path):
     jump_if_zero, nop = b"\x74\x00", b"\x90"
     trace = raw_trace(tmp_path, jump_if_zero + nop * 3 + jump_if_zero, b"\x06")

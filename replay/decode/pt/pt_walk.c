@@ -359,7 +359,11 @@ static void take_blocks(struct pt_walk *walk)
 		walk->unproven--;
 	}
 	items->count = (size_t)(end - items->items);
-	if (walk->status >= 0 && !walk->half.value && walk->unproven >= FEW_UNPROVEN_BLOCKS)
+
+	/* An event can cut a block short of the branch that used trace on the lap before. */
+	bool is_whole =
+		walk->status >= 0 && !(walk->status & pts_event_pending) && !walk->half.value;
+	if (is_whole && walk->unproven >= FEW_UNPROVEN_BLOCKS)
 		look_for_endless_loop(walk);
 }
 
