@@ -15,6 +15,7 @@ struct feeder {
 	struct path_table paths;
 	struct hash_map words; /* By the hash of a path. */
 	uint32_t last_word;
+	bool has_single_runs; /* Each path is one run. */
 };
 
 static void feeder_deinit(struct feeder *feeder)
@@ -28,9 +29,10 @@ static uint32_t take_word(struct feeder *feeder, const u32_vector *ids, size_t *
 {
 	const struct run_table *runs = feeder->model->trace->runs;
 	const run_id *first = ids->items + *done;
+	size_t longest = feeder->has_single_runs ? 1 : LONGEST_PATH;
 	size_t count = 1;
 
-	while (*done + count < ids->count && count < LONGEST_PATH && first[count - 1] % 3 &&
+	while (*done + count < ids->count && count < longest && first[count - 1] % 3 &&
 	       !run_table_is_mark(runs, first[count]) && !run_table_is_mark(runs, first[0]))
 		count++;
 	*done += count;
@@ -194,6 +196,31 @@ static void test_deep_recursion(void **state)
 	model_destroy(model);
 }
 
+/* A chunk then has as many words as ids, and ends in the midst of a long repeat. */
+static void test_paths_of_one_run(void **state)
+{
+	const size_t period = 512;
+	const size_t chunk_size = CHUNK_IDS - MAX_PATH_INSNS;
+
+	for (size_t before_end = 4; before_end < 40; before_end += 16) {
+		struct model *model = model_create(1);
+		CLEANUP(feeder_deinit) struct feeder feeder = { model, .has_single_runs = true };
+
+		while (model->ids.count < 3 * CHUNK_IDS) {
+			if ((model->ids.count + before_end) % period == 2 * chunk_size % period) {
+				model->random = 1;
+				model_call(model, MODEL_A);
+				model_return(model);
+			}
+			model_branch(model, 1 + model_random(model, MODEL_RUNS_PER_FUNCTION / 2));
+		}
+		for (size_t done = 0; done < model->ids.count;)
+			feed(&feeder, model->history, &model->ids, &done, 16 * CHUNK_IDS);
+		compare_with_ids(model, model->history, &model->ids);
+		model_destroy(model);
+	}
+}
+
 /* There are more threads than matchers, and meanwhile the words change their meaning. */
 static void test_matchers_change_hands(void **state)
 {
@@ -253,6 +280,7 @@ int main(void)
 		cmocka_unit_test(test_words_against_the_model),
 		cmocka_unit_test(test_a_repeat_is_checked_against_the_stack),
 		cmocka_unit_test(test_deep_recursion),
+		cmocka_unit_test(test_paths_of_one_run),
 		cmocka_unit_test(test_matchers_change_hands),
 		cmocka_unit_test(test_it_stops_at_an_unknown_word),
 	};

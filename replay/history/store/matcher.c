@@ -15,7 +15,8 @@ enum {
 	/* A chunk is full when the longest path might not fit. */
 	FULL_IDS = CHUNK_IDS - 1 - MAX_PATH_INSNS,
 	FULL_CHANGES = MAX_STACK_CHANGES - MAX_PATH_CHANGES,
-	SPARE_WORDS = 2 * COMPARED_IDS,
+	/* A piece is copied before it is known to fit. */
+	SPARE_WORDS = MAX_PIECE + COMPARED_IDS,
 	PREFETCHED_WORDS = 256,
 	SOON = 6, /* In words, for prefetching paths. */
 };
