@@ -30,13 +30,6 @@
 
 enum {
 	OPCODE_CPUID = 0xa2,
-	OPCODE_GROUP_15 = 0xae,
-	OPCODE_GROUP_9 = 0xc7,
-	/* In the register field. xsavec has the first too, in group 9. */
-	OPERATION_XSAVE = 4,
-	OPERATION_XSAVEOPT = 6,
-	OPERATION_SHIFT = 3,
-	OPERATION_MASK = 7,
 
 	/* Of XCR0: x87 and SSE, and then AVX. */
 	V2_COMPONENTS = 0x3,
@@ -78,16 +71,9 @@ static const struct leaf_mask {
 
 static enum feature_query feature_query_of(const struct guest_insn *insn)
 {
-	uint8_t modrm = insn->modrm_at ? insn->code[insn->modrm_at] : 0;
-	unsigned operation = modrm >> OPERATION_SHIFT & OPERATION_MASK;
-
 	if (insn->reads_features)
 		return insn->opcode == OPCODE_CPUID ? QUERY_CPUID : QUERY_XGETBV;
-	if (insn->is_unrepeatable &&
-	    (insn->opcode == OPCODE_GROUP_15 || insn->opcode == OPCODE_GROUP_9) &&
-	    (operation == OPERATION_XSAVE || operation == OPERATION_XSAVEOPT))
-		return QUERY_XSAVE;
-	return QUERY_NONE;
+	return insn->saves_components ? QUERY_XSAVE : QUERY_NONE;
 }
 
 static void mask_components(enum cpu_level level, struct user_regs_struct *regs)

@@ -102,6 +102,8 @@ static void classify_for_values(const ZydisDecodedInstruction *insn,
 	case ZYDIS_MNEMONIC_SIDT:
 	case ZYDIS_MNEMONIC_WRFSBASE:
 	case ZYDIS_MNEMONIC_WRPKRU:
+		ret->is_unrepeatable = true;
+		break;
 	case ZYDIS_MNEMONIC_XSAVE:
 	case ZYDIS_MNEMONIC_XSAVE64:
 	case ZYDIS_MNEMONIC_XSAVEC:
@@ -109,6 +111,7 @@ static void classify_for_values(const ZydisDecodedInstruction *insn,
 	case ZYDIS_MNEMONIC_XSAVEOPT:
 	case ZYDIS_MNEMONIC_XSAVEOPT64:
 		ret->is_unrepeatable = true;
+		ret->saves_components = true;
 		break;
 	default:
 		break;

@@ -49,6 +49,7 @@ struct guest_insn {
 	bool reads_features;  /* It is cpuid or xgetbv. */
 	bool loads_off_stack; /* It only reads memory, not through rsp, into registers and flags. */
 	bool is_unrepeatable; /* A replay would store other bytes, as with xsave. */
+	bool saves_components; /* It is xsave or one of its kin, and edx:eax chooses them. */
 	struct operand_access access;
 };
 
@@ -63,7 +64,7 @@ static inline bool insn_is_logged(const struct guest_insn *insn, bool is_in_vdso
 
 /* What holds for every instruction that begins with the same LENGTH bytes. */
 struct insn_shape {
-	struct guest_insn insn; /* Without its address, target and popped bytes. */
+	struct guest_insn insn; /* Without its address, target, code and popped bytes. */
 	uint8_t length;
 };
 

@@ -40,9 +40,19 @@ static uint64_t second_capabilities(char **environment)
 	return 0;
 }
 
-static void show_state_components(void)
+/* xsave leaves a component's bit alone only if it has not been asked for that component. */
+static int saves_more(uint64_t old_bits)
 {
 	static _Alignas(64) uint64_t area[4096];
+	unsigned eax = -1, edx = -1;
+
+	area[64] = old_bits;
+	__asm__ volatile("xsave64 (%2)" : "+a"(eax), "+d"(edx) : "r"(area) : "memory");
+	return (area[64] ^ old_bits) >> 3 || eax != -1U || edx != -1U;
+}
+
+static void show_state_components(void)
+{
 	unsigned eax, ebx, ecx, edx;
 
 	__cpuid(1, eax, ebx, ecx, edx);
@@ -50,9 +60,7 @@ static void show_state_components(void)
 		return;
 	__asm__ volatile("xgetbv" : "=a"(eax), "=d"(edx) : "c"(0));
 	printf(" xcr0=%x", eax);
-	eax = edx = -1;
-	__asm__ volatile("xsave64 (%2)" : "+a"(eax), "+d"(edx) : "r"(area) : "memory");
-	if (area[64] >> 3 || eax != -1U || edx != -1U)
+	if (saves_more(0) || saves_more(UINT64_MAX))
 		printf(" saves-more");
 }
 
