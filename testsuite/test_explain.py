@@ -181,6 +181,19 @@ def test_a_retpoline_overwrites_no_stack(record, tmp_path, statements, title):
                                    "-fcf-protection=none")
 
 
+def test_xsave_is_not_blamed_for_what_lies_beyond_its_area(record, tmp_path):
+    """As when a function is bound lazily, and the area lies just below the caller's frame."""
+    if "xsave" not in Path("/proc/cpuinfo").read_text().split():
+        pytest.skip("this processor has no xsave")
+    text = """void save(void) { _Alignas(64) char area[576];
+                              __asm__ volatile("xsave %0" : "=m"(area) : "a"(3), "d"(0)); }
+              int main(void) { char name[8]; volatile int length = 8;
+                               name[length] = 1;
+                               save(); }"""
+    summary = explain_source(record, tmp_path, text, "-fstack-protector-all")
+    assert "the stack canary of main was overwritten at source.c:4." in summary
+
+
 def test_a_job_is_explained_by_the_process_that_failed(build_bug, tmp_path):
     printed = backtrail("record", "-f", "--full", "-o", tmp_path / "job", "--", "sh", "-c",
                         f"{build_bug('divide_reset.c')}; exit 3", check=False).stderr

@@ -6,6 +6,11 @@
 enum {
 	/* The return address, and the ucontext up to the end of its general registers. */
 	SIGNAL_FRAME_REGISTERS_END = 232,
+	/*
+	 * The legacy region and the header. The log has the largest area that the processor has,
+	 * which may reach into what lies beyond this one. Other instructions write less.
+	 */
+	SMALLEST_XSAVE_AREA = 576,
 	MAX_CLASSIFIED_SYSCALL = 512,
 };
 
@@ -131,7 +136,7 @@ static struct bkt_error *note_event(struct change_log *log, const struct replay_
 		set_cause(log, WRITE_OUTSIDE, 0);
 		return NULL;
 	case EVENT_SKIP:
-		set_cause(log, WRITE_INSN, UINT64_MAX);
+		set_cause(log, WRITE_INSN, SMALLEST_XSAVE_AREA);
 		return NULL;
 	case EVENT_SIGNAL:
 		set_cause(log, WRITE_SIGNAL, SIGNAL_FRAME_REGISTERS_END);
