@@ -50,6 +50,7 @@ libprogram_a_SOURCES += \
 	src/source/soft/soft.h \
 	src/source/soft/soft_address_limit.c \
 	src/source/soft/soft_earlier.c \
+	src/source/soft/soft_mappings.c \
 	src/source/soft/soft_runtime_calls.c \
 	src/source/soft/soft_sandbox.c \
 	src/source/soft/soft_thread.c

@@ -90,9 +90,15 @@ static enum verdict serve_syscall(struct translator *translator, struct thread_c
 		(int)local->rax,
 		{ local->rdi, local->rsi, local->rdx, local->r10, local->r8 },
 	};
+	enum call_way way = exit && exit->syscall ? filter_call(translator, &call) : CALL_STOPPED;
 
-	if (!exit || !exit->syscall || filter_needs_stop(translator, &call))
+	if (way == CALL_STOPPED)
 		return VERDICT_ESCALATE;
+	if (way == CALL_REPORTED) {
+		context->report = REPORT_OWED;
+		context->reported_call = call;
+		context_force_request(context);
+	}
 	local->resume = exit->block->arena->address + exit->syscall;
 	return VERDICT_ANSWER;
 }
@@ -104,11 +110,18 @@ static enum verdict serve_ring(struct translator *translator, struct thread_cont
 
 	if (!context_holds(context, local->pointer) || local->wants_step)
 		return VERDICT_ESCALATE;
+	if (context->report != REPORT_NONE) {
+		context->report = REPORT_MADE;
+		translator_notify(translator, context);
+		return VERDICT_WAIT;
+	}
 
 	uint64_t newest = context_settle(context, local->pointer) - 1;
 	if (newest >= context->stop_at)
 		return VERDICT_ESCALATE;
 	local->pointer = context_prepare(context, newest) + sizeof(*context->ring);
+	if (!context->draining)
+		return VERDICT_ANSWER;
 	if (context->complete != newest) {
 		context->complete = newest;
 		translator_notify(translator, context);
@@ -289,6 +302,8 @@ static void *serve(void *argument)
 			break;
 
 		bool polls = plan_polling(&polling, shared, serve_all(translator));
+		/* The main thread needs a processor, and the thread that asked is polling on one. */
+		polls = polls && !translator_count_notified(translator);
 		use_idle_time(translator, seen);
 		if (!polls || !poll_on_credit(shared, seen, &polling.own_credit))
 			sleep_on_doorbell(shared, seen, next_tuning);

@@ -10,7 +10,7 @@
 #include "src/syscall/effects.h"
 #include "src/translate/translator.h"
 
-/* The runtime's tests must be true wherever filter_needs_stop() is. */
+/* The runtime's tests must be true for each call that is not CALL_UNSEEN. */
 static uint8_t tests_for_mapping(const struct translator *translator,
 				 const struct syscall_info *info)
 {
@@ -105,10 +105,8 @@ bool filter_rules_out_watch(const struct translator *translator, const struct sy
 	       (tests && overlaps_watchable(watch, (struct extent){ offset, offset + 1 }));
 }
 
-static bool concerns_us(const struct translator *translator, struct extent extent)
+static bool holds_code(const struct space *space, struct extent extent)
 {
-	const struct space *space = &translator->cache.space;
-
 	if (extent.start == extent.end)
 		return false;
 	for (size_t i = space_index_from(space, extent.start);
@@ -116,24 +114,41 @@ static bool concerns_us(const struct translator *translator, struct extent exten
 		if (space->ranges.items[i].executable)
 			return true;
 	}
-	return guest_memory_overlaps(&translator->memory, extent);
+	return false;
 }
 
-bool filter_needs_stop(const struct translator *translator, const struct syscall *call)
+static bool holds_our_memory(const struct translator *translator, struct extent extent)
 {
-	struct syscall_effect effect = syscall_effect(call);
+	return extent.start != extent.end && guest_memory_overlaps(&translator->memory, extent);
+}
 
+static bool needs_stop(const struct translator *translator, const struct syscall *call,
+		       const struct syscall_effect *effect)
+{
 	if (translator->makes_calls_natively ||
-	    syscall_has(call->number, SYSCALL_NEEDS_NATIVE_STATE) || effect.may_add_code ||
-	    effect.has_unknown_extent || effect.sandbox || effect.limits_address_space ||
+	    syscall_has(call->number, SYSCALL_NEEDS_NATIVE_STATE) || effect->has_unknown_extent ||
+	    effect->sandbox || effect->limits_address_space ||
 	    process_catches_syscall(translator->cache.process, call->number))
 		return true;
 	if (translator->needs_stop && translator->needs_stop(translator->needs_stop_argument, call))
 		return true;
 	if (filter_rules_out_watch(translator, call) ||
-	    concerns_us(translator, effect.touched[0]) ||
-	    concerns_us(translator, effect.touched[1]))
+	    holds_our_memory(translator, effect->touched[0]) ||
+	    holds_our_memory(translator, effect->touched[1]))
 		return true;
 	/* Our mappings may make it fail, which only the main thread would see. */
-	return effect.mapped_size && has_address_limit(translator);
+	return effect->mapped_size && has_address_limit(translator);
+}
+
+enum call_way filter_call(const struct translator *translator, const struct syscall *call)
+{
+	const struct cache *cache = &translator->cache;
+	struct syscall_effect effect = syscall_effect(call);
+
+	if (needs_stop(translator, call, &effect))
+		return CALL_STOPPED;
+	if (!effect.may_add_code && !holds_code(&cache->space, effect.touched[0]) &&
+	    !holds_code(&cache->space, effect.touched[1]))
+		return CALL_UNSEEN;
+	return cache->records_values ? CALL_STOPPED : CALL_REPORTED;
 }

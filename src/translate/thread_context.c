@@ -62,6 +62,13 @@ uint64_t context_prepare(struct thread_context *context, uint64_t head)
 	return local->pointer;
 }
 
+void context_force_request(struct thread_context *context)
+{
+	context->local->draining = true;
+	context->local->limit = context->address;
+	context->local->negated_limit = -context->address;
+}
+
 /* How many words of this lap lie up to POINTER. */
 static uint64_t words_through(const struct thread_context *context, uint64_t pointer)
 {

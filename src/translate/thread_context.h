@@ -29,6 +29,14 @@ struct thread_context {
 	uint64_t sample_interval;
 	uint64_t scanned; /* For the usage of blocks. */
 
+	/* A call that changes code is made from the cache, and reported just after. */
+	enum {
+		REPORT_NONE,
+		REPORT_OWED,
+		REPORT_MADE, /* The thread waits until the main thread has followed the call. */
+	} report;
+	struct syscall reported_call;
+
 	bool escalated; /* Its request needs the main thread, which must stop it. */
 	bool interrupted;
 	bool is_notified; /* It is among those that the main thread has yet to look at. */
@@ -64,6 +72,9 @@ void context_discard_ring(struct thread_context *context, size_t extra);
 
 /* Sets the local state up to write word HEAD next. Returns the value for r11. */
 uint64_t context_prepare(struct thread_context *context, uint64_t head);
+
+/* Makes the thread ask us at its next check of the ring, which context_prepare() undoes. */
+void context_force_request(struct thread_context *context);
 
 /* Whether a thread could have POINTER in r11. */
 bool context_holds(const struct thread_context *context, uint64_t pointer);

@@ -122,9 +122,15 @@ MUST_CHECK struct bkt_error *translator_resolve(struct translator *translator, u
 
 /* syscall_filter.c */
 
+enum call_way {
+	CALL_UNSEEN,
+	CALL_REPORTED, /* It is made from the cache, and the main thread then follows it. */
+	CALL_STOPPED,
+};
+
 /* Both with the lock held. The first tells the runtime which calls to ask about. */
 void filter_update(struct translator *translator);
-bool filter_needs_stop(const struct translator *translator, const struct syscall *call);
+enum call_way filter_call(const struct translator *translator, const struct syscall *call);
 
 /* Whether writable code must no longer be watched when CALL is made. */
 bool filter_rules_out_watch(const struct translator *translator, const struct syscall *call);

@@ -6,7 +6,6 @@
 #include <sys/eventfd.h>
 
 #include "src/process/procfs.h"
-#include "src/translate/guarded_ranges.h"
 
 static bool has_shadow_stack(pid_t tid)
 {
@@ -23,90 +22,6 @@ static struct bkt_error *check_process(struct task *task)
 	if (has_shadow_stack(task->tid))
 		return error_new(BKT_ERROR_UNSUPPORTED, "it has a shadow stack");
 	return NULL;
-}
-
-static struct build_id build_id_of(const struct trace *trace, mapping_id mapping)
-{
-	const struct module *module = image_mapping(trace->image, mapping).module;
-
-	return module ? module_build_id(module) : (struct build_id){ 0 };
-}
-
-/* Each program takes its own way through a library, and a forked child takes yet another. */
-static struct bkt_error *find_persisted_ranges(const struct soft *soft, persisted_range_vector *ret)
-{
-	const struct trace *trace = soft->base.trace;
-	struct build_id program = build_id_of(trace, trace->program);
-	uint64_t seed = hash_bytes(program.bytes, program.size, soft->origin + 1);
-
-	vector_for_each(range, &trace->space.ranges) {
-		struct build_id id = build_id_of(trace, range->mapping);
-		uint64_t bias = image_mapping(trace->image, range->mapping).bias;
-		struct persisted_range persisted = {
-			.code = { range->start, range->end, bias, range->mapping },
-			.keys[LIST_OWN] = hash_bytes(id.bytes, id.size, seed),
-			.keys[LIST_GENERAL] = hash_bytes(id.bytes, id.size, 0),
-		};
-
-		if (range->executable && !range->changing && id.size &&
-		    range->start - bias <= range->end - bias && range->end - bias <= UINT32_MAX)
-			TRY(vector_push(ret, persisted));
-	}
-	return NULL;
-}
-
-struct bkt_error *soft_refresh_space(struct soft *soft)
-{
-	AUTO_VECTOR persisted_range_vector ranges = { 0 };
-
-	TRY(code_map_update(soft->base.code));
-	TRY(find_persisted_ranges(soft, &ranges));
-
-	LOCK_TRANSLATOR(&soft->translator);
-	persistence_set_ranges(&soft->translator.persistence, &soft->translator.cache, &ranges);
-	guarded_ranges_reset(&soft->translator.memory, &soft->base.trace->space);
-	TRY(space_copy(&soft->translator.cache.space, &soft->base.trace->space));
-	soft->has_new_space = true;
-	return watch_follow_space(&soft->translator.cache, &soft->base.code->writable_code);
-}
-
-/* A recorder of values has its own use for userfaultfd, and only one can have a page. */
-static void allow_watch(struct soft *soft)
-{
-	soft->translator.may_watch = !soft->base.ops->values;
-}
-
-static void stop_watching(struct soft *soft)
-{
-	write_faults_stop(&soft->translator);
-	soft->base.process->has_watched_pages = false;
-}
-
-static void rule_out_watch(struct soft *soft)
-{
-	stop_watching(soft);
-
-	LOCK_TRANSLATOR(&soft->translator);
-	soft->translator.may_watch = false;
-	if (translator_is_installed(&soft->translator))
-		filter_update(&soft->translator);
-}
-
-/* Threads' stacks are executable if the first one is, and the kernel cannot always wait there. */
-void soft_update_watch(struct soft *soft, struct task *task)
-{
-	struct translator *translator = &soft->translator;
-
-	if (!soft->has_new_space || !translator->may_watch)
-		return;
-	soft->has_new_space = false;
-	if (soft->base.code->has_executable_stack) {
-		rule_out_watch(soft);
-	} else if (!translator->fault_server && translator->cache.watch.watchable.count) {
-		soft->base.process->has_watched_pages = write_faults_start(translator, task);
-		if (!translator->fault_server)
-			rule_out_watch(soft);
-	}
 }
 
 static uint64_t own_address(const struct trace *trace, uint64_t address)
@@ -141,7 +56,7 @@ static struct bkt_error *uninstall(struct soft *soft, struct task *task)
 
 	vector_for_each(thread, &soft->threads)
 		error = error_first(error, soft_thread_leave_context(*thread));
-	stop_watching(soft);
+	soft_stop_watching(soft);
 	translator_uninstall(&soft->translator, task);
 	exit_runs_deinit(&soft->exit_runs);
 	return error;
@@ -196,7 +111,7 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 	TRY(translator_init(&soft->translator, source->process, source->rseq));
 	soft->translator.tuning = source->settings->soft_tuning;
 	soft->translator.cache.records_values = source->ops->values;
-	allow_watch(soft);
+	soft_allow_watch(soft);
 	soft->read_running = read_running;
 	source->fd = soft->translator.event_fd;
 
@@ -238,7 +153,7 @@ static struct bkt_error *soft_exec(struct source *source)
 	}
 	soft->has_given_up = false;
 	soft->thread_start = 0;
-	allow_watch(soft);
+	soft_allow_watch(soft);
 	return error;
 }
 
@@ -282,7 +197,7 @@ static struct bkt_error *soft_before_syscall(struct source_thread *thread,
 		translator_share_blocks(&soft->translator);
 	soft_note_clone(soft_thread_of(thread), call);
 	if (filter_rules_out_watch(&soft->translator, call))
-		rule_out_watch(soft);
+		soft_rule_out_watch(soft);
 	if (effect.sandbox)
 		TRY(soft_before_sandbox(soft_thread_of(thread), &effect));
 	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++) {
@@ -294,13 +209,6 @@ static struct bkt_error *soft_before_syscall(struct source_thread *thread,
 	if (soft->base.needs_pause)
 		soft_thread_of(thread)->step_at = host_pc(thread->task);
 	return NULL;
-}
-
-static void suspend(struct soft *soft, struct extent extent)
-{
-	LOCK_TRANSLATOR(&soft->translator);
-
-	cache_suspend(&soft->translator.cache, extent.start, extent.end);
 }
 
 static struct bkt_error *soft_after_syscall(struct source_thread *thread,
@@ -318,20 +226,7 @@ static struct bkt_error *soft_after_syscall(struct source_thread *thread,
 		filter_follow_address_limit(&soft->translator);
 	if (effect.mapped_size && syscall_failed(result))
 		TRY(soft_after_failed_mapping(soft_thread_of(thread), &effect));
-	if (syscall_has(call->number, SYSCALL_CHANGES_MAPPINGS))
-		TRY(soft_refresh_space(soft));
-
-	if (effect.has_unknown_extent)
-		suspend(soft, (struct extent){ 0, UINT64_MAX });
-	if (effect.mapped_size && !syscall_failed(result))
-		suspend(soft, (struct extent){ result, align_up(result + effect.mapped_size,
-								GUEST_PAGE_SIZE) });
-	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++)
-		suspend(soft, effect.touched[i]);
-	if (effect.unmaps)
-		rseq_sections_forget(soft->base.rseq, effect.touched[0].start,
-				     effect.touched[0].end);
-	return NULL;
+	return soft_follow_call(soft, call, result);
 }
 
 static void soft_memory_changed(struct source *source, uint64_t address, uint64_t size)

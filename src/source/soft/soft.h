@@ -41,7 +41,6 @@ struct soft {
 	uint64_t origin;       /* Where translation began, in that module's own addresses. */
 	uint64_t thread_start; /* Follows the first call that started a thread; or 0. */
 
-	bool has_new_space;   /* Since soft_update_watch(). */
 	bool must_uninstall;  /* At the pause. Otherwise the cache is only flushed. */
 	bool has_given_up;    /* Everything is stepped, until the next exec. */
 	unsigned confining;   /* How many threads are. Meanwhile everything is stepped too. */
@@ -67,16 +66,31 @@ MUST_CHECK struct bkt_error *soft_breakpoint(struct source *source, uint64_t add
 
 /* Makes the translator ready to run TASK's next instruction. An error says why it cannot be. */
 MUST_CHECK struct bkt_error *soft_install(struct soft *soft, struct task *task);
-MUST_CHECK struct bkt_error *soft_refresh_space(struct soft *soft);
-
-/* Before TASK enters the cache: begins or ceases to watch writable code. */
-void soft_update_watch(struct soft *soft, struct task *task);
 
 /* Says that CAUSE, which it takes over, leaves only single-stepping. Fails if that is unwanted. */
 MUST_CHECK struct bkt_error *soft_fall_back(struct soft *soft, struct bkt_error *cause);
 
 /* Stops every thread at the next pause, and takes our memory out of the program. */
 void soft_request_uninstall(struct soft *soft);
+
+/* soft_mappings.c */
+MUST_CHECK struct bkt_error *soft_refresh_space(struct soft *soft);
+
+/* After CALL, which has returned RESULT. */
+MUST_CHECK struct bkt_error *soft_follow_call(struct soft *soft, const struct syscall *call,
+					      long result);
+
+/* For a call that THREAD is to report: while it waits in the cache, and once it has stopped. */
+MUST_CHECK struct bkt_error *soft_take_report(struct soft_thread *thread);
+MUST_CHECK struct bkt_error *soft_settle_report(struct soft_thread *thread);
+
+/* Writable code is watched from when that is allowed, unless it is then ruled out. */
+void soft_allow_watch(struct soft *soft);
+void soft_rule_out_watch(struct soft *soft);
+void soft_stop_watching(struct soft *soft);
+
+/* Before TASK enters the cache: begins or ceases to watch. */
+void soft_update_watch(struct soft *soft, struct task *task);
 
 /* soft_sandbox.c: around a call that sets up EFFECT's sandbox. */
 MUST_CHECK struct bkt_error *soft_before_sandbox(struct soft_thread *thread,

@@ -393,6 +393,7 @@ struct bkt_error *soft_stopped(struct source_thread *base)
 	TRY(software_ring_set_head(&thread->ring, state.head));
 	if (state.is_lost)
 		return log_loss(&thread->ring, &state);
+	TRY(soft_settle_report(thread));
 	if (state.has_left_handler)
 		TRY(software_ring_add_mark(&thread->ring, &(struct mark){ MARK_SIGNAL_RETURN }));
 	if (state.must_step)
@@ -429,6 +430,7 @@ struct bkt_error *soft_thread_service(struct soft_thread *thread)
 {
 	if (!thread->context || !thread->context->running)
 		return NULL;
+	TRY(soft_take_report(thread));
 
 	uint64_t complete = attend(thread);
 	if (!thread->context->draining || complete <= thread->ring.tail)

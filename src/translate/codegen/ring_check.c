@@ -13,6 +13,9 @@ struct ring_check plan_ring_check(const struct block_plan *plan)
 {
 	struct ring_check with_flags = { CHECK_NOWHERE };
 
+	/* That is where a thread reports a call that has changed code. */
+	if (plan->insns[plan->count - 1].kind == INSN_SYSCALL && !plan->records_values)
+		return (struct ring_check){ CHECK_AT_END };
 	for (size_t i = 0; i < plan->count; i++) {
 		const struct guest_insn *insn = &plan->insns[i];
 

@@ -1,0 +1,160 @@
+/* Keeps the translator in step with the program's mappings of code. */
+#include "src/source/soft/soft.h"
+
+#include "src/translate/guarded_ranges.h"
+
+static struct build_id build_id_of(const struct trace *trace, mapping_id mapping)
+{
+	const struct module *module = image_mapping(trace->image, mapping).module;
+
+	return module ? module_build_id(module) : (struct build_id){ 0 };
+}
+
+/* Each program takes its own way through a library, and a forked child takes yet another. */
+static struct bkt_error *find_persisted_ranges(const struct soft *soft, persisted_range_vector *ret)
+{
+	const struct trace *trace = soft->base.trace;
+	struct build_id program = build_id_of(trace, trace->program);
+	uint64_t seed = hash_bytes(program.bytes, program.size, soft->origin + 1);
+
+	vector_for_each(range, &trace->space.ranges) {
+		struct build_id id = build_id_of(trace, range->mapping);
+		uint64_t bias = image_mapping(trace->image, range->mapping).bias;
+		struct persisted_range persisted = {
+			.code = { range->start, range->end, bias, range->mapping },
+			.keys[LIST_OWN] = hash_bytes(id.bytes, id.size, seed),
+			.keys[LIST_GENERAL] = hash_bytes(id.bytes, id.size, 0),
+		};
+
+		if (range->executable && !range->changing && id.size &&
+		    range->start - bias <= range->end - bias && range->end - bias <= UINT32_MAX)
+			TRY(vector_push(ret, persisted));
+	}
+	return NULL;
+}
+
+struct bkt_error *soft_refresh_space(struct soft *soft)
+{
+	AUTO_VECTOR persisted_range_vector ranges = { 0 };
+
+	TRY(code_map_update(soft->base.code));
+	TRY(find_persisted_ranges(soft, &ranges));
+
+	LOCK_TRANSLATOR(&soft->translator);
+	persistence_set_ranges(&soft->translator.persistence, &soft->translator.cache, &ranges);
+	guarded_ranges_reset(&soft->translator.memory, &soft->base.trace->space);
+	TRY(space_copy(&soft->translator.cache.space, &soft->base.trace->space));
+	return watch_follow_space(&soft->translator.cache, &soft->base.code->writable_code);
+}
+
+/* A recorder of values has its own use for userfaultfd, and only one can have a page. */
+void soft_allow_watch(struct soft *soft)
+{
+	soft->translator.may_watch = !soft->base.ops->values;
+}
+
+void soft_stop_watching(struct soft *soft)
+{
+	write_faults_stop(&soft->translator);
+	soft->base.process->has_watched_pages = false;
+}
+
+void soft_rule_out_watch(struct soft *soft)
+{
+	soft_stop_watching(soft);
+
+	LOCK_TRANSLATOR(&soft->translator);
+	soft->translator.may_watch = false;
+	if (translator_is_installed(&soft->translator))
+		filter_update(&soft->translator);
+}
+
+static bool may_begin_watch(const struct translator *translator)
+{
+	return translator->may_watch && !translator->fault_server &&
+	       translator->cache.watch.watchable.count;
+}
+
+/* Threads' stacks are executable if the first one is, and the kernel cannot always wait there. */
+static void check_stack(struct soft *soft)
+{
+	if (soft->translator.may_watch && soft->base.code->has_executable_stack)
+		soft_rule_out_watch(soft);
+}
+
+void soft_update_watch(struct soft *soft, struct task *task)
+{
+	check_stack(soft);
+	if (!may_begin_watch(&soft->translator))
+		return;
+	soft->base.process->has_watched_pages = write_faults_start(&soft->translator, task);
+	if (!soft->base.process->has_watched_pages)
+		soft_rule_out_watch(soft);
+}
+
+static void suspend(struct soft *soft, struct extent extent)
+{
+	LOCK_TRANSLATOR(&soft->translator);
+
+	cache_suspend(&soft->translator.cache, extent.start, extent.end);
+}
+
+struct bkt_error *soft_follow_call(struct soft *soft, const struct syscall *call, long result)
+{
+	struct syscall_effect effect = syscall_effect(call);
+
+	if (syscall_has(call->number, SYSCALL_CHANGES_MAPPINGS)) {
+		soft->base.code->stale = true;
+		TRY(soft_refresh_space(soft));
+	}
+	if (effect.has_unknown_extent)
+		suspend(soft, (struct extent){ 0, UINT64_MAX });
+	if (effect.mapped_size && !syscall_failed(result))
+		suspend(soft, (struct extent){ result, align_up(result + effect.mapped_size,
+								GUEST_PAGE_SIZE) });
+	for (size_t i = 0; i < ARRAY_SIZE(effect.touched); i++)
+		suspend(soft, effect.touched[i]);
+	if (effect.unmaps)
+		rseq_sections_forget(soft->base.rseq, effect.touched[0].start,
+				     effect.touched[0].end);
+	return NULL;
+}
+
+static bool has_reported(struct translator *translator, const struct thread_context *context)
+{
+	LOCK_TRANSLATOR(translator);
+
+	return context->report == REPORT_MADE;
+}
+
+struct bkt_error *soft_take_report(struct soft_thread *thread)
+{
+	struct soft *soft = soft_of(thread->base.source);
+	struct translator *translator = &soft->translator;
+	struct thread_context *context = thread->context;
+
+	if (!has_reported(translator, context))
+		return NULL;
+	TRY(soft_follow_call(soft, &context->reported_call, (long)context->local->rax));
+	check_stack(soft);
+
+	LOCK_TRANSLATOR(translator);
+	context->report = REPORT_NONE;
+	if (may_begin_watch(translator))
+		dispatch_escalate(translator, context);
+	else
+		dispatch_request(translator, context);
+	return NULL;
+}
+
+/* It may not have made the call yet. To follow one that was not made does no harm. */
+struct bkt_error *soft_settle_report(struct soft_thread *thread)
+{
+	struct thread_context *context = thread->context;
+
+	if (context->report == REPORT_NONE)
+		return NULL;
+	context->report = REPORT_NONE;
+	return soft_follow_call(soft_of(thread->base.source), &context->reported_call,
+				host_syscall_result(thread->base.task));
+}
