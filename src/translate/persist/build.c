@@ -129,7 +129,9 @@ static struct bkt_error *translate_listed(struct build *build, size_t index)
 	struct block_plan plan;
 	struct block *block;
 
-	if (!range || address < build->code->start || address >= build->code->end)
+	/* The module's other ranges of code share the cache. */
+	if (!range || range->mapping != build->code->mapping || !range->executable ||
+	    range->changing)
 		return NULL;
 	plan.with_ibl_stub = listed.with_ibl_stub;
 	plan.is_superblock = false;

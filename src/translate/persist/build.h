@@ -19,7 +19,7 @@ static inline bool is_relocatable(const struct module_code *code)
 	return code->start >= 8 * GIB;
 }
 
-/* Reads CODE from the process of CACHE, and translates it as CACHE would. */
+/* Reads the module of CODE from the process of CACHE, and translates it as CACHE would. */
 MUST_CHECK struct bkt_error *build_persisted_cache(const struct cache *cache,
 						   const struct module_code *code,
 						   const block_list *list, byte_vector *ret);
