@@ -74,6 +74,13 @@ def test_translations_made_elsewhere_give_the_same_history(recorder, build, flag
     assert recorder.misses() < cold_misses / 10
 
 
+def test_all_segments_of_a_module_share_its_cache(recorder, build):
+    recorder.program = build("split_code", "-no-pie", "-Wl,--section-start=.apart=0x800000")
+    recorder.warm()
+    recorder.record(args=())
+    assert recorder.has_loaded() and "] block 0x80" not in recorder.log
+
+
 def test_another_program_gains_from_the_libraries_translations(recorder, build):
     recorder.record(args=())
     recorder.program = build("relay", "-O1")

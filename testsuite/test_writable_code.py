@@ -32,7 +32,7 @@ def wrapper(request):
 
 @pytest.mark.parametrize("name, arguments", [
     ("kernel_writes_code", ()), ("kernel_writes_code", ("seek",)), ("neighbouring_code", ()),
-    ("resized_code", ()), ("rewritten_code", ())])
+    ("reloaded_code", ()), ("resized_code", ()), ("rewritten_code", ())])
 def test_soft_and_step_agree(guest, wrapper, name, arguments):
     program = guest(name)
     translated = record(SOFT, program, *arguments, wrapper=wrapper)
@@ -49,6 +49,23 @@ def test_other_tasks_rewrite_code(guest, wrapper):
 def test_the_program_has_a_userfaultfd(guest, start):
     program = guest("own_userfaultfd")
     assert_native(record(SOFT, program, start=start), program)
+
+
+@pytest.mark.parametrize("seed", [1, *(pytest.param(seed, marks=pytest.mark.long)
+                                       for seed in range(2, 10))])
+def test_stops_around_changes_of_mappings_change_nothing(guest, seed):
+    program, turns = guest("reloaded_code"), 200
+    recording = record(SOFT, program, turns, options=["-r", seed, "-n", 10**9, "-b", 4096])
+    assert_native(recording, program, turns)
+    assert recording.addresses == record(SOFT, program, turns).addresses
+
+
+def test_changes_of_mappings_need_no_stop(guest):
+    def stops(turns):
+        return run(BACKTRAIL, "record", "--source", "soft", "--on-crash", "--",
+                   guest("reloaded_code"), turns, env=LOGGING).stderr.count("needs a stop")
+
+    assert stops(100) < stops(2) + 10
 
 
 def test_more_code_than_the_runtime_can_list(guest):

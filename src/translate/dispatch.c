@@ -302,7 +302,8 @@ static void *serve(void *argument)
 			break;
 
 		bool polls = plan_polling(&polling, shared, serve_all(translator));
-		/* The main thread needs a processor, and the thread that asked is polling on one. */
+		/* The main thread needs a processor, and the thread that asked is polling on one.
+		 */
 		polls = polls && !translator_count_notified(translator);
 		use_idle_time(translator, seen);
 		if (!polls || !poll_on_credit(shared, seen, &polling.own_credit))
