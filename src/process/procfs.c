@@ -8,7 +8,8 @@
 #include <sys/sysmacros.h>
 
 enum {
-	READ_SIZE = 8192
+	READ_SIZE = 8192,
+	LONGEST_THREAD_NAME = 64,
 };
 
 struct procfs_path procfs_path(pid_t pid, const char *name)
@@ -99,11 +100,13 @@ bool procfs_has_default_action(pid_t tid, int signal)
 
 void procfs_thread_name(pid_t tid, char *name, size_t size)
 {
-	AUTO_FREE char *text = read_text(procfs_path(tid, "comm").text);
+	AUTO_CLOSE int fd = open(procfs_path(tid, "comm").text, O_RDONLY | O_CLOEXEC);
+	char text[LONGEST_THREAD_NAME];
+	ssize_t length = fd < 0 ? -1 : TEMP_FAILURE_RETRY(read(fd, text, sizeof(text)));
 
 	/* The kernel adds a newline, and the name may hold others. */
-	if (text && *text)
-		snprintf(name, size, "%.*s", (int)strlen(text) - 1, text);
+	if (length > 0)
+		snprintf(name, size, "%.*s", (int)length - 1, text);
 }
 
 char *procfs_program_path(pid_t pid)

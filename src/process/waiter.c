@@ -25,7 +25,21 @@ enum {
 	/* Each status takes a scan of its own, so for more it is quicker to ask every task. */
 	MOST_SCANNED_STATUSES = 16,
 	EXPECTED_TASKS = 8,
+
+	POLL_NS = 50 * 1000,
+	MAX_CREDIT = 8,
+	PROBE_CREDIT = 2,
+	/* In waits. A probe that earns nothing makes the next one wait twice as long. */
+	SHORTEST_PROBE_INTERVAL = 16,
+	LONGEST_PROBE_INTERVAL = 2048,
 };
+
+/* Polling spares us a wake-up, but only while the task has another processor and stops soon. */
+static struct {
+	unsigned credit;
+	unsigned probe_interval;
+	unsigned waits; /* Since the credit ran out. */
+} polling = { PROBE_CREDIT, SHORTEST_PROBE_INTERVAL };
 
 static struct {
 	int fd;
@@ -179,6 +193,33 @@ static bool gather(void)
 			waiter.expected[i] = 0;
 	}
 	return true;
+}
+
+static bool has_credit(void)
+{
+	if (!polling.credit && ++polling.waits >= polling.probe_interval) {
+		polling.credit = PROBE_CREDIT;
+		polling.probe_interval = MIN(2 * polling.probe_interval, LONGEST_PROBE_INTERVAL);
+		polling.waits = 0;
+	}
+	return polling.credit;
+}
+
+bool waiter_poll(void)
+{
+	if (!has_credit())
+		return false;
+
+	size_t known = waiter.kept.count;
+	int64_t deadline = monotonic_ns() + POLL_NS;
+	bool in_time = true;
+
+	while (in_time && waiter.kept.count == known)
+		in_time = gather() && monotonic_ns() < deadline;
+	polling.credit = in_time ? MIN(polling.credit + 1, MAX_CREDIT) : polling.credit - 1;
+	if (polling.credit == MAX_CREDIT)
+		polling.probe_interval = SHORTEST_PROBE_INTERVAL;
+	return waiter.kept.count != known;
 }
 
 int64_t waiter_deadline_ns(void)

@@ -46,6 +46,9 @@ void waiter_expect(pid_t tid);
 int waiter_fd(void);
 int64_t waiter_deadline_ns(void);
 
+/* Before a sleep: polls for a moment, if that has lately paid. True if a status has come. */
+bool waiter_poll(void);
+
 /* Sleeps until waiter_take() may find what it did not before the last such sleep. */
 void waiter_await_change(void);
 

@@ -179,6 +179,8 @@ static struct bkt_error *serve(struct live *only, struct pollfd *fds, size_t fd_
 			note_failure(live, live_handle_stop(live, task));
 			continue;
 		}
+		if (!busy && waiter_poll())
+			continue;
 
 		int64_t now = monotonic_ns();
 		int64_t slice_end = end_slices(now);
