@@ -20,7 +20,7 @@ FLAGS = ("-pthread", "-Wl,-z,now")
 # These run the same instructions every time.
 STEADY = ["churn", "handler_context", "nested_handlers", "blocked_traps", "wild_jumps",
           "remapped_code", "rewritten_code", "vectors", "far_operands", "uses_gs", "far_jump",
-          "sandboxed", "odd_flags", "unreadable_code", "queued_signals"]
+          "sandboxed", "odd_flags", "unreadable_code", "queued_signals", "odd_returns"]
 UNSTEADY = ["interrupted_call", "children", "vdso", "restartable", "many_threads",
             "faulting_sequence", "ignored_signals"]
 
@@ -52,7 +52,8 @@ def test_behaves_natively(guest, name, tracer):
 
 
 @pytest.mark.parametrize("flags", [("-static",), ("-no-pie", "-fno-pie")], ids=" ".join)
-@pytest.mark.parametrize("name", ["churn", "handler_context", "wild_jumps", "vectors"])
+@pytest.mark.parametrize("name", ["churn", "handler_context", "wild_jumps", "vectors",
+                                  "odd_returns"])
 def test_programs_at_low_addresses(guest, name, flags):
     assert_native(record(SOFT, guest(name, *flags), start=None), guest(name, *flags))
 

@@ -13,6 +13,7 @@ libprogram_a_SOURCES += \
 	src/translate/codegen/block.h \
 	src/translate/codegen/builder.c \
 	src/translate/codegen/builder.h \
+	src/translate/codegen/call.c \
 	src/translate/codegen/emit.c \
 	src/translate/codegen/emit.h \
 	src/translate/codegen/foreign_access.c \

@@ -30,11 +30,23 @@ struct recovery {
 	bool newest_is_final;
 };
 
+static void prepare_return_cache(struct thread_context *context, const struct arena *arena)
+{
+	uint64_t *entries = (uint64_t *)((char *)context->local + LOCAL_RETURN_CACHE);
+
+	if (context->has_return_cache)
+		return;
+	for (size_t i = 0; i < RETURN_CACHE_ENTRIES; i++)
+		entries[i] = arena->address + runtime_layout.no_landing;
+	context->has_return_cache = true;
+}
+
 void cache_enter(struct thread_context *context, const struct block *block, uint64_t head)
 {
 	struct user_regs_struct *regs = task_edit_registers(context->task);
 
 	assert(!context->running && !block->dead);
+	prepare_return_cache(context, block->arena);
 	context->own_gs_base = regs->gs_base;
 	context->local->r11 = regs->r11;
 	context->complete = head;
@@ -98,8 +110,12 @@ static enum progress leave_block(struct recovery *work, const struct block *bloc
 	regs->rip = block_insn_address(block, entry->done);
 	if (entry->state & STATE_TARGET_IN_RCX)
 		regs->rip = regs->rcx;
-	if (entry->state & STATE_TARGET_SAVED)
+	if (entry->state & STATE_TARGET_SAVED) {
 		regs->rip = local->target;
+		/* A real return writes to the stack, which the program's own need not be able to.
+		 */
+		work->state->caused_fault |= has_memory_fault(work->context->task);
+	}
 	if (!(entry->state & STATE_R11_LIVE))
 		regs->r11 = local->r11;
 	if (entry->spilled != NO_REGISTER)

@@ -16,6 +16,7 @@ struct thread_context {
 	void *owner;
 	size_t index; /* Among the translator's. */
 	uint64_t own_gs_base;
+	bool has_return_cache; /* Its entries lead to code that is in the arenas now. */
 	bool running;
 	bool draining;
 	uint64_t complete;         /* While draining: the words before this are final. */
@@ -27,7 +28,8 @@ struct thread_context {
 	uint64_t last_seen;
 	uint64_t last_sampled;
 	uint64_t sample_interval;
-	uint64_t scanned; /* For the usage of blocks. */
+	unsigned flat_samples; /* How many more have lately been flat than not. */
+	uint64_t scanned;      /* For the usage of blocks. */
 
 	/* A call that changes code is made from the cache, and reported just after. */
 	enum {

@@ -92,6 +92,8 @@ void translator_flush(struct translator *translator)
 
 	persistence_flush(&translator->persistence, &translator->cache);
 	cache_flush(&translator->cache);
+	vector_for_each(context, &translator->contexts)
+		(*context)->has_return_cache = false;
 }
 
 void translator_share_blocks(struct translator *translator)

@@ -145,7 +145,7 @@ CHECK_CALL(rax, CALL_RAX);
 CHECK_CALL(return_end, CALL_RETURN_END);
 CHECK_CALL(plan.kernel_args, CALL_KERNEL_ARGS);
 _Static_assert(sizeof(struct local_state) <= CALL_STATE, "they share a page");
-_Static_assert(CALL_STATE + sizeof(struct call_state) <= COPY_STATE, "they share a page");
+_Static_assert(CALL_STATE + sizeof(struct call_state) <= LOCAL_RETURN_CACHE, "they share a page");
 
 /* The image begins with these offsets into itself. */
 struct recorder_layout {

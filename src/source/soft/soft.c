@@ -110,6 +110,7 @@ static struct bkt_error *soft_open(struct source *source, struct task *task)
 	TRY(read_filters(source->process));
 	TRY(translator_init(&soft->translator, source->process, source->rseq));
 	soft->translator.tuning = source->settings->soft_tuning;
+	soft->translator.cache.makes_real_calls = true;
 	soft->translator.cache.records_values = source->ops->values;
 	soft_allow_watch(soft);
 	soft->read_running = read_running;

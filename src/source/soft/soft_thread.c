@@ -309,14 +309,20 @@ static bool must_step(struct soft_thread *thread, uint64_t budget)
 	       budget / MAX_BLOCK_INSNS <= BUDGET_MARGIN_BLOCKS || soft_is_in_odd_mode(task);
 }
 
-/* To stop in time, no block may run without a check. Returns whether that has just changed. */
-static bool choose_checks(struct soft *soft, uint64_t budget)
+/*
+ * To stop in time, no block may run without a check; and a real return would set off a watchpoint
+ * on the stack. Returns whether the blocks that exist will no longer do.
+ */
+static bool choose_variant(struct soft_thread *thread, uint64_t budget)
 {
+	struct soft *soft = soft_of(thread->base.source);
 	LOCK_TRANSLATOR(&soft->translator);
 	struct cache *cache = &soft->translator.cache;
-	bool changes = cache->always_checks != (budget != UINT64_MAX);
+	bool changes = cache->always_checks != (budget != UINT64_MAX) ||
+		       (cache->makes_real_calls && thread->base.is_watched);
 
 	cache->always_checks = budget != UINT64_MAX;
+	cache->makes_real_calls &= !thread->base.is_watched;
 	return changes;
 }
 
@@ -337,7 +343,7 @@ struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget, enum so
 	}
 	if (must_step(thread, budget))
 		return NULL;
-	if (choose_checks(soft_of(base->source), budget)) {
+	if (choose_variant(thread, budget)) {
 		base->source->needs_pause = true;
 		*ret = PLAN_WAIT;
 		return NULL;

@@ -17,6 +17,15 @@ static void add_guess(struct cache *cache, struct guess guess)
 	guesses->count = MIN(guesses->count + 1, MAX_GUESSES);
 }
 
+static void guess_target(struct cache *cache, const struct exit *exit, unsigned depth)
+{
+	const struct arena *arena = exit->block->arena;
+	exit_id id = arena->first_exit + (exit - arena->exits.items);
+
+	if (exit->jump && !exit->linked)
+		add_guess(cache, (struct guess){ exit_target(exit), id, depth });
+}
+
 static void guess_after(struct cache *cache, const struct block *block, unsigned depth)
 {
 	const struct block_insn *last = &block->insns[block->insn_count - 1];
@@ -26,12 +35,11 @@ static void guess_after(struct cache *cache, const struct block *block, unsigned
 
 	if (block->changing || depth >= MAX_DEPTH || exit->block != block)
 		return;
-	if (last->kind == INSN_CALL || last->kind == INSN_CALL_INDIRECT)
+	if (exit_is_landing(exit))
+		guess_target(cache, exit--, depth);
+	else if (last->kind == INSN_CALL || last->kind == INSN_CALL_INDIRECT)
 		add_guess(cache, (struct guess){ .address = after, .depth = depth });
-	if (exit->jump && !exit->linked)
-		add_guess(cache,
-			  (struct guess){ block->next, arena->first_exit + arena->exits.count - 1,
-					  depth });
+	guess_target(cache, exit, depth);
 }
 
 void cache_guess_after(struct cache *cache, const struct block *block)

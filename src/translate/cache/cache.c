@@ -41,6 +41,7 @@ struct bkt_error *cache_init_like(struct cache *cache, const struct cache *model
 		.process = model->process,
 		.rseq = model->rseq,
 		.always_checks = model->always_checks,
+		.makes_real_calls = model->makes_real_calls,
 		.records_values = model->records_values,
 		.hides_features = model->hides_features,
 		.vdso = model->vdso,
@@ -185,7 +186,9 @@ static void remove_ibl_stub(struct cache *cache, struct block *block)
 
 static void unlink_exit(struct exit *exit)
 {
-	exit_redirect(exit, exit->block->arena->address + runtime_layout.direct);
+	uint32_t offset = exit_is_landing(exit) ? runtime_layout.lookup : runtime_layout.direct;
+
+	exit_redirect(exit, exit->block->arena->address + offset);
 	exit->linked = false;
 }
 
@@ -518,4 +521,15 @@ struct bkt_error *cache_build_superblock(struct cache *cache, struct block *bloc
 		kill_block(cache, twins[i]);
 	}
 	return NULL;
+}
+
+void cache_drop_superblocks(struct cache *cache)
+{
+	LOG(LOG_TRANSLATE, "all superblocks are dropped");
+	vector_for_each(arena, &cache->arenas) {
+		vector_for_each(block, &(*arena)->blocks) {
+			if ((*block)->is_superblock)
+				kill_block(cache, *block);
+		}
+	}
 }

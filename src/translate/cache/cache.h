@@ -72,6 +72,7 @@ struct cache {
 	uint32_t exits_per_arena;
 	bool has_all_arenas; /* No more can be had, so a distant one will do. */
 	bool always_checks;  /* Every block checks the ring. */
+	bool makes_real_calls;
 	bool records_values;
 	struct extent vdso; /* Where values are recorded. */
 	enum foreign_checks foreign_checks;
@@ -85,7 +86,7 @@ struct cache {
 static inline unsigned cache_variant(const struct cache *cache)
 {
 	return cache->always_checks | cache->records_values << 1 | cache->hides_features << 2 |
-	       cache->foreign_checks << 3;
+	       cache->makes_real_calls << 3 | cache->foreign_checks << 4;
 }
 
 /* The answer to where an address leads. With no block, one of the rest says why. */
@@ -116,6 +117,8 @@ MUST_CHECK struct bkt_error *cache_resolve(struct cache *cache, uint64_t address
 
 /* Replaces BLOCK with one that follows the profile. */
 MUST_CHECK struct bkt_error *cache_build_superblock(struct cache *cache, struct block *block);
+
+void cache_drop_superblocks(struct cache *cache);
 
 /* An arena for the code at ADDRESS that has room for EXTRA, or NULL. */
 struct arena *cache_choose_arena(const struct cache *cache, uint64_t address,

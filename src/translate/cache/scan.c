@@ -264,6 +264,8 @@ static struct bkt_error *scan(struct cache *cache, const struct space_range *ran
 	plan->next = address;
 	plan->mapping = range->mapping;
 	plan->always_checks = cache->always_checks;
+	plan->has_real_calls = cache->makes_real_calls && !plan->is_superblock &&
+			       cache->foreign_checks == CHECKS_NONE;
 	plan->records_values = cache->records_values;
 	plan->foreign_checks = cache->foreign_checks;
 	plan->is_in_vdso = address >= cache->vdso.start && address < cache->vdso.end;

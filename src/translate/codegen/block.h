@@ -118,11 +118,12 @@ enum relocation_kind {
 	RELOCATE_PC_RELATIVE, /* A displacement to a place in the module. */
 	RELOCATE_ADDRESS,     /* All 64 bits of an address in the module. */
 	RELOCATE_EXIT_ID,
+	RELOCATE_COMPARISON, /* An address in the module, in place of code that compares with it. */
 };
 
 struct relocation {
-	uint32_t offset : 30; /* In the arena. */
-	uint32_t kind : 2;
+	uint32_t offset : 29; /* In the arena. */
+	uint32_t kind : 3;
 };
 
 /* Memory for translations, near the code that it serves. */
@@ -159,6 +160,7 @@ struct block_plan {
 	bool with_ibl_stub;
 	bool is_superblock;
 	bool always_checks;
+	bool has_real_calls; /* Only its last instruction can then be a call. */
 	bool records_values;
 	bool is_in_vdso;
 	enum foreign_checks foreign_checks;
@@ -211,6 +213,12 @@ static inline uint64_t exit_target(const struct exit *exit)
 	return arena->targets[exit - arena->exits.items];
 }
 
+/* That of a landing pad is its block's last. It is linked like any other, but no ring names it. */
+static inline bool exit_is_landing(const struct exit *exit)
+{
+	return !exit->insn_count;
+}
+
 static inline bool kind_is_indirect(enum insn_kind kind)
 {
 	return kind == INSN_JUMP_INDIRECT || kind == INSN_CALL_INDIRECT || kind == INSN_RETURN;
@@ -247,8 +255,8 @@ const struct block *arena_block_at(const struct arena *arena, uint32_t offset);
 /* Points EXIT to ADDRESS while threads may be running it. False if there is no room for that. */
 bool exit_redirect(const struct exit *exit, uint64_t address);
 
-/* indirect.c. BLOCK was relocatable, and has been given a new address. */
-void rewrite_ibl_stub(const struct block *block);
+/* indirect.c. Writes the code that a RELOCATE_COMPARISON at OFFSET stands for. */
+void relocate_comparison(struct arena *arena, uint32_t offset, uint64_t address);
 
 /* translate.c. ARENA has room. The new block's exits are the last of the arena's. */
 MUST_CHECK struct bkt_error *translate(const struct block_plan *plan, struct arena *arena,

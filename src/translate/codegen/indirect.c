@@ -26,17 +26,23 @@ static void subtract_from_rcx(struct code_writer *out, uint64_t value, bool in_f
 	}
 }
 
-static void compare_target(struct code_writer *out, uint64_t address, bool in_full)
+void relocate_comparison(struct arena *arena, uint32_t offset, uint64_t address)
 {
-	emit_local(out, OPCODE_LOAD, RCX, LOCAL_TARGET);
-	subtract_from_rcx(out, address, in_full);
+	struct arena_part part = { offset, arena->size };
+
+	subtract_from_rcx(&(struct code_writer){ arena, &part }, address, true);
 }
 
-void rewrite_ibl_stub(const struct block *block)
+void compare_rcx(struct code_writer *out, uint64_t address)
 {
-	struct arena_part stub = { block->start, block->entry };
+	bool may_move = out->arena->is_relocatable && !fits_32_bits(address);
+	uint8_t *start = out->arena->bytes + out->part->used;
 
-	compare_target(&(struct code_writer){ block->arena, &stub }, block->address, true);
+	if (may_move)
+		note_relocation(out, RELOCATE_COMPARISON);
+	subtract_from_rcx(out, address, may_move);
+	if (may_move)
+		memcpy(start, &address, sizeof(address));
 }
 
 /* Indirect branches come here if the low bits of their target match. */
@@ -47,7 +53,8 @@ void emit_ibl_stub(struct translation *work)
 
 	builder->now.spilled = RCX;
 	builder_change(builder, STATE_TARGET_SAVED, 0);
-	compare_target(out, work->plan->insns[0].address, work->arena->is_relocatable);
+	emit_local(out, OPCODE_LOAD, RCX, LOCAL_TARGET);
+	compare_rcx(out, work->plan->insns[0].address);
 
 	uint32_t matches = emit_short_jump(out, OPCODE_JRCXZ);
 	work->chain = emit_literal(out, 0);
@@ -99,8 +106,9 @@ static void pop_target(struct code_writer *out, const struct guest_insn *insn)
 }
 
 /* Does what INSN does, but for leaving the target in rcx and the local state. */
-static void fetch_target(struct builder *builder, const struct guest_insn *insn)
+static void fetch_target(struct translation *work, const struct guest_insn *insn)
 {
+	struct builder *builder = &work->builder;
 	struct code_writer *out = &builder->out;
 
 	if (insn->registers >> RCX & 1)
@@ -113,7 +121,7 @@ static void fetch_target(struct builder *builder, const struct guest_insn *insn)
 	else
 		load_operand(out, insn);
 	if (insn->kind == INSN_CALL_INDIRECT)
-		emit_push_constant(out, insn->address + insn->size);
+		emit_call(work, insn);
 	builder->now.state |= STATE_TARGET_IN_RCX;
 	builder_retire(builder);
 
@@ -134,10 +142,23 @@ static void jump_to_ibl_stub(struct code_writer *out)
  */
 void translate_indirect(struct translation *work, const struct guest_insn *insn)
 {
-	check_at_end(work);
-	fetch_target(&work->builder, insn);
-	jump_to_ibl_stub(&work->builder.out);
-	add_exit(work, work->builder.now.done, 0, 0);
+	struct builder *builder = &work->builder;
+	bool is_real = work->plan->has_real_calls;
+	/* The check's short jump would not reach past a landing pad. */
+	bool checks_last = is_real && insn->kind == INSN_CALL_INDIRECT;
+
+	if (!checks_last)
+		check_at_end(work);
+	fetch_target(work, insn);
+	if (checks_last && work->check.kind == CHECK_AT_END) {
+		check_at_end(work);
+		emit_local(&builder->out, OPCODE_LOAD, RCX, LOCAL_TARGET);
+	}
+	if (is_real && insn->kind == INSN_RETURN && !insn->popped)
+		emit_real_return(builder);
+	else
+		jump_to_ibl_stub(&builder->out);
+	add_exit(work, builder->now.done, 0, 0);
 }
 
 void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
@@ -146,7 +167,7 @@ void translate_followed_indirect(struct translation *work, const struct guest_in
 	struct builder *builder = &work->builder;
 	struct code_writer stub = { work->arena, &work->arena->stubs };
 
-	fetch_target(builder, insn);
+	fetch_target(work, insn);
 	subtract_from_rcx(&builder->out, expected, false);
 	uint32_t as_expected = emit_short_jump(&builder->out, OPCODE_JRCXZ);
 	emit_jump(&builder->out, stub.part->used);

@@ -166,7 +166,7 @@ static void translate_insn(struct translation *work, const struct guest_insn *in
 		translate_conditional(work, insn);
 		break;
 	case INSN_CALL:
-		emit_push_constant(&builder->out, insn->address + insn->size);
+		emit_call(work, insn);
 		builder_retire(builder);
 		break;
 	case INSN_JUMP:
@@ -211,6 +211,7 @@ static void emit_block(struct translation *work)
 	}
 	finish_check_at_end(work);
 	emit_detours(work);
+	add_landing_exit(work);
 }
 
 static struct block *describe(const struct translation *work, struct pool *pool)
@@ -269,7 +270,7 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 	size_t first_exit = arena->exits.count;
 	struct translation work;
 
-	TRY(vector_reserve(&arena->exits, first_exit + plan->count + 1));
+	TRY(vector_reserve(&arena->exits, first_exit + plan->count + 2));
 	TRY(vector_reserve(&arena->blocks, arena->blocks.count + 1));
 	if (arena->is_relocatable)
 		TRY(vector_reserve(&arena->relocations,
@@ -290,6 +291,7 @@ struct bkt_error *translate(const struct block_plan *plan, struct arena *arena, 
 	work.check = plan_ring_check(plan);
 	work.chain = 0;
 	work.syscall = 0;
+	work.landing_jump = 0;
 	work.full_jump = 0;
 	work.detour_count = 0;
 	emit_block(&work);

@@ -37,6 +37,7 @@ struct translation {
 	uint32_t entry;
 	uint32_t chain;
 	uint32_t syscall;
+	uint32_t landing_jump;
 
 	/* Of a check at the end: its short jump, and the state there. */
 	uint32_t full_jump;
@@ -73,7 +74,19 @@ void log_exit_in_stub(struct translation *work);
 
 void add_exit(struct translation *work, size_t insn_count, uint64_t target, uint32_t jump);
 
+/* call.c */
+
+/* Pushes the return address of INSN, which the caller then retires. */
+void emit_call(struct translation *work, const struct guest_insn *insn);
+
+/* The target is saved, and in rcx. */
+void emit_real_return(struct builder *builder);
+void add_landing_exit(struct translation *work);
+
 /* indirect.c */
+
+/* Leaves 0 in rcx if, and only if, it held ADDRESS, which is in the module. */
+void compare_rcx(struct code_writer *out, uint64_t address);
 void emit_ibl_stub(struct translation *work);
 void translate_indirect(struct translation *work, const struct guest_insn *insn);
 void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,

@@ -98,6 +98,10 @@ static bool relocate(const struct placement *to, struct relocation relocation)
 	case RELOCATE_EXIT_ID:
 		value = (int32_t)(value + to->arena->first_exit + to->first_exit);
 		break;
+	case RELOCATE_COMPARISON:
+		memcpy(&wide, field, sizeof(wide));
+		relocate_comparison(to->arena, at, wide + to->module_shift);
+		return true;
 	default:
 		memcpy(&wide, field, sizeof(wide));
 		wide += to->module_shift;
@@ -249,8 +253,6 @@ static struct bkt_error *restore_blocks(struct load *load, struct cache *cache,
 		block->dead = !may_run(load, cache, &window, block);
 		if (block->dead)
 			continue;
-		if (to->module_shift && block_has_ibl_stub(block))
-			rewrite_ibl_stub(block);
 		TRY(cache_add_block(cache, block));
 		load->blocks[each->index] = block;
 		load->count++;

@@ -28,6 +28,16 @@ runtime_code:
 	movl	$REASON_INDIRECT, %gs:LOCAL_REASON
 	jmp	.Lsave
 
+/* A return has found nothing in the return cache. This is how a landing pad starts. */
+.Lno_landing:
+	push	%gs:LOCAL_TARGET
+	pop	%rcx
+
+/* A return has come to another call's landing pad, or to one that is not linked. */
+.Llookup:
+	movzwl	%gs:LOCAL_TARGET, %ecx
+	jmp	*%gs:SHARED_IBL_TABLE(,%rcx,8)
+
 /* The target is saved, and rcx is spilled. */
 .Lindirect:
 	mov	%r11, %gs:LOCAL_POINTER
@@ -204,6 +214,8 @@ runtime_code:
 runtime_layout:
 	.long	.Ldirect - runtime_code
 	.long	.Lindirect - runtime_code
+	.long	.Lno_landing - runtime_code
+	.long	.Llookup - runtime_code
 	.long	.Lstale - runtime_code
 	.long	.Lsyscall - runtime_code
 	.long	.Lring - runtime_code

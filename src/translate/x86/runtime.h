@@ -16,6 +16,9 @@
 /* Both tables are indexed by 16 bits, which movzx extracts without touching the flags. */
 #define TABLE_ENTRIES 65536
 
+/* A thread's return cache is indexed by the low byte of the return address. */
+#define RETURN_CACHE_ENTRIES 256
+
 /* Offsets from the GS base. */
 #define SHARED_SIZE (TABLE_ENTRIES * 9 + 2 * GUEST_PAGE_SIZE + FOREIGN_TABLE_SIZE)
 #define SHARED_IBL_TABLE (-GUEST_PAGE_SIZE - SHARED_SIZE)
@@ -83,6 +86,7 @@
 #define LOCAL_WANTS_STEP 216
 #define LOCAL_MAY_START_THREADS 220
 #define LOCAL_NEXT_TIMESTAMP 224
+#define LOCAL_RETURN_CACHE (GUEST_PAGE_SIZE - RETURN_CACHE_ENTRIES * 8)
 #define LOCAL_TIMESTAMPS GUEST_PAGE_SIZE
 #define LOCAL_FRAME_COPY (LOCAL_TIMESTAMPS + TABLE_ENTRIES * TIMESTAMP_SCALE)
 #define LOCAL_RING (LOCAL_FRAME_COPY + GUEST_PAGE_SIZE)
@@ -247,6 +251,8 @@ CHECK_LOCAL(wants_step, LOCAL_WANTS_STEP);
 struct runtime_layout {
 	uint32_t direct;
 	uint32_t indirect;
+	uint32_t no_landing;
+	uint32_t lookup;
 	uint32_t stale;
 	uint32_t syscall;
 	uint32_t ring;
