@@ -4,6 +4,8 @@ libreplay_la_SOURCES += \
 	replay/history/calls/decide_switch.c \
 	replay/history/calls/follow.c \
 	replay/history/calls/follow.h \
+	replay/history/calls/path.c \
+	replay/history/calls/path.h \
 	replay/history/calls/resolver.c \
 	replay/history/calls/resolver.h \
 	replay/history/calls/rules.h \
@@ -24,8 +26,6 @@ libreplay_la_SOURCES += \
 	replay/history/overview/rows.h \
 	replay/history/overview/scopes.c \
 	replay/history/overview/scopes.h \
-	replay/history/path.c \
-	replay/history/path.h \
 	replay/history/query/addresses.c \
 	replay/history/query/addresses.h \
 	replay/history/query/call_stack.c \

@@ -37,6 +37,8 @@ struct page_range {
 	uint64_t end;
 };
 
+typedef VECTOR(struct page_range) page_range_vector;
+
 /* Names the content of a stored page: it is the XXH3 of its bytes, or 1 in place of 0. */
 typedef uint64_t page_id;
 

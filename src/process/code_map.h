@@ -3,7 +3,7 @@
 #define BACKTRAIL_PROCESS_CODE_MAP_H
 
 #include "replay/trace.h"
-#include "src/process/pages/pagemap.h"
+#include "replay/values/values.h"
 #include "src/process/process.h"
 #include "src/process/procfs.h"
 

@@ -7,6 +7,7 @@
 #include "replay/base/clock.h"
 #include "replay/base/helper_thread.h"
 #include "replay/base/log.h"
+#include "src/translate/cache/watch.h"
 #include "src/translate/translator.h"
 
 /*

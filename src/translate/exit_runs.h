@@ -2,8 +2,8 @@
 #ifndef BACKTRAIL_TRANSLATE_EXIT_RUNS_H
 #define BACKTRAIL_TRANSLATE_EXIT_RUNS_H
 
+#include "replay/history/calls/path.h"
 #include "replay/history/history.h"
-#include "replay/history/path.h"
 #include "src/translate/translator.h"
 
 /* Instructions that ran outside the cache. Their sizes follow their code. */

@@ -1,7 +1,5 @@
 #include "src/translate/guarded_ranges.h"
 
-#include "src/translate/x86/runtime.h"
-
 static const struct extent end_mark = { UINT64_MAX, UINT64_MAX };
 
 /* The program can write to the table. */
@@ -52,32 +50,20 @@ static void insert(struct guarded_ranges *table, struct extent extent)
 	table->last = count * RANGE_SIZE;
 }
 
-static struct guarded_ranges *table_in(const struct guest_memory *memory)
+void guarded_ranges_add(struct guarded_ranges *table, struct extent extent)
 {
-	return &((struct shared_section *)memory->shared.bytes)->guarded;
-}
-
-void guarded_ranges_add(struct guest_memory *memory, struct extent extent)
-{
-	if (!memory->shared.bytes)
-		return;
-
-	struct guarded_ranges *table = table_in(memory);
 	atomic_fetch_add(&table->version, 1);
 	insert(table, extent);
 	atomic_fetch_add(&table->version, 1);
 }
 
-void guarded_ranges_reset(struct guest_memory *memory, const struct space *space)
+void guarded_ranges_reset(struct guarded_ranges *table, const struct extent *own, size_t own_count,
+			  const struct space *space)
 {
-	if (!memory->shared.bytes)
-		return;
-
-	struct guarded_ranges *table = table_in(memory);
 	atomic_fetch_add(&table->version, 1);
 	table->last = 0;
-	vector_for_each(extent, &memory->taken)
-		insert(table, *extent);
+	for (size_t i = 0; i < own_count; i++)
+		insert(table, own[i]);
 	vector_for_each(range, &space->ranges) {
 		if (range->executable)
 			insert(table, (struct extent){ range->start, range->end });

@@ -6,10 +6,11 @@
 #define BACKTRAIL_TRANSLATE_GUARDED_RANGES_H
 
 #include "replay/image/space.h"
-#include "src/translate/guest_memory.h"
+#include "src/translate/x86/runtime.h"
 
 /* Both take effect at once, while threads run. */
-void guarded_ranges_add(struct guest_memory *memory, struct extent extent);
-void guarded_ranges_reset(struct guest_memory *memory, const struct space *space);
+void guarded_ranges_add(struct guarded_ranges *table, struct extent extent);
+void guarded_ranges_reset(struct guarded_ranges *table, const struct extent *own, size_t own_count,
+			  const struct space *space);
 
 #endif

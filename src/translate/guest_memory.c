@@ -89,6 +89,11 @@ static struct bkt_error *note_taken(struct guest_memory *memory, struct extent e
 	return vector_push(&memory->taken, extent);
 }
 
+static struct guarded_ranges *guarded_ranges_in(const struct guest_memory *memory)
+{
+	return &((struct shared_section *)memory->shared.bytes)->guarded;
+}
+
 /* Sets *RET only if it gets ADDRESS. */
 static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *task,
 				     uint64_t address, uint64_t size, uint64_t *ret)
@@ -110,7 +115,9 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
 		return INJECT(task, NULL, SYS_munmap, mapped, size);
 
 	*ret = address;
-	guarded_ranges_add(memory, (struct extent){ address, address + size });
+	if (memory->shared.bytes)
+		guarded_ranges_add(guarded_ranges_in(memory),
+				   (struct extent){ address, address + size });
 	return note_taken(memory, (struct extent){ address, address + size });
 }
 
@@ -242,4 +249,11 @@ void guest_memory_close(struct guest_memory *memory, struct task *task)
 	shared_file_close(&memory->code);
 	shared_file_close(&memory->data);
 	memory->shared = (struct shared_mapping){ 0 };
+}
+
+void guest_memory_reset_guards(struct guest_memory *memory, const struct space *space)
+{
+	if (memory->shared.bytes)
+		guarded_ranges_reset(guarded_ranges_in(memory), memory->taken.items,
+				     memory->taken.count, space);
 }

@@ -4,6 +4,8 @@
 
 #include "src/translate/shared_file.h"
 
+#include "replay/image/space.h"
+
 /* All zeros is closed. Code has a file of its own, so that no mapping ever has to gain rights. */
 struct guest_memory {
 	struct shared_file data;
@@ -34,5 +36,8 @@ bool guest_memory_can_grow(struct task *task);
 
 bool guest_memory_overlaps(const struct guest_memory *memory, struct extent extent);
 MUST_CHECK struct bkt_error *guest_memory_avoid(struct guest_memory *memory, struct extent extent);
+
+/* Makes the guarded ranges those of our own memory, and of the code in SPACE. */
+void guest_memory_reset_guards(struct guest_memory *memory, const struct space *space);
 
 #endif

@@ -6,6 +6,7 @@
 #include "replay/base/helper_thread.h"
 #include "replay/base/log.h"
 #include "src/process/pages/userfault.h"
+#include "src/translate/cache/watch.h"
 #include "src/translate/translator.h"
 
 enum {

@@ -5,9 +5,9 @@
 #ifndef BACKTRAIL_HISTORY_CALLS_STACK_LOG_H
 #define BACKTRAIL_HISTORY_CALLS_STACK_LOG_H
 
+#include "replay/history/calls/path.h"
 #include "replay/history/calls/rules.h"
 #include "replay/history/id_strings.h"
-#include "replay/history/path.h"
 
 enum {
 	MAX_STACK_CHANGES = UINT16_MAX,

@@ -7,7 +7,7 @@
 #define BACKTRAIL_HISTORY_STORE_MATCHER_H
 
 #include "replay/history/calls/follow.h"
-#include "replay/history/path.h"
+#include "replay/history/calls/path.h"
 #include "replay/history/store/repeats.h"
 
 enum {

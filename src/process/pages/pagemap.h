@@ -6,8 +6,6 @@
 
 #include "replay/values/values.h"
 
-typedef VECTOR(struct page_range) page_range_vector;
-
 /* Each has only pages that exist, in memory or in swap. */
 enum page_set {
 	PAGES_TOUCHED,

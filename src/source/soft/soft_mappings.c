@@ -1,7 +1,7 @@
 /* Keeps the translator in step with the program's mappings of code. */
 #include "src/source/soft/soft.h"
 
-#include "src/translate/guarded_ranges.h"
+#include "src/translate/cache/watch.h"
 
 static struct build_id build_id_of(const struct trace *trace, mapping_id mapping)
 {
@@ -42,7 +42,7 @@ struct bkt_error *soft_refresh_space(struct soft *soft)
 
 	LOCK_TRANSLATOR(&soft->translator);
 	persistence_set_ranges(&soft->translator.persistence, &soft->translator.cache, &ranges);
-	guarded_ranges_reset(&soft->translator.memory, &soft->base.trace->space);
+	guest_memory_reset_guards(&soft->translator.memory, &soft->base.trace->space);
 	TRY(space_copy(&soft->translator.cache.space, &soft->base.trace->space));
 	return watch_follow_space(&soft->translator.cache, &soft->base.code->writable_code);
 }

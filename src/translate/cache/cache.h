@@ -3,14 +3,35 @@
 #define BACKTRAIL_TRANSLATE_CACHE_CACHE_H
 
 #include "replay/image/space.h"
+#include "replay/values/values.h"
 #include "src/process/rseq.h"
-#include "src/translate/cache/watch.h"
 #include "src/translate/codegen/block.h"
 #include "src/translate/x86/shapes.h"
 
 enum {
 	BUCKET_SIZE = 32,
 	PAGE_BUCKETS = GUEST_PAGE_SIZE / BUCKET_SIZE,
+};
+
+/* See watch.h. All zeros is a page that will be watched as soon as its code is needed. */
+struct page_watch {
+	enum {
+		PAGE_UNWATCHED,
+		PAGE_WATCHED,
+		PAGE_BUSY, /* It is written too often to be watched. */
+	} state;
+	unsigned busy_spells; /* In a row. Each lasts twice as long as the one before. */
+	int64_t until_ns; /* When its faults will have been forgotten, or it is no longer busy. */
+};
+
+/* All zeros watches nothing. */
+struct write_watch {
+	bool is_on;
+	int userfault_fd;
+	page_range_vector watchable;
+	page_range_vector registered;
+	u64_vector busy_pages;
+	int64_t until_ns; /* As for a page, but for the faults of all. */
 };
 
 /*

@@ -4,6 +4,8 @@
  */
 #include "src/translate/cache/cache.h"
 
+#include "src/translate/cache/watch.h"
+
 enum fate {
 	FATE_REVIVED,
 	FATE_DORMANT,

@@ -1,6 +1,8 @@
 /* Reads the program's code, and chooses the instructions of a block. */
 #include "src/translate/cache/profile.h"
 
+#include "src/translate/cache/watch.h"
+
 enum {
 	/* Code that can change is compared on each entry, whether or not all of it then runs. */
 	MAX_CHANGING_INSNS = 24,

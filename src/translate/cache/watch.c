@@ -4,7 +4,6 @@
 #include "replay/base/log.h"
 #include "src/process/pages/range_set.h"
 #include "src/process/pages/userfault.h"
-#include "src/translate/cache/cache.h"
 
 /*
  * A fault, and the miss after it, cost as much as thousands of comparisons. So each page, and all

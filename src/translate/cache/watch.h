@@ -5,30 +5,7 @@
 #ifndef BACKTRAIL_TRANSLATE_CACHE_WATCH_H
 #define BACKTRAIL_TRANSLATE_CACHE_WATCH_H
 
-#include "src/process/pages/pagemap.h"
-
-struct cache;
-
-/* All zeros is a page that will be watched as soon as its code is needed. */
-struct page_watch {
-	enum {
-		PAGE_UNWATCHED,
-		PAGE_WATCHED,
-		PAGE_BUSY, /* It is written too often to be watched. */
-	} state;
-	unsigned busy_spells; /* In a row. Each lasts twice as long as the one before. */
-	int64_t until_ns; /* When its faults will have been forgotten, or it is no longer busy. */
-};
-
-/* All zeros watches nothing. */
-struct write_watch {
-	bool is_on;
-	int userfault_fd;
-	page_range_vector watchable;
-	page_range_vector registered;
-	u64_vector busy_pages;
-	int64_t until_ns; /* As for a page, but for the faults of all. */
-};
+#include "src/translate/cache/cache.h"
 
 /* After each change of the mappings that touches code. WRITABLE_CODE is private and anonymous. */
 MUST_CHECK struct bkt_error *watch_follow_space(struct cache *cache,

@@ -1,4 +1,4 @@
-#include "replay/history/path.h"
+#include "replay/history/calls/path.h"
 
 #include <assert.h>
 

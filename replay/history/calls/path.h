@@ -2,8 +2,8 @@
  * Paths: strings of run ids that a source names by one 32-bit word, as the software tracer does
  * with the exits of its blocks. What a path does to the call stack is worked out once.
  */
-#ifndef BACKTRAIL_HISTORY_PATH_H
-#define BACKTRAIL_HISTORY_PATH_H
+#ifndef BACKTRAIL_HISTORY_CALLS_PATH_H
+#define BACKTRAIL_HISTORY_CALLS_PATH_H
 
 #include "replay/history/run.h"
 
