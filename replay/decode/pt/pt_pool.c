@@ -209,9 +209,7 @@ static struct pt_config make_config(const struct pt_settings *settings,
 
 static void warn_of_old_library(const struct pt_settings *settings, const struct observer *observer)
 {
-	struct pt_version version = pt_library_version();
-
-	if (settings->traces_events && version.major == 2 && version.minor == 0)
+	if (settings->traces_events && pt_is_libipt_2_0())
 		observer_notice(observer,
 				"the trace was recorded with event=1, which needs libipt 2.1; with "
 				"this 2.0, each event is a gap up to the next PSB");
@@ -237,6 +235,7 @@ struct bkt_error *pt_shared_create(struct trace *trace, const struct pt_settings
 		worker->walk = make_walk(shared, i);
 		worker->quick.config = shared->config;
 		worker->quick.graphs.memory = worker->walk.memory;
+		worker->quick.graphs.memory.caches = &worker->quick_caches;
 	}
 	pthread_mutex_init(&shared->lock, NULL);
 	pthread_cond_init(&shared->job_queued, NULL);
@@ -259,6 +258,7 @@ void pt_shared_destroy(struct pt_shared *shared)
 		pt_walk_deinit(&shared->workers[i].walk);
 		pt_quick_deinit(&shared->workers[i].quick);
 		pt_caches_deinit(&shared->workers[i].caches);
+		pt_caches_deinit(&shared->workers[i].quick_caches);
 	}
 	vector_for_each(items, &shared->spare_items)
 		vector_deinit(items);

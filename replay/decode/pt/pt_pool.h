@@ -30,6 +30,8 @@ struct pt_job {
 struct pt_worker {
 	struct pt_shared *shared;
 	struct pt_caches caches;
+	/* From libipt 2.2 on, its instruction decoder caches blocks too, which go on past jumps. */
+	struct pt_caches quick_caches;
 	struct pt_quick quick;
 	struct pt_walk walk;
 	pthread_t thread;

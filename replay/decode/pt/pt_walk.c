@@ -70,10 +70,15 @@ static uint64_t decoder_offset(const struct pt_walk *walk)
 	return (uint64_t)MAX((int64_t)offset + walk->decoder_start, 0);
 }
 
-/* libipt reads the epilogue's FUP ahead of time, but not the TIP.PGD that makes it an event. */
+/*
+ * libipt 2.0 reads the epilogue's FUP ahead of time, but not the TIP.PGD that makes it an event.
+ * Later releases stay before an event's last packet, and that one is a single byte.
+ */
 static bool is_past_epilogue(const struct pt_walk *walk)
 {
-	return decoder_offset(walk) >= walk->psb_segment->bytes.count + PT_EPILOGUE_SIZE;
+	uint64_t end = walk->psb_segment->bytes.count + PT_EPILOGUE_SIZE;
+
+	return decoder_offset(walk) + !pt_is_libipt_2_0() >= end;
 }
 
 static void begin_skipping(struct pt_walk *walk)
@@ -201,6 +206,11 @@ static void follow_event(struct pt_walk *walk, const struct pt_event *event, uin
 {
 	uint64_t tsc = event->has_tsc ? event->tsc : 0;
 
+	/* From 2.1 on, libipt also tells of the state that a PSB+ shows, which is no change. */
+	if (event->status_update && (event->type == ptev_enabled || event->type == ptev_disabled)) {
+		walk->is_enabled = event->type == ptev_enabled;
+		return;
+	}
 	switch (event->type) {
 	case ptev_enabled:
 		walk->is_enabled = true;

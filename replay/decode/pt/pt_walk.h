@@ -85,6 +85,13 @@ struct pt_walk {
 	struct pt_tip tip;
 };
 
+static inline bool pt_is_libipt_2_0(void)
+{
+	struct pt_version version = pt_library_version();
+
+	return version.major == 2 && version.minor == 0;
+}
+
 static inline bool pt_is_far_branch(enum pt_insn_class class)
 {
 	return class == ptic_far_call || class == ptic_far_jump || class == ptic_far_return;
