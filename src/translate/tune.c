@@ -7,13 +7,12 @@ enum {
 	SAMPLE_WORDS = 128,
 	/* Words between samples. The interval grows while samples find few hot blocks. */
 	SHORTEST_INTERVAL = 6 << 20,
-	LONGEST_INTERVAL = 256 << 20,
+	LONGEST_INTERVAL = 32 << 20,
 	FEW_BLOCKS = 8,
 	/* A superblock duplicates code, so only blocks that are sampled this often get one. */
 	HOT_SAMPLES = 12,
 	EAGER_SAMPLES = 3,
-	/* In one look at a ring. An interpreter or a shell has up to 1,400, a compiler over 2,400.
-	 */
+	/* In one look at a ring. A shell has up to 1,400, and a compiler over 2,400. */
 	FLAT_EXITS = 1800,
 	MAX_FLAT_SAMPLES = 5,
 };
