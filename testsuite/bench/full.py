@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Sequence
 
 import workloads
-from measure import measure, print_header, print_row, print_verdict
+from measure import ONE_CORE, measure, print_header, print_row, print_verdict
+from overhead import FULL_TARGET, ONE_CORE_TARGET
 from tracer import long_enough
 from workloads import MEGABYTE, Workload, tool
 
@@ -37,6 +38,7 @@ class Cost:
     native_seconds: float
     all_ratio: float
     full_ratio: float
+    confined_ratio: float
     all_peak: float
     full_peak: float
     program_peak: float
@@ -46,12 +48,14 @@ class Cost:
 
 
 def record(backtrail: Path, mode: str, trail: Path, command: Sequence[str]) -> list[str]:
+    """The command. Freeing an earlier TRAIL is no part of its time."""
+    trail.unlink(missing_ok=True)
     return [str(backtrail), "record", mode, "-o", str(trail), "--", *command]
 
 
 def verify_seconds(backtrail: Path, trail: Path) -> float:
     """On one core. measure() ends the benchmark if anything is lost."""
-    return measure([tool("taskset"), "-c", "0", str(backtrail), "verify", str(trail)]).seconds
+    return measure([*ONE_CORE, str(backtrail), "verify", str(trail)]).seconds
 
 
 def compressed_memory(command: Sequence[str], seconds: float) -> tuple[int, float]:
@@ -76,17 +80,20 @@ def cost_of(backtrail: Path, scratch: Path, workload: Workload, rounds: int) -> 
     plain, full = scratch / "all.trail", scratch / "full.trail"
     runs = [(measure(workload.command),
              measure(record(backtrail, "--all", plain, workload.command)),
+             measure([*ONE_CORE, *record(backtrail, "--full", full, workload.command)]),
              measure(record(backtrail, "--full", full, workload.command))) for _ in range(rounds)]
-    if any(len({one.output_hash for one in three}) > 1 for three in runs):
+    if any(len({one.output_hash for one in run}) > 1 for run in runs):
         raise SystemExit(f"{workload.name} gave other output when it was recorded.")
-    native, everything, values = runs[-1]
+    native, everything, _, values = runs[-1]
     memory, working_set = compressed_memory(workload.command, min(run[0].seconds for run in runs))
     info = json.loads(subprocess.check_output([backtrail, "info", "--json", full]))
     # On the six workloads, the events are all but entirely what the program read.
     what_it_read = info["values"]["bytes"]["events"] if workload.name in workloads.MAKERS else 0
-    return Cost(statistics.median(three[0].seconds for three in runs),
-                statistics.median(three[1].seconds / three[0].seconds for three in runs),
-                statistics.median(three[2].seconds / three[0].seconds for three in runs),
+    all_ratio, confined_ratio, full_ratio = (
+        statistics.median(run[column].seconds / run[0].seconds for run in runs)
+        for column in range(1, len(runs[0])))
+    return Cost(statistics.median(run[0].seconds for run in runs),
+                all_ratio, full_ratio, confined_ratio,
                 everything.own_peak_mib, values.own_peak_mib, native.peak_mib,
                 full.stat().st_size - plain.stat().st_size - what_it_read,
                 memory + max(SIZE_PER_SECOND * values.seconds, WORKING_SETS * working_set),
@@ -95,7 +102,7 @@ def cost_of(backtrail: Path, scratch: Path, workload: Workload, rounds: int) -> 
 
 def print_cost(name: str, cost: Cost) -> Cost:
     print_row(name, f"{cost.native_seconds:.3g} s", f"{cost.all_ratio:.2f}x",
-              f"{cost.full_ratio:.2f}x", f"{cost.verify_ratio:.2f}",
+              f"{cost.full_ratio:.2f}x", f"{cost.confined_ratio:.2f}x", f"{cost.verify_ratio:.2f}",
               f"{cost.extra_bytes / MEGABYTE:.1f} / {cost.allowed_bytes / MEGABYTE:.0f}",
               f"{cost.program_peak:.0f} / {cost.all_peak:.0f} / {cost.full_peak:.0f}")
     return cost
@@ -163,8 +170,9 @@ def run(backtrail: Path, scratch: Path, quick: bool) -> None:
     def grown(name: str) -> Workload:
         return long_enough(lambda size: workloads.workload(name, scratch, size), quick)
 
-    print_header("workload", "native", "--all", "--full", "verify over --full",
-                 "MiB more on disk / allowed", "peak MiB: program / --all / --full")
+    print_header("workload", "native", "--all", "--full", "--full on one core",
+                 "verify over --full", "MiB more on disk / allowed",
+                 "peak MiB: program / --all / --full")
     six = [timed(grown(name)) for name in workloads.MAKERS]
     loops = compile_program(scratch, "loops", "-O2")
     costs = [timed(Workload(f"{kind} loop", [loops, kind, str(turns // (20 if quick else 1))]))
@@ -172,8 +180,11 @@ def run(backtrail: Path, scratch: Path, quick: bool) -> None:
 
     full = statistics.geometric_mean(cost.full_ratio for cost in six)
     print_header("figure", "measured", "target", "")
-    print_verdict("geometric mean of the six", full, 3)
-    print_verdict("that over --all's",
+    for verdict in (*FULL_TARGET.verdicts("--full", [cost.full_ratio for cost in six]),
+                    *ONE_CORE_TARGET.verdicts("--full, one core",
+                                              [cost.confined_ratio for cost in six])):
+        print_verdict(*verdict)
+    print_verdict("--full's geometric mean over --all's",
                   full / statistics.geometric_mean(cost.all_ratio for cost in six), 1.2)
     for (kind, _, most), cost in zip(LOOPS, costs):
         print_verdict(f"the {kind} loop", cost.full_ratio, most)

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Sequence
 
 import workloads
-from measure import measure, print_header, print_row, print_verdict
+from measure import ONE_CORE, measure, print_header, print_row, print_verdict
+from overhead import ALL_TARGET, ONE_CORE_TARGET
 from tracer import ROUNDS, long_enough
 
 LENGTHS = (10 ** 8, 10 ** 9, 10 ** 10)
@@ -45,10 +46,11 @@ class Recording:
     file_bytes: int
 
 
-def record_all(backtrail: Path, trail: Path, command: Sequence[str]) -> Recording:
+def record_all(backtrail: Path, trail: Path, command: Sequence[str],
+               confine: Sequence[str] = ()) -> Recording:
     trail.unlink(missing_ok=True)
-    result = measure([str(backtrail), "record", "--source", "soft", "--all", "-o", str(trail),
-                      "--", *command])
+    result = measure([*confine, str(backtrail), "record", "--source", "soft", "--all",
+                      "-o", str(trail), "--", *command])
     info = json.loads(subprocess.check_output([backtrail, "info", "--json", trail]))
     if any(thread["gaps"] or thread["dropped"] for thread in info["threads"]):
         raise SystemExit(f"The recording of {command[0]} is not whole.")
@@ -87,22 +89,26 @@ def drained_seconds(backtrail: Path, command: Sequence[str]) -> tuple[float, flo
 def six_workloads(backtrail: Path, scratch: Path, quick: bool) -> list[tuple[str, float, float]]:
     trail = scratch / "workload.trail"
     ratios = []
+    confined_ratios = []
     recordings = []
 
-    print_header("workload", "native s", "record --all", "instructions", "memory B/insn",
-                 "disk B/insn", "peak MiB", "with the program")
+    print_header("workload", "native s", "record --all", "on one core", "instructions",
+                 "memory B/insn", "disk B/insn", "peak MiB", "with the program")
     for name in workloads.MAKERS:
         command = long_enough(lambda size: workloads.workload(name, scratch, size), quick).command
-        pairs = [(measure(command), record_all(backtrail, trail, command))
-                 for _ in range(1 if quick else ROUNDS)]
-        if any(native.output_hash != recording.output_hash for native, recording in pairs):
+        runs = [(measure(command), record_all(backtrail, trail, command),
+                 record_all(backtrail, trail, command, ONE_CORE))
+                for _ in range(1 if quick else ROUNDS)]
+        if any(not native.output_hash == free.output_hash == confined.output_hash
+               for native, free, confined in runs):
             raise SystemExit(f"{name} gives other output when it is recorded.")
-        ratios.append(statistics.median(recording.seconds / native.seconds
-                                        for native, recording in pairs))
-        last = pairs[-1][1]
+        ratios.append(statistics.median(free.seconds / native.seconds for native, free, _ in runs))
+        confined_ratios.append(statistics.median(confined.seconds / native.seconds
+                                                 for native, _, confined in runs))
+        last = runs[-1][1]
         recordings.append(last)
-        print_row(name, f"{statistics.median(native.seconds for native, _ in pairs):.2f}",
-                  f"{ratios[-1]:.2f}x", f"{last.instructions:.2e}",
+        print_row(name, f"{statistics.median(native.seconds for native, _, _ in runs):.2f}",
+                  f"{ratios[-1]:.2f}x", f"{confined_ratios[-1]:.2f}x", f"{last.instructions:.2e}",
                   f"{last.memory_bytes / last.instructions:.4f}",
                   f"{last.file_bytes / last.instructions:.4f}", f"{last.peak_mib:.0f}",
                   f"{last.peak_with_program_mib:.0f}")
@@ -110,7 +116,8 @@ def six_workloads(backtrail: Path, scratch: Path, quick: bool) -> list[tuple[str
 
     instructions = sum(recording.instructions for recording in recordings)
     return [
-        ("record --all, geometric mean", statistics.geometric_mean(ratios), 2.3),
+        *ALL_TARGET.verdicts("record --all", ratios),
+        *ONE_CORE_TARGET.verdicts("record --all, one core", confined_ratios),
         ("bytes an instruction in memory",
          sum(recording.memory_bytes for recording in recordings) / instructions, 0.1),
         ("bytes an instruction on disk",

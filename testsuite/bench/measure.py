@@ -1,6 +1,7 @@
 """Timing a command, and printing tables."""
 
 import hashlib
+import os
 import subprocess
 import tempfile
 import threading
@@ -11,6 +12,8 @@ from typing import Optional, Sequence
 
 SAMPLE_SECONDS = 0.1
 KIB_PER_MIB = 1024
+# Put before a command, this confines it and its children.
+ONE_CORE = ["taskset", "-c", str(max(os.sched_getaffinity(0)))]
 
 
 @dataclass(frozen=True)

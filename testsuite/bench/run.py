@@ -1,6 +1,7 @@
 """Runs the benchmarks. Each is a module here with a function run(backtrail, scratch, quick).
 
-Where that function also takes a parameter `row`, NAME:ROW runs one row alone.
+Where that function also takes a parameter `row`, NAME:ROW runs one row alone. Where it takes
+`rounds`, --rounds sets how many runs each median is of.
 """
 
 import argparse
@@ -22,6 +23,8 @@ def main() -> None:
     parser.add_argument("--backtrail", type=Path, required=True, help="the program to measure")
     parser.add_argument("--quick", action="store_true",
                         help="tiny workloads, to try the benchmark itself")
+    parser.add_argument("--rounds", type=int, metavar="N",
+                        help="take the median of N runs, in the sections that have a choice")
     parser.add_argument("names", nargs="*", metavar="NAME[:ROW]",
                         help=f"any of {', '.join(benchmarks())}; the default is all")
     arguments = parser.parse_args()
@@ -32,9 +35,12 @@ def main() -> None:
         if name not in benchmarks():
             parser.error(f"there is no benchmark called {name}")
         run = importlib.import_module(name).run
-        if row and "row" not in inspect.signature(run).parameters:
+        parameters = inspect.signature(run).parameters
+        if row and "row" not in parameters:
             parser.error(f"{name} can only be run whole")
-        chosen.append((name, run, {"row": row} if row else {}))
+        given = {"row": row, "rounds": arguments.rounds}
+        chosen.append((name, run, {key: value for key, value in given.items()
+                                   if value and key in parameters}))
     for name, run, options in chosen:
         print(f"\n## {name}", flush=True)
         with tempfile.TemporaryDirectory(prefix="backtrail-bench-") as scratch:

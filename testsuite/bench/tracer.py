@@ -5,7 +5,7 @@ import statistics
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Optional, Sequence
 
 import workloads
 from measure import Measurement, measure, print_header, print_row, print_verdict
@@ -30,6 +30,21 @@ int main(void)
 """
 GDB_TURNS = 20_000
 NATIVE_TURNS = 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Target:
+    """For the six workloads' ratios to their native runs."""
+
+    mean: float
+    worst: Optional[float] = None
+
+    def verdicts(self, name: str, ratios: Sequence[float]) -> list[tuple[str, float, float]]:
+        mean = (f"{name}: geometric mean", statistics.geometric_mean(ratios), self.mean)
+        return [mean, (f"{name}: the slowest", max(ratios), self.worst)] if self.worst else [mean]
+
+
+RING_TARGET = Target(1.3, 1.8)
 
 
 @dataclass(frozen=True)
@@ -61,14 +76,16 @@ def long_enough(make: Callable[[int], Workload], quick: bool) -> Workload:
 
 
 def compare(workload: Workload, prefixes: dict[str, list[str]], rounds: int,
-            slow_rounds: int) -> Result:
-    """Each ratio is to the native run of the same round."""
+            slow_rounds: int, output: Optional[Path] = None) -> Result:
+    """Each ratio is to the native run of the same round. OUTPUT is removed after each run."""
     samples: dict[str, list[Measurement]] = {name: [] for name in prefixes}
     for turn in range(rounds):
         for name, prefix in prefixes.items():
             if name in SLOW_RUNNERS and turn >= slow_rounds:
                 continue
             samples[name].append(measure(prefix + workload.command))
+            if output:
+                output.unlink(missing_ok=True)
             if samples[name][-1].output_hash != samples["native"][0].output_hash:
                 raise SystemExit(f"{workload.name} gave other output under {name}.")
 
@@ -137,8 +154,8 @@ def run(backtrail: Path, scratch: Path, quick: bool) -> None:
         return ours(result) / result.ratios["qemu"]
 
     print_header("figure", "measured", "target", "")
-    print_verdict("geometric mean of the six", statistics.geometric_mean(map(ours, six)), 1.6)
-    print_verdict("the slowest of them", max(map(ours, six)), 2.4)
+    for verdict in RING_TARGET.verdicts("the ring", [ours(result) for result in six]):
+        print_verdict(*verdict)
     print_verdict("the largest share of qemu's time", max(map(of_qemu, six)), 0.6)
     print_verdict("two threads' ratio over one's", ours(two_threads) / ours(one_thread), 1.15)
     print_verdict("python3 -c pass, share of qemu's time", of_qemu(started), 0.5)
