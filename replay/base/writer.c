@@ -5,6 +5,7 @@
 enum {
 	LEB128_BITS = 7,
 	LEB128_MORE = 1 << LEB128_BITS,
+	MAX_LEB128_SIZE = 10,
 };
 
 void writer_deinit(struct writer *writer)
@@ -13,7 +14,7 @@ void writer_deinit(struct writer *writer)
 }
 
 /* Adds SIZE bytes and returns them, or NULL. */
-static uint8_t *extend(struct writer *writer, size_t size)
+static inline uint8_t *extend(struct writer *writer, size_t size)
 {
 	byte_vector *bytes = &writer->bytes;
 	struct bkt_error *error = vector_reserve(bytes, bytes->count + size);
@@ -46,7 +47,10 @@ void writer_zeros(struct writer *writer, size_t size)
 
 void writer_u8(struct writer *writer, uint8_t value)
 {
-	writer_bytes(writer, &value, sizeof(value));
+	uint8_t *room = extend(writer, sizeof(value));
+
+	if (room)
+		*room = value;
 }
 
 void writer_u16(struct writer *writer, uint16_t value)
@@ -69,9 +73,14 @@ void writer_u64(struct writer *writer, uint64_t value)
 
 void writer_uleb128(struct writer *writer, uint64_t value)
 {
+	uint8_t *next = extend(writer, MAX_LEB128_SIZE);
+
+	if (!next)
+		return;
 	for (; value >= LEB128_MORE; value >>= LEB128_BITS)
-		writer_u8(writer, (uint8_t)(value | LEB128_MORE));
-	writer_u8(writer, (uint8_t)value);
+		*next++ = (uint8_t)(value | LEB128_MORE);
+	*next++ = (uint8_t)value;
+	writer->bytes.count = next - writer->bytes.items;
 }
 
 struct bkt_error *writer_check(const struct writer *writer)

@@ -366,9 +366,11 @@ struct bkt_error *catalog_add_changes(struct catalog_writer *catalog)
 	struct trace *trace = catalog->trace;
 	uint64_t dropped = trace_dropped_threads(trace);
 
-	TRY(catalog_add_new(catalog));
-	vector_for_each(thread, &trace->threads)
+	TRY(add_code(catalog));
+	vector_for_each(thread, &trace->threads) {
+		catalog->last_thread = MAX(catalog->last_thread, (*thread)->id);
 		TRY(add_thread(catalog, *thread));
+	}
 	if (!catalog->departed_threads)
 		return add_program(catalog);
 
