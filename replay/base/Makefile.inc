@@ -1,4 +1,5 @@
 libreplay_la_SOURCES += \
+	replay/base/avx2.h \
 	replay/base/cache_directory.c \
 	replay/base/cache_directory.h \
 	replay/base/checksum.c \

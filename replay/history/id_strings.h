@@ -37,24 +37,33 @@ static inline size_t count_equal(const run_id *a, const run_id *b)
 #endif
 }
 
-/* A bit for each of the first MASKED_BYTES BYTES, which is set if it equals VALUE. */
-static inline uint64_t mask_of_equal(const uint8_t *bytes, uint8_t value)
+/* A bit for each of the first 32 BYTES, which is set if it equals VALUE. */
+static inline uint32_t mask_of_equal_32(const uint8_t *bytes, uint8_t value)
 {
-	uint64_t mask = 0;
+	uint32_t mask = 0;
 
 #ifdef __SSE2__
-#pragma GCC unroll 4
-	for (size_t i = 0; i < MASKED_BYTES; i += sizeof(__m128i)) {
+#pragma GCC unroll 2
+	for (size_t i = 0; i < sizeof(mask) * CHAR_BIT; i += sizeof(__m128i)) {
 		__m128i equal = _mm_cmpeq_epi8(_mm_loadu_si128((const __m128i *)(bytes + i)),
 					       _mm_set1_epi8((char)value));
 
-		mask |= (uint64_t)(unsigned)_mm_movemask_epi8(equal) << i;
+		mask |= (uint32_t)_mm_movemask_epi8(equal) << i;
 	}
 #else
-	for (size_t i = 0; i < MASKED_BYTES; i++)
-		mask |= (uint64_t)(bytes[i] == value) << i;
+	for (size_t i = 0; i < sizeof(mask) * CHAR_BIT; i++)
+		mask |= (uint32_t)(bytes[i] == value) << i;
 #endif
 	return mask;
+}
+
+/* The same for MASKED_BYTES. */
+static inline uint64_t mask_of_equal(const uint8_t *bytes, uint8_t value)
+{
+	const size_t half = MASKED_BYTES / 2;
+
+	return mask_of_equal_32(bytes, value) | (uint64_t)mask_of_equal_32(bytes + half, value)
+							<< half;
 }
 
 /* It stops up to COMPARED_IDS - 1 short of LIMIT. */

@@ -58,14 +58,22 @@ static inline const struct path *path_table_find(const struct path_table *table,
 	return (const struct path *)(table->pool.items + table->ends.items[word]) - 1;
 }
 
-/* Each lookup takes two loads that often miss the cache. SOON is needed before LATER is. */
-static inline void path_table_prefetch(const struct path_table *table, uint32_t soon,
-				       uint32_t later)
+/*
+ * Each lookup takes two loads that often miss the cache. SOON is needed before LATER is. Unless
+ * this is inlined early, GCC drops the call as having no effect.
+ */
+__attribute__((always_inline)) static inline void
+path_table_prefetch(const struct path_table *table, uint32_t soon, uint32_t later)
 {
 	if (later < table->ends.count)
 		__builtin_prefetch(table->ends.items + later);
-	if (soon < table->ends.count)
-		__builtin_prefetch(table->pool.items + table->ends.items[soon]);
+	if (soon < table->ends.count) {
+		const struct path *end =
+			(struct path *)(table->pool.items + table->ends.items[soon]);
+
+		__builtin_prefetch((char *)end - sizeof(*end));
+		__builtin_prefetch((char *)end + COPIED_IDS * sizeof(run_id) - 1);
+	}
 }
 
 static inline const struct open_step *path_open_steps(const struct path *path)

@@ -13,18 +13,15 @@ enum {
 	MAX_STACK_CHANGES = UINT16_MAX,
 	/* A step may pop a call and all the tail calls above it. */
 	MAX_PATH_CHANGES = MAX_PATH_INSNS * (MAX_TAIL_CALLS + 1),
-	/* With the depth after them, they fit one mask, wherever in a byte of UNREPEATABLE they
-	 * are. */
-	REPEATED_CHANGES = MASKED_BYTES - CHAR_BIT,
+	CHANGES_AT_ONCE = 32,
 };
 
 /* Each array is by change. */
 struct stack_changes {
-	uint8_t depths[MAX_STACK_CHANGES + MASKED_BYTES]; /* Before it. Only differences count. */
-	uint16_t originals[MAX_STACK_CHANGES + MASKED_BYTES]; /* The change that it repeats. */
+	uint8_t before_depths[CHANGES_AT_ONCE]; /* A search backwards may read these. */
+	uint8_t depths[MAX_STACK_CHANGES + 2 * CHANGES_AT_ONCE]; /* Before it. They wrap around. */
+	uint16_t originals[MAX_STACK_CHANGES + CHANGES_AT_ONCE]; /* The change that it repeats. */
 	struct activation activations[MAX_STACK_CHANGES]; /* That an original pushed or popped. */
-	/* A bit for each that stands for whatever the resolver did. */
-	uint8_t unrepeatable[(MAX_STACK_CHANGES + MASKED_BYTES) / CHAR_BIT + 1];
 };
 
 struct stack_log {
@@ -34,11 +31,6 @@ struct stack_log {
 	struct activation *top;
 	struct activation *lowest; /* Or lower, as undoing leaves it. */
 };
-
-static inline void stack_changes_set_unrepeatable(struct stack_changes *changes, size_t index)
-{
-	changes->unrepeatable[index / CHAR_BIT] |= 1U << index % CHAR_BIT;
-}
 
 static inline void stack_log_add(struct stack_log *log, struct activation activation, int move)
 {
@@ -174,67 +166,82 @@ static inline const struct activation *stack_log_activation(const struct stack_l
 	return &log->changes->activations[log->changes->originals[index]];
 }
 
-static inline void stack_log_copy(struct stack_log *log, size_t first, size_t count)
+/* Copies CHANGES_AT_ONCE changes, with SHIFT added to the depths after them. */
+static inline void stack_changes_copy(struct stack_changes *changes, size_t to, size_t from,
+				      uint8_t shift)
 {
-	typedef uint8_t bytes __attribute__((vector_size(16), aligned(1), may_alias));
-	struct stack_changes *changes = log->changes;
-	uint8_t shift = changes->depths[log->count] - changes->depths[first];
-	const bytes *depths = (bytes *)&changes->depths[first + 1];
-	const bytes *originals = (bytes *)&changes->originals[first];
-	bytes *new_depths = (bytes *)&changes->depths[log->count + 1];
-	bytes *new_originals = (bytes *)&changes->originals[log->count];
+	typedef uint8_t bytes __attribute__((vector_size(CHANGES_AT_ONCE), aligned(1), may_alias));
+	const bytes *originals = (bytes *)&changes->originals[from];
+	bytes *new_originals = (bytes *)&changes->originals[to];
+	bytes first = originals[0];
+	bytes second = originals[1];
 
-	/* Too much is copied, which is faster than counting. */
-#pragma GCC unroll 4
-	for (size_t i = 0; i < MASKED_BYTES / sizeof(bytes); i++)
-		new_depths[i] = depths[i] + shift;
-#pragma GCC unroll 8
-	for (size_t i = 0; i < REPEATED_CHANGES * sizeof(uint16_t) / sizeof(bytes); i++)
-		new_originals[i] = originals[i];
-	log->count += count;
+	*(bytes *)&changes->depths[to + 1] = *(bytes *)&changes->depths[from + 1] + shift;
+	new_originals[0] = first;
+	new_originals[1] = second;
+}
+
+/* The last change before *END that begins at DEPTH. *END is lowered for the next search. */
+static inline size_t last_change_from(const struct stack_changes *changes, size_t *end,
+				      uint8_t depth)
+{
+	const uint8_t *depths = (const uint8_t *)changes + offsetof(struct stack_changes, depths);
+	uint32_t found;
+
+	while (!(found = mask_of_equal_32(depths + *end - CHANGES_AT_ONCE, depth)))
+		*end -= CHANGES_AT_ONCE;
+	return *end - 1 - __builtin_clz(found);
 }
 
 /*
- * Makes the COUNT changes from FIRST on again, at most REPEATED_CHANGES, and returns COUNT. If one
- * does not fit the stack, it makes none, and returns how many come before that one.
+ * Makes the COUNT changes from FIRST on again, and returns COUNT. If one does not fit the stack, it
+ * makes none, and returns how many come before that one.
  */
 static inline size_t stack_log_repeat(struct stack_log *log, size_t first, size_t count)
 {
-	const uint8_t *depths = log->changes->depths + first;
-	const uint64_t before_changes = ((uint64_t)1 << count) - 1;
+	struct stack_changes *changes = log->changes;
+	const uint8_t *depths = changes->depths + first;
+	const uint8_t shift = changes->depths[log->count] - depths[0];
 	struct activation *top = log->top;
 	uint8_t depth = depths[0];
-	uint64_t found;
+	size_t done = 0;
 
-	memcpy(&found, log->changes->unrepeatable + first / CHAR_BIT, sizeof(found));
-	found = found >> first % CHAR_BIT & before_changes;
-	if (found)
-		return __builtin_ctzll(found);
+	/* What first reaches a lower depth pops an older activation, unless the depths wrap. */
+	do {
+		uint32_t wanted = ((uint64_t)1 << MIN(count - done, CHANGES_AT_ONCE)) - 1;
+		uint32_t found;
 
-	/* What first reaches a lower depth pops an older activation. */
-	while ((found = mask_of_equal(depths, depth - 1) >> 1 & before_changes)) {
-		size_t pop = __builtin_ctzll(found);
+		while ((found = mask_of_equal_32(depths + done + 1, depth - 1) & wanted)) {
+			size_t pop = done + __builtin_ctz(found);
 
-		if (!pops_alike(log, top, stack_log_activation(log, first + pop)))
-			return pop;
-		top--;
-		depth--;
-	}
+			if (depths[pop] != depth ||
+			    !pops_alike(log, top, stack_log_activation(log, first + pop)))
+				return pop;
+			top--;
+			depth--;
+		}
+		stack_changes_copy(changes, log->count + done, first + done, shift);
+		done += CHANGES_AT_ONCE;
+	} while (done < count);
 
-	/* What last leaves a depth pushes an activation that stays. Only the first can fail. */
-	struct activation *lowest = top;
-	for (; depth != depths[count]; depth++) {
-		size_t push = MASKED_BYTES - 1 -
-			      __builtin_clzll(mask_of_equal(depths, depth) & before_changes);
-		const struct activation *pushed = stack_log_activation(log, first + push);
+	/* What last leaves a depth pushes an activation that stays. Only the lowest can fail. */
+	size_t pushes = (uint8_t)(depths[count] - depth);
+	if (pushes) {
+		size_t end = first + count;
+		size_t push = last_change_from(changes, &end, depth);
+		const struct activation *pushed = stack_log_activation(log, push);
 
 		if (pushed->tail_calls && pushed->tail_calls != top->tail_calls + 1)
-			return push;
-		*++top = *pushed;
+			return push - first;
+		top[1] = *pushed;
+		end = first + count;
+		for (size_t i = pushes - 1; i; i--)
+			top[i + 1] = *stack_log_activation(
+				log, last_change_from(changes, &end, depth + i));
 	}
-	log->top = top;
-	log->lowest = MIN(log->lowest, lowest);
-	stack_log_copy(log, first, count);
+	log->lowest = MIN(log->lowest, top);
+	log->top = top + pushes;
+	log->count += count;
 	return count;
 }
 

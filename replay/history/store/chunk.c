@@ -9,6 +9,7 @@
 
 enum {
 	COMPRESSION_LEVEL = -3,
+	SHORTEST_MATCH = 7,
 	WORD_BITS = 64,
 	ITEMS_AT_ONCE = 16,
 	/* So that a small file cannot claim a huge allocation. Padding keeps us within them. */
@@ -147,6 +148,7 @@ static struct bkt_error *append_frame(struct chunk_codec *codec, const void *byt
 			return error_no_memory();
 		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
 				       COMPRESSION_LEVEL);
+		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_minMatch, SHORTEST_MATCH);
 		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_checksumFlag, true);
 	}
 	TRY(vector_reserve(packed, packed->count + bound));

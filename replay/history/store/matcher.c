@@ -1,5 +1,6 @@
 #include "replay/history/store/matcher.h"
 
+#include "replay/base/avx2.h"
 #include "replay/history/calls/stack_log.h"
 #include "replay/history/id_strings.h"
 #include "replay/history/store/chunk.h"
@@ -23,10 +24,10 @@ enum {
 
 _Static_assert(MAX_PIECE *MAX_PATH_INSNS <= UINT16_MAX, "a piece's instructions fit a counter");
 
-/* Four counters of 16 bits, which one addition updates. Only the last ever wraps around. */
+/* Four counters of 16 bits, which one addition updates. Only the last two wrap around. */
 typedef uint64_t totals;
-typedef totals totals_pair __attribute__((vector_size(16), aligned(8), may_alias));
-typedef uint32_t many_words __attribute__((vector_size(16), aligned(4), may_alias));
+typedef totals many_totals __attribute__((vector_size(32), aligned(8), may_alias));
+typedef uint32_t many_words __attribute__((vector_size(32), aligned(4), may_alias));
 
 enum counter {
 	COUNTER_IDS = 0,
@@ -41,7 +42,8 @@ struct matcher {
 	uint32_t distance;     /* In words, of the repeat that is still growing; or 0. */
 	uint32_t repeat_start; /* In ids, as are the next two. */
 	uint32_t repeat_distance;
-	uint32_t covered; /* The end of the last finished repeat. */
+	uint32_t covered;      /* The end of the last finished repeat. */
+	uint32_t resolved_end; /* After the last position for which IS_RESOLVED is set. */
 	struct repeats repeats;
 
 	/* Each is a position, below more bits of the hash. */
@@ -49,6 +51,7 @@ struct matcher {
 	uint32_t short_matches[1 << TABLE_BITS];
 	uint32_t words[CHUNK_IDS + SPARE_WORDS];
 	totals before[CHUNK_IDS + SPARE_WORDS];
+	bool is_resolved[CHUNK_IDS]; /* What the resolver has done cannot be repeated. */
 	struct stack_changes changes;
 };
 
@@ -113,7 +116,8 @@ void matcher_reset(struct matcher *matcher)
 	matcher->repeats.literals.count = 0;
 	memset(matcher->long_matches, 0, sizeof(matcher->long_matches));
 	memset(matcher->short_matches, 0, sizeof(matcher->short_matches));
-	memset(matcher->changes.unrepeatable, 0, sizeof(matcher->changes.unrepeatable));
+	memset(matcher->is_resolved, false, matcher->resolved_end);
+	matcher->resolved_end = 0;
 }
 
 bool matcher_is_full(const struct matcher *matcher)
@@ -159,8 +163,9 @@ void matcher_add(struct matcher *matcher, uint32_t word, const run_id *ids, size
 	for (size_t i = 0; i < count && !matcher->distance; i++)
 		literals->items[literals->count++] = ids[i];
 	matcher->words[at] = word;
-	stack_changes_set_unrepeatable(&matcher->changes, count_of(now, COUNTER_CHANGES));
-	matcher->before[at + 1] = now + totals_of(count, 1, 0, 0);
+	matcher->is_resolved[at] = true;
+	matcher->resolved_end = at + 1;
+	matcher->before[at + 1] = now + totals_of(count, 0, 0, 0);
 }
 
 /* Follows WORD, the next, from its path, which it returns. NULL if it cannot. */
@@ -196,8 +201,8 @@ static inline size_t copy_equal(const struct pass *pass, size_t source, size_t l
 	totals shift = pass->totals - matcher->before[source];
 
 	for (size_t length = 0;; length += COMPARED_IDS) {
-		const totals_pair *from = (totals_pair *)&matcher->before[source + length + 1];
-		totals_pair *to = (totals_pair *)&matcher->before[pass->at + length + 1];
+		const many_totals *from = (many_totals *)&matcher->before[source + length + 1];
+		many_totals *to = (many_totals *)&matcher->before[pass->at + length + 1];
 		const many_words *words = (many_words *)&matcher->words[source + length];
 		many_words *new_words = (many_words *)&matcher->words[pass->at + length];
 		size_t equal = count_equal(matcher->words + source + length, pass->next + length);
@@ -208,7 +213,7 @@ static inline size_t copy_equal(const struct pass *pass, size_t source, size_t l
 		for (size_t i = 0; i < COMPARED_IDS * sizeof(uint32_t) / sizeof(many_words); i++)
 			new_words[i] = words[i];
 #pragma GCC unroll 8
-		for (size_t i = 0; i < COMPARED_IDS / 2; i++)
+		for (size_t i = 0; i < COMPARED_IDS * sizeof(totals) / sizeof(many_totals); i++)
 			to[i] = from[i] + shift;
 		if (equal < COMPARED_IDS || length + COMPARED_IDS >= limit)
 			return MIN(length + equal, limit);
@@ -230,37 +235,30 @@ static inline size_t words_within(const totals *before, size_t count, size_t lim
 	return words;
 }
 
-/* Takes the COUNT words that have been copied from SOURCE, or those that fit the stack. */
+static inline bool has_room(totals now, totals added)
+{
+	return count_of(now, COUNTER_IDS) + count_of(added, COUNTER_IDS) <= FULL_IDS &&
+	       count_of(now, COUNTER_CHANGES) + count_of(added, COUNTER_CHANGES) <= FULL_CHANGES;
+}
+
+/* Takes the COUNT words that have been copied from SOURCE, or as many of them as it can. */
 static inline size_t follow_copied(struct pass *pass, size_t source, size_t count)
 {
-	const totals *const start = pass->matcher->before + source;
-	const totals *before = start;
-	size_t limit = REPEATED_CHANGES;
+	const totals *before = pass->matcher->before + source;
 
-	for (size_t wanted; (wanted = changes_in(before, count));) {
-		size_t words = count;
-
-		if (wanted > limit) {
-			words = words_within(before, count, limit);
-			wanted = changes_in(before, words);
-			if (!words) {
-				count = 0;
-				break;
-			}
-		}
-
+	while (!has_room(pass->totals, before[count] - before[0]))
+		count /= 2;
+	for (;;) {
+		size_t wanted = changes_in(before, count);
 		size_t made =
 			stack_log_repeat(&pass->log, count_of(*before, COUNTER_CHANGES), wanted);
-		if (made < wanted) {
-			count = words_within(before, words, made);
-			continue;
-		}
-		before += words;
-		count -= words;
-	}
-	count += before - start;
 
-	totals added = start[count] - start[0];
+		if (__builtin_expect(made == wanted, true))
+			break;
+		count = words_within(before, count, made);
+	}
+
+	totals added = before[count] - before[0];
 	pass->totals += added;
 	pass->insns += count_of(added, COUNTER_INSNS);
 	pass->at += count;
@@ -268,10 +266,16 @@ static inline size_t follow_copied(struct pass *pass, size_t source, size_t coun
 	return count;
 }
 
-static inline bool has_room(totals now, totals added)
+/* How many of the COUNT words at SOURCE come before the first that the resolver had. */
+static inline size_t count_repeatable(const struct matcher *matcher, size_t source, size_t count)
 {
-	return count_of(now, COUNTER_IDS) + count_of(added, COUNTER_IDS) <= FULL_IDS &&
-	       count_of(now, COUNTER_CHANGES) + count_of(added, COUNTER_CHANGES) <= FULL_CHANGES;
+	const bool *first = matcher->is_resolved + source;
+
+	if (source >= matcher->resolved_end)
+		return count;
+
+	const bool *resolved = *first ? first : memchr(first, true, count);
+	return resolved ? (size_t)(resolved - first) : count;
 }
 
 /* Takes words for as long as they go on with the repeat, and then ends that. False if it stops. */
@@ -283,14 +287,20 @@ static inline bool follow_repeat(struct pass *pass)
 	while (pass->next < pass->end && !is_full(pass->totals)) {
 		size_t source = pass->at - distance;
 		size_t limit = MIN(MIN(distance, MAX_PIECE), (size_t)(pass->end - pass->next));
-		size_t equal = copy_equal(pass, source, limit);
-		size_t count = equal;
+		size_t equal;
+		size_t taken = 0;
 
-		while (!has_room(pass->totals,
-				 matcher->before[source + count] - matcher->before[source]))
-			count /= 2;
-		if (follow_copied(pass, source, count) < equal) {
-			if (!follow_word(pass, last_path(pass), matcher->words[pass->at]))
+		limit = count_repeatable(matcher, source, limit);
+		if (limit) {
+			equal = copy_equal(pass, source, limit);
+			taken = follow_copied(pass, source, equal);
+		} else {
+			limit = 1;
+			equal = *pass->next == matcher->words[source];
+		}
+		if (taken < equal) {
+			if (!follow_word(pass, last_path(pass),
+					 matcher->words[pass->at - distance]))
 				return false;
 		} else if (equal < limit) {
 			end_repeat(matcher, pass->totals);
@@ -319,17 +329,18 @@ static inline uint32_t swap_position(const struct pass *pass, uint32_t *table, u
 
 /*
  * Begins a repeat if the next words seem to have been seen before. The word before them must be
- * the same too, as the first step depends on it.
+ * the same too, as the first step depends on it. Where no short match is, no long one is.
  */
 static inline bool find_repeat(struct pass *pass)
 {
 	struct matcher *matcher = pass->matcher;
 	uint32_t previous = matcher->words[pass->at - 1];
-	uint32_t long_match = swap_position(pass, matcher->long_matches, previous, LONG_MATCH);
-	uint32_t short_match = swap_position(pass, matcher->short_matches, previous, SHORT_MATCH);
-	uint32_t source = long_match ?: short_match;
+	uint32_t source = swap_position(pass, matcher->short_matches, previous, SHORT_MATCH);
 
-	if (!source || matcher->words[source - 1] != previous)
+	if (!source)
+		return false;
+	source = swap_position(pass, matcher->long_matches, previous, LONG_MATCH) ?: source;
+	if (matcher->words[source - 1] != previous)
 		return false;
 	begin_repeat(matcher, source, pass->at, pass->totals);
 	return true;
@@ -357,6 +368,22 @@ static inline void follow_words(struct pass *pass)
 	}
 }
 
+__attribute__((flatten)) static struct pass follow_without_avx2(struct pass start)
+{
+	struct pass pass = start;
+
+	follow_words(&pass);
+	return pass;
+}
+
+USES_AVX2 static struct pass follow_with_avx2(struct pass start)
+{
+	struct pass pass = start;
+
+	follow_words(&pass);
+	return pass;
+}
+
 size_t matcher_follow(struct matcher *matcher, struct resolver *resolver,
 		      const struct path_table *paths, const uint32_t *words, size_t count,
 		      struct followed_ids *ret)
@@ -374,7 +401,7 @@ size_t matcher_follow(struct matcher *matcher, struct resolver *resolver,
 		.totals = start,
 	};
 
-	follow_words(&pass);
+	pass = has_avx2() ? follow_with_avx2(pass) : follow_without_avx2(pass);
 	matcher->end = pass.at;
 	*ret = (struct followed_ids){
 		.ids = count_of(pass.totals - start, COUNTER_IDS),
