@@ -80,6 +80,14 @@ void work_queue_wake_worker(struct work_queue *queue)
 	pthread_cond_signal(&queue->work_arrived);
 }
 
+void work_queue_do_waiting(struct work_queue *queue)
+{
+	pthread_mutex_lock(&queue->lock);
+	while (queue->started < queue->submitted)
+		run_one_job(queue, false);
+	pthread_mutex_unlock(&queue->lock);
+}
+
 bool work_queue_oldest_is_done(struct work_queue *queue, bool wait)
 {
 	size_t slot = work_queue_slot(queue, 0);

@@ -61,6 +61,9 @@ size_t work_queue_submit(struct work_queue *queue);
 /* If the worker cannot be started, the owner does all the work when it waits. */
 void work_queue_wake_worker(struct work_queue *queue);
 
+/* The caller does the jobs that nobody has started. */
+void work_queue_do_waiting(struct work_queue *queue);
+
 /* False if there is no job. With WAIT the caller helps with the work until it is done. */
 bool work_queue_oldest_is_done(struct work_queue *queue, bool wait);
 

@@ -90,6 +90,12 @@ void history_note_earlier_coroutines(struct history *history);
 /* Nothing will be appended for a long time: gives back working memory. */
 MUST_CHECK struct bkt_error *history_compact(struct history *history);
 
+/*
+ * A caller that keeps up with its source compresses chunks itself, for all histories of the store.
+ * Another thread might take the program's core.
+ */
+void history_set_time_to_spare(struct history *history, bool has_time);
+
 /* Keeps only the newest LIMIT instructions, without renumbering. 0 keeps all. */
 void history_set_insn_limit(struct history *history, uint64_t limit);
 

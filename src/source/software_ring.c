@@ -118,6 +118,8 @@ static struct bkt_error *append_unread(struct software_ring *ring)
 		ring->tail = ring->head - ring->kept;
 		TRY(source_note_overflow(ring->thread));
 	}
+	history_set_time_to_spare(ring->thread->record->history,
+				  ring->head - ring->tail < ring->size / 2);
 	return append_timestamped(ring);
 }
 

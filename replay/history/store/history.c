@@ -236,6 +236,11 @@ struct bkt_error *history_enforce_insn_limit(struct history *history)
 	return history_drop_before(history, history_end(history) - history->insn_limit);
 }
 
+void history_set_time_to_spare(struct history *history, bool has_time)
+{
+	history->store->has_time_to_spare = has_time;
+}
+
 void history_set_insn_limit(struct history *history, uint64_t limit)
 {
 	history->insn_limit = limit;

@@ -42,9 +42,13 @@ struct pack_job *packer_next_job(struct packer *packer)
 	return &packer->jobs[work_queue_next_slot(&packer->queue)];
 }
 
-void packer_submit(struct packer *packer)
+void packer_submit(struct packer *packer, bool uses_worker)
 {
-	if (work_queue_submit(&packer->queue) >= WAKE_BACKLOG)
+	size_t waiting = work_queue_submit(&packer->queue);
+
+	if (!uses_worker)
+		work_queue_do_waiting(&packer->queue);
+	else if (waiting >= WAKE_BACKLOG)
 		work_queue_wake_worker(&packer->queue);
 }
 

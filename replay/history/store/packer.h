@@ -31,7 +31,9 @@ void packer_deinit(struct packer *packer);
 
 /* The job to fill in and submit, or NULL if one must be collected first. */
 struct pack_job *packer_next_job(struct packer *packer);
-void packer_submit(struct packer *packer);
+
+/* Unless USES_WORKER, it does the work before it returns. */
+void packer_submit(struct packer *packer, bool uses_worker);
 
 /*
  * The oldest job, if it is done; it lasts until the next is filled in. With WAIT the caller helps

@@ -148,7 +148,7 @@ struct bkt_error *store_submit(struct history_store *store, struct chunk *chunk)
 	job->owner = chunk;
 	job->header = *header;
 	chunk->packing = true;
-	packer_submit(&store->packer);
+	packer_submit(&store->packer, !store->has_time_to_spare);
 	return NULL;
 }
 

@@ -73,6 +73,7 @@ struct history_store {
 	uint64_t overhead; /* What else counts against the limit. */
 	uint64_t memory_limit;
 	bool told_of_limit;
+	bool has_time_to_spare;
 	int file; /* Or -1. The store closes it. */
 	byte_vector file_bytes;
 	struct chunk_sink sink;
