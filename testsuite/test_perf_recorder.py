@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from intel_support import needs_libipt, needs_x86, parts_between_gaps, traced
+from intel_support import by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps, traced
 from intel_trace import FUP, KERNEL, PT, TIP_PGE, bts
 from perf_data import FEATURE_ARCH, PID, SAMPLE_AUX, PerfData
 from support import backtrail, run
@@ -28,8 +28,25 @@ def loop(directory, **options):
 def test_the_thread_runs_on_while_perf_takes_a_snapshot(tmp_path, overlaps):
     data = loop(tmp_path, snapshot=True)
     data.auxtrace(TWO_LAPS)
-    data.auxtrace(TWO_LAPS + REST, offset=0) if overlaps else data.auxtrace(REST)
+    data.auxtrace(TWO_LAPS * overlaps + REST, offset=0 if overlaps else None)
     assert parts_between_gaps(data.save(tmp_path)) == [LOOP_TRUTH[:6], LOOP_TRUTH]
+
+
+def test_each_thread_that_ran_on_the_cpu_meanwhile_gets_the_gap(build, tmp_path):
+    program, truth = traced(build)
+    data = PerfData.pt(timed=True, per_cpu=True, snapshot=True)
+    program.map(data)
+    data.fork(PID, PID + 1)
+    for turn in range(6):
+        data.switch(PID + turn % 2, other=(0, 0), time=1000 * (turn + 1))
+    pt = PT(program, sync_period=10 ** 6, tsc=1200)
+    pt.slice(truth, 0, 40).time(2200).sync().slice(truth, 0, 40)
+    data.auxtrace(pt.take(), cpu=0)
+    pt.time(5200).sync().slice(truth, 40, 80).time(6200).sync().slice(truth, 40, 80)
+    data.auxtrace(pt.take(), cpu=0)
+    path = data.save(tmp_path)
+    assert by_thread(path) == {PID: truth[:80], PID + 1: truth[:80]}
+    assert [(gap["thread"], gap["first"]) for gap in gaps(path)] == [(1, 41), (2, 41)]
 
 
 def test_the_same_with_bts(build, tmp_path):
@@ -132,4 +149,5 @@ def test_the_kernels_files_are_not_the_code_that_ran(tmp_path, kind):
     data.auxtrace(start().replace(ip(TIP_PGE, 0), enable) + THREE_LAPS + PGD)
     path = data.save(tmp_path)
     assert parts_between_gaps(path, "--symfs", tmp_path) == [[], []]
-    assert "--kcore" in backtrail("info", path).stderr
+    notices = backtrail("info", path).stderr
+    assert "--kcore" in notices and "--symfs" not in notices

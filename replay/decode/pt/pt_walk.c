@@ -262,8 +262,8 @@ static void take_event(struct pt_walk *walk)
 	/* An error may be about the event after this one. Then this one has been filled in. */
 	walk->status = pt_blk_event(walk->decoder, &event, sizeof(event));
 	walk->unproven = 0;
-	/* An overflow may have taken the epilogue's FUP, which libipt 2.1 has not yet moved past.
-	 */
+
+	/* An overflow may have taken the epilogue's FUP. libipt 2.1 is then still before it. */
 	if (event.type == ptev_overflow && offset >= size)
 		end_with_gap(walk, ITEM_OVERFLOW, 0);
 	else if (!is_epilogue || event.type == ptev_tick)

@@ -291,12 +291,12 @@ struct bkt_error *perf_list_needed_files(struct perf_data *data)
 	struct perf_sideband *sideband = data->sideband;
 	size_t needed = 0;
 	size_t others = 0;
-	bool needs_kernel = false;
+	size_t of_kernel = 0;
 
 	vector_for_each(file, &sideband->files) {
 		if (!file->module || !track_set_needs(sideband->tracks, file->module))
 			continue;
-		needs_kernel |= file->is_kernel_code;
+		of_kernel += file->is_kernel_code;
 		TRY(list_file(data, "needed file", ++needed, file));
 		if (is_vdso(file) && !is_known(&file->build_id))
 			observer_notice(data->observer,
@@ -310,12 +310,12 @@ struct bkt_error *perf_list_needed_files(struct perf_data *data)
 		    !track_set_needs(sideband->tracks, file->module))
 			TRY(list_file(data, "other missing file", ++others, file));
 	}
-	if (needs_kernel)
+	if (of_kernel)
 		observer_notice(
 			data->observer,
 			"the kernel's code is not read from its files, as it changes when it "
 			"is loaded; record with `perf record --kcore`");
-	if (needed)
+	if (needed > of_kernel)
 		observer_notice(data->observer,
 				"the trace has gaps for lack of %zu file%s; `backtrail info` lists "
 				"what to put under --symfs",
