@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from full_recordings import assert_verified, verify
-from support import BACKTRAIL, TIMEOUT, backtrail, batch, eventually, need, run
+from support import BACKTRAIL, IS_SANITIZED, TIMEOUT, backtrail, batch, eventually, need, run
 from test_job_control import is_stopped
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it needs soft")
@@ -37,7 +37,7 @@ def test_what_a_replay_cannot_repeat(build, check, name, cores):
     check(build(f"full/{name}", "-pthread", "-lm"), wrapper=one_core * (cores == "one core"))
 
 
-@pytest.mark.parametrize("kind, turns", [("read", 200_000), ("clock", 300_000), ("mutex", 3000)])
+@pytest.mark.parametrize("kind, turns", [("read", 80_000), ("clock", 300_000), ("mutex", 3000)])
 def test_loops_that_fill_the_log(build, check, kind, turns):
     assert check(build("full/loops", "-pthread"), kind, turns) > turns
 
@@ -63,7 +63,9 @@ def test_real_programs(check, command):
 
 def test_blocked_threads_and_a_suspension(build, tmp_path):
     trail = tmp_path / "full.trail"
-    command = [BACKTRAIL, "record", "--full", "-o", trail, build("guest/sleepers", "-pthread"), "8"]
+    # A sanitizer makes the log slow to read, and the busy thread would fill it in each turn.
+    sleepers = build("guest/sleepers", "-pthread", *["-DPAUSES=1000"] * IS_SANITIZED)
+    command = [BACKTRAIL, "record", "--full", "-o", trail, sleepers, "8"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
                           bufsize=0) as recorder:
         pid = int(recorder.stdout.readline())

@@ -27,6 +27,9 @@ static void *work(void *argument)
 			break;
 		case 3:
 			getppid();
+#ifdef PAUSES
+			__asm__ volatile(".rept %c0; pause; .endr" : : "i"(PAUSES));
+#endif
 			break;
 		default:
 			CHECK(sem_wait(&never) == 0);
