@@ -250,7 +250,7 @@ class Generator:
         self.emit(f"mov ${number}, %eax", "syscall")
 
     def stepped(self):
-        """Instructions that are not translated."""
+        """Instructions that are not translated, or only after a check."""
         self.emit(self.pick("pushfq; popfq", "lea data(%rip), %r11; add %gs:(%r11), %rcx"))
 
     def fragments(self, most):

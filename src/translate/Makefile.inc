@@ -20,6 +20,7 @@ libprogram_a_SOURCES += \
 	src/translate/codegen/indirect.c \
 	src/translate/codegen/pool.c \
 	src/translate/codegen/pool.h \
+	src/translate/codegen/popf.c \
 	src/translate/codegen/ring_check.c \
 	src/translate/codegen/source_check.c \
 	src/translate/codegen/syscall.c \

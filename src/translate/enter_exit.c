@@ -92,6 +92,15 @@ static bool has_memory_fault(const struct task *task)
 	       (info->si_signo == SIGSEGV || info->si_signo == SIGBUS);
 }
 
+static bool is_popf(const struct block *block, size_t index)
+{
+	size_t offset = 0;
+
+	for (size_t i = 0; i < index; i++)
+		offset += block->insns[i].size;
+	return index < block->insn_count && block->code[offset] == OPCODE_POPF;
+}
+
 /* A thread that is ending cannot step. Its place is right even so, though its flags are not. */
 static enum progress leave_block(struct recovery *work, const struct block *block, uint32_t offset,
 				 bool can_step)
@@ -125,6 +134,11 @@ static enum progress leave_block(struct recovery *work, const struct block *bloc
 		/* The block was comparing its source, which may be fit to run and not to read. */
 		work->state->caused_fault = has_memory_fault(work->context->task);
 		work->state->must_step |= work->state->caused_fault;
+	}
+	/* It may have asked for that, or have hit a watchpoint by looking at the new flags. */
+	if (is_popf(block, entry->done)) {
+		work->state->must_step = true;
+		local->wants_step = false;
 	}
 	if (entry->state & STATE_AFTER_SYSCALL)
 		regs->rcx = regs->rip;

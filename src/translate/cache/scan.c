@@ -114,6 +114,26 @@ static struct bkt_error *look_for_sequence(struct scanner *scanner, const struct
 	return rseq_note(cache->rseq, page + loaded % GUEST_PAGE_SIZE, insn->address);
 }
 
+/* The decoder refuses popf, since a replay does not translate it. */
+static enum step_reason decode(const struct scanner *scanner, uint64_t address,
+			       struct guest_insn *ret)
+{
+	const uint8_t *code = scanner->bytes + (address - scanner->start);
+	size_t size = scanner->end - address;
+
+	if (!size || *code != OPCODE_POPF || scanner->cache->records_values)
+		return shapes_decode(scanner->cache->shapes, address, code, size, ret);
+	*ret = (struct guest_insn){
+		.address = address,
+		.code = { OPCODE_POPF },
+		.size = 1,
+		.kind = INSN_PLAIN,
+		.opcode = OPCODE_POPF,
+		.registers = 1 << RSP,
+	};
+	return STEP_NONE;
+}
+
 /* Pages are watched before they are read. */
 static bool watch_insn(const struct scanner *scanner, uint64_t address)
 {
@@ -141,9 +161,7 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 		return NULL;
 
 	TRY(fetch(scanner, address));
-	*step_reason =
-		shapes_decode(cache->shapes, address, scanner->bytes + (address - scanner->start),
-			      scanner->end - address, insn);
+	*step_reason = decode(scanner, address, insn);
 	if (!*step_reason && cache->records_values && insn->is_unrepeatable)
 		*step_reason = STEP_UNREPEATABLE;
 	if (!*step_reason && cache->hides_features && insn->reads_features)

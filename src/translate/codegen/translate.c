@@ -155,6 +155,8 @@ static void translate_insn(struct translation *work, const struct guest_insn *in
 	}
 	switch (insn->kind) {
 	case INSN_PLAIN:
+		if (insn->code[0] == OPCODE_POPF)
+			check_popped_flags(builder);
 		if (insn->uses_r11)
 			builder_want_r11(builder);
 		builder_copy(builder, insn);

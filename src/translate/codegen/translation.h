@@ -92,6 +92,9 @@ void translate_indirect(struct translation *work, const struct guest_insn *insn)
 void translate_followed_indirect(struct translation *work, const struct guest_insn *insn,
 				 uint64_t expected);
 
+/* popf.c */
+void check_popped_flags(struct builder *builder);
+
 /* syscall.c */
 void translate_syscall(struct translation *work, const struct guest_insn *insn);
 
