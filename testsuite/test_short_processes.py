@@ -197,11 +197,22 @@ def test_an_overflow_before_an_exec_restarts_the_history(recorder):
     assert "work" in calls and "_start" not in calls
 
 
+@pytest.mark.parametrize("threads", [3, 20])
+def test_a_crash_has_the_histories_of_threads_that_had_ended(recorder, build, threads):
+    recorder.program = build("ended_threads", "-pthread")
+    trace = recorder.record("--on-crash", args=[threads])
+    for calls in (1, 2, threads):
+        rows = backtrail("export", "--format", "jsonl", "--thread", calls + 1, trace).stdout
+        assert rows.count('"work"') == calls
+
+
+@pytest.mark.parametrize("name", ["relay", "ended_threads"])
 @pytest.mark.parametrize("options, reads", [((), True), (("--on-crash",), False)])
-def test_symbols_are_read_only_for_what_is_saved(build, tmp_path, options, reads):
-    program, symbols = tmp_path / "relay", tmp_path / "relay.debug"
-    run(need("objcopy"), "--only-keep-debug", build("relay"), symbols)
-    run("objcopy", "--strip-all", f"--add-gnu-debuglink={symbols}", build("relay"), program)
+def test_symbols_are_read_only_for_what_is_saved(build, tmp_path, name, options, reads):
+    program, symbols = tmp_path / name, tmp_path / f"{name}.debug"
+    run(need("objcopy"), "--only-keep-debug", build(name, "-pthread"), symbols)
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={symbols}", build(name, "-pthread"),
+        program)
     libc = ctypes.CDLL(None)
     with open(libc.inotify_init1(os.O_NONBLOCK), "rb", buffering=0) as events:
         assert libc.inotify_add_watch(events.fileno(), bytes(symbols), IN_OPEN) >= 0

@@ -106,6 +106,8 @@ struct source_ops {
 	struct bkt_error *(*mark)(struct source_thread *thread, const struct mark *mark);
 	/* Appends what is new to the history, or restarts that after an overflow. */
 	struct bkt_error *(*read)(struct source_thread *thread);
+	/* THREAD has ended. Whether read() may be put off, and called without a task. Optional. */
+	bool (*put_off_reading)(struct source_thread *thread);
 
 	/*
 	 * If there is such a function, memory holds no traps: the source stops a running thread at

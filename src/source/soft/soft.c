@@ -309,6 +309,7 @@ const struct source_ops soft_source = {
 	.after_syscall = soft_after_syscall,
 	.mark = soft_mark,
 	.read = soft_read,
+	.put_off_reading = soft_put_off_reading,
 	.breakpoint = soft_breakpoint,
 	.catch_syscalls = soft_catch_syscalls,
 	.memory_changed = soft_memory_changed,

@@ -123,6 +123,7 @@ void soft_forget_earlier(struct soft_thread *thread);
 /* soft_thread.c */
 MUST_CHECK struct bkt_error *soft_add_thread(struct source_thread *base);
 void soft_remove_thread(struct source_thread *base);
+bool soft_put_off_reading(struct source_thread *base);
 MUST_CHECK struct bkt_error *soft_plan(struct source_thread *base, uint64_t budget,
 				       enum source_plan *ret);
 MUST_CHECK struct bkt_error *soft_stopped(struct source_thread *base);

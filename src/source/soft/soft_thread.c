@@ -176,6 +176,23 @@ void soft_remove_thread(struct source_thread *base)
 	}
 }
 
+/* The thread keeps its context meanwhile, so others must be easy to come by. */
+bool soft_put_off_reading(struct source_thread *base)
+{
+	struct soft_thread *thread = soft_thread_of(base);
+	struct soft *soft = soft_of(base->source);
+	LOCK_TRANSLATOR(&soft->translator);
+
+	if (!soft_decodes_lazily(base->source) || soft->base.process->seccomp.list.count ||
+	    soft->translator.has_address_limit)
+		return false;
+	soft_thread_set_confining(thread, false);
+	/* Its ring keeps its size, but no longer counts against those of running threads. */
+	soft->whole_rings -= thread->ring_share == RING_WHOLE;
+	thread->ring_share = RING_UNDECIDED;
+	return true;
+}
+
 struct bkt_error *soft_thread_leave_context(struct soft_thread *thread)
 {
 	if (!thread->context)

@@ -158,7 +158,7 @@ static struct bkt_error *end_process(struct live *live, int status)
 	live->alive = false;
 	while (live->threads.count)
 		error = error_first(error, end_thread(live, *vector_last(&live->threads), status));
-	error = error_first(error, recording_finish(live));
+	error = error_first(error, recording_end_process(live, status));
 	return error_first(error, live_report_end(live, status));
 }
 

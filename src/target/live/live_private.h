@@ -161,6 +161,7 @@ struct live {
 	bool parent_has_values;
 
 	struct source *source;
+	VECTOR(struct source_thread *) unread; /* Of threads that have ended, oldest first. */
 	const struct source_info *source_info;
 	uint64_t buffer_size;
 };
@@ -362,6 +363,9 @@ MUST_CHECK struct bkt_error *recording_budget(struct live *live, struct thread *
 MUST_CHECK struct bkt_error *recording_limit_memory(struct live *live);
 
 /* Completes the histories and closes the source, with all threads stopped. */
+
+/* The process has ended with STATUS. If its trace is not wanted then, nothing more is decoded. */
+MUST_CHECK struct bkt_error *recording_end_process(struct live *live, int status);
 MUST_CHECK struct bkt_error *recording_finish(struct live *live);
 
 /* INDEX is a source's. The second only tries it. */

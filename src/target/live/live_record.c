@@ -9,6 +9,11 @@
 #include "replay/values/values.h"
 #include "src/process/procfs.h"
 
+enum {
+	/* Each keeps its ring until it is read. */
+	MOST_UNREAD_THREADS = 16
+};
+
 /* Threads need not start in the order of their creation, but the trace lists them in it. */
 static struct bkt_error *add_records_up_to(struct live *live, uint32_t id)
 {
@@ -154,19 +159,24 @@ struct bkt_error *recording_budget(struct live *live, struct thread *thread, uin
 	return NULL;
 }
 
+static void describe_thread(struct thread *thread)
+{
+	struct trace_thread *record = thread->recording->record;
+
+	record->tid = thread->shown.tid;
+	procfs_thread_name(record->tid, record->name, sizeof(record->name));
+	if (thread->task->stop != STOP_GONE)
+		host_get_registers(thread->task, &record->registers);
+}
+
 static struct bkt_error *fetch_history(struct live *live, struct thread *thread, bool has_next)
 {
 	struct trace_thread *record = thread->recording->record;
 	struct fetched_insn next;
 
-	record->tid = thread->shown.tid;
-	procfs_thread_name(record->tid, record->name, sizeof(record->name));
+	describe_thread(thread);
 	TRY(live->source->ops->read(thread->recording));
-	if (thread->task->stop == STOP_GONE)
-		return NULL;
-
-	host_get_registers(thread->task, &record->registers);
-	if (!has_next)
+	if (!has_next || thread->task->stop == STOP_GONE)
 		return NULL;
 	TRY(thread_fetch_insn(live, thread, &next));
 	struct run run = fetched_run(&next);
@@ -180,14 +190,67 @@ static struct bkt_error *fetch_thread(struct live *live, struct thread *thread, 
 				     thread->recording->record->history);
 }
 
-/* The process's status is known for sure only when its first thread is also the last to end. */
-static bool is_thrown_away(const struct live *live, const struct thread *thread, int exit_status)
+static bool is_unwanted(const struct live *live, int status)
 {
 	const struct record_settings *settings = live->settings;
 
-	return settings->is_worth_keeping && !live_value_ops(live) && live->threads.count == 1 &&
-	       thread->shown.tid == live->process.pid &&
-	       !settings->is_worth_keeping(settings->keeping_context, exit_status);
+	return settings->is_worth_keeping && !live_value_ops(live) &&
+	       !settings->is_worth_keeping(settings->keeping_context, status);
+}
+
+/* The process's status is known for sure only when its first thread is also the last to end. */
+static bool is_thrown_away(const struct live *live, const struct thread *thread, int exit_status)
+{
+	return live->threads.count == 1 && thread->shown.tid == live->process.pid &&
+	       is_unwanted(live, exit_status);
+}
+
+static struct bkt_error *throw_away(struct trace_thread *record)
+{
+	return history_append_gap(record->history, GAP_NOT_TRACED,
+				  "the trace of a process that ended so was not wanted");
+}
+
+static struct bkt_error *read_ended(struct live *live, struct source_thread *recording)
+{
+	struct bkt_error *error = live->source->ops->read(recording);
+
+	if (!error)
+		return trace_retire_thread(live->trace, recording->record);
+	error_free(log_failure(live, recording->record->id, error));
+	return error;
+}
+
+/* Lets go of all but the newest KEPT of the unread threads. */
+static struct bkt_error *finish_unread(struct live *live, size_t kept, bool is_wanted)
+{
+	struct bkt_error *error = NULL;
+
+	while (live->unread.count > kept) {
+		AUTO_FREE struct source_thread *recording = live->unread.items[0];
+
+		vector_remove(&live->unread, 0, 1);
+		error = error_first(error, is_wanted ? read_ended(live, recording)
+						     : throw_away(recording->record));
+		live->source->ops->remove_thread(recording);
+	}
+	return error;
+}
+
+static bool put_off_reading(const struct live *live, struct thread *thread)
+{
+	const struct source_ops *ops = live->source->ops;
+
+	return ops->put_off_reading && !thread->inherited.bytes.count &&
+	       !thread->inherited.callers.count && ops->put_off_reading(thread->recording);
+}
+
+static struct bkt_error *keep_unread(struct live *live, struct thread *thread)
+{
+	describe_thread(thread);
+	TRY(vector_push(&live->unread, thread->recording));
+	TAKE(thread->recording)->task = NULL;
+	return NULL;
 }
 
 static struct bkt_error *log_end(struct live *live, struct thread *thread, int exit_status)
@@ -211,11 +274,12 @@ static struct bkt_error *log_end(struct live *live, struct thread *thread, int e
 	record->signal = killed && received_it ? end.value : 0;
 	record->ended = true;
 	if (is_thrown_away(live, thread, exit_status))
-		return history_append_gap(record->history, GAP_NOT_TRACED,
-					  "the trace of a process that ended so was not wanted");
+		return throw_away(record);
 	if (killed || live->threads.count == 1)
 		TRY(live_update_space(live));
 	TRY(recording_log_mark(live, thread, end));
+	if (!killed && put_off_reading(live, thread))
+		return keep_unread(live, thread);
 	TRY(fetch_thread(live, thread, killed));
 	return trace_retire_thread(live->trace, record);
 }
@@ -229,7 +293,7 @@ struct bkt_error *recording_end_thread(struct live *live, struct thread *thread,
 	drop_recording(thread);
 	if (error)
 		error_free(log_failure(live, thread->shown.id, error));
-	return error;
+	return error_first(error, finish_unread(live, MOST_UNREAD_THREADS, true));
 }
 
 /* Afterwards neither the rings nor the source hold a run id. */
@@ -237,6 +301,7 @@ static struct bkt_error *empty_source(struct live *live)
 {
 	struct source *source = live->source;
 
+	TRY(finish_unread(live, 0, true));
 	vector_for_each(thread, &live->threads) {
 		if ((*thread)->recording)
 			TRY(source->ops->read((*thread)->recording));
@@ -275,6 +340,7 @@ struct bkt_error *live_record_fetch(struct live *live, struct live_thread *only)
 		return NULL;
 
 	TRY(live_update_space(live));
+	TRY(finish_unread(live, 0, true));
 	vector_for_each(each, &live->threads) {
 		struct thread *thread = *each;
 
@@ -297,6 +363,8 @@ static void close_source(struct live *live)
 {
 	struct source *source = live->source;
 
+	error_free(finish_unread(live, 0, true));
+	vector_deinit(&live->unread);
 	vector_for_each(thread, &live->threads)
 		drop_recording(*thread);
 	if (live->space.loader_hook)
@@ -320,6 +388,13 @@ struct bkt_error *recording_finish(struct live *live)
 	error = error_first(error, live_record_checkpoint(live));
 	close_source(live);
 	return error;
+}
+
+struct bkt_error *recording_end_process(struct live *live, int status)
+{
+	struct bkt_error *error = finish_unread(live, 0, !is_unwanted(live, status));
+
+	return error_first(error, recording_finish(live));
 }
 
 static struct bkt_error *connect_source(struct live *live)

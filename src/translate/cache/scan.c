@@ -75,7 +75,7 @@ static void read_directly(struct scanner *scanner, uint64_t address, size_t want
 static struct bkt_error *fetch(struct scanner *scanner, uint64_t address)
 {
 	uint64_t page_start = align_down(address, GUEST_PAGE_SIZE);
-	const uint8_t *page;
+	const uint8_t *page = NULL;
 
 	if (address >= scanner->start && address + MAX_INSN_SIZE <= scanner->end)
 		return NULL;
@@ -101,7 +101,7 @@ static struct bkt_error *look_for_sequence(struct scanner *scanner, const struct
 	struct cache *cache = scanner->cache;
 	uint64_t loaded = host_address_loaded(insn->address, insn->code, insn->size);
 	uint64_t stored = loaded ?: scanner->last_loaded;
-	const uint8_t *page;
+	const uint8_t *page = NULL;
 
 	scanner->last_loaded = loaded;
 	if (insn->stores_outside_stack)
