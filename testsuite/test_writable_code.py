@@ -12,12 +12,17 @@ import pytest
 from remote import START, served
 from stress_driver import SOFT, STEP, record
 from support import BACKTRAIL, TIMEOUT, batch, eventually, need, run
-from test_guest import assert_native, guest  # noqa: F401
+from test_guest import FLAGS, assert_native
 from test_leaving import has_our_memory, tracer_of
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the programs are x86-64")
 
 LOGGING = {"BACKTRAIL_LOG": "translate"}
+
+
+@pytest.fixture
+def guest(build):
+    return lambda name: build(f"guest/{name}", *FLAGS)
 
 
 @pytest.fixture(params=["watched", "compared"])

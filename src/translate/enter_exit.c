@@ -2,6 +2,8 @@
 
 #include <assert.h>
 
+#include "src/translate/cache/watch.h"
+
 enum {
 	/* The longest way is through a check, its stub, the runtime's entry, and one instruction.
 	 */
@@ -255,6 +257,14 @@ static enum progress look(struct recovery *work, bool can_step)
 	return can_step ? PROGRESS_NEEDS_STEP : PROGRESS_NONE;
 }
 
+/* The instruction may push a word, and the stack may share a watched page with code. */
+static void step(struct recovery *work)
+{
+	watch_allow_write(work->cache, work->regs->rsp - sizeof(uint64_t));
+	watch_allow_write(work->cache, work->regs->rsp - 1);
+	task_step_now(work->context->task);
+}
+
 static bool make_native(struct recovery *work)
 {
 	struct task *task = work->context->task;
@@ -266,7 +276,7 @@ static bool make_native(struct recovery *work)
 		if (progress == PROGRESS_NATIVE || progress == PROGRESS_NONE)
 			return progress == PROGRESS_NATIVE;
 		if (progress == PROGRESS_NEEDS_STEP)
-			task_step_now(task);
+			step(work);
 	}
 	return false;
 }

@@ -143,6 +143,14 @@ void watch_note_write(struct cache *cache, uint64_t address, bool is_busy)
 		begin_spell(cache, page, address);
 }
 
+void watch_allow_write(struct cache *cache, uint64_t address)
+{
+	if (!range_set_holds(&cache->watch.registered, page_at(address)))
+		return;
+	watch_note_write(cache, address, false);
+	userfault_protect(cache->watch.userfault_fd, page_at(address), false);
+}
+
 void watch_retry_busy_pages(struct cache *cache)
 {
 	u64_vector *busy = &cache->watch.busy_pages;

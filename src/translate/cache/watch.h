@@ -23,6 +23,9 @@ bool watch_page(struct cache *cache, uint64_t address);
  */
 void watch_note_write(struct cache *cache, uint64_t address, bool is_busy);
 
+/* Before we wait for a thread with the lock held: lets it write to ADDRESS without a fault. */
+void watch_allow_write(struct cache *cache, uint64_t address);
+
 /* Lets busy pages whose time is over be watched again. */
 void watch_retry_busy_pages(struct cache *cache);
 
