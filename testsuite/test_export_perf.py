@@ -7,7 +7,7 @@ import pytest
 from intel_support import (addresses, by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps,
                            perf_script, pt_file, traced)
 from intel_trace import PT
-from support import backtrail, need, run
+from support import backtrail, info, need, run
 
 pytestmark = [needs_x86, needs_libipt]
 
@@ -44,6 +44,12 @@ def test_a_real_program(tmp_path):
 
 def test_exec(tmp_path, build):
     assert_round_trip(record(tmp_path, need("env"), traced(build, "-DSIGNAL")[0].path))
+
+
+@pytest.mark.parametrize("launcher", [[], ["env"]])
+def test_the_program_is_not_taken_for_its_loader(tmp_path, launcher):
+    trace = record(tmp_path, *launcher, need("true"))
+    assert info(export(trace))["program"] == info(trace)["program"]
 
 
 def test_threads_generated_code_and_a_loop_without_branches(tmp_path, build):

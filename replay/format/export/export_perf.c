@@ -155,6 +155,22 @@ static struct bkt_error *write_run(void *context, uint64_t number, const struct 
 	return pt->bytes.count >= BUFFER_SIZE ? write_buffer(exporter) : NULL;
 }
 
+static int32_t written_pid(const struct trace_thread *thread)
+{
+	return thread->pid > 0 ? thread->pid : 1;
+}
+
+/* A trace knows only the last program of its first thread's process. */
+static struct bkt_error *begin_program(struct exporter *exporter, const char *path)
+{
+	const struct trace_thread *first = exporter->export->trace->threads.items[0];
+
+	perf_mapper_reset(exporter->mapper);
+	if (exporter->file.pid != written_pid(first))
+		return NULL;
+	return perf_mapper_map_program(exporter->mapper, path);
+}
+
 static struct bkt_error *write_mark(void *context, uint64_t number, const struct mark *mark)
 {
 	struct exporter *exporter = context;
@@ -167,8 +183,7 @@ static struct bkt_error *write_mark(void *context, uint64_t number, const struct
 		pt_writer_stop(&exporter->pt, 0);
 		advance_time(exporter);
 		perf_write_name(&exporter->file, text_base_name(mark->text ?: ""), true);
-		perf_mapper_reset(exporter->mapper);
-		break;
+		return begin_program(exporter, mark->text);
 	case MARK_SIGNAL:
 	case MARK_EXCEPTION:
 	case MARK_KILLED:
@@ -189,17 +204,17 @@ static struct bkt_error *write_thread(struct exporter *exporter, const struct tr
 	uint64_t first = MAX(export->first, stats.first);
 	uint64_t last = MIN(export->last, stats.end - 1);
 	struct perf_writer *file = &exporter->file;
-	int32_t pid = thread->pid > 0 ? thread->pid : 1;
+	bool is_new_process = written_pid(thread) != file->pid;
 
 	if (first > last)
 		return NULL;
-	if (pid != file->pid)
-		perf_mapper_reset(exporter->mapper);
-	file->pid = pid;
+	file->pid = written_pid(thread);
 	file->tid = thread->tid > 0 ? thread->tid : (int32_t)thread->id;
 	file->ring_offset = 0;
 	advance_time(exporter);
 	perf_write_name(file, *thread->name ? thread->name : "unnamed", false);
+	if (is_new_process)
+		TRY(begin_program(exporter, NULL));
 	exporter->is_in_gap = false;
 	TRY(history_visit(thread->history, first, last, &visitor, export->observer));
 	pt_writer_restart(&exporter->pt);

@@ -134,7 +134,18 @@ static bool file_holds(struct elf_file *file, uint64_t address, const uint8_t *c
 	return true;
 }
 
-/* The part of a file that holds RUN, as a loader would map it. False if there is none. */
+/* Sets where a loader would map ELF_SEGMENT, and returns the file offset of its first page. */
+static uint64_t place_segment(const GElf_Phdr *elf_segment, uint64_t bias,
+			      struct space_range *range)
+{
+	uint64_t lead = elf_segment->p_offset % CODE_PAGE_SIZE;
+
+	range->start = elf_segment->p_vaddr + bias - lead;
+	range->end = align_up(elf_segment->p_vaddr + elf_segment->p_filesz + bias, CODE_PAGE_SIZE);
+	return elf_segment->p_offset - lead;
+}
+
+/* The part of a file that holds RUN. False if there is none. */
 static bool find_in_file(struct origin_file origin, uint64_t bias, const struct run *run,
 			 size_t size, struct space_range *range, uint64_t *file_offset)
 {
@@ -152,12 +163,33 @@ static bool find_in_file(struct origin_file origin, uint64_t bias, const struct 
 	    address + size > elf_segment->p_vaddr + elf_segment->p_filesz ||
 	    !file_holds(origin.file, address, run->code, size))
 		return false;
-
-	uint64_t lead = elf_segment->p_offset % CODE_PAGE_SIZE;
-	range->start = elf_segment->p_vaddr + bias - lead;
-	range->end = align_up(elf_segment->p_vaddr + elf_segment->p_filesz + bias, CODE_PAGE_SIZE);
-	*file_offset = elf_segment->p_offset - lead;
+	*file_offset = place_segment(elf_segment, bias, range);
 	return true;
+}
+
+struct bkt_error *perf_mapper_map_program(struct perf_mapper *mapper, const char *path)
+{
+	const struct trace *trace = mapper->export->trace;
+	struct mapping mapping = image_mapping(trace->image, trace->program);
+	struct space_range range = { .mapping = trace->program };
+	struct origin_file origin = { 0 };
+
+	if (!mapping.module || (path && strcmp(path, module_path(mapping.module)) != 0))
+		return NULL;
+	TRY(find_origin(mapper, mapping.module, &origin));
+
+	struct build_id id = module_build_id(mapping.module);
+	if (!origin.file || !build_id_equal(&id, &origin.file->build_id))
+		return NULL;
+
+	const GElf_Phdr *elf_segment =
+		elf_file_segment(origin.file, module_header(mapping.module).entry);
+	if (!elf_segment || !(elf_segment->p_flags & PF_X))
+		return NULL;
+
+	uint64_t file_offset = place_segment(elf_segment, mapping.bias, &range);
+	perf_write_mapping(mapper->writer, module_path(mapping.module), range, file_offset);
+	return space_insert(&mapper->mapped, range);
 }
 
 /* Whether all of the bytes from START to END are mapped as MAPPING. */

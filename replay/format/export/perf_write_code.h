@@ -24,6 +24,12 @@ void perf_mapper_destroy(struct perf_mapper *mapper);
 void perf_mapper_reset(struct perf_mapper *mapper);
 
 /*
+ * Readers take the first file that a process maps for its program, though the loader runs first.
+ * So call this before any run is mapped. It does nothing if PATH is given and is another program.
+ */
+MUST_CHECK struct bkt_error *perf_mapper_map_program(struct perf_mapper *mapper, const char *path);
+
+/*
  * Maps RUN's SIZE bytes, or says what is needed first. With HAS_NEW_TIME, it may replace other
  * code.
  */
