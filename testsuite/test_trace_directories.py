@@ -57,6 +57,16 @@ def test_a_file_that_kcore_dir_lacks_is_named(tmp_path, kcore_directory, name, g
     assert min(len(gaps(tmp_path)), 1) == gap_count
 
 
+def test_symfs_is_not_advised_for_the_kernel(tmp_path, kcore_directory):
+    said = backtrail("info", tmp_path / "data").stderr
+    assert "open the directory" in said and "--symfs" not in said
+
+
+def test_a_directory_that_merely_holds_a_perf_data(tmp_path):
+    (tmp_path / "perf.data").touch()
+    assert "name the perf.data in it" in backtrail("info", tmp_path, check=False).stderr
+
+
 def test_perfs_threads_directory_says_why_it_has_no_trace(tmp_path):
     PerfData.pt().save(tmp_path, "data")
     (tmp_path / "data.0").touch()

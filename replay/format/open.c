@@ -57,6 +57,9 @@ static struct bkt_error *copy_stream(struct input *input, int copy)
 
 static struct bkt_error *unrecognised(const struct input *input)
 {
+	if (input->is_directory && faccessat(input->fd, "perf.data", F_OK, 0) == 0)
+		return error_new(BKT_ERROR_BAD_DATA, "%s is a directory; name the perf.data in it",
+				 input->path);
 	if (input->is_directory)
 		return error_new(BKT_ERROR_BAD_DATA,
 				 "%s is a directory, but not a CoreSight snapshot or one that perf "

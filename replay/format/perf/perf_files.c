@@ -314,11 +314,12 @@ struct bkt_error *perf_list_needed_files(struct perf_data *data)
 		observer_notice(
 			data->observer,
 			"the kernel's code is not read from its files, as it changes when it "
-			"is loaded; record with `perf record --kcore`");
+			"is loaded; record with `perf record --kcore`, and open the directory "
+			"that it writes");
 	if (needed > of_kernel)
 		observer_notice(data->observer,
 				"the trace has gaps for lack of %zu file%s; `backtrail info` lists "
 				"what to put under --symfs",
-				needed, needed == 1 ? "" : "s");
+				needed - of_kernel, needed - of_kernel == 1 ? "" : "s");
 	return NULL;
 }
