@@ -208,6 +208,13 @@ def test_nothing_is_listed_beyond_the_last_packet(tmp_path):
     assert addresses(*trace) == [0x1000]
 
 
+def test_raw_trace_with_its_code_at_a_wrong_address(tmp_path):
+    trace, option, code = raw_trace(tmp_path, b"\x0f\x05", bytes([TIP_PGD]))
+    assert "no instruction" not in backtrail("info", trace, option, code).stderr
+    elsewhere = code.replace(":0x1000", ":0x2000")
+    assert "no instruction was decoded" in backtrail("info", trace, option, elsewhere).stderr
+
+
 def test_raw_trace_with_elf(build, tmp_path):
     program, truth = traced(build)
     path = tmp_path / "trace"

@@ -98,6 +98,17 @@ static struct bkt_error *map_code(const struct input *input, struct trace *trace
 	return NULL;
 }
 
+/* Nothing in the trace says where code lies, so a wrong address is an easy mistake. */
+static void warn_of_unused_code(const struct input *input, struct history *history)
+{
+	struct history_stats stats = history_stats(history);
+
+	if (input->options->code_files.count && stats.gaps && stats.gaps == stats.end - stats.first)
+		observer_notice(input->observer,
+				"no instruction was decoded; is the code at the address where it "
+				"ran, as in --elf FILE:0x555555554000?");
+}
+
 /* *RET stays 0 if all of the file is to be decoded. */
 static struct bkt_error *choose_start(const struct input *input, struct trace *trace,
 				      struct track_set *tracks, uint64_t *ret)
@@ -134,7 +145,9 @@ static struct bkt_error *read_raw_pt(const struct input *input, struct trace **r
 	if (!error)
 		error = decode(input, start, *ret, track);
 	track_set_destroy(tracks);
-	return error ?: history_compact(thread->history);
+	TRY(error);
+	warn_of_unused_code(input, thread->history);
+	return history_compact(thread->history);
 }
 
 const struct format raw_pt_format = {
