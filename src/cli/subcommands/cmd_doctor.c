@@ -63,7 +63,8 @@ static const char *remember(const char *source, bool has_passed)
 	if (!self_test_uses_hardware(source))
 		return "";
 	if (!self_test_remember(source, has_passed))
-		return "; not remembered, as $XDG_CACHE_HOME/backtrail cannot be written";
+		return "; not remembered, as backtrail/sources in $XDG_CACHE_HOME or ~/.cache "
+		       "cannot be written, or is not yours alone";
 	return has_passed ? "; remembered for this kernel and processor"
 			  : ", with the file from `backtrail doctor --report FILE`";
 }
