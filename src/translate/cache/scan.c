@@ -280,6 +280,7 @@ static struct bkt_error *scan(struct cache *cache, const struct space_range *ran
 	unsigned logged = 0;
 	unsigned checked = 0;
 
+	scanner.bytes = scanner.copy;
 	plan->count = 0;
 	plan->next = address;
 	plan->mapping = range->mapping;
