@@ -19,8 +19,9 @@
 	.balign	16
 runtime_code:
 
-/* A block found its source changed. r11 is its address, ax the flags, and rax is spilled. */
+/* A block found its source changed. r11 is its address, and rax and the flags are spilled. */
 .Lstale:
+	mov	%gs:LOCAL_FLAGS, %eax
 	add	$OVERFLOW_IF_ONE, %al
 	sahf
 	mov	%gs:LOCAL_SPILL, %rax
