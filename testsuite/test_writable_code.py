@@ -45,8 +45,9 @@ def test_soft_and_step_agree(guest, wrapper, name, arguments):
     assert translated.addresses == record(STEP, program, *arguments).addresses
 
 
-def test_other_tasks_rewrite_code(guest, wrapper):
-    program = guest("shared_rewriting")
+@pytest.mark.parametrize("name", ["shared_rewriting", "self_rewriting_threads"])
+def test_other_tasks_rewrite_code(guest, wrapper, name):
+    program = guest(name)
     assert_native(record(SOFT, program, wrapper=wrapper), program)
 
 

@@ -66,7 +66,7 @@ static enum verdict resume_in(struct thread_context *context, const struct block
 {
 	if (!block)
 		return VERDICT_ESCALATE;
-	context->local->resume = block_entry(block);
+	context->local->resume = context_send_to(context, block);
 	return VERDICT_ANSWER;
 }
 

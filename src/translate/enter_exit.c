@@ -55,7 +55,7 @@ void cache_enter(struct thread_context *context, const struct block *block, uint
 	context->running = true;
 	regs->r11 = context_prepare(context, head);
 	regs->gs_base = context->address;
-	regs->rip = block_entry(block);
+	regs->rip = context_send_to(context, block);
 }
 
 static unsigned long long *register_field(struct user_regs_struct *regs, enum x86_register reg)

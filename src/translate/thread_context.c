@@ -93,6 +93,13 @@ uint64_t context_position(const struct thread_context *context, uint64_t pointer
 	return context->local->laps * context->size + words_through(context, pointer);
 }
 
+uint64_t context_send_to(struct thread_context *context, const struct block *block)
+{
+	context->sent_to = block;
+	context->sent_at = context_position(context, context->local->pointer);
+	return block_entry(block);
+}
+
 uint64_t context_settle(struct thread_context *context, uint64_t pointer)
 {
 	uint64_t written = words_through(context, pointer);

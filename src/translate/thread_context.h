@@ -24,6 +24,10 @@ struct thread_context {
 	uint64_t timestamps_taken; /* Counted as the local state's next_timestamp is. */
 	uint64_t stop_at;          /* The thread is to be stopped near here. */
 
+	/* The block to which we last sent the thread, and its position in the ring then. */
+	const struct block *sent_to;
+	uint64_t sent_at;
+
 	/* For the profile, in words. */
 	uint64_t last_seen;
 	uint64_t last_sampled;
@@ -86,6 +90,9 @@ exit_id context_word_at(const struct thread_context *context, uint64_t pointer);
 
 /* The position after POINTER's word. */
 uint64_t context_position(const struct thread_context *context, uint64_t pointer);
+
+/* The thread is between two blocks, and is to go on with BLOCK. Returns the address for that. */
+uint64_t context_send_to(struct thread_context *context, const struct block *block);
 
 /* Copies words past the ring's end to its start. Returns the position after POINTER's word. */
 uint64_t context_settle(struct thread_context *context, uint64_t pointer);

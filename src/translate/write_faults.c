@@ -24,63 +24,96 @@ struct fault_server {
 static LIST_HEAD(, fault_server) servers;
 
 /*
- * The context of thread TID, if the block that it is running may have code in PAGE. A watched
- * block that stores saves its pointer first, and so does a system call, which has its own block.
+ * The last block that the thread is known to have entered, or NULL between blocks. A watched block
+ * that stores saves its pointer first, and so does a system call, which has its own block.
  */
-static struct thread_context *find_self_writer(struct translator *translator, pid_t tid,
-					       struct page_range page)
+static const struct block *last_known_block(const struct cache *cache,
+					    const struct thread_context *context)
 {
-	vector_for_each(each, &translator->contexts) {
-		struct thread_context *context = *each;
+	uint32_t request = atomic_load(&context->local->request);
+	uint64_t pointer = context->local->pointer;
 
-		if (!context->running || context->task->tid != tid)
+	if (request == REASON_DIRECT || request == REASON_INDIRECT)
+		return NULL;
+	if (context_position(context, pointer) == context->sent_at)
+		return context->sent_to;
+
+	const struct exit *exit = cache_exit(cache, context_word_at(context, pointer));
+	return exit ? exit->block : NULL;
+}
+
+/* Were PAGE writable, the thread could change the rest of the block that it is in. */
+static bool relies_on_page(const struct cache *cache, const struct thread_context *context,
+			   struct page_range page)
+{
+	const struct block *block = context->running ? last_known_block(cache, context) : NULL;
+
+	return block && block->is_watched && block->insns[0].kind != INSN_SYSCALL &&
+	       block_overlaps(block, page.start, page.end);
+}
+
+/* Returns whether there are any. */
+static bool stop_relying_threads(struct translator *translator, struct page_range page)
+{
+	bool has_found = false;
+
+	vector_for_each(context, &translator->contexts) {
+		if (!relies_on_page(&translator->cache, *context, page))
 			continue;
+		has_found = true;
+		if ((*context)->escalated)
+			continue;
+		LOG(LOG_TRANSLATE, "thread %d must leave page %#lx", (*context)->task->tid,
+		    page.start);
+		dispatch_escalate(translator, *context);
+	}
+	return has_found;
+}
 
-		const struct exit *exit = cache_exit(
-			&translator->cache, context_word_at(context, context->local->pointer));
-		const struct block *block = exit ? exit->block : NULL;
-		bool is_affected = block && block->is_watched &&
-				   block->insns[0].kind != INSN_SYSCALL &&
-				   block_overlaps(block, page.start, page.end);
-
-		return is_affected ? context : NULL;
+static const struct thread_context *find_running(const struct translator *translator, pid_t tid)
+{
+	vector_for_each(context, &translator->contexts) {
+		if ((*context)->running && (*context)->task->tid == tid)
+			return *context;
 	}
 	return NULL;
 }
 
 /*
- * A thread that may be about to change the rest of its own block is left waiting, until the main
- * thread has stopped it. It then tries again from a block that ends with the store.
+ * The page stays protected until the main thread has stopped all threads that rely on it. If the
+ * writer is one, it then tries again from a block that ends with the store. Any other writer faults
+ * again meanwhile, unless it is outside the cache, where the main thread may be waiting for it.
  */
-static void serve_fault(struct translator *translator, int fd, uint64_t address, pid_t tid)
+static void serve_fault(struct translator *translator, int fd)
 {
+	/* Taken first, so that the writer is still where it faulted. */
 	LOCK_TRANSLATOR(translator);
-	uint64_t start = align_down(address, GUEST_PAGE_SIZE);
-	struct page_range page = { start, start + GUEST_PAGE_SIZE };
-	const struct source_page *source = cache_find_page(&translator->cache, address);
-	bool was_watched = source && source->watch.state == PAGE_WATCHED;
-	struct thread_context *writer =
-		was_watched ? find_self_writer(translator, tid, page) : NULL;
+	struct uffd_msg message;
 
-	watch_note_write(&translator->cache, address, writer);
-	if (writer)
-		dispatch_escalate(translator, writer);
-	else
+	if (read(fd, &message, sizeof(message)) != sizeof(message))
+		return;
+
+	uint64_t start = align_down(message.arg.pagefault.address, GUEST_PAGE_SIZE);
+	struct page_range page = { start, start + GUEST_PAGE_SIZE };
+	const struct thread_context *writer =
+		find_running(translator, (pid_t)message.arg.pagefault.feat.ptid);
+	bool writes_itself = writer && relies_on_page(&translator->cache, writer, page);
+
+	watch_note_write(&translator->cache, start, writes_itself);
+	if (!writer || !stop_relying_threads(translator, page))
 		userfault_protect(fd, page, false);
+	else if (!writes_itself)
+		userfault_wake(fd, page);
 }
 
 static void *serve_faults(void *argument)
 {
 	struct fault_server *server = argument;
 	struct pollfd fds[] = { { server->stop_fd, POLLIN }, { server->userfault_fd, POLLIN } };
-	struct uffd_msg message;
 
 	while (!fds[0].revents) {
 		poll(fds, ARRAY_SIZE(fds), -1);
-		if (read(server->userfault_fd, &message, sizeof(message)) == sizeof(message))
-			serve_fault(server->translator, server->userfault_fd,
-				    message.arg.pagefault.address,
-				    (pid_t)message.arg.pagefault.feat.ptid);
+		serve_fault(server->translator, server->userfault_fd);
 	}
 	return NULL;
 }

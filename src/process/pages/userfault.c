@@ -49,6 +49,13 @@ void userfault_unregister(int fd, struct page_range range)
 	ioctl(fd, UFFDIO_UNREGISTER, &request);
 }
 
+void userfault_wake(int fd, struct page_range range)
+{
+	struct uffdio_range request = kernel_range(range);
+
+	ioctl(fd, UFFDIO_WAKE, &request);
+}
+
 bool userfault_protect(int fd, struct page_range range, bool on)
 {
 	struct uffdio_writeprotect request = { kernel_range(range),
@@ -58,6 +65,6 @@ bool userfault_protect(int fd, struct page_range range, bool on)
 		return true;
 	/* The mapping has gone, and a thread that waits is to find that out. */
 	if (!on)
-		ioctl(fd, UFFDIO_WAKE, &request.range);
+		userfault_wake(fd, range);
 	return false;
 }

@@ -19,6 +19,9 @@ int userfault_open(struct task *task, int flags, uint64_t features);
 bool userfault_register(int fd, struct page_range range);
 void userfault_unregister(int fd, struct page_range range);
 
+/* The threads that wait to write to RANGE try again. */
+void userfault_wake(int fd, struct page_range range);
+
 /* RANGE is registered. Lifting the protection wakes the threads that wait to write there. */
 bool userfault_protect(int fd, struct page_range range, bool on);
 
