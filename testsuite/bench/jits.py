@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Optional
 
-from cliffs import Cliff, confinements, run_cliffs
-from measure import print_header, print_row, print_verdict
+from cliffs import QUICK_DIVISOR, Cliff, confinements, run_cliffs
+from measure import measure, print_header, print_row, print_verdict
 from real_workloads import REAL, Absent, build, installed
 
 PERIOD_SECONDS = 2.0
@@ -17,6 +17,9 @@ QUICK_PERIOD_SECONDS = 0.1
 # The first period is the server's start, and the last shows it once it has warmed up.
 PERIODS = 4
 RECEIVE_SIZE = 65536
+# The first run of a program lists its blocks, and the second persists them.
+WARMING_RUNS = 2
+WITHOUT_CACHE = ["env", "BACKTRAIL_NO_CACHE=1"]
 
 
 def node(script: str) -> list[str]:
@@ -81,19 +84,39 @@ def serve(command: list[str], period: float, periods: int) -> list[int]:
     return counts
 
 
+def recording(backtrail: Path) -> list[str]:
+    return [str(backtrail), "record", "--source", "soft", "--on-crash", "--"]
+
+
+def run_programs(programs: list[Cliff], backtrail: Path, scratch: Path, quick: bool) -> None:
+    print_header("row", "ratio, with no persisted cache")
+    for program in programs:
+        command = program.make(scratch, program.size // QUICK_DIVISOR if quick else program.size)
+        cold = measure([*WITHOUT_CACHE, *recording(backtrail), *command])
+        for _ in range(WARMING_RUNS):
+            measure([*recording(backtrail), *command])
+        print_row(program.name, f"{cold.seconds / measure(command).seconds:.2f}x")
+    run_cliffs(programs, backtrail, scratch, quick)
+
+
 def run_servers(servers: list[Server], backtrail: Path, scratch: Path, quick: bool) -> None:
-    record = [str(backtrail), "record", "--source", "soft", "--on-crash", "--"]
+    record = recording(backtrail)
     period = QUICK_PERIOD_SECONDS if quick else PERIOD_SECONDS
     verdicts = []
 
-    print_header("row", "on", "native requests, at first", "ratio", "later", "ratio")
+    print_header("row", "on", "native requests, at first", "ratio",
+                 "with no persisted cache", "later", "ratio")
     for server in servers:
         command = server.make(scratch)
+        for _ in range(WARMING_RUNS):
+            serve([*record, *command], period, 1)
         for cores, confine in confinements().items():
             native = serve([*confine, *command], period, PERIODS)
             ours = serve([*confine, *record, *command], period, PERIODS)
+            (cold,) = serve([*confine, *WITHOUT_CACHE, *record, *command], period, 1)
             first, later = native[0] / ours[0], native[-1] / ours[-1]
-            print_row(server.name, cores, native[0], f"{first:.2f}x", native[-1], f"{later:.2f}x")
+            print_row(server.name, cores, native[0], f"{first:.2f}x", f"{native[0] / cold:.2f}x",
+                      native[-1], f"{later:.2f}x")
             verdicts.append((f"{server.name}, {cores}: at first", first, server.first_target))
             if server.later_target:
                 verdicts.append((f"{server.name}, {cores}: later", later, server.later_target))
@@ -112,7 +135,7 @@ def run(backtrail: Path, scratch: Path, quick: bool, row: Optional[str] = None) 
         raise SystemExit(f"The rows are {', '.join(names)}.")
     try:
         if programs:
-            run_cliffs(programs, backtrail, scratch, quick)
+            run_programs(programs, backtrail, scratch, quick)
         if servers:
             run_servers(servers, backtrail, scratch, quick)
     except Absent as reason:
