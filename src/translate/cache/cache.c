@@ -342,20 +342,28 @@ static struct bkt_error *note_source_pages(struct cache *cache, struct block *bl
 	return NULL;
 }
 
+static struct bkt_error *link_when_possible(struct cache *cache, struct exit *exit, exit_id id)
+{
+	struct source_page *page;
+
+	if (!exit->jump || exit->linked || exit->is_waiting)
+		return NULL;
+	TRY(cache_page(cache, exit_target(exit), &page));
+	link_or_wait(page, exit, id, exit_target(exit));
+	return NULL;
+}
+
+struct bkt_error *cache_link_when_possible(struct cache *cache, exit_id id)
+{
+	return link_when_possible(cache, cache_exit(cache, id), id);
+}
+
 static struct bkt_error *link_exits(struct cache *cache, const struct block *block)
 {
 	const struct arena *arena = block->arena;
 
-	for (size_t i = arena->exits.count; i-- > 0 && arena->exits.items[i].block == block;) {
-		struct exit *exit = &arena->exits.items[i];
-		uint64_t address = arena->targets[i];
-		struct source_page *page;
-
-		if (!exit->jump)
-			continue;
-		TRY(cache_page(cache, address, &page));
-		link_or_wait(page, exit, arena->first_exit + i, address);
-	}
+	for (size_t i = arena->exits.count; i-- > 0 && arena->exits.items[i].block == block;)
+		TRY(link_when_possible(cache, &arena->exits.items[i], arena->first_exit + i));
 	return NULL;
 }
 

@@ -150,6 +150,9 @@ MUST_CHECK struct bkt_error *cache_add_block(struct cache *cache, struct block *
 
 void cache_link(struct cache *cache, exit_id id, struct block *target);
 
+/* Links the exit now if its target has a block, and otherwise once that has one. */
+MUST_CHECK struct bkt_error *cache_link_when_possible(struct cache *cache, exit_id id);
+
 /* No thread enters a block made from these bytes again. */
 void cache_invalidate(struct cache *cache, uint64_t start, uint64_t end);
 

@@ -316,8 +316,11 @@ struct bkt_error *load_continue(struct load *load, struct cache *cache, bool *ne
 	vector_for_each(link, &load->links) {
 		struct block *target = load->blocks[link->target];
 
+		/* Its target may lie in another of the module's ranges, as its PLT can. */
 		if (target && !target->dead)
 			cache_link(cache, link->exit, target);
+		else
+			TRY(cache_link_when_possible(cache, link->exit));
 	}
 	return NULL;
 }
