@@ -1,7 +1,8 @@
 #include "replay/base/vector.h"
 
 enum {
-	FIRST_CAPACITY = 8
+	FIRST_CAPACITY = 8,
+	MAX_MOVED_SIZE = 1 << 20,
 };
 
 void vector_trim(void *items, size_t *capacity, size_t count, size_t item_size)
@@ -12,12 +13,15 @@ void vector_trim(void *items, size_t *capacity, size_t count, size_t item_size)
 		return;
 	memcpy(&old, items, sizeof(old));
 
-	/* realloc() would leave it at the start of a hole that the next large vector cannot use. */
-	void *memory = malloc(count * item_size);
+	/* realloc() would leave a small one at the start of a hole that the next cannot use. */
+	size_t size = count * item_size;
+	void *memory = size > MAX_MOVED_SIZE ? realloc(old, size) : malloc(size);
 	if (!memory)
 		return;
-	memcpy(memory, old, count * item_size);
-	free(old);
+	if (size <= MAX_MOVED_SIZE) {
+		memcpy(memory, old, size);
+		free(old);
+	}
 	memcpy(items, &memory, sizeof(memory));
 	*capacity = count;
 }

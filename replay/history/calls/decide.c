@@ -104,11 +104,14 @@ static struct decision tail_call(const struct step *step, uint8_t entry)
 /* To an unseen caller of the invocation above FLOOR, which is the bottom or a gap. */
 static struct decision leave_outermost(const struct step *step, size_t floor, uint8_t entry)
 {
-	struct decision decision = pop_to(step, floor + 1, entry);
+	struct decision popping = pop_to(step, floor + 1, entry);
 
-	decision.level_change--;
-	decision.leaves_bottom = floor == 0;
-	return decision;
+	return (struct decision){
+		.popped = popping.popped,
+		.level_change = popping.level_change - 1,
+		.entry = entry,
+		.leaves_bottom = floor == 0,
+	};
 }
 
 static struct decision resume_interrupted(const struct step *step, size_t depth)

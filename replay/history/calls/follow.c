@@ -143,7 +143,8 @@ void follow_finish(struct resolver *resolver, const struct activation *top,
 	resolver->origin = last;
 }
 
-struct followed_ids follow_default_rules(struct resolver *resolver, const run_id *ids, size_t count)
+void follow_default_rules(struct resolver *resolver, const run_id *ids, size_t count,
+			  struct followed_ids *ret)
 {
 	struct follower follower = {
 		.runs = resolver->runs,
@@ -159,7 +160,6 @@ struct followed_ids follow_default_rules(struct resolver *resolver, const run_id
 	for (bool goes_on = true; goes_on && follower.next < end;)
 		goes_on = follow_skimmed(&follower, MIN(end - follower.next, MAX_SKIM));
 
-	struct followed_ids followed = { follower.next - ids, follower.insns, follower.segments };
-	follow_finish(resolver, follower.top, follower.lowest, follower.next[-1], &followed);
-	return followed;
+	*ret = (struct followed_ids){ follower.next - ids, follower.insns, follower.segments };
+	follow_finish(resolver, follower.top, follower.lowest, follower.next[-1], ret);
 }

@@ -21,8 +21,8 @@ struct followed_ids {
  * Applies the calls and returns of IDS to the resolver's stack, up to the first id that needs a
  * decision. IDS[-1] is the resolver's origin, and the stack has room for COUNT more activations.
  */
-struct followed_ids follow_default_rules(struct resolver *resolver, const run_id *ids,
-					 size_t count);
+void follow_default_rules(struct resolver *resolver, const run_id *ids, size_t count,
+			  struct followed_ids *ret);
 
 /* The ids up to LAST have moved the stack to TOP, and on the way to LOWEST. Completes FOLLOWED. */
 void follow_finish(struct resolver *resolver, const struct activation *top,

@@ -134,7 +134,7 @@ static struct bkt_error *follow_some(struct history *history, const run_id *ids,
 
 	TRY(history_reserve_stack(history, count));
 	if (has_previous && history_can_follow(history))
-		followed = follow_default_rules(&history->resolver, ids, count);
+		follow_default_rules(&history->resolver, ids, count, &followed);
 	history_note_followed(history, &followed);
 	return followed.ids < count ? append_resolved(history, ids[followed.ids]) : NULL;
 }

@@ -266,15 +266,20 @@ static inline size_t follow_copied(struct pass *pass, size_t source, size_t coun
 	return count;
 }
 
-/* How many of the COUNT words at SOURCE come before the first that the resolver had. */
-static inline size_t count_repeatable(const struct matcher *matcher, size_t source, size_t count)
+/*
+ * How many of the COUNT words at SOURCE to copy, which is those before the first that the resolver
+ * had. If there are hardly any, following them is quicker.
+ */
+static inline size_t count_to_copy(const struct matcher *matcher, size_t source, size_t count)
 {
 	const bool *first = matcher->is_resolved + source;
 
 	if (source >= matcher->resolved_end)
 		return count;
+	if (first[0] || first[1])
+		return 0;
 
-	const bool *resolved = *first ? first : memchr(first, true, count);
+	const bool *resolved = memchr(first, true, count);
 	return resolved ? (size_t)(resolved - first) : count;
 }
 
@@ -290,7 +295,7 @@ static inline bool follow_repeat(struct pass *pass)
 		size_t equal;
 		size_t taken = 0;
 
-		limit = count_repeatable(matcher, source, limit);
+		limit = count_to_copy(matcher, source, limit);
 		if (limit) {
 			equal = copy_equal(pass, source, limit);
 			taken = follow_copied(pass, source, equal);
