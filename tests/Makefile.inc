@@ -86,8 +86,9 @@ if HOST_X86_64
 check_PROGRAMS += tests/differential/driver
 tests_differential_driver_SOURCES = tests/differential/driver.c \
 	tests/differential/full_ring.c tests/differential/full_ring.h \
+	tests/differential/killed.c tests/differential/killed.h \
 	tests/differential/native_run.c tests/differential/native_run.h
-tests_differential_driver_LDFLAGS = -Wl,--wrap=ptrace
+tests_differential_driver_LDFLAGS = -Wl,--wrap=ptrace,--wrap=cache_leave
 check_PROGRAMS += tests/differential/replay_driver
 tests_differential_replay_driver_SOURCES = tests/differential/replay_driver.c \
 	tests/differential/native_run.c tests/differential/native_run.h

@@ -113,6 +113,8 @@ static enum progress leave_block(struct recovery *work, const struct block *bloc
 
 	if ((entry->state & STATE_UNSTABLE) && can_step)
 		return PROGRESS_NEEDS_STEP;
+	if ((entry->state & STATE_UNSTABLE) && pops_landing_word(block->arena->bytes + offset))
+		regs->rsp += sizeof(uint64_t);
 
 	work->pointer = entry->state & STATE_POINTER_SPILLED ? local->pointer : regs->r11;
 	work->newest_is_final = !(entry->state & STATE_ENTERED);

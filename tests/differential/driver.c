@@ -22,6 +22,7 @@
 #include "src/process/host.h"
 #include "src/target/live/live.h"
 #include "tests/differential/full_ring.h"
+#include "tests/differential/killed.h"
 #include "tests/differential/native_run.h"
 
 enum {
@@ -106,6 +107,23 @@ static void check_machine(void)
 		fail("the state is wrong");
 }
 
+static bool is_at(const struct user_regs_struct *regs, size_t executed)
+{
+	const struct user_regs_struct *native = &state.native.states.items[executed].regs;
+
+	return regs->rip == native->rip && regs->rsp == native->rsp;
+}
+
+/* The steps out of the cache may have run one more of the program's instructions. */
+static void check_place_if_killed(void)
+{
+	struct user_regs_struct regs;
+
+	if (killed_take_registers(&regs) && !is_at(&regs, state.executed) &&
+	    !(state.executed && is_at(&regs, state.executed - 1)))
+		fail("the place of a killed thread would be wrong");
+}
+
 static struct live_event resume(enum resume_mode mode)
 {
 	struct live_event event;
@@ -127,6 +145,7 @@ static bool run_and_check(void)
 
 	check_history();
 	check_machine();
+	check_place_if_killed();
 	if (is_end && state.executed + 1 != state.native.states.count)
 		fail("SIGILL has come early");
 	if (!is_end && event.kind == LIVE_SIGNAL && event.value != SIGTRAP)

@@ -255,6 +255,9 @@ const struct block *arena_block_at(const struct arena *arena, uint32_t offset);
 /* Points EXIT to ADDRESS while threads may be running it. False if there is no room for that. */
 bool exit_redirect(const struct exit *exit, uint64_t address);
 
+/* call.c. Whether CODE, in an unstable state, pops what a real call or return has just pushed. */
+bool pops_landing_word(const uint8_t *code);
+
 /* indirect.c. Writes the code that a RELOCATE_COMPARISON at OFFSET stands for. */
 void relocate_comparison(struct arena *arena, uint32_t offset, uint64_t address);
 

@@ -83,6 +83,12 @@ void emit_real_return(struct builder *builder)
 	EMIT(out, OPCODE_RET);
 }
 
+bool pops_landing_word(const uint8_t *code)
+{
+	return code[0] == OPCODE_RET || code[0] == OPCODE_POP + RCX ||
+	       (code[0] == PREFIX_GS && code[1] == OPCODE_POP_MEMORY);
+}
+
 void add_landing_exit(struct translation *work)
 {
 	const struct block_plan *plan = work->plan;
