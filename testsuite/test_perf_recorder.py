@@ -5,10 +5,10 @@ import struct
 import pytest
 
 from intel_support import by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps, traced
-from intel_trace import FUP, KERNEL, PT, TIP_PGE, bts
-from perf_data import FEATURE_ARCH, PID, SAMPLE_AUX, PerfData
+from intel_trace import FUP, KERNEL, PSB, PSBEND, PT, TIP_PGE, bts
+from perf_data import FEATURE_ARCH, PARTIAL, PID, SAMPLE_AUX, TRUNCATED, PerfData
 from support import backtrail, run
-from test_pt_quirks import BASE, LOOP, LOOP_TRUTH, PGD, THREE_LAPS, ip, start
+from test_pt_quirks import BASE, LOOP, LOOP_TRUTH, MODE, PGD, THREE_LAPS, ip, start
 
 pytestmark = [needs_x86, needs_libipt]
 
@@ -37,8 +37,8 @@ def test_each_thread_that_ran_on_the_cpu_meanwhile_gets_the_gap(build, tmp_path)
     data = PerfData.pt(timed=True, per_cpu=True, snapshot=True)
     program.map(data)
     data.fork(PID, PID + 1)
-    for turn in range(6):
-        data.switch(PID + turn % 2, other=(0, 0), time=1000 * (turn + 1))
+    for index in range(6):
+        data.switch(PID + index % 2, other=(0, 0), time=1000 * (index + 1))
     pt = PT(program, sync_period=10 ** 6, tsc=1200)
     pt.slice(truth, 0, 40).time(2200).sync().slice(truth, 0, 40)
     data.auxtrace(pt.take(), cpu=0)
@@ -49,7 +49,57 @@ def test_each_thread_that_ran_on_the_cpu_meanwhile_gets_the_gap(build, tmp_path)
     assert [(gap["thread"], gap["first"]) for gap in gaps(path)] == [(1, 41), (2, 41)]
 
 
-def test_the_same_with_bts(build, tmp_path):
+def synced_at(tsc):
+    return PSB + b"\x19" + struct.pack("<Q", tsc)[:7]
+
+
+def turn(data, cpu, time, tid=PID, length=500):
+    """The thread has the CPU for a while, and runs two laps. Returns the trace of that."""
+    data.switch(tid, cpu=cpu, time=time)
+    data.switch(tid, cpu=cpu, time=time + length, out=True)
+    return synced_at(time + 100) + TWO_LAPS[len(PSB):]
+
+
+@pytest.mark.parametrize("cause", ["wrapped", "full", "full to the end"])
+def test_a_visit_to_a_cpu_whose_trace_is_lost_is_a_gap(tmp_path, cause):
+    """The thread goes on at the same address each time, so only the switches show the visit."""
+    data = loop(tmp_path, timed=True, per_cpu=True, snapshot=cause == "wrapped")
+    first, before, lost, after, last = (turn(data, index % 2, 1000 * (index + 1))
+                                        for index in range(5))
+    data.auxtrace(before + after, cpu=1)
+    laps = LOOP_TRUTH[:6]
+    if cause == "wrapped":
+        data.auxtrace(lost[-3:] + last, cpu=0)
+        parts = [laps] * 3
+    else:
+        data.aux(0, len(first), TRUNCATED, cpu=0, time=1400)
+        data.auxtrace(first + last * (cause == "full"), cpu=0)
+        parts = [laps] * 3 + [laps * (cause == "full")]
+    assert parts_between_gaps(data.save(tmp_path)) == parts
+
+
+def test_the_next_thread_on_a_cpu_leaves_the_last_one_alone(tmp_path):
+    """That one is on another CPU by then, at a PSB just after a branch."""
+    data = loop(tmp_path, timed=True, per_cpu=True)
+    data.fork(PID, PID + 1)
+    data.auxtrace(turn(data, 0, 1000) + turn(data, 0, 3000, PID + 1), cpu=0)
+    two_laps = turn(data, 1, 2000, length=3000)[:-len(ip(FUP, 0) + PGD)]
+    rest = synced_at(4000) + MODE + ip(FUP, 0) + PSBEND + THREE_LAPS + PGD
+    data.auxtrace(two_laps + rest, cpu=1)
+    assert parts_between_gaps(data.save(tmp_path)) == [LOOP_TRUTH[:6] * 2 + LOOP_TRUTH]
+
+
+@pytest.mark.parametrize("snapshot", [False, True])
+def test_a_partial_record_has_holes_within_it(tmp_path, snapshot):
+    """Tracing was off while the CPU could run virtual machines, between two pairs of laps."""
+    data = loop(tmp_path, snapshot=snapshot)
+    data.aux(0, len(TWO_LAPS))
+    data.aux(len(TWO_LAPS), 2 * len(TWO_LAPS), PARTIAL)
+    data.auxtrace(TWO_LAPS * 4)
+    assert parts_between_gaps(data.save(tmp_path)) == [LOOP_TRUTH[:6]] * (4 if snapshot else 2)
+
+
+def test_the_thread_runs_on_between_snapshots_of_bts(build, tmp_path):
     program, truth = traced(build)
     again = next(index for index in range(50, len(truth)) if truth[index] in truth[index + 1:])
     later = truth.index(truth[again], again + 1)

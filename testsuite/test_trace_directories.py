@@ -8,9 +8,9 @@ import pytest
 
 from intel_support import (by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps, pt_file,
                            rows, traced)
-from intel_trace import FUP, KERNEL, PT, TIP
+from intel_trace import FLAGS, FUP, KERNEL, PT, TIP, Program
 from perf_data import PID, PerfData, record
-from support import backtrail, replay
+from support import backtrail, replay, run
 
 pytestmark = [needs_x86, needs_libipt]
 MODULE = 0xffffffffc0201000
@@ -50,6 +50,22 @@ def test_kcore_gives_the_kernels_code_and_names(tmp_path, kcore_directory):
     assert {"entry", "leave"} <= {row["function"] for row in rows(tmp_path, "segment")}
 
 
+@pytest.mark.parametrize("is_turned_off", [False, True])
+def test_the_kernel_does_not_stop_tracing_to_take_a_signal(build, tmp_path, kcore_directory,
+                                                           is_turned_off):
+    """It returns to a program that is not traced, or turns tracing off and on in one function."""
+    program, _ = traced(build)
+    pt = PT(program)
+    if is_turned_off:
+        parts = [[MODULE], [MODULE + 1]]
+        pt.enable(MODULE).interrupt(MODULE + 1).enable(MODULE + 1).disable()
+    else:
+        parts = [[MODULE, MODULE + 1]] * 2
+        pt.enable(MODULE).disable().enable(MODULE).disable()
+    pt_file(program, pt.take(), kernel=True).save(tmp_path, "data")
+    assert parts_between_gaps(tmp_path) == parts
+
+
 @pytest.mark.parametrize("name, gap_count", [("kallsyms", 0), ("kcore", 1)])
 def test_a_file_that_kcore_dir_lacks_is_named(tmp_path, kcore_directory, name, gap_count):
     (tmp_path / "kcore_dir" / name).unlink()
@@ -73,12 +89,12 @@ def test_perfs_threads_directory_says_why_it_has_no_trace(tmp_path):
     assert "perf record --threads" in backtrail("info", tmp_path, check=False).stderr
 
 
-def write_bundle(directory, program, threads, **members):
+def write_bundle(directory, program, threads, load_address=None, **members):
     (directory / "modules").mkdir()
     shutil.copy(program.path, directory / "modules/program")
     digits = program.build_id.hex().upper()
     module = {"systemPath": "/nowhere/program", "file": "modules/program",
-              "loadAddress": hex(program.start - program.offset),
+              "loadAddress": hex(load_address or program.start - program.offset),
               "uuid": f"{digits[:8]}-{digits[8:12]}-{digits[12:]}"}
     process = {"pid": PID, "triple": "x86_64-*-linux", "threads": threads, "modules": [module]}
     processor = {"vendor": "GenuineIntel", "family": 6, "model": 85, "stepping": 4}
@@ -100,6 +116,27 @@ def bundle_of_threads(build, tmp_path):
 def test_a_bundle_of_threads(tmp_path, bundle_of_threads):
     assert by_thread(tmp_path) == by_thread(tmp_path / "trace.json") == bundle_of_threads
     assert not gaps(tmp_path)
+
+
+def test_a_bundle_gives_the_address_of_a_modules_first_segment(tmp_path):
+    """As lld lays a file out, its code begins in the same page of the file as its header."""
+    base = 0x200000
+    (tmp_path / "script").write_text(f"""
+        PHDRS {{ head PT_LOAD FILEHDR PHDRS; code PT_LOAD; }}
+        SECTIONS {{
+            . = {base} + SIZEOF_HEADERS;
+            .note.gnu.build-id : {{ *(.note.gnu.build-id) }} :head
+            . += 0x1000;
+            .text : {{ *(.text*) }} :code
+        }}""")
+    (tmp_path / "code.s").write_text(".globl _start; _start: nop; dec %ecx; syscall\n")
+    run("gcc", *FLAGS, "-T", tmp_path / "script", "-o", tmp_path / "code", tmp_path / "code.s")
+    program = Program(tmp_path / "code")
+    truth = sorted(program.insns)
+    assert program.offset < 0x1000
+    (tmp_path / "trace.pt").write_bytes(PT(program).run(truth).take())
+    write_bundle(tmp_path, program, [{"tid": PID, "iptTrace": "trace.pt"}], load_address=base)
+    assert parts_between_gaps(tmp_path) == [truth]
 
 
 @pytest.mark.parametrize("compact", [False, True])

@@ -59,6 +59,11 @@ struct decoder_host {
 	struct bkt_error *(*locate)(void *context, const struct origin *origin,
 				    struct destination *ret);
 	void *context;
+	/*
+	 * Optional. The track of the thread that has ORIGIN's CPU at its time, or NULL if there is
+	 * none or it has had no trace. *UNTIL becomes the time of the next switch, if there is one.
+	 */
+	struct track *(*find_running)(void *context, const struct origin *origin, uint64_t *until);
 };
 
 /* The first member of each decoder's own state. */

@@ -250,9 +250,18 @@ struct bkt_error *track_add_missing_code(struct track *track, const struct space
 			     is_file ? "put it under --symfs" : "name it with --elf or --raw");
 }
 
+/*
+ * The kernel leaves PT for a program that is not traced, or runs on after turning it off. The same
+ * function may write the register that turns it on again.
+ */
+static bool is_in_x86_kernel(const struct track *track)
+{
+	return trace_of(track)->isa == ISA_X86_64 && (int64_t)track->end < 0;
+}
+
 void track_pause(struct track *track, enum pause_cause cause, uint64_t next)
 {
-	if (track->set->doubts_pauses)
+	if (track->set->doubts_pauses || (cause == PAUSE_KERNEL && is_in_x86_kernel(track)))
 		cause = PAUSE_UNSEEN;
 	if (cause == PAUSE_UNSEEN)
 		track->cause = cause;

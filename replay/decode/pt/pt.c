@@ -26,6 +26,7 @@ struct task {
 	uint64_t offset;          /* Of the PSB segment, among all bytes that were fed. */
 	enum capture_start after; /* How the trace goes on after it. */
 	bool is_flush;            /* More of the PSB segment may come, as another task. */
+	bool is_last;
 	struct task *next;
 };
 
@@ -260,6 +261,8 @@ static struct bkt_error *drain(struct pt_decoder *pt, size_t keep)
 		TRY(pt_emitter_refresh(&pt->emitter));
 		if (task->job.psb_segment.bytes.count)
 			TRY(emit_psb_segment(pt));
+		if (task->is_last)
+			TRY(pt_emitter_end(&pt->emitter));
 		if (pt->emitter.waits)
 			break;
 		if (task->is_flush)
@@ -431,7 +434,9 @@ struct bkt_error *pt_decoder_finish(struct decoder *decoder)
 		TRY(skip_unsynced(pt, pt->pending.count));
 		pt->is_flushed = false;
 	}
-	return flush(decoder);
+	TRY(flush(decoder));
+	TRY(add_task(pt, 0, 0, (struct task){ .is_last = true }));
+	return drain(pt, 0);
 }
 
 static void destroy(struct decoder *decoder)

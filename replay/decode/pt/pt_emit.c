@@ -70,8 +70,11 @@ static struct bkt_error *locate(struct pt_emitter *emitter, struct origin origin
 
 	emitter->origin = origin;
 	TRY(emitter->host.locate(emitter->host.context, &origin, &emitter->destination));
-	if (old && old != emitter->destination.track)
+	/* A thread that had paused here may be running on another CPU by now. */
+	if (emitter->is_tracing && old != emitter->destination.track) {
+		emitter->is_tracing = false;
 		track_pause(old, PAUSE_FILTER, 0);
+	}
 	if (!emitter->owes_gap)
 		return NULL;
 	emitter->owes_gap = false;
@@ -95,24 +98,34 @@ static bool must_wait(struct pt_emitter *emitter, uint64_t time)
 	return emitter->waits;
 }
 
+/* Every thread that came to the CPU before END, while we could not follow it, has lost trace. */
+static struct bkt_error *add_gaps_before(struct pt_emitter *emitter, struct origin end)
+{
+	const struct decoder_host *host = &emitter->host;
+
+	if (!emitter->is_lost || !has_time(emitter) || !host->find_running || end.tid >= 0)
+		return NULL;
+	while (emitter->next_switch < end.time && !must_wait(emitter, emitter->next_switch)) {
+		struct origin between = { emitter->next_switch, end.cpu, UNKNOWN_ID };
+
+		emitter->next_switch = TIME_END;
+
+		struct track *track =
+			host->find_running(host->context, &between, &emitter->next_switch);
+
+		if (track)
+			TRY(track_add_gap(track, GAP_LOST, 0,
+					  "the thread ran while its CPU's trace was lost"));
+	}
+	return NULL;
+}
+
 struct bkt_error *pt_emitter_move(struct pt_emitter *emitter, struct origin origin)
 {
 	const struct destination *destination = &emitter->destination;
 
-	/* Every thread that ran while we could not follow the trace has lost some. */
-	while (emitter->is_lost && has_time(emitter) && destination->track &&
-	       destination->until < origin.time) {
-		struct origin between = emitter->origin;
-
-		between.time = destination->until;
-		if (must_wait(emitter, between.time))
-			return NULL;
-		TRY(locate(emitter, between));
-		if (track_thread(destination->track))
-			TRY(track_add_gap(destination->track, GAP_LOST, 0,
-					  "the thread ran while its CPU's trace was lost"));
-	}
-	if (must_wait(emitter, origin.time))
+	TRY(add_gaps_before(emitter, origin));
+	if (emitter->waits || must_wait(emitter, origin.time))
 		return NULL;
 	if (destination->track && origin.time >= emitter->origin.time &&
 	    origin.time < destination->until && origin.cpu == emitter->origin.cpu &&
@@ -120,7 +133,17 @@ struct bkt_error *pt_emitter_move(struct pt_emitter *emitter, struct origin orig
 		emitter->origin = origin;
 		return NULL;
 	}
-	return locate(emitter, origin);
+	TRY(locate(emitter, origin));
+	emitter->next_switch = destination->until;
+	return NULL;
+}
+
+struct bkt_error *pt_emitter_end(struct pt_emitter *emitter)
+{
+	struct origin end = emitter->origin;
+
+	end.time = TIME_END;
+	return add_gaps_before(emitter, end);
 }
 
 static struct bkt_error *add_error(struct track *track, const struct pt_item *item)
@@ -183,6 +206,7 @@ static struct bkt_error *add_event(struct pt_emitter *emitter, const struct pt_i
 	case ITEM_PAUSE:
 		if (cause == PAUSE_KERNEL && emitter->settings->filtered)
 			cause = PAUSE_FILTER;
+		emitter->is_tracing = false;
 		track_pause(destination->track, cause, item->address);
 		return NULL;
 	case ITEM_INTERRUPT:
@@ -194,6 +218,7 @@ static struct bkt_error *add_event(struct pt_emitter *emitter, const struct pt_i
 		return track_add_mark(destination->track, &mark);
 	default:
 		emitter->is_lost = true;
+		emitter->is_tracing = false;
 		return add_gap(destination, item);
 	}
 }
@@ -236,6 +261,7 @@ static struct bkt_error *add_item(struct pt_emitter *emitter, const struct pt_it
 		return NULL;
 	}
 	emitter->is_lost = false;
+	emitter->is_tracing = true;
 	if (emitter->transaction.count &&
 	    (!item->in_transaction || emitter->transaction.count == MAX_TRANSACTION_RANGES))
 		TRY(end_transaction(emitter, false));
@@ -316,6 +342,8 @@ struct bkt_error *pt_emitter_break(struct pt_emitter *emitter, enum capture_star
 	struct track *track = emitter->destination.track;
 
 	emitter->was_inside = emitter->is_outside = false;
+	emitter->is_tracing = false;
+	emitter->is_lost |= start == CAPTURE_AFTER_LOSS;
 	if (!track) {
 		emitter->owes_gap |= start == CAPTURE_AFTER_LOSS;
 		return NULL;
@@ -325,7 +353,6 @@ struct bkt_error *pt_emitter_break(struct pt_emitter *emitter, enum capture_star
 		track_pause(track, PAUSE_FILTER, 0);
 		return NULL;
 	}
-	emitter->is_lost = true;
 	return track_add_gap(track, GAP_LOST, 0, LOSS_TEXT);
 }
 

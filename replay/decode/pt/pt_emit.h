@@ -29,11 +29,13 @@ struct pt_emitter {
 	struct origin origin;
 	struct destination destination; /* Its track is NULL at first. */
 	bool is_lost;    /* A gap was the last thing, so other threads may have run unseen. */
+	bool is_tracing; /* A range was the last thing, so the track may not know of a pause. */
 	bool owes_gap;   /* Trace was lost before it was known whose it was. */
 	bool was_inside; /* The address filters, since the last event. */
 	bool is_outside; /* libipt has then followed the code out of them. */
 	bool waits;
 	uint64_t waits_for;
+	uint64_t next_switch;       /* From this time on, the CPU may have had another thread. */
 	pt_item_vector transaction; /* Ranges that are not yet committed or aborted. */
 };
 
@@ -55,6 +57,9 @@ MUST_CHECK struct bkt_error *pt_emitter_add(struct pt_emitter *emitter, const st
 
 /* The trace does not go on from where it was. */
 MUST_CHECK struct bkt_error *pt_emitter_break(struct pt_emitter *emitter, enum capture_start start);
+
+/* No trace will follow. After a loss, the threads that still come to the CPU get a gap. */
+MUST_CHECK struct bkt_error *pt_emitter_end(struct pt_emitter *emitter);
 
 /* There is no more for now. LAST is the origin of the last capture. */
 MUST_CHECK struct bkt_error *pt_emitter_finish(struct pt_emitter *emitter, struct origin last);

@@ -17,7 +17,6 @@
 enum {
 	COPY_SIZE = 64 * 1024,
 	MAX_SWITCHES_SIZE = 1 << 30, /* The manual states it. */
-	SMALLEST_PAGE_SIZE = 4096,
 	CHECKSUM_SIZE = 4,
 	CONFIG_TSC = 1 << 10,
 	IDLE_TID = 0,
@@ -164,7 +163,7 @@ static struct bkt_error *add_module(struct bundle *bundle, const struct bundle_m
 		.kind = CHANGE_MAP,
 		.pid = module->pid,
 		.tid = module->pid,
-		.map.start = module->load_address,
+		.map = { .start = module->load_address, .is_whole = true },
 	};
 
 	if (!place)

@@ -43,6 +43,7 @@ enum change_kind {
 
 enum {
 	COMM_SIZE = 16,
+	SMALLEST_PAGE_SIZE = 4096,
 	KERNEL_PID = -1,
 };
 
@@ -58,6 +59,7 @@ struct perf_change {
 			uint64_t end;
 			uint64_t file_offset;
 			uint32_t file;
+			bool is_whole; /* It has all segments, from the page of the first. */
 		} map;
 		struct {
 			int32_t pid;
@@ -75,7 +77,8 @@ struct perf_switch {
 	int32_t cpu;
 	int32_t tid;     /* UNKNOWN_ID if the record tells only that a thread has left. */
 	int32_t leaving; /* For a record of a switch out, or else UNKNOWN_ID. */
-	bool is_aux; /* No switch: an AUX record, which shows that TID was still being traced. */
+	bool is_aux;  /* No switch: an AUX record, which shows that TID was still being traced. */
+	bool is_idle; /* No thread that is traced has the CPU, and TID is only the nearest. */
 };
 
 struct perf_aux {

@@ -104,14 +104,16 @@ static struct bkt_error *begin_fragment(struct feeder *feeder)
 		feeder->rest.origin.tid = UNKNOWN_ID;
 	if (is_bts(feeder))
 		align_to_bts_records(&feeder->rest);
+	/* The holes in a partial record cannot be located, so none of it is used. */
+	if (fragment->flags & AUX_PARTIAL)
+		feeder->rest.size = 0;
 	if (feeder->rest.is_missing)
 		feeder->start = CAPTURE_AFTER_LOSS;
-	if (feeder->next_fragment++ && feeder->data->is_snapshot && fragment->size)
+	if (feeder->next_fragment++ && feeder->data->is_snapshot && feeder->rest.size)
 		return drop_overlap(feeder, fragment - 1);
 	return NULL;
 }
 
-/* The holes in a partial record cannot be located, so its gap is put after it. */
 static bool ends_in_loss(const struct feeder *feeder)
 {
 	const struct perf_queue *queue = feeder->queue;
@@ -322,12 +324,29 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 	return decode_by_time(&feeders, TIME_END);
 }
 
+/* AUX records do not say which bytes of a snapshot they stand for. */
+static void doubt_partial_snapshots(struct perf_data *data)
+{
+	bool has_holes = false;
+
+	vector_for_each(aux, &data->sideband->auxes)
+		has_holes |= data->is_snapshot && (aux->flags & AUX_PARTIAL);
+	if (!has_holes)
+		return;
+	observer_notice(data->observer,
+			"%s was recorded on a processor that does not trace while it runs virtual "
+			"machines; there is a gap wherever tracing went off",
+			data->name);
+	track_set_doubt_pauses(data->sideband->tracks);
+}
+
 static struct bkt_error *decode_pt(struct perf_data *data)
 {
 	struct pt_settings settings;
 	struct pt_shared *shared = NULL;
 
 	TRY(read_settings(data, &settings));
+	doubt_partial_snapshots(data);
 	TRY(error_wrap(pt_shared_create(data->trace, &settings, &shared), "%s", data->name));
 
 	struct bkt_error *error = decode_pt_queues(data, shared, settings.timing.multiplier);

@@ -127,6 +127,24 @@ static void note_in_exec(struct perf_exec *exec, struct mapping mapping)
 		exec->program = module_path(mapping.module);
 }
 
+static struct bkt_error *map_file(struct image *image, struct module *module,
+				  const struct perf_change *change, mapping_id *ret)
+{
+	uint64_t start = change->map.start;
+
+	/* Generated code is mapped again and again. Without its bytes, that changes nothing. */
+	if (module_kind(module) == MODULE_MISSING)
+		return image_map(image, module, start, start, ret);
+	if (!change->map.is_whole)
+		return image_map(image, module, start, change->map.file_offset, ret);
+
+	/* The offset 0 would not do: lld begins the segment of code in the file's first page too.
+	 */
+	uint64_t first_page = align_down(module_header(module).start, SMALLEST_PAGE_SIZE);
+
+	return image_map_with_bias(image, module, start - first_page, ret);
+}
+
 static struct bkt_error *map_change(struct perf_data *data, struct process *process,
 				    const struct perf_change *change, uint64_t time)
 {
@@ -135,10 +153,7 @@ static struct bkt_error *map_change(struct perf_data *data, struct process *proc
 
 	TRY(perf_find_code(data, file, range.start));
 
-	/* Generated code is mapped again and again. Without its bytes, that changes nothing. */
-	bool is_missing = module_kind(file->module) == MODULE_MISSING;
-	TRY(image_map(data->trace->image, file->module, range.start,
-		      is_missing ? range.start : change->map.file_offset, &range.mapping));
+	TRY(map_file(data->trace->image, file->module, change, &range.mapping));
 	if (change->pid != KERNEL_PID) {
 		file->is_user_code = true;
 		if (!process->program)
@@ -151,7 +166,8 @@ static struct bkt_error *map_change(struct perf_data *data, struct process *proc
 	/* Code that the user names with --elf or --raw replaces missing files. */
 	const struct space *given = &data->sideband->threads->given;
 	size_t next = space_index_from(given, range.start);
-	if (next < given->ranges.count && given->ranges.items[next].start < range.end && is_missing)
+	if (next < given->ranges.count && given->ranges.items[next].start < range.end &&
+	    module_kind(file->module) == MODULE_MISSING)
 		return NULL;
 	return error_wrap(timeline_map(process->timeline, time, range), "%s", data->name);
 }
@@ -238,13 +254,20 @@ static void order_switches(struct perf_sideband *sideband)
 
 	vector_sort(&sideband->switches, compare_switches);
 	delay_switches(sideband);
+	vector_for_each(each, &sideband->switches)
+		each->is_idle = each->tid == UNKNOWN_ID;
 	for (size_t i = sideband->switches.count; i > 1; i--) {
 		if (switches[i - 2].tid == UNKNOWN_ID && switches[i - 2].cpu == switches[i - 1].cpu)
 			switches[i - 2].tid = switches[i - 1].tid;
 	}
 	vector_for_each(next, &sideband->switches) {
-		bool repeats = kept && switches[kept - 1].cpu == next->cpu &&
-			       switches[kept - 1].tid == next->tid;
+		const struct perf_switch *last =
+			kept && switches[kept - 1].cpu == next->cpu ? &switches[kept - 1] : NULL;
+
+		if (last && next->tid == UNKNOWN_ID)
+			next->tid = last->tid;
+
+		bool repeats = last && last->tid == next->tid && last->is_idle == next->is_idle;
 
 		if (next->tid != UNKNOWN_ID && !repeats)
 			switches[kept++] = *next;
@@ -252,18 +275,43 @@ static void order_switches(struct perf_sideband *sideband)
 	sideband->switches.count = kept;
 }
 
-static int32_t thread_on_cpu(const struct perf_sideband *sideband, const struct origin *origin,
-			     uint64_t *until)
+/* The CPU's last switch by ORIGIN's time, or else its first, or NULL. */
+static const struct perf_switch *find_switch(const struct perf_sideband *sideband,
+					     const struct origin *origin, uint64_t *until)
 {
 	const struct perf_switch *switches = sideband->switches.items;
 	struct perf_switch key = { .time = origin->time, .order = UINT64_MAX, .cpu = origin->cpu };
 	size_t low = vector_partition(each, &sideband->switches, compare_switches(each, &key) < 0);
 	bool has_next = low < sideband->switches.count && switches[low].cpu == origin->cpu;
+
 	if (has_next)
 		*until = switches[low].time;
 	if (low && switches[low - 1].cpu == origin->cpu)
-		return switches[low - 1].tid;
-	return has_next ? switches[low].tid : MAX(sideband->first_tid, 0);
+		return &switches[low - 1];
+	return has_next ? &switches[low] : NULL;
+}
+
+static int32_t thread_on_cpu(const struct perf_sideband *sideband, const struct origin *origin,
+			     uint64_t *until)
+{
+	const struct perf_switch *found = find_switch(sideband, origin, until);
+
+	return found ? found->tid : MAX(sideband->first_tid, 0);
+}
+
+static struct track *find_running(void *context, const struct origin *origin, uint64_t *until)
+{
+	const struct perf_data *data = context;
+	const struct perf_threads *all = data->sideband->threads;
+	const struct perf_switch *found = find_switch(data->sideband, origin, until);
+
+	if (!found || found->is_idle || found->time > origin->time)
+		return NULL;
+
+	uint64_t number = hash_map_get(&all->thread_index, (uint32_t)found->tid);
+	struct track *track = number ? all->threads.items[number - 1].track : NULL;
+
+	return track && track_thread(track) ? track : NULL;
 }
 
 static struct bkt_error *mark_execs(struct thread *thread, const struct process *process,
@@ -356,7 +404,7 @@ struct bkt_error *perf_threads_create(struct perf_data *data)
 	sideband->threads = calloc(1, sizeof(*sideband->threads));
 	if (!sideband->threads)
 		return error_no_memory();
-	data->host = (struct decoder_host){ .locate = locate, .context = data };
+	data->host = (struct decoder_host){ locate, data, find_running };
 	if (sideband->kcore_directory)
 		TRY(perf_map_kcore(data, &sideband->threads->given));
 	vector_for_each(given, &sideband->input->options->code_files) {
