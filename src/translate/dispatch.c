@@ -66,6 +66,9 @@ static enum verdict resume_in(struct thread_context *context, const struct block
 {
 	if (!block)
 		return VERDICT_ESCALATE;
+	/* Code that has just been compiled is hot, however long it is since samples found any. */
+	if (block->is_watched)
+		context->sample_interval = 0;
 	context->local->resume = context_send_to(context, block);
 	return VERDICT_ANSWER;
 }
