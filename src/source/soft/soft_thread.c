@@ -9,7 +9,6 @@
 enum {
 	/* A thread passes its limit by the block that notices it, and a few words of rounding. */
 	BUDGET_MARGIN_BLOCKS = 3,
-	ALIGNMENT_CHECK_FLAG = 0x40000,
 	MOST_CARRIED_WORDS = 64,
 	/*
 	 * A ring takes memory as it fills. Only so many get the default size, and they go to the
@@ -312,7 +311,7 @@ bool soft_is_in_odd_mode(struct task *task)
 	const struct user_regs_struct *regs = task_registers(task);
 
 	return host_steps_itself(task) || host_current_isa(task) != ISA_X86_64 || regs->gs ||
-	       (regs->eflags & ALIGNMENT_CHECK_FLAG);
+	       (regs->eflags >> ALIGNMENT_CHECK_FLAG_BIT & 1);
 }
 
 static bool must_step(struct soft_thread *thread, uint64_t budget)

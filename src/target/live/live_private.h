@@ -363,10 +363,10 @@ MUST_CHECK struct bkt_error *recording_budget(struct live *live, struct thread *
 MUST_CHECK struct bkt_error *recording_limit_memory(struct live *live);
 
 /* Completes the histories and closes the source, with all threads stopped. */
-
-/* The process has ended with STATUS. If its trace is not wanted then, nothing more is decoded. */
-MUST_CHECK struct bkt_error *recording_end_process(struct live *live, int status);
 MUST_CHECK struct bkt_error *recording_finish(struct live *live);
+
+/* Likewise, when the process has ended with STATUS. An unwanted trace is decoded no further. */
+MUST_CHECK struct bkt_error *recording_end_process(struct live *live, int status);
 
 /* INDEX is a source's. The second only tries it. */
 MUST_CHECK struct bkt_error *recording_open_source(struct live *live, size_t index);

@@ -5,15 +5,6 @@
  */
 #include "src/translate/codegen/translation.h"
 
-/* A push or a pop of the word at OFFSET from the GS base. */
-static void emit_stack_local(struct code_writer *out, uint8_t opcode, unsigned operation,
-			     int32_t offset)
-{
-	EMIT(out, PREFIX_GS, opcode, modrm(MODE_MEMORY, operation, RM_SIB),
-	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, offset);
-}
-
 static void emit_landing_pad(struct translation *work, uint64_t address)
 {
 	struct builder *builder = &work->builder;
@@ -23,7 +14,7 @@ static void emit_landing_pad(struct translation *work, uint64_t address)
 	/* This leaves the word under the stack pointer as the program's own return would. */
 	builder->now = (struct machine_state){ .spilled = RCX };
 	builder_change(builder, STATE_TARGET_SAVED | STATE_UNSTABLE, 0);
-	emit_stack_local(out, OPCODE_INDIRECT, OPERATION_PUSH, LOCAL_TARGET);
+	emit_local_without_rex(out, OPCODE_INDIRECT, OPERATION_PUSH, LOCAL_TARGET);
 	EMIT(out, OPCODE_POP + RCX);
 	builder_change(builder, 0, STATE_UNSTABLE);
 
@@ -57,8 +48,9 @@ static void emit_real_call(struct translation *work, uint64_t returns_to)
 		out->part->used - displacement.used - sizeof(int32_t));
 
 	builder_change(&work->builder, STATE_UNSTABLE, 0);
-	emit_stack_local(out, OPCODE_POP_MEMORY, 0,
-			 LOCAL_RETURN_CACHE + returns_to % RETURN_CACHE_ENTRIES * sizeof(uint64_t));
+	emit_local_without_rex(out, OPCODE_POP_MEMORY, 0,
+			       LOCAL_RETURN_CACHE +
+				       returns_to % RETURN_CACHE_ENTRIES * sizeof(uint64_t));
 }
 
 void emit_call(struct translation *work, const struct guest_insn *insn)

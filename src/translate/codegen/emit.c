@@ -11,11 +11,28 @@ uint32_t emit_literal(struct code_writer *out, uint64_t value)
 	return offset;
 }
 
+static void emit_absolute_operand(struct code_writer *out, unsigned reg, int32_t offset)
+{
+	EMIT(out, modrm(MODE_MEMORY, reg, RM_SIB), modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
+	emit_32(out, offset);
+}
+
 void emit_local(struct code_writer *out, uint8_t opcode, enum x86_register reg, int32_t offset)
 {
-	EMIT(out, PREFIX_GS, REX_W | (reg >= R8 ? REX_R : 0), opcode,
-	     modrm(MODE_MEMORY, reg, RM_SIB), modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, offset);
+	EMIT(out, PREFIX_GS, REX_W | (reg >= R8 ? REX_R : 0), opcode);
+	emit_absolute_operand(out, reg, offset);
+}
+
+void emit_local_without_rex(struct code_writer *out, uint8_t opcode, unsigned reg, int32_t offset)
+{
+	EMIT(out, PREFIX_GS, opcode);
+	emit_absolute_operand(out, reg, offset);
+}
+
+void emit_load_local_byte(struct code_writer *out, int32_t offset)
+{
+	EMIT(out, PREFIX_GS, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE);
+	emit_absolute_operand(out, RCX, offset);
 }
 
 void emit_load_constant(struct code_writer *out, enum x86_register reg, uint64_t value)
@@ -70,9 +87,7 @@ void emit_jump_through(struct code_writer *out, uint32_t offset)
 
 void emit_jump_through_local(struct code_writer *out, int32_t offset)
 {
-	EMIT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
-	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, offset);
+	emit_local_without_rex(out, OPCODE_INDIRECT, OPERATION_JMP, offset);
 }
 
 void emit_exit_id(struct code_writer *out, exit_id id)

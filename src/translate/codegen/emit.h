@@ -61,6 +61,12 @@ uint32_t emit_literal(struct code_writer *out, uint64_t value);
 /* OPCODE between a 64-bit register and the word at OFFSET from the GS base. */
 void emit_local(struct code_writer *out, uint8_t opcode, enum x86_register reg, int32_t offset);
 
+/* Likewise, at the opcode's default width. REG is one of the first eight, or extends the opcode. */
+void emit_local_without_rex(struct code_writer *out, uint8_t opcode, unsigned reg, int32_t offset);
+
+/* Into rcx. */
+void emit_load_local_byte(struct code_writer *out, int32_t offset);
+
 /* Both take an address in the module. */
 void emit_load_constant(struct code_writer *out, enum x86_register reg, uint64_t value);
 void emit_push_constant(struct code_writer *out, uint64_t value);

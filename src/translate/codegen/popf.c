@@ -3,11 +3,6 @@
 
 #include <limits.h>
 
-enum {
-	TRAP_FLAG_BIT = 8,
-	ALIGNMENT_CHECK_FLAG_BIT = 18,
-};
-
 /*
  * Returns the jump that it takes if BIT of the top of the stack is clear, and the lower bits of its
  * byte are too. Those are flags that pushf never stores.
@@ -24,9 +19,7 @@ static uint32_t jump_if_clear(struct code_writer *out, unsigned bit)
 
 static void set_local(struct code_writer *out, int32_t offset)
 {
-	EMIT(out, PREFIX_GS, OPCODE_STORE_IMMEDIATE, modrm(MODE_MEMORY, 0, RM_SIB),
-	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, offset);
+	emit_local_without_rex(out, OPCODE_STORE_IMMEDIATE, 0, offset);
 	emit_32(out, true);
 }
 

@@ -14,13 +14,6 @@ struct comparison {
 	uint32_t stale; /* Where to go, in the arena, if it differs. */
 };
 
-static void emit_flags_access(struct code_writer *out, uint8_t opcode)
-{
-	EMIT(out, PREFIX_GS, opcode, modrm(MODE_MEMORY, RAX, RM_SIB),
-	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, LOCAL_FLAGS);
-}
-
 /* The operand for the source at OFFSET, in an instruction that has TRAILING bytes after it. */
 static void emit_source(const struct comparison *work, unsigned reg, size_t offset, size_t trailing)
 {
@@ -98,7 +91,7 @@ void verify_source(struct builder *builder, const struct block_plan *plan)
 		builder_free_r11(builder);
 	builder_spill(builder, RAX);
 	EMIT(out, OPCODE_LAHF, OPCODE_ESCAPE, OPCODE_SETO, modrm(MODE_REGISTER, 0, RAX));
-	emit_flags_access(out, OPCODE_STORE);
+	emit_local_without_rex(out, OPCODE_STORE, RAX, LOCAL_FLAGS);
 	builder_change(builder, STATE_FLAGS_SPILLED, 0);
 
 	if (!work.is_near)
@@ -107,7 +100,7 @@ void verify_source(struct builder *builder, const struct block_plan *plan)
 		compare_part(&work, MIN(compared, size - width), width);
 
 	if (width == sizeof(uint64_t))
-		emit_flags_access(out, OPCODE_LOAD);
+		emit_local_without_rex(out, OPCODE_LOAD, RAX, LOCAL_FLAGS);
 	EMIT(out, OPCODE_ADD_AL, OVERFLOW_IF_ONE, OPCODE_SAHF);
 	builder_change(builder, 0, STATE_FLAGS_SPILLED);
 	builder_unspill(builder);
@@ -120,9 +113,7 @@ void verify_watcher(struct builder *builder, const struct block_plan *plan)
 	struct code_writer *out = &builder->out;
 
 	builder_spill(builder, RCX);
-	EMIT(out, PREFIX_GS, OPCODE_ESCAPE, OPCODE_MOVZX_BYTE, modrm(MODE_MEMORY, RCX, RM_SIB),
-	     modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	emit_32(out, SHARED_OWNER_DIED);
+	emit_load_local_byte(out, SHARED_OWNER_DIED);
 
 	uint32_t is_alive = emit_short_jump(out, OPCODE_JRCXZ);
 	emit_load_constant(out, RCX, plan->insns[0].address);

@@ -1,10 +1,10 @@
 /*
- * What translated code shares with us. While a thread runs in the cache, its GS base is its
- * local state, and r11 points to the newest word of its ring; the program's r11 waits in the local
- *state.
+ * What translated code shares with us. While a thread runs in the cache, its GS base is its local
+ * state, and r11 points to the newest word of its ring. The program's r11 waits in the local state.
  *
- *	[ shared section, the same in each thread ] [ unused page ] [ local state ] [ ring ] [ slack
- *]
+ * A thread's context holds, in this order: the shared section, which is the same in each thread;
+ * an unused page; the local state, which ends with the return cache; the timestamps; the copy of a
+ * signal frame; the ring; and its slack.
  */
 #ifndef BACKTRAIL_TRANSLATE_X86_RUNTIME_H
 #define BACKTRAIL_TRANSLATE_X86_RUNTIME_H
@@ -126,6 +126,10 @@
 /* Of the code that asks, and of that after it, which goes on with an access that is private. */
 #define FOREIGN_CALL_SIZE 20
 #define FOREIGN_REJOIN_SIZE 14
+
+/* Translated code cannot run under these flags. */
+#define TRAP_FLAG_BIT 8
+#define ALIGNMENT_CHECK_FLAG_BIT 18
 
 #define SYSCALL_INSN_SIZE 2
 #define RING_WORD_SIZE 4

@@ -7,8 +7,7 @@
 #define CLONE_THREAD 0x10000
 #define CLONE_UNTRACED 0x800000
 
-#define TRAP_FLAG 0x100
-#define ALIGNMENT_CHECK_FLAG 0x40000
+#define STEPPED_FLAGS ((1 << TRAP_FLAG_BIT) | (1 << ALIGNMENT_CHECK_FLAG_BIT))
 #define USER_CODE_SEGMENT 0x33
 
 /* From here to .Lswitch_stack, the program's memory is read, which may fault. */
@@ -63,7 +62,7 @@
 	cmp	$FRAME_SIZE, %ecx
 	jb	1b
 
-	testl	$TRAP_FLAG | ALIGNMENT_CHECK_FLAG, %gs:LOCAL_FRAME_COPY + FRAME_FLAGS
+	testl	$STEPPED_FLAGS, %gs:LOCAL_FRAME_COPY + FRAME_FLAGS
 	jnz	.Lask
 	cmpw	$USER_CODE_SEGMENT, %gs:LOCAL_FRAME_COPY + FRAME_CODE_SEGMENT
 	jne	.Lask
