@@ -179,6 +179,21 @@ def test_flagged_loss_is_a_gap_on_the_right_side(walk, tmp_path, flags, gaps_aft
                                   for number, count in enumerate(gaps_after, 1)]
 
 
+@pytest.mark.parametrize("comes_back", [False, True])
+def test_a_cpu_stays_untraced_after_its_sink_was_busy(walk, tmp_path, comes_back):
+    """The ring got no bytes, so perf does not turn it on again. The thread loops there unseen."""
+    data, encoder = recording(walk)
+    parts = walk.slices(3)
+    data.add_slice(encoder.run(*parts[0]).take(), 100, cpu=1)
+    data.aux(0, 0, TRUNCATED, cpu=0, time=110)
+    data.add_slice(encoder.run(*parts[1]).take(), 120, cpu=1)
+    for time in [109, 130][:1 + comes_back]:
+        data.switch(PID, cpu=0, time=time)
+        data.switch(PID, cpu=0, time=time + 2, out=True)
+    data.add_slice(encoder.run(*parts[2]).take(), 140, cpu=1)
+    check(data.save(tmp_path), walk.addresses, 1 + comes_back)
+
+
 def test_barrier_is_the_only_sign_of_loss_in_snapshot_mode(walk, tmp_path):
     data, encoder = recording(walk, snapshot=True)
     first, second = walk.slices(2)

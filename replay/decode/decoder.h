@@ -66,6 +66,22 @@ struct decoder_host {
 	struct track *(*find_running)(void *context, const struct origin *origin, uint64_t *until);
 };
 
+/* CPU's trace at *TIME is lost, so the thread there gets a gap. *TIME goes on to the next switch.
+ */
+MUST_CHECK static inline struct bkt_error *decoder_host_lose(const struct decoder_host *self,
+							     int32_t cpu, uint64_t *time)
+{
+	struct origin origin = { *time, cpu, UNKNOWN_ID };
+
+	*time = TIME_END;
+
+	struct track *track = self->find_running(self->context, &origin, time);
+
+	if (!track)
+		return NULL;
+	return track_add_gap(track, GAP_LOST, 0, "the thread ran while its CPU's trace was lost");
+}
+
 /* The first member of each decoder's own state. */
 struct decoder {
 	const struct decoder_ops *ops;

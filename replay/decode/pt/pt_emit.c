@@ -105,18 +105,8 @@ static struct bkt_error *add_gaps_before(struct pt_emitter *emitter, struct orig
 
 	if (!emitter->is_lost || !has_time(emitter) || !host->find_running || end.tid >= 0)
 		return NULL;
-	while (emitter->next_switch < end.time && !must_wait(emitter, emitter->next_switch)) {
-		struct origin between = { emitter->next_switch, end.cpu, UNKNOWN_ID };
-
-		emitter->next_switch = TIME_END;
-
-		struct track *track =
-			host->find_running(host->context, &between, &emitter->next_switch);
-
-		if (track)
-			TRY(track_add_gap(track, GAP_LOST, 0,
-					  "the thread ran while its CPU's trace was lost"));
-	}
+	while (emitter->next_switch < end.time && !must_wait(emitter, emitter->next_switch))
+		TRY(decoder_host_lose(host, end.cpu, &emitter->next_switch));
 	return NULL;
 }
 

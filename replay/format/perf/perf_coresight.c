@@ -38,7 +38,9 @@ struct ring {
 	const struct recorded_unit *on_sink; /* A unit of the sink whose frames it last had. */
 	uint64_t time;
 	bool after_record;
-	uint64_t buffer; /* The file offset of the latest one that had bytes, or 0. */
+	uint64_t buffer;      /* The file offset of the latest one that had bytes, or 0. */
+	uint64_t next_switch; /* While the event may be off, the first that is not yet heeded. */
+	bool may_be_off;
 };
 
 struct reading {
@@ -242,6 +244,32 @@ static bool begins_later_snapshot(const struct reading *reading, struct ring *ri
 	return reading->data->is_snapshot && previous && ring->buffer != previous;
 }
 
+/*
+ * After a truncated record an event is off until perf finds new bytes in its ring, which may be
+ * never. No record tells of the threads that come to its CPU meanwhile.
+ */
+static struct bkt_error *add_gaps_before(struct reading *reading, uint64_t time)
+{
+	const struct perf_data *data = reading->data;
+
+	vector_for_each(ring, &reading->rings) {
+		int32_t cpu = data->queues.items[ring - reading->rings.items].cpu;
+
+		while (ring->may_be_off && ring->next_switch < time)
+			TRY(decoder_host_lose(&data->host, cpu, &ring->next_switch));
+	}
+	return NULL;
+}
+
+static void note_truncation(const struct decoder_host *host, struct ring *ring,
+			    const struct perf_fragment *fragment)
+{
+	ring->may_be_off = fragment->flags & AUX_TRUNCATED;
+	ring->next_switch = TIME_END;
+	if (ring->may_be_off)
+		host->find_running(host->context, &fragment->origin, &ring->next_switch);
+}
+
 static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 					 const struct perf_fragment *fragment)
 {
@@ -250,8 +278,12 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 	struct ring *ring = &reading->rings.items[queue_index];
 	struct decoder *decoder = NULL;
 
-	if (fragment->has_record)
+	if (fragment->has_record) {
+		TRY(add_gaps_before(reading, fragment->origin.time));
+		if (queue->cpu >= 0)
+			note_truncation(&reading->data->host, ring, fragment);
 		ring->format = format_of(fragment);
+	}
 	TRY(find_decoder(reading, ring, fragment->origin.cpu, &decoder));
 
 	/*
@@ -317,7 +349,7 @@ static struct bkt_error *decode_rings(struct reading *reading)
 		if (ring->decoders[ring->format])
 			TRY(decoder_flush(ring->decoders[ring->format]));
 	}
-	return NULL;
+	return add_gaps_before(reading, TIME_END);
 }
 
 static struct bkt_error *decode(struct perf_data *data)
