@@ -35,11 +35,26 @@ static struct bkt_error *append_words(struct software_ring *ring, const uint32_t
 	return history_append(ring->thread->record->history, ids->items, count);
 }
 
+static size_t unread_timestamps(const struct software_ring *ring)
+{
+	return ring->timestamps.count - ring->used_timestamps;
+}
+
+/* A full recording reads up to each system call, and must not move all later ones each time. */
+static void use_timestamps_before(struct software_ring *ring, size_t index)
+{
+	ring->used_timestamps = index;
+	if (index < unread_timestamps(ring))
+		return;
+	vector_remove(&ring->timestamps, 0, index);
+	ring->used_timestamps = 0;
+}
+
 struct bkt_error *software_ring_add_timestamp(struct software_ring *ring,
 					      struct ring_timestamp stamp)
 {
-	if (ring->timestamps.count == MAX_UNREAD_TIMESTAMPS)
-		vector_remove(&ring->timestamps, 0, MAX_UNREAD_TIMESTAMPS / 2);
+	if (unread_timestamps(ring) == MAX_UNREAD_TIMESTAMPS)
+		use_timestamps_before(ring, ring->used_timestamps + MAX_UNREAD_TIMESTAMPS / 2);
 	return vector_push(&ring->timestamps, stamp);
 }
 
@@ -53,7 +68,7 @@ struct bkt_error *software_ring_set_head(struct software_ring *ring, uint64_t he
 	ring->head = head;
 	TRY(collect_timestamps(ring));
 	/* Another word will take the place of the one that these have counted. */
-	while (ring->timestamps.count && vector_last(&ring->timestamps)->position > head)
+	while (unread_timestamps(ring) && vector_last(&ring->timestamps)->position > head)
 		ring->timestamps.count--;
 	return NULL;
 }
@@ -63,7 +78,7 @@ struct bkt_error *software_ring_note_time(struct software_ring *ring)
 	struct ring_timestamp now = { ring->head, monotonic_ns(), (int32_t)ring->pending.count };
 
 	TRY(collect_timestamps(ring));
-	if (ring->timestamps.count >= 2 &&
+	if (unread_timestamps(ring) >= 2 &&
 	    now.time - vector_last(&ring->timestamps)[-1].time < STOP_RESOLUTION_NS)
 		ring->timestamps.count--;
 	return software_ring_add_timestamp(ring, now);
@@ -93,9 +108,9 @@ static bool is_redundant(const struct software_ring *ring, size_t index)
 
 static struct bkt_error *append_timestamped(struct software_ring *ring)
 {
-	size_t used = 0;
-
 	TRY(collect_timestamps(ring));
+
+	size_t used = ring->used_timestamps;
 	for (; used < ring->timestamps.count; used++) {
 		struct ring_timestamp stamp = ring->timestamps.items[used];
 
@@ -106,7 +121,7 @@ static struct bkt_error *append_timestamped(struct software_ring *ring)
 		TRY(append_up_to(ring, stamp.position));
 		TRY(history_add_timestamp(ring->thread->record->history, stamp.offset, stamp.time));
 	}
-	vector_remove(&ring->timestamps, 0, used);
+	use_timestamps_before(ring, used);
 	return append_up_to(ring, ring->head);
 }
 

@@ -40,7 +40,8 @@ struct software_ring {
 	uint64_t head; /* Words ever written. */
 	uint64_t tail; /* Words ever read or lost. */
 	bool owes_gap; /* Reading failed, so a gap must be appended next. */
-	VECTOR(struct ring_timestamp) timestamps; /* Of unread words. The owner frees it. */
+	VECTOR(struct ring_timestamp) timestamps; /* The owner frees it. */
+	size_t used_timestamps; /* At its front. The others are of unread words. */
 
 	/* Stepped instructions that have not yet come to a branch. */
 	struct run pending;

@@ -110,6 +110,7 @@ struct bkt_error *soft_thread_use_own_ring(struct soft_thread *thread)
 	choose_kept(ring);
 	ring->words = malloc(ring->size * sizeof(*ring->words));
 	ring->timestamps.count = 0;
+	ring->used_timestamps = 0;
 	ring->head = 0;
 	ring->tail = 0;
 	return ring->words ? NULL : error_no_memory();
@@ -131,6 +132,7 @@ static void move_to_context(struct software_ring *ring, uint32_t *words)
 	free(ring->words);
 	ring->words = words;
 	ring->timestamps.count = 0;
+	ring->used_timestamps = 0;
 	ring->head = unread;
 	ring->tail = 0;
 }
