@@ -11,7 +11,9 @@ from intel_support import (addresses, gaps, needs_libipt, needs_x86, parts_betwe
 from intel_trace import PSB, PT
 from support import BACKTRAIL, backtrail, info
 from test_perf_data import LONG, schedule
+from test_perf_recorder import loop, turn
 from test_prompt import PROMPT
+from test_pt_quirks import LOOP_TRUTH
 
 pytestmark = [needs_x86, needs_libipt]
 MIB = 1 << 20
@@ -79,6 +81,16 @@ def test_a_thread_that_changes_cpus_has_no_hole(build, tmp_path, timed, size):
     for thread in threads:
         found = addresses(path, "--newest", size, "--thread", thread["id"])
         assert found and found == truths[thread["tid"]][-len(found):] and thread["gaps"] == 1
+
+
+def test_histories_begin_where_a_wrapped_snapshot_does(tmp_path):
+    """The thread's turns before that are left out, also those on a CPU that has them all."""
+    data = loop(tmp_path, timed=True, per_cpu=True, snapshot=True)
+    turns = [turn(data, cpu, 1000 * (index + 1)) for index, cpu in enumerate([0, 1, 0, 0, 1])]
+    data.auxtrace(turns[1] + turns[4], cpu=1)
+    data.auxtrace(turns[0] + bytes(400), cpu=0)
+    data.auxtrace(turns[2][-3:] + turns[3] + bytes(400), cpu=0)
+    assert parts_between_gaps(data.save(tmp_path), "--newest", 300) == [[], LOOP_TRUTH[:6] * 2]
 
 
 def test_what_is_saved_stays_marked(tmp_path, long_run):

@@ -1,6 +1,7 @@
 """The directories that other tools write. The truth is what single-stepping saw."""
 
 import json
+import re
 import shutil
 import struct
 
@@ -8,7 +9,7 @@ import pytest
 
 from intel_support import (by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps, pt_file,
                            rows, traced)
-from intel_trace import FLAGS, FUP, KERNEL, PT, TIP, Program
+from intel_trace import FLAGS, FUP, KERNEL, PT, TIP, Program, output
 from perf_data import PID, PerfData, record
 from support import backtrail, replay, run
 
@@ -118,11 +119,15 @@ def test_a_bundle_of_threads(tmp_path, bundle_of_threads):
     assert not gaps(tmp_path)
 
 
-def test_a_bundle_gives_the_address_of_a_modules_first_segment(tmp_path):
-    """As lld lays a file out, its code begins in the same page of the file as its header."""
+@pytest.mark.parametrize("headers", ["FILEHDR PHDRS", ""])
+def test_a_bundle_gives_the_address_of_a_modules_first_segment(tmp_path, headers):
+    """As lld lays a file out, its code begins in the same page of the file as its header.
+
+    A first segment without the headers begins within its page.
+    """
     base = 0x200000
     (tmp_path / "script").write_text(f"""
-        PHDRS {{ head PT_LOAD FILEHDR PHDRS; code PT_LOAD; }}
+        PHDRS {{ head PT_LOAD {headers}; code PT_LOAD; }}
         SECTIONS {{
             . = {base} + SIZEOF_HEADERS;
             .note.gnu.build-id : {{ *(.note.gnu.build-id) }} :head
@@ -135,7 +140,9 @@ def test_a_bundle_gives_the_address_of_a_modules_first_segment(tmp_path):
     truth = sorted(program.insns)
     assert program.offset < 0x1000
     (tmp_path / "trace.pt").write_bytes(PT(program).run(truth).take())
-    write_bundle(tmp_path, program, [{"tid": PID, "iptTrace": "trace.pt"}], load_address=base)
+    first = int(re.search(r"LOAD +\w+ (\w+)", output("readelf", "-lW", program.path))[1], 16)
+    assert (first == base) == bool(headers)
+    write_bundle(tmp_path, program, [{"tid": PID, "iptTrace": "trace.pt"}], load_address=first)
     assert parts_between_gaps(tmp_path) == [truth]
 
 
@@ -166,6 +173,40 @@ def test_a_bundle_of_cpus(build, tmp_path, compact):
                  tscPerfZeroConversion={"timeMult": 4, "timeShift": 1, "timeZero": zero})
     assert by_thread(tmp_path) == {PID: truth, PID + 1: truth}
     assert [gap["first"] for gap in gaps(tmp_path)] == [151]  # After the other process.
+
+
+@pytest.mark.parametrize("last_to_leave", [PID, PID + 1])
+def test_a_cpus_trace_can_be_older_than_its_switches(build, tmp_path, last_to_leave):
+    """LLDB keeps the newest 32 KiB of those, which no longer show the thread's visit to CPU 1."""
+    program, truth = traced(build)
+    first = next(index for index in range(50, len(truth)) if truth[index] in truth[index + 1:])
+    second = truth.index(truth[first], first + 1)
+    third, fourth = second + 20, second + 40
+
+    def turn(time, start, stop):
+        return PT(program, tsc=time + 100).slice(truth, start, stop).take()
+
+    def switch(tid, time, is_out=False):
+        return record(15, struct.pack("<4iQ", 0, 0, PID * bool(tid), tid, time), is_out << 13)
+
+    traces = [turn(1000, 0, first) + turn(3000, second, third) + turn(9000, third, fourth)
+              + turn(10000, fourth, len(truth)),
+              turn(2000, first, second) + turn(4000, 0, 30) * (last_to_leave != PID)]
+    switches = [b"".join(switch(PID, time) + switch(PID, time + 500, True)
+                         for time in (1000, 3000, 9000, 10000)),
+                switch(last_to_leave, 2500 if last_to_leave == PID else 4500, True)
+                + b"".join(switch(0, 5000 + index) for index in range(1023))]
+    for cpu in range(2):
+        (tmp_path / f"{cpu}.pt").write_bytes(traces[cpu])
+        (tmp_path / f"{cpu}.switches").write_bytes(switches[cpu])
+    cpus = [{"id": cpu, "iptTrace": f"{cpu}.pt", "contextSwitchTrace": f"{cpu}.switches"}
+            for cpu in range(2)]
+    write_bundle(tmp_path, program, [{"tid": PID}], cpus=cpus,
+                 tscPerfZeroConversion={"timeMult": 1, "timeShift": 0, "timeZero": 0})
+    assert by_thread(tmp_path) == {PID: truth[:first] + truth[second:]}
+    places = [gap["first"] for gap in gaps(tmp_path)]
+    assert first + 1 in places and max(places) <= first + third - second + len(places)
+    assert "1.switches is full" in backtrail("info", tmp_path).stderr
 
 
 @pytest.mark.parametrize("name, status", [(f"{PID}.pt", 1), ("modules/program", 0)])

@@ -101,6 +101,11 @@ void track_set_doubt_pauses(struct track_set *set)
 	set->doubts_pauses = true;
 }
 
+void track_set_trust_pauses(struct track_set *set)
+{
+	set->doubts_pauses = false;
+}
+
 bool track_set_needs(const struct track_set *set, const struct module *module)
 {
 	return hash_map_get(&set->needed, (uintptr_t)module);

@@ -38,6 +38,9 @@ void track_set_stop_skipping(struct track_set *set);
 /* For a trace that may have been turned off whenever it paused: each pause is PAUSE_UNSEEN. */
 void track_set_doubt_pauses(struct track_set *set);
 
+/* Ends that doubt, for the pauses that follow. */
+void track_set_trust_pauses(struct track_set *set);
+
 /* Whether a gap was made for lack of MODULE's code. */
 bool track_set_needs(const struct track_set *set, const struct module *module);
 

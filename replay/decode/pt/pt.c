@@ -487,6 +487,11 @@ struct bkt_error *pt_decoder_set_horizon(struct decoder *decoder, uint64_t horiz
 	return drain(pt, pt->is_flushed ? 0 : lookahead(pt->shared));
 }
 
+void pt_decoder_start_late(struct decoder *decoder)
+{
+	((struct pt_decoder *)decoder)->emitter.next_switch = TIME_END;
+}
+
 bool pt_decoder_waits(const struct decoder *decoder, uint64_t *time)
 {
 	const struct pt_emitter *emitter = &((const struct pt_decoder *)decoder)->emitter;

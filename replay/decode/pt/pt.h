@@ -25,6 +25,9 @@ MUST_CHECK struct bkt_error *pt_decoder_finish(struct decoder *decoder);
  */
 MUST_CHECK struct bkt_error *pt_decoder_set_horizon(struct decoder *decoder, uint64_t horizon);
 
+/* Before any trace is fed: what the CPU ran before its first timestamp is not wanted. */
+void pt_decoder_start_late(struct decoder *decoder);
+
 /* Whether it has stopped at the horizon, and if so the time of what comes next. */
 bool pt_decoder_waits(const struct decoder *decoder, uint64_t *time);
 

@@ -39,6 +39,10 @@ struct bkt_error *pt_decoder_set_horizon(struct decoder *decoder, uint64_t horiz
 	return pt_absent();
 }
 
+void pt_decoder_start_late(struct decoder *decoder)
+{
+}
+
 bool pt_decoder_waits(const struct decoder *decoder, uint64_t *time)
 {
 	return false;

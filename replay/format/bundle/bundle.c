@@ -17,6 +17,8 @@
 enum {
 	COPY_SIZE = 64 * 1024,
 	MAX_SWITCHES_SIZE = 1 << 30, /* The manual states it. */
+	SWITCH_RING_SIZE = 32 * 1024,
+	SMALLEST_PAGE_SIZE = 4096,
 	CHECKSUM_SIZE = 4,
 	CONFIG_TSC = 1 << 10,
 	IDLE_TID = 0,
@@ -94,10 +96,23 @@ static struct bkt_error *add_switch(struct perf_data *data, int32_t cpu, uint64_
 	return vector_push(&sideband->switches, change);
 }
 
+/* LLDB's ring of switches overwrites itself, so any thread may have had the CPU before TIME. */
+static struct bkt_error *add_unknown_start(struct perf_data *data, int32_t cpu, uint64_t time,
+					   const char *name)
+{
+	observer_notice(data->observer,
+			"%s is full, so earlier trace of CPU %d is left out; until then, each "
+			"thread has a gap wherever its tracing went off",
+			name, cpu);
+	data->sideband->switches_start = MAX(data->sideband->switches_start, time);
+	return add_switch(data, cpu, 0, (struct task_ids){ IDLE_TID, IDLE_TID });
+}
+
 /* Each record names both threads, so it is no harm if those of other processes were left out. */
 static struct bkt_error *read_switches(struct perf_data *data, int32_t cpu, struct reader *records)
 {
 	size_t first = data->sideband->switches.count;
+	bool is_full = reader_remaining(records) == SWITCH_RING_SIZE;
 
 	while (reader_remaining(records)) {
 		struct perf_record record = perf_take_record(records);
@@ -112,7 +127,8 @@ static struct bkt_error *read_switches(struct perf_data *data, int32_t cpu, stru
 		bool is_out = record.misc & MISC_SWITCH_OUT;
 		TRY(reader_check(&record.body, "a switch of threads"));
 		if (data->sideband->switches.count == first)
-			TRY(add_switch(data, cpu, 0, is_out ? own : other));
+			TRY(is_full ? add_unknown_start(data, cpu, time, records->name)
+				    : add_switch(data, cpu, 0, is_out ? own : other));
 		TRY(add_switch(data, cpu, time, is_out ? other : own));
 	}
 	if (data->sideband->switches.count > first)
@@ -179,8 +195,7 @@ static struct bkt_error *add_module(struct bundle *bundle, const struct bundle_m
 
 	/* Only the file can tell how much of it was loaded. */
 	struct module_header header = module_header(file->module);
-	uint64_t size =
-		MAX(header.end - align_down(header.start, SMALLEST_PAGE_SIZE), SMALLEST_PAGE_SIZE);
+	uint64_t size = MAX(header.end - header.start, SMALLEST_PAGE_SIZE);
 	change.map.end = change.map.start + MIN(size, UINT64_MAX - change.map.start);
 	return vector_push(&data->sideband->changes, change);
 }

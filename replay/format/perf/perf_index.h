@@ -43,7 +43,6 @@ enum change_kind {
 
 enum {
 	COMM_SIZE = 16,
-	SMALLEST_PAGE_SIZE = 4096,
 	KERNEL_PID = -1,
 };
 
@@ -59,7 +58,7 @@ struct perf_change {
 			uint64_t end;
 			uint64_t file_offset;
 			uint32_t file;
-			bool is_whole; /* It has all segments, from the page of the first. */
+			bool is_whole; /* It has all segments, and START is that of the first. */
 		} map;
 		struct {
 			int32_t pid;
@@ -115,6 +114,7 @@ struct perf_sideband {
 	VECTOR(struct perf_aux) auxes;
 	struct hash_map pids;        /* From a tid to one more than its pid. */
 	struct hash_map queue_index; /* To one more than an index. */
+	uint64_t switches_start;     /* Some CPU lacks the switches before this time. */
 	int32_t first_tid;
 	bool has_other_processes; /* Trace of a process without mappings is not wanted. */
 

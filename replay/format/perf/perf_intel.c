@@ -193,6 +193,7 @@ static struct bkt_error *skip_to_latest_start(struct perf_data *data, feeder_vec
 	vector_for_each(feeder, feeders) {
 		if (!feeder->queue->starts_late)
 			continue;
+		pt_decoder_start_late(feeder->decoder);
 		TRY(advance(feeder, 0));
 		start = MAX(start, feeder->time);
 	}
@@ -211,6 +212,18 @@ static void stop_skipping_at_latest_start(const struct feeder *feeder)
 		sideband->late_cpus--;
 	if (!sideband->late_cpus)
 		track_set_stop_skipping(sideband->tracks);
+}
+
+/* While a CPU lacks switches, a thread that pauses may go there and come back unseen. */
+static struct bkt_error *decode_before_switches(struct perf_sideband *sideband,
+						feeder_vector *feeders)
+{
+	if (!sideband->switches_start)
+		return NULL;
+	track_set_doubt_pauses(sideband->tracks);
+	TRY(decode_by_time(feeders, sideband->switches_start));
+	track_set_trust_pauses(sideband->tracks);
+	return NULL;
 }
 
 static struct bkt_error *decode_fragment(void *context, size_t queue_index,
@@ -321,6 +334,7 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 	if (!by_time)
 		return perf_data_visit_fragments(data, decode_fragment, &feeders);
 	TRY(skip_to_latest_start(data, &feeders));
+	TRY(decode_before_switches(data->sideband, &feeders));
 	return decode_by_time(&feeders, TIME_END);
 }
 

@@ -138,11 +138,8 @@ static struct bkt_error *map_file(struct image *image, struct module *module,
 	if (!change->map.is_whole)
 		return image_map(image, module, start, change->map.file_offset, ret);
 
-	/* The offset 0 would not do: lld begins the segment of code in the file's first page too.
-	 */
-	uint64_t first_page = align_down(module_header(module).start, SMALLEST_PAGE_SIZE);
-
-	return image_map_with_bias(image, module, start - first_page, ret);
+	/* The offset 0 would not do: lld begins the code in the file's first page too. */
+	return image_map_with_bias(image, module, start - module_header(module).start, ret);
 }
 
 static struct bkt_error *map_change(struct perf_data *data, struct process *process,
