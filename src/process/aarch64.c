@@ -326,6 +326,16 @@ bool host_stops_before_access(const siginfo_t *info)
 	return is_debug_trap(info);
 }
 
+/* The signal's details say it all. */
+uint64_t host_save_watchpoint_hit(struct task *task)
+{
+	return 0;
+}
+
+void host_restore_watchpoint_hit(struct task *task, uint64_t saved)
+{
+}
+
 /* A wide access is reported with its own lowest address, which may lie below the watched one. */
 bool host_watchpoint_hit(struct task *task, const siginfo_t *info, uint64_t *ret)
 {

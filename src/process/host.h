@@ -117,4 +117,8 @@ MUST_CHECK struct bkt_error *host_set_watchpoints(struct task *task,
 /* If the SIGTRAP in INFO came from a watchpoint, gives an address in it. */
 bool host_watchpoint_hit(struct task *task, const siginfo_t *info, uint64_t *ret);
 
+/* A step makes the processor forget which watchpoint stopped the task. These carry that over. */
+uint64_t host_save_watchpoint_hit(struct task *task);
+void host_restore_watchpoint_hit(struct task *task, uint64_t saved);
+
 #endif

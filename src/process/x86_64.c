@@ -324,6 +324,20 @@ struct bkt_error *host_set_watchpoints(struct task *task, const struct watchpoin
 	return set_debug_register(task, DEBUG_CONTROL, control);
 }
 
+uint64_t host_save_watchpoint_hit(struct task *task)
+{
+	bool was_hit = task->stop == STOP_SIGNAL && task->siginfo.si_signo == SIGTRAP &&
+		       task->siginfo.si_code == TRAP_HWBKPT;
+
+	return was_hit ? get_debug_register(task, DEBUG_STATUS) : 0;
+}
+
+void host_restore_watchpoint_hit(struct task *task, uint64_t saved)
+{
+	if (saved)
+		error_free(set_debug_register(task, DEBUG_STATUS, saved));
+}
+
 bool host_watchpoint_hit(struct task *task, const siginfo_t *info, uint64_t *ret)
 {
 	if (info->si_signo != SIGTRAP ||

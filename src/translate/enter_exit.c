@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "src/process/host.h"
 #include "src/translate/cache/watch.h"
 
 enum {
@@ -341,7 +342,9 @@ struct bkt_error *cache_leave(struct cache *cache, struct thread_context *contex
 
 	assert(context->running);
 	*ret = (struct exit_state){ 0 };
+	uint64_t watchpoint_hit = host_save_watchpoint_hit(task);
 	bool is_native = make_native(&work);
+	host_restore_watchpoint_hit(task, watchpoint_hit);
 	bool is_ending = task->was_killed || task->stop == STOP_EXITING || task->stop == STOP_GONE;
 	if (!is_native)
 		find_last_word(&work);
