@@ -37,6 +37,26 @@ def test_what_a_replay_cannot_repeat(build, check, name, cores):
     check(build(f"full/{name}", "-pthread", "-lm"), wrapper=one_core * (cores == "one core"))
 
 
+def test_the_x87_environment_is_stored_without_a_stop(build, check, tmp_path):
+    program = build("full/x87_environment", "-static", "-lm")
+    check(program, 200_000, "under a timer")
+    log = run("env", "BACKTRAIL_LOG=translate", BACKTRAIL, "record", "--full", "-o",
+              tmp_path / "logged.trail", "--", program, 1000).stderr
+    assert 0 < log.count("needs a stop") < 100
+
+
+@pytest.mark.parametrize("watched, value", [
+    ("*0x10000000", 5),
+    ("*0x10000010", 0xffff037f - 2**32),  # The x87 control word, as an int.
+])
+def test_a_watchpoint_is_reported_though_the_thread_must_be_stepped_on(build, watched, value):
+    commands = ["start", "record full", "break getppid", "continue", "delete", f"watch {watched}",
+                "continue"]
+    output = backtrail("debug", *batch(commands), build("full/watched_stores", "-static")).stdout
+    assert "SIGTRAP" not in output
+    assert output.count(f"Old value = 0\nNew value = {value}\n") == 1
+
+
 @pytest.mark.parametrize("kind, turns", [("read", 80_000), ("clock", 300_000), ("mutex", 3000)])
 def test_loops_that_fill_the_log(build, check, kind, turns):
     assert check(build("full/loops", "-pthread"), kind, turns) > turns

@@ -327,7 +327,7 @@ static bool plan_insn(struct code_cache *cache, const struct memory_region *regi
 
 	if (plan->next < region->start || plan->next >= region->end ||
 	    is_breakpoint(cache, plan->next) || !decode(cache, plan->next, insn) ||
-	    (insn->is_unrepeatable && !is_free))
+	    (insn_is_skipped(insn) && !is_free))
 		return false;
 	/* The next region may be writable. */
 	if (insn->size > region->end - insn->address) {
@@ -342,7 +342,8 @@ static bool plan_insn(struct code_cache *cache, const struct memory_region *regi
 		plan->next = insn->target;
 		return !plan->is_changing && !is_planned(plan, plan->next);
 	}
-	if (insn->never_returns || (plan->is_changing && insn->stores_outside_stack))
+	if (insn->never_returns || insn->clears_x87_pointers ||
+	    (plan->is_changing && insn->stores_outside_stack))
 		return false;
 	return insn->kind == INSN_PLAIN || insn->kind == INSN_CONDITIONAL;
 }

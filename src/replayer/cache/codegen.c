@@ -301,6 +301,24 @@ static void copy_insn(struct generator *work, const struct guest_insn *insn)
 	}
 }
 
+/* As the recorded program's translation did. A watchpoint has already seen the fnstenv. */
+static void clear_x87_pointers(struct generator *work, const struct guest_insn *insn)
+{
+	struct memory_operand operands[MAX_MEMORY_OPERANDS];
+
+	if (!insn->clears_x87_pointers || !find_memory_operands(insn, operands))
+		return;
+	mark(work, POINT_OURS);
+	spill(work, RCX);
+	put_address(work->out, &operands[0]);
+	for (size_t at = X87_POINTERS_START; at < X87_ENVIRONMENT_SIZE; at += sizeof(uint64_t)) {
+		PUT(work->out, REX_W, OPCODE_STORE_IMMEDIATE, modrm(MODE_DISPLACEMENT_8, 0, RCX),
+		    at);
+		put_32(work->out, 0);
+	}
+	unspill(work);
+}
+
 /* One store of eight bytes, so that the load by the return is forwarded from it. */
 static void push_return_address(struct generator *work, const struct guest_insn *insn)
 {
@@ -410,6 +428,7 @@ static bool generate_insn(struct generator *work, size_t index)
 	switch (insn->kind) {
 	case INSN_PLAIN:
 		copy_insn(work, insn);
+		clear_x87_pointers(work, insn);
 		for (size_t i = 0; i < count; i++)
 			check_after(work, &watched[i]);
 		check_foreign_after(work, insn);

@@ -162,7 +162,7 @@ static struct bkt_error *read_insn(struct scanner *scanner, uint64_t address,
 
 	TRY(fetch(scanner, address));
 	*step_reason = decode(scanner, address, insn);
-	if (!*step_reason && cache->records_values && insn->is_unrepeatable)
+	if (!*step_reason && cache->records_values && insn_is_skipped(insn))
 		*step_reason = STEP_UNREPEATABLE;
 	if (!*step_reason && cache->hides_features && insn->reads_features)
 		*step_reason = STEP_ORDINARY;
@@ -306,6 +306,8 @@ static struct bkt_error *scan(struct cache *cache, const struct space_range *ran
 			plan->next += insn->size;
 		/* From here on, code is as other threads have left it. */
 		if (range->changing && insn->serializes)
+			break;
+		if (plan->records_values && insn->clears_x87_pointers)
 			break;
 		if (plan->records_values && insn_is_logged(insn, plan->is_in_vdso)) {
 			plan->always_checks = true;

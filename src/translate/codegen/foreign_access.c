@@ -29,7 +29,7 @@ static struct operand_bytes operand_bytes_of(const struct guest_insn *insn)
 	return ret;
 }
 
-static void emit_address_to_rcx(struct code_writer *out, const struct guest_insn *insn)
+void emit_address_to_rcx(struct code_writer *out, const struct guest_insn *insn)
 {
 	const uint8_t *operand = insn->code + insn->modrm_at;
 	struct operand_bytes bytes = operand_bytes_of(insn);

@@ -153,6 +153,10 @@ static void translate_insn(struct translation *work, const struct guest_insn *in
 		translate_logged(work, insn);
 		return;
 	}
+	if (work->plan->records_values && insn->clears_x87_pointers) {
+		translate_fnstenv(builder, insn);
+		return;
+	}
 	switch (insn->kind) {
 	case INSN_PLAIN:
 		if (insn->code[0] == OPCODE_POPF)

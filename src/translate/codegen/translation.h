@@ -106,6 +106,7 @@ void verify_watcher(struct builder *builder, const struct block_plan *plan);
 void announce_stores(struct builder *builder, const struct block_plan *plan);
 
 /* values.c */
+void translate_fnstenv(struct builder *builder, const struct guest_insn *insn);
 void translate_logged(struct translation *work, const struct guest_insn *insn);
 void emit_recorded_syscall(struct code_writer *out);
 
@@ -115,6 +116,7 @@ void emit_result(struct code_writer *out, enum x86_register reg);
 void log_outputs(struct builder *builder, const struct guest_insn *insn);
 
 /* foreign_access.c */
+void emit_address_to_rcx(struct code_writer *out, const struct guest_insn *insn);
 
 /* Before INSN. Unless the result is NULL, it goes to the second just after INSN. */
 struct detour *check_foreign_access(struct translation *work, const struct guest_insn *insn);

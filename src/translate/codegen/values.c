@@ -70,6 +70,30 @@ void translate_logged(struct translation *work, const struct guest_insn *insn)
 	builder_change(builder, 0, STATE_UNSTABLE);
 }
 
+/*
+ * Its pointers are addresses in the cache, which a replay would not store. swapcontext and libm run
+ * it too often for a stop each time, so the pointers are zeroed, here and in the replay.
+ */
+void translate_fnstenv(struct builder *builder, const struct guest_insn *insn)
+{
+	struct code_writer *out = &builder->out;
+
+	builder_unspill(builder);
+	if (insn->uses_r11)
+		builder_want_r11(builder);
+	builder_copy(builder, insn);
+	builder->now.done++;
+	builder_change(builder, STATE_UNSTABLE, 0);
+	builder_spill(builder, RCX);
+	emit_address_to_rcx(out, insn);
+	for (size_t at = X87_POINTERS_START; at < X87_ENVIRONMENT_SIZE; at += sizeof(uint64_t)) {
+		EMIT(out, REX_W, OPCODE_STORE_IMMEDIATE, modrm(MODE_DISPLACEMENT_8, 0, RCX), at);
+		emit_32(out, 0);
+	}
+	builder_unspill(builder);
+	builder_change(builder, 0, STATE_UNSTABLE);
+}
+
 void emit_recorded_syscall(struct code_writer *out)
 {
 	uint32_t end = out->part->used + RECORDED_SYSCALL_SIZE;

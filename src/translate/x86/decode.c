@@ -40,6 +40,11 @@ static void read_operand(const ZydisDecodedOperand *operand, struct guest_insn *
 				     operand->mem.base != ZYDIS_REGISTER_RSP;
 }
 
+static bool has_legacy_prefix(const ZydisDecodedInstruction *insn)
+{
+	return insn->raw.prefix_count > (insn->attributes & ZYDIS_ATTRIB_HAS_REX ? 1 : 0);
+}
+
 static void classify_for_values(const ZydisDecodedInstruction *insn,
 				const ZydisDecodedOperand *operands, struct guest_insn *ret)
 {
@@ -93,8 +98,11 @@ static void classify_for_values(const ZydisDecodedInstruction *insn,
 		ret->reads_machine = !writes_other;
 		ret->is_unrepeatable = writes_other;
 		break;
-	case ZYDIS_MNEMONIC_FNSAVE:
 	case ZYDIS_MNEMONIC_FNSTENV:
+		ret->is_unrepeatable = true;
+		ret->clears_x87_pointers = !has_legacy_prefix(insn) && !ret->is_pc_relative;
+		break;
+	case ZYDIS_MNEMONIC_FNSAVE:
 	case ZYDIS_MNEMONIC_FXSAVE:
 	case ZYDIS_MNEMONIC_FXSAVE64:
 	case ZYDIS_MNEMONIC_SGDT:

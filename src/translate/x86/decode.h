@@ -18,6 +18,12 @@ enum step_reason {
 	STEP_UNREPEATABLE, /* Only where values are recorded: see is_unrepeatable. */
 };
 
+/* The bytes of fnstenv's operand that tell of the last x87 instruction and its operand. */
+enum {
+	X87_POINTERS_START = 12,
+	X87_ENVIRONMENT_SIZE = 28,
+};
+
 struct guest_insn {
 	uint64_t address;
 	uint64_t target; /* Of a direct branch, or of an operand relative to the PC. */
@@ -49,7 +55,8 @@ struct guest_insn {
 	bool reads_features;  /* It is cpuid or xgetbv. */
 	bool loads_off_stack; /* It only reads memory, not through rsp, into registers and flags. */
 	bool is_unrepeatable; /* A replay would store other bytes, as with xsave. */
-	bool saves_components; /* It is xsave or one of its kin, and edx:eax chooses them. */
+	bool clears_x87_pointers; /* It is fnstenv, which is repeatable once they are zeroed. */
+	bool saves_components;    /* It is xsave or one of its kin, and edx:eax chooses them. */
 	struct operand_access access;
 };
 
@@ -60,6 +67,12 @@ struct guest_insn {
 static inline bool insn_is_logged(const struct guest_insn *insn, bool is_in_vdso)
 {
 	return insn->reads_machine || (is_in_vdso && insn->loads_off_stack);
+}
+
+/* Whether INSN is single-stepped where values are recorded, and skipped by a replay. */
+static inline bool insn_is_skipped(const struct guest_insn *insn)
+{
+	return insn->is_unrepeatable && !insn->clears_x87_pointers;
 }
 
 /* What holds for every instruction that begins with the same LENGTH bytes. */
