@@ -57,6 +57,14 @@ def test_a_watchpoint_is_reported_though_the_thread_must_be_stepped_on(build, wa
     assert output.count(f"Old value = 0\nNew value = {value}\n") == 1
 
 
+@pytest.mark.parametrize("watched, reads", [("*0x10000080", 1), ("*0x10000038", 4)])
+def test_a_read_of_shared_memory_gets_past_its_watchpoint(build, watched, reads):
+    commands = ["start", "record full", "break getppid", "continue", "delete", f"rwatch {watched}",
+                *["continue"] * (reads + 1)]
+    output = backtrail("debug", *batch(commands), build("full/watched_stores", "-static")).stdout
+    assert output.count("Value = 0") == reads and "exited normally" in output
+
+
 @pytest.mark.parametrize("kind, turns", [("read", 80_000), ("clock", 300_000), ("mutex", 3000)])
 def test_loops_that_fill_the_log(build, check, kind, turns):
     assert check(build("full/loops", "-pthread"), kind, turns) > turns

@@ -16,7 +16,6 @@ enum {
 	OPCODE_TEST = 0x85,
 	OPCODE_MOVS_BYTE = 0xa4,
 	OPCODE_CMPS = 0xa7,
-	OPCODE_STOS_BYTE = 0xaa,
 	OPCODE_SCAS = 0xaf,
 };
 

@@ -2,6 +2,7 @@
 #include "src/source/full/full.h"
 
 #include "src/translate/enter_exit.h"
+#include "src/translate/x86/x86.h"
 
 static const struct foreign_layout *layout(void)
 {
@@ -71,6 +72,25 @@ static bool is_between(struct full_thread *thread, uint32_t start, uint32_t end)
 	       offset_in_runtime(thread) < end;
 }
 
+/* The stores of a copy are the program's own, and stay. Any other access will be made again. */
+static bool has_just_stored(struct full_thread *thread)
+{
+	uint8_t last_byte = recorder_image[offset_in_runtime(thread) - 1];
+
+	return is_between(thread, layout()->copying, layout()->copied) &&
+	       (last_byte == OPCODE_STOS_BYTE || last_byte == OPCODE_STOS);
+}
+
+static bool has_own_fault(struct full_thread *thread)
+{
+	const struct task *task = full_task(thread);
+
+	if (task->stop != STOP_SIGNAL || !signal_is_fault(&task->siginfo))
+		return false;
+	return task->siginfo.si_signo != SIGTRAP ||
+	       (task->siginfo.si_code == TRAP_HWBKPT && !has_just_stored(thread));
+}
+
 bool foreign_leave(struct full_thread *thread, bool *caused_fault, bool *must_step)
 {
 	struct local_state *local = thread->soft.context->local;
@@ -81,9 +101,8 @@ bool foreign_leave(struct full_thread *thread, bool *caused_fault, bool *must_st
 	if (!is_between(thread, layout()->entry, layout()->end))
 		return false;
 
-	/* The instruction itself is to have the fault, if it does read those bytes. */
-	*caused_fault = task->stop == STOP_SIGNAL && signal_is_fault(&task->siginfo) &&
-			task->siginfo.si_signo != SIGTRAP;
+	/* The instruction itself is to have the fault or hit the watchpoint, if it reads there. */
+	*caused_fault = has_own_fault(thread);
 	*must_step |= *caused_fault;
 	while (is_between(thread, layout()->vector_changed, layout()->vector_restored) &&
 	       task->stop != STOP_EXITING && !task->was_killed)

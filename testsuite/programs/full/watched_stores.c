@@ -6,6 +6,7 @@ int main(void)
 {
 	int *counter = mmap((void *)0x10000000, PAGE, PROT_READ | PROT_WRITE,
 			    MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+	char copy[64];
 
 	CHECK(counter != MAP_FAILED);
 	if (fork() == 0)
@@ -14,5 +15,10 @@ int main(void)
 	getppid();
 	__atomic_fetch_add(counter, 5, __ATOMIC_SEQ_CST);
 	__asm__ volatile("fnstenv (%0)" : : "r"(counter + 4) : "memory");
+	CHECK(((volatile int *)counter)[32] == 0);
+
+	size_t size = sizeof(copy);
+	void *to = copy;
+	__asm__ volatile("rep movsb" : "+D"(to), "+S"(counter), "+c"(size) : : "memory");
 	return 0;
 }
