@@ -196,7 +196,7 @@ static void test_failures_keep_the_history_and_the_earlier_file(void **state)
 	struct trace_stream *stream;
 
 	write_copy("earlier", strlen("earlier"));
-	limit_file_size(100 * KIB);
+	limit_file_size(200 * KIB); /* More than one chunk takes, and less than all. */
 	assert_ok(trace_stream_start(model->trace, copy_path, &stream));
 	model_run_randomly(model, 4 * CHUNK_IDS, 0);
 	model_feed(model);
