@@ -53,5 +53,6 @@ libprogram_a_SOURCES += \
 	src/source/soft/soft_mappings.c \
 	src/source/soft/soft_runtime_calls.c \
 	src/source/soft/soft_sandbox.c \
-	src/source/soft/soft_thread.c
+	src/source/soft/soft_thread.c \
+	src/source/soft/soft_watch.c
 endif

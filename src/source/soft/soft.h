@@ -84,10 +84,16 @@ MUST_CHECK struct bkt_error *soft_follow_call(struct soft *soft, const struct sy
 MUST_CHECK struct bkt_error *soft_take_report(struct soft_thread *thread);
 MUST_CHECK struct bkt_error *soft_settle_report(struct soft_thread *thread);
 
+/* soft_watch.c */
+
 /* Writable code is watched from when that is allowed, unless it is then ruled out. */
 void soft_allow_watch(struct soft *soft);
 void soft_rule_out_watch(struct soft *soft);
 void soft_stop_watching(struct soft *soft);
+bool soft_may_begin_watch(const struct soft *soft);
+
+/* Rules it out if the stack is executable. */
+void soft_check_stack(struct soft *soft);
 
 /* Before TASK enters the cache: begins or ceases to watch. */
 void soft_update_watch(struct soft *soft, struct task *task);

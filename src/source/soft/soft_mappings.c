@@ -47,51 +47,6 @@ struct bkt_error *soft_refresh_space(struct soft *soft)
 	return watch_follow_space(&soft->translator.cache, &soft->base.code->writable_code);
 }
 
-/* A recorder of values has its own use for userfaultfd, and only one can have a page. */
-void soft_allow_watch(struct soft *soft)
-{
-	soft->translator.may_watch = !soft->base.ops->values;
-}
-
-void soft_stop_watching(struct soft *soft)
-{
-	write_faults_stop(&soft->translator);
-	soft->base.process->has_watched_pages = false;
-}
-
-void soft_rule_out_watch(struct soft *soft)
-{
-	soft_stop_watching(soft);
-
-	LOCK_TRANSLATOR(&soft->translator);
-	soft->translator.may_watch = false;
-	if (translator_is_installed(&soft->translator))
-		filter_update(&soft->translator);
-}
-
-static bool may_begin_watch(const struct translator *translator)
-{
-	return translator->may_watch && !translator->fault_server &&
-	       translator->cache.watch.watchable.count;
-}
-
-/* Threads' stacks are executable if the first one is, and the kernel cannot always wait there. */
-static void check_stack(struct soft *soft)
-{
-	if (soft->translator.may_watch && soft->base.code->has_executable_stack)
-		soft_rule_out_watch(soft);
-}
-
-void soft_update_watch(struct soft *soft, struct task *task)
-{
-	check_stack(soft);
-	if (!may_begin_watch(&soft->translator))
-		return;
-	soft->base.process->has_watched_pages = write_faults_start(&soft->translator, task);
-	if (!soft->base.process->has_watched_pages)
-		soft_rule_out_watch(soft);
-}
-
 static void suspend(struct soft *soft, struct extent extent)
 {
 	LOCK_TRANSLATOR(&soft->translator);
@@ -136,11 +91,11 @@ struct bkt_error *soft_take_report(struct soft_thread *thread)
 	if (!has_reported(translator, context))
 		return NULL;
 	TRY(soft_follow_call(soft, &context->reported_call, (long)context->local->rax));
-	check_stack(soft);
+	soft_check_stack(soft);
 
 	LOCK_TRANSLATOR(translator);
 	context->report = REPORT_NONE;
-	if (may_begin_watch(translator))
+	if (soft_may_begin_watch(soft))
 		dispatch_escalate(translator, context);
 	else
 		dispatch_request(translator, context);

@@ -20,8 +20,8 @@ struct page_watch {
 		PAGE_WATCHED,
 		PAGE_BUSY, /* It is written too often to be watched. */
 	} state;
-	unsigned busy_spells; /* In a row. Each lasts twice as long as the one before. */
-	int64_t until_ns; /* When its faults will have been forgotten, or it is no longer busy. */
+	unsigned backoffs; /* In a row. Each lasts twice as long as the one before. */
+	int64_t until_ns;  /* When its faults will have been forgotten, or it is no longer busy. */
 };
 
 /* All zeros watches nothing. */

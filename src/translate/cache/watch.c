@@ -15,7 +15,7 @@ enum {
 	OVERALL_INTERVAL_NS = 200 * 1000,
 	OVERALL_BURST = 1024,
 
-	FIRST_SPELL_NS = 10 * 1000 * 1000,
+	FIRST_BACKOFF_NS = 10 * 1000 * 1000,
 	MOST_DOUBLINGS = 8,
 	SETTLED_NS = 500 * 1000 * 1000,
 };
@@ -83,14 +83,14 @@ void watch_abandon(struct cache *cache)
 	cache->watch.registered.count = 0;
 }
 
-static void begin_spell(struct cache *cache, struct source_page *page, uint64_t address)
+static void back_off(struct cache *cache, struct source_page *page, uint64_t address)
 {
 	struct page_watch *own = &page->watch;
 
 	LOG(LOG_TRANSLATE, "page %#lx is busy", page_at(address).start);
 	own->state = PAGE_BUSY;
-	own->until_ns = monotonic_ns() + ((int64_t)FIRST_SPELL_NS << own->busy_spells);
-	own->busy_spells = MIN(own->busy_spells + 1, MOST_DOUBLINGS);
+	own->until_ns = monotonic_ns() + ((int64_t)FIRST_BACKOFF_NS << own->backoffs);
+	own->backoffs = MIN(own->backoffs + 1, MOST_DOUBLINGS);
 	error_free(vector_push(&cache->watch.busy_pages, address));
 }
 
@@ -109,7 +109,7 @@ bool watch_page(struct cache *cache, uint64_t address)
 		return false;
 	}
 	if (!userfault_protect(cache->watch.userfault_fd, page_at(address), true)) {
-		begin_spell(cache, page, address);
+		back_off(cache, page, address);
 		return false;
 	}
 	page->watch.state = PAGE_WATCHED;
@@ -136,11 +136,11 @@ void watch_note_write(struct cache *cache, uint64_t address, bool is_busy)
 	LOG(LOG_TRANSLATE, "write to %#lx", address);
 	cache_suspend(cache, page_at(address).start, page_at(address).end);
 	if (now > page->watch.until_ns + SETTLED_NS)
-		page->watch.busy_spells = 0;
+		page->watch.backoffs = 0;
 	is_busy |= exceeds_rate(&page->watch.until_ns, now, PAGE_INTERVAL_NS, PAGE_BURST);
 	is_busy |= exceeds_rate(&cache->watch.until_ns, now, OVERALL_INTERVAL_NS, OVERALL_BURST);
 	if (is_busy)
-		begin_spell(cache, page, address);
+		back_off(cache, page, address);
 }
 
 void watch_allow_write(struct cache *cache, uint64_t address)
