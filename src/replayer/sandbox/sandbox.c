@@ -114,6 +114,8 @@ static void note_address(struct sandbox *sandbox, uint64_t address)
 {
 	sandbox->address = address;
 	sandbox->process.syscall_address = address + replay_runtime_layout.syscall;
+	/* The vDSO goes, and the program's memory may come to lie where it was. */
+	sandbox->process.stub_address = 0;
 	*sandbox_slot(sandbox, SLOT_SELF) = address;
 	task_edit_registers(sandbox->task)->gs_base = address;
 }
