@@ -1,4 +1,5 @@
 /* The thread that answers the runtime's requests. */
+#include <errno.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/eventfd.h>
@@ -299,6 +300,7 @@ static void *serve(void *argument)
 	int64_t next_tuning = monotonic_ns() + interval;
 
 	pthread_mutex_lock(&shared->owner);
+	sem_post(&translator->dispatcher_ready);
 	for (;;) {
 		uint32_t seen = atomic_load(&shared->doorbell);
 
@@ -335,10 +337,15 @@ struct bkt_error *dispatcher_start(struct translator *translator)
 	pthread_mutexattr_destroy(&robust);
 	shared->timeout = (struct timespec){ .tv_nsec = ORPHAN_CHECK_NS };
 	atomic_store(&translator->stopping, false);
+	sem_init(&translator->dispatcher_ready, 0, 0);
 
 	int failure = helper_thread_create(&translator->dispatcher, NULL, serve, translator);
-	translator->has_dispatcher = !failure;
-	return failure ? error_system(failure, "cannot start a thread") : NULL;
+	if (failure)
+		return error_system(failure, "cannot start a thread");
+	/* Until it owns the mutex, our death would leave the threads waiting for ever. */
+	TEMP_FAILURE_RETRY(sem_wait(&translator->dispatcher_ready));
+	translator->has_dispatcher = true;
+	return NULL;
 }
 
 void dispatcher_wake(struct translator *translator)

@@ -6,6 +6,8 @@
 #ifndef BACKTRAIL_TRANSLATE_TRANSLATOR_H
 #define BACKTRAIL_TRANSLATE_TRANSLATOR_H
 
+#include <semaphore.h>
+
 #include "src/translate/cache/cache.h"
 #include "src/translate/guest_memory.h"
 #include "src/translate/persist/persistence.h"
@@ -36,6 +38,7 @@ struct translator {
 
 	int event_fd; /* Readable when a context has been notified. */
 	pthread_t dispatcher;
+	sem_t dispatcher_ready;
 	bool has_dispatcher;
 	atomic_bool stopping;
 	struct fault_server *fault_server; /* NULL unless writable code is watched. */
