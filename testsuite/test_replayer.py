@@ -12,7 +12,7 @@ import pytest
 
 from random_x86 import LAYOUTS, generate
 from full_recordings import assert_verified
-from support import BUILD, TIMEOUT, backtrail, need, replay, run
+from support import BACKTRAIL, BUILD, TIMEOUT, backtrail, need, replay, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it replays x86-64")
 
@@ -84,6 +84,15 @@ def test_our_memory_moves_out_of_the_way(build, tmp_path):
     trail = record(tmp_path, build("full/in_the_way"))
     assert_verified(trail)
     run(DRIVER, "orders", 1, trail)
+
+
+def test_the_program_may_use_the_place_of_the_replay_process_s_vdso(build, tmp_path):
+    fixed = (need("setarch"), "--addr-no-randomize", BACKTRAIL)
+    if run(*fixed, "--version", check=False).returncode:
+        pytest.skip("address randomisation cannot be turned off")
+    trail = tmp_path / "full.trail"
+    run(*fixed, "record", "--full", "-o", trail, "--", build("full/zeros_over_vdso", "-static"))
+    run(*fixed, "verify", trail)
 
 
 def test_a_search_goes_on_from_where_a_loss_begins(build, tmp_path):

@@ -82,6 +82,7 @@ static struct bkt_error *start_process(struct sandbox *sandbox, int file)
 
 	TRY(launch(&options, &pid));
 	TRY(process_init(&sandbox->process, pid));
+	sandbox->process.dies_with_us = true;
 	TRY(process_add_task(&sandbox->process, pid, &sandbox->task));
 	while (process_wait(&sandbox->process, true) && sandbox->task->stop != STOP_GONE) {
 		if (sandbox->task->stop == STOP_SYSCALL_EXIT) {
@@ -114,8 +115,6 @@ static void note_address(struct sandbox *sandbox, uint64_t address)
 {
 	sandbox->address = address;
 	sandbox->process.syscall_address = address + replay_runtime_layout.syscall;
-	/* The vDSO goes, and the program's memory may come to lie where it was. */
-	sandbox->process.stub_address = 0;
 	*sandbox_slot(sandbox, SLOT_SELF) = address;
 	task_edit_registers(sandbox->task)->gs_base = address;
 }
