@@ -12,7 +12,7 @@ NONE = -1
 
 SAMPLE_IP, SAMPLE_TID, SAMPLE_TIME, SAMPLE_CPU, SAMPLE_IDENTIFIER = 1, 2, 4, 1 << 7, 1 << 16
 SAMPLE_AUX = 1 << 20
-CONFIG_MTC, CONFIG_TSC, CONFIG_NO_RETURN_COMPRESSION = 1 << 9, 1 << 10, 1 << 11
+CONFIG_CYC, CONFIG_MTC, CONFIG_TSC, CONFIG_NO_RETURN_COMPRESSION = 1 << 1, 1 << 9, 1 << 10, 1 << 11
 FEATURE_BUILD_ID, FEATURE_ARCH, FEATURE_CPUID, FEATURE_COMPRESSED = 2, 6, 9, 27
 HEADER_SIZE = 104
 ATTR_SIZE = 112
@@ -58,7 +58,7 @@ class PerfData:
            **options):
         info = [PMU_TYPE, 0, 1, 0, 1, CONFIG_TSC, CONFIG_NO_RETURN_COMPRESSION,
                 switches if per_cpu and timed else 0, snapshot, per_cpu,
-                CONFIG_MTC, 0xf << 14, TSC_PER_CRYSTAL_TICK, 1, 2, 10, len(address_filter)]
+                CONFIG_MTC, 0xf << 14, TSC_PER_CRYSTAL_TICK, 1, CONFIG_CYC, 10, len(address_filter)]
         if address_filter:
             text = string(address_filter)
             info += struct.unpack(f"<{len(text) // 8}Q", text)
@@ -108,6 +108,9 @@ class PerfData:
 
     def aux(self, offset, size, flags=0, **trailer):
         self.add(11, struct.pack("<QQQ", offset, size, flags), **trailer)
+
+    def throttle(self, event_id):
+        self.add(5, struct.pack("<QQQ", 0, event_id, event_id))
 
     def auxtrace(self, data, tid=PID, cpu=NONE, offset=None):
         """By default it follows the last one of its ring."""

@@ -313,3 +313,41 @@ def test_thread_that_moves_to_another_sink(walk, tmp_path, trace_ids):
         cpu = number % 2
         data.add_slice(encoders[cpu].run(*part).take(), 100 + number, cpu, trace_id=trace_ids[cpu])
     check(data.save(tmp_path), walk.addresses, 0)
+
+
+def test_context_ids_that_perf_asked_for_are_not_traced_in_a_container(walk, tmp_path):
+    data, _ = recording(walk, etm.Etm4(walk.code, context_id=PID))
+    data.fork(PID, PID + 1)
+    data.add_slice(etm.Etm4(walk.code).run(*walk.slices(4)[0]).take(), 100)
+    assert "wrong thread" in backtrail("info", data.save(tmp_path)).stderr
+
+
+def take_turns(data, cpus):
+    """The thread has each of CPUS in turn, from the times 100, 200 and so on, for 50."""
+    for number, cpu in enumerate(cpus, 1):
+        data.switch(PID, cpu=cpu, time=100 * number)
+        data.switch(PID, cpu=cpu, time=100 * number + 50, out=True)
+
+
+@pytest.mark.parametrize("cpus, warns", [([0, 1, 0], True), ([1, 0, 0, 1], False)])
+def test_a_visit_to_a_cpu_that_is_not_traced_is_named(walk, tmp_path, cpus, warns):
+    """`perf record -C 0` records the switches of all CPUs."""
+    data, encoder = recording(walk, etm.Etm4(walk.code, context_id=PID), cpus=1)
+    take_turns(data, cpus)
+    data.add_slice(encoder.run(walk.addresses).take(), 500)
+    notices = backtrail("info", data.save(tmp_path)).stderr
+    assert ("CPU 1, which was not traced" in notices) == warns
+
+
+@pytest.mark.parametrize("flags, first_end, warns", [
+    (RAW, 151, False), (RAW, 300, True), (0, 300, False),
+], ids=["at the switch", "after the next", "shared sink"])
+def test_a_record_that_outlasts_a_move_to_another_cpu(walk, tmp_path, flags, first_end, warns):
+    """It goes on if the next thread on its CPU shares the event."""
+    data, encoder = recording(walk, etm.Etm4(walk.code, context_id=PID, ete=flags == RAW))
+    take_turns(data, [0, 1])
+    first, second = walk.slices(2)
+    last_tid = PID if first_end < 200 else PID + 1
+    data.add_slice(encoder.run(*first).take(), first_end, 0, last_tid, flags)
+    data.add_slice(encoder.run(*second).take(), 251, 1, flags=flags)
+    assert ("out of order" in backtrail("info", data.save(tmp_path)).stderr) == warns

@@ -4,9 +4,11 @@ import struct
 
 import pytest
 
-from intel_support import by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps, traced
+from intel_support import (addresses, by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps,
+                           traced)
 from intel_trace import FUP, KERNEL, PSB, PSBEND, PT, TIP_PGE, bts
-from perf_data import FEATURE_ARCH, PARTIAL, PID, SAMPLE_AUX, TRUNCATED, PerfData
+from perf_data import (CONFIG_CYC, CONFIG_MTC, CONFIG_TSC, EVENT_ID, FEATURE_ARCH, PARTIAL, PID,
+                       SAMPLE_AUX, TRUNCATED, PerfData)
 from support import backtrail, run
 from test_pt_quirks import BASE, LOOP, LOOP_TRUTH, MODE, PGD, THREE_LAPS, ip, start
 
@@ -201,3 +203,63 @@ def test_the_kernels_files_are_not_the_code_that_ran(tmp_path, kind):
     assert parts_between_gaps(path, "--symfs", tmp_path) == [[], []]
     notices = backtrail("info", path).stderr
     assert "--kcore" in notices and "--symfs" not in notices
+
+
+def synced_laps(time, count):
+    """A PSB+ at the start of LOOP, in the middle of the trace, and COUNT laps."""
+    return synced_at(time) + MODE + ip(FUP, 0) + PSBEND + b"\x06" * count
+
+
+def test_each_cpu_has_an_idle_thread_of_its_own(tmp_path):
+    """All of them have the ID 0, and they run at the same time."""
+    (tmp_path / "code").write_bytes(bytes.fromhex(LOOP))
+    data = PerfData.pt(timed=True, per_cpu=True, kernel=True)
+    for cpu in range(2):
+        data.switch(0, pid=0, other=(PID, PID), cpu=cpu, time=1000)
+        trace = synced_laps(1100 + cpu, 1 + cpu) + synced_laps(1200 + cpu, 0) + THREE_LAPS + PGD
+        data.auxtrace(trace, cpu=cpu)
+    path, code = data.save(tmp_path), ["--raw", f"{tmp_path}/code:{BASE}"]
+    assert [addresses(path, "--thread", number, *code) for number in (1, 2)] == [
+        LOOP_TRUTH[:3] * laps + LOOP_TRUTH for laps in (1, 2)]
+    assert '"swapper/1"' in backtrail("info", *code, path).stdout
+
+
+@pytest.mark.parametrize("cpus, gap_after", [
+    ([0, 1, 0, 0], 1), ([0, 0, 1, 2, 0], 2), ([1, 0, 0, 0], None),
+], ids=["one visit", "two in a row", "before its trace"])
+def test_a_visit_to_a_cpu_that_is_not_traced_is_a_gap(tmp_path, cpus, gap_after):
+    """`perf record -C 0` records the switches of all CPUs."""
+    data = loop(tmp_path, timed=True, per_cpu=True)
+    turns = [turn(data, cpu, 1000 * (index + 1)) for index, cpu in enumerate(cpus)]
+    data.auxtrace(b"".join(trace for trace, cpu in zip(turns, cpus) if cpu == 0), cpu=0)
+    path, laps = data.save(tmp_path), LOOP_TRUTH[:6]
+    if gap_after is None:
+        assert parts_between_gaps(path) == [laps * 3]
+    else:
+        assert parts_between_gaps(path) == [laps * gap_after, laps * (3 - gap_after)]
+        assert "CPU 1, which was not traced" in gaps(path)[0]["text"]
+
+
+@pytest.mark.parametrize("config, warns", [
+    (CONFIG_TSC, True), (CONFIG_TSC | CONFIG_MTC, False), (CONFIG_TSC | CONFIG_CYC, False),
+], ids=["tsc", "mtc", "cyc"])
+def test_tsc_packets_alone_do_not_time_a_switch_of_threads(tmp_path, config, warns):
+    """Tracing stays on between threads that share their event, so no TSC is written."""
+    data = loop(tmp_path, timed=True, per_cpu=True)
+    data.config = config
+    data.fork(PID, PID + 1)
+    data.auxtrace(turn(data, 0, 1000), cpu=0)
+    assert ("wrong thread" in backtrail("info", data.save(tmp_path)).stderr) == warns
+
+
+@pytest.mark.parametrize("snapshot", [False, True])
+@pytest.mark.parametrize("event", [EVENT_ID, EVENT_ID + 1], ids=["its group", "another event"])
+def test_throttling_a_group_stops_its_trace(tmp_path, event, snapshot):
+    data = loop(tmp_path, snapshot=snapshot)
+    data.aux(0, len(TWO_LAPS))
+    data.throttle(event)
+    data.auxtrace(TWO_LAPS + start() + THREE_LAPS + PGD)
+    path, stops = data.save(tmp_path), event == EVENT_ID
+    assert parts_between_gaps(path) == (
+        [LOOP_TRUTH[:6], LOOP_TRUTH] if stops else [LOOP_TRUTH[:6] + LOOP_TRUTH])
+    assert ("throttled" in backtrail("info", path).stderr) == stops

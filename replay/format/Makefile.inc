@@ -47,6 +47,7 @@ libreplay_la_SOURCES += \
 	replay/format/perf/perf_intel.c \
 	replay/format/perf/perf_kcore.c \
 	replay/format/perf/perf_layout.h \
+	replay/format/perf/perf_migrations.c \
 	replay/format/perf/perf_open.c \
 	replay/format/perf/perf_queues.c \
 	replay/format/perf/perf_records.c \

@@ -222,3 +222,8 @@ struct bkt_error *coresight_decoder_add_unit(struct decoder *base,
 	*old = (struct source){ .unit = *unit };
 	return NULL;
 }
+
+bool coresight_decoder_lacks_context_ids(const struct decoder *base)
+{
+	return ((const struct coresight_decoder *)base)->flows.lacks_context_ids;
+}

@@ -19,3 +19,8 @@ struct bkt_error *coresight_decoder_add_unit(struct decoder *decoder,
 {
 	return absent();
 }
+
+bool coresight_decoder_lacks_context_ids(const struct decoder *decoder)
+{
+	return false;
+}

@@ -203,6 +203,7 @@ static struct bkt_error *resume(struct flow *flow)
 	}
 	if (flow->context_changed)
 		TRY(note_context(flow));
+	flow->set->lacks_context_ids |= flow->context_id == UNKNOWN_ID;
 	flow->context_changed = false;
 	flow->state = FLOW_RUNNING;
 	return NULL;

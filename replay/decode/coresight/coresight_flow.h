@@ -10,6 +10,7 @@ struct flow_set {
 	struct decoder_host host;
 	const struct observer *observer;
 	bool told_of_mismatch;
+	bool lacks_context_ids;
 	struct origin origin; /* Of the capture that is being fed. */
 	uint64_t time;        /* How far into that capture its thread is known to have come. */
 	struct flow *located; /* The flow for which DESTINATION holds, or NULL. */

@@ -21,7 +21,6 @@ enum {
 	SMALLEST_PAGE_SIZE = 4096,
 	CHECKSUM_SIZE = 4,
 	CONFIG_TSC = 1 << 10,
-	IDLE_TID = 0,
 };
 
 struct bundle {
@@ -259,8 +258,7 @@ static struct bkt_error *read_and_decode(struct bundle *bundle, struct trace **r
 		TRY(add_module(bundle, module));
 	if (bundle->description.cpus.count) {
 		data->sideband->has_other_processes = true;
-		observer_notice(data->observer, "%s", warning);
-		TRY(trace_set_fact(data->trace, "warning", "%s", warning));
+		TRY(perf_warn(data, "warning", "%s", warning));
 	}
 	return perf_decode_trace(data);
 }

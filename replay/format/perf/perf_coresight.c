@@ -19,8 +19,6 @@ enum {
 	TRACE_ID_MASK = 0x7f,
 	ETMIDR_MAJOR_MASK = 0xf00,
 	ETMIDR_MAJOR_PTM = 0x300,
-	ETMCR_CONTEXT_ID = 0x3 << 14,
-	TRCCONFIGR_CONTEXT_ID_OR_VMID = 0x3 << 6,
 	HARDWARE_ID_SINK_SHIFT = 8,
 	HARDWARE_ID_MINOR_SHIFT = 56,
 	HARDWARE_ID_MAJOR_SHIFT = 60,
@@ -313,11 +311,32 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 	return decoder_feed(decoder, &end);
 }
 
-static bool traces_context(const struct coresight_unit *unit)
+/* The header has what perf asked for. In a PID namespace, the kernel traces no context IDs. */
+static bool lacks_context_ids(const struct reading *reading)
 {
-	bool is_old = unit->protocol == CORESIGHT_ETM3 || unit->protocol == CORESIGHT_PTM;
+	vector_for_each(ring, &reading->rings) {
+		const struct decoder *decoder = ring->decoders[ring->format];
 
-	return unit->config & (is_old ? ETMCR_CONTEXT_ID : TRCCONFIGR_CONTEXT_ID_OR_VMID);
+		if (decoder && coresight_decoder_lacks_context_ids(decoder))
+			return true;
+	}
+	return false;
+}
+
+/* A TRBE is its CPU's own. Other sinks are taken to be one, unless the kernel has named them. */
+static struct bkt_error *doubt_migrations(const struct reading *reading)
+{
+	CLEANUP(hash_map_deinit) struct hash_map sinks = { 0 };
+	bool is_raw = false;
+
+	vector_for_each(ring, &reading->rings)
+		is_raw |= ring->format == CORESIGHT_RAW;
+	vector_for_each(recorded, &reading->units) {
+		uint32_t cpu = (uint32_t)recorded->unit.cpu;
+
+		TRY(hash_map_put(&sinks, cpu, (uint64_t)(is_raw ? cpu : recorded->sink) + 1));
+	}
+	return perf_data_doubt_migrations(reading->data, &sinks);
 }
 
 static struct bkt_error *decode_rings(struct reading *reading)
@@ -326,8 +345,6 @@ static struct bkt_error *decode_rings(struct reading *reading)
 
 	TRY(read_units(reading));
 	TRY(apply_hardware_ids(reading));
-	if (!traces_context(&reading->units.items[0].unit))
-		TRY(perf_data_doubt_threads(data));
 
 	enum coresight_protocol protocol = reading->units.items[0].unit.protocol;
 	TRY(trace_set_fact(data->trace, "trace units", "%zu, %s", reading->units.count,
@@ -349,7 +366,10 @@ static struct bkt_error *decode_rings(struct reading *reading)
 		if (ring->decoders[ring->format])
 			TRY(decoder_flush(ring->decoders[ring->format]));
 	}
-	return add_gaps_before(reading, TIME_END);
+	TRY(add_gaps_before(reading, TIME_END));
+	if (lacks_context_ids(reading))
+		TRY(perf_data_doubt_threads(data));
+	return doubt_migrations(reading);
 }
 
 static struct bkt_error *decode(struct perf_data *data)

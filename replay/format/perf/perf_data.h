@@ -6,6 +6,7 @@
 #ifndef BACKTRAIL_FORMAT_PERF_PERF_DATA_H
 #define BACKTRAIL_FORMAT_PERF_PERF_DATA_H
 
+#include "replay/base/hash_map.h"
 #include "replay/decode/decoder.h"
 
 enum auxtrace_type {
@@ -122,6 +123,13 @@ uint64_t perf_data_info(const struct perf_data *data, size_t index);
 
 /* For trace that only AUX records assign to threads. */
 MUST_CHECK struct bkt_error *perf_data_doubt_threads(struct perf_data *data);
+
+/*
+ * For trace that only AUX records put in order, once it is decoded. SINKS gives each CPU that was
+ * traced a number other than 0, which is the same for those whose trace shares records.
+ */
+MUST_CHECK struct bkt_error *perf_data_doubt_migrations(struct perf_data *data,
+							const struct hash_map *sinks);
 
 /* Reads trace bytes, and reports progress by their total. It fails if the user interrupts. */
 MUST_CHECK struct bkt_error *perf_data_read(struct perf_data *data, uint64_t file_offset,

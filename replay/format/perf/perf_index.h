@@ -44,6 +44,7 @@ enum change_kind {
 enum {
 	COMM_SIZE = 16,
 	KERNEL_PID = -1,
+	IDLE_TID = 0,
 };
 
 struct perf_change {
@@ -112,10 +113,12 @@ struct perf_sideband {
 	VECTOR(struct perf_change) changes;
 	VECTOR(struct perf_switch) switches;
 	VECTOR(struct perf_aux) auxes;
-	struct hash_map pids;        /* From a tid to one more than its pid. */
+	struct hash_map last_auxes; /* From a CPU and a tid to one more than an index, until cut. */
+	struct hash_map pids;       /* From a tid to one more than its pid. */
 	struct hash_map queue_index; /* To one more than an index. */
 	uint64_t switches_start;     /* Some CPU lacks the switches before this time. */
 	int32_t first_tid;
+	bool was_throttled;       /* The kernel stopped Intel PT with the rest of its group. */
 	bool has_other_processes; /* Trace of a process without mappings is not wanted. */
 
 	VECTOR(struct perf_file) files;
@@ -146,6 +149,9 @@ struct perf_record {
 MUST_CHECK struct bkt_error *perf_start_trace(struct perf_data *data, struct trace **ret);
 MUST_CHECK struct bkt_error *perf_decode_trace(struct perf_data *data);
 void perf_data_deinit(struct perf_data *data);
+/* A notice that `info` repeats, as the fact NAME. */
+MUST_CHECK PRINTF_LIKE(3) struct bkt_error *perf_warn(struct perf_data *data, const char *name,
+						      const char *format, ...);
 
 /* perf_stream.c. Taking a record fails READER if it does not hold a whole one. */
 struct perf_record perf_take_record(struct reader *reader);
@@ -185,6 +191,12 @@ void perf_threads_destroy(struct perf_threads *threads);
 /* The last one by ORIGIN's time in its thread, which is known. *RET stays as it is if none. */
 MUST_CHECK struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *origin,
 					    struct perf_exec *ret);
+
+typedef VECTOR(struct origin) origin_vector;
+
+/* perf_migrations.c: the switches on CPUs that have no ring, oldest first. */
+MUST_CHECK struct bkt_error *perf_list_untraced_visits(const struct perf_data *data,
+						       origin_vector *ret);
 
 /* perf_kcore.c: adds the kernel's code to SPACE, or gives a notice. */
 MUST_CHECK struct bkt_error *perf_map_kcore(struct perf_data *data, struct space *space);

@@ -226,6 +226,26 @@ static struct bkt_error *decode_before_switches(struct perf_sideband *sideband,
 	return NULL;
 }
 
+/* A thread may come back from a CPU that is not traced to the very address where it left. */
+static struct bkt_error *decode_past_untraced_visits(struct perf_data *data, feeder_vector *feeders)
+{
+	AUTO_VECTOR origin_vector visits = { 0 };
+
+	TRY(perf_list_untraced_visits(data, &visits));
+	vector_for_each(visit, &visits) {
+		uint64_t until;
+
+		TRY(decode_by_time(feeders, visit->time));
+
+		struct track *track = data->host.find_running(data->host.context, visit, &until);
+		if (track)
+			TRY(track_add_gap(track, GAP_NOT_TRACED, 0,
+					  "the thread ran on CPU %d, which was not traced",
+					  visit->cpu));
+	}
+	return NULL;
+}
+
 static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 					 const struct perf_fragment *fragment)
 {
@@ -296,10 +316,24 @@ static struct bkt_error *check_config(const struct perf_data *data, uint64_t con
 			 data->name, lacks_branches ? "branch=0" : "notnt");
 }
 
+static const struct perf_attr *pt_attr(const struct perf_data *data)
+{
+	return perf_data_find_attr(data, (uint32_t)perf_data_info(data, PT_INFO_PMU_TYPE));
+}
+
+/* A TSC is written only at a PSB and as the event starts, which it need not do for each thread. */
+static bool has_only_tsc(const struct perf_data *data)
+{
+	const struct perf_attr *attr = pt_attr(data);
+	uint64_t finer =
+		perf_data_info(data, PT_INFO_MTC_MASK) | perf_data_info(data, PT_INFO_CYC_MASK);
+
+	return attr && finer && !(attr->config & finer);
+}
+
 static struct bkt_error *read_settings(const struct perf_data *data, struct pt_settings *ret)
 {
-	const struct perf_attr *attr =
-		perf_data_find_attr(data, (uint32_t)perf_data_info(data, PT_INFO_PMU_TYPE));
+	const struct perf_attr *attr = pt_attr(data);
 	uint64_t config = attr ? attr->config : 0;
 
 	*ret = (struct pt_settings){
@@ -320,7 +354,7 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 
 	if (!has_time)
 		TRY(perf_prepare_untimed(data));
-	if (!has_time || !data->has_switches)
+	if (!has_time || !data->has_switches || has_only_tsc(data))
 		TRY(perf_data_doubt_threads(data));
 	TRY(perf_keep_newest(data));
 	vector_for_each(queue, &data->queues) {
@@ -335,6 +369,7 @@ static struct bkt_error *decode_pt_queues(struct perf_data *data, struct pt_shar
 		return perf_data_visit_fragments(data, decode_fragment, &feeders);
 	TRY(skip_to_latest_start(data, &feeders));
 	TRY(decode_before_switches(data->sideband, &feeders));
+	TRY(decode_past_untraced_visits(data, &feeders));
 	return decode_by_time(&feeders, TIME_END);
 }
 
@@ -354,6 +389,20 @@ static void doubt_partial_snapshots(struct perf_data *data)
 	track_set_doubt_pauses(data->sideband->tracks);
 }
 
+/* A snapshot has no AUX record to show where that was. */
+static void heed_throttling(struct perf_data *data)
+{
+	if (!data->sideband->was_throttled)
+		return;
+	observer_notice(
+		data->observer,
+		"the kernel throttled an event in the group of the trace in %s, and stopped "
+		"the trace too; there is a gap %s. Record the events outside a group",
+		data->name, data->is_snapshot ? "wherever tracing went off" : "each time");
+	if (data->is_snapshot)
+		track_set_doubt_pauses(data->sideband->tracks);
+}
+
 static struct bkt_error *decode_pt(struct perf_data *data)
 {
 	struct pt_settings settings;
@@ -361,6 +410,7 @@ static struct bkt_error *decode_pt(struct perf_data *data)
 
 	TRY(read_settings(data, &settings));
 	doubt_partial_snapshots(data);
+	heed_throttling(data);
 	TRY(error_wrap(pt_shared_create(data->trace, &settings, &shared), "%s", data->name));
 
 	struct bkt_error *error = decode_pt_queues(data, shared, settings.timing.multiplier);

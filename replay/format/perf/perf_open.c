@@ -2,6 +2,7 @@
 #include "replay/format/perf/perf_index.h"
 
 #include <inttypes.h>
+#include <stdarg.h>
 #include <unistd.h>
 
 #include "replay/base/file.h"
@@ -196,6 +197,22 @@ static struct bkt_error *heed_other_events(struct perf_data *data)
 	return NULL;
 }
 
+struct bkt_error *perf_warn(struct perf_data *data, const char *name, const char *format, ...)
+{
+	va_list arguments;
+	char *formatted;
+
+	va_start(arguments, format);
+	int length = vasprintf(&formatted, format, arguments);
+	va_end(arguments);
+	if (length < 0)
+		return error_no_memory();
+
+	AUTO_FREE char *warning = formatted;
+	observer_notice(data->observer, "%s", warning);
+	return trace_set_fact(data->trace, name, "%s", warning);
+}
+
 /* Between threads that have inherited their events, the kernel switches without an AUX record. */
 struct bkt_error *perf_data_doubt_threads(struct perf_data *data)
 {
@@ -204,8 +221,7 @@ struct bkt_error *perf_data_doubt_threads(struct perf_data *data)
 
 	if (!data->queues.count || data->queues.items[0].cpu < 0 || data->sideband->pids.count < 2)
 		return NULL;
-	observer_notice(data->observer, "%s", warning);
-	return trace_set_fact(data->trace, "warning on threads", "%s", warning);
+	return perf_warn(data, "warning on threads", "%s", warning);
 }
 
 struct bkt_error *perf_decode_trace(struct perf_data *data)
@@ -238,6 +254,7 @@ static void sideband_deinit(struct perf_sideband *sideband)
 	vector_deinit(&sideband->switches);
 	vector_deinit(&sideband->auxes);
 	hash_map_deinit(&sideband->event_ids);
+	hash_map_deinit(&sideband->last_auxes);
 	hash_map_deinit(&sideband->pids);
 	hash_map_deinit(&sideband->queue_index);
 	hash_map_deinit(&sideband->file_index);

@@ -180,6 +180,11 @@ static struct bkt_error *read_task(struct perf_data *data, enum change_kind kind
 	return add_change(data, body, change);
 }
 
+static uint64_t writer_key(struct origin origin)
+{
+	return (uint64_t)(uint32_t)origin.cpu << 32 | (uint32_t)origin.tid;
+}
+
 static struct bkt_error *read_aux(struct perf_data *data, struct reader *body)
 {
 	uint64_t offset = reader_u64(body);
@@ -203,7 +208,31 @@ static struct bkt_error *read_aux(struct perf_data *data, struct reader *body)
 						aux.origin.tid,  UNKNOWN_ID, .is_aux = true };
 		TRY(vector_push(&data->sideband->switches, sighting));
 	}
-	return vector_push(&data->sideband->auxes, aux);
+	TRY(vector_push(&data->sideband->auxes, aux));
+	return hash_map_put(&data->sideband->last_auxes, writer_key(aux.origin),
+			    data->sideband->auxes.count);
+}
+
+/*
+ * An event that samples too often is stopped for a while, with all of its group, and the record
+ * names the leader. PT's driver has just ended its AUX record, with no flag.
+ */
+static void read_throttle(struct perf_data *data, struct reader *body)
+{
+	struct perf_sideband *sideband = data->sideband;
+
+	reader_u64(body); /* The time. */
+
+	uint64_t event = hash_map_get(&sideband->event_ids, reader_u64(body));
+	if (data->auxtrace_type != AUXTRACE_PT || !event ||
+	    data->attrs.items[event - 1].type != perf_data_info(data, PT_INFO_PMU_TYPE))
+		return;
+	sideband->was_throttled = true;
+
+	struct origin origin = read_trailer(data, body).origin;
+	uint64_t aux = hash_map_get(&sideband->last_auxes, writer_key(origin));
+	if (aux)
+		sideband->auxes.items[aux - 1].flags |= AUX_TRUNCATED;
 }
 
 static struct bkt_error *read_switch(struct perf_data *data, uint32_t type, uint16_t misc,
@@ -269,6 +298,9 @@ struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint1
 		return read_switch(data, type, misc, body);
 	case RECORD_AUX_OUTPUT_HW_ID:
 		return read_hardware_id(data, body);
+	case RECORD_THROTTLE:
+		read_throttle(data, body);
+		return NULL;
 	case RECORD_LOST:
 		reader_u64(body); /* The event. */
 		data->sideband->lost_records += reader_u64(body);

@@ -46,20 +46,36 @@ static struct bkt_error *find_process(struct perf_threads *all, int32_t pid, str
 	return NULL;
 }
 
-static struct bkt_error *find_thread(struct perf_data *data, int32_t tid, struct thread **ret)
+/* Each CPU has an idle thread, and all of them have the same ID. */
+static uint64_t thread_key(int32_t tid, int32_t cpu)
+{
+	return tid == IDLE_TID && cpu >= 0 ? (uint64_t)1 << 32 | (uint32_t)cpu : (uint32_t)tid;
+}
+
+static struct bkt_error *find_thread_on_cpu(struct perf_data *data, int32_t tid, int32_t cpu,
+					    struct thread **ret)
 {
 	struct perf_threads *all = data->sideband->threads;
+	uint64_t key = thread_key(tid, cpu);
 
-	if (!hash_map_get(&all->thread_index, (uint32_t)tid)) {
+	if (!hash_map_get(&all->thread_index, key)) {
 		uint64_t pid = hash_map_get(&data->sideband->pids, (uint32_t)tid);
+		struct thread thread = { .pid = pid ? (int32_t)(pid - 1) : tid };
 
-		TRY(vector_push(&all->threads,
-				(struct thread){ .pid = pid ? (int32_t)(pid - 1) : tid }));
-		TRY(hash_map_put(&all->thread_index, (uint32_t)tid, all->threads.count));
+		/* Without switch records, that ID may only stand for a thread that is not known. */
+		if (key != (uint32_t)tid && data->has_switches)
+			snprintf(thread.name, sizeof(thread.name), "swapper/%u", (uint16_t)cpu);
+		TRY(vector_push(&all->threads, thread));
+		TRY(hash_map_put(&all->thread_index, key, all->threads.count));
 	}
 	assert(all->threads.items);
-	*ret = &all->threads.items[hash_map_get(&all->thread_index, (uint32_t)tid) - 1];
+	*ret = &all->threads.items[hash_map_get(&all->thread_index, key) - 1];
 	return NULL;
+}
+
+static struct bkt_error *find_thread(struct perf_data *data, int32_t tid, struct thread **ret)
+{
+	return find_thread_on_cpu(data, tid, UNKNOWN_ID, ret);
 }
 
 static struct bkt_error *inherit_mappings(struct perf_data *data, const struct perf_change *birth)
@@ -305,7 +321,7 @@ static struct track *find_running(void *context, const struct origin *origin, ui
 	if (!found || found->is_idle || found->time > origin->time)
 		return NULL;
 
-	uint64_t number = hash_map_get(&all->thread_index, (uint32_t)found->tid);
+	uint64_t number = hash_map_get(&all->thread_index, thread_key(found->tid, found->cpu));
 	struct track *track = number ? all->threads.items[number - 1].track : NULL;
 
 	return track && track_thread(track) ? track : NULL;
@@ -335,7 +351,7 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 	struct thread *thread = NULL;
 	struct process *process = NULL;
 
-	TRY(find_thread(data, tid, &thread));
+	TRY(find_thread_on_cpu(data, tid, origin->cpu, &thread));
 	if (!thread->track) {
 		if (++sideband->threads->track_count > MAX_PERF_THREADS)
 			return error_new(BKT_ERROR_BAD_DATA, "%s has trace of more than %d threads",
@@ -427,6 +443,7 @@ static struct bkt_error *set_final_space(struct perf_data *data)
 {
 	struct trace *trace = data->trace;
 	struct origin end = { .time = TIME_END,
+			      .cpu = UNKNOWN_ID,
 			      .tid = trace->threads.items[0]->tid,
 			      .is_ahead = true };
 	struct process *process = NULL;
@@ -452,16 +469,19 @@ struct bkt_error *perf_threads_finish(struct perf_data *data)
 	if (!trace->threads.count) {
 		int32_t tid = MAX(sideband->first_tid, 0);
 		struct trace_thread *empty;
+		struct thread *thread = NULL;
 
 		observer_notice(data->observer, "the trace in %s shows no instructions",
 				data->name);
 		TRY(trace_add_thread(trace, 0, tid, tid, &empty));
+		TRY(find_thread(data, tid, &thread));
+		TRY(track_create(sideband->tracks, empty, tid, tid, &thread->track));
 	}
-	vector_for_each(entry, &trace->threads) {
-		struct trace_thread *record = *entry;
-		struct thread *thread = NULL;
+	vector_for_each(thread, &sideband->threads->threads) {
+		struct trace_thread *record = thread->track ? track_thread(thread->track) : NULL;
 
-		TRY(find_thread(data, record->tid, &thread));
+		if (!record)
+			continue;
 		snprintf(record->name, sizeof(record->name), "%s", thread->name);
 		record->ended = thread->ended;
 		TRY(history_compact(record->history));

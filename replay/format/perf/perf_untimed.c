@@ -125,10 +125,8 @@ static struct bkt_error *warn_of_changes(struct perf_data *data)
 
 			if (fragment->size && fragment->origin.tid >= 0)
 				TRY(spans_change(data, fragment->origin, since, &is_in_doubt));
-			if (is_in_doubt) {
-				observer_notice(data->observer, "%s", warning);
-				return trace_set_fact(data->trace, "warning", "%s", warning);
-			}
+			if (is_in_doubt)
+				return perf_warn(data, "warning", "%s", warning);
 			since = fragment->origin.time;
 		}
 	}
