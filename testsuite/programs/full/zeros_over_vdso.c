@@ -1,6 +1,6 @@
 /*
- * Puts zeros where the vDSO of any process lies when addresses are not randomised. It then takes the
- * memory below, so that a replay has to move its own.
+ * Puts zeros where the vDSO of any process lies when addresses are not randomised. It then takes
+ * the memory below, so that a replay has to move its own.
  */
 #include "../guest/check.h"
 
