@@ -16,6 +16,7 @@ libprogram_a_SOURCES += \
 	src/process/pages/userfault.h \
 	src/process/pages/pagemap.c \
 	src/process/pages/pagemap.h \
+	src/process/polling.h \
 	src/process/process.c \
 	src/process/process.h \
 	src/process/processor.c \

@@ -15,6 +15,7 @@
 #include "replay/base/clock.h"
 #include "replay/base/hash_map.h"
 #include "replay/base/vector.h"
+#include "src/process/polling.h"
 #include "src/process/procfs.h"
 
 enum {
@@ -29,17 +30,15 @@ enum {
 	POLL_NS = 50 * 1000,
 	MAX_CREDIT = 8,
 	PROBE_CREDIT = 2,
-	/* In waits. A probe that earns nothing makes the next one wait twice as long. */
+	/* In waits without credit. */
 	SHORTEST_PROBE_INTERVAL = 16,
 	LONGEST_PROBE_INTERVAL = 2048,
 };
 
-/* Polling spares us a wake-up, but only while the task has another processor and stops soon. */
 static struct {
-	unsigned credit;
-	unsigned probe_interval;
-	unsigned waits; /* Since the credit ran out. */
-} polling = { PROBE_CREDIT, SHORTEST_PROBE_INTERVAL };
+	int credit;
+	struct backoff probes;
+} polling = { PROBE_CREDIT, BACKOFF(SHORTEST_PROBE_INTERVAL, LONGEST_PROBE_INTERVAL) };
 
 static struct {
 	int fd;
@@ -197,11 +196,8 @@ static bool gather(void)
 
 static bool has_credit(void)
 {
-	if (!polling.credit && ++polling.waits >= polling.probe_interval) {
+	if (!polling.credit && backoff_is_over(&polling.probes))
 		polling.credit = PROBE_CREDIT;
-		polling.probe_interval = MIN(2 * polling.probe_interval, LONGEST_PROBE_INTERVAL);
-		polling.waits = 0;
-	}
 	return polling.credit;
 }
 
@@ -216,9 +212,9 @@ bool waiter_poll(void)
 
 	while (in_time && waiter.kept.count == known)
 		in_time = gather() && monotonic_ns() < deadline;
-	polling.credit = in_time ? MIN(polling.credit + 1, MAX_CREDIT) : polling.credit - 1;
+	polling.credit = credit_after_poll(polling.credit, in_time, MAX_CREDIT);
 	if (polling.credit == MAX_CREDIT)
-		polling.probe_interval = SHORTEST_PROBE_INTERVAL;
+		backoff_reset(&polling.probes);
 	return waiter.kept.count != known;
 }
 

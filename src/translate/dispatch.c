@@ -8,13 +8,13 @@
 #include "replay/base/clock.h"
 #include "replay/base/helper_thread.h"
 #include "replay/base/log.h"
+#include "src/process/polling.h"
 #include "src/translate/cache/watch.h"
 #include "src/translate/translator.h"
 
 /*
- * Misses come in bursts, and polling answers them ten times sooner than a wake-up does. It pays
- * only while both sides have a processor. So neither polls on the processor where the other last
- * ran, and elsewhere it must keep earning its credit.
+ * Misses come in bursts, and polling answers them ten times sooner than a wake-up does. Neither
+ * side polls on the processor where the other last ran.
  */
 enum {
 	POLL_NS = 100 * 1000,
@@ -22,7 +22,6 @@ enum {
 	THREAD_SPINS = 1500,
 	MAX_CREDIT = 12,
 	PROBE_CREDIT = 3,
-	/* In rounds. A probe that earns nothing makes the next one wait twice as long. */
 	SHORTEST_PROBE_INTERVAL = 64,
 	LONGEST_PROBE_INTERVAL = 1024,
 	CLOCK_INTERVAL = 16,
@@ -36,8 +35,7 @@ struct polling {
 	/* A thread that has lost its processor gets its answer in time, but makes no new request.
 	 */
 	int own_credit;
-	unsigned probe_interval;
-	unsigned rounds; /* Since the last probe. */
+	struct backoff probes;
 };
 
 enum verdict {
@@ -231,7 +229,7 @@ static bool poll_on_credit(struct shared_section *shared, uint32_t seen, int *cr
 		return false;
 
 	bool has_rung = poll_doorbell(shared, seen);
-	*credit = has_rung ? MIN(*credit + 1, MAX_CREDIT) : *credit - 1;
+	*credit = credit_after_poll(*credit, has_rung, MAX_CREDIT);
 	return has_rung;
 }
 
@@ -258,11 +256,9 @@ static void store_if_changed(_Atomic uint32_t *word, uint32_t value)
 static void probe_now_and_then(struct polling *polling)
 {
 	if (polling->thread_credit == MAX_CREDIT && polling->own_credit == MAX_CREDIT)
-		polling->probe_interval = SHORTEST_PROBE_INTERVAL;
-	if (++polling->rounds < polling->probe_interval)
+		backoff_reset(&polling->probes);
+	if (!backoff_is_over(&polling->probes))
 		return;
-	polling->rounds = 0;
-	polling->probe_interval = MIN(2 * polling->probe_interval, LONGEST_PROBE_INTERVAL);
 	polling->thread_credit = MAX(polling->thread_credit, PROBE_CREDIT);
 	polling->own_credit = MAX(polling->own_credit, PROBE_CREDIT);
 }
@@ -275,8 +271,7 @@ static bool plan_polling(struct polling *polling, struct shared_section *shared,
 	store_if_changed(&shared->dispatcher_cpu, cpu);
 	if (atomic_load(&shared->asking_cpu) == cpu)
 		return false;
-	polling->thread_credit = in_time ? MIN(polling->thread_credit + 1, MAX_CREDIT)
-					 : MAX(polling->thread_credit - 1, 0);
+	polling->thread_credit = credit_after_poll(polling->thread_credit, in_time, MAX_CREDIT);
 	probe_now_and_then(polling);
 	store_if_changed(&shared->spins, polling->thread_credit ? THREAD_SPINS : 0);
 	return polling->thread_credit;
@@ -295,7 +290,8 @@ static void *serve(void *argument)
 {
 	struct translator *translator = argument;
 	struct shared_section *shared = translator->cache.shared;
-	struct polling polling = { PROBE_CREDIT, PROBE_CREDIT, SHORTEST_PROBE_INTERVAL };
+	struct polling polling = { PROBE_CREDIT, PROBE_CREDIT,
+				   BACKOFF(SHORTEST_PROBE_INTERVAL, LONGEST_PROBE_INTERVAL) };
 	int64_t interval = BUSY_INTERVAL_NS;
 	int64_t next_tuning = monotonic_ns() + interval;
 
