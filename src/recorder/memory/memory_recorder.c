@@ -429,7 +429,9 @@ static void put_off(struct memory_recorder *memory, int64_t began, size_t page_c
 				(size_t)(page_count * RECORDED_PAGE_SIZE / MIB),
 				memory->mirror.process->pid);
 	memory->mirror.is_logging = true;
-	spacing_note_put_off(&memory->spacing, monotonic_ns() - began, page_count);
+	/* A slice straight after this pause would lengthen it for a thread that needs a stop. */
+	memory->last_worked = monotonic_ns();
+	spacing_note_put_off(&memory->spacing, memory->last_worked - began, page_count);
 }
 
 /* While storing lags behind, keeping more would make the program wait for it. */
