@@ -205,6 +205,15 @@ static void count_bytes(const uint8_t *bytes, size_t size)
 	tapped_bytes += size;
 }
 
+static void finish_with_gaps(struct runner *runner, struct fixture *fixture, size_t gaps)
+{
+	runner_stop(runner);
+	runner_check(runner);
+	assert_int_equal(runner->gaps, gaps);
+	runner_deinit(runner);
+	fixture_deinit(fixture);
+}
+
 /* The thread is never scheduled out, so the driver sees the tail only at its own interrupts. */
 static void test_a_prompt_reader_loses_nothing(void **state)
 {
@@ -223,11 +232,7 @@ static void test_a_prompt_reader_loses_nothing(void **state)
 		runner_resume(&runner);
 		while (tapped_bytes < laps * runner.ring.size)
 			runner_execute(&runner, SLICE);
-		runner_stop(&runner);
-		runner_check(&runner);
-		assert_int_equal(runner.gaps, 0);
-		runner_deinit(&runner);
-		fixture_deinit(&fixture);
+		finish_with_gaps(&runner, &fixture, 0);
 	}
 }
 
@@ -250,11 +255,7 @@ static void test_unread_trace_is_not_overwritten(void **state)
 		runner_execute(&runner, 1);
 	runner_move(&runner, 1);
 	runner_execute(&runner, OVERRUN / 4);
-	runner_stop(&runner);
-	runner_check(&runner);
-	assert_int_equal(runner.gaps, 1);
-	runner_deinit(&runner);
-	fixture_deinit(&fixture);
+	finish_with_gaps(&runner, &fixture, 1);
 }
 
 /* The guest's addresses mean other code than the same ones in the thread that runs it. */
@@ -272,11 +273,7 @@ static void test_a_guest_is_not_traced(void **state)
 	const struct sim_insn *insn = &fixture.program[1].insn;
 	sim_execute_in_guest(TID, insn, insn->address + insn->size);
 	runner_execute(&runner, SLICE);
-	runner_stop(&runner);
-	runner_check(&runner);
-	assert_int_equal(runner.gaps, 0);
-	runner_deinit(&runner);
-	fixture_deinit(&fixture);
+	finish_with_gaps(&runner, &fixture, 0);
 }
 
 /* Every length is tried, so the head also lands just where it was, among the same bytes. */
