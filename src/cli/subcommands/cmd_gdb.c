@@ -178,6 +178,7 @@ const struct subcommand gdb_subcommand = {
 	.help = "The program stops at main. With options and no \"--\", all arguments are GDB's,\n"
 		"and whatever it runs is recorded: that is how an editor uses this as its GDB.\n"
 		"$GDB names the debugger to run. In GDB, \"monitor help\" lists our own commands.\n"
+		"For past values, type \"record full\" there. GDB takes --full for --fullname.\n"
 		"For a trace, --symfs DIR and --elf FILE say where its files are now.\n"
 		"\n"
 		"Examples:\n"
