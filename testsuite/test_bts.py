@@ -103,3 +103,22 @@ def test_snapshots_of_a_steady_loop(build, tmp_path, with_offsets):
     data.auxtrace(b"".join(records[start:]), offset=start * RECORD if with_offsets else 1)
     parts = parts_between_gaps(data.save(tmp_path))
     assert parts == [truth[:stop], truth[stop:]] if with_offsets else len(parts) == 2
+
+
+def test_the_kernel_pads_over_only_part_of_an_old_record(build, tmp_path):
+    """Its padding is 16 bytes short in the second half of a ring of 4 MiB."""
+    program, truth = traced(build)
+    records = bts(program, truth)
+    padding = [bts_record(0, 0), bts_record(0, program.symbols["twice"])]
+    path = bts_file(program, records[:20] + padding + records[20:]).save(tmp_path)
+    assert parts_between_gaps(path) == [truth]
+
+
+@pytest.mark.parametrize("cut", [8, 16])
+def test_a_snapshot_that_begins_within_a_record(build, tmp_path, cut):
+    """perf counts the size that -S gives back from the ring's head."""
+    program, truth = traced(build)
+    data = PerfData.bts(snapshot=True)
+    program.map(data)
+    data.auxtrace((bts_record(KERNEL + 9, KERNEL + 99) + b"".join(bts(program, truth)))[cut:])
+    assert parts_between_gaps(data.save(tmp_path)) == [[], truth]

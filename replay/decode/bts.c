@@ -5,6 +5,11 @@
 
 #include "replay/base/reader.h"
 
+enum {
+	/* A record's flags are below this, and no code is. */
+	LOWEST_ADDRESS = 4096,
+};
+
 struct bts_decoder {
 	struct decoder base;
 	struct trace *trace;
@@ -96,13 +101,27 @@ static struct bkt_error *arrive(struct bts_decoder *bts, uint64_t address)
 	return NULL;
 }
 
-static struct bkt_error *decode_record(struct bts_decoder *bts, const uint8_t *bytes)
+/* A snapshot of perf's can begin within a record. The next one may begin a word later. */
+static struct bkt_error *skip_word(struct bts_decoder *bts)
 {
-	struct reader record = reader_make(bytes, BTS_RECORD_SIZE, "BTS record", 0);
+	bts->partial_size = BTS_RECORD_SIZE - sizeof(uint64_t);
+	memmove(bts->partial, bts->partial + sizeof(uint64_t), bts->partial_size);
+	bts->next = 0;
+	bts->kernel_entry = 0;
+	return track_add_gap(bts->destination.track, GAP_LOST, 0, LOSS_TEXT);
+}
+
+static struct bkt_error *decode_record(struct bts_decoder *bts)
+{
+	struct reader record = reader_make(bts->partial, BTS_RECORD_SIZE, "BTS record", 0);
 	uint64_t from = reader_u64(&record);
 	uint64_t to = reader_u64(&record);
+	uint64_t flags = reader_u64(&record);
 
-	if (!from && !to) /* Padding. */
+	if (flags >= LOWEST_ADDRESS && MIN(from, to) < LOWEST_ADDRESS)
+		return skip_word(bts);
+	/* Padding. The driver can leave all but the first word of an old record at its end. */
+	if (!from)
 		return NULL;
 	if (is_kernel(from))
 		return is_kernel(to) ? NULL : arrive(bts, to);
@@ -168,7 +187,7 @@ static struct bkt_error *feed(struct decoder *decoder, const struct capture *cap
 		done += size;
 		bts->partial_size = (bts->partial_size + size) % BTS_RECORD_SIZE;
 		if (!bts->partial_size)
-			TRY(decode_record(bts, bts->partial));
+			TRY(decode_record(bts));
 	}
 	return NULL;
 }
