@@ -9,6 +9,7 @@ PMU_TYPE = 8
 EVENT_ID = 77
 PID = 100
 NONE = -1
+MODE_USER = 2
 
 SAMPLE_IP, SAMPLE_TID, SAMPLE_TIME, SAMPLE_CPU, SAMPLE_IDENTIFIER = 1, 2, 4, 1 << 7, 1 << 16
 SAMPLE_AUX = 1 << 20
@@ -81,10 +82,11 @@ class PerfData:
         self.add(3, struct.pack("<ii", pid, tid or pid) + string(name), is_exec << 13, pid, tid,
                  **trailer)
 
-    def mmap(self, path, start, size, offset, pid=PID, build_id=b"", protection=5, **trailer):
+    def mmap(self, path, start, size, offset, pid=PID, build_id=b"", protection=5, mode=MODE_USER,
+             **trailer):
         identity = struct.pack("<I20s", len(build_id), build_id)
         body = struct.pack("<iiQQQ24sII", pid, pid, start, size, offset, identity, protection, 2)
-        self.add(10, body + string(path), 2 | bool(build_id) << 14, pid, **trailer)
+        self.add(10, body + string(path), mode | bool(build_id) << 14, pid, **trailer)
 
     def fork(self, pid, tid, parent=PID, time=0, synthesized=False):
         body = struct.pack("<iiiiQ", pid, parent, tid, parent, time)
@@ -123,9 +125,9 @@ class PerfData:
         body = struct.pack("<QQQIiiI", len(padded(data)), offset, reference, index, tid, cpu, 0)
         self.records.append(record(71, body) + padded(data))
 
-    def build_id(self, path, build_id):
+    def build_id(self, path, build_id, mode=MODE_USER):
         entry = record(0, struct.pack("<i20sI", NONE, build_id, len(build_id)) + string(path),
-                       2 | 1 << 15)
+                       mode | 1 << 15)
         self.features[FEATURE_BUILD_ID] = self.features.get(FEATURE_BUILD_ID, b"") + entry
 
     def describe(self, feature, text):

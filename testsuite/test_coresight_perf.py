@@ -216,6 +216,16 @@ def test_overlapping_snapshots_are_decoded_once(walk, tmp_path):
     check(data.save(tmp_path), walk.addresses, 1)
 
 
+def test_snapshot_that_begins_within_a_frame(walk, tmp_path):
+    """perf counts the size that -S gives back from the ring's head."""
+    data, encoder = recording(walk, snapshot=True)
+    lost = etm.frames([(TRACE_ID, bytes(40))])
+    data.add_slice(lost + etm.frames([(TRACE_ID, encoder.run(*walk.slices(1)[0]).take())]), 100,
+                   flags=OVERWRITE, trace_id=0)
+    data.auxtrace(data.pending.pop((-1, 0))[8:], -1, 0, offset=8)
+    check(data.save(tmp_path), walk.addresses, 1)
+
+
 def test_trbe_padding_is_no_gap(walk, tmp_path):
     data, encoder = recording(walk, etm.Etm4(walk.code, ete=True))
     for number, part in enumerate(walk.slices(2)):

@@ -263,3 +263,15 @@ def test_throttling_a_group_stops_its_trace(tmp_path, event, snapshot):
     assert parts_between_gaps(path) == (
         [LOOP_TRUTH[:6], LOOP_TRUTH] if stops else [LOOP_TRUTH[:6] + LOOP_TRUTH])
     assert ("throttled" in backtrail("info", path).stderr) == stops
+
+
+@pytest.mark.parametrize("reused, warns", [(PID + 1, True), (PID + 2, False)],
+                         ids=["with trace", "without"])
+def test_the_id_of_a_thread_that_has_ended_can_be_used_again(tmp_path, reused, warns):
+    data = loop(tmp_path, timed=True)
+    for tid in (PID + 1, PID + 2):
+        data.fork(tid, tid, time=10)
+        data.exit(tid, time=20)
+    data.fork(reused, reused, time=30)
+    data.auxtrace(TWO_LAPS, tid=PID + 1)
+    assert ("more than one thread" in backtrail("info", data.save(tmp_path)).stderr) == warns

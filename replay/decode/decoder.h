@@ -12,6 +12,7 @@
 #define TIME_END UINT64_MAX
 
 #define LOSS_TEXT "trace was lost; a larger buffer may help"
+#define GUEST_TEXT "the thread ran a virtual machine, whose trace is not decoded"
 
 enum {
 	UNKNOWN_ID = -1, /* Of a CPU, process or thread. */

@@ -17,6 +17,10 @@ enum coresight_format {
 	CORESIGHT_RAW,    /* From a TRBE: the unit of the capture's CPU, or else the first. */
 };
 
+enum {
+	CORESIGHT_VMID_IS_CONTEXT_ID = 1 << 15, /* In TRCCONFIGR, for a kernel at EL2. */
+};
+
 /* One processor's trace unit, and the registers that say what its trace means. */
 struct coresight_unit {
 	enum coresight_protocol protocol;
@@ -28,10 +32,11 @@ struct coresight_unit {
 	 * Arm's tools do, instead of waiting for the next address in the trace.
 	 */
 	bool is_lenient;
-	uint32_t config; /* TRCCONFIGR or ETMCR */
-	uint32_t idr0;   /* TRCIDR0 or ETMIDR */
-	uint32_t idr1;   /* TRCIDR1 or ETMCCER */
-	uint32_t idr2;   /* The others are for ETMv4 and ETE. */
+	bool has_guests_at_el1; /* The code that we have is that of a kernel at EL2. */
+	uint32_t config;        /* TRCCONFIGR or ETMCR */
+	uint32_t idr0;          /* TRCIDR0 or ETMIDR */
+	uint32_t idr1;          /* TRCIDR1 or ETMCCER */
+	uint32_t idr2;          /* The others are for ETMv4 and ETE. */
 	uint32_t idr8;
 	uint32_t devarch;
 };

@@ -10,7 +10,6 @@ enum {
 	CONFIG_CONTEXT_ID = 1 << 6,
 	CONFIG_CONDITIONALS = 0x7 << 8,
 	CONFIG_RETURN_STACK = 1 << 12,
-	CONFIG_VMID_IS_CONTEXT_ID = 1 << 15, /* For a kernel at EL2. */
 	CONFIG_DATA = 0x3 << 16,
 	IDR0_COMMITS_APART = 1 << 29, /* Cycle counts commit nothing. */
 	IDR0_TRANSACTION_START_UNCOUNTED = 1 << 30,
@@ -107,13 +106,14 @@ static struct bkt_error *add_address(struct etm4_stream *stream, const ocsd_etmv
 static struct bkt_error *add_context(struct etm4_stream *stream, const ocsd_etmv4_i_pkt *packet)
 {
 	const etmv4_context_t *context = &packet->context;
-	bool in_vmid = (stream->unit.config & CONFIG_VMID_IS_CONTEXT_ID) &&
+	bool in_vmid = (stream->unit.config & CORESIGHT_VMID_IS_CONTEXT_ID) &&
 		       (context->updated_v || !(stream->unit.config & CONFIG_CONTEXT_ID));
 	struct element element = {
 		.kind = ELEMENT_CONTEXT,
 		.value = in_vmid ? context->VMID : context->ctxtID,
 		.is_64_bit = context->SF,
 		.is_privileged = context->EL > 0,
+		.is_guest = context->EL == 1 && stream->unit.has_guests_at_el1,
 		.has_context_id = in_vmid ? context->updated_v : context->updated_c,
 	};
 

@@ -175,12 +175,17 @@ static struct bkt_error *add_address(struct follower *follower, const struct ele
 
 static struct bkt_error *add_context(struct follower *follower, const struct element *element)
 {
-	follower->has_context = true;
+	follower->has_context = !element->is_guest;
 	follower->is_64_bit = element->is_64_bit;
 	follower->flow->is_privileged = element->is_privileged;
 	if (follower->state != FOLLOWER_BRANCHED)
 		follower->pc.isa = location_of(follower, element).isa;
-	return element->has_context_id ? flow_set_context_id(follower->flow, element->value) : NULL;
+	if (element->has_context_id)
+		TRY(flow_set_context_id(follower->flow, element->value));
+	if (!element->is_guest)
+		return NULL;
+	enter_gap(follower);
+	return flow_add_gap(follower->flow, GAP_NOT_TRACED, 0, GUEST_TEXT);
 }
 
 static struct bkt_error *run_to_exception(struct follower *follower, uint64_t address)

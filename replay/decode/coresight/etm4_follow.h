@@ -37,8 +37,9 @@ struct element {
 	bool is_thumb;
 	bool taken;     /* Of an atom. */
 	bool is_target; /* An exception came right at ADDRESS, after a branch. */
-	bool is_64_bit; /* These three are of a context. */
+	bool is_64_bit; /* These four are of a context. */
 	bool is_privileged;
+	bool is_guest;
 	bool has_context_id;
 };
 

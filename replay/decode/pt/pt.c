@@ -351,6 +351,11 @@ static struct bkt_error *cut_psb_segments(struct pt_decoder *pt)
 			return error_no_memory();
 		if (status == -pte_eos && count - sync < MAX_HEADER_SIZE)
 			break;
+		/* Its time and its address are not the host's, so no walk can begin there. */
+		if (header.is_in_guest && pt_skips_guests(&pt->shared->settings)) {
+			pt->searched = sync + PT_SYNC_SIZE;
+			continue;
+		}
 
 		struct psb_segment psb_segment = { .has_successor = true, .next_ip = header.ip };
 		if (pt->is_synced)

@@ -166,6 +166,8 @@ static struct bkt_error *add_gap(const struct destination *destination, const st
 	case ITEM_MISSING_CODE:
 		return track_add_missing_code(destination->track, destination->space,
 					      item->address);
+	case ITEM_GUEST:
+		return track_add_gap(destination->track, GAP_NOT_TRACED, 0, GUEST_TEXT);
 	case ITEM_LOST_CALLER:
 		return track_add_gap(destination->track, GAP_UNKNOWN_CODE, item->address,
 				     "the way on from 0x%" PRIx64

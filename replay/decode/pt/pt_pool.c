@@ -14,6 +14,7 @@ static struct pt_walk make_walk(struct pt_shared *shared, size_t worker)
 		.memory = { .code = shared->code,
 			    .caches = &shared->workers[worker].caches,
 			    .is_owner = worker == 0 },
+		.skips_guests = pt_skips_guests(&shared->settings),
 	};
 }
 
@@ -234,6 +235,7 @@ struct bkt_error *pt_shared_create(struct trace *trace, const struct pt_settings
 		worker->shared = shared;
 		worker->walk = make_walk(shared, i);
 		worker->quick.config = shared->config;
+		worker->quick.skips_guests = worker->walk.skips_guests;
 		worker->quick.graphs.memory = worker->walk.memory;
 		worker->quick.graphs.memory.caches = &worker->quick_caches;
 	}

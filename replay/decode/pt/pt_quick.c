@@ -85,7 +85,7 @@ static enum pt_packet_type peek(struct walker *walker)
 		if (walker->offset == walker->size)
 			return ppt_pad;
 		if (pt_scanner_read_at(scanner, walker->offset, &walker->packet) < 0 ||
-		    (packet->type == ppt_tma && !awaits_tma) ||
+		    scanner->is_in_guest || (packet->type == ppt_tma && !awaits_tma) ||
 		    (packet->type == ppt_mtc && !follows_mtc_exactly(scanner->config)) ||
 		    (packet->type == ppt_cbr && !packet->payload.cbr.ratio))
 			return ppt_invalid;
@@ -447,8 +447,12 @@ bool pt_quick_walk(struct pt_quick *quick, const struct psb_segment *psb_segment
 		.size = bytes->count,
 		.branches = no_branches,
 	};
-	bool is_walked = pt_scanner_init(&walker.scanner, config) >= 0 &&
-			 follow_psb_segment(&walker, psb_segment);
+	int status = pt_scanner_init(&walker.scanner, config);
+
+	walker.scanner.skips_guests = quick->skips_guests;
+
+	bool is_walked = status >= 0 && follow_psb_segment(&walker, psb_segment);
+
 	pt_scanner_deinit(&walker.scanner);
 	if (!is_walked)
 		items->count = 0;

@@ -8,9 +8,10 @@
 
 #include "replay/decode/pt/pt_graph.h"
 
-/* What one thread keeps between its walks. Fill in CONFIG and the memory of GRAPHS. */
+/* What one thread keeps between its walks. Fill in the first two, and the memory of GRAPHS. */
 struct pt_quick {
 	struct pt_config config;
+	bool skips_guests;
 	struct pt_graphs graphs;
 	byte_vector buffer;
 };

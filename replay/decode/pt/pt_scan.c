@@ -129,7 +129,16 @@ static int next_packet(struct pt_scanner *scanner, struct pt_packet *packet)
 	if (status < 0)
 		return status;
 	follow_order(scanner, packet);
+	/* A guest's time-stamp counter has an offset of its own. The crystal clock has none. */
+	if (scanner->is_in_guest && (packet->type == ppt_tsc || packet->type == ppt_tma))
+		return 0;
 	switch (packet->type) {
+	case ppt_psb:
+		scanner->ip = 0;
+		break;
+	case ppt_pip:
+		scanner->is_in_guest = scanner->skips_guests && packet->payload.pip.nr;
+		break;
 	case ppt_tip:
 	case ppt_tip_pge:
 	case ppt_tip_pgd:
@@ -259,6 +268,8 @@ int pt_read_header(const struct pt_errata *errata, uint8_t *bytes, size_t size,
 		status = next_packet(&scanner, &packet);
 		if (status >= 0 && packet.type == ppt_fup)
 			ret->ip = scanner.ip;
+		if (status >= 0 && packet.type == ppt_pip)
+			ret->is_in_guest = packet.payload.pip.nr;
 	}
 	ret->tsc = scanner.tsc;
 	pt_scanner_deinit(&scanner);

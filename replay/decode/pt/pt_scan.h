@@ -19,6 +19,8 @@ struct pt_scanner {
 	uint64_t ip;
 	struct pt_packet_mode_exec mode;
 	bool in_transaction;
+	bool skips_guests; /* The caller may set it. */
+	bool is_in_guest;  /* Only if so. */
 
 	uint64_t tsc;      /* Or 0. */
 	uint64_t tsc_base; /* When the crystal clock last showed CRYSTAL. */
@@ -38,10 +40,11 @@ struct pt_tip {
 	bool can_restart; /* All branches that follow are in the packets that follow. */
 };
 
-/* What the PSB+ at the start of a PSB segment says. Both are 0 where it does not. */
+/* What the PSB+ at the start of a PSB segment says. All are 0 where it does not. */
 struct pt_header {
 	uint64_t ip;
 	uint64_t tsc;
+	bool is_in_guest;
 };
 
 /* CONFIG must outlast the scanner, and its buffer begin with a PSB. Results are libipt's. */

@@ -39,6 +39,12 @@ struct pt_settings {
 	bool traces_events; /* Event Trace, with its CFE and EVD packets. */
 };
 
+/* Only trace of the kernel shows when a virtual machine runs. Raw PT may be all a guest's. */
+static inline bool pt_skips_guests(const struct pt_settings *settings)
+{
+	return settings->traces_kernel;
+}
+
 /* What the PT decoders of one trace share: libipt's cache of code, and threads to decode on. */
 struct pt_shared;
 

@@ -92,6 +92,7 @@ static void begin_skipping(struct pt_walk *walk)
 	walk->scan_config.end = psb_segment_start(walk) + walk->psb_segment->bytes.count;
 	if (pt_scanner_init(&walk->scanner, &walk->scan_config) < 0)
 		run_out_of_memory(walk);
+	walk->scanner.skips_guests = walk->skips_guests;
 }
 
 static void end_with_gap(struct pt_walk *walk, enum pt_item_kind kind, int status)
@@ -202,6 +203,12 @@ static void follow_disable(struct pt_walk *walk, const struct pt_event *event)
 			  PAUSE_BRANCH);
 }
 
+static bool is_in_guest(const struct pt_event *event)
+{
+	return (event->type == ptev_paging && event->variant.paging.non_root) ||
+	       (event->type == ptev_async_paging && event->variant.async_paging.non_root);
+}
+
 static void follow_event(struct pt_walk *walk, const struct pt_event *event, uint64_t offset)
 {
 	uint64_t tsc = event->has_tsc ? event->tsc : 0;
@@ -209,6 +216,11 @@ static void follow_event(struct pt_walk *walk, const struct pt_event *event, uin
 	/* From 2.1 on, libipt also tells of the state that a PSB+ shows, which is no change. */
 	if (event->status_update && (event->type == ptev_enabled || event->type == ptev_disabled)) {
 		walk->is_enabled = event->type == ptev_enabled;
+		return;
+	}
+	if (walk->skips_guests && is_in_guest(event)) {
+		begin_skipping(walk);
+		add_event(walk, ITEM_GUEST, 0, 0);
 		return;
 	}
 	switch (event->type) {
@@ -413,7 +425,9 @@ static void land(struct pt_walk *walk)
 	struct pt_scanner *scanner = &walk->scanner;
 
 	walk->state = WALK_SKIPPING;
-	if (!pt_view_has_code(walk->view, scanner->ip))
+	if (scanner->is_in_guest)
+		add_event(walk, ITEM_GUEST, 0, 0);
+	else if (!pt_view_has_code(walk->view, scanner->ip))
 		add_event(walk, ITEM_MISSING_CODE, scanner->ip, 0);
 	else if (walk->tip.can_restart)
 		start_decoder(walk, pt_scanner_write_prologue(scanner, psb_segment_start(walk) +

@@ -24,6 +24,7 @@ enum pt_item_kind {
 	ITEM_ABORT,
 	ITEM_OVERFLOW,     /* This and the rest are gaps. */
 	ITEM_MISSING_CODE, /* At ADDRESS. */
+	ITEM_GUEST,
 	ITEM_LOST_CALLER,  /* A return at ADDRESS to a call that was made in missing code. */
 	ITEM_ENDLESS_LOOP, /* At ADDRESS. */
 	ITEM_ERROR,        /* libipt's error VALUE, near ADDRESS. */
@@ -49,10 +50,11 @@ enum pt_walk_state {
 	WALK_STUCK,    /* Only the owner's thread can go on. */
 };
 
-/* Fill in the first three members, and leave the rest zero. */
+/* Fill in the first four members, and leave the rest zero. */
 struct pt_walk {
 	struct pt_config config;
 	struct pt_memory memory;
+	bool skips_guests;
 	bool stops_at_times; /* So that the view can be changed. */
 
 	const struct psb_segment *psb_segment;

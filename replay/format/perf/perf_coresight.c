@@ -6,6 +6,7 @@
 #include "replay/base/hash_map.h"
 #include "replay/base/reader.h"
 #include "replay/decode/coresight/coresight.h"
+#include "replay/decode/coresight/coresight_frames.h"
 
 #define MAGIC_ETM3 0x3030303030303030
 #define MAGIC_ETM4 0x4040404040404040
@@ -67,6 +68,7 @@ static void read_etm4(struct reader *registers, struct coresight_unit *unit, boo
 	unit->idr1 = (uint32_t)reader_u64(registers);
 	unit->idr2 = (uint32_t)reader_u64(registers);
 	unit->idr8 = (uint32_t)reader_u64(registers);
+	unit->has_guests_at_el1 = unit->config & CORESIGHT_VMID_IS_CONTEXT_ID;
 	reader_u64(registers); /* TRCAUTHSTATUS */
 	if (is_ete)
 		unit->devarch = (uint32_t)reader_u64(registers);
@@ -268,6 +270,19 @@ static void note_truncation(const struct decoder_host *host, struct ring *ring,
 		host->find_running(host->context, &fragment->origin, &ring->next_switch);
 }
 
+/* perf counts a snapshot's size back from the head, so it may begin within a frame. */
+static struct bkt_error *feed_fragment(struct perf_data *data, const struct ring *ring,
+				       struct decoder *decoder, struct perf_fragment fragment)
+{
+	if (data->is_snapshot && ring->format == CORESIGHT_FRAMED && !fragment.buffer_offset) {
+		uint64_t rest_of_frame = MIN(-fragment.aux_offset % FRAME_SIZE, fragment.size);
+
+		fragment.file_offset += rest_of_frame;
+		fragment.size -= rest_of_frame;
+	}
+	return perf_data_feed(data, decoder, &fragment, CAPTURE_CONTINUES);
+}
+
 static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 					 const struct perf_fragment *fragment)
 {
@@ -298,7 +313,7 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 		TRY(begin_record(reading, ring, decoder, fragment, CAPTURE_AFTER_LOSS));
 	else if (!continues(ring, fragment))
 		TRY(begin_record(reading, ring, decoder, fragment, CAPTURE_RESTARTS));
-	TRY(perf_data_feed(reading->data, decoder, fragment, CAPTURE_CONTINUES));
+	TRY(feed_fragment(reading->data, ring, decoder, *fragment));
 	ring->after_record = fragment->has_record;
 	if (!fragment->has_record || !ends_record(queue, fragment))
 		return NULL;

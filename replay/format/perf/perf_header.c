@@ -127,6 +127,8 @@ struct bkt_error *perf_read_build_id(struct perf_data *data, uint16_t misc, stru
 	uint8_t size = (uint8_t)reader_u32(body);
 	const char *path = reader_string(body);
 	TRY(reader_check(body, "a build ID"));
+	if (perf_is_of_guest(misc))
+		return NULL;
 
 	struct build_id id = { .size = PERF_BUILD_ID_SIZE };
 	if (misc & MISC_BUILD_ID_SIZE)

@@ -131,6 +131,14 @@ struct perf_sideband {
 	size_t late_cpus; /* Whose rings start late, and have not been reached. */
 };
 
+/* Such records tell of the processes and files of a virtual machine, not of the host's. */
+static inline bool perf_is_of_guest(uint16_t misc)
+{
+	unsigned mode = misc & MISC_MODE_MASK;
+
+	return mode == MISC_GUEST_KERNEL || mode == MISC_GUEST_USER;
+}
+
 /* perf_header.c */
 MUST_CHECK struct bkt_error *perf_read_header(struct perf_data *data);
 MUST_CHECK struct bkt_error *perf_read_attr_record(struct perf_data *data, struct reader *body);

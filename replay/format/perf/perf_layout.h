@@ -48,6 +48,9 @@ enum record_type {
 
 enum record_misc {
 	MISC_USER = 2,
+	MISC_GUEST_KERNEL = 4,
+	MISC_GUEST_USER = 5,
+	MISC_MODE_MASK = 7,
 	MISC_MMAP_DATA = 1 << 13,
 	MISC_COMM_EXEC = 1 << 13,
 	MISC_FORK_SYNTHESIZED = 1 << 13,

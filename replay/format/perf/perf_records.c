@@ -280,6 +280,8 @@ static struct bkt_error *read_hardware_id(struct perf_data *data, struct reader 
 struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint16_t misc,
 				    struct reader *body)
 {
+	if (perf_is_of_guest(misc))
+		return NULL;
 	switch (type) {
 	case RECORD_MMAP:
 	case RECORD_MMAP2:

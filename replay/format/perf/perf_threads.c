@@ -20,6 +20,7 @@ struct thread {
 	char name[COMM_SIZE];
 	int32_t pid;
 	bool ended;
+	bool is_reused; /* A new thread got its ID after it had ended. */
 	size_t execs_seen;
 	struct track *track; /* NULL until trace of it turns up. */
 };
@@ -124,6 +125,7 @@ static struct bkt_error *apply_to_thread(struct perf_data *data, const struct pe
 		TRY(find_thread(data, change->parent.tid, &thread));
 	memcpy(name, thread ? thread->name : change->name, sizeof(name));
 	TRY(find_thread(data, change->tid, &thread));
+	thread->is_reused |= thread->ended && change->kind == CHANGE_FORK;
 	thread->ended = change->kind == CHANGE_EXIT;
 	if (!thread->ended)
 		memcpy(thread->name, name, sizeof(name));
@@ -460,12 +462,27 @@ static struct bkt_error *set_final_space(struct perf_data *data)
 	return NULL;
 }
 
+static struct bkt_error *warn_of_reused_ids(struct perf_data *data)
+{
+	vector_for_each(thread, &data->sideband->threads->threads) {
+		if (thread->is_reused && thread->track && track_thread(thread->track))
+			return perf_warn(
+				data, "warning on IDs",
+				"more than one thread had the ID %d; such threads share a "
+				"history, which is decoded with the code of the last one's "
+				"process",
+				track_thread(thread->track)->tid);
+	}
+	return NULL;
+}
+
 struct bkt_error *perf_threads_finish(struct perf_data *data)
 {
 	struct perf_sideband *sideband = data->sideband;
 	struct trace *trace = data->trace;
 
 	TRY(track_set_flush(sideband->tracks));
+	TRY(warn_of_reused_ids(data));
 	if (!trace->threads.count) {
 		int32_t tid = MAX(sideband->first_tid, 0);
 		struct trace_thread *empty;
