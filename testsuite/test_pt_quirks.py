@@ -99,6 +99,12 @@ def test_a_software_interrupt_is_listed(tmp_path, trap):
     assert parts_between_gaps(path) == [[BASE, BASE + 1, BASE + after, BASE + after + 1]]
 
 
+def test_goldmont_reports_a_software_interrupt_by_the_next_address(tmp_path):
+    trace = start() + ip(FUP, 3) + PGD + ip(TIP_PGE, 3) + PGD + start(3) + PGD
+    parts = parts_between_gaps(recording(tmp_path, "90 cd80 90 0f05", trace, "6,92,9"))
+    assert parts == [[BASE, BASE + 1], [BASE + 3, BASE + 4]]
+
+
 def test_another_instruction_that_is_skipped_is_a_gap(tmp_path):
     trace = start() + ip(FUP, 1) + PGD + ip(TIP_PGE, 3) + PGD
     path = recording(tmp_path, "90 ffc9 0f05", trace)

@@ -5,7 +5,7 @@ import struct
 import pytest
 
 from arm_trace import CoresightData, etm, execute, exported_addresses
-from intel_support import by_thread, gaps, needs_libipt, parts_between_gaps
+from intel_support import addresses, by_thread, gaps, needs_libipt, parts_between_gaps
 from intel_trace import FUP, PSB, PSBEND, TIP, TIP_PGE
 from perf_data import PID, PerfData
 from test_perf_recorder import loop, synced_at
@@ -69,6 +69,23 @@ def test_a_guests_clock_does_not_choose_the_thread(tmp_path):
     data.auxtrace(synced_at(1100) + start(ENTRY)[len(PSB):] + ENTER + guest_sync(synced_at(9000))
                   + LEAVE + THREE_LAPS + PGD, cpu=0)
     assert by_thread(data.save(tmp_path)) == {PID: [BASE + ENTRY] + LOOP_TRUTH}
+
+
+@needs_libipt
+def test_skz84_does_not_hide_a_guests_clock(tmp_path):
+    """A bad TMA and a stray byte come before the PIP."""
+    data = loop(tmp_path, timed=True, per_cpu=True, kernel=True)
+    (tmp_path / "code").write_bytes(bytes.fromhex(LOOP + VMRESUME))
+    data.fork(PID, PID + 1)
+    data.switch(PID, other=(0, 0), time=1000)
+    data.switch(PID + 1, other=(PID, PID), time=5000)
+    damaged = guest_sync(synced_at(9000) + bytes.fromhex("0273 0101 01 01fe 00"))
+    data.auxtrace(synced_at(1100) + start(ENTRY)[len(PSB):] + ENTER + damaged + LEAVE + THREE_LAPS
+                  + PGD + synced_at(1200) + start()[len(PSB):] + THREE_LAPS + PGD, cpu=0)
+    path = data.save(tmp_path)
+    assert list(by_thread(path)) == [PID]
+    assert parts_between_gaps(path)[0] == [BASE + ENTRY]
+    assert addresses(path)[-len(LOOP_TRUTH):] == LOOP_TRUTH
 
 
 @needs_libipt

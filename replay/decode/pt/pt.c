@@ -351,8 +351,13 @@ static struct bkt_error *cut_psb_segments(struct pt_decoder *pt)
 			return error_no_memory();
 		if (status == -pte_eos && count - sync < MAX_HEADER_SIZE)
 			break;
-		/* Its time and its address are not the host's, so no walk can begin there. */
-		if (header.is_in_guest && pt_skips_guests(&pt->shared->settings)) {
+		/*
+		 * A guest's time and address are not the host's, so no walk can begin there.
+		 * Erratum SKZ84 damages a guest's header, perhaps before the packet that shows
+		 * whose it is.
+		 */
+		if ((header.is_in_guest || header.is_damaged) &&
+		    pt_skips_guests(&pt->shared->settings)) {
 			pt->searched = sync + PT_SYNC_SIZE;
 			continue;
 		}

@@ -272,6 +272,7 @@ int pt_read_header(const struct pt_errata *errata, uint8_t *bytes, size_t size,
 			ret->is_in_guest = packet.payload.pip.nr;
 	}
 	ret->tsc = scanner.tsc;
+	ret->is_damaged = status < 0 || (packet.type != ppt_psbend && packet.type != ppt_ovf);
 	pt_scanner_deinit(&scanner);
 	return status;
 }

@@ -45,6 +45,7 @@ struct pt_header {
 	uint64_t ip;
 	uint64_t tsc;
 	bool is_in_guest;
+	bool is_damaged;
 };
 
 /* CONFIG must outlast the scanner, and its buffer begin with a PSB. Results are libipt's. */
