@@ -97,8 +97,8 @@ class PerfData:
         attr = struct.pack("<IIQQQQQ68xI", 0, 120, 0, 1, sample_type, 0, flags, aux_action)
         self.records.append(record(64, attr))
 
-    def exit(self, pid=PID, time=0):
-        self.add(4, struct.pack("<iiiiQ", pid, 1, pid, 1, time), 0, pid, time=time)
+    def exit(self, pid=PID, time=0, tid=None):
+        self.add(4, struct.pack("<iiiiQ", pid, 1, tid or pid, 1, time), 0, pid, tid, time)
 
     def trace_start(self, tid, pid=PID, **trailer):
         self.add(12, struct.pack("<ii", pid, tid), 0, pid, tid, **trailer)

@@ -265,13 +265,11 @@ def test_throttling_a_group_stops_its_trace(tmp_path, event, snapshot):
     assert ("throttled" in backtrail("info", path).stderr) == stops
 
 
-@pytest.mark.parametrize("reused, warns", [(PID + 1, True), (PID + 2, False)],
-                         ids=["with trace", "without"])
-def test_the_id_of_a_thread_that_has_ended_can_be_used_again(tmp_path, reused, warns):
-    data = loop(tmp_path, timed=True)
-    for tid in (PID + 1, PID + 2):
-        data.fork(tid, tid, time=10)
-        data.exit(tid, time=20)
-    data.fork(reused, reused, time=30)
-    data.auxtrace(TWO_LAPS, tid=PID + 1)
-    assert ("more than one thread" in backtrail("info", data.save(tmp_path)).stderr) == warns
+@pytest.mark.parametrize("told_at_once", [0, 3, 5])
+def test_records_that_are_lost_last_show_only_in_perfs_final_count(tmp_path, told_at_once):
+    data = loop(tmp_path)
+    data.auxtrace(TWO_LAPS)
+    if told_at_once:
+        data.add(2, struct.pack("<QQ", EVENT_ID, told_at_once))
+    data.add(13, struct.pack("<Q", 5))
+    assert "lost 5 records" in backtrail("info", data.save(tmp_path)).stderr

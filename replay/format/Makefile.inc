@@ -52,6 +52,7 @@ libreplay_la_SOURCES += \
 	replay/format/perf/perf_queues.c \
 	replay/format/perf/perf_records.c \
 	replay/format/perf/perf_stream.c \
+	replay/format/perf/perf_switches.c \
 	replay/format/perf/perf_threads.c \
 	replay/format/perf/perf_untimed.c \
 	replay/format/raw_pt.c

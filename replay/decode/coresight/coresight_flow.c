@@ -17,7 +17,7 @@ void flow_set_begin_capture(struct flow_set *set, const struct capture *capture)
 	uint64_t end = capture->origin.time;
 
 	if (capture->start != CAPTURE_CONTINUES || end != set->origin.time)
-		set->time = end - MIN(capture->duration, end);
+		set->start = set->time = end - MIN(capture->duration, end);
 	set->origin = capture->origin;
 	set->located = NULL;
 }
@@ -71,8 +71,12 @@ static struct origin origin_of(const struct flow *flow)
 	 */
 	if (flow->context_id > 0 || (flow->context_id == 0 && flow->is_privileged))
 		origin.tid = flow->context_id;
-	if (origin.tid != UNKNOWN_ID && origin.tid == flow->set->origin.tid)
+	if (origin.tid == UNKNOWN_ID)
+		return origin;
+	if (origin.tid == flow->set->origin.tid)
 		origin.time = flow->set->time;
+	else
+		origin.time = MIN(origin.time, MAX(flow->set->start, flow->time));
 	return origin;
 }
 
@@ -119,15 +123,23 @@ static struct bkt_error *is_mapped_at_end(struct flow *flow, uint64_t address, b
 	return flow_locate(flow);
 }
 
+static bool is_in_kernel(uint64_t address)
+{
+	return (int64_t)address < 0;
+}
+
 /* Whether the thread, going on at ADDRESS, has not yet come to the next change of its code. */
 static struct bkt_error *is_before_change(struct flow *flow, uint64_t address, bool *ret)
 {
 	const struct destination *destination = &flow->set->destination;
-	bool after_call = flow->exception.value == EXCEPTION_CALL;
+	const struct mark *entry = flow->was_in_kernel ? &flow->kernel_entry : &flow->exception;
+	bool after_call = entry->value == EXCEPTION_CALL;
+	bool returns = flow->was_in_kernel ? entry->address == address
+					   : track_awaits(flow->track, address);
 	bool is_mapped_later = false;
 
 	/* An exec never returns. Any other system call may have been the one that changed it. */
-	*ret = track_awaits(flow->track, address) && (destination->ends_in_exec || !after_call);
+	*ret = returns && (destination->ends_in_exec || !after_call);
 	if (*ret || !space_find(destination->space, address))
 		return NULL;
 	TRY(is_mapped_at_end(flow, address, &is_mapped_later));
@@ -139,7 +151,7 @@ static struct bkt_error *is_before_change(struct flow *flow, uint64_t address, b
  * The trace has no timestamps, so the addresses that run are the only evidence of where in a
  * capture the code changed.
  */
-struct bkt_error *flow_expect(struct flow *flow, uint64_t address)
+static struct bkt_error *pass_changes(struct flow *flow, uint64_t address)
 {
 	struct flow_set *set = flow->set;
 	const struct mark guess = {
@@ -149,21 +161,33 @@ struct bkt_error *flow_expect(struct flow *flow, uint64_t address)
 	};
 	bool guessed = false;
 
-	if (flow->state == FLOW_RUNNING || set->time == set->origin.time ||
-	    origin_of(flow).time != set->time)
+	if (origin_of(flow).time == set->origin.time)
 		return NULL;
 	TRY(flow_enter(flow));
-	while (set->destination.until <= set->origin.time && set->destination.until > set->time) {
+	while (set->destination.until <= set->origin.time &&
+	       set->destination.until > origin_of(flow).time) {
 		bool is_before = false;
 
 		TRY(is_before_change(flow, address, &is_before));
 		if (is_before)
 			break;
 		guessed = !set->destination.ends_in_exec;
-		set->time = set->destination.until;
+		if (origin_of(flow).tid == set->origin.tid)
+			set->time = set->destination.until;
+		else
+			flow->time = set->destination.until;
 		TRY(flow_locate(flow));
 	}
 	return guessed && track_thread(flow->track) ? track_add_mark(flow->track, &guess) : NULL;
+}
+
+/* The kernel's code is the same in all programs, so only a return from it tells anything. */
+struct bkt_error *flow_expect(struct flow *flow, uint64_t address)
+{
+	if (!is_in_kernel(address) && (flow->state != FLOW_RUNNING || flow->was_in_kernel))
+		TRY(pass_changes(flow, address));
+	flow->was_in_kernel = is_in_kernel(address);
+	return NULL;
 }
 
 size_t flow_read_code(const struct flow *flow, uint64_t address, void *buffer, size_t size)
@@ -275,6 +299,8 @@ struct bkt_error *flow_add_exception(struct flow *flow, uint32_t number, uint64_
 		.value = (int32_t)number,
 		.address = return_address,
 	};
+	if (!is_in_kernel(return_address))
+		flow->kernel_entry = flow->exception;
 	return NULL;
 }
 
@@ -286,6 +312,7 @@ struct bkt_error *flow_set_context_id(struct flow *flow, uint32_t context_id)
 	TRY(flow_end_transaction(flow, false));
 	flow->context_changed = flow->context_id != UNKNOWN_ID;
 	flow->context_id = (int32_t)context_id;
+	flow->time = 0;
 	flow->set->located = NULL;
 	return NULL;
 }
@@ -322,6 +349,8 @@ struct bkt_error *flow_reset(struct flow *flow)
 	TRY(flow_stop(flow));
 	TRY(note_late_beginning(flow));
 	flow->exception.value = 0;
+	flow->was_in_kernel = false;
+	flow->time = 0;
 	flow->context_id = UNKNOWN_ID;
 	flow->context_changed = false;
 	flow->set->located = NULL;

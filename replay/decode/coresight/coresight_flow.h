@@ -12,6 +12,7 @@ struct flow_set {
 	bool told_of_mismatch;
 	bool lacks_context_ids;
 	struct origin origin; /* Of the capture that is being fed. */
+	uint64_t start;       /* The time when that capture began. */
 	uint64_t time;        /* How far into that capture its thread is known to have come. */
 	struct flow *located; /* The flow for which DESTINATION holds, or NULL. */
 	struct flow *latest;  /* The last one for which it did. */
@@ -31,12 +32,15 @@ struct flow {
 	struct flow_set *set;
 	int32_t cpu;
 	int32_t context_id; /* Or UNKNOWN_ID. */
+	uint64_t time;      /* Like the set's, for a thread that is not the capture's; or 0. */
 	bool context_changed;
 	bool is_privileged;
-	bool began_late; /* Trace was skipped on the way to the first sync point. */
+	bool was_in_kernel; /* At the last address that the trace gave. */
+	bool began_late;    /* Trace was skipped on the way to the first sync point. */
 	enum flow_state state;
 	struct track *track;
 	struct mark exception;
+	struct mark kernel_entry; /* The last exception that was taken from user space. */
 	bool in_transaction;
 	VECTOR(struct insn_range) transaction;
 };

@@ -14,6 +14,7 @@
 #ifdef HAVE_LIBIPT
 
 enum {
+	FIRST_SPARE_TID = 1 << 22, /* Linux gives none so high. */
 	SYNC_PERIOD = 4096,
 	BUFFER_SIZE = 1 << 20,
 	TIME_STEP = 1000,
@@ -40,6 +41,7 @@ struct exporter {
 	VECTOR(struct known_run) runs;
 	VECTOR(struct step) steps;
 	struct hash_map run_index; /* To one more than an index. */
+	struct hash_map used_tids;
 	bool is_in_gap;
 	bool told_of_missing_code;
 };
@@ -210,6 +212,9 @@ static struct bkt_error *write_thread(struct exporter *exporter, const struct tr
 		return NULL;
 	file->pid = written_pid(thread);
 	file->tid = thread->tid > 0 ? thread->tid : (int32_t)thread->id;
+	if (hash_map_get(&exporter->used_tids, (uint32_t)file->tid))
+		file->tid = (int32_t)(FIRST_SPARE_TID + thread->id);
+	TRY(hash_map_put(&exporter->used_tids, (uint32_t)file->tid, true));
 	file->ring_offset = 0;
 	advance_time(exporter);
 	perf_write_name(file, *thread->name ? thread->name : "unnamed", false);
@@ -251,6 +256,7 @@ static struct bkt_error *write_perf(const struct export *export)
 	vector_deinit(&exporter.runs);
 	vector_deinit(&exporter.steps);
 	hash_map_deinit(&exporter.run_index);
+	hash_map_deinit(&exporter.used_tids);
 	return error;
 }
 

@@ -46,8 +46,28 @@ struct reading {
 	struct perf_data *data;
 	VECTOR(struct recorded_unit) units;
 	VECTOR(struct ring) rings;
-	struct hash_map times; /* Of the latest record of each thread. */
+	struct hash_map times;   /* Of the latest record of each thread. */
+	struct hash_map reached; /* The latest time at which each thread's trace was decoded. */
+	uint64_t time;           /* Of the fragment at hand. */
 };
+
+/* A record may have begun before the thread's last one ended, or before the thread had its ID. */
+static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
+{
+	struct reading *reading = context;
+	const struct perf_data *data = reading->data;
+	struct origin later = *origin;
+
+	if (origin->tid >= 0) {
+		uint64_t start = perf_data_id_start(data, origin->tid, reading->time);
+		uint64_t reached = hash_map_get(&reading->reached, (uint32_t)origin->tid);
+
+		later.time = MAX(later.time, MAX(start, reached));
+		if (later.time > reached && !origin->is_ahead)
+			TRY(hash_map_put(&reading->reached, (uint32_t)origin->tid, later.time));
+	}
+	return data->host.locate(data->host.context, &later, ret);
+}
 
 static void read_etm3(struct reader *registers, struct coresight_unit *unit)
 {
@@ -188,11 +208,12 @@ static struct bkt_error *follow_sink(const struct reading *reading, struct ring 
 static struct bkt_error *find_decoder(struct reading *reading, struct ring *ring, int32_t cpu,
 				      struct decoder **ret)
 {
+	const struct decoder_host host = { locate, reading };
 	struct decoder **decoder = &ring->decoders[ring->format];
 
 	if (!*decoder) {
-		TRY(error_wrap(coresight_decoder_create(reading->data->trace, ring->format,
-							&reading->data->host, decoder),
+		TRY(error_wrap(coresight_decoder_create(reading->data->trace, ring->format, &host,
+							decoder),
 			       "%s", reading->data->name));
 		TRY(add_units(reading, *decoder, ring->format, cpu));
 	}
@@ -291,6 +312,7 @@ static struct bkt_error *decode_fragment(void *context, size_t queue_index,
 	struct ring *ring = &reading->rings.items[queue_index];
 	struct decoder *decoder = NULL;
 
+	reading->time = fragment->origin.time;
 	if (fragment->has_record) {
 		TRY(add_gaps_before(reading, fragment->origin.time));
 		if (queue->cpu >= 0)
@@ -399,6 +421,7 @@ static struct bkt_error *decode(struct perf_data *data)
 	vector_deinit(&reading.rings);
 	vector_deinit(&reading.units);
 	hash_map_deinit(&reading.times);
+	hash_map_deinit(&reading.reached);
 	return error;
 }
 

@@ -121,6 +121,9 @@ const struct perf_attr *perf_data_find_attr(const struct perf_data *data, uint32
 /* A word of AUXTRACE_INFO, or 0 if the recorder did not write it. */
 uint64_t perf_data_info(const struct perf_data *data, size_t index);
 
+/* When TID passed from another thread to the one that has it at TIME, or else 0. */
+uint64_t perf_data_id_start(const struct perf_data *data, int32_t tid, uint64_t time);
+
 /* For trace that only AUX records assign to threads. */
 MUST_CHECK struct bkt_error *perf_data_doubt_threads(struct perf_data *data);
 

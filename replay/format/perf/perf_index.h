@@ -109,6 +109,7 @@ struct perf_sideband {
 	uint64_t record_count;
 	uint64_t type_counts[RECORD_TYPE_LIMIT];
 	uint64_t lost_records;
+	uint64_t lost_by_final_count;
 	uint64_t latest_time;
 	VECTOR(struct perf_change) changes;
 	VECTOR(struct perf_switch) switches;
@@ -191,6 +192,11 @@ MUST_CHECK struct bkt_error *perf_look_at(struct perf_data *data, struct perf_fi
 MUST_CHECK struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 					    uint64_t address);
 MUST_CHECK struct bkt_error *perf_list_needed_files(struct perf_data *data);
+
+/* perf_switches.c. It finds the CPU's last switch by ORIGIN's time, or else its first, or NULL. */
+void perf_order_switches(struct perf_sideband *sideband);
+const struct perf_switch *perf_find_switch(const struct perf_sideband *sideband,
+					   const struct origin *origin, uint64_t *until);
 
 /* perf_threads.c: sets up the host, and after decoding completes the trace. */
 MUST_CHECK struct bkt_error *perf_threads_create(struct perf_data *data);

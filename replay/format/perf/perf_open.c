@@ -128,12 +128,15 @@ static struct bkt_error *describe_buffers(struct perf_data *data)
 
 static struct bkt_error *describe(struct perf_data *data)
 {
+	struct perf_sideband *sideband = data->sideband;
+
 	TRY(describe_records(data));
-	if (data->sideband->lost_records)
+	sideband->lost_records = MAX(sideband->lost_records, sideband->lost_by_final_count);
+	if (sideband->lost_records)
 		observer_notice(data->observer,
 				"%s lost %" PRIu64 " records while recording, so mappings and "
 				"switches of thread may be missing; give `perf record` a larger -m",
-				data->name, data->sideband->lost_records);
+				data->name, sideband->lost_records);
 	return describe_buffers(data);
 }
 

@@ -180,6 +180,26 @@ static struct bkt_error *read_task(struct perf_data *data, enum change_kind kind
 	return add_change(data, body, change);
 }
 
+/*
+ * A thread's events end with it, so they record no last switch. Those of a CPU do, and the thread
+ * runs on until then.
+ */
+static struct bkt_error *read_exit(struct perf_data *data, uint16_t misc, struct reader *body)
+{
+	struct perf_sideband *sideband = data->sideband;
+
+	TRY(read_task(data, CHANGE_EXIT, misc, body));
+
+	struct origin origin = read_trailer(data, body).origin;
+	if (origin.cpu < 0 || !sideband->type_counts[RECORD_SWITCH] ||
+	    sideband->type_counts[RECORD_SWITCH_CPU_WIDE])
+		return NULL;
+
+	struct perf_switch leaving = { origin.time, sideband->record_count, origin.cpu, UNKNOWN_ID,
+				       origin.tid };
+	return vector_push(&sideband->switches, leaving);
+}
+
 static uint64_t writer_key(struct origin origin)
 {
 	return (uint64_t)(uint32_t)origin.cpu << 32 | (uint32_t)origin.tid;
@@ -277,6 +297,21 @@ static struct bkt_error *read_hardware_id(struct perf_data *data, struct reader 
 	return vector_push(&data->hardware_ids, id);
 }
 
+/*
+ * The kernel tells of a loss only with the next record in the same ring, which may never come. perf
+ * adds each event's own count at the end. The trace's event is the first, and a dummy has the rest.
+ */
+static void read_final_count(struct perf_data *data, struct reader *body)
+{
+	if (!data->attrs.count)
+		return;
+
+	const struct perf_attr *attr = attr_of(data, body);
+	if (attr == data->attrs.items ||
+	    (attr->type == ATTR_TYPE_SOFTWARE && attr->config == ATTR_CONFIG_DUMMY))
+		data->sideband->lost_by_final_count += reader_u64(body);
+}
+
 struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint16_t misc,
 				    struct reader *body)
 {
@@ -291,7 +326,7 @@ struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint1
 	case RECORD_FORK:
 		return read_task(data, CHANGE_FORK, misc, body);
 	case RECORD_EXIT:
-		return read_task(data, CHANGE_EXIT, misc, body);
+		return read_exit(data, misc, body);
 	case RECORD_AUX:
 		return read_aux(data, body);
 	case RECORD_ITRACE_START:
@@ -302,6 +337,9 @@ struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint1
 		return read_hardware_id(data, body);
 	case RECORD_THROTTLE:
 		read_throttle(data, body);
+		return NULL;
+	case RECORD_LOST_SAMPLES:
+		read_final_count(data, body);
 		return NULL;
 	case RECORD_LOST:
 		reader_u64(body); /* The event. */

@@ -9,6 +9,7 @@
 struct process {
 	u32_vector changes;   /* Its own and inherited mappings, and execs and births. */
 	size_t program_start; /* The first of CHANGES since the last exec or birth. */
+	u32_vector threads;   /* Those since the last exec, other than the leader. */
 
 	/* These are made when trace of the process turns up. */
 	struct timeline *timeline;
@@ -19,17 +20,27 @@ struct process {
 struct thread {
 	char name[COMM_SIZE];
 	int32_t pid;
+	int32_t tid;
+	uint32_t process;
 	bool ended;
-	bool is_reused; /* A new thread got its ID after it had ended. */
+	bool was_forked; /* During the recording. */
 	size_t execs_seen;
 	struct track *track; /* NULL until trace of it turns up. */
+};
+
+/* At TIME, an ID passed from one thread to another. */
+struct handover {
+	uint64_t key;
+	uint64_t time;
+	uint64_t former; /* One more than an index. */
 };
 
 struct perf_threads {
 	VECTOR(struct process) processes;
 	VECTOR(struct thread) threads;
-	struct hash_map process_index; /* Both to one more than an index. */
+	struct hash_map process_index; /* Both to one more than the index of the ID's last owner. */
 	struct hash_map thread_index;
+	VECTOR(struct handover) handovers;
 	size_t inherited;
 	size_t track_count;
 	struct space given; /* By --elf and --raw. */
@@ -53,30 +64,119 @@ static uint64_t thread_key(int32_t tid, int32_t cpu)
 	return tid == IDLE_TID && cpu >= 0 ? (uint64_t)1 << 32 | (uint32_t)cpu : (uint32_t)tid;
 }
 
-static struct bkt_error *find_thread_on_cpu(struct perf_data *data, int32_t tid, int32_t cpu,
-					    struct thread **ret)
+static int compare_handovers(const void *left, const void *right)
+{
+	const struct handover *a = left;
+	const struct handover *b = right;
+
+	return compare_numbers(a->key, b->key) ?: compare_numbers(a->time, b->time) ?: compare_numbers(a->former, b->former);
+}
+
+/* The index of the first one that is after TIME, or of a later ID. */
+static size_t next_handover(const struct perf_threads *all, uint64_t key, uint64_t time)
+{
+	const struct handover last = { key, time, UINT64_MAX };
+
+	return vector_partition(each, &all->handovers, compare_handovers(each, &last) < 0);
+}
+
+/* The owner of an ID at TIME, or NULL. *UNTIL is lowered to the time when it gave the ID up. */
+static struct thread *thread_at(const struct perf_threads *all, uint64_t key, uint64_t time,
+				uint64_t *until)
+{
+	size_t next = next_handover(all, key, time);
+	uint64_t number = hash_map_get(&all->thread_index, key);
+
+	if (next < all->handovers.count && all->handovers.items[next].key == key) {
+		number = all->handovers.items[next].former;
+		*until = MIN(*until, all->handovers.items[next].time);
+	}
+	return number ? &all->threads.items[number - 1] : NULL;
+}
+
+uint64_t perf_data_id_start(const struct perf_data *data, int32_t tid, uint64_t time)
+{
+	const struct perf_threads *all = data->sideband->threads;
+	size_t next = next_handover(all, (uint32_t)tid, time);
+
+	if (!next || all->handovers.items[next - 1].key != (uint32_t)tid)
+		return 0;
+	return all->handovers.items[next - 1].time;
+}
+
+/* It becomes the last of the threads, and the owner of its ID. */
+static struct bkt_error *add_thread(struct perf_data *data, int32_t pid, int32_t tid, int32_t cpu)
 {
 	struct perf_threads *all = data->sideband->threads;
+	struct thread thread = { .pid = pid, .tid = tid };
 	uint64_t key = thread_key(tid, cpu);
+	struct process *process = NULL;
 
-	if (!hash_map_get(&all->thread_index, key)) {
-		uint64_t pid = hash_map_get(&data->sideband->pids, (uint32_t)tid);
-		struct thread thread = { .pid = pid ? (int32_t)(pid - 1) : tid };
+	TRY(find_process(all, pid, &process));
+	thread.process = (uint32_t)(process - all->processes.items);
+	if (tid != pid)
+		TRY(vector_push(&process->threads, (uint32_t)all->threads.count));
 
-		/* Without switch records, that ID may only stand for a thread that is not known. */
-		if (key != (uint32_t)tid && data->has_switches)
-			snprintf(thread.name, sizeof(thread.name), "swapper/%u", (uint16_t)cpu);
-		TRY(vector_push(&all->threads, thread));
-		TRY(hash_map_put(&all->thread_index, key, all->threads.count));
-	}
-	assert(all->threads.items);
-	*ret = &all->threads.items[hash_map_get(&all->thread_index, key) - 1];
+	/* Without switch records, that ID may only stand for a thread that is not known. */
+	if (key != (uint32_t)tid && data->has_switches)
+		snprintf(thread.name, sizeof(thread.name), "swapper/%u", (uint16_t)cpu);
+	TRY(vector_push(&all->threads, thread));
+	return hash_map_put(&all->thread_index, key, all->threads.count);
+}
+
+/* For after the changes have been applied. */
+static struct bkt_error *find_thread(struct perf_data *data, const struct origin *origin,
+				     uint64_t *until, struct thread **ret)
+{
+	struct perf_threads *all = data->sideband->threads;
+
+	*ret = thread_at(all, thread_key(origin->tid, origin->cpu), origin->time, until);
+	if (*ret)
+		return NULL;
+
+	uint64_t pid = hash_map_get(&data->sideband->pids, (uint32_t)origin->tid);
+	TRY(add_thread(data, pid ? (int32_t)(pid - 1) : origin->tid, origin->tid, origin->cpu));
+	*ret = vector_last(&all->threads);
 	return NULL;
 }
 
-static struct bkt_error *find_thread(struct perf_data *data, int32_t tid, struct thread **ret)
+static struct thread *last_owner(const struct perf_threads *all, int32_t tid)
 {
-	return find_thread_on_cpu(data, tid, UNKNOWN_ID, ret);
+	uint64_t number = hash_map_get(&all->thread_index, (uint32_t)tid);
+
+	return number ? &all->threads.items[number - 1] : NULL;
+}
+
+/* Leaves the ID of CHANGE without an owner. */
+static struct bkt_error *take_id(struct perf_threads *all, const struct perf_change *change)
+{
+	uint64_t key = (uint32_t)change->tid;
+	struct handover handover = { key, change->time, hash_map_get(&all->thread_index, key) };
+
+	hash_map_remove(&all->thread_index, key);
+	return vector_push(&all->handovers, handover);
+}
+
+/* A thread that calls exec outlives all others, and gets the leader's ID. */
+static struct bkt_error *replace_leader(struct perf_threads *all, const struct perf_change *exec)
+{
+	const struct thread *leader = last_owner(all, exec->tid);
+	u32_vector *others = &all->processes.items[leader->process].threads;
+	size_t survivors = 0;
+	uint32_t caller = 0;
+
+	vector_for_each(index, others) {
+		if (!all->threads.items[*index].ended) {
+			survivors++;
+			caller = *index;
+		}
+	}
+	others->count = 0;
+	if (!leader->ended || survivors != 1)
+		return NULL;
+	all->threads.items[caller].tid = exec->tid;
+	TRY(take_id(all, exec));
+	return hash_map_put(&all->thread_index, (uint32_t)exec->tid, caller + 1);
 }
 
 static struct bkt_error *inherit_mappings(struct perf_data *data, const struct perf_change *birth)
@@ -116,19 +216,32 @@ static struct bkt_error *apply_to_process(struct perf_data *data, uint32_t index
 
 static struct bkt_error *apply_to_thread(struct perf_data *data, const struct perf_change *change)
 {
-	struct thread *thread = NULL;
-	char name[COMM_SIZE];
+	struct perf_threads *all = data->sideband->threads;
+	bool is_fork = change->kind == CHANGE_FORK;
+	bool is_new = is_fork && change->parent.passes_on_mappings;
+	struct thread *thread = last_owner(all, change->tid);
 
-	if (change->kind == CHANGE_MAP)
+	if (change->kind == CHANGE_MAP || change->pid < 0)
 		return NULL;
-	if (change->kind == CHANGE_FORK)
-		TRY(find_thread(data, change->parent.tid, &thread));
-	memcpy(name, thread ? thread->name : change->name, sizeof(name));
-	TRY(find_thread(data, change->tid, &thread));
-	thread->is_reused |= thread->ended && change->kind == CHANGE_FORK;
+	if (thread && is_new &&
+	    (thread->ended || thread->was_forked || thread->tid != change->tid)) {
+		TRY(take_id(all, change));
+		if (change->pid == change->tid)
+			hash_map_remove(&all->process_index, (uint32_t)change->pid);
+	}
+	if (!last_owner(all, change->tid))
+		TRY(add_thread(data, change->pid, change->tid, UNKNOWN_ID));
+	if (change->kind == CHANGE_EXEC)
+		TRY(replace_leader(all, change));
+
+	const struct thread *parent = is_fork ? last_owner(all, change->parent.tid) : NULL;
+	thread = last_owner(all, change->tid);
+	thread->was_forked |= is_new;
 	thread->ended = change->kind == CHANGE_EXIT;
-	if (!thread->ended)
-		memcpy(thread->name, name, sizeof(name));
+	if (parent)
+		memmove(thread->name, parent->name, sizeof(thread->name));
+	else if (!is_fork && !thread->ended)
+		memcpy(thread->name, change->name, sizeof(thread->name));
 	return NULL;
 }
 
@@ -231,100 +344,33 @@ static struct bkt_error *build_timeline(struct perf_data *data, struct process *
 	return NULL;
 }
 
-static int compare_switches(const void *left, const void *right)
-{
-	const struct perf_switch *a = left;
-	const struct perf_switch *b = right;
-
-	if (a->cpu != b->cpu)
-		return a->cpu < b->cpu ? -1 : 1;
-	return compare_numbers(a->time, b->time) ?: compare_numbers(a->order, b->order);
-}
-
-/* A thread is still traced after its switch-out record, until its AUX record. */
-static void delay_switches(struct perf_sideband *sideband)
-{
-	struct perf_switch *switches = sideband->switches.items;
-	size_t kept = 0;
-
-	vector_for_each(next, &sideband->switches) {
-		struct perf_switch *last = kept ? &switches[kept - 1] : NULL;
-
-		if (!next->is_aux)
-			switches[kept++] = *next;
-		else if (last && last->cpu == next->cpu && last->leaving == next->tid)
-			last->time = next->time;
-	}
-	sideband->switches.count = kept;
-}
-
-/*
- * Tracing starts just before the record of a switch to its thread is written. So the time after
- * one thread has left belongs to the next one that comes.
- */
-static void order_switches(struct perf_sideband *sideband)
-{
-	struct perf_switch *switches = sideband->switches.items;
-	size_t kept = 0;
-
-	vector_sort(&sideband->switches, compare_switches);
-	delay_switches(sideband);
-	vector_for_each(each, &sideband->switches)
-		each->is_idle = each->tid == UNKNOWN_ID;
-	for (size_t i = sideband->switches.count; i > 1; i--) {
-		if (switches[i - 2].tid == UNKNOWN_ID && switches[i - 2].cpu == switches[i - 1].cpu)
-			switches[i - 2].tid = switches[i - 1].tid;
-	}
-	vector_for_each(next, &sideband->switches) {
-		const struct perf_switch *last =
-			kept && switches[kept - 1].cpu == next->cpu ? &switches[kept - 1] : NULL;
-
-		if (last && next->tid == UNKNOWN_ID)
-			next->tid = last->tid;
-
-		bool repeats = last && last->tid == next->tid && last->is_idle == next->is_idle;
-
-		if (next->tid != UNKNOWN_ID && !repeats)
-			switches[kept++] = *next;
-	}
-	sideband->switches.count = kept;
-}
-
-/* The CPU's last switch by ORIGIN's time, or else its first, or NULL. */
-static const struct perf_switch *find_switch(const struct perf_sideband *sideband,
-					     const struct origin *origin, uint64_t *until)
-{
-	const struct perf_switch *switches = sideband->switches.items;
-	struct perf_switch key = { .time = origin->time, .order = UINT64_MAX, .cpu = origin->cpu };
-	size_t low = vector_partition(each, &sideband->switches, compare_switches(each, &key) < 0);
-	bool has_next = low < sideband->switches.count && switches[low].cpu == origin->cpu;
-
-	if (has_next)
-		*until = switches[low].time;
-	if (low && switches[low - 1].cpu == origin->cpu)
-		return &switches[low - 1];
-	return has_next ? &switches[low] : NULL;
-}
-
 static int32_t thread_on_cpu(const struct perf_sideband *sideband, const struct origin *origin,
 			     uint64_t *until)
 {
-	const struct perf_switch *found = find_switch(sideband, origin, until);
+	const struct perf_switch *found = perf_find_switch(sideband, origin, until);
 
 	return found ? found->tid : MAX(sideband->first_tid, 0);
+}
+
+static struct bkt_error *process_of(struct perf_data *data, const struct thread *thread,
+				    struct process **ret)
+{
+	*ret = &data->sideband->threads->processes.items[thread->process];
+	return (*ret)->timeline ? NULL : build_timeline(data, *ret);
 }
 
 static struct track *find_running(void *context, const struct origin *origin, uint64_t *until)
 {
 	const struct perf_data *data = context;
 	const struct perf_threads *all = data->sideband->threads;
-	const struct perf_switch *found = find_switch(data->sideband, origin, until);
+	const struct perf_switch *found = perf_find_switch(data->sideband, origin, until);
 
 	if (!found || found->is_idle || found->time > origin->time)
 		return NULL;
 
-	uint64_t number = hash_map_get(&all->thread_index, thread_key(found->tid, found->cpu));
-	struct track *track = number ? all->threads.items[number - 1].track : NULL;
+	const struct thread *thread =
+		thread_at(all, thread_key(found->tid, found->cpu), origin->time, until);
+	struct track *track = thread ? thread->track : NULL;
 
 	return track && track_thread(track) ? track : NULL;
 }
@@ -349,23 +395,23 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 	struct perf_data *data = context;
 	struct perf_sideband *sideband = data->sideband;
 	uint64_t until = TIME_END;
-	int32_t tid = origin->tid >= 0 ? origin->tid : thread_on_cpu(sideband, origin, &until);
+	struct origin named = *origin;
 	struct thread *thread = NULL;
 	struct process *process = NULL;
 
-	TRY(find_thread_on_cpu(data, tid, origin->cpu, &thread));
+	if (named.tid < 0)
+		named.tid = thread_on_cpu(sideband, origin, &until);
+	TRY(find_thread(data, &named, &until, &thread));
 	if (!thread->track) {
 		if (++sideband->threads->track_count > MAX_PERF_THREADS)
 			return error_new(BKT_ERROR_BAD_DATA, "%s has trace of more than %d threads",
 					 data->name, MAX_PERF_THREADS);
-		TRY(track_create(sideband->tracks, NULL, thread->pid, tid, &thread->track));
+		TRY(track_create(sideband->tracks, NULL, thread->pid, named.tid, &thread->track));
 	}
-	TRY(find_process(sideband->threads, thread->pid, &process));
+	TRY(process_of(data, thread, &process));
 	if (sideband->has_other_processes && !process->changes.count)
 		track_discard(thread->track);
-	if (!process->timeline)
-		TRY(build_timeline(data, process));
-	if (!origin->is_ahead && tid == thread->pid)
+	if (!origin->is_ahead && (thread->tid == thread->pid || !thread->ended))
 		TRY(mark_execs(thread, process, origin->time));
 	TRY(timeline_locate(process->timeline, origin->time, ret));
 	ret->track = thread->track;
@@ -379,11 +425,10 @@ struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *or
 {
 	struct thread *thread = NULL;
 	struct process *process = NULL;
+	uint64_t until = TIME_END;
 
-	TRY(find_thread(data, origin->tid, &thread));
-	TRY(find_process(data->sideband->threads, thread->pid, &process));
-	if (!process->timeline)
-		TRY(build_timeline(data, process));
+	TRY(find_thread(data, origin, &until, &thread));
+	TRY(process_of(data, thread, &process));
 	for (size_t i = process->execs.count; i-- > 0;) {
 		if (process->execs.items[i].time <= origin->time) {
 			*ret = process->execs.items[i];
@@ -430,49 +475,32 @@ struct bkt_error *perf_threads_create(struct perf_data *data)
 					  &mapping));
 	}
 
-	order_switches(sideband);
+	perf_order_switches(sideband);
 	vector_sort(&sideband->changes, compare_changes);
 	TRY(find_process(sideband->threads, KERNEL_PID, &kernel));
 	for (uint32_t i = 0; i < sideband->changes.count; i++) {
-		TRY(apply_to_process(data, i));
 		TRY(apply_to_thread(data, &sideband->changes.items[i]));
+		TRY(apply_to_process(data, i));
 	}
+	vector_sort(&sideband->threads->handovers, compare_handovers);
 	return NULL;
 }
 
 /* A trace has one address space at its end: that of the first thread. */
-static struct bkt_error *set_final_space(struct perf_data *data)
+static struct bkt_error *set_final_space(struct perf_data *data, const struct thread *first)
 {
 	struct trace *trace = data->trace;
-	struct origin end = { .time = TIME_END,
-			      .cpu = UNKNOWN_ID,
-			      .tid = trace->threads.items[0]->tid,
-			      .is_ahead = true };
 	struct process *process = NULL;
 	struct destination destination = { 0 };
 
-	TRY(locate(data, &end, &destination));
+	TRY(process_of(data, first, &process));
+	TRY(timeline_locate(process->timeline, TIME_END, &destination));
 	TRY(space_copy(&trace->space, destination.space));
-	TRY(find_process(data->sideband->threads, trace->threads.items[0]->pid, &process));
 	trace->program = process->program;
 
 	struct module *module = image_mapping(trace->image, trace->program).module;
 	if (module && module_header(module).has_isa)
 		trace->isa = module_header(module).isa;
-	return NULL;
-}
-
-static struct bkt_error *warn_of_reused_ids(struct perf_data *data)
-{
-	vector_for_each(thread, &data->sideband->threads->threads) {
-		if (thread->is_reused && thread->track && track_thread(thread->track))
-			return perf_warn(
-				data, "warning on IDs",
-				"more than one thread had the ID %d; such threads share a "
-				"history, which is decoded with the code of the last one's "
-				"process",
-				track_thread(thread->track)->tid);
-	}
 	return NULL;
 }
 
@@ -482,16 +510,17 @@ struct bkt_error *perf_threads_finish(struct perf_data *data)
 	struct trace *trace = data->trace;
 
 	TRY(track_set_flush(sideband->tracks));
-	TRY(warn_of_reused_ids(data));
 	if (!trace->threads.count) {
 		int32_t tid = MAX(sideband->first_tid, 0);
+		struct origin end = { TIME_END, UNKNOWN_ID, tid };
+		uint64_t until = TIME_END;
 		struct trace_thread *empty;
 		struct thread *thread = NULL;
 
 		observer_notice(data->observer, "the trace in %s shows no instructions",
 				data->name);
 		TRY(trace_add_thread(trace, 0, tid, tid, &empty));
-		TRY(find_thread(data, tid, &thread));
+		TRY(find_thread(data, &end, &until, &thread));
 		TRY(track_create(sideband->tracks, empty, tid, tid, &thread->track));
 	}
 	vector_for_each(thread, &sideband->threads->threads) {
@@ -500,10 +529,13 @@ struct bkt_error *perf_threads_finish(struct perf_data *data)
 		if (!record)
 			continue;
 		snprintf(record->name, sizeof(record->name), "%s", thread->name);
+		record->tid = thread->tid;
 		record->ended = thread->ended;
 		TRY(history_compact(record->history));
+		if (record == trace->threads.items[0])
+			TRY(set_final_space(data, thread));
 	}
-	return set_final_space(data);
+	return NULL;
 }
 
 void perf_threads_destroy(struct perf_threads *threads)
@@ -512,11 +544,13 @@ void perf_threads_destroy(struct perf_threads *threads)
 		return;
 	vector_for_each(process, &threads->processes) {
 		vector_deinit(&process->changes);
+		vector_deinit(&process->threads);
 		vector_deinit(&process->execs);
 		timeline_destroy(process->timeline);
 	}
 	vector_deinit(&threads->processes);
 	vector_deinit(&threads->threads);
+	vector_deinit(&threads->handovers);
 	hash_map_deinit(&threads->process_index);
 	hash_map_deinit(&threads->thread_index);
 	space_deinit(&threads->given);

@@ -107,7 +107,10 @@ static struct bkt_error *spans_change(struct perf_data *data, struct origin orig
 	origin.time = MAX(since, exec.time);
 	origin.is_ahead = true;
 	TRY(data->host.locate(data->host.context, &origin, &destination));
-	*ret = destination.until <= end && destination.until != TIME_END;
+
+	/* A snapshot is not cut at an exec, nor is a fragment whose new program is missing. */
+	bool spans_exec = exec.time > since && (data->is_snapshot || !exec.entry);
+	*ret = spans_exec || (destination.until <= end && destination.until != TIME_END);
 	return NULL;
 }
 
