@@ -5,6 +5,7 @@ import re
 import pytest
 
 from arm_trace import (RAW, TRACE_ID, CoresightData, etm, execute, exported_addresses, threads)
+from intel_support import gaps, rows
 from perf_data import COLLISION, OVERWRITE, PID, TRUNCATED
 from support import backtrail, need, replay, run, shared
 
@@ -22,9 +23,9 @@ def recording(execution, encoder=None, **options):
     return data, encoder
 
 
-def check(trace, addresses, gaps, thread=1):
+def check(trace, addresses, gap_count, thread=1):
     assert exported_addresses(trace, thread=thread) == addresses
-    assert threads(trace)[thread - 1]["gaps"] == gaps
+    assert threads(trace)[thread - 1]["gaps"] == gap_count
 
 
 @pytest.mark.parametrize("per_cpu", [True, False], ids=["per-cpu", "per-thread"])
@@ -66,6 +67,39 @@ def test_armv7(build, tmp_path, protocol):
     data, encoder = recording(execution, protocol(execution.code))
     data.add_slice(encoder.run(ran).take(), 100)
     check(data.save(tmp_path), ran[:-1], 0)
+
+
+@pytest.mark.parametrize("protocol", [etm.Ptm, etm.Etm3])
+@pytest.mark.parametrize("cause", ["invalid packet", "before a sync point"])
+def test_armv7_trace_that_cannot_be_decoded_is_a_gap(build, tmp_path, protocol, cause):
+    execution = execute(build, "a32")
+    ran = execution.addresses[:execution.index("main") + 1]
+    data, encoder = recording(execution, protocol(execution.code, sync_period=10 ** 9))
+    whole, reserved = encoder.run(ran).take(), b"\x10"
+    for time, piece in enumerate([whole + reserved + whole[20:]] if cause == "invalid packet"
+                                 else [whole, whole[20:]], 100):
+        data.add_slice(piece, time)
+    trace = data.save(tmp_path)
+    assert [cause in gap["text"] for gap in gaps(trace)] == [True]
+
+
+def test_a_ptm_branch_that_changes_the_security_state_is_no_exception(build, tmp_path):
+    """Its packet has an exception byte, with the number 0."""
+    class Encoder(etm.Ptm):
+        changes = 1
+
+        def address(self, address):
+            super().address(address)
+            if self.changes:
+                self.changes -= 1
+                self.output[-1] |= 0x40
+                self.write(0x01)
+
+    execution = execute(build, "a32")
+    data, encoder = recording(execution, Encoder(execution.code))
+    data.add_slice(encoder.run(execution.addresses[:execution.index("main") + 1]).take(), 100)
+    trace = data.save(tmp_path)
+    assert len(gaps(trace)) == 1 and not rows(trace, "event")
 
 
 @pytest.mark.parametrize("sinks", [(None, None), (7, 8)], ids=["global", "per-sink"])

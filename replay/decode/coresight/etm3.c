@@ -8,6 +8,8 @@ enum {
 	ANY_TRACE_ID = 1,
 	/* Linux keeps the thread ID above the address-space ID. */
 	ASID_BITS = 8,
+	ASYNC_ZEROS = 5,
+	ASYNC_END = 0x80,
 };
 
 struct etm3_stream {
@@ -16,6 +18,8 @@ struct etm3_stream {
 	uint64_t cached_code;   /* The code version that OpenCSD has cached, or 0. */
 	struct insn_range held; /* ETMv3 traces single instructions, which are joined here. */
 	uint64_t next;          /* What follows the last instruction, or 0 after a branch. */
+	bool is_synchronised;
+	unsigned zeros; /* In a row, until then. */
 	struct bkt_error *error;
 };
 
@@ -57,7 +61,9 @@ static struct bkt_error *add_event(struct etm3_stream *stream, const ocsd_generi
 	stream->next = 0;
 	switch (event->elem_type) {
 	case OCSD_GEN_TRC_ELEM_NO_SYNC:
-		if (event->unsync_eot_info == UNSYNC_BAD_PACKET)
+		/* The PTM decoder gives no reason for a bad packet. */
+		if (event->unsync_eot_info == UNSYNC_BAD_PACKET ||
+		    event->unsync_eot_info == UNSYNC_UNKNOWN)
 			return flow_add_gap(flow, GAP_BAD_TRACE, 0, BAD_PACKET_CAUSE);
 		return flow_stop(flow);
 	case OCSD_GEN_TRC_ELEM_TRACE_ON:
@@ -67,6 +73,11 @@ static struct bkt_error *add_event(struct etm3_stream *stream, const ocsd_generi
 	case OCSD_GEN_TRC_ELEM_ADDR_NACC:
 		return flow_add_missing_code(flow, event->st_addr);
 	case OCSD_GEN_TRC_ELEM_EXCEPTION:
+		/* The PTM decoder takes such a branch for an exception, and omits the way to it. */
+		if (!event->exception_number && !event->excep_data_marker)
+			return flow_add_gap(flow, GAP_NOT_TRACED, next,
+					    "OpenCSD skips the code before a branch that changes "
+					    "the processor's state");
 		return flow_add_exception(flow, event->exception_number,
 					  event->excep_ret_addr ? event->en_addr : next);
 	default:
@@ -144,6 +155,8 @@ static struct bkt_error *reset(struct stream *base)
 
 	ocsd_dt_process_data(stream->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
 	stream->next = 0;
+	stream->is_synchronised = false;
+	stream->zeros = 0;
 	return NULL;
 }
 
@@ -168,10 +181,21 @@ static struct bkt_error *process(struct etm3_stream *stream, ocsd_datapath_op_t 
 	return flow_add_gap(&stream->base.flow, GAP_BAD_TRACE, 0, BAD_PACKET_CAUSE);
 }
 
+/* OpenCSD does not say whether it skipped trace on the way to the first sync point. */
+static void seek_async(struct etm3_stream *stream, const uint8_t *bytes, size_t size)
+{
+	for (size_t i = 0; i < size && !stream->is_synchronised; i++) {
+		stream->is_synchronised = bytes[i] == ASYNC_END && stream->zeros == ASYNC_ZEROS;
+		stream->zeros = bytes[i] ? 0 : MIN(stream->zeros + 1, ASYNC_ZEROS);
+		stream->base.flow.began_late |= bytes[i] && !stream->is_synchronised;
+	}
+}
+
 static struct bkt_error *feed(struct stream *base, const uint8_t *bytes, size_t size)
 {
 	/* OpenCSD reads code before it says where the thread goes on, so it gets the newest. */
-	base->flow.set->time = base->flow.set->origin.time;
+	base->flow.set->start = base->flow.set->time = base->flow.set->origin.time;
+	seek_async((struct etm3_stream *)base, bytes, size);
 	for (size_t done = 0; done < size;) {
 		uint32_t used = 0;
 
