@@ -41,6 +41,8 @@ libprogram_a_SOURCES += \
 	src/replayer/memory/page_store.h \
 	src/replayer/memory/replay_memory.c \
 	src/replayer/memory/replay_memory.h \
+	src/replayer/path_sums.c \
+	src/replayer/path_sums.h \
 	src/replayer/playback.c \
 	src/replayer/playback.h \
 	src/replayer/replayer.c \

@@ -3,9 +3,8 @@
 #include <inttypes.h>
 #include <limits.h>
 
-#include "replay/history/query/ids.h"
 #include "replay/values/event_hash.h"
-#include "src/replayer/cache/path_hash.h"
+#include "src/replayer/path_sums.h"
 #include "src/translate/x86/shapes.h"
 
 enum {
@@ -14,14 +13,6 @@ enum {
 	PHRASE_IDS = 12,
 	PHRASE_SIZE = 64, /* A cache line. */
 	PHRASE_BITS = 14,
-};
-
-/* More than any run has, so that the inner loop needs one test. */
-#define NOT_SUMMED UINT64_MAX
-
-struct summed_run {
-	struct path_step step;
-	uint64_t count;
 };
 
 /* Programs repeat themselves, so most ids can be summed a phrase at a time. */
@@ -44,6 +35,7 @@ struct history_path {
 	struct hash_map starts;
 	struct history_reader readers[MAX_READERS];
 	struct shapes shapes;
+	struct path_sums sums;
 	struct summed_phrase phrases[1 << PHRASE_BITS];
 };
 
@@ -124,11 +116,20 @@ static struct bkt_error *sum_run(struct history_path *path, run_id id)
 	return hash_map_put(&path->starts, run.address, 1);
 }
 
+static struct bkt_error *make_room_for_runs(struct history_path *path)
+{
+	size_t end = run_table_end(path->trace->runs);
+
+	TRY(vector_reserve(&path->runs, end));
+	while (path->runs.count < end)
+		path->runs.items[path->runs.count++] = (struct summed_run){ .count = NOT_SUMMED };
+	return NULL;
+}
+
 static struct bkt_error *read_ids(struct history_path *path, struct history_reader *reader,
 				  uint32_t id, uint64_t number)
 {
 	const struct trace_thread *thread = trace_find_thread(path->trace, id);
-	size_t end = run_table_end(path->trace->runs);
 
 	reader->thread = 0;
 	if (!thread)
@@ -138,10 +139,7 @@ static struct bkt_error *read_ids(struct history_path *path, struct history_read
 		       "thread %" PRIu32, id));
 	reader->thread = id;
 	reader->index = 0;
-	TRY(vector_reserve(&path->runs, end));
-	while (path->runs.count < end)
-		path->runs.items[path->runs.count++].count = NOT_SUMMED;
-	return NULL;
+	return make_room_for_runs(path);
 }
 
 /* Moves READER to the run that holds instruction NUMBER. */
@@ -205,8 +203,7 @@ static struct summed_run sum_phrase(struct history_path *path, const run_id *ids
 
 		if (run->count == NOT_SUMMED)
 			return *run;
-		sum.step.multiplier *= run->step.multiplier;
-		sum.step.addend = path_apply(run->step, sum.step.addend);
+		sum.step = path_join(sum.step, run->step);
 		sum.count += run->count;
 	}
 	memcpy(phrase->ids, words, sizeof(words));
@@ -240,6 +237,29 @@ static uint32_t hash_runs(struct history_path *path, struct history_reader *read
 	return hash;
 }
 
+/* Takes whole chunks from *NUMBER on, up to END. One with a gap or damage is left to locate(). */
+static struct bkt_error *hash_chunks(struct history_path *path, uint32_t id, uint64_t *number,
+				     uint64_t end, uint32_t *hash)
+{
+	const struct trace_thread *thread = trace_find_thread(path->trace, id);
+	struct repeated_ids ids;
+	struct path_step step;
+
+	TRY(make_room_for_runs(path));
+	while (thread && history_read_repeats(thread->history, *number, end, &ids)) {
+		vector_for_each(literal, &ids.repeats->literals) {
+			if (path->runs.items[*literal].count == NOT_SUMMED && !is_gap(path, *literal))
+				TRY(sum_run(path, *literal));
+		}
+		if (!path_sums_of_chunk(&path->sums, &ids, path->runs.items, &step))
+			break;
+		*hash = path_apply(step, *hash);
+		*number += ids.insns;
+		TRY(observer_progress(path->trace->observer, "Replaying", 0, 0));
+	}
+	return NULL;
+}
+
 struct bkt_error *history_path_hash(struct history_path *path, uint32_t thread, uint64_t number,
 				    uint64_t count, uint32_t *ret)
 {
@@ -248,6 +268,10 @@ struct bkt_error *history_path_hash(struct history_path *path, uint32_t thread, 
 	uint32_t hash = 0;
 
 	while (number < end) {
+		if (end - number >= CHUNK_IDS)
+			TRY(hash_chunks(path, thread, &number, end, &hash));
+		if (number == end)
+			break;
 		TRY(locate(path, reader, thread, number));
 
 		run_id id = reader->ids.items[reader->index];

@@ -33,6 +33,30 @@ struct bkt_error *history_read_ids(struct history *history, uint64_t number, u32
 	return NULL;
 }
 
+bool history_read_repeats(struct history *history, uint64_t number, uint64_t end,
+			  struct repeated_ids *ret)
+{
+	struct history_store *store = history->store;
+	struct packed_chunk packed = { 0 };
+
+	if (number < history->first || number >= history_end(history))
+		return false;
+
+	struct chunk *chunk = history_chunk(history, history_find_chunk(history, number));
+	if (!chunk || chunk->header.first != number || chunk->header.insns > end - number)
+		return false;
+
+	/* history_read_ids() will tell what is wrong. */
+	struct bkt_error *error = store_read_packed(store, chunk, false, &packed)
+					  ?: chunk_unpack_repeats(&store->codec, &chunk->header,
+								  packed, run_table_end(store->runs));
+	bool is_read = !error;
+	error_free(error);
+	*ret = (struct repeated_ids){ &store->codec.repeats, chunk->header.ids,
+				      chunk->header.insns };
+	return is_read;
+}
+
 struct bkt_error *history_may_hold(struct history *history, uint64_t first, uint64_t last,
 				   const u32_vector *ids, bool *ret)
 {

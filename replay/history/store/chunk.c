@@ -280,8 +280,7 @@ static struct repeat repeat_from_planes(const uint8_t *bytes, size_t stride)
 	return (struct repeat){ fields[0], fields[1], fields[2] };
 }
 
-static struct bkt_error *read_ids(struct chunk_codec *codec, struct reader *plain, size_t count,
-				  u32_vector *ret)
+static struct bkt_error *read_repeats(struct chunk_codec *codec, struct reader *plain)
 {
 	struct repeats *repeats = &codec->repeats;
 	size_t repeat_count = reader_u32(plain);
@@ -293,7 +292,6 @@ static struct bkt_error *read_ids(struct chunk_codec *codec, struct reader *plai
 		return chunk_damaged();
 	TRY(vector_reserve(&repeats->list, repeat_count));
 	TRY(vector_reserve(&repeats->literals, literal_count));
-	TRY(vector_reserve(ret, count));
 	for (size_t i = 0; i < repeat_count; i++)
 		repeats->list.items[i] = repeat_from_planes(planes + i, repeat_count);
 	for (size_t i = 0; i < literal_count; i++) {
@@ -303,27 +301,11 @@ static struct bkt_error *read_ids(struct chunk_codec *codec, struct reader *plai
 	}
 	repeats->list.count = repeat_count;
 	repeats->literals.count = literal_count;
-	ret->count = count;
-	return repeats_expand(repeats, ret->items, count) ? NULL : chunk_damaged();
+	return NULL;
 }
 
-static struct bkt_error *take_apart(struct chunk_codec *codec, const struct chunk_header *header,
-				    struct chunk_buffer *ret)
-{
-	struct reader plain = reader_make(codec->plain.items, codec->plain.count, "", 0);
-	const uint8_t *activations = reader_bytes(&plain, activation_bytes(header));
-	const uint8_t *corrections = reader_bytes(&plain, correction_bytes(header));
-
-	TRY(read_ids(codec, &plain, header->ids, &ret->ids));
-	ret->activations.count = 0;
-	ret->corrections.count = 0;
-	TRY(vector_append(&ret->activations, activations, header->depth - header->kept_from));
-	return vector_append(&ret->corrections, corrections, header->correction_words);
-}
-
-struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_header *header,
-			       struct packed_chunk packed, run_id id_limit,
-			       struct chunk_buffer *ret)
+struct bkt_error *chunk_unpack_repeats(struct chunk_codec *codec, const struct chunk_header *header,
+				       struct packed_chunk packed, run_id id_limit)
 {
 	const uint8_t *frame = packed.bytes + packed.filter_size;
 	size_t frame_size = packed.size - packed.filter_size;
@@ -337,7 +319,29 @@ struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_hea
 	TRY(vector_reserve(&codec->plain, size + 1));
 	TRY(read_frame(codec, frame, frame_size, codec->plain.items, size));
 	codec->plain.count = size;
-	TRY(take_apart(codec, header, ret));
+
+	struct reader plain = reader_make(codec->plain.items, codec->plain.count, "", 0);
+	reader_bytes(&plain, activation_bytes(header));
+	reader_bytes(&plain, correction_bytes(header));
+	return read_repeats(codec, &plain);
+}
+
+struct bkt_error *chunk_unpack(struct chunk_codec *codec, const struct chunk_header *header,
+			       struct packed_chunk packed, run_id id_limit,
+			       struct chunk_buffer *ret)
+{
+	TRY(chunk_unpack_repeats(codec, header, packed, id_limit));
+	TRY(vector_reserve(&ret->ids, header->ids));
+	ret->ids.count = header->ids;
+	if (!repeats_expand(&codec->repeats, ret->ids.items, header->ids))
+		return chunk_damaged();
+
+	const uint8_t *activations = codec->plain.items;
+	const uint8_t *corrections = activations + activation_bytes(header);
+	ret->activations.count = 0;
+	ret->corrections.count = 0;
+	TRY(vector_append(&ret->activations, activations, header->depth - header->kept_from));
+	TRY(vector_append(&ret->corrections, corrections, header->correction_words));
 	vector_for_each(activation, &ret->activations) {
 		if (!activation_is_valid(activation, id_limit))
 			return chunk_damaged();

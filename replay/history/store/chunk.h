@@ -105,6 +105,11 @@ MUST_CHECK struct bkt_error *chunk_unpack(struct chunk_codec *codec,
 					  struct packed_chunk packed, run_id id_limit,
 					  struct chunk_buffer *ret);
 
+/* Only as far as the codec's repeats. Whether those make the header's ids is not yet checked. */
+MUST_CHECK struct bkt_error *chunk_unpack_repeats(struct chunk_codec *codec,
+						  const struct chunk_header *header,
+						  struct packed_chunk packed, run_id id_limit);
+
 /* Reads only the first FILTER_SIZE bytes. */
 MUST_CHECK struct bkt_error *chunk_unpack_filter(struct chunk_codec *codec,
 						 struct packed_chunk packed, run_id id_limit);

@@ -54,9 +54,7 @@ bool repeats_expand(const struct repeats *repeats, run_id *ids, size_t count)
 	size_t at = 0;
 
 	vector_for_each(repeat, &repeats->list) {
-		if (repeat->literals > literals_left ||
-		    (size_t)repeat->literals + repeat->length > count - at || !repeat->distance ||
-		    repeat->distance > at + repeat->literals)
+		if (!repeat_fits(repeat, at, count, literals_left))
 			return false;
 		literals_left -= repeat->literals;
 		for (size_t end = at + repeat->literals; at < end;)

@@ -26,6 +26,15 @@ void repeats_deinit(struct repeats *repeats);
 /* COUNT is at most 2^16. */
 MUST_CHECK struct bkt_error *repeats_find(const run_id *ids, size_t count, struct repeats *ret);
 
+/* Whether REPEAT can come after AT of COUNT ids. */
+static inline bool repeat_fits(const struct repeat *repeat, size_t at, size_t count,
+			       size_t literals_left)
+{
+	return repeat->literals <= literals_left &&
+	       (size_t)repeat->literals + repeat->length <= count - at && repeat->distance &&
+	       repeat->distance <= at + repeat->literals;
+}
+
 /* Fills ITEMS from START up to END with those DISTANCE before. */
 static inline void repeat_copy(uint32_t *items, size_t start, size_t end, size_t distance)
 {

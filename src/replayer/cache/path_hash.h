@@ -39,4 +39,10 @@ static inline uint32_t path_apply(struct path_step step, uint32_t hash)
 	return hash * step.multiplier + step.addend;
 }
 
+static inline struct path_step path_join(struct path_step first, struct path_step second)
+{
+	return (struct path_step){ first.multiplier * second.multiplier,
+				   path_apply(second, first.addend) };
+}
+
 #endif
