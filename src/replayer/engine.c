@@ -274,14 +274,16 @@ struct bkt_error *engine_set_probes(struct engine *engine, const struct probe *p
 	return probe_set_assign(&engine->probes, probes, count);
 }
 
-static struct bkt_error *replay_again(struct engine *engine, struct interval interval)
+static struct bkt_error *replay_again(struct engine *engine, struct interval interval, uint64_t end)
 {
 	TRY(restore_checkpoint(engine, interval));
-	machine_set_task(engine->playback.machine, interval.start.time, interval.end.time);
-	return advance(engine, interval, NO_TIME);
+	machine_set_task(engine->playback.machine, interval.start.time,
+			 MIN(end, interval.end.time));
+	return advance(engine, interval, end);
 }
 
-struct bkt_error *engine_probe(struct engine *engine, struct interval interval, const char **loss)
+struct bkt_error *engine_probe(struct engine *engine, struct interval interval, uint64_t end,
+			       const char **loss)
 {
 	const struct verdict *verdict = engine_verdict(engine, interval);
 
@@ -289,9 +291,16 @@ struct bkt_error *engine_probe(struct engine *engine, struct interval interval, 
 		return engine_verify(engine, interval, NO_TIME, NULL, loss);
 
 	probe_set_begin(&engine->probes, interval.index);
-	struct bkt_error *error = replay_again(engine, interval);
-	probe_set_end(&engine->probes, !error);
+	struct bkt_error *error = replay_again(engine, interval, end);
+	probe_set_end(&engine->probes, !error && end > interval.end.time);
 	return engine_recover(engine, error, loss);
+}
+
+uint64_t engine_restart_time(const struct engine *engine, struct interval interval, uint64_t time)
+{
+	const struct snapshot *snapshot = snapshots_find(&engine->snapshots, interval.index, time);
+
+	return snapshot ? playback_time(snapshot->position) : interval.start.time;
 }
 
 /* Takes the machine to the nearest state that we have, at or before TIME. */
@@ -299,7 +308,7 @@ static struct bkt_error *start_before(struct engine *engine, struct interval int
 				      uint64_t time)
 {
 	const struct snapshot *snapshot = snapshots_find(&engine->snapshots, interval.index, time);
-	uint64_t best = snapshot ? playback_time(snapshot->position) : interval.start.time;
+	uint64_t best = engine_restart_time(engine, interval, time);
 	uint64_t now = playback_time(engine->playback.position);
 
 	if (engine->is_faithful && engine->interval == interval.index && now <= time &&
@@ -323,7 +332,7 @@ struct bkt_error *engine_go_to(struct engine *engine, struct interval interval, 
 	return engine_recover(engine, go_to(engine, interval, time), loss);
 }
 
-static struct bkt_error *watch(struct engine *engine, struct interval interval,
+static struct bkt_error *watch(struct engine *engine, struct interval interval, uint64_t aim,
 			       struct watcher *watcher)
 {
 	/* Events just after a checkpoint belong to the instruction before it. */
@@ -333,13 +342,16 @@ static struct bkt_error *watch(struct engine *engine, struct interval interval,
 		TRY(go_to(engine, interval, watcher->start));
 	machine_set_task(engine->playback.machine, watcher->start, watcher->end);
 	machine_watch(engine->playback.machine, watcher);
+	if (aim != NO_TIME)
+		TRY(approach(engine, interval, aim));
 	return advance(engine, interval, watcher->end);
 }
 
-struct bkt_error *engine_watch(struct engine *engine, struct interval interval,
+struct bkt_error *engine_watch(struct engine *engine, struct interval interval, uint64_t aim,
 			       struct watcher *watcher, const char **loss)
 {
-	struct bkt_error *error = engine_recover(engine, watch(engine, interval, watcher), loss);
+	struct bkt_error *error =
+		engine_recover(engine, watch(engine, interval, aim, watcher), loss);
 
 	stop_watching(engine);
 	if (error && error->code == BKT_ERROR_INTERRUPTED && watcher_is_full(watcher)) {

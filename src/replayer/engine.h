@@ -50,17 +50,20 @@ MUST_CHECK struct bkt_error *engine_verify(struct engine *engine, struct interva
 					   uint64_t aim, struct watcher *watcher,
 					   const char **loss);
 
-/* These two are for a verified interval, or for where one begins. */
+/* The time of the last snapshot or checkpoint from which a replay can come to TIME. */
+uint64_t engine_restart_time(const struct engine *engine, struct interval interval, uint64_t time);
+
+/* These two are for a verified interval, or for where one begins. AIM is as above. */
 MUST_CHECK struct bkt_error *engine_go_to(struct engine *engine, struct interval interval,
 					  uint64_t time, const char **loss);
 MUST_CHECK struct bkt_error *engine_watch(struct engine *engine, struct interval interval,
-					  struct watcher *watcher, const char **loss);
+					  uint64_t aim, struct watcher *watcher, const char **loss);
 
 /* As replayer_set_probes() and replayer_probe(). */
 MUST_CHECK struct bkt_error *engine_set_probes(struct engine *engine, const struct probe *probes,
 					       size_t count, const struct probe_listener *listener);
 MUST_CHECK struct bkt_error *engine_probe(struct engine *engine, struct interval interval,
-					  const char **loss);
+					  uint64_t end, const char **loss);
 
 /* Takes over an ERROR of the machine's. One that is the recording's fault becomes *LOSS. */
 MUST_CHECK struct bkt_error *engine_recover(struct engine *engine, struct bkt_error *error,

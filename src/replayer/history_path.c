@@ -248,7 +248,8 @@ static struct bkt_error *hash_chunks(struct history_path *path, uint32_t id, uin
 	TRY(make_room_for_runs(path));
 	while (thread && history_read_repeats(thread->history, *number, end, &ids)) {
 		vector_for_each(literal, &ids.repeats->literals) {
-			if (path->runs.items[*literal].count == NOT_SUMMED && !is_gap(path, *literal))
+			if (path->runs.items[*literal].count == NOT_SUMMED &&
+			    !is_gap(path, *literal))
 				TRY(sum_run(path, *literal));
 		}
 		if (!path_sums_of_chunk(&path->sums, &ids, path->runs.items, &step))

@@ -72,7 +72,8 @@ static void copy_sums(struct summing *work, size_t source, uint32_t inverse, siz
 			many_words addends = *(many_words *)&sums->addends[from];
 
 			*(many_words *)&sums->multipliers[to] = multipliers * correction.multiplier;
-			*(many_words *)&sums->addends[to] = multipliers * correction.addend + addends;
+			*(many_words *)&sums->addends[to] =
+				multipliers * correction.addend + addends;
 		}
 		done += SUMS_AT_ONCE;
 	} while (done < count);

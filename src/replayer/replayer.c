@@ -335,13 +335,14 @@ struct bkt_error *replayer_set_probes(struct replayer *replayer, const struct pr
 	return engine_set_probes(&replayer->engine, probes, count, listener);
 }
 
-struct bkt_error *replayer_probe(struct replayer *replayer, size_t interval, struct value_loss *ret)
+struct bkt_error *replayer_probe(struct replayer *replayer, size_t interval, uint64_t end,
+				 struct value_loss *ret)
 {
 	struct interval bounds = engine_interval(&replayer->engine, interval);
 	const char *reason = NULL;
 
 	replayer->view = VIEW_NONE;
-	TRY(engine_probe(&replayer->engine, bounds, &reason));
+	TRY(engine_probe(&replayer->engine, bounds, end, &reason));
 	*ret = loss_of(bounds, reason);
 	return NULL;
 }

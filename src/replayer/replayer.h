@@ -84,9 +84,12 @@ MUST_CHECK struct bkt_error *replayer_set_probes(struct replayer *replayer,
 						 const struct probe *probes, size_t count,
 						 const struct probe_listener *listener);
 
-/* Replays all of INTERVAL for the listener, even if it has been verified. Seek again afterwards. */
+/*
+ * Replays INTERVAL for the listener. If it has been verified already, that stops at time END. Seek
+ * again afterwards.
+ */
 MUST_CHECK struct bkt_error *replayer_probe(struct replayer *replayer, size_t interval,
-					    struct value_loss *ret);
+					    uint64_t end, struct value_loss *ret);
 
 /* A debugger's call in the past. The next seek throws away all that these three have done. */
 MUST_CHECK struct bkt_error *replayer_set_registers(struct replayer *replayer, uint32_t thread,

@@ -76,7 +76,8 @@ struct bkt_error *replayer_set_probes(struct replayer *replayer, const struct pr
 	return refuse();
 }
 
-struct bkt_error *replayer_probe(struct replayer *replayer, size_t interval, struct value_loss *ret)
+struct bkt_error *replayer_probe(struct replayer *replayer, size_t interval, uint64_t end,
+				 struct value_loss *ret)
 {
 	return refuse();
 }

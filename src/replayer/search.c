@@ -6,6 +6,8 @@ enum {
 	/* A search backwards looks close by first, and then ever further. */
 	FIRST_WINDOW = 64,
 	WINDOW_GROWTH = 16,
+	/* Accesses are rare if it comes to one so long, so the way there is watched too. */
+	QUIET_WINDOW = 1 << 22,
 };
 
 static bool is_over(const struct search *search)
@@ -88,7 +90,7 @@ static struct bkt_error *finish_backward(struct engine *engine, struct search *s
 		uint64_t start = search->access.before + 1;
 
 		watcher = watcher_for(search, start + (end - start) / 2, end);
-		TRY(engine_watch(engine, search->interval, &watcher, &search->loss));
+		TRY(engine_watch(engine, search->interval, NO_TIME, &watcher, &search->loss));
 		take_last(search, &watcher);
 		if (!watcher.seen)
 			end = watcher.start;
@@ -110,12 +112,22 @@ static struct bkt_error *finish(struct engine *engine, struct search *search,
 	return NULL;
 }
 
-static struct bkt_error *search_times(struct engine *engine, struct search *search, uint64_t start,
-				      uint64_t end)
+/* Searches from *FROM up to END. It may move *FROM back, as far as START. */
+static struct bkt_error *search_window(struct engine *engine, struct search *search, uint64_t start,
+				       uint64_t *from, uint64_t end)
 {
-	struct watcher watcher = watcher_for(search, start, end);
+	struct interval interval = search->interval;
+	uint64_t aim = NO_TIME;
 
-	TRY(engine_watch(engine, search->interval, &watcher, &search->loss));
+	if (*from > MAX(start, interval.start.time) && end - *from >= QUIET_WINDOW) {
+		uint64_t restart = engine_restart_time(engine, interval, *from);
+
+		aim = *from;
+		*from = restart > interval.start.time ? MAX(restart, start) : start;
+	}
+
+	struct watcher watcher = watcher_for(search, *from, end);
+	TRY(engine_watch(engine, interval, aim, &watcher, &search->loss));
 	return finish(engine, search, &watcher);
 }
 
@@ -139,7 +151,7 @@ static struct bkt_error *search_part(struct engine *engine, struct search *searc
 	     start < end && !is_over(search); window *= WINDOW_GROWTH) {
 		uint64_t from = (end - start) / 2 > window ? end - window : start;
 
-		TRY(search_times(engine, search, from, end));
+		TRY(search_window(engine, search, start, &from, end));
 		end = from;
 	}
 	return NULL;

@@ -47,9 +47,10 @@ bool history_read_repeats(struct history *history, uint64_t number, uint64_t end
 		return false;
 
 	/* history_read_ids() will tell what is wrong. */
-	struct bkt_error *error = store_read_packed(store, chunk, false, &packed)
-					  ?: chunk_unpack_repeats(&store->codec, &chunk->header,
-								  packed, run_table_end(store->runs));
+	struct bkt_error *error =
+		store_read_packed(store, chunk, false, &packed)
+			?: chunk_unpack_repeats(&store->codec, &chunk->header, packed,
+						run_table_end(store->runs));
 	bool is_read = !error;
 	error_free(error);
 	*ret = (struct repeated_ids){ &store->codec.repeats, chunk->header.ids,

@@ -24,11 +24,11 @@ struct probe_hit {
 	uint64_t values[PROBE_REGISTERS];
 };
 
-/* None of these may use the replayer. Unless IS_VERIFIED, the hits since BEGIN mean nothing. */
+/* None of these may use the replayer. IS_WHOLE: the hits were all those of a verified interval. */
 struct probe_listener {
 	void (*begin)(void *context, size_t interval);
 	struct bkt_error *(*hit)(void *context, const struct probe_hit *hit);
-	void (*end)(void *context, bool is_verified);
+	void (*end)(void *context, bool is_whole);
 	void *context;
 };
 

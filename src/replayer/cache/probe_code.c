@@ -49,11 +49,11 @@ void probe_set_begin(struct probe_set *set, size_t interval)
 		set->listener->begin(set->listener->context, interval);
 }
 
-void probe_set_end(struct probe_set *set, bool is_verified)
+void probe_set_end(struct probe_set *set, bool is_whole)
 {
 	set->is_listening = false;
 	if (set->listener)
-		set->listener->end(set->listener->context, is_verified);
+		set->listener->end(set->listener->context, is_whole);
 }
 
 struct bkt_error *probe_set_report(const struct probe_set *set, const struct probe_record *record,

@@ -30,9 +30,9 @@ MUST_CHECK struct bkt_error *probe_set_assign(struct probe_set *set, const struc
 /* SET may be NULL. */
 const struct probe *probe_set_find(const struct probe_set *set, uint64_t address);
 
-/* Around a replay of a whole interval. */
+/* Around a replay from the start of an interval. */
 void probe_set_begin(struct probe_set *set, size_t interval);
-void probe_set_end(struct probe_set *set, bool is_verified);
+void probe_set_end(struct probe_set *set, bool is_whole);
 
 /* Tells the listener of RECORD, from a run whose countdown would be 0 at END_TIME. */
 MUST_CHECK struct bkt_error *probe_set_report(const struct probe_set *set,

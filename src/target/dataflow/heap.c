@@ -100,6 +100,52 @@ static struct bkt_error *see_mappings(struct block_search *search, size_t interv
 	return NULL;
 }
 
+static uint64_t visit_end(const struct block_search *search, size_t interval, uint64_t address)
+{
+	return heap_index_visit_end(search->dataflow->heap, interval, address, search->time);
+}
+
+static struct bkt_error *visit(struct block_search *search, size_t interval, uint64_t end,
+			       struct search_loss *loss)
+{
+	return heap_index_visit(search->dataflow->heap, interval, end,
+				&(struct heap_visitor){ see_event, search }, loss);
+}
+
+static bool has_logged_loss(struct values *values, size_t interval)
+{
+	for (size_t i = 0; i < values_loss_count(values); i++) {
+		if (values_loss(values, i).interval == interval)
+			return true;
+	}
+	return false;
+}
+
+/* No block is allocated where there is no memory, and most wild pointers lead to none. */
+static bool was_never_mapped(struct block_search *search, size_t interval)
+{
+	struct values *values = search->dataflow->trace->values;
+	const struct interval_changes *changes;
+	const struct checkpoint *first;
+
+	/* A replay will come upon any damage, and say what it is. */
+	struct bkt_error *error = changes_in(search->dataflow, interval, &changes)
+					  ?: values_checkpoint(values, interval, &first);
+	if (error) {
+		error_free(error);
+		return false;
+	}
+	vector_for_each(region, &first->regions) {
+		if (search->address >= region->start && search->address < region->end)
+			return false;
+	}
+	vector_for_each(change, &changes->writes) {
+		if (search->address - change->address < change->size)
+			return false;
+	}
+	return !has_logged_loss(values, interval);
+}
+
 /* Looks for the last allocation in INTERVAL, and for its releases there. */
 static struct bkt_error *find_allocation(struct block_search *search, size_t interval,
 					 struct search_loss *loss)
@@ -107,8 +153,15 @@ static struct bkt_error *find_allocation(struct block_search *search, size_t int
 	struct heap_visitor visitor = { see_event, search };
 	struct heap_index *index = search->dataflow->heap;
 	struct heap_block *block = search->block;
+	uint64_t end = visit_end(search, interval, search->address);
 
-	TRY(heap_index_visit(index, interval, search->address, &visitor, loss));
+	if (was_never_mapped(search, interval))
+		return NULL;
+	TRY(visit(search, interval, end, loss));
+	/* A release touches only the start of its block. */
+	if (!loss->reason && block->allocation.function &&
+	    visit_end(search, interval, block->address) > end)
+		TRY(visit(search, interval, visit_end(search, interval, block->address), loss));
 	if (loss->reason)
 		return NULL;
 	TRY(see_mappings(search, interval));
@@ -117,7 +170,7 @@ static struct bkt_error *find_allocation(struct block_search *search, size_t int
 	TRY(heap_index_visit_ends(index, interval, search->address, found_time, &visitor, loss));
 	if (loss->reason || block->allocated_time == found_time)
 		return NULL;
-	return heap_index_visit(index, interval, block->address, &visitor, loss);
+	return visit(search, interval, visit_end(search, interval, block->address), loss);
 }
 
 static struct bkt_error *find_block(struct block_search *search, size_t first,
@@ -125,7 +178,6 @@ static struct bkt_error *find_block(struct block_search *search, size_t first,
 {
 	struct trace *trace = search->dataflow->trace;
 	size_t last = values_checkpoint_before(trace->values, search->time);
-	struct heap_visitor visitor = { see_event, search };
 	struct heap_block *block = search->block;
 	size_t interval = last + 1;
 
@@ -139,8 +191,8 @@ static struct bkt_error *find_block(struct block_search *search, size_t first,
 		if (search->is_mapped)
 			TRY(see_mappings(search, interval));
 		else
-			TRY(heap_index_visit(search->dataflow->heap, interval, block->address,
-					     &visitor, loss));
+			TRY(visit(search, interval, visit_end(search, interval, block->address),
+				  loss));
 	}
 	return NULL;
 }

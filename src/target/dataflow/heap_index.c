@@ -7,6 +7,8 @@ enum {
 	WORD_SHIFT = 6,
 	WORD_BITS = 1 << WORD_SHIFT,
 	LEVELS = 8,
+	/* Of an interval, in time. A replay can end with the last that touched an address. */
+	PARTS = 8,
 	/* Of one thread at the start of an interval: allocators do not nest more deeply. */
 	MAX_EARLY_ENDS = 4,
 };
@@ -18,7 +20,7 @@ struct interval_summary {
 	bool has_unseen;
 	/* Bitmaps. A bit stands for 16 bytes on level 0, and for a word of the level below above
 	 * it. */
-	struct hash_map touched;
+	struct hash_map touched[PARTS];
 	hit_vector open; /* The calls that have yet to return, outermost first. */
 	hit_vector early_ends;
 };
@@ -33,6 +35,8 @@ struct heap_index {
 
 	/* During a replay. */
 	size_t interval;
+	size_t part;
+	uint64_t part_end;
 	struct interval_summary summary;
 	struct hash_map
 		ends_seen; /* By thread; more than MAX_EARLY_ENDS once it has made a call. */
@@ -42,7 +46,8 @@ struct heap_index {
 
 static void summary_deinit(struct interval_summary *summary)
 {
-	hash_map_deinit(&summary->touched);
+	for (size_t i = 0; i < PARTS; i++)
+		hash_map_deinit(&summary->touched[i]);
 	vector_deinit(&summary->open);
 	vector_deinit(&summary->early_ends);
 	*summary = (struct interval_summary){ 0 };
@@ -89,6 +94,16 @@ static bool was_touched(const struct hash_map *map, uint64_t address)
 	return false;
 }
 
+/* The time after the last probe of PART. */
+static uint64_t end_of_part(const struct heap_index *index, size_t interval, size_t part)
+{
+	const struct values *values = index->dataflow->trace->values;
+	uint64_t start = values_checkpoint_position(values, interval).time;
+	uint64_t length = values_checkpoint_position(values, interval + 1).time - start;
+
+	return part + 1 < PARTS ? start + length / PARTS * (part + 1) : UINT64_MAX;
+}
+
 static const struct allocator_probe *meaning_of(const struct heap_index *index,
 						const struct probe_hit *hit)
 {
@@ -99,7 +114,7 @@ static struct bkt_error *report(struct heap_index *index, struct heap_event even
 {
 	if (index->visitor)
 		index->visitor->visit(index->visitor->context, &event);
-	return touch(&index->summary.touched, event.address, event.size);
+	return touch(&index->summary.touched[index->part], event.address, event.size);
 }
 
 static struct bkt_error *end_call(struct heap_index *index, const struct probe_hit *call,
@@ -182,6 +197,8 @@ static struct bkt_error *hear_hit(void *context, const struct probe_hit *hit)
 {
 	struct heap_index *index = context;
 
+	while (index->part + 1 < PARTS && hit->time >= index->part_end)
+		index->part_end = end_of_part(index, index->interval, ++index->part);
 	if (meaning_of(index, hit)->role == PROBE_ENTRY)
 		return begin_call(index, hit);
 	if (index->calling_thread == hit->thread)
@@ -202,13 +219,15 @@ static void hear_begin(void *context, size_t interval)
 	hash_map_deinit(&index->ends_seen);
 	index->calling_thread = 0;
 	index->interval = interval;
+	index->part = 0;
+	index->part_end = end_of_part(index, interval, 0);
 }
 
-static void hear_end(void *context, bool is_verified)
+static void hear_end(void *context, bool is_whole)
 {
 	struct heap_index *index = context;
 
-	if (!is_verified || index->interval >= index->interval_count ||
+	if (!is_whole || index->interval >= index->interval_count ||
 	    index->summaries[index->interval].is_known)
 		return;
 	index->summary.is_known = true;
@@ -277,7 +296,7 @@ const struct allocators *heap_index_allocators(const struct heap_index *index)
 	return &index->allocators;
 }
 
-static struct bkt_error *replay(struct heap_index *index, size_t interval,
+static struct bkt_error *replay(struct heap_index *index, size_t interval, uint64_t end,
 				const struct heap_visitor *visitor, struct search_loss *loss)
 {
 	const struct values *values = index->dataflow->trace->values;
@@ -290,21 +309,33 @@ static struct bkt_error *replay(struct heap_index *index, size_t interval,
 	TRY(heap_index_listen(index));
 	TRY(dataflow_borrow_replayer(index->dataflow, &replayer));
 	index->visitor = visitor;
-	struct bkt_error *error = replayer_probe(replayer, interval, &found);
+	struct bkt_error *error = replayer_probe(replayer, interval, end, &found);
 	index->visitor = NULL;
 	*loss = (struct search_loss){ found.start, found.end, found.reason };
 	return error;
 }
 
-struct bkt_error *heap_index_visit(struct heap_index *index, size_t interval, uint64_t address,
-				   const struct heap_visitor *visitor, struct search_loss *loss)
+uint64_t heap_index_visit_end(const struct heap_index *index, size_t interval, uint64_t address,
+			      uint64_t time)
 {
 	const struct interval_summary *summary = &index->summaries[interval];
 
-	if (!index->allocators.probes.count ||
-	    (summary->is_known && !summary->has_unseen && !was_touched(&summary->touched, address)))
-		return NULL;
-	return replay(index, interval, visitor, loss);
+	if (!index->allocators.probes.count)
+		return 0;
+	/* That a result was not seen shows only later. */
+	if (!summary->is_known || summary->has_unseen)
+		return UINT64_MAX;
+	for (size_t part = PARTS; part-- > 0;) {
+		if (was_touched(&summary->touched[part], address))
+			return MIN(end_of_part(index, interval, part) - 1, time) + 1;
+	}
+	return 0;
+}
+
+struct bkt_error *heap_index_visit(struct heap_index *index, size_t interval, uint64_t end,
+				   const struct heap_visitor *visitor, struct search_loss *loss)
+{
+	return end ? replay(index, interval, end, visitor, loss) : NULL;
 }
 
 /* The interval in which the thread last called an allocator before END. */
@@ -346,7 +377,7 @@ struct bkt_error *heap_index_visit_ends(struct heap_index *index, size_t interva
 			continue;
 		TRY(find_call(index, end, &earlier, &found));
 		if (found && !index->summaries[earlier].is_known)
-			TRY(replay(index, earlier, NULL, loss));
+			TRY(replay(index, earlier, UINT64_MAX, NULL, loss));
 		if (!found || loss->reason)
 			continue;
 

@@ -40,12 +40,17 @@ MUST_CHECK struct bkt_error *heap_index_listen(struct heap_index *index);
 
 const struct allocators *heap_index_allocators(const struct heap_index *index);
 
+/* How far a visit of INTERVAL must go to show all that touched ADDRESS by TIME. 0 if nothing did.
+ */
+uint64_t heap_index_visit_end(const struct heap_index *index, size_t interval, uint64_t address,
+			      uint64_t time);
+
 /*
- * Shows VISITOR what happened in INTERVAL, in order, unless none of that touched ADDRESS. It leaves
- * out the ends of calls that began earlier. After a loss, forget what it has shown.
+ * Shows VISITOR what happened in INTERVAL, in order, at least up to time END. It leaves out the
+ * ends of calls that began earlier. After a loss, forget what it has shown.
  */
 MUST_CHECK struct bkt_error *heap_index_visit(struct heap_index *index, size_t interval,
-					      uint64_t address, const struct heap_visitor *visitor,
+					      uint64_t end, const struct heap_visitor *visitor,
 					      struct search_loss *loss);
 
 /* Shows it those ends, if they came after time START and may have given a block at ADDRESS. */
