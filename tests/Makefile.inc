@@ -52,6 +52,9 @@ if HOST_X86_64
 UNIT_TESTS += tests/test_x86_decode
 tests_test_x86_decode_LDADD = $(LDADD_UNIT)
 
+UNIT_TESTS += tests/test_path_sums
+tests_test_path_sums_LDADD = $(LDADD_UNIT)
+
 UNIT_TESTS += tests/test_memory_recorder
 tests_test_memory_recorder_LDADD = $(LDADD_UNIT)
 

@@ -91,6 +91,14 @@ def test_the_last_step_is_the_cause(build_bug, record, name, level):
     assert_names_cause(name, record(build_bug(name, level), "--full")[0])
 
 
+@pytest.mark.parametrize("checkpoint_ms", ["1", "100000"])
+@pytest.mark.parametrize("name", ["freed_later.c", "freed_large.c"])
+def test_a_block_is_found_wherever_the_checkpoints_are(build_bug, record, name, checkpoint_ms):
+    """Replays for the heap end early, and leave out intervals in which nothing was mapped there."""
+    env = {"BACKTRAIL_CHECKPOINT_MS": checkpoint_ms}
+    assert_names_cause(name, record(build_bug(name), "--full", env=env)[0])
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("name, level", ONLY_THE_SYMPTOM)
 def test_no_line_is_blamed_for_want_of_the_cause(build_bug, record, name, level):

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import select
 import signal
 import socket
@@ -11,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from random_x86 import LAYOUTS, generate
-from full_recordings import assert_verified
+from full_recordings import assert_verified, with_altered_read
 from support import BACKTRAIL, BUILD, TIMEOUT, backtrail, need, replay, run
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="it replays x86-64")
@@ -78,6 +79,16 @@ def test_a_time_has_one_state_however_it_is_reached(build, tmp_path, name, argum
 ])
 def test_awkward_programs_verify(build, tmp_path, name):
     assert_verified(record(tmp_path, build(name, "-pthread", "-Wl,-z,now")))
+
+
+@pytest.mark.parametrize("idle_turns", [1, 20_000_000])
+def test_the_same_instructions_in_another_order_are_a_loss(build, tmp_path, idle_turns):
+    """A long run is hashed while it is replayed, and a short one before."""
+    program = build("full/swapped_turns", "-nostdlib", "-static", f"-DIDLE_TURNS={idle_turns}")
+    trail = tmp_path / "full.trail"
+    backtrail("record", "--full", "-o", trail, "--", program, input="hello")
+    assert_verified(trail)
+    assert with_altered_read(trail, tmp_path)[1].endswith(re.escape("did not follow the history"))
 
 
 def test_our_memory_moves_out_of_the_way(build, tmp_path):

@@ -20,12 +20,12 @@ libprogram_a_SOURCES += \
 	src/replayer/cache/results.c \
 	src/replayer/engine.c \
 	src/replayer/engine.h \
-	src/replayer/history_path.c \
-	src/replayer/history_path.h \
 	src/replayer/machine/batch.c \
 	src/replayer/machine/batch.h \
 	src/replayer/machine/machine.c \
 	src/replayer/machine/machine.h \
+	src/replayer/machine/path_checks.c \
+	src/replayer/machine/path_checks.h \
 	src/replayer/machine/replayed_thread.c \
 	src/replayer/machine/replayed_thread.h \
 	src/replayer/machine/watcher.c \
@@ -41,8 +41,10 @@ libprogram_a_SOURCES += \
 	src/replayer/memory/page_store.h \
 	src/replayer/memory/replay_memory.c \
 	src/replayer/memory/replay_memory.h \
-	src/replayer/path_sums.c \
-	src/replayer/path_sums.h \
+	src/replayer/path/history_path.c \
+	src/replayer/path/history_path.h \
+	src/replayer/path/path_sums.c \
+	src/replayer/path/path_sums.h \
 	src/replayer/playback.c \
 	src/replayer/playback.h \
 	src/replayer/replayer.c \

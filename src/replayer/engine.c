@@ -106,8 +106,8 @@ static struct bkt_error *restore(struct engine *engine, size_t interval,
 	struct playback *playback = &engine->playback;
 
 	if (!playback->machine) {
-		TRY(machine_create(&engine->snapshots.store, history_path_starts(engine->path),
-				   engine->trace->observer, &playback->machine));
+		TRY(machine_create(&engine->snapshots.store, engine->path, engine->trace->observer,
+				   &playback->machine));
 		machine_set_probes(playback->machine, &engine->probes);
 	}
 

@@ -21,17 +21,8 @@ void playback_move(struct playback *playback, struct playback_position position)
 
 static struct bkt_error *run(struct playback *playback, uint64_t count)
 {
-	uint32_t thread = playback->event.thread;
-	uint32_t hash;
-
-	if (playback->path) {
-		uint64_t number;
-
-		TRY(machine_thread_number(playback->machine, thread, &number));
-		TRY(history_path_hash(playback->path, thread, number, count, &hash));
-	}
-	return machine_run(playback->machine, thread, playback_time(playback->position), count,
-			   playback->path ? &hash : NULL);
+	return machine_run(playback->machine, playback->event.thread,
+			   playback_time(playback->position), count, playback->path);
 }
 
 static struct bkt_error *skip(struct playback *playback)

@@ -2,8 +2,8 @@
 #ifndef BACKTRAIL_REPLAYER_PLAYBACK_H
 #define BACKTRAIL_REPLAYER_PLAYBACK_H
 
-#include "src/replayer/history_path.h"
 #include "src/replayer/machine/machine.h"
+#include "src/replayer/path/history_path.h"
 
 /* DONE instructions into the event at EVENT. */
 struct playback_position {

@@ -364,7 +364,8 @@ static void try_real_syscall(const char *path)
 	registers->rip = sandbox->address + replay_runtime_layout.syscall;
 	registers->rax = SYS_unlink;
 	registers->rdi = sandbox->address + AREA_OPERATIONS;
-	must(sandbox_resume(sandbox));
+	sandbox_resume(sandbox);
+	must(sandbox_await(sandbox));
 	printf("%d %d\n", sandbox->process.pid, sandbox->task->siginfo.si_signo);
 	fflush(stdout);
 	/* The test looks at the process meanwhile, and may kill us. */

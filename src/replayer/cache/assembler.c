@@ -3,7 +3,6 @@
 #include "src/replayer/sandbox/runtime.h"
 
 enum {
-	OPCODE_UNARY = 0xf7,
 	OPERATION_NOT = 2,
 };
 
@@ -13,11 +12,23 @@ static uint8_t rex(enum x86_register reg, enum x86_register index, enum x86_regi
 	       (base >= R8 && base <= R15 ? REX_B : 0);
 }
 
+/* Relative to the PC, which is shorter than through GS, and has no segment's base to add. */
+void put_slot_with_immediate(struct code_buffer *out, uint8_t opcode, unsigned reg, uint32_t slot,
+			     uint32_t immediate, size_t size)
+{
+	PUT(out, rex(reg, RAX, RAX), opcode, modrm(MODE_MEMORY, reg, RM_RIP));
+	put_displacement(out, slot - size);
+	put_bytes(out, &immediate, size);
+}
+
 void put_slot(struct code_buffer *out, uint8_t opcode, unsigned reg, uint32_t slot)
 {
-	PUT(out, PREFIX_GS, rex(reg, RAX, RAX), opcode, modrm(MODE_MEMORY, reg, RM_SIB),
-	    modrm(SCALE_1, SIB_NO_INDEX, SIB_NO_BASE));
-	put_32(out, slot);
+	put_slot_with_immediate(out, opcode, reg, slot, 0, 0);
+}
+
+void put_constant_in_slot(struct code_buffer *out, uint32_t slot, uint32_t value)
+{
+	put_slot_with_immediate(out, OPCODE_STORE_IMMEDIATE, 0, slot, value, sizeof(value));
 }
 
 void put_constant(struct code_buffer *out, enum x86_register reg, uint64_t value)

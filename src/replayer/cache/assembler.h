@@ -10,6 +10,7 @@ enum {
 	OPCODE_NOP = 0x90,
 	OPCODE_ARITHMETIC_SHORT = 0x83,
 	OPCODE_EXCHANGE = 0x87,
+	OPCODE_UNARY = 0xf7,
 	JUMP_SIZE = 5,
 };
 
@@ -41,6 +42,12 @@ static inline void put_32(struct code_buffer *out, uint32_t value)
 
 /* OPCODE between a 64-bit register, or an operation, and the word at SLOT. */
 void put_slot(struct code_buffer *out, uint8_t opcode, unsigned reg, uint32_t slot);
+void put_slot_with_immediate(struct code_buffer *out, uint8_t opcode, unsigned reg, uint32_t slot,
+			     uint32_t immediate, size_t size);
+
+/* It extends the sign of VALUE. */
+void put_constant_in_slot(struct code_buffer *out, uint32_t slot, uint32_t value);
+
 void put_constant(struct code_buffer *out, enum x86_register reg, uint64_t value);
 void put_add(struct code_buffer *out, enum x86_register reg, int32_t value);
 

@@ -1,7 +1,7 @@
 /*
- * A block is a row of segments, each of which ends at a branch that has a choice. A segment is
- * counted and hashed as it begins, so an exit is a bare jump. Nothing here touches the program's
- * stack.
+ * A block is a row of segments, each of which ends at a branch that has a choice, and multiplies
+ * the hash at most once. A segment is counted and hashed as it begins, so an exit is a bare jump.
+ * Nothing here touches the program's stack.
  */
 #include "src/replayer/cache/codegen.h"
 
@@ -61,11 +61,28 @@ static void take_registers(struct generator *work)
 	swap_register(work, R11, false);
 }
 
+static size_t end_of_segment(const struct replay_plan *plan, size_t first)
+{
+	size_t after_multiplying = 0;
+
+	if (plan->variant & VARIANT_CAREFUL)
+		return first + 1;
+	for (size_t i = first; i < plan->count; i++) {
+		if (may_go_backwards(&plan->insns[i]) && after_multiplying)
+			return after_multiplying;
+		if (may_go_backwards(&plan->insns[i]))
+			after_multiplying = i + 1;
+		if (plan->insns[i].kind == INSN_CONDITIONAL)
+			return i + 1;
+	}
+	return plan->count;
+}
+
 static void begin_segment(struct generator *work, size_t first)
 {
 	const struct replay_plan *plan = work->plan;
 	struct code_buffer *out = work->out;
-	size_t end = first;
+	size_t end = end_of_segment(plan, first);
 
 	take_registers(work);
 	if (plan->variant & VARIANT_CAREFUL) {
@@ -74,10 +91,8 @@ static void begin_segment(struct generator *work, size_t first)
 		PUT(out, REX_W | REX_R, OPCODE_EXCHANGE, modrm(MODE_REGISTER, R11, RCX));
 	}
 	work->segment = work->done = NO_PATH_STEP;
-	do
-		work->segment = path_extend(work->segment, &plan->insns[end++]);
-	while (end < plan->count && work->segment.multiplier == 1 &&
-	       !(plan->variant & VARIANT_CAREFUL));
+	for (size_t i = first; i < end; i++)
+		work->segment = path_extend(work->segment, &plan->insns[i]);
 	work->now.pending = end - first;
 
 	put_add(out, R11, -(int32_t)work->now.pending);
@@ -93,7 +108,7 @@ static void begin_segment(struct generator *work, size_t first)
 static size_t place_of_check(const struct replay_plan *plan)
 {
 	for (size_t i = 0; i < MIN(plan->count, (size_t)BLOCK_LEAD); i++) {
-		if (chooses_path(plan->insns[i].kind))
+		if (plan->insns[i].kind == INSN_CONDITIONAL)
 			break;
 		if (!plan->is_logged[i] && insn_overwrites_flags(&plan->insns[i]))
 			return i;
@@ -105,13 +120,14 @@ static size_t place_of_check(const struct replay_plan *plan)
 static void check_countdown(struct generator *work, size_t index)
 {
 	struct code_buffer *out = work->out;
+	uint8_t needed = work->plan->count - index - work->now.pending + BLOCK_LEAD;
 
 	if (work->now.has_own_r11)
-		put_slot(out, OPCODE_ARITHMETIC_SHORT, OPERATION_CMP, SLOT_COUNTDOWN);
+		put_slot_with_immediate(out, OPCODE_ARITHMETIC_SHORT, OPERATION_CMP, SLOT_COUNTDOWN,
+					needed, sizeof(needed));
 	else
 		PUT(out, REX_W | REX_B, OPCODE_ARITHMETIC_SHORT,
-		    modrm(MODE_REGISTER, OPERATION_CMP, R11));
-	PUT(out, work->plan->count - index - work->now.pending + BLOCK_LEAD);
+		    modrm(MODE_REGISTER, OPERATION_CMP, R11), needed);
 	add_stub(work, POINT_NEAR_END, put_jump_if(out, CONDITION_LESS, 0));
 }
 
@@ -232,8 +248,7 @@ static void check_before(struct generator *work, const struct memory_operand *op
 	spill(work, RCX);
 	put_address(out, operand);
 	put_slot(out, OPCODE_STORE, RCX, SLOT_ACCESS);
-	put_slot(out, OPCODE_STORE_IMMEDIATE, 0, SLOT_ACCESS_SIZE);
-	put_32(out, operand->size);
+	put_constant_in_slot(out, SLOT_ACCESS_SIZE, operand->size);
 	call_check(work,
 		   operand->has_fs ? replay_runtime_layout.check_fs_access
 				   : replay_runtime_layout.check_access,

@@ -43,7 +43,7 @@ static inline struct point point_here(const struct generator *work, enum point_k
 
 	point.kind = kind;
 	point.offset = work->out->used;
-	point.was_multiplied = point.pending && work->segment.multiplier != 1;
+	point.was_multiplied = point.pending && work->segment.multiplier != work->done.multiplier;
 	if (point.pending)
 		point.addend =
 			work->done.addend -

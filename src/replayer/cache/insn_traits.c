@@ -11,12 +11,17 @@ enum {
 	PREFIX_REPNE = 0xf2,
 	PREFIX_REP = 0xf3,
 	REX_MASK = 0xf0,
-	OPCODE_CMP_FIRST = 0x38,
+	OPCODE_CMP_LAST = 0x3d,
 	OPCODE_TEST_BYTE = 0x84,
 	OPCODE_TEST = 0x85,
 	OPCODE_MOVS_BYTE = 0xa4,
 	OPCODE_CMPS = 0xa7,
 	OPCODE_SCAS = 0xaf,
+	OPCODE_UNARY_BYTE = 0xf6,
+	OPERATION_TEST = 0,
+	OPERATION_ADC = 2,
+	OPERATION_SBB = 3,
+	ARITHMETIC_FORMS = 6,
 };
 
 static bool is_prefix(uint8_t byte)
@@ -46,6 +51,11 @@ bool insn_repeats(const struct guest_insn *insn)
 			     memchr(insn->code, PREFIX_REPNE, insn->size));
 }
 
+static bool reads_carry(unsigned operation)
+{
+	return operation == OPERATION_ADC || operation == OPERATION_SBB;
+}
+
 bool insn_overwrites_flags(const struct guest_insn *insn)
 {
 	uint8_t opcode = first_opcode(insn);
@@ -53,9 +63,13 @@ bool insn_overwrites_flags(const struct guest_insn *insn)
 
 	if (opcode == OPCODE_ARITHMETIC_BYTE || opcode == OPCODE_ARITHMETIC ||
 	    opcode == OPCODE_ARITHMETIC_SHORT)
-		return insn->resets_flags || operation == OPERATION_CMP;
-	return insn->resets_flags || (opcode >= OPCODE_CMP_FIRST && opcode <= OPCODE_CMP) ||
-	       opcode == OPCODE_TEST_BYTE || opcode == OPCODE_TEST;
+		return !reads_carry(operation);
+	/* The first opcodes come in rows, one for each of those operations. */
+	if (opcode <= OPCODE_CMP_LAST && (opcode & FIELD_MASK) < ARITHMETIC_FORMS)
+		return !reads_carry(opcode >> FIELD_SHIFT);
+	if (opcode == OPCODE_UNARY_BYTE || opcode == OPCODE_UNARY)
+		return insn->resets_flags || operation == OPERATION_TEST;
+	return insn->resets_flags || opcode == OPCODE_TEST_BYTE || opcode == OPCODE_TEST;
 }
 
 /* No instruction with a memory operand uses all three. */

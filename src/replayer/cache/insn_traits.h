@@ -8,7 +8,7 @@
 /* A string instruction with a rep prefix. */
 bool insn_repeats(const struct guest_insn *insn);
 
-/* As resets_flags, but a comparison with memory will do too, since a replay has no faults. */
+/* As resets_flags, but an operand in memory will do too, since a replay has no faults. */
 bool insn_overwrites_flags(const struct guest_insn *insn);
 
 /* A register that it does not use, and that can be its base with no change of prefix. */

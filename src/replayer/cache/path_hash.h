@@ -1,7 +1,8 @@
 /*
  * A hash of the instructions that ran, in their order. Each adds a hash of its address and bytes,
- * and one that has a choice of where to go then multiplies. So it does not matter how a path is cut
- * into blocks or runs, and translated code keeps it up with one lea for each branch.
+ * and one that may go backwards then multiplies. Between two of those the addresses rise, so the
+ * sum leaves no doubt about the order. It does not matter how a path is cut into blocks or runs,
+ * and translated code keeps the hash up with one lea for each branch.
  */
 #ifndef BACKTRAIL_REPLAYER_CACHE_PATH_HASH_H
 #define BACKTRAIL_REPLAYER_CACHE_PATH_HASH_H
@@ -20,15 +21,17 @@ struct path_step {
 
 #define NO_PATH_STEP ((struct path_step){ 1, 0 })
 
-static inline bool chooses_path(enum insn_kind kind)
+static inline bool may_go_backwards(const struct guest_insn *insn)
 {
-	return kind == INSN_CONDITIONAL || kind == INSN_JUMP_INDIRECT ||
-	       kind == INSN_CALL_INDIRECT || kind == INSN_RETURN;
+	if (insn->kind == INSN_CONDITIONAL || insn->kind == INSN_JUMP || insn->kind == INSN_CALL)
+		return insn->target <= insn->address;
+	return insn->kind == INSN_JUMP_INDIRECT || insn->kind == INSN_CALL_INDIRECT ||
+	       insn->kind == INSN_RETURN;
 }
 
 static inline struct path_step path_extend(struct path_step step, const struct guest_insn *insn)
 {
-	uint32_t multiplier = chooses_path(insn->kind) ? PATH_MULTIPLIER : 1;
+	uint32_t multiplier = may_go_backwards(insn) ? PATH_MULTIPLIER : 1;
 	uint32_t own = (uint32_t)hash_bytes(insn->code, insn->size, insn->address);
 
 	return (struct path_step){ step.multiplier * multiplier, (step.addend + own) * multiplier };

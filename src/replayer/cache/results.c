@@ -40,8 +40,7 @@ void generate_logged(struct generator *work, const struct guest_insn *insn)
 
 static void put_request(struct code_buffer *out, unsigned request)
 {
-	put_slot(out, OPCODE_STORE_IMMEDIATE, 0, SLOT_FOREIGN_REQUEST);
-	put_32(out, request);
+	put_constant_in_slot(out, SLOT_FOREIGN_REQUEST, request);
 }
 
 /* Spills rcx, and leaves the operand's address there and in its slot. */
@@ -126,10 +125,8 @@ void check_foreign_before(struct generator *work, const struct guest_insn *insn)
 
 	/* We do not work out where these read, so any byte that is not known stops them. */
 	if (count && insn->access.kind == ACCESS_INDIRECT && (work->plan->variant & VARIANT_FREE)) {
-		put_slot(work->out, OPCODE_STORE_IMMEDIATE, 0, SLOT_FOREIGN_START);
-		put_32(work->out, 0);
-		put_slot(work->out, OPCODE_STORE_IMMEDIATE, 0, SLOT_FOREIGN_END);
-		put_32(work->out, UINT32_MAX);
+		put_constant_in_slot(work->out, SLOT_FOREIGN_START, 0);
+		put_constant_in_slot(work->out, SLOT_FOREIGN_END, UINT32_MAX);
 		trap(work, POINT_UNLOGGED_READ);
 	}
 	for (size_t i = 0; i < count; i++) {

@@ -15,6 +15,9 @@ enum {
 	PATIENCE_NS_PER_INSN = 200,
 	PATIENCE_NS_PER_STOP = 100 * 1000,
 	STOPS_PER_REPORT = 256,
+	/* Of the history: enough for most short batches, and then between looks at the process. */
+	FIRST_HASHED_INSNS = 1 << 22,
+	HASHED_INSNS = 1 << 18,
 };
 
 static const size_t register_offsets[NO_REGISTER] = {
@@ -285,6 +288,19 @@ static struct bkt_error *answer_block(struct batch *batch, struct point point)
 	return go_on_at(batch, point.pc, point.kind == POINT_NEAR_END || point.is_careful, false);
 }
 
+static struct bkt_error *check_path(struct batch *batch)
+{
+	struct sandbox *sandbox = sandbox_of(batch);
+	bool is_right;
+
+	TRY(path_checks_accept(&batch->checks, sandbox, *slot(batch, SLOT_OPERATION),
+			       task_registers(sandbox->task)->r10, &is_right));
+	if (!is_right)
+		return strayed(batch, "it did not follow the history");
+	jump_to(batch, replay_runtime_layout.next);
+	return NULL;
+}
+
 static struct bkt_error *answer_trap(struct batch *batch, uint64_t offset, bool *is_done)
 {
 	const struct replay_runtime_layout *runtime = &replay_runtime_layout;
@@ -306,7 +322,7 @@ static struct bkt_error *answer_trap(struct batch *batch, uint64_t offset, bool 
 	if (offset == runtime->wrong_count)
 		return strayed(batch, "its next system call came at another instruction");
 	if (offset == runtime->wrong_path)
-		return strayed(batch, "it did not follow the history");
+		return check_path(batch);
 	if (offset == runtime->wrong_registers)
 		return strayed(batch, "it had other registers at a system call");
 	if (offset == runtime->wrong_sent_bytes)
@@ -395,7 +411,23 @@ static bool has_run_too_long(const struct batch *batch, uint64_t ticks, uint64_t
 		       MIN(stops, batch->insns) / (NS_PER_MS / PATIENCE_NS_PER_STOP);
 }
 
-struct bkt_error *batch_run(struct batch *batch)
+/* Hashes the history meanwhile. */
+static struct bkt_error *run_to_next_stop(struct batch *batch)
+{
+	struct sandbox *sandbox = sandbox_of(batch);
+	struct bkt_error *error = NULL;
+
+	sandbox_resume(sandbox);
+	for (bool is_running = true; is_running && !path_checks_are_done(&batch->checks);) {
+		error = path_checks_advance(&batch->checks, sandbox, HASHED_INSNS);
+		is_running = !error && sandbox_is_running(sandbox);
+	}
+
+	struct bkt_error *failure = sandbox_await(sandbox);
+	return error_first(failure, error);
+}
+
+static struct bkt_error *run_to_end(struct batch *batch)
 {
 	struct sandbox *sandbox = sandbox_of(batch);
 	uint64_t first_stop = batch->stops;
@@ -406,7 +438,7 @@ struct bkt_error *batch_run(struct batch *batch)
 	empty_probe_records(batch);
 	jump_to(batch, replay_runtime_layout.start);
 	for (bool is_done = false; !is_done;) {
-		TRY(sandbox_resume(sandbox));
+		TRY(run_to_next_stop(batch));
 
 		bool is_tick = sandbox->task->siginfo.si_signo == SANDBOX_TICK_SIGNAL;
 		if (is_tick && has_run_too_long(batch, ++ticks, batch->stops - first_stop))
@@ -416,4 +448,19 @@ struct bkt_error *batch_run(struct batch *batch)
 		TRY(answer(batch, &is_done));
 	}
 	return read_probe_records(batch);
+}
+
+struct bkt_error *batch_run(struct batch *batch)
+{
+	TRY(path_checks_advance(&batch->checks, sandbox_of(batch), FIRST_HASHED_INSNS));
+
+	struct bkt_error *error = run_to_end(batch);
+	if (error && error->code != BKT_ERROR_BAD_DATA)
+		return error;
+
+	/* A gap in the history is the reason for a loss, however far the process had got. */
+	struct bkt_error *late = path_checks_advance(&batch->checks, sandbox_of(batch), UINT64_MAX);
+	if (late && late->code == BKT_ERROR_BAD_DATA)
+		return error_first(late, error);
+	return error_first(error, late);
 }

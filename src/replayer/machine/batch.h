@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_REPLAYER_MACHINE_BATCH_H
 #define BACKTRAIL_REPLAYER_MACHINE_BATCH_H
 
+#include "src/replayer/machine/path_checks.h"
 #include "src/replayer/machine/watcher.h"
 
 /* Our own record of an operation, since the process could change the one that it has. */
@@ -17,6 +18,7 @@ struct batch {
 	struct replay_memory *memory;
 	struct code_cache *cache;
 	VECTOR(struct queued) queue;
+	struct path_checks checks;
 	uint64_t insns;
 	uint64_t results_end;    /* The index after the last result that the process has. */
 	size_t results_supplied; /* Since the last restore. */

@@ -42,7 +42,7 @@ static struct bkt_error *set_up(struct machine *machine, const struct hash_map *
 	return NULL;
 }
 
-struct bkt_error *machine_create(struct page_store *store, const struct hash_map *expected,
+struct bkt_error *machine_create(struct page_store *store, struct history_path *path,
 				 const struct observer *observer, struct machine **ret)
 {
 	struct machine *machine = calloc(1, sizeof(*machine));
@@ -51,10 +51,11 @@ struct bkt_error *machine_create(struct page_store *store, const struct hash_map
 
 	machine->memory.store = store;
 	machine->batch.memory = &machine->memory;
+	machine->batch.checks.path = path;
 	machine->batch.observer = observer;
 	machine->queue_end = AREA_OPERATIONS;
 
-	struct bkt_error *error = set_up(machine, expected);
+	struct bkt_error *error = set_up(machine, history_path_starts(path));
 	if (error)
 		machine_destroy(machine);
 	else
@@ -72,6 +73,7 @@ void machine_destroy(struct machine *machine)
 	memory_state_deinit(&machine->memory.now);
 	vector_deinit(&machine->memory.foreign);
 	vector_deinit(&machine->batch.queue);
+	vector_deinit(&machine->batch.checks.list);
 	vector_deinit(&machine->remappings);
 	vector_deinit(&machine->threads);
 	free(machine);
@@ -90,6 +92,8 @@ static uint64_t *result_slot(const struct machine *machine)
 static void empty_queue(struct machine *machine)
 {
 	machine->batch.queue.count = 0;
+	machine->batch.checks.list.count = 0;
+	machine->batch.checks.done = 0;
 	machine->batch.insns = 0;
 	machine->queue_end = AREA_OPERATIONS;
 	memset(machine->open_runs, 0, sizeof(machine->open_runs));
@@ -201,15 +205,6 @@ struct bkt_error *machine_add_thread(struct machine *machine, uint32_t id, uint6
 	return add_replayed_thread(&machine->threads, id, number, &(struct replayed_thread *){ 0 });
 }
 
-struct bkt_error *machine_thread_number(struct machine *machine, uint32_t id, uint64_t *ret)
-{
-	struct replayed_thread *thread;
-
-	TRY(find_thread(machine, id, &thread));
-	*ret = thread->number;
-	return NULL;
-}
-
 static struct bkt_error *give_context(struct machine *machine, struct replayed_thread *thread)
 {
 	if (machine->context_count == CONTEXT_COUNT) {
@@ -252,11 +247,10 @@ static struct bkt_error *enqueue_run(struct machine *machine, struct replayed_th
 }
 
 struct bkt_error *machine_run(struct machine *machine, uint32_t thread, uint64_t time,
-			      uint64_t count, const uint32_t *path)
+			      uint64_t count, bool checks_path)
 {
 	struct operation run = {
-		.checks = CHECK_COUNTDOWN | (path ? CHECK_HASH : 0),
-		.hash = path ? *path : 0,
+		.checks = CHECK_COUNTDOWN | (checks_path ? CHECK_HASH : 0),
 		.value = count,
 	};
 	struct replayed_thread *found;
@@ -264,8 +258,11 @@ struct bkt_error *machine_run(struct machine *machine, uint32_t thread, uint64_t
 	TRY(find_thread(machine, thread, &found));
 	TRY(enqueue_run(machine, found, time, run));
 	*open_run(machine, found) = machine->batch.queue.count;
+
+	struct path_check check = { vector_last(&machine->batch.queue)->offset,
+				    { thread, 0, found->number, found->number + count } };
 	found->number += count;
-	return NULL;
+	return checks_path ? vector_push(&machine->batch.checks.list, check) : NULL;
 }
 
 struct bkt_error *machine_repeat(struct machine *machine, uint32_t thread, uint64_t time,

@@ -8,6 +8,7 @@
 
 #include "src/replayer/machine/replayed_thread.h"
 #include "src/replayer/machine/watcher.h"
+#include "src/replayer/path/history_path.h"
 
 struct machine;
 
@@ -19,9 +20,8 @@ struct machine_state {
 
 void machine_state_deinit(struct machine_state *state);
 
-/* Code at EXPECTED addresses is translated ahead. All three outlast the machine. */
-MUST_CHECK struct bkt_error *machine_create(struct page_store *store,
-					    const struct hash_map *expected,
+/* Code that PATH has shown is translated ahead. All three outlast the machine. */
+MUST_CHECK struct bkt_error *machine_create(struct page_store *store, struct history_path *path,
 					    const struct observer *observer, struct machine **ret);
 void machine_destroy(struct machine *machine);
 
@@ -54,13 +54,9 @@ MUST_CHECK struct bkt_error *machine_thread(struct machine *machine, uint32_t id
 MUST_CHECK struct bkt_error *machine_add_thread(struct machine *machine, uint32_t id,
 						uint64_t number);
 
-/* The number of the thread's next instruction once all that is queued is done. */
-MUST_CHECK struct bkt_error *machine_thread_number(struct machine *machine, uint32_t id,
-						   uint64_t *ret);
-
-/* COUNT instructions from TIME on. PATH is what their hash must be, or NULL. */
+/* COUNT instructions from TIME on. With CHECKS_PATH, they must be those of the history. */
 MUST_CHECK struct bkt_error *machine_run(struct machine *machine, uint32_t thread, uint64_t time,
-					 uint64_t count, const uint32_t *path);
+					 uint64_t count, bool checks_path);
 
 /* Runs the thread's rep instruction until rcx is down to LEFT. */
 MUST_CHECK struct bkt_error *machine_repeat(struct machine *machine, uint32_t thread, uint64_t time,

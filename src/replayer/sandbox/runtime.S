@@ -384,7 +384,7 @@ replay_runtime_code:
 	.balign	4
 	.globl	replay_runtime_layout
 replay_runtime_layout:
-	.irp	label, .Lsyscall, .Lstart, .Lrun_ended, .Lafter_syscall, .Lcheck_access, \
+	.irp	label, .Lsyscall, .Lstart, .Lnext, .Lrun_ended, .Lafter_syscall, .Lcheck_access, \
 		.Lcheck_fs_access, .Lcheck_repeat, .Lforeign_access, \
 		.Ldone, .Lindirect_miss, .Lwrong_count, .Lwrong_path, \
 		.Lwrong_registers, .Lwrong_sent_bytes, .Lcannot_map, .Lno_results, .Lfull_journal, \

@@ -128,6 +128,7 @@ _Static_assert(offsetof(struct operation, value) == OPERATION_VALUE &&
 struct replay_runtime_layout {
 	uint32_t syscall; /* A system-call instruction, for us to borrow. */
 	uint32_t start;
+	uint32_t next;          /* Where to go on after wrong_path, if it was right after all. */
 	uint32_t run_ended;     /* The PC is in SLOT_TARGET. */
 	uint32_t after_syscall; /* Likewise. */
 	uint32_t check_access;

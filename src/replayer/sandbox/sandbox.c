@@ -231,12 +231,26 @@ struct bkt_error *sandbox_unmap(struct sandbox *sandbox, struct page_range range
 	return INJECT(sandbox->task, NULL, SYS_munmap, range.start, range.end - range.start);
 }
 
-struct bkt_error *sandbox_resume(struct sandbox *sandbox)
+void sandbox_resume(struct sandbox *sandbox)
 {
-	do {
-		task_resume(sandbox->task, RUN_FREELY);
-		if (!task_await(sandbox->task))
-			return error_new(BKT_ERROR_UNSUPPORTED, "the replay process was killed");
-	} while (sandbox->task->stop != STOP_SIGNAL);
-	return NULL;
+	task_resume(sandbox->task, RUN_FREELY);
+}
+
+bool sandbox_is_running(const struct sandbox *sandbox)
+{
+	siginfo_t info = { 0 };
+
+	return waitid(P_PID, sandbox->process.pid, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) ==
+		       0 &&
+	       !info.si_pid;
+}
+
+struct bkt_error *sandbox_await(struct sandbox *sandbox)
+{
+	while (task_await(sandbox->task)) {
+		if (sandbox->task->stop == STOP_SIGNAL)
+			return NULL;
+		sandbox_resume(sandbox);
+	}
+	return error_new(BKT_ERROR_UNSUPPORTED, "the replay process was killed");
 }

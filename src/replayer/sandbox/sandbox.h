@@ -41,7 +41,13 @@ MUST_CHECK struct bkt_error *sandbox_move(struct sandbox *sandbox, uint64_t addr
 MUST_CHECK struct bkt_error *sandbox_map(struct sandbox *sandbox, struct page_range range);
 MUST_CHECK struct bkt_error *sandbox_unmap(struct sandbox *sandbox, struct page_range range);
 
-/* Runs up to the next signal, which is never delivered. It is in the task's siginfo. */
-MUST_CHECK struct bkt_error *sandbox_resume(struct sandbox *sandbox);
+/* It then runs up to the next signal, which must be awaited. */
+void sandbox_resume(struct sandbox *sandbox);
+
+/* Only a hint. */
+bool sandbox_is_running(const struct sandbox *sandbox);
+
+/* The signal is never delivered. It is in the task's siginfo. */
+MUST_CHECK struct bkt_error *sandbox_await(struct sandbox *sandbox);
 
 #endif

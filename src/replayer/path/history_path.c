@@ -1,10 +1,10 @@
-#include "src/replayer/history_path.h"
+#include "src/replayer/path/history_path.h"
 
 #include <inttypes.h>
 #include <limits.h>
 
 #include "replay/values/event_hash.h"
-#include "src/replayer/path_sums.h"
+#include "src/replayer/path/path_sums.h"
 #include "src/translate/x86/shapes.h"
 
 enum {
@@ -237,60 +237,51 @@ static uint32_t hash_runs(struct history_path *path, struct history_reader *read
 	return hash;
 }
 
-/* Takes whole chunks from *NUMBER on, up to END. One with a gap or damage is left to locate(). */
-static struct bkt_error *hash_chunks(struct history_path *path, uint32_t id, uint64_t *number,
-				     uint64_t end, uint32_t *hash)
+/* Takes the chunk with which STRETCH begins, if it has all of one with no gap and no damage. */
+static struct bkt_error *hash_chunk(struct history_path *path, struct path_stretch *stretch)
 {
-	const struct trace_thread *thread = trace_find_thread(path->trace, id);
+	const struct trace_thread *thread = trace_find_thread(path->trace, stretch->thread);
 	struct repeated_ids ids;
 	struct path_step step;
 
+	if (!thread || !history_read_repeats(thread->history, stretch->number, stretch->end, &ids))
+		return NULL;
 	TRY(make_room_for_runs(path));
-	while (thread && history_read_repeats(thread->history, *number, end, &ids)) {
-		vector_for_each(literal, &ids.repeats->literals) {
-			if (path->runs.items[*literal].count == NOT_SUMMED &&
-			    !is_gap(path, *literal))
-				TRY(sum_run(path, *literal));
-		}
-		if (!path_sums_of_chunk(&path->sums, &ids, path->runs.items, &step))
-			break;
-		*hash = path_apply(step, *hash);
-		*number += ids.insns;
-		TRY(observer_progress(path->trace->observer, "Replaying", 0, 0));
+	vector_for_each(literal, &ids.repeats->literals) {
+		if (path->runs.items[*literal].count == NOT_SUMMED && !is_gap(path, *literal))
+			TRY(sum_run(path, *literal));
 	}
-	return NULL;
+	if (!path_sums_of_chunk(&path->sums, &ids, path->runs.items, &step))
+		return NULL;
+	stretch->hash = path_apply(step, stretch->hash);
+	stretch->number += ids.insns;
+	return observer_progress(path->trace->observer, "Replaying", 0, 0);
 }
 
-struct bkt_error *history_path_hash(struct history_path *path, uint32_t thread, uint64_t number,
-				    uint64_t count, uint32_t *ret)
+struct bkt_error *history_path_hash(struct history_path *path, struct path_stretch *stretch)
 {
-	struct history_reader *reader = &path->readers[thread % MAX_READERS];
-	uint64_t end = number + count;
-	uint32_t hash = 0;
+	struct history_reader *reader = &path->readers[stretch->thread % MAX_READERS];
+	uint64_t number = stretch->number;
 
-	while (number < end) {
-		if (end - number >= CHUNK_IDS)
-			TRY(hash_chunks(path, thread, &number, end, &hash));
-		if (number == end)
-			break;
-		TRY(locate(path, reader, thread, number));
+	if (stretch->end - number >= CHUNK_IDS)
+		TRY(hash_chunk(path, stretch));
+	if (stretch->number != number)
+		return NULL;
+	TRY(locate(path, reader, stretch->thread, number));
 
-		run_id id = reader->ids.items[reader->index];
-		uint64_t run_end = reader->number + path->runs.items[id].count;
-		if (number == reader->number && run_end <= end) {
-			hash = hash_runs(path, reader, end, hash);
-			number = reader->number;
-			continue;
-		}
-
-		struct run run = run_table_run(path->trace->runs, id);
-		run_end = MIN(run_end, end);
-		hash = path_apply(
-			sum_insns(path, &run, number - reader->number, run_end - reader->number),
-			hash);
-		number = run_end;
+	run_id id = reader->ids.items[reader->index];
+	uint64_t run_end = reader->number + path->runs.items[id].count;
+	if (number == reader->number && run_end <= stretch->end) {
+		stretch->hash = hash_runs(path, reader, stretch->end, stretch->hash);
+		stretch->number = reader->number;
+		return NULL;
 	}
-	*ret = hash;
+
+	struct run run = run_table_run(path->trace->runs, id);
+	stretch->number = MIN(run_end, stretch->end);
+	stretch->hash = path_apply(
+		sum_insns(path, &run, number - reader->number, stretch->number - reader->number),
+		stretch->hash);
 	return NULL;
 }
 

@@ -1,6 +1,6 @@
 /* Sums what a chunk does to the path hash straight from its repeats, with no look at most ids. */
-#ifndef BACKTRAIL_REPLAYER_PATH_SUMS_H
-#define BACKTRAIL_REPLAYER_PATH_SUMS_H
+#ifndef BACKTRAIL_REPLAYER_PATH_PATH_SUMS_H
+#define BACKTRAIL_REPLAYER_PATH_PATH_SUMS_H
 
 #include "replay/history/query/ids.h"
 #include "replay/history/store/chunk.h"

@@ -2,7 +2,7 @@
  * A step can be undone, as its multiplier is odd. So the sums within a repeat are those of its
  * source, each with the same correction, and many are worked out at once.
  */
-#include "src/replayer/path_sums.h"
+#include "src/replayer/path/path_sums.h"
 
 #include "replay/base/avx2.h"
 
