@@ -245,3 +245,9 @@ def test_a_program_that_loses_its_privileges_is_named(family, directory, tmp_pat
     if os.statvfs(tmp_path).f_flag & os.ST_NOSUID == 0:
         assert not complains()
     assert complains(need("setpriv"), "--bounding-set", "-sys_ptrace,-setuid")
+
+
+def test_the_end_of_a_long_line_of_forks_is_recorded(build, record, directory):
+    result = record("--on-crash", build("jobs/nested_forks"))
+    assert "recording has stopped" not in result.stderr
+    assert [process["signal"] for process in saved_in(directory)] == [signal.SIGILL]

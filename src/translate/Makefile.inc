@@ -18,6 +18,8 @@ libprogram_a_SOURCES += \
 	src/translate/codegen/emit.h \
 	src/translate/codegen/foreign_access.c \
 	src/translate/codegen/indirect.c \
+	src/translate/codegen/pages.c \
+	src/translate/codegen/pages.h \
 	src/translate/codegen/pool.c \
 	src/translate/codegen/pool.h \
 	src/translate/codegen/popf.c \
@@ -36,6 +38,8 @@ libprogram_a_SOURCES += \
 	src/translate/guarded_ranges.h \
 	src/translate/guest_memory.c \
 	src/translate/guest_memory.h \
+	src/translate/memory_file.c \
+	src/translate/memory_file.h \
 	src/translate/persist/build.c \
 	src/translate/persist/build.h \
 	src/translate/persist/cache_file.c \

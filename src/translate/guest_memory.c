@@ -7,6 +7,7 @@
 
 #include "src/process/inject.h"
 #include "src/process/procfs.h"
+#include "src/translate/codegen/pages.h"
 #include "src/translate/guarded_ranges.h"
 #include "src/translate/x86/runtime.h"
 
@@ -35,6 +36,29 @@ enum {
 	PLACEMENT_ALIGNMENT = 64 * 1024,
 };
 
+/* Room that we want. Its address, modulo ALIGNMENT, is to be PHASE. */
+struct room {
+	uint64_t size;
+	uint64_t alignment;
+	uint64_t phase;
+};
+
+static uint64_t place_above(struct room room, uint64_t address)
+{
+	return address + (room.phase - address) % room.alignment;
+}
+
+static uint64_t place_below(struct room room, uint64_t address)
+{
+	return address - (address - room.phase) % room.alignment;
+}
+
+/* For the next bytes of FILE, from LEAD on. A huge page must be aligned alike in both. */
+static struct room room_for_huge_pages(const struct shared_file *file, uint64_t size, uint64_t lead)
+{
+	return (struct room){ size, HUGE_PAGE_SIZE, (file->size - lead) % HUGE_PAGE_SIZE };
+}
+
 static const struct extent *find_overlap(const struct extent *list, size_t count,
 					 struct extent extent)
 {
@@ -58,11 +82,13 @@ struct bkt_error *guest_memory_avoid(struct guest_memory *memory, struct extent 
 }
 
 /* Moves from ADDRESS, UPWARDS or down, past all that we know to be in use. */
-static uint64_t skip_known(const struct guest_memory *memory, uint64_t address, uint64_t size,
+static uint64_t skip_known(const struct guest_memory *memory, uint64_t address, struct room room,
 			   bool upwards)
 {
 	for (;;) {
-		struct extent wanted = { address, address + size };
+		address = upwards ? place_above(room, address) : place_below(room, address);
+
+		struct extent wanted = { address, address + room.size };
 		const struct extent *conflict =
 			find_overlap(memory->taken.items, memory->taken.count, wanted)
 				?: find_overlap(memory->avoided.items, memory->avoided.count,
@@ -70,10 +96,10 @@ static uint64_t skip_known(const struct guest_memory *memory, uint64_t address, 
 
 		if (!conflict)
 			return address;
-		if (upwards ? conflict->end > UINT64_MAX / 2 : conflict->start < size)
+		if (upwards ? conflict->end > UINT64_MAX / 2
+			    : conflict->start < room.size + room.alignment)
 			return 0;
-		address = upwards ? align_up(conflict->end, PLACEMENT_ALIGNMENT)
-				  : align_down(conflict->start - size, PLACEMENT_ALIGNMENT);
+		address = upwards ? conflict->end : conflict->start - room.size;
 	}
 }
 
@@ -125,7 +151,7 @@ static struct bkt_error *try_reserve(struct guest_memory *memory, struct task *t
  * The kernel maps nothing between the libraries and the stack's limit, so code there leaves
  * every later mapping where it would have been. Gives 0 if that is too tight, or too far from NEAR.
  */
-static uint64_t address_above_libraries(struct task *task, uint64_t size, uint64_t near)
+static uint64_t address_above_libraries(struct task *task, struct room room, uint64_t near)
 {
 	CLEANUP(regions_deinit) struct regions regions = { 0 };
 	struct rlimit stack_limit;
@@ -135,37 +161,38 @@ static uint64_t address_above_libraries(struct task *task, uint64_t size, uint64
 		return 0;
 	for (size_t i = 1; i < regions.list.count; i++) {
 		const struct region *stack = &regions.list.items[i];
-		uint64_t address = align_up(stack[-1].end + 1, PLACEMENT_ALIGNMENT);
+		uint64_t address = place_above(room, stack[-1].end + 1);
 		uint64_t reach = MAX(stack_limit.rlim_cur, LEAST_STACK_LIMIT);
 
 		if (strcmp(stack->path, "[stack]") == 0 && address - near < NEAREST_DISTANCE &&
-		    address + size + STACK_GUARD < stack->end - MIN(reach, stack->end))
+		    address + room.size + STACK_GUARD < stack->end - MIN(reach, stack->end))
 			return address;
 	}
 	return 0;
 }
 
 /* NEAR may be 0. */
-static struct bkt_error *reserve(struct guest_memory *memory, struct task *task, uint64_t size,
+static struct bkt_error *reserve(struct guest_memory *memory, struct task *task, struct room room,
 				 uint64_t near, uint64_t *ret)
 {
-	uint64_t address = align_down(near - NEAREST_DISTANCE - size, PLACEMENT_ALIGNMENT);
+	uint64_t size = room.size;
+	uint64_t address = near - NEAREST_DISTANCE - size;
 
 	*ret = 0;
 	if (near) {
-		uint64_t above = address_above_libraries(task, size, near);
+		uint64_t above = address_above_libraries(task, room, near);
 
-		if (above && skip_known(memory, above, size, true) == above)
+		if (above && skip_known(memory, above, room, true) == above)
 			TRY(try_reserve(memory, task, above, size, ret));
 	}
 	for (int i = 0; i < NEAR_TRIES && !*ret && address < near; i++) {
-		address = skip_known(memory, address, size, false);
+		address = skip_known(memory, address, room, false);
 		TRY(try_reserve(memory, task, address, size, ret));
 		address -= NEAR_STEP;
 	}
 	address = CONTEXT_BASE;
 	for (int i = 0; i < CONTEXT_TRIES && !*ret; i++) {
-		TRY(try_reserve(memory, task, skip_known(memory, address, size, true), size, ret));
+		TRY(try_reserve(memory, task, skip_known(memory, address, room, true), size, ret));
 		address += CONTEXT_STEP << i;
 	}
 	if (!*ret)
@@ -176,9 +203,11 @@ static struct bkt_error *reserve(struct guest_memory *memory, struct task *task,
 struct bkt_error *guest_memory_add_code(struct guest_memory *memory, struct task *task, size_t size,
 					uint64_t near, struct shared_mapping *ret)
 {
+	struct room room =
+		room_for_huge_pages(&memory->code, GUEST_PAGE_SIZE + size, GUEST_PAGE_SIZE);
 	uint64_t start;
 
-	TRY(reserve(memory, task, size + 2 * (uint64_t)GUEST_PAGE_SIZE, near, &start));
+	TRY(reserve(memory, task, room, near, &start));
 	return shared_file_extend(&memory->code, task, start + GUEST_PAGE_SIZE, size, ret);
 }
 
@@ -186,14 +215,18 @@ struct bkt_error *guest_memory_add_code(struct guest_memory *memory, struct task
 struct bkt_error *guest_memory_add_contexts(struct guest_memory *memory, struct task *task,
 					    size_t size, size_t count, struct shared_mapping *ret)
 {
-	uint64_t whole = SHARED_SIZE + size + 2 * (uint64_t)GUEST_PAGE_SIZE;
-	uint64_t stride = align_up(whole, PLACEMENT_ALIGNMENT);
+	const uint64_t lead = -SHARED_IBL_TABLE;
+	uint64_t stride = align_up(lead + size + GUEST_PAGE_SIZE, PLACEMENT_ALIGNMENT);
+	struct room room = { count * stride, PLACEMENT_ALIGNMENT };
 	struct shared_mapping all;
 	uint64_t start;
 
-	TRY(reserve(memory, task, count * stride, 0, &start));
-	TRY(shared_file_extend(&memory->data, task, start - SHARED_IBL_TABLE,
-			       (count - 1) * stride + size, &all));
+	/* Only the first context is ever given huge pages. */
+	if (memory->data.size % HUGE_PAGE_SIZE == 0)
+		room = room_for_huge_pages(&memory->data, room.size, lead);
+	TRY(reserve(memory, task, room, 0, &start));
+	/* A forked child would inherit any part of the reservation that the file did not cover. */
+	TRY(shared_file_extend(&memory->data, task, start + lead, room.size - lead, &all));
 	for (size_t i = 0; i < count; i++) {
 		uint64_t offset = i * stride;
 
@@ -220,13 +253,28 @@ bool guest_memory_can_grow(struct task *task)
 static struct bkt_error *open_files(struct guest_memory *memory, struct task *task)
 {
 	const uint64_t page = GUEST_PAGE_SIZE;
+	const uint64_t size = SHARED_SIZE + page;
 	uint64_t start;
 
-	TRY(reserve(memory, task, SHARED_SIZE + 4 * page, 0, &start));
-	TRY(shared_file_open(&memory->code, task, start, PROT_READ | PROT_EXEC));
-	TRY(shared_file_open(&memory->data, task, start + page, PROT_READ | PROT_WRITE));
-	return shared_file_extend(&memory->data, task, start + 3 * page, SHARED_SIZE,
-				  &memory->shared);
+	TRY(reserve(memory, task, (struct room){ 3 * page + size, PLACEMENT_ALIGNMENT }, 0,
+		    &start));
+
+	struct file_request code = { start, PROT_READ | PROT_EXEC, .key = memory->key };
+	struct file_request data = { start + page, PROT_READ | PROT_WRITE, size,
+				     memory->key ? ~memory->key : 0 };
+	TRY(shared_file_open(&memory->code, task, &code));
+	TRY(shared_file_open(&memory->data, task, &data));
+	/* Later mappings inherit both flags. */
+	TRY(INJECT(task, NULL, SYS_madvise, start, 2 * page, MADV_DONTFORK));
+	TRY(INJECT(task, NULL, SYS_madvise, start, 2 * page, MADV_DONTDUMP));
+	TRY(shared_file_extend(&memory->data, task, start + 3 * page, size, &memory->shared));
+
+	/* The tables that come before this are always filled in. */
+	struct shared_section *shared = memory->shared.bytes;
+	memset(&shared->doorbell, 0,
+	       offsetof(struct shared_section, foreign) -
+		       offsetof(struct shared_section, doorbell));
+	return NULL;
 }
 
 struct bkt_error *guest_memory_open(struct guest_memory *memory, struct task *task)

@@ -8,6 +8,7 @@
 
 /* All zeros is closed. Code has a file of its own, so that no mapping ever has to gain rights. */
 struct guest_memory {
+	uint64_t key; /* As in struct file_request. It is set before this is opened. */
 	struct shared_file data;
 	struct shared_file code;
 	struct shared_mapping shared;

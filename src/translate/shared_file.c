@@ -12,6 +12,7 @@
 #include "src/process/code_map.h"
 #include "src/process/inject.h"
 #include "src/process/procfs.h"
+#include "src/translate/codegen/pages.h"
 #include "src/translate/x86/runtime.h"
 
 /* A segment cannot grow, but its untouched pages cost nothing. */
@@ -35,41 +36,82 @@ struct bkt_error *shared_file_alias(struct task *task, uint64_t from, uint64_t s
 	return INJECT(task, NULL, SYS_mremap, from, 0, size, MREMAP_MAYMOVE | MREMAP_FIXED, to);
 }
 
-static struct bkt_error *create_memfd(struct task *task, uint64_t *guest_fd)
+/* The program makes a call whose argument number INDEX is a pointer to TEXT. */
+static struct bkt_error *inject_with_text(struct task *task, struct syscall call, size_t index,
+					  const char *text, uint64_t *ret)
 {
 	struct scratch scratch;
 
 	scratch_borrow(&scratch, task);
-	struct bkt_error *error = process_write(task->process, scratch.address, OWN_MEMORY_NAME,
-						sizeof(OWN_MEMORY_NAME));
+	call.args[index] = scratch.address;
+
+	struct bkt_error *error =
+		process_write(task->process, scratch.address, text, strlen(text) + 1);
 	if (!error)
-		error = INJECT(task, guest_fd, SYS_memfd_create, scratch.address, MFD_CLOEXEC);
+		error = inject_syscall(task, &call, ret);
 	scratch_return(&scratch, task);
 	return error;
 }
 
-static struct bkt_error *map_memfd(struct shared_file *file, struct task *task, uint64_t guest_fd,
-				   int protection)
+static struct bkt_error *map_first_page(const struct shared_file *file, struct task *task,
+					uint64_t guest_fd, int protection)
+{
+	return INJECT(task, NULL, SYS_mmap, file->last_page, GUEST_PAGE_SIZE, protection,
+		      MAP_SHARED | MAP_FIXED, guest_fd, file->size - GUEST_PAGE_SIZE);
+}
+
+static struct bkt_error *open_programs_memfd(struct shared_file *file, pid_t tid, uint64_t guest_fd)
 {
 	char path[PROCFS_PATH_SIZE];
 
-	TRY(INJECT(task, NULL, SYS_mmap, file->last_page, GUEST_PAGE_SIZE, protection,
-		   MAP_SHARED | MAP_FIXED, guest_fd));
-	snprintf(path, sizeof(path), "/proc/%d/fd/%" PRIu64, task->tid, guest_fd);
-	file->fd = open(path, O_RDWR | O_CLOEXEC);
-	return file->fd < 0 ? error_system(errno, "cannot open %s", path) : NULL;
+	snprintf(path, sizeof(path), "/proc/%d/fd/%" PRIu64, tid, guest_fd);
+	file->memfd.fd = open(path, O_RDWR | O_CLOEXEC);
+	return file->memfd.fd < 0 ? error_system(errno, "cannot open %s", path) : NULL;
 }
 
-static struct bkt_error *open_memfd(struct shared_file *file, struct task *task, int protection)
+static struct bkt_error *create_memfd(struct shared_file *file, struct task *task, int protection)
 {
+	struct syscall call = { SYS_memfd_create, { 0, MFD_CLOEXEC } };
 	uint64_t guest_fd = 0;
 
 	/* We must not leave the program a descriptor that it does not know of. */
 	if (!inject_is_allowed(task, &(struct syscall){ SYS_close }, 1))
 		return error_new(BKT_ERROR_UNSUPPORTED, "its seccomp filter may forbid our calls");
-	TRY(create_memfd(task, &guest_fd));
+	TRY(inject_with_text(task, call, 0, OWN_MEMORY_NAME, &guest_fd));
 
-	struct bkt_error *error = map_memfd(file, task, guest_fd, protection);
+	struct bkt_error *error = map_first_page(file, task, guest_fd, protection)
+					  ?: open_programs_memfd(file, task->tid, guest_fd);
+	return error_first(error, INJECT(task, NULL, SYS_close, guest_fd));
+}
+
+/* In another root or namespace, PATH could lead the program to some other file. */
+static bool leads_to(pid_t tid, const char *path, int fd)
+{
+	char in_root[2 * PROCFS_PATH_SIZE];
+	struct stat ours;
+	struct stat theirs;
+
+	snprintf(in_root, sizeof(in_root), "/proc/%d/root%s", tid, path);
+	return fstat(fd, &ours) == 0 && stat(in_root, &theirs) == 0 &&
+	       ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
+}
+
+/* Only a program that has all our rights can open it, so what it finds there is no secret to it. */
+static struct bkt_error *offer_memfd(struct shared_file *file, struct task *task, int protection,
+				     uint64_t key)
+{
+	struct syscall call = { SYS_openat, { AT_FDCWD, 0, O_RDWR | O_CLOEXEC } };
+	char path[SCRATCH_SIZE];
+	uint64_t guest_fd = 0;
+
+	if (!memory_file_take(key, &file->memfd))
+		return error_system(errno, "cannot create shared memory");
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", getpid(), file->memfd.fd);
+	if (!leads_to(task->tid, path, file->memfd.fd))
+		return error_new(BKT_ERROR_UNSUPPORTED, "it cannot see our files");
+	TRY(inject_with_text(task, call, 1, path, &guest_fd));
+
+	struct bkt_error *error = map_first_page(file, task, guest_fd, protection);
 	return error_first(error, INJECT(task, NULL, SYS_close, guest_fd));
 }
 
@@ -132,48 +174,76 @@ static struct bkt_error *open_segment(struct shared_file *file, struct task *tas
 	return error_first(error, INJECT(task, NULL, SYS_munmap, attached, file->segment.size));
 }
 
-static struct bkt_error *open_as(struct shared_file *file, struct task *task, uint64_t address,
-				 int protection, bool is_segment)
+/* Files that are kept take address space. */
+static bool may_offer_memfd(const struct task *task)
 {
-	*file = (struct shared_file){
-		.is_open = true, .fd = -1, .size = GUEST_PAGE_SIZE, .last_page = address
-	};
+	return limit_of(0, RLIMIT_AS) == RLIM_INFINITY && !task->process->seccomp.list.count &&
+	       !seccomp_inherited_kills(SYS_memfd_create);
+}
 
-	struct bkt_error *error = is_segment ? open_segment(file, task, protection)
-					     : open_memfd(file, task, protection);
+enum file_kind {
+	FILE_OUR_MEMFD,
+	FILE_PROGRAMS_MEMFD,
+	FILE_SEGMENT,
+};
+
+static bool is_file_size_limited(void)
+{
+	return limit_of(0, RLIMIT_FSIZE) < SEGMENT_SIZE;
+}
+
+static struct bkt_error *open_as(struct shared_file *file, struct task *task,
+				 const struct file_request *request, enum file_kind kind)
+{
+	struct bkt_error *error;
+
+	*file = (struct shared_file){
+		.is_open = true,
+		.memfd.fd = -1,
+		.size = is_file_size_limited() || kind == FILE_SEGMENT
+				? GUEST_PAGE_SIZE
+				: HUGE_PAGE_SIZE - request->lead,
+		.last_page = request->address,
+	};
+	if (kind == FILE_OUR_MEMFD)
+		error = offer_memfd(file, task, request->protection, request->key);
+	else if (kind == FILE_PROGRAMS_MEMFD)
+		error = create_memfd(file, task, request->protection);
+	else
+		error = open_segment(file, task, request->protection);
 	if (error)
 		shared_file_close(file);
 	return error;
 }
 
-struct bkt_error *shared_file_open(struct shared_file *file, struct task *task, uint64_t address,
-				   int protection)
+struct bkt_error *shared_file_open(struct shared_file *file, struct task *task,
+				   const struct file_request *request)
 {
 	/* `ulimit -f` bounds a memfd, and not a segment. Either may be forbidden by seccomp. */
-	bool prefers_segment = limit_of(0, RLIMIT_FSIZE) < SEGMENT_SIZE;
-	struct bkt_error *error = open_as(file, task, address, protection, prefers_segment);
+	bool prefers_segment = is_file_size_limited();
+	enum file_kind first = prefers_segment ? FILE_SEGMENT : FILE_PROGRAMS_MEMFD;
+	enum file_kind second = prefers_segment ? FILE_PROGRAMS_MEMFD : FILE_SEGMENT;
 
+	if (request->key && !prefers_segment && may_offer_memfd(task))
+		error_free(open_as(file, task, request, FILE_OUR_MEMFD));
+	if (file->is_open)
+		return NULL;
+
+	struct bkt_error *error = open_as(file, task, request, first);
 	if (error)
-		error_free(open_as(file, task, address, protection, !prefers_segment));
-	if (!file->is_open)
-		return error;
-	error_free(error);
-
-	/* Later mappings inherit both flags. */
-	TRY(INJECT(task, NULL, SYS_madvise, address, GUEST_PAGE_SIZE, MADV_DONTFORK));
-	return INJECT(task, NULL, SYS_madvise, address, GUEST_PAGE_SIZE, MADV_DONTDUMP);
+		error_free(open_as(file, task, request, second));
+	if (file->is_open)
+		error_free(TAKE(error));
+	return error;
 }
 
 void shared_file_close(struct shared_file *file)
 {
 	if (!file->is_open)
 		return;
-	vector_for_each(mapping, &file->mappings)
-		munmap(mapping->bytes, mapping->size);
-	vector_deinit(&file->mappings);
 	if (file->segment.bytes)
 		shmdt(file->segment.bytes);
-	close_at_exit(&file->fd);
+	memory_file_release(&file->memfd);
 	*file = (struct shared_file){ 0 };
 }
 
@@ -183,25 +253,16 @@ static struct bkt_error *grow_memfd(struct shared_file *file, uint64_t end,
 	/* Going past the limit would raise SIGXFSZ. */
 	if (end > limit_of(0, RLIMIT_FSIZE))
 		return error_system(EFBIG, "cannot share memory under this file size limit");
-	TRY(vector_reserve(&file->mappings, file->mappings.count + 1));
-	if (ftruncate(file->fd, (off_t)end) < 0)
-		return error_system(errno, "cannot grow shared memory");
-
-	mapping->bytes = mmap(NULL, mapping->size, PROT_READ | PROT_WRITE, MAP_SHARED, file->fd,
-			      (off_t)file->size);
-	if (mapping->bytes == MAP_FAILED)
-		return error_system(errno, "cannot map shared memory");
-	madvise(mapping->bytes, mapping->size, MADV_DONTFORK);
-	return vector_push(&file->mappings, *mapping);
+	return memory_file_map(&file->memfd, file->size, mapping->size, &mapping->bytes);
 }
 
 struct bkt_error *shared_file_extend(struct shared_file *file, struct task *task, uint64_t address,
 				     size_t size, struct shared_mapping *ret)
 {
-	uint64_t end = file->size + size + GUEST_PAGE_SIZE;
+	uint64_t end = file->size + size;
 
 	*ret = (struct shared_mapping){ .address = address, .size = size };
-	TRY(shared_file_alias(task, file->last_page, size + 2 * (uint64_t)GUEST_PAGE_SIZE,
+	TRY(shared_file_alias(task, file->last_page, size + GUEST_PAGE_SIZE,
 			      address - GUEST_PAGE_SIZE));
 	if (!file->segment.bytes)
 		TRY(grow_memfd(file, end, ret));
@@ -210,6 +271,6 @@ struct bkt_error *shared_file_extend(struct shared_file *file, struct task *task
 	else
 		return error_system(ENOMEM, "cannot grow shared memory");
 	file->size = end;
-	file->last_page = address + size;
+	file->last_page = address + size - GUEST_PAGE_SIZE;
 	return NULL;
 }

@@ -7,6 +7,7 @@
 #define BACKTRAIL_TRANSLATE_SHARED_FILE_H
 
 #include "src/process/process.h"
+#include "src/translate/memory_file.h"
 
 /* The same bytes, as the program and we see them. */
 struct shared_mapping {
@@ -18,21 +19,26 @@ struct shared_mapping {
 /* All zeros is a closed file. It is a memfd, or else a System V segment. */
 struct shared_file {
 	bool is_open;
-	int fd;
+	struct memory_file memfd;
 	struct shared_mapping segment; /* All of it, if it is a segment. */
 	uint64_t size;
-	uint64_t last_page;                     /* Where the program has the file's last page. */
-	VECTOR(struct shared_mapping) mappings; /* Ours, of a memfd. */
+	uint64_t last_page; /* Where the program has the file's last page. */
 };
 
-/* Maps the first page at ADDRESS, which is reserved for us. */
+struct file_request {
+	uint64_t address; /* For the first page. It is reserved for us. */
+	int protection;
+	uint64_t lead; /* A huge page can begin this many bytes after the first page. */
+	uint64_t key;  /* Unless 0, it may be a file that an earlier process has left, as it was. */
+};
+
 MUST_CHECK struct bkt_error *shared_file_open(struct shared_file *file, struct task *task,
-					      uint64_t address, int protection);
+					      const struct file_request *request);
 
 /* The program keeps its mappings. */
 void shared_file_close(struct shared_file *file);
 
-/* Maps SIZE new bytes at ADDRESS. The pages before and after them must be reserved too. */
+/* Maps SIZE new bytes at ADDRESS. The page before them must be reserved too. */
 MUST_CHECK struct bkt_error *shared_file_extend(struct shared_file *file, struct task *task,
 						uint64_t address, size_t size,
 						struct shared_mapping *ret);

@@ -4,6 +4,9 @@
 
 #include "src/translate/x86/tsc.h"
 
+/* A larger ring than the default one takes its memory as it fills. */
+#define MOST_HUGE_BYTES (4 * MIB)
+
 enum {
 	/* A draining thread reports each time it has written this part of its ring. */
 	STRIDES = 4,
@@ -31,6 +34,14 @@ void context_init(struct thread_context *context, size_t index, uint64_t address
 	context->local->next_timestamp = TIMESTAMP_STEP;
 	context->local->group_bit = (uint64_t)1 << (index % CONTEXT_GROUPS);
 	tsc_start_calibration();
+}
+
+void context_make_huge_pages(struct thread_context *context)
+{
+	size_t size = context_bytes_needed(context->capacity);
+
+	for (size_t offset = 0; offset < MIN(size, MOST_HUGE_BYTES); offset += HUGE_PAGE_SIZE)
+		make_huge_page(context->local, size, (char *)context->local + offset);
 }
 
 void context_discard_ring(struct thread_context *context, size_t extra)

@@ -73,6 +73,9 @@ void context_init(struct thread_context *context, size_t index, uint64_t address
 /* The oldest that the thread has taken and that is still there. It needs no lock. */
 bool context_take_timestamp(struct thread_context *context, struct context_timestamp *ret);
 
+/* For a thread that is likely to fill its ring. */
+void context_make_huge_pages(struct thread_context *context);
+
 /* Gives the pages of the ring, and the EXTRA bytes after it, back to the system. */
 void context_discard_ring(struct thread_context *context, size_t extra);
 

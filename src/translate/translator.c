@@ -9,6 +9,7 @@
 
 #define LARGEST_ARENA (8 * MIB)
 #define SMALLEST_ARENA (256 * KIB)
+#define LARGE_PROGRAM_CODE MIB
 
 enum {
 	FEWEST_ARENAS = 4,
@@ -70,6 +71,7 @@ void translator_obey_seccomp(struct translator *translator)
 
 struct bkt_error *translator_install(struct translator *translator, struct task *task)
 {
+	allow_huge_shared_pages();
 	TRY(guest_memory_open(&translator->memory, task));
 	translator->cache.shared = translator->memory.shared.bytes;
 	translator_obey_seccomp(translator);
@@ -103,6 +105,20 @@ void translator_share_blocks(struct translator *translator)
 	persistence_list_blocks(&translator->persistence, &translator->cache);
 }
 
+/* A program that needs much code runs long enough to fill a ring. */
+static void consider_huge_ring(struct translator *translator)
+{
+	size_t code_size = 0;
+
+	if (translator->has_huge_ring || !translator->contexts.count)
+		return;
+	vector_for_each(arena, &translator->cache.arenas)
+		code_size += (*arena)->code.used;
+	translator->has_huge_ring = code_size >= LARGE_PROGRAM_CODE;
+	if (translator->has_huge_ring)
+		context_make_huge_pages(translator->contexts.items[0]);
+}
+
 struct bkt_error *translator_resolve(struct translator *translator, uint64_t address,
 				     bool with_ibl_stub, struct resolution *ret)
 {
@@ -117,6 +133,7 @@ struct bkt_error *translator_resolve(struct translator *translator, uint64_t add
 		*ret = (struct resolution){ .needs_arena = true };
 		return NULL;
 	}
+	consider_huge_ring(translator);
 	TRY(cache_resolve(&translator->cache, address, with_ibl_stub, ret));
 	if (ret->is_new && !ret->block->changing && !ret->block->is_watched)
 		persistence_note_miss(&translator->persistence);
@@ -133,6 +150,7 @@ void translator_uninstall(struct translator *translator, struct task *task)
 	vector_deinit(&translator->contexts);
 	vector_deinit(&translator->free_contexts);
 	vector_deinit(&translator->notified);
+	translator->has_huge_ring = false;
 	guest_memory_close(&translator->memory, task);
 }
 
@@ -196,6 +214,7 @@ static struct bkt_error *add_context(struct translator *translator,
 		return error_no_memory();
 	TRY(vector_reserve(&translator->free_contexts, index + 1));
 	TRY(vector_reserve(&translator->notified, index + 1));
+	memset(mapping->bytes, 0, sizeof(struct local_state));
 	context_init(context, index, mapping->address, mapping->bytes, ring_words);
 	TRY(vector_push(&translator->contexts, context));
 	return vector_push(&translator->free_contexts, TAKE(context));
@@ -264,7 +283,9 @@ void translator_free_context(struct translator *translator, struct thread_contex
 		if (translator->notified.items[i] == context)
 			vector_remove(&translator->notified, i, 1);
 	}
-	if (used_words > MOST_WORDS_LEFT || translator->context_extra)
+	/* The next process that gets this memory is likely to fill its first ring again. */
+	bool is_kept = translator->memory.data.memfd.key && context->index == 0;
+	if ((used_words > MOST_WORDS_LEFT && !is_kept) || translator->context_extra)
 		context_discard_ring(context, translator->context_extra);
 	context_init(context, context->index, context->address, context->local, context->capacity);
 	translator->free_contexts.items[translator->free_contexts.count++] = context;

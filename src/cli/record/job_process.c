@@ -46,6 +46,7 @@ static void choose_settings(struct job_process *process)
 	settings->chaos = request->chaos;
 	settings->cpu_level = request->cpu_level;
 	settings->never_steps_all = true;
+	settings->reuses_memory = process->lineage->parent && !request->records_values;
 	settings->insn_number_max = request->last;
 	if (request->keeps_all || request->last)
 		settings->on_overflow = OVERFLOW_DRAIN;

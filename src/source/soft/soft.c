@@ -39,6 +39,7 @@ struct bkt_error *soft_install(struct soft *soft, struct task *task)
 	soft->base.code->stale = true;
 	TRY(code_map_update(soft->base.code));
 	soft->origin = own_address(soft->base.trace, host_pc(task));
+	translator->memory.key = soft->base.settings->reuses_memory ? soft_program_key(soft) : 0;
 	TRY(translator_install(translator, task));
 
 	struct bkt_error *error = soft_refresh_space(soft);

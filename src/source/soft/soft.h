@@ -74,6 +74,10 @@ MUST_CHECK struct bkt_error *soft_fall_back(struct soft *soft, struct bkt_error 
 void soft_request_uninstall(struct soft *soft);
 
 /* soft_mappings.c */
+
+/* Stands for the program, and for the place where its recording began. */
+uint64_t soft_program_key(const struct soft *soft);
+
 MUST_CHECK struct bkt_error *soft_refresh_space(struct soft *soft);
 
 /* After CALL, which has returned RESULT. */

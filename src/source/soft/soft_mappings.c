@@ -10,12 +10,18 @@ static struct build_id build_id_of(const struct trace *trace, mapping_id mapping
 	return module ? module_build_id(module) : (struct build_id){ 0 };
 }
 
+uint64_t soft_program_key(const struct soft *soft)
+{
+	struct build_id program = build_id_of(soft->base.trace, soft->base.trace->program);
+
+	return hash_bytes(program.bytes, program.size, soft->origin + 1);
+}
+
 /* Each program takes its own way through a library, and a forked child takes yet another. */
 static struct bkt_error *find_persisted_ranges(const struct soft *soft, persisted_range_vector *ret)
 {
 	const struct trace *trace = soft->base.trace;
-	struct build_id program = build_id_of(trace, trace->program);
-	uint64_t seed = hash_bytes(program.bytes, program.size, soft->origin + 1);
+	uint64_t seed = soft_program_key(soft);
 
 	vector_for_each(range, &trace->space.ranges) {
 		struct build_id id = build_id_of(trace, range->mapping);

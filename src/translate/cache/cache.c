@@ -13,14 +13,15 @@ static uint64_t no_ibl_stub(const struct cache *cache)
 	return cache->arenas.items[0]->address + runtime_layout.indirect;
 }
 
+/* No thread is in the cache, so the stores need not be atomic, and can be wide. */
 static void clear_ibl_table(struct cache *cache)
 {
-	_Atomic uint64_t *table = cache->shared->ibl_table;
+	uint64_t *table = (uint64_t *)cache->shared->ibl_table;
 	uint64_t code = no_ibl_stub(cache);
 
 	populate_pages(cache->shared, sizeof(cache->shared->ibl_table));
 	for (size_t i = 0; i < TABLE_ENTRIES; i++)
-		atomic_store_explicit(&table[i], code, memory_order_relaxed);
+		table[i] = code;
 }
 
 static void forget_blocks(struct cache *cache)
@@ -29,6 +30,7 @@ static void forget_blocks(struct cache *cache)
 		vector_deinit(&((struct source_page *)(uintptr_t)entry->value)->blocks);
 	pool_deinit(&cache->pool);
 	hash_map_deinit(&cache->pages);
+	cache->recent_page = NULL;
 	hash_map_deinit(&cache->ibl_stubs);
 	hash_map_deinit(&cache->branch_indices);
 	vector_deinit(&cache->branches);
@@ -130,6 +132,11 @@ static void link_exit(struct exit *exit, exit_id id, struct block *target)
 void cache_link(struct cache *cache, exit_id id, struct block *target)
 {
 	link_exit(cache_exit(cache, id), id, target);
+}
+
+void cache_link_in(struct arena *arena, exit_id id, struct block *target)
+{
+	link_exit(&arena->exits.items[id - arena->first_exit], id, target);
 }
 
 static struct block *first_ibl_stub(const struct cache *cache, uint64_t address)

@@ -39,6 +39,7 @@ struct write_watch {
  * because those that are needed together lie together.
  */
 struct source_page {
+	uint64_t number;
 	block_vector blocks; /* Made from it. Some may be dead. */
 	bool may_have_dormant;
 	struct page_watch watch;
@@ -81,10 +82,11 @@ struct cache {
 
 	struct space space; /* Our own copy: the trace's belongs to the main thread. */
 	struct hash_map breakpoints;
-	struct hash_map pages;     /* By page number. */
-	struct hash_map ibl_stubs; /* The first of each chain, by table index. */
-	struct pool pool;          /* For blocks and pages. */
-	struct shapes *shapes;     /* NULL until they are needed. */
+	struct hash_map pages;           /* By page number. */
+	struct hash_map ibl_stubs;       /* The first of each chain, by table index. */
+	struct pool pool;                /* For blocks and pages. */
+	struct source_page *recent_page; /* What cache_page() gave last, or NULL. */
+	struct shapes *shapes;           /* NULL until they are needed. */
 	struct guesses guesses;
 	struct write_watch watch;
 	struct hash_map branch_indices; /* From 1, by address. */
@@ -150,6 +152,9 @@ MUST_CHECK struct bkt_error *cache_add_block(struct cache *cache, struct block *
 
 void cache_link(struct cache *cache, exit_id id, struct block *target);
 
+/* The same, for an exit that is known to be in ARENA. */
+void cache_link_in(struct arena *arena, exit_id id, struct block *target);
+
 /* Links the exit now if its target has a block, and otherwise once that has one. */
 MUST_CHECK struct bkt_error *cache_link_when_possible(struct cache *cache, exit_id id);
 
@@ -194,7 +199,11 @@ MUST_CHECK struct bkt_error *cache_scan(struct cache *cache, const struct space_
 
 static inline struct source_page *cache_find_page(const struct cache *cache, uint64_t address)
 {
-	return (void *)(uintptr_t)hash_map_get(&cache->pages, address / GUEST_PAGE_SIZE);
+	uint64_t number = address / GUEST_PAGE_SIZE;
+
+	if (cache->recent_page && cache->recent_page->number == number)
+		return cache->recent_page;
+	return (void *)(uintptr_t)hash_map_get(&cache->pages, number);
 }
 
 static inline size_t bucket_of(uint64_t address)

@@ -32,14 +32,18 @@ struct scanner {
 
 struct bkt_error *cache_page(struct cache *cache, uint64_t address, struct source_page **ret)
 {
-	uint64_t number = address / GUEST_PAGE_SIZE;
+	struct source_page *page = cache_find_page(cache, address);
 
-	*ret = (struct source_page *)(uintptr_t)hash_map_get(&cache->pages, number);
-	if (*ret)
-		return NULL;
-
-	*ret = pool_take(&cache->pool, sizeof(**ret));
-	return *ret ? hash_map_put(&cache->pages, number, (uintptr_t)*ret) : error_no_memory();
+	if (!page) {
+		page = pool_take(&cache->pool, sizeof(*page));
+		if (!page)
+			return error_no_memory();
+		page->number = address / GUEST_PAGE_SIZE;
+		TRY(hash_map_put(&cache->pages, page->number, (uintptr_t)page));
+	}
+	cache->recent_page = page;
+	*ret = page;
+	return NULL;
 }
 
 struct bkt_error *cache_copy_page(struct cache *cache, uint64_t address, const uint8_t **ret)

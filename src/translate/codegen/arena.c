@@ -51,15 +51,46 @@ bool arena_has_room(const struct arena *arena, struct arena_usage extra)
 	       arena->size / PARTS >= targets_size + ROOM_IN_SMALL_PARTS;
 }
 
-void arena_populate(struct arena *arena, uint32_t size)
+/* EXPECTED is how much is likely to be written from OFFSET on, now and later. */
+static void populate(struct arena *arena, uint32_t offset, size_t size, size_t expected)
+{
+	uint8_t *start = arena->bytes + offset;
+
+	if (expected >= WORTH_A_HUGE_PAGE)
+		make_huge_page(arena->bytes, arena->size, start);
+	if (expected >= WORTH_A_HUGE_PAGE + size)
+		make_huge_page(arena->bytes, arena->size, start + size);
+	populate_pages(start, size);
+}
+
+static void populate_code(struct arena *arena, uint32_t size, size_t expected)
 {
 	uint32_t end = arena->code.used + size;
 
 	if (end <= arena->populated)
 		return;
 	end = align_up(end, POPULATED_AT_ONCE);
-	populate_pages(arena->bytes + arena->populated, end - arena->populated);
+	populate(arena, arena->populated, end - arena->populated, expected);
 	arena->populated = end;
+}
+
+/* A program that has needed much code is likely to need more. */
+void arena_populate(struct arena *arena, uint32_t size)
+{
+	populate_code(arena, size, arena->code.used / 2);
+}
+
+void arena_populate_parts(struct arena *arena, struct arena_usage next, struct arena_usage left)
+{
+	const size_t target_size = sizeof(*arena->targets);
+	uint32_t targets = arena->literals.end + arena->exits.count * target_size;
+	/* These two share a huge page. */
+	size_t data_size = left.literals + left.exits * target_size;
+
+	populate_code(arena, next.code, left.code);
+	populate(arena, arena->stubs.used, next.stubs, left.stubs);
+	populate(arena, arena->literals.used, next.literals, data_size);
+	populate(arena, targets, next.exits * target_size, data_size);
 }
 
 const struct block *arena_block_at(const struct arena *arena, uint32_t offset)

@@ -9,6 +9,7 @@
 
 #include "replay/base/vector.h"
 #include "replay/image/image.h"
+#include "src/translate/codegen/pages.h"
 #include "src/translate/codegen/pool.h"
 #include "src/translate/x86/decode.h"
 #include "src/translate/x86/runtime.h"
@@ -240,6 +241,14 @@ struct arena_usage {
 	uint32_t exits;
 };
 
+static inline void arena_usage_add(struct arena_usage *sum, struct arena_usage more)
+{
+	sum->code += more.code;
+	sum->stubs += more.stubs;
+	sum->literals += more.literals;
+	sum->exits += more.exits;
+}
+
 void arena_reset(struct arena *arena);
 void arena_deinit(struct arena *arena);
 
@@ -248,6 +257,9 @@ bool arena_has_room(const struct arena *arena, struct arena_usage extra);
 
 /* Before SIZE bytes of code are written. */
 void arena_populate(struct arena *arena, uint32_t size);
+
+/* Before NEXT is written, which is the first of what is LEFT. */
+void arena_populate_parts(struct arena *arena, struct arena_usage next, struct arena_usage left);
 
 /* The block whose code holds OFFSET, or NULL in the runtime and the stubs. */
 const struct block *arena_block_at(const struct arena *arena, uint32_t offset);

@@ -17,10 +17,4 @@ struct pool {
 void *pool_take(struct pool *pool, size_t size);
 void pool_deinit(struct pool *pool);
 
-/* As malloc(), which it is for small sizes. */
-void *allocate_in_huge_pages(size_t size);
-
-/* Has the pages from START on made in one call, which is cheaper than a fault for each. */
-void populate_pages(void *start, size_t size);
-
 #endif

@@ -7,6 +7,11 @@
 /* No arena lies near low addresses. */
 #define DISTANT_ARENA ((uint64_t)1 << 46)
 
+enum {
+	ARENA_PARTS = 4,
+	RELOCATION_CLASSES = (RELOCATE_COMPARISON + 1) * ARENA_PARTS * ARENA_PARTS,
+};
+
 struct build {
 	const struct module_code *code;
 	const block_list *list;
@@ -91,6 +96,51 @@ static void write_exits(struct build *build)
 	write_padded(&build->out, arena->targets, arena->exits.count * sizeof(*arena->targets));
 }
 
+/* The parts are counted in the order of their offsets, from the runtime on. */
+static unsigned part_at(const struct persisted_segment *segment, uint32_t offset)
+{
+	return (offset >= segment->code_start) + (offset >= segment->stubs_start) +
+	       (offset >= segment->literals_start);
+}
+
+/* Relocations of one class take the same way through the loader. */
+static unsigned class_of(const struct arena *arena, const struct persisted_segment *segment,
+			 struct relocation relocation)
+{
+	unsigned from = part_at(segment, relocation.offset);
+	unsigned to = 0;
+	int32_t displacement;
+
+	if (relocation.kind == RELOCATE_IN_ARENA) {
+		memcpy(&displacement, arena->bytes + relocation.offset, sizeof(displacement));
+		to = part_at(segment, relocation.offset + sizeof(displacement) + displacement);
+	}
+	return (relocation.kind * ARENA_PARTS + from) * ARENA_PARTS + to;
+}
+
+/* In any other order, the processor would mispredict most of the loader's branches. */
+static void write_relocations(struct build *build, const struct persisted_segment *segment)
+{
+	const struct arena *arena = &build->arena;
+	size_t places[RELOCATION_CLASSES + 1] = { build->out.bytes.count };
+
+	vector_for_each(relocation, &arena->relocations)
+		places[class_of(arena, segment, *relocation) + 1] += sizeof(*relocation);
+	for (size_t i = 0; i < RELOCATION_CLASSES; i++)
+		places[i + 1] += places[i];
+
+	writer_zeros(&build->out, arena->relocations.count * sizeof(*arena->relocations.items));
+	if (build->out.bytes.count != places[RELOCATION_CLASSES])
+		return;
+	vector_for_each(relocation, &arena->relocations) {
+		size_t *place = &places[class_of(arena, segment, *relocation)];
+
+		memcpy(build->out.bytes.items + *place, relocation, sizeof(*relocation));
+		*place += sizeof(*relocation);
+	}
+	pad(&build->out);
+}
+
 /* Writes the arena, whose parts were empty where SEGMENT says that they start. */
 static void write_segment(struct build *build, struct persisted_segment segment)
 {
@@ -111,8 +161,7 @@ static void write_segment(struct build *build, struct persisted_segment segment)
 	write_padded(out, &segment, sizeof(segment));
 	write_blocks(build);
 	write_exits(build);
-	write_padded(out, arena->relocations.items,
-		     arena->relocations.count * sizeof(*arena->relocations.items));
+	write_relocations(build, &segment);
 	write_padded(out, arena->bytes + segment.code_start, segment.size.code);
 	write_padded(out, arena->bytes + segment.stubs_start, segment.size.stubs);
 	write_padded(out, arena->bytes + segment.literals_start, segment.size.literals);
@@ -176,7 +225,7 @@ struct bkt_error *build_persisted_cache(const struct cache *cache, const struct 
 
 	build.arena = (struct arena){
 		.address = header.arena_address,
-		.bytes = allocate_in_huge_pages(SCRATCH_ARENA_SIZE),
+		.bytes = malloc(SCRATCH_ARENA_SIZE),
 		.size = SCRATCH_ARENA_SIZE,
 		.populated = SCRATCH_ARENA_SIZE,
 		.is_relocatable = true,

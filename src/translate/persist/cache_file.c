@@ -14,7 +14,7 @@
 
 #include "replay/base/cache_directory.h"
 #include "replay/base/file.h"
-#include "src/translate/codegen/pool.h"
+#include "src/translate/codegen/pages.h"
 
 #define DIRECTORY_BYTES (128 * MIB)
 
@@ -44,37 +44,41 @@ static bool succeeds(struct bkt_error *error)
 	return !error;
 }
 
-/* It is read, and not mapped, so that it cannot change once it has been checked. */
-static byte_vector read_checked(int fd, size_t file_size, uint64_t key)
+void cache_content_deinit(struct cache_content *content)
 {
-	AUTO_FREE uint8_t *bytes = allocate_in_huge_pages(file_size);
-	size_t size = file_size - sizeof(uint64_t);
-	uint64_t hash;
-
-	if (!bytes || !succeeds(file_read_at(fd, "", bytes, file_size, 0)))
-		return (byte_vector){ 0 };
-	memcpy(&hash, bytes + size, sizeof(hash));
-	if (hash != XXH3_64bits_withSeed(bytes, size, key))
-		return (byte_vector){ 0 };
-	return (byte_vector){ .items = TAKE(bytes), .count = size, .capacity = size };
+	free_pages(content->bytes, content->size);
+	*content = (struct cache_content){ 0 };
 }
 
-byte_vector cache_file_load(uint64_t key)
+/* It is read, and not mapped, so that it cannot change once it has been checked. */
+static struct cache_content read_checked(int fd, size_t size, uint64_t key)
+{
+	struct cache_content content = { allocate_pages(size), size };
+	uint64_t hash;
+
+	if (!content.bytes || !succeeds(file_read_at(fd, "", content.bytes, size, 0)) ||
+	    !succeeds(file_read_at(fd, "", &hash, sizeof(hash), size)) ||
+	    hash != XXH3_64bits_withSeed(content.bytes, size, key))
+		cache_content_deinit(&content);
+	return content;
+}
+
+struct cache_content cache_file_load(uint64_t key)
 {
 	AUTO_CLOSE int directory = open_directory(key, false);
 	char name[NAME_SIZE];
 	struct stat status;
 
 	if (directory < 0)
-		return (byte_vector){ 0 };
+		return (struct cache_content){ 0 };
 	snprintf(name, sizeof(name), "%016" PRIx64, key);
 
 	AUTO_CLOSE int fd = openat(directory, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) ||
 	    (size_t)status.st_size <= sizeof(uint64_t) || (size_t)status.st_size > DIRECTORY_BYTES)
-		return (byte_vector){ 0 };
+		return (struct cache_content){ 0 };
 	futimens(fd, NULL);
-	return read_checked(fd, status.st_size, key);
+	return read_checked(fd, status.st_size - sizeof(uint64_t), key);
 }
 
 static int newest_first(const void *a, const void *b)

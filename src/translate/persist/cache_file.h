@@ -7,8 +7,16 @@
 
 #include "replay/base/vector.h"
 
+/* The bytes are from allocate_pages(). All zeros is empty. */
+struct cache_content {
+	uint8_t *bytes;
+	size_t size;
+};
+
+void cache_content_deinit(struct cache_content *content);
+
 /* What was saved under KEY, or nothing. */
-byte_vector cache_file_load(uint64_t key);
+struct cache_content cache_file_load(uint64_t key);
 
 /* Replaces the file in one step, and removes those that were used longest ago to make room. */
 void cache_file_save(uint64_t key, const void *bytes, size_t size);

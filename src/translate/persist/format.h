@@ -12,6 +12,7 @@
 
 #include "replay/base/reader.h"
 #include "src/translate/codegen/block.h"
+#include "src/translate/persist/cache_file.h"
 
 #define SCRATCH_ARENA_SIZE MIB
 #define NOT_PERSISTED UINT32_MAX
@@ -76,11 +77,11 @@ static inline const void *take_padded(struct reader *reader, size_t size)
 	return reader_bytes(reader, align_up(size, PERSISTED_ALIGNMENT));
 }
 
-/* READER is left at the first segment. NULL if BYTES are too few. */
-static inline const struct persisted_header *read_persisted_header(const byte_vector *bytes,
+/* READER is left at the first segment. NULL if CONTENT is too short. */
+static inline const struct persisted_header *read_persisted_header(struct cache_content content,
 								   struct reader *reader)
 {
-	*reader = reader_make(bytes->items, bytes->count, "persisted cache", 0);
+	*reader = reader_make(content.bytes, content.size, "persisted cache", 0);
 	return take_padded(reader, sizeof(struct persisted_header));
 }
 

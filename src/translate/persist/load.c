@@ -22,6 +22,7 @@ struct placement {
 struct window {
 	uint64_t start;
 	uint64_t end;
+	bool has_breakpoint;
 	uint8_t bytes[WINDOW_SIZE];
 };
 
@@ -34,7 +35,7 @@ struct bkt_error *load_init(struct load *load, const struct cache *cache,
 		.listed_in = listed_in,
 		.variant = cache_variant(cache),
 	};
-	load->header = read_persisted_header(&persisted->bytes, &load->segments);
+	load->header = read_persisted_header(persisted->content, &load->segments);
 	TRY(reader_check(&load->segments, "the header"));
 	load->blocks = calloc(load->header->list_size, sizeof(struct block *));
 	return load->blocks ? NULL : error_no_memory();
@@ -120,10 +121,6 @@ static bool copy_code(const struct placement *to)
 	struct arena *arena = to->arena;
 	bool fits = true;
 
-	arena_populate(arena, size.code + CACHE_LINE_SIZE);
-	populate_pages(arena->bytes + to->stubs, size.stubs);
-	populate_pages(arena->bytes + to->literals, size.literals);
-	populate_pages(arena->targets + to->first_exit, size.exits * sizeof(*arena->targets));
 	memcpy(arena->bytes + to->code, view->code, size.code);
 	memcpy(arena->bytes + to->stubs, view->stubs, size.stubs);
 	memcpy(arena->bytes + to->literals, view->literals, size.literals);
@@ -140,25 +137,21 @@ static bool copy_code(const struct placement *to)
 	return true;
 }
 
-static struct block restore_block(const struct load *load, const struct placement *to,
-				  const struct persisted_block *persisted)
+/* BLOCK is all zeros. Field by field, since a copy of the whole would wait for these stores. */
+static void restore_block(const struct load *load, const struct placement *to,
+			  const struct persisted_block *persisted, struct block *block)
 {
-	uint64_t address = persisted->offset + load->code.bias;
-	uint32_t start = moved(to, persisted->start);
-
-	return (struct block){
-		.address = address,
-		.next = address + persisted->next,
-		.arena = to->arena,
-		.mapping = load->code.mapping,
-		.start = start,
-		.entry = start + persisted->stub_size,
-		.chain = moved(to, persisted->chain),
-		.listed_in = load->listed_in,
-		.insn_count = persisted->insn_count,
-		.state_count = persisted->state_count,
-		.code_size = persisted->code_size,
-	};
+	block->address = persisted->offset + load->code.bias;
+	block->next = block->address + persisted->next;
+	block->arena = to->arena;
+	block->mapping = load->code.mapping;
+	block->start = moved(to, persisted->start);
+	block->entry = block->start + persisted->stub_size;
+	block->chain = moved(to, persisted->chain);
+	block->listed_in = load->listed_in;
+	block->insn_count = persisted->insn_count;
+	block->state_count = persisted->state_count;
+	block->code_size = persisted->code_size;
 }
 
 /* There is room for them. */
@@ -202,6 +195,9 @@ static void move_window(struct window *window, const struct load *load, const st
 	}
 	window->start = start;
 	window->end = start + process_read(cache->process, start, window->bytes, end - start);
+	window->has_breakpoint = false;
+	hash_map_for_each(entry, &cache->breakpoints)
+		window->has_breakpoint |= entry->key >= start && entry->key < end;
 }
 
 static bool window_holds(const struct window *window, const struct block *block)
@@ -211,7 +207,7 @@ static bool window_holds(const struct window *window, const struct block *block)
 
 static bool has_breakpoint(const struct cache *cache, const struct block *block)
 {
-	for (size_t i = 0; cache->breakpoints.count && i < block->insn_count; i++) {
+	for (size_t i = 0; i < block->insn_count; i++) {
 		if (hash_map_get(&cache->breakpoints, block_insn_address(block, i)))
 			return true;
 	}
@@ -225,7 +221,7 @@ static bool may_run(const struct load *load, const struct cache *cache, const st
 	       block->address + block->code_size <= load->code.end && window_holds(window, block) &&
 	       memcmp(window->bytes + (block->address - window->start), block->code,
 		      block->code_size) == 0 &&
-	       !has_breakpoint(cache, block);
+	       !(window->has_breakpoint && has_breakpoint(cache, block));
 }
 
 static struct bkt_error *restore_blocks(struct load *load, struct cache *cache,
@@ -237,12 +233,13 @@ static struct bkt_error *restore_blocks(struct load *load, struct cache *cache,
 	struct window window;
 
 	window.start = window.end = 0;
+	window.has_breakpoint = false;
 	for (const struct persisted_block *each = view->blocks; each <= last; each++) {
 		struct block *block = pool_take(&cache->pool, sizeof(*block));
 
 		if (!block)
 			return error_no_memory();
-		*block = restore_block(load, to, each);
+		restore_block(load, to, each, block);
 		block_set_tables(block, tables);
 		tables += align_up(block_tables_size(block), PERSISTED_ALIGNMENT);
 		restore_exits(load, to, block, each->exit_count);
@@ -260,16 +257,60 @@ static struct bkt_error *restore_blocks(struct load *load, struct cache *cache,
 	return NULL;
 }
 
+static struct arena_usage room_for(const struct persisted_segment *segment)
+{
+	struct arena_usage room = segment->size;
+
+	room.code += CACHE_LINE_SIZE;
+	room.stubs += CACHE_LINE_SIZE;
+	room.exits += EXIT_ID_ALIGNMENT;
+	return room;
+}
+
+static struct arena_usage usage_left(const struct load *load)
+{
+	struct arena_usage left = { 0 };
+	struct segment_view view;
+
+	for (struct reader rest = load->segments; read_segment(&rest, &view);)
+		arena_usage_add(&left, view.segment->size);
+	return left;
+}
+
+/* Those from FIRST on whose targets are there, while both are still in the processor's cache. */
+static void link_early(struct load *load, struct arena *arena, size_t first)
+{
+	size_t kept = first;
+
+	for (size_t i = first; i < load->links.count; i++) {
+		struct pending_link link = load->links.items[i];
+		struct block *target = load->blocks[link.target];
+
+		if (target && !target->dead)
+			cache_link_in(arena, link.exit, target);
+		else
+			load->links.items[kept++] = link;
+	}
+	load->links.count = kept;
+}
+
 static struct bkt_error *load_segment(struct load *load, struct cache *cache,
 				      const struct segment_view *view, struct arena *arena)
 {
 	const struct persisted_segment *segment = view->segment;
 	struct placement to = place(load, view, arena);
 
+	arena_populate_parts(arena, room_for(segment), usage_left(load));
 	TRY(vector_reserve(&arena->exits, to.first_exit + segment->size.exits));
 	TRY(vector_reserve(&arena->blocks, arena->blocks.count + segment->block_count));
 	TRY(vector_reserve(&load->links, load->links.count + segment->size.exits));
-	return copy_code(&to) ? restore_blocks(load, cache, &to) : NULL;
+	if (!copy_code(&to))
+		return NULL;
+
+	size_t first_link = load->links.count;
+	TRY(restore_blocks(load, cache, &to));
+	link_early(load, arena, first_link);
+	return NULL;
 }
 
 /* Not if it lies outside the range, or is still there from before the range was split. */
@@ -281,16 +322,6 @@ static bool is_wanted(const struct load *load, const struct cache *cache,
 
 	return first < load->code.end && last >= load->code.start &&
 	       !(cache_block(cache, first) && cache_block(cache, last));
-}
-
-static struct arena_usage room_for(const struct persisted_segment *segment)
-{
-	struct arena_usage room = segment->size;
-
-	room.code += CACHE_LINE_SIZE;
-	room.stubs += CACHE_LINE_SIZE;
-	room.exits += EXIT_ID_ALIGNMENT;
-	return room;
 }
 
 struct bkt_error *load_continue(struct load *load, struct cache *cache, bool *needs_arena)

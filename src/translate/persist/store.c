@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "src/translate/persist/cache_file.h"
 #include "src/translate/persist/format.h"
 
 /* What stays in memory for later processes. */
@@ -34,7 +33,7 @@ void persisted_cache_release(struct persisted_cache *cache)
 {
 	if (!cache || atomic_fetch_sub(&cache->users, 1) > 1)
 		return;
-	vector_deinit(&cache->bytes);
+	cache_content_deinit(&cache->content);
 	free(cache);
 }
 
@@ -45,16 +44,26 @@ static struct persisted_cache *share(struct persisted_cache *cache)
 	return cache;
 }
 
-/* Takes BYTES over. */
-static struct persisted_cache *make_cache(byte_vector bytes)
+/* Takes CONTENT over. */
+static struct persisted_cache *make_cache(struct cache_content content)
 {
-	struct persisted_cache *cache = bytes.count ? malloc(sizeof(*cache)) : NULL;
+	struct persisted_cache *cache = content.size ? malloc(sizeof(*cache)) : NULL;
 
 	if (cache)
-		*cache = (struct persisted_cache){ .users = 1, .bytes = bytes };
+		*cache = (struct persisted_cache){ .users = 1, .content = content };
 	else
-		vector_deinit(&bytes);
+		cache_content_deinit(&content);
 	return cache;
+}
+
+/* Empty if memory is short. */
+static struct cache_content copy_content(const byte_vector *bytes)
+{
+	uint8_t *copy = bytes->count ? allocate_pages(bytes->count) : NULL;
+
+	if (!copy)
+		return (struct cache_content){ 0 };
+	return (struct cache_content){ memcpy(copy, bytes->items, bytes->count), bytes->count };
 }
 
 static uint64_t list_key(uint64_t key)
@@ -71,10 +80,13 @@ static void save_list(struct entry *entry)
 
 static block_list load_list(uint64_t key)
 {
-	byte_vector bytes = cache_file_load(list_key(key));
-	size_t count = bytes.count / sizeof(struct listed_block);
+	CLEANUP(cache_content_deinit) struct cache_content content = cache_file_load(list_key(key));
+	const struct listed_block *blocks = (const void *)content.bytes;
+	block_list list = { 0 };
 
-	return (block_list){ .items = (void *)bytes.items, .count = count, .capacity = count };
+	if (blocks)
+		error_free(vector_append(&list, blocks, content.size / sizeof(*blocks)));
+	return list;
 }
 
 static void drop_old_entries(void)
@@ -86,7 +98,7 @@ static void drop_old_entries(void)
 		struct entry *entry = &entries.items[i];
 
 		bytes += entry->missed.count * sizeof(*entry->missed.items);
-		bytes += entry->cache ? entry->cache->bytes.count : 0;
+		bytes += entry->cache ? entry->cache->content.size : 0;
 		if (!kept++ || entry->is_building ||
 		    (kept <= MAX_ENTRIES && bytes <= MAX_STORED_BYTES))
 			continue;
@@ -151,7 +163,7 @@ static struct bkt_error *list_persisted_blocks(const struct persisted_cache *cac
 	struct segment_view view;
 	struct reader reader;
 
-	if (!cache || !read_persisted_header(&cache->bytes, &reader))
+	if (!cache || !read_persisted_header(cache->content, &reader))
 		return NULL;
 	while (read_segment(&reader, &view)) {
 		for (size_t i = 0; i < view.segment->block_count; i++) {
@@ -170,7 +182,7 @@ static bool is_due(const struct entry *entry)
 {
 	struct reader reader;
 	const struct persisted_header *header =
-		entry->cache ? read_persisted_header(&entry->cache->bytes, &reader) : NULL;
+		entry->cache ? read_persisted_header(entry->cache->content, &reader) : NULL;
 
 	return !entry->is_building &&
 	       entry->missed.count * MISS_COST > (header ? header->list_size : 0);
@@ -192,7 +204,7 @@ static struct entry *rebuild(struct entry *entry, build_function *build, void *a
 	AUTO_VECTOR block_list missed = entry->missed;
 	const struct persisted_cache *old = entry->cache;
 	uint64_t key = entry->key;
-	byte_vector bytes = { 0 };
+	AUTO_VECTOR byte_vector bytes = { 0 };
 
 	entry->missed = (block_list){ 0 };
 	entry->is_building = true;
@@ -205,13 +217,14 @@ static struct entry *rebuild(struct entry *entry, build_function *build, void *a
 		cache_file_save(key, bytes.items, bytes.count);
 	error_free(error);
 
+	struct persisted_cache *built = make_cache(copy_content(&bytes));
 	pthread_mutex_lock(&lock);
 	entry = find_entry(key);
 	entry->is_building = false;
 	save_list(entry);
-	if (bytes.count) {
+	if (built) {
 		persisted_cache_release(entry->cache);
-		entry->cache = make_cache(bytes);
+		entry->cache = built;
 	}
 	return entry;
 }

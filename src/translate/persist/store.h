@@ -5,7 +5,7 @@
 #ifndef BACKTRAIL_TRANSLATE_PERSIST_STORE_H
 #define BACKTRAIL_TRANSLATE_PERSIST_STORE_H
 
-#include "replay/base/vector.h"
+#include "src/translate/persist/cache_file.h"
 
 struct listed_block {
 	uint32_t offset;     /* In the module's own addresses. */
@@ -18,7 +18,7 @@ typedef VECTOR(struct listed_block) block_list;
 /* It never changes. Blocks that were loaded from it point into it. */
 struct persisted_cache {
 	_Atomic unsigned users;
-	byte_vector bytes;
+	struct cache_content content;
 };
 
 void persisted_cache_release(struct persisted_cache *cache);

@@ -1,0 +1,137 @@
+#include "src/translate/memory_file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+
+#include "src/process/code_map.h"
+#include "src/translate/codegen/pages.h"
+
+#define MAX_KEPT_BYTES (192 * MIB)
+
+enum {
+	MAX_KEPT_FILES = 64
+};
+
+struct kept_file {
+	struct memory_file file;
+	uint64_t bytes;
+};
+
+static VECTOR(struct kept_file) kept; /* The newest comes last. */
+
+static void unmap_from(struct memory_file *file, size_t count)
+{
+	for (size_t i = count; i < file->views.count; i++)
+		munmap(file->views.items[i].bytes, file->views.items[i].size);
+	file->views.count = count;
+}
+
+static void destroy(struct memory_file *file)
+{
+	unmap_from(file, 0);
+	vector_deinit(&file->views);
+	close_at_exit(&file->fd);
+}
+
+/*
+ * The kernel grants a write lease only if nobody else has the file open or mapped. So no process
+ * that we have let go, or that shared its memory with the last user, can reach the next one's.
+ */
+static bool is_ours_alone(int fd)
+{
+	/* Somebody who opened it meanwhile would send us SIGIO. This one is ignored. */
+	return fcntl(fd, F_SETSIG, SIGURG) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0 &&
+	       fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
+}
+
+/* A lease overlooks the descriptor from memfd_create(), so the file is opened anew. */
+static int create(void)
+{
+	AUTO_CLOSE int first = memfd_create(OWN_MEMORY_NAME, MFD_CLOEXEC);
+	char path[PROCFS_PATH_SIZE];
+
+	if (first < 0)
+		return -1;
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", first);
+	return open(path, O_RDWR | O_CLOEXEC);
+}
+
+bool memory_file_take(uint64_t key, struct memory_file *ret)
+{
+	for (size_t i = kept.count; i-- > 0;) {
+		if (kept.items[i].file.key == key && is_ours_alone(kept.items[i].file.fd)) {
+			*ret = kept.items[i].file;
+			ret->views_in_use = 0;
+			vector_remove(&kept, i, 1);
+			return true;
+		}
+	}
+	*ret = (struct memory_file){ .fd = create(), .key = key };
+	return ret->fd >= 0;
+}
+
+static void drop_old_files(void)
+{
+	uint64_t bytes = 0;
+
+	vector_for_each(each, &kept)
+		bytes += each->bytes;
+	while (kept.count > MAX_KEPT_FILES || bytes > MAX_KEPT_BYTES) {
+		bytes -= kept.items[0].bytes;
+		destroy(&kept.items[0].file);
+		vector_remove(&kept, 0, 1);
+	}
+}
+
+static bool keep(const struct memory_file *file)
+{
+	struct stat status;
+
+	if (!file->key || fstat(file->fd, &status) < 0)
+		return false;
+
+	struct kept_file entry = { *file, (uint64_t)status.st_blocks * S_BLKSIZE };
+	if (entry.bytes > MAX_KEPT_BYTES)
+		return false;
+
+	struct bkt_error *error = vector_push(&kept, entry);
+	error_free(error);
+	drop_old_files();
+	return !error;
+}
+
+void memory_file_release(struct memory_file *file)
+{
+	if (!keep(file))
+		destroy(file);
+	*file = (struct memory_file){ .fd = -1 };
+}
+
+static struct bkt_error *add_view(struct memory_file *file, uint64_t offset, size_t size)
+{
+	TRY(vector_reserve(&file->views, file->views.count + 1));
+	if (ftruncate(file->fd, (off_t)(offset + size)) < 0)
+		return error_system(errno, "cannot grow shared memory");
+
+	void *bytes = map_pages(size, MAP_SHARED, file->fd, offset);
+	if (bytes == MAP_FAILED)
+		return error_system(errno, "cannot map shared memory");
+	madvise(bytes, size, MADV_DONTFORK);
+	return vector_push(&file->views, (struct file_view){ bytes, size });
+}
+
+struct bkt_error *memory_file_map(struct memory_file *file, uint64_t offset, size_t size,
+				  void **ret)
+{
+	size_t index = file->views_in_use;
+
+	if (index < file->views.count && file->views.items[index].size != size)
+		unmap_from(file, index);
+	if (index == file->views.count)
+		TRY(add_view(file, offset, size));
+	*ret = file->views.items[file->views_in_use++].bytes;
+	return NULL;
+}
