@@ -98,6 +98,27 @@ def test_a_forked_child_gets_its_parents_translations(tmp_path):
     assert "of the module's" in first and "of the program's" in second
 
 
+def test_memory_is_used_again_unless_somebody_still_has_it(build, tmp_path):
+    lines = backtrail("record", "-f", "--on-crash", "--source", "soft", "-o", tmp_path, "--",
+                      build("jobs/siblings")).stdout.splitlines()
+    before, shared, after = lines[:5], lines[5], lines[6:]
+    assert len(set(before)) < len(before)
+    assert len(after) == 5 and not set(shared.split()) & set(" ".join(after).split())
+
+
+def test_memory_that_is_used_again_holds_no_history(recorder, tmp_path):
+    def last_history(name, first_count):
+        script = f'"$0" {first_count} end; "$0" 3; true'
+        run(need("setarch"), "-R", BACKTRAIL, "record", "-f", "--on-crash", "--source", "soft",
+            "-o", tmp_path / name, "--", need("sh"), "-c", script, recorder.program)
+        [trace] = (tmp_path / name).iterdir()
+        return backtrail("export", "--format", "jsonl", trace).stdout
+
+    after_little, after_much = last_history("a", "000001"), last_history("b", "600000")
+    assert after_much.count('"work"') == 3
+    assert after_much.count("\n") == after_little.count("\n")
+
+
 def test_the_cache_is_private(recorder):
     recorder.record(args=())
     assert recorder.files()
@@ -206,7 +227,15 @@ def test_a_crash_has_the_histories_of_threads_that_had_ended(recorder, build, th
         assert rows.count('"work"') == calls
 
 
-@pytest.mark.parametrize("name", ["relay", "ended_threads"])
+def test_a_crash_has_the_signals_that_were_handled(recorder, build):
+    recorder.program = build("handled_signal")
+    listing = ("replay", "-q", "-batch", "-ex", "record function-call-history /c 1,100000")
+    truth = backtrail(*listing, recorder.record(args=())).stdout
+    assert truth.count("SIGUSR1") == 3
+    assert backtrail(*listing, recorder.record("--on-crash", args=())).stdout == truth
+
+
+@pytest.mark.parametrize("name", ["relay", "ended_threads", "handled_signal"])
 @pytest.mark.parametrize("options, reads", [((), True), (("--on-crash",), False)])
 def test_symbols_are_read_only_for_what_is_saved(build, tmp_path, name, options, reads):
     program, symbols = tmp_path / name, tmp_path / f"{name}.debug"

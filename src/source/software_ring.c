@@ -218,9 +218,14 @@ struct bkt_error *software_ring_add_insn(struct software_ring *ring, const struc
 
 struct bkt_error *software_ring_add_mark(struct software_ring *ring, const struct mark *mark)
 {
+	uint32_t word = 0;
 	run_id id;
 
 	TRY(software_ring_flush(ring));
+	if (ring->encode_mark)
+		TRY(ring->encode_mark(ring->thread, mark, &word));
+	if (word)
+		return add_word(ring, word);
 	TRY(run_table_add_mark(ring->thread->source->trace->runs, mark, &id));
 	return add_word(ring, id | RING_RUN);
 }

@@ -30,6 +30,9 @@ struct software_ring {
 	/* Gives a word for RUN that the decoder knows, or 0 to have it stored now. Optional. */
 	struct bkt_error *(*encode)(struct source_thread *thread, const struct run *run,
 				    uint32_t *ret);
+	/* Likewise for MARK. */
+	struct bkt_error *(*encode_mark)(struct source_thread *thread, const struct mark *mark,
+					 uint32_t *ret);
 	/* Appends to the history whatever comes before the ring's words. Optional. */
 	struct bkt_error *(*read_earlier)(struct source_thread *thread);
 	/* Adds the timestamps that the thread has taken by itself. Optional. */

@@ -4,6 +4,8 @@ enum {
 	SCANNED_WORDS = 64,
 	FIRST_STEPPED_WORD = 1 << 30, /* Far above every exit's id. */
 	MAX_STEPPED_RUNS = 4096,
+	FIRST_MARK_WORD = FIRST_STEPPED_WORD + MAX_STEPPED_RUNS,
+	MAX_MARKS = 4096,
 };
 
 _Static_assert((int)MAX_BLOCK_INSNS <= (int)MAX_PATH_INSNS, "each exit is a path");
@@ -16,6 +18,7 @@ void exit_runs_deinit(struct exit_runs *known)
 	vector_deinit(&known->results);
 	vector_deinit(&known->stepped);
 	vector_deinit(&known->stepped_bytes);
+	vector_deinit(&known->marks);
 }
 
 struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct run *run,
@@ -33,6 +36,17 @@ struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct ru
 	TRY(vector_append(bytes, run->sizes, run->count));
 	TRY(vector_push(&known->stepped, stepped));
 	*ret = FIRST_STEPPED_WORD + known->stepped.count - 1;
+	return NULL;
+}
+
+struct bkt_error *exit_runs_add_mark(struct exit_runs *known, const struct mark *mark,
+				     uint32_t *ret)
+{
+	*ret = 0;
+	if (!mark->address || mark->text || known->marks.count == MAX_MARKS)
+		return NULL;
+	TRY(vector_push(&known->marks, *mark));
+	*ret = FIRST_MARK_WORD + known->marks.count - 1;
 	return NULL;
 }
 
@@ -180,6 +194,13 @@ static struct bkt_error *append_exits(struct exit_runs *known, struct translator
 
 			TRY(run_table_add_run(runs, &run, ids));
 			TRY(history_append(history, ids->items, ids->count));
+			done++;
+		} else if (word - FIRST_MARK_WORD < known->marks.count) {
+			run_id id;
+
+			TRY(run_table_add_mark(runs, &known->marks.items[word - FIRST_MARK_WORD],
+					       &id));
+			TRY(history_append(history, &id, 1));
 			done++;
 		} else if (copy_exit(translator, word, &exit)) {
 			TRY(add_runs(runs, exit.block, exit.insn_count, ids));

@@ -20,6 +20,7 @@ struct exit_runs {
 
 	VECTOR(struct stepped_run) stepped;
 	byte_vector stepped_bytes;
+	VECTOR(struct mark) marks;
 
 	u64_vector results; /* The logged ones that were among the words, for the caller to take. */
 	u32_vector other_words;
@@ -31,6 +32,10 @@ void exit_runs_deinit(struct exit_runs *known);
 /* Gives a word that stands for RUN, without looking its function up; or 0 if there are many. */
 MUST_CHECK struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct run *run,
 						   uint32_t *ret);
+
+/* Likewise for MARK, if it has a function to look up. */
+MUST_CHECK struct bkt_error *exit_runs_add_mark(struct exit_runs *known, const struct mark *mark,
+						uint32_t *ret);
 
 /* A word with RUN_ID_LIMIT added is a run id already. Takes the lock as needed. */
 MUST_CHECK struct bkt_error *exit_runs_append(struct exit_runs *known,

@@ -49,6 +49,14 @@ static struct bkt_error *encode_run(struct source_thread *base, const struct run
 	return exit_runs_add_stepped(&soft_of(base->source)->exit_runs, run, ret);
 }
 
+static struct bkt_error *encode_mark(struct source_thread *base, const struct mark *mark,
+				     uint32_t *ret)
+{
+	if (!soft_thread_of(base)->context || !soft_decodes_lazily(base->source))
+		return NULL;
+	return exit_runs_add_mark(&soft_of(base->source)->exit_runs, mark, ret);
+}
+
 static struct bkt_error *collect_timestamps(struct source_thread *base)
 {
 	struct soft_thread *thread = soft_thread_of(base);
@@ -145,6 +153,7 @@ struct bkt_error *soft_add_thread(struct source_thread *base)
 	thread->ring.thread = base;
 	thread->ring.decode = decode_words;
 	thread->ring.encode = encode_run;
+	thread->ring.encode_mark = encode_mark;
 	thread->ring.collect_timestamps = collect_timestamps;
 	thread->ring.read_earlier = soft_read_earlier;
 	TRY(vector_reserve(&soft->threads, soft->threads.count + 1));
