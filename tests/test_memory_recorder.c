@@ -117,6 +117,23 @@ static void a_scan_finds_each_write_once(void **state)
 	page_tracker_destroy(tracker);
 }
 
+static void a_killed_process_has_no_pages(void **state)
+{
+	struct child *child = *state;
+	pid_t pid = child->process.pid;
+	struct page_tracker *tracker;
+	siginfo_t ending;
+
+	assert_ok(page_tracker_create(child->task, &tracker));
+	assert_ok(INJECT(child->task, NULL, SYS_mmap, ARENA, PAGE, READ_WRITE,
+			 ANONYMOUS | MAP_POPULATE, -1));
+	task_detach(child->task, NULL);
+	kill(pid, SIGKILL);
+	assert_int_equal(waitid(P_PID, pid, &ending, WEXITED | WNOWAIT), 0);
+	assert_scan(tracker, PAGE, 0, 0);
+	page_tracker_destroy(tracker);
+}
+
 static void make_call(struct child *child, struct syscall call)
 {
 	struct task *task = memory_recorder_needs_stop(child->memory, &call) ? child->task : NULL;
@@ -306,6 +323,8 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		WITH_TRACKER(a_scan_finds_each_write_once, "auto"),
 		WITH_TRACKER(a_scan_finds_each_write_once, "hash"),
+		WITH_TRACKER(a_killed_process_has_no_pages, "auto"),
+		WITH_TRACKER(a_killed_process_has_no_pages, "hash"),
 		WITH_TRACKER(checkpoints_hold_what_the_process_does, "auto"),
 /* The child has our shadow memory, and to list its terabytes page by page takes minutes. */
 #ifndef HAS_SHADOW_MEMORY

@@ -92,6 +92,9 @@ static struct bkt_error *scan(const struct pagemap *pagemap, struct page_range r
 
 	for (; request.start < range.end; request.start = request.walk_end) {
 		int count = ioctl(pagemap->fd, SCAN_IOCTL, &request);
+		/* The process has been killed. Older kernels then find no pages, as a read does. */
+		if (count < 0 && errno == ESRCH)
+			break;
 		if (count < 0)
 			return error_system(errno, "cannot scan the program's pages");
 		for (const struct scan_result *found = results; found < results + count; found++)
