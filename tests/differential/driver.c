@@ -21,6 +21,7 @@
 #include "replay/history/query/cursor.h"
 #include "src/process/host.h"
 #include "src/target/live/live.h"
+#include "src/translate/x86/x86.h"
 #include "tests/differential/full_ring.h"
 #include "tests/differential/killed.h"
 #include "tests/differential/native_run.h"
@@ -114,13 +115,29 @@ static bool is_at(const struct user_regs_struct *regs, size_t executed)
 	return regs->rip == native->rip && regs->rsp == native->rsp;
 }
 
-/* The steps out of the cache may have run one more of the program's instructions. */
+static bool is_direct_jump(size_t index)
+{
+	uint8_t opcode = 0;
+
+	return pread(state.memory_fd, &opcode, sizeof(opcode),
+		     (off_t)state.native.states.items[index].regs.rip) > 0 &&
+	       (opcode == OPCODE_JMP || opcode == OPCODE_JMP_SHORT);
+}
+
+/*
+ * The steps out of the cache may have run one more of the program's instructions, and with it any
+ * jumps after it that a superblock follows, as those take no code.
+ */
 static void check_place_if_killed(void)
 {
 	struct user_regs_struct regs;
+	size_t index = state.executed;
 
-	if (killed_take_registers(&regs) && !is_at(&regs, state.executed) &&
-	    !(state.executed && is_at(&regs, state.executed - 1)))
+	if (!killed_take_registers(&regs))
+		return;
+	while (index && !is_at(&regs, index) && is_direct_jump(index - 1))
+		index--;
+	if (!is_at(&regs, index) && !(index && is_at(&regs, index - 1)))
 		fail("the place of a killed thread would be wrong");
 }
 
