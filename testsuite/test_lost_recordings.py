@@ -8,6 +8,7 @@ import shutil
 
 import pytest
 
+from full_recordings import verify
 from support import IS_SANITIZED, SOURCES, backtrail, info, replay
 
 needs_soft = pytest.mark.skipif(SOURCES[0].name != "soft", reason="too slow when single-stepped")
@@ -40,6 +41,17 @@ def test_running_out_of_memory_cuts_the_recording_short(build, tmp_path, options
     assert described["threads"][0]["instructions"] > 1000
     newest = replay(saved, "record instruction-history -").stdout
     assert "recording stopped: out of memory" in newest
+
+
+@needs_soft
+@pytest.mark.skipif(IS_SANITIZED, reason="the sanitizer needs all the address space")
+def test_a_window_that_is_cut_short_keeps_its_values(build, tmp_path):
+    trail = tmp_path / "out.trail"
+    backtrail("record", "--full", "--last", 100_000, "-o", trail, "--",
+              build("many_threads", "-pthread"), "together", 100, check=False,
+              preexec_fn=limited(resource.RLIMIT_AS, 200 << 20))
+    assert info(trail)["cut_short"]
+    assert verify(trail)["verified"] > 0
 
 
 @pytest.mark.parametrize("name, cause", [

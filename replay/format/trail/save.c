@@ -211,6 +211,7 @@ static struct bkt_error *connect_values(struct trace_stream *stream)
 {
 	struct block_store *blocks = values_blocks(stream->trace->values);
 
+	TRY(trail_write_window_start(&stream->writer, stream->trace->values, NULL));
 	TRY(blocks_set_file(blocks, stream->file.fd, stream->file.name));
 	return blocks_connect(blocks, (struct block_sink){ take_block, stream });
 }

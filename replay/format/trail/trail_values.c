@@ -47,15 +47,22 @@ static uint64_t write_to_sink(void *context, const struct stored_block *block, c
 	return offset;
 }
 
-struct bkt_error *trail_copy_blocks(struct trail_writer *writer, struct values *values,
-				    const struct observer *observer)
+struct bkt_error *trail_write_window_start(struct trail_writer *writer, struct values *values,
+					   const struct observer *observer)
 {
-	struct block_store *store = values_blocks(values);
 	struct writer_sink sink = { writer };
 	struct bkt_error *error = values_write_window_start(
 		values, (struct block_sink){ write_to_sink, &sink }, observer);
 
-	TRY(error_first(sink.failure, error));
+	return error_first(sink.failure, error);
+}
+
+struct bkt_error *trail_copy_blocks(struct trail_writer *writer, struct values *values,
+				    const struct observer *observer)
+{
+	struct block_store *store = values_blocks(values);
+
+	TRY(trail_write_window_start(writer, values, observer));
 	for (size_t i = 0; i < store->blocks.count; i++) {
 		TRY(copy_block(writer, store, i));
 		TRY(observer_progress(observer, "Saving values", i, store->blocks.count));

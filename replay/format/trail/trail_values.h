@@ -11,6 +11,11 @@ MUST_CHECK struct bkt_error *trail_write_block(struct trail_writer *writer,
 					       const struct stored_block *block,
 					       const uint8_t *body, uint64_t *ret);
 
+/* Writes what a window keeps outside its blocks, if VALUES are one. It comes before those. */
+MUST_CHECK struct bkt_error *trail_write_window_start(struct trail_writer *writer,
+						      struct values *values,
+						      const struct observer *observer);
+
 /* Writes all blocks of VALUES, which have been flushed. One that is damaged stays so. */
 MUST_CHECK struct bkt_error *trail_copy_blocks(struct trail_writer *writer, struct values *values,
 					       const struct observer *observer);
