@@ -21,6 +21,8 @@ DRIVER = BUILD / "tests" / "differential" / "replay_driver"
 FEW = range(len(LAYOUTS))
 MANY = range(len(FEW), len(FEW) + int(os.environ.get("BACKTRAIL_REPLAYER_SEEDS", "50")))
 TRACKERS = {"protection": {}, "hashing": {"BACKTRAIL_PAGE_TRACKER": "hash"}}
+# Short programs have no busy branches, so their blocks would all have the plain shape.
+ARBITRARY_BIAS = {"BACKTRAIL_BRANCH_BIAS": "arbitrary"}
 
 
 def record(directory, *command):
@@ -29,26 +31,28 @@ def record(directory, *command):
     return trail
 
 
-def compare_with_steps(directory, seed):
+def compare_with_steps(directory, seed, bias):
     source, flags = generate(seed)
     program = directory / "random"
     program.with_suffix(".s").write_text(source)
     run(need("gcc"), "-o", program, program.with_suffix(".s"), *flags)
     tracker = list(TRACKERS.values())[seed % len(TRACKERS)]
-    result = run(DRIVER, "steps", seed, record(directory, program), program, env=tracker)
+    result = run(DRIVER, "steps", seed, record(directory, program), program,
+                 env={**tracker, **bias})
     instructions, free_runs, watched_writes = map(int, result.stdout.split())
     assert instructions > 100 and free_runs > 0
     return watched_writes
 
 
-def test_a_few_programs_against_single_stepping(tmp_path):
-    assert sum(compare_with_steps(tmp_path, seed) for seed in FEW) > 0
+@pytest.mark.parametrize("bias", [{}, ARBITRARY_BIAS], ids=["sampled", "arbitrary"])
+def test_a_few_programs_against_single_stepping(tmp_path, bias):
+    assert sum(compare_with_steps(tmp_path, seed, bias) for seed in FEW) > 0
 
 
 @pytest.mark.long
 @pytest.mark.parametrize("seed", MANY)
 def test_many_programs_against_single_stepping(tmp_path, seed):
-    compare_with_steps(tmp_path, seed)
+    compare_with_steps(tmp_path, seed, ARBITRARY_BIAS if seed % 3 else {})
 
 
 def test_watchpoints_on_masks_gathers_and_strings(build, tmp_path):

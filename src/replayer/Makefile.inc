@@ -5,6 +5,8 @@ libprogram_a_SOURCES += \
 	src/replayer/cache/assembler.c \
 	src/replayer/cache/assembler.h \
 	src/replayer/cache/block.h \
+	src/replayer/cache/branch_bias.c \
+	src/replayer/cache/branch_bias.h \
 	src/replayer/cache/code_cache.c \
 	src/replayer/cache/code_cache.h \
 	src/replayer/cache/codegen.c \
@@ -18,6 +20,7 @@ libprogram_a_SOURCES += \
 	src/replayer/cache/probe_code.c \
 	src/replayer/cache/probe_code.h \
 	src/replayer/cache/results.c \
+	src/replayer/cache/watch_checks.c \
 	src/replayer/engine.c \
 	src/replayer/engine.h \
 	src/replayer/machine/batch.c \

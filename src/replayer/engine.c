@@ -20,6 +20,7 @@ struct bkt_error *engine_init(struct engine *engine, struct trace *trace)
 		.playback.values = trace->values,
 		.snapshots.store.values = trace->values,
 	};
+	branch_bias_init(&engine->bias);
 	return history_path_create(trace, &engine->path);
 }
 
@@ -29,6 +30,7 @@ void engine_deinit(struct engine *engine)
 	machine_destroy(engine->playback.machine);
 	snapshots_deinit(&engine->snapshots);
 	probe_set_deinit(&engine->probes);
+	branch_bias_deinit(&engine->bias);
 	history_path_destroy(engine->path);
 	vector_for_each(reason, &engine->reasons)
 		free(*reason);
@@ -106,8 +108,8 @@ static struct bkt_error *restore(struct engine *engine, size_t interval,
 	struct playback *playback = &engine->playback;
 
 	if (!playback->machine) {
-		TRY(machine_create(&engine->snapshots.store, engine->path, engine->trace->observer,
-				   &playback->machine));
+		TRY(machine_create(&engine->snapshots.store, engine->path, &engine->bias,
+				   engine->trace->observer, &playback->machine));
 		machine_set_probes(playback->machine, &engine->probes);
 	}
 
@@ -220,6 +222,8 @@ static struct bkt_error *replay_and_check(struct engine *engine, struct interval
 					  uint64_t aim, struct watcher *watcher)
 {
 	TRY(find_logged_loss(engine->trace->values, interval));
+	TRY(branch_bias_sample(&engine->bias, engine->trace, interval.start.time,
+			       interval.end.time));
 	TRY(restore_checkpoint(engine, interval));
 	machine_set_task(engine->playback.machine, interval.start.time, interval.end.time);
 	machine_watch(engine->playback.machine, watcher);

@@ -24,6 +24,7 @@ struct verdict {
 struct engine {
 	struct trace *trace;
 	struct history_path *path;
+	struct branch_bias bias;
 	struct playback playback; /* Its machine is NULL until one is needed. */
 	struct snapshots snapshots;
 	struct probe_set probes;

@@ -7,9 +7,9 @@
 #include "src/replayer/cache/probe_code.h"
 
 enum {
-	MAX_PLAN_INSNS = 48,
+	MAX_PLAN_INSNS = 96,
 	/* Bounds on one translation. */
-	MAX_BLOCK_SIZE = 40 * 1024,
+	MAX_BLOCK_SIZE = 80 * 1024,
 	MAX_BLOCK_POINTS = 13 * MAX_PLAN_INSNS,
 };
 
@@ -54,7 +54,7 @@ struct point {
 typedef VECTOR(struct point) point_vector;
 
 struct replay_plan {
-	struct guest_insn insns[MAX_PLAN_INSNS];
+	struct guest_insn insns[MAX_PLAN_INSNS]; /* With is_followed and seldom_leaves. */
 	bool is_logged[MAX_PLAN_INSNS];
 	const struct probe_set *probes; /* Or NULL. */
 	size_t count;
@@ -64,6 +64,12 @@ struct replay_plan {
 	bool checks_accesses; /* For foreign memory. */
 	uint32_t chain;       /* If indirect branches are to land here: where others go on to. */
 };
+
+static inline bool has_choice(const struct guest_insn *insn)
+{
+	return insn->kind == INSN_CONDITIONAL || insn->kind == INSN_JUMP_INDIRECT ||
+	       insn->kind == INSN_CALL_INDIRECT || insn->kind == INSN_RETURN;
+}
 
 /* The displacement at JUMP leads to the trap at STUB, until it is linked to TARGET's block. */
 struct block_exit {

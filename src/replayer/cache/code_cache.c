@@ -8,6 +8,8 @@ enum {
 	FETCHED_PAGES = 8,
 	/* At one miss. A stop costs as much as several blocks. */
 	MAX_BLOCKS_AHEAD = 256,
+	/* In a block that is not known to be busy, and so may soon be left. */
+	MAX_QUIET_INSNS = MAX_PLAN_INSNS / 2,
 };
 
 /* Lists are of indices from 1, and run through the member NEXT. */
@@ -55,6 +57,7 @@ struct code_cache {
 	unsigned variant;
 	const u64_vector *breakpoints;
 	const struct hash_map *expected;
+	const struct branch_bias *bias;
 	struct hash_map entry_indices;
 	struct hash_map pages; /* The list of blocks that have code from each. */
 	VECTOR(struct cache_entry) entries;
@@ -168,13 +171,15 @@ static void forget_code(void *context, struct page_range range)
 	}
 }
 
-struct bkt_error *code_cache_create(struct replay_memory *memory, struct code_cache **ret)
+struct bkt_error *code_cache_create(struct replay_memory *memory, const struct branch_bias *bias,
+				    struct code_cache **ret)
 {
 	struct code_cache *cache = calloc(1, sizeof(*cache));
 	if (!cache)
 		return error_no_memory();
 
 	cache->memory = memory;
+	cache->bias = bias;
 	memory->forget_code = forget_code;
 	memory->context = cache;
 	flush(cache);
@@ -318,6 +323,43 @@ static bool is_planned(const struct replay_plan *plan, uint64_t address)
 	return false;
 }
 
+/* Where a return at the end of PLAN goes, if its call is in the plan too. Otherwise 0. */
+static uint64_t planned_return(const struct replay_plan *plan)
+{
+	size_t depth = 0;
+
+	for (size_t i = plan->count; i-- > 0;) {
+		const struct guest_insn *insn = &plan->insns[i];
+
+		depth += insn->kind == INSN_RETURN;
+		if ((insn->kind == INSN_CALL || insn->kind == INSN_CALL_INDIRECT) && !--depth)
+			return insn->address + insn->size;
+	}
+	return 0;
+}
+
+/* INSN is a branch that has a choice. Returns whether the block can go on. */
+static bool plan_choice(struct code_cache *cache, struct guest_insn *insn)
+{
+	struct replay_plan *plan = &cache->plan;
+	bool is_conditional = insn->kind == INSN_CONDITIONAL;
+
+	if (plan->is_changing || (plan->variant & VARIANT_CAREFUL) ||
+	    (is_conditional && insn->opcode >= OPCODE_LOOPNE))
+		return is_conditional;
+
+	uint64_t usual = branch_bias_target(cache->bias, insn);
+	if (insn->kind == INSN_RETURN)
+		usual = planned_return(plan) ?: usual;
+	if (usual && is_planned(plan, usual))
+		return false;
+	if (usual)
+		plan->next = usual;
+	insn->is_followed = usual;
+	insn->seldom_leaves = is_conditional && branch_bias_is_strong(cache->bias, insn);
+	return is_conditional || usual;
+}
+
 /* Returns whether the block can go on. */
 static bool plan_insn(struct code_cache *cache, const struct memory_region *region)
 {
@@ -342,10 +384,12 @@ static bool plan_insn(struct code_cache *cache, const struct memory_region *regi
 		plan->next = insn->target;
 		return !plan->is_changing && !is_planned(plan, plan->next);
 	}
+	if (has_choice(insn))
+		return plan_choice(cache, insn);
 	if (insn->never_returns || insn->clears_x87_pointers ||
 	    (plan->is_changing && insn->stores_outside_stack))
 		return false;
-	return insn->kind == INSN_PLAIN || insn->kind == INSN_CONDITIONAL;
+	return insn->kind == INSN_PLAIN;
 }
 
 static void plan_block(struct code_cache *cache, const struct cache_entry *entry)
@@ -362,7 +406,10 @@ static void plan_block(struct code_cache *cache, const struct cache_entry *entry
 	plan->checks_accesses = cache->memory->checks_accesses;
 	plan->is_changing = region->flags & REGION_WRITABLE;
 	plan->chain = entry->needs_landing ? cache->table[(uint16_t)entry->address] : 0;
-	while (plan->count < MAX_PLAN_INSNS && plan_insn(cache, region))
+
+	bool is_busy = branch_bias_is_busy(cache->bias, entry->address);
+	while (plan->count < (is_busy ? MAX_PLAN_INSNS : MAX_QUIET_INSNS) &&
+	       plan_insn(cache, region))
 		continue;
 }
 

@@ -2,13 +2,15 @@
 #ifndef BACKTRAIL_REPLAYER_CACHE_CODE_CACHE_H
 #define BACKTRAIL_REPLAYER_CACHE_CODE_CACHE_H
 
+#include "src/replayer/cache/branch_bias.h"
 #include "src/replayer/cache/codegen.h"
 #include "src/replayer/memory/replay_memory.h"
 
 struct code_cache;
 
-/* It becomes the one that MEMORY tells of changes. */
+/* It becomes the one that MEMORY tells of changes. BIAS outlasts it. */
 MUST_CHECK struct bkt_error *code_cache_create(struct replay_memory *memory,
+					       const struct branch_bias *bias,
 					       struct code_cache **ret);
 void code_cache_destroy(struct code_cache *cache);
 

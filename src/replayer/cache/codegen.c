@@ -1,7 +1,7 @@
 /*
- * A block is a row of segments, each of which ends at a branch that has a choice, and multiplies
- * the hash at most once. A segment is counted and hashed as it begins, so an exit is a bare jump.
- * Nothing here touches the program's stack.
+ * A block is a row of segments. A segment is counted and hashed as it begins, and multiplies the
+ * hash at most once. It ends at a branch that has a choice, whose exit is then a bare jump, unless
+ * that branch seldom leaves. Nothing here touches the program's stack.
  */
 #include "src/replayer/cache/codegen.h"
 
@@ -61,19 +61,32 @@ static void take_registers(struct generator *work)
 	swap_register(work, R11, false);
 }
 
+static void put_path_step(struct code_buffer *out, struct path_step step)
+{
+	if (step.multiplier == 1)
+		PUT(out, REX_R | REX_B, OPCODE_LEA, modrm(MODE_DISPLACEMENT_32, R10, R10));
+	else
+		PUT(out, REX_R | REX_X | REX_B, OPCODE_LEA,
+		    modrm(MODE_DISPLACEMENT_32, R10, RM_SIB), modrm(SCALE_8, R10, R10));
+	put_32(out, step.addend);
+}
+
+/* A detour cannot take a multiplication back, so in its segment none comes after it. */
 static size_t end_of_segment(const struct replay_plan *plan, size_t first)
 {
-	size_t after_multiplying = 0;
+	size_t cut = 0;
 
 	if (plan->variant & VARIANT_CAREFUL)
 		return first + 1;
 	for (size_t i = first; i < plan->count; i++) {
-		if (may_go_backwards(&plan->insns[i]) && after_multiplying)
-			return after_multiplying;
-		if (may_go_backwards(&plan->insns[i]))
-			after_multiplying = i + 1;
-		if (plan->insns[i].kind == INSN_CONDITIONAL)
+		const struct guest_insn *insn = &plan->insns[i];
+
+		if (may_go_backwards(insn) && cut)
+			return cut;
+		if (has_choice(insn) && !insn->seldom_leaves)
 			return i + 1;
+		if (may_go_backwards(insn) || insn->seldom_leaves)
+			cut = i + 1;
 	}
 	return plan->count;
 }
@@ -96,19 +109,14 @@ static void begin_segment(struct generator *work, size_t first)
 	work->now.pending = end - first;
 
 	put_add(out, R11, -(int32_t)work->now.pending);
-	if (work->segment.multiplier == 1)
-		PUT(out, REX_R | REX_B, OPCODE_LEA, modrm(MODE_DISPLACEMENT_32, R10, R10));
-	else
-		PUT(out, REX_R | REX_X | REX_B, OPCODE_LEA,
-		    modrm(MODE_DISPLACEMENT_32, R10, RM_SIB), modrm(SCALE_8, R10, R10));
-	put_32(out, work->segment.addend);
+	put_path_step(out, work->segment);
 }
 
 /* The first instruction before which the flags are free for our use, if it comes soon enough. */
 static size_t place_of_check(const struct replay_plan *plan)
 {
 	for (size_t i = 0; i < MIN(plan->count, (size_t)BLOCK_LEAD); i++) {
-		if (plan->insns[i].kind == INSN_CONDITIONAL)
+		if (has_choice(&plan->insns[i]))
 			break;
 		if (!plan->is_logged[i] && insn_overwrites_flags(&plan->insns[i]))
 			return i;
@@ -212,81 +220,6 @@ static void generate_entry(struct generator *work, bool needs_check)
 		compare_source(work);
 }
 
-static bool is_watched(const struct generator *work, const struct memory_operand *operand)
-{
-	return (operand->reads && (work->plan->variant & VARIANT_WATCH_READS)) ||
-	       (operand->writes && (work->plan->variant & VARIANT_WATCH_WRITES));
-}
-
-/* With rcx spilled, has ROUTINE look at the access in the slots. */
-static void call_check(struct generator *work, uint32_t routine, enum point_kind kind)
-{
-	struct code_buffer *out = work->out;
-
-	put_call(out, routine);
-
-	uint32_t is_elsewhere = put_short_jump(out, OPCODE_JRCXZ);
-	trap(work, kind);
-	put_label(out, is_elsewhere);
-	unspill(work);
-}
-
-static void check_before(struct generator *work, const struct memory_operand *operand)
-{
-	struct code_buffer *out = work->out;
-
-	if (operand->repeats) {
-		put_slot(out, OPCODE_STORE, RSI, SLOT_OLD_RSI);
-		put_slot(out, OPCODE_STORE, RDI, SLOT_OLD_RDI);
-		return;
-	}
-	if (operand->index_vector != NO_VECTOR || operand->bit_offset != NO_REGISTER ||
-	    operand->adds_al) {
-		trap(work, POINT_BEFORE_ACCESS);
-		return;
-	}
-	spill(work, RCX);
-	put_address(out, operand);
-	put_slot(out, OPCODE_STORE, RCX, SLOT_ACCESS);
-	put_constant_in_slot(out, SLOT_ACCESS_SIZE, operand->size);
-	call_check(work,
-		   operand->has_fs ? replay_runtime_layout.check_fs_access
-				   : replay_runtime_layout.check_access,
-		   POINT_BEFORE_ACCESS);
-}
-
-/* How far a rep instruction reaches is known only afterwards. */
-static void check_after(struct generator *work, const struct memory_operand *operand)
-{
-	struct code_buffer *out = work->out;
-
-	if (!operand->repeats)
-		return;
-	if (operand->has_fs || operand->is_short) {
-		trap(work, POINT_AFTER_REPEAT);
-		return;
-	}
-	spill(work, RCX);
-	put_slot(out, OPCODE_LOAD, RCX, operand->base == RSI ? SLOT_OLD_RSI : SLOT_OLD_RDI);
-	put_slot(out, OPCODE_STORE, RCX, SLOT_ACCESS);
-	put_slot(out, OPCODE_STORE, operand->base, SLOT_ACCESS_SIZE);
-	call_check(work, replay_runtime_layout.check_repeat, POINT_AFTER_REPEAT);
-}
-
-static size_t find_watched_operands(const struct generator *work, const struct guest_insn *insn,
-				    struct memory_operand ret[MAX_MEMORY_OPERANDS])
-{
-	bool is_watching = work->plan->variant & (VARIANT_WATCH_READS | VARIANT_WATCH_WRITES);
-	size_t count = is_watching ? find_memory_operands(insn, ret) : 0;
-	size_t kept = 0;
-
-	for (size_t i = 0; i < count; i++) {
-		if (is_watched(work, &ret[i]))
-			ret[kept++] = ret[i];
-	}
-	return kept;
-}
-
 static void copy_insn(struct generator *work, const struct guest_insn *insn)
 {
 	struct code_buffer *out = work->out;
@@ -349,15 +282,34 @@ static void push_return_address(struct generator *work, const struct guest_insn 
 		(struct literal){ value, put_displacement(work->out, 0) };
 }
 
+static void generate_jcc(struct generator *work, const struct guest_insn *insn)
+{
+	unsigned condition = (insn->opcode & CONDITION_MASK) ^ insn->is_followed;
+	uint64_t target = insn->is_followed ? insn->address + insn->size : insn->target;
+
+	if (work->now.pending == 1) {
+		take_registers(work);
+		add_exit(work, target, put_jump_if(work->out, condition, 0));
+		return;
+	}
+
+	struct detour *detour = &work->detours[work->detour_count++];
+	*detour = (struct detour){ work->now, work->changed_registers,
+				   path_extend(work->done, insn).addend - work->segment.addend,
+				   put_jump_if(work->out, condition, 0) };
+	detour->state.pc = target;
+	detour->state.pending--;
+}
+
 static void generate_conditional(struct generator *work, const struct guest_insn *insn)
 {
 	struct code_buffer *out = work->out;
 
-	take_registers(work);
 	if (insn->opcode < OPCODE_LOOPNE) {
-		add_exit(work, insn->target, put_jump_if(out, insn->opcode & CONDITION_MASK, 0));
+		generate_jcc(work, insn);
 		return;
 	}
+	take_registers(work);
 	if (insn->has_short_address)
 		PUT(out, PREFIX_ADDRESS_SIZE);
 
@@ -368,7 +320,15 @@ static void generate_conditional(struct generator *work, const struct guest_insn
 	put_label(out, not_taken);
 }
 
-/* Jumps through the table to a chain of landings, each of which compares the whole address. */
+/* It leads to a chain of landings, each of which compares the whole address. */
+static void jump_through_table(struct code_buffer *out)
+{
+	PUT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RCX));
+	PUT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
+	    modrm(SCALE_8, RCX, SIB_NO_BASE));
+	put_32(out, AREA_TABLE);
+}
+
 static void generate_indirect(struct generator *work, const struct guest_insn *insn)
 {
 	struct code_buffer *out = work->out;
@@ -395,10 +355,20 @@ static void generate_indirect(struct generator *work, const struct guest_insn *i
 		put_jump(out, replay_runtime_layout.indirect_miss);
 		return;
 	}
-	PUT(out, OPCODE_ESCAPE, OPCODE_MOVZX_WORD, modrm(MODE_REGISTER, RCX, RCX));
-	PUT(out, PREFIX_GS, OPCODE_INDIRECT, modrm(MODE_MEMORY, OPERATION_JMP, RM_SIB),
-	    modrm(SCALE_8, RCX, SIB_NO_BASE));
-	put_32(out, AREA_TABLE);
+	if (!insn->is_followed) {
+		jump_through_table(out);
+		return;
+	}
+
+	const struct replay_plan *plan = work->plan;
+	bool is_last = insn + 1 == plan->insns + plan->count;
+	put_subtract_from_rcx(out, is_last ? plan->next : insn[1].address);
+
+	uint32_t as_expected = put_short_jump(out, OPCODE_JRCXZ);
+	put_slot(out, OPCODE_LOAD, RCX, SLOT_TARGET);
+	jump_through_table(out);
+	put_label(out, as_expected);
+	unspill(work);
 }
 
 static void generate_syscall(struct generator *work, const struct guest_insn *insn)
@@ -438,14 +408,14 @@ static bool generate_insn(struct generator *work, size_t index)
 	struct memory_operand watched[MAX_MEMORY_OPERANDS];
 	size_t count = find_watched_operands(work, insn, watched);
 	for (size_t i = 0; i < count; i++)
-		check_before(work, &watched[i]);
+		check_watched_before(work, &watched[i]);
 	check_foreign_before(work, insn);
 	switch (insn->kind) {
 	case INSN_PLAIN:
 		copy_insn(work, insn);
 		clear_x87_pointers(work, insn);
 		for (size_t i = 0; i < count; i++)
-			check_after(work, &watched[i]);
+			check_watched_after(work, &watched[i]);
 		check_foreign_after(work, insn);
 		return true;
 	case INSN_CONDITIONAL:
@@ -462,14 +432,30 @@ static bool generate_insn(struct generator *work, size_t index)
 		return false;
 	default:
 		generate_indirect(work, insn);
-		return false;
+		return insn->is_followed;
 	}
+}
+
+static void generate_detour(struct generator *work, const struct detour *detour)
+{
+	struct code_buffer *out = work->out;
+
+	work->now = detour->state;
+	work->changed_registers = detour->changed_registers;
+	set_displacement(out, detour->jump, out->used);
+	mark(work, POINT_OURS);
+	take_registers(work);
+	put_add(out, R11, work->now.pending);
+	put_path_step(out, (struct path_step){ 1, detour->addend });
+	add_exit(work, work->now.pc, put_jump(out, 0));
 }
 
 static void generate_tail(struct generator *work)
 {
 	struct code_buffer *out = work->out;
 
+	for (size_t i = 0; i < work->detour_count; i++)
+		generate_detour(work, &work->detours[i]);
 	for (struct stub *stub = work->stubs; stub < work->stubs + work->stub_count; stub++) {
 		stub->point.offset = out->used;
 		add_point(work, stub->point);
@@ -513,8 +499,7 @@ void generate_block(const struct replay_plan *plan, struct code_buffer *buffer,
 			check_countdown(&work, i);
 		goes_on = generate_insn(&work, i);
 		work.now.pending--;
-		if (check != NO_CHECK && i < check)
-			work.done = path_extend(work.done, &plan->insns[i]);
+		work.done = path_extend(work.done, &plan->insns[i]);
 	}
 	if (goes_on) {
 		take_registers(&work);

@@ -17,6 +17,14 @@ struct stub {
 	uint32_t jump;
 };
 
+/* An exit from within a segment. It takes back what was counted for the rest of that. */
+struct detour {
+	struct point state;
+	unsigned changed_registers;
+	uint32_t addend;
+	uint32_t jump;
+};
+
 struct literal {
 	uint64_t value;
 	uint32_t user;
@@ -33,6 +41,8 @@ struct generator {
 	struct path_step done;      /* and the part before the present instruction. */
 	struct stub stubs[MAX_STUBS];
 	size_t stub_count;
+	struct detour detours[MAX_PLAN_INSNS];
+	size_t detour_count;
 	struct literal literals[MAX_PLAN_INSNS];
 	size_t literal_count;
 };
@@ -99,5 +109,14 @@ void generate_logged(struct generator *work, const struct guest_insn *insn);
 /* Around an instruction that may access foreign memory. */
 void check_foreign_before(struct generator *work, const struct guest_insn *insn);
 void check_foreign_after(struct generator *work, const struct guest_insn *insn);
+
+/* watch_checks.c */
+
+size_t find_watched_operands(const struct generator *work, const struct guest_insn *insn,
+			     struct memory_operand ret[MAX_MEMORY_OPERANDS]);
+
+/* Around the instruction, for each of those. */
+void check_watched_before(struct generator *work, const struct memory_operand *operand);
+void check_watched_after(struct generator *work, const struct memory_operand *operand);
 
 #endif

@@ -33,17 +33,19 @@ void machine_state_deinit(struct machine_state *state)
 	memory_state_deinit(&state->memory);
 }
 
-static struct bkt_error *set_up(struct machine *machine, const struct hash_map *expected)
+static struct bkt_error *set_up(struct machine *machine, const struct hash_map *expected,
+				const struct branch_bias *bias)
 {
 	TRY(sandbox_create(&machine->memory.sandbox));
 	*sandbox_slot(machine->memory.sandbox, SLOT_FEATURES) = xstate_host_features();
-	TRY(code_cache_create(&machine->memory, &machine->batch.cache));
+	TRY(code_cache_create(&machine->memory, bias, &machine->batch.cache));
 	code_cache_expect(machine->batch.cache, expected);
 	return NULL;
 }
 
 struct bkt_error *machine_create(struct page_store *store, struct history_path *path,
-				 const struct observer *observer, struct machine **ret)
+				 const struct branch_bias *bias, const struct observer *observer,
+				 struct machine **ret)
 {
 	struct machine *machine = calloc(1, sizeof(*machine));
 	if (!machine)
@@ -55,7 +57,7 @@ struct bkt_error *machine_create(struct page_store *store, struct history_path *
 	machine->batch.observer = observer;
 	machine->queue_end = AREA_OPERATIONS;
 
-	struct bkt_error *error = set_up(machine, history_path_starts(path));
+	struct bkt_error *error = set_up(machine, history_path_starts(path), bias);
 	if (error)
 		machine_destroy(machine);
 	else

@@ -20,8 +20,9 @@ struct machine_state {
 
 void machine_state_deinit(struct machine_state *state);
 
-/* Code that PATH has shown is translated ahead. All three outlast the machine. */
+/* Code that PATH has shown is translated ahead. All four outlast the machine. */
 MUST_CHECK struct bkt_error *machine_create(struct page_store *store, struct history_path *path,
+					    const struct branch_bias *bias,
 					    const struct observer *observer, struct machine **ret);
 void machine_destroy(struct machine *machine);
 
