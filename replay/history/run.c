@@ -249,6 +249,19 @@ uint64_t run_table_size(const struct run_table *table)
 	       table->ids.capacity * sizeof(struct hash_entry);
 }
 
+static bool has_same_content(const struct run *a, const struct run *b, size_t size)
+{
+	return a->address == b->address && a->count == b->count && a->mapping == b->mapping &&
+	       a->isa == b->isa && a->last == b->last && a->speculative == b->speculative &&
+	       memcmp(a->sizes, b->sizes, b->count) == 0 &&
+	       (size == 0 || memcmp(a->code, b->code, size) == 0);
+}
+
+bool runs_are_equal(const struct run *a, const struct run *b)
+{
+	return has_same_content(a, b, run_code_size(b));
+}
+
 static bool is_same_run(const struct run_table *table, run_id id, const struct run *run,
 			size_t size)
 {
@@ -256,11 +269,7 @@ static bool is_same_run(const struct run_table *table, run_id id, const struct r
 		return false;
 
 	struct run old = run_table_run(table, id);
-	return old.address == run->address && old.count == run->count &&
-	       old.mapping == run->mapping && old.isa == run->isa && old.last == run->last &&
-	       old.speculative == run->speculative &&
-	       memcmp(old.sizes, run->sizes, run->count) == 0 &&
-	       (size == 0 || memcmp(old.code, run->code, size) == 0);
+	return has_same_content(&old, run, size);
 }
 
 static struct bkt_error *intern_run(struct run_table *table, const struct run *run, size_t size,

@@ -28,6 +28,7 @@ struct run {
 };
 
 size_t run_code_size(const struct run *run);
+bool runs_are_equal(const struct run *a, const struct run *b);
 
 /* These values are saved in .trail files. */
 enum mark_kind {

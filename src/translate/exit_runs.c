@@ -19,35 +19,7 @@ void exit_runs_deinit(struct exit_runs *known)
 	vector_deinit(&known->stepped);
 	vector_deinit(&known->stepped_bytes);
 	vector_deinit(&known->marks);
-}
-
-struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct run *run,
-					uint32_t *ret)
-{
-	byte_vector *bytes = &known->stepped_bytes;
-	size_t code_size = run_code_size(run);
-
-	*ret = 0;
-	if (known->stepped.count == MAX_STEPPED_RUNS)
-		return NULL;
-
-	struct stepped_run stepped = { *run, bytes->count, bytes->count + code_size };
-	TRY(vector_append(bytes, run->code, code_size));
-	TRY(vector_append(bytes, run->sizes, run->count));
-	TRY(vector_push(&known->stepped, stepped));
-	*ret = FIRST_STEPPED_WORD + known->stepped.count - 1;
-	return NULL;
-}
-
-struct bkt_error *exit_runs_add_mark(struct exit_runs *known, const struct mark *mark,
-				     uint32_t *ret)
-{
-	*ret = 0;
-	if (!mark->address || mark->text || known->marks.count == MAX_MARKS)
-		return NULL;
-	TRY(vector_push(&known->marks, *mark));
-	*ret = FIRST_MARK_WORD + known->marks.count - 1;
-	return NULL;
+	hash_map_deinit(&known->words);
 }
 
 static struct run stepped_run(const struct exit_runs *known, size_t index)
@@ -58,6 +30,62 @@ static struct run stepped_run(const struct exit_runs *known, size_t index)
 	run.code = known->stepped_bytes.items + stepped->code_at;
 	run.sizes = known->stepped_bytes.items + stepped->sizes_at;
 	return run;
+}
+
+static bool stands_for_run(const struct exit_runs *known, uint32_t word, const struct run *run)
+{
+	if (word - FIRST_STEPPED_WORD >= known->stepped.count)
+		return false;
+
+	struct run old = stepped_run(known, word - FIRST_STEPPED_WORD);
+	return runs_are_equal(&old, run);
+}
+
+struct bkt_error *exit_runs_add_stepped(struct exit_runs *known, const struct run *run,
+					uint32_t *ret)
+{
+	byte_vector *bytes = &known->stepped_bytes;
+	size_t code_size = run_code_size(run);
+	uint64_t key = hash_bytes(run->code, code_size, run->address);
+	uint32_t word = hash_map_get(&known->words, key);
+
+	*ret = stands_for_run(known, word, run) ? word : 0;
+	if (*ret || known->stepped.count == MAX_STEPPED_RUNS)
+		return NULL;
+
+	struct stepped_run stepped = { *run, bytes->count, bytes->count + code_size };
+	TRY(vector_append(bytes, run->code, code_size));
+	TRY(vector_append(bytes, run->sizes, run->count));
+	TRY(vector_push(&known->stepped, stepped));
+	*ret = FIRST_STEPPED_WORD + known->stepped.count - 1;
+	return hash_map_put(&known->words, key, *ret);
+}
+
+static bool stands_for_mark(const struct exit_runs *known, uint32_t word, const struct mark *mark)
+{
+	if (word - FIRST_MARK_WORD >= known->marks.count)
+		return false;
+
+	const struct mark *old = &known->marks.items[word - FIRST_MARK_WORD];
+	return old->kind == mark->kind && old->value == mark->value &&
+	       old->address == mark->address && old->mapping == mark->mapping;
+}
+
+struct bkt_error *exit_runs_add_mark(struct exit_runs *known, const struct mark *mark,
+				     uint32_t *ret)
+{
+	uint64_t key = hash_bytes(&mark->value, sizeof(mark->value), mark->address);
+	uint32_t word = hash_map_get(&known->words, key);
+
+	*ret = 0;
+	if (!mark->address || mark->text)
+		return NULL;
+	*ret = stands_for_mark(known, word, mark) ? word : 0;
+	if (*ret || known->marks.count == MAX_MARKS)
+		return NULL;
+	TRY(vector_push(&known->marks, *mark));
+	*ret = FIRST_MARK_WORD + known->marks.count - 1;
+	return hash_map_put(&known->words, key, *ret);
 }
 
 struct run block_insn_run(const struct block *block, size_t index, const uint8_t *code)

@@ -14,8 +14,7 @@ struct file_view {
 
 struct memory_file {
 	int fd;
-	uint64_t key; /* Processes with the same one need much the same memory. 0 if not to be kept.
-		       */
+	uint64_t key; /* Shared by processes with much the same needs. With 0, it is not kept. */
 	VECTOR(struct file_view) views; /* In the order of their offsets. */
 	size_t views_in_use;            /* The rest are from an earlier process. */
 };

@@ -1,7 +1,10 @@
-/* Is interrupted by three signals in its own code. Without arguments it then crashes. */
+/* Is interrupted by signals in its own code. Without arguments, it crashes after three. */
 #include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+/* More than the tracer would put off looking up, if it took them for different ones. */
+#define MANY 5000
 
 static void handle(int signal)
 {
@@ -20,7 +23,7 @@ static void __attribute__((noinline)) interrupt(long pid)
 int main(int argc, char **argv)
 {
 	signal(SIGUSR1, handle);
-	for (int i = 0; i < 3; i++)
+	for (int i = 0; i < (argc == 1 ? 3 : MANY); i++)
 		interrupt(getpid());
 	if (argc == 1)
 		__builtin_trap();

@@ -45,7 +45,7 @@ static bool is_from_heap(size_t size)
 	return size < HUGE_PAGE_SIZE / 2;
 }
 
-void *allocate_pages(size_t size)
+static void *allocate(size_t size, int advice)
 {
 	if (is_from_heap(size))
 		return malloc(size);
@@ -54,8 +54,18 @@ void *allocate_pages(size_t size)
 	void *bytes = map_pages(size, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (bytes == MAP_FAILED)
 		return NULL;
-	madvise(bytes, size, MADV_HUGEPAGE);
+	madvise(bytes, size, advice);
 	return bytes;
+}
+
+void *allocate_pages(size_t size)
+{
+	return allocate(size, MADV_HUGEPAGE);
+}
+
+void *allocate_small_pages(size_t size)
+{
+	return allocate(size, MADV_NOHUGEPAGE);
 }
 
 void free_pages(void *bytes, size_t size)

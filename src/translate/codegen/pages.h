@@ -18,9 +18,10 @@ void *map_pages(size_t size, int flags, int fd, uint64_t offset);
 
 /*
  * Private memory, or NULL. Much of it comes from outside the heap: there, huge pages would later be
- * filled with small things and never given back. SIZE must be the same for both.
+ * filled with small things and never given back. free_pages() takes the same SIZE.
  */
 void *allocate_pages(size_t size);
+void *allocate_small_pages(size_t size);
 void free_pages(void *bytes, size_t size);
 
 /* Has the pages from START on made in one call, which is cheaper than a fault for each. */

@@ -7,11 +7,17 @@
 
 static struct spares spare_chunks;
 
+/* Most processes use only a little of their first. */
+static void *new_chunk(const struct pool *pool)
+{
+	return pool->chunks.count ? allocate_pages(CHUNK_SIZE) : allocate_small_pages(CHUNK_SIZE);
+}
+
 static struct bkt_error *add_chunk(struct pool *pool)
 {
 	TRY(vector_reserve(&pool->chunks, pool->chunks.count + 1));
 
-	uint8_t *chunk = spares_take(&spare_chunks) ?: allocate_pages(CHUNK_SIZE);
+	uint8_t *chunk = spares_take(&spare_chunks) ?: new_chunk(pool);
 	if (!chunk)
 		return error_no_memory();
 	pool->chunks.items[pool->chunks.count++] = chunk;

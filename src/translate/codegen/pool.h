@@ -1,6 +1,6 @@
 /*
- * Memory for records that are all freed together. It comes in huge pages: with malloc, page faults
- * take a fifth of the time that a translation does.
+ * Memory for records that are all freed together. Where there are many, it comes in huge pages:
+ * with malloc, page faults take a fifth of the time that a translation does.
  */
 #ifndef BACKTRAIL_TRANSLATE_CODEGEN_POOL_H
 #define BACKTRAIL_TRANSLATE_CODEGEN_POOL_H

@@ -25,7 +25,7 @@ static void build_deinit(struct build *build)
 {
 	cache_release(&build->scratch);
 	arena_deinit(&build->arena);
-	free(build->arena.bytes);
+	free_pages(build->arena.bytes, SCRATCH_ARENA_SIZE);
 	vector_deinit(&build->indices);
 	writer_deinit(&build->out);
 }
@@ -225,7 +225,7 @@ struct bkt_error *build_persisted_cache(const struct cache *cache, const struct 
 
 	build.arena = (struct arena){
 		.address = header.arena_address,
-		.bytes = malloc(SCRATCH_ARENA_SIZE),
+		.bytes = allocate_small_pages(SCRATCH_ARENA_SIZE),
 		.size = SCRATCH_ARENA_SIZE,
 		.populated = SCRATCH_ARENA_SIZE,
 		.is_relocatable = true,
