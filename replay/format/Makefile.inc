@@ -49,6 +49,8 @@ libreplay_la_SOURCES += \
 	replay/format/perf/perf_layout.h \
 	replay/format/perf/perf_migrations.c \
 	replay/format/perf/perf_open.c \
+	replay/format/perf/perf_processes.c \
+	replay/format/perf/perf_processes.h \
 	replay/format/perf/perf_queues.c \
 	replay/format/perf/perf_records.c \
 	replay/format/perf/perf_stream.c \

@@ -233,7 +233,7 @@ static struct bkt_error *decode_past_untraced_visits(struct perf_data *data, fee
 
 	TRY(perf_list_untraced_visits(data, &visits));
 	vector_for_each(visit, &visits) {
-		uint64_t until;
+		uint64_t until = TIME_END;
 
 		TRY(decode_by_time(feeders, visit->time));
 

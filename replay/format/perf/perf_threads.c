@@ -1,21 +1,5 @@
-/* The decoders' host: knows from the index which thread ran when, and in what code. */
-#include "replay/format/perf/perf_index.h"
-
-#include <assert.h>
-
-#include "replay/decode/timeline.h"
-#include "replay/format/code_files.h"
-
-struct process {
-	u32_vector changes;   /* Its own and inherited mappings, and execs and births. */
-	size_t program_start; /* The first of CHANGES since the last exec or birth. */
-	u32_vector threads;   /* Those since the last exec, other than the leader. */
-
-	/* These are made when trace of the process turns up. */
-	struct timeline *timeline;
-	VECTOR(struct perf_exec) execs;
-	mapping_id program;
-};
+/* The decoders' host: knows from the index which thread had each ID, and its process. */
+#include "replay/format/perf/perf_processes.h"
 
 struct thread {
 	char name[COMM_SIZE];
@@ -36,27 +20,12 @@ struct handover {
 };
 
 struct perf_threads {
-	VECTOR(struct process) processes;
+	struct perf_processes processes;
 	VECTOR(struct thread) threads;
-	struct hash_map process_index; /* Both to one more than the index of the ID's last owner. */
-	struct hash_map thread_index;
+	struct hash_map thread_index; /* To one more than the index of the ID's last owner. */
 	VECTOR(struct handover) handovers;
-	size_t inherited;
 	size_t track_count;
-	struct space given; /* By --elf and --raw. */
 };
-
-/* The result lasts until another is added. */
-static struct bkt_error *find_process(struct perf_threads *all, int32_t pid, struct process **ret)
-{
-	if (!hash_map_get(&all->process_index, (uint32_t)pid)) {
-		TRY(vector_push(&all->processes, (struct process){ 0 }));
-		TRY(hash_map_put(&all->process_index, (uint32_t)pid, all->processes.count));
-	}
-	assert(all->processes.items);
-	*ret = &all->processes.items[hash_map_get(&all->process_index, (uint32_t)pid) - 1];
-	return NULL;
-}
 
 /* Each CPU has an idle thread, and all of them have the same ID. */
 static uint64_t thread_key(int32_t tid, int32_t cpu)
@@ -110,10 +79,10 @@ static struct bkt_error *add_thread(struct perf_data *data, int32_t pid, int32_t
 	struct perf_threads *all = data->sideband->threads;
 	struct thread thread = { .pid = pid, .tid = tid };
 	uint64_t key = thread_key(tid, cpu);
-	struct process *process = NULL;
+	struct perf_process *process = NULL;
 
-	TRY(find_process(all, pid, &process));
-	thread.process = (uint32_t)(process - all->processes.items);
+	TRY(perf_processes_find(&all->processes, pid, &process));
+	thread.process = (uint32_t)(process - all->processes.list.items);
 	if (tid != pid)
 		TRY(vector_push(&process->threads, (uint32_t)all->threads.count));
 
@@ -161,7 +130,7 @@ static struct bkt_error *take_id(struct perf_threads *all, const struct perf_cha
 static struct bkt_error *replace_leader(struct perf_threads *all, const struct perf_change *exec)
 {
 	const struct thread *leader = last_owner(all, exec->tid);
-	u32_vector *others = &all->processes.items[leader->process].threads;
+	u32_vector *others = &all->processes.list.items[leader->process].threads;
 	size_t survivors = 0;
 	uint32_t caller = 0;
 
@@ -179,41 +148,6 @@ static struct bkt_error *replace_leader(struct perf_threads *all, const struct p
 	return hash_map_put(&all->thread_index, (uint32_t)exec->tid, caller + 1);
 }
 
-static struct bkt_error *inherit_mappings(struct perf_data *data, const struct perf_change *birth)
-{
-	struct perf_threads *all = data->sideband->threads;
-	struct process *parent = NULL;
-	struct process *child = NULL;
-
-	TRY(find_process(all, birth->parent.pid, &parent));
-	TRY(find_process(all, birth->pid, &child));
-
-	size_t count = parent->changes.count - parent->program_start;
-	all->inherited += count;
-	if (all->inherited > MAX_PERF_CHANGES)
-		return error_new(BKT_ERROR_BAD_DATA, "%s: processes inherit more than %d mappings",
-				 data->name, MAX_PERF_CHANGES);
-	if (!count)
-		return NULL;
-	return vector_append(&child->changes, parent->changes.items + parent->program_start, count);
-}
-
-static struct bkt_error *apply_to_process(struct perf_data *data, uint32_t index)
-{
-	const struct perf_change *change = &data->sideband->changes.items[index];
-	bool is_birth = change->kind == CHANGE_FORK && change->pid != change->parent.pid;
-	struct process *process = NULL;
-
-	if (change->kind != CHANGE_MAP && change->kind != CHANGE_EXEC && !is_birth)
-		return NULL;
-	TRY(find_process(data->sideband->threads, change->pid, &process));
-	TRY(vector_push(&process->changes, index));
-	if (change->kind != CHANGE_MAP)
-		process->program_start = process->changes.count;
-	return is_birth && change->parent.passes_on_mappings ? inherit_mappings(data, change)
-							     : NULL;
-}
-
 static struct bkt_error *apply_to_thread(struct perf_data *data, const struct perf_change *change)
 {
 	struct perf_threads *all = data->sideband->threads;
@@ -227,7 +161,7 @@ static struct bkt_error *apply_to_thread(struct perf_data *data, const struct pe
 	    (thread->ended || thread->was_forked || thread->tid != change->tid)) {
 		TRY(take_id(all, change));
 		if (change->pid == change->tid)
-			hash_map_remove(&all->process_index, (uint32_t)change->pid);
+			perf_processes_free_id(&all->processes, change->pid);
 	}
 	if (!last_owner(all, change->tid))
 		TRY(add_thread(data, change->pid, change->tid, UNKNOWN_ID));
@@ -245,105 +179,6 @@ static struct bkt_error *apply_to_thread(struct perf_data *data, const struct pe
 	return NULL;
 }
 
-/* The kernel maps the program, and then its loader if it has one. */
-static void note_in_exec(struct perf_exec *exec, struct mapping mapping)
-{
-	struct module_header header = module_header(mapping.module);
-
-	if (exec->program && !exec->awaits_loader)
-		return;
-	exec->awaits_loader = !exec->program && header.interpreter;
-	exec->entry = header.is_elf ? header.entry + mapping.bias : 0;
-	if (!exec->program)
-		exec->program = module_path(mapping.module);
-}
-
-static struct bkt_error *map_file(struct image *image, struct module *module,
-				  const struct perf_change *change, mapping_id *ret)
-{
-	uint64_t start = change->map.start;
-
-	/* Generated code is mapped again and again. Without its bytes, that changes nothing. */
-	if (module_kind(module) == MODULE_MISSING)
-		return image_map(image, module, start, start, ret);
-	if (!change->map.is_whole)
-		return image_map(image, module, start, change->map.file_offset, ret);
-
-	/* The offset 0 would not do: lld begins the code in the file's first page too. */
-	return image_map_with_bias(image, module, start - module_header(module).start, ret);
-}
-
-static struct bkt_error *map_change(struct perf_data *data, struct process *process,
-				    const struct perf_change *change, uint64_t time)
-{
-	struct perf_file *file = &data->sideband->files.items[change->map.file];
-	struct space_range range = { change->map.start, change->map.end, .executable = true };
-
-	TRY(perf_find_code(data, file, range.start));
-
-	TRY(map_file(data->trace->image, file->module, change, &range.mapping));
-	if (change->pid != KERNEL_PID) {
-		file->is_user_code = true;
-		if (!process->program)
-			process->program = range.mapping;
-		if (process->execs.count)
-			note_in_exec(vector_last(&process->execs),
-				     image_mapping(data->trace->image, range.mapping));
-	}
-
-	/* Code that the user names with --elf or --raw replaces missing files. */
-	const struct space *given = &data->sideband->threads->given;
-	size_t next = space_index_from(given, range.start);
-	if (next < given->ranges.count && given->ranges.items[next].start < range.end &&
-	    module_kind(file->module) == MODULE_MISSING)
-		return NULL;
-	return error_wrap(timeline_map(process->timeline, time, range), "%s", data->name);
-}
-
-/* Maps what every program has. */
-static struct bkt_error *begin_program(struct perf_data *data, struct process *process,
-				       uint64_t time)
-{
-	struct perf_threads *all = data->sideband->threads;
-	const struct process *kernel = &all->processes.items[0];
-
-	process->program = 0;
-	TRY(timeline_exec(process->timeline, time));
-	all->inherited += kernel->changes.count;
-	if (all->inherited <= MAX_PERF_CHANGES && !data->sideband->has_kcore) {
-		vector_for_each(index, &kernel->changes) {
-			const struct perf_change *change = &data->sideband->changes.items[*index];
-
-			if (change->kind == CHANGE_MAP)
-				TRY(map_change(data, process, change, time));
-		}
-	}
-	vector_for_each(range, &all->given.ranges)
-		TRY(timeline_map(process->timeline, time, *range));
-	return NULL;
-}
-
-static struct bkt_error *build_timeline(struct perf_data *data, struct process *process)
-{
-	struct perf_threads *all = data->sideband->threads;
-
-	TRY(timeline_create((uint32_t)(process - all->processes.items), &process->timeline));
-	TRY(begin_program(data, process, 0));
-	vector_for_each(index, &process->changes) {
-		const struct perf_change *change = &data->sideband->changes.items[*index];
-
-		if (change->kind == CHANGE_MAP) {
-			TRY(map_change(data, process, change, change->time));
-		} else if (process->program) {
-			if (change->kind == CHANGE_EXEC)
-				TRY(vector_push(&process->execs,
-						(struct perf_exec){ change->time }));
-			TRY(begin_program(data, process, change->time));
-		}
-	}
-	return NULL;
-}
-
 static int32_t thread_on_cpu(const struct perf_sideband *sideband, const struct origin *origin,
 			     uint64_t *until)
 {
@@ -353,10 +188,9 @@ static int32_t thread_on_cpu(const struct perf_sideband *sideband, const struct 
 }
 
 static struct bkt_error *process_of(struct perf_data *data, const struct thread *thread,
-				    struct process **ret)
+				    struct perf_process **ret)
 {
-	*ret = &data->sideband->threads->processes.items[thread->process];
-	return (*ret)->timeline ? NULL : build_timeline(data, *ret);
+	return perf_processes_load(&data->sideband->threads->processes, thread->process, ret);
 }
 
 static struct track *find_running(void *context, const struct origin *origin, uint64_t *until)
@@ -375,7 +209,7 @@ static struct track *find_running(void *context, const struct origin *origin, ui
 	return track && track_thread(track) ? track : NULL;
 }
 
-static struct bkt_error *mark_execs(struct thread *thread, const struct process *process,
+static struct bkt_error *mark_execs(struct thread *thread, const struct perf_process *process,
 				    uint64_t time)
 {
 	for (; thread->execs_seen < process->execs.count; thread->execs_seen++) {
@@ -397,7 +231,7 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 	uint64_t until = TIME_END;
 	struct origin named = *origin;
 	struct thread *thread = NULL;
-	struct process *process = NULL;
+	struct perf_process *process = NULL;
 
 	if (named.tid < 0)
 		named.tid = thread_on_cpu(sideband, origin, &until);
@@ -424,7 +258,7 @@ struct bkt_error *perf_last_exec(struct perf_data *data, const struct origin *or
 				 struct perf_exec *ret)
 {
 	struct thread *thread = NULL;
-	struct process *process = NULL;
+	struct perf_process *process = NULL;
 	uint64_t until = TIME_END;
 
 	TRY(find_thread(data, origin, &until, &thread));
@@ -446,41 +280,21 @@ static int compare_changes(const void *left, const void *right)
 	return compare_numbers(a->time, b->time) ?: compare_numbers(a->order, b->order);
 }
 
-/* An --elf without an address stands for the recorded file of its name, if there is one. */
-static bool replaces_file(const struct perf_sideband *sideband, const struct code_file *given)
-{
-	vector_for_each(file, &sideband->files) {
-		if (perf_file_is_named_by(file, given))
-			return true;
-	}
-	return false;
-}
-
 struct bkt_error *perf_threads_create(struct perf_data *data)
 {
 	struct perf_sideband *sideband = data->sideband;
-	struct process *kernel = NULL;
 
 	sideband->threads = calloc(1, sizeof(*sideband->threads));
 	if (!sideband->threads)
 		return error_no_memory();
 	data->host = (struct decoder_host){ locate, data, find_running };
-	if (sideband->kcore_directory)
-		TRY(perf_map_kcore(data, &sideband->threads->given));
-	vector_for_each(given, &sideband->input->options->code_files) {
-		mapping_id mapping = 0;
-
-		if (!replaces_file(sideband, given))
-			TRY(code_file_map(data->trace->image, given, &sideband->threads->given,
-					  &mapping));
-	}
+	TRY(perf_processes_init(&sideband->threads->processes, data));
 
 	perf_order_switches(sideband);
 	vector_sort(&sideband->changes, compare_changes);
-	TRY(find_process(sideband->threads, KERNEL_PID, &kernel));
 	for (uint32_t i = 0; i < sideband->changes.count; i++) {
 		TRY(apply_to_thread(data, &sideband->changes.items[i]));
-		TRY(apply_to_process(data, i));
+		TRY(perf_processes_apply(&sideband->threads->processes, i));
 	}
 	vector_sort(&sideband->threads->handovers, compare_handovers);
 	return NULL;
@@ -490,7 +304,7 @@ struct bkt_error *perf_threads_create(struct perf_data *data)
 static struct bkt_error *set_final_space(struct perf_data *data, const struct thread *first)
 {
 	struct trace *trace = data->trace;
-	struct process *process = NULL;
+	struct perf_process *process = NULL;
 	struct destination destination = { 0 };
 
 	TRY(process_of(data, first, &process));
@@ -542,17 +356,9 @@ void perf_threads_destroy(struct perf_threads *threads)
 {
 	if (!threads)
 		return;
-	vector_for_each(process, &threads->processes) {
-		vector_deinit(&process->changes);
-		vector_deinit(&process->threads);
-		vector_deinit(&process->execs);
-		timeline_destroy(process->timeline);
-	}
-	vector_deinit(&threads->processes);
+	perf_processes_deinit(&threads->processes);
 	vector_deinit(&threads->threads);
 	vector_deinit(&threads->handovers);
-	hash_map_deinit(&threads->process_index);
 	hash_map_deinit(&threads->thread_index);
-	space_deinit(&threads->given);
 	free(threads);
 }
