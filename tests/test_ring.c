@@ -120,7 +120,7 @@ static void test_tracing_goes_on_after_an_overrun(void **state)
 		runner_resume(&runner);
 		runner_move(&runner, cpu);
 		runner_execute(&runner, OVERRUN);
-		if (variant & 4 || sim_machine.sink == SIM_ETR)
+		if (variant & 4 || sim_machine.sink == SIM_ETR || sim_machine.sink == SIM_SMB)
 			run_slices(&runner, cpu);
 		fixture.lag = 1;
 		run_slices(&runner, cpu);
@@ -447,6 +447,7 @@ int main(void)
 #endif
 #ifdef HAVE_OPENCSD
 	failures += run_on("ETR", &(struct hardware){ &etm_pmu, ISA_A64, SIM_ETR });
+	failures += run_on("SMB", &(struct hardware){ &etm_pmu, ISA_A64, SIM_SMB });
 	failures += run_on("TRBE", &(struct hardware){ &etm_pmu, ISA_A64, SIM_TRBE });
 #endif
 	return failures != 0;

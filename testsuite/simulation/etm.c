@@ -80,6 +80,8 @@ bool sim_etm_attribute(const char *name, char text[SIM_ATTRIBUTE_SIZE])
 
 	if (strcmp(name, "sinks/tmc_etr0") == 0 && sim_machine.sink == SIM_ETR)
 		return snprintf(text, SIM_ATTRIBUTE_SIZE, "0x%x\n", SINK_ID) > 0;
+	if (strcmp(name, "sinks/ultra_smb0") == 0 && sim_machine.sink == SIM_SMB)
+		return snprintf(text, SIM_ATTRIBUTE_SIZE, "0x%x\n", SINK_ID) > 0;
 	if (strcmp(name, "sinks/trbe0") == 0 && has_trbe())
 		return snprintf(text, SIM_ATTRIBUTE_SIZE, "0x%x\n", SINK_ID) > 0;
 	if (strncmp(name, cpu, strlen(cpu)) != 0 || name[strlen(cpu)] < '0' ||
@@ -308,7 +310,11 @@ static uint64_t copy_from_etr(struct sim_event *event)
 	struct etm *etm = event->state;
 	uint64_t size = MIN(etm->written, etm->etr_size);
 	bool lost = etm->written >= etm->etr_size;
+	bool has_barrier = sim_machine.sink != SIM_SMB;
 
+	/* smb_update_buffer() drops what exceeds the handle's size, which is then 0. */
+	if (event->overwrites && sim_machine.sink == SIM_SMB)
+		return 0;
 	if (!event->overwrites && size > event->handle.size) {
 		size = event->handle.size - event->handle.size % FRAME_SIZE;
 		lost = true;
@@ -317,7 +323,8 @@ static uint64_t copy_from_etr(struct sim_event *event)
 		uint8_t byte = etm->etr_buffer[(etm->written - size + i) % etm->etr_size];
 
 		sim_store(event, event->handle.head + i,
-			  lost && i < FRAME_SIZE ? barrier[i % sizeof(barrier)] : byte);
+			  lost && has_barrier && i < FRAME_SIZE ? barrier[i % sizeof(barrier)]
+								: byte);
 	}
 	if (lost && !event->overwrites)
 		event->handle.flags |= PERF_AUX_FLAG_TRUNCATED;

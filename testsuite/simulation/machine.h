@@ -21,6 +21,7 @@ enum sim_sink {
 	SIM_NO_SINK,
 	SIM_ETR,
 	SIM_TRBE,
+	SIM_SMB, /* Like an ETR, but with no barriers and no overwrite mode. */
 };
 
 struct sim_machine {

@@ -233,7 +233,7 @@ static struct bkt_error *note_fragment(struct ring *ring, struct reader *body)
 		TRY(hash_map_put(&ring->cpus_with_sink, cpu, true));
 	}
 
-	/* Where a sink lost what came before, it has also put a barrier in the trace. */
+	/* Where a sink lost what came before, the trace begins with a barrier or in mid-stream. */
 	if (flags & PERF_AUX_FLAG_TRUNCATED)
 		return note_stall(ring, ring->pmu->has_sink ? sink_was_busy : ring_was_full);
 	return flags & PERF_AUX_FLAG_COLLISION ? note_loss(ring, sink_wrapped) : NULL;

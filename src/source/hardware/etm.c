@@ -31,6 +31,16 @@ static bool uses_trbe(const char *sink)
 	return false;
 }
 
+/* In a ring that overwrites itself, the driver of UltraSoc's SMB drops all trace. */
+static bool may_use_smb(const char *sink)
+{
+	uint64_t id;
+
+	if (*sink)
+		return text_starts_with(sink, "ultra_smb");
+	return perf_read_number(etm_pmu.name, "sinks/ultra_smb0", HEXADECIMAL, &id);
+}
+
 /*
  * With erratum 2139208 or 2119858 a TRBE must start at a page boundary, which its driver sees to
  * only in a ring with a tail. The same cores need a spare page after each stretch of trace. Sysfs
@@ -44,6 +54,8 @@ static void suit_sink(struct pmu_session *session, const char *sink)
 		session->min_pages = TRBE_MIN_PAGES;
 		return;
 	}
+	session->needs_tail = may_use_smb(sink);
+
 	/* An event that has waited for a shared sink goes off later, with no wake-up of its own. */
 	session->attr.watermark = true;
 	session->attr.wakeup_watermark = 1;
