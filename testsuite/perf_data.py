@@ -83,8 +83,10 @@ class PerfData:
                  **trailer)
 
     def mmap(self, path, start, size, offset, pid=PID, build_id=b"", protection=5, mode=MODE_USER,
-             **trailer):
-        identity = struct.pack("<I20s", len(build_id), build_id)
+             inode=(0, 0), **trailer):
+        """INODE is a number and its generation, which a build ID replaces."""
+        identity = (struct.pack("<I20s", len(build_id), build_id) if build_id
+                    else struct.pack("<8xQQ", *inode))
         body = struct.pack("<iiQQQ24sII", pid, pid, start, size, offset, identity, protection, 2)
         self.add(10, body + string(path), mode | bool(build_id) << 14, pid, **trailer)
 
@@ -113,6 +115,10 @@ class PerfData:
 
     def throttle(self, event_id):
         self.add(5, struct.pack("<QQQ", 0, event_id, event_id))
+
+    def id_index(self, tid):
+        """The event is that of this thread's ring."""
+        self.records.append(record(69, struct.pack("<QQQqq", 1, EVENT_ID, 0, NONE, tid)))
 
     def auxtrace(self, data, tid=PID, cpu=NONE, offset=None):
         """By default it follows the last one of its ring."""

@@ -6,7 +6,7 @@ import pytest
 
 from arm_trace import (RAW, TRACE_ID, CoresightData, etm, execute, exported_addresses, threads)
 from intel_support import gaps, rows
-from perf_data import COLLISION, OVERWRITE, PID, TRUNCATED
+from perf_data import COLLISION, EVENT_ID, OVERWRITE, PID, TRUNCATED
 from support import backtrail, need, replay, run, shared
 
 
@@ -83,6 +83,19 @@ def test_armv7_trace_that_cannot_be_decoded_is_a_gap(build, tmp_path, protocol, 
     assert [cause in gap["text"] for gap in gaps(trace)] == [True]
 
 
+@pytest.mark.parametrize("protocol", [etm.Ptm, etm.Etm3])
+def test_a_thumb_instruction_may_end_its_mapping(build, tmp_path, protocol):
+    execution = execute(build, "a32")
+    index, last = next((index, address) for index, address in enumerate(execution.addresses)
+                       if execution.code[address].size == 2
+                       and execution.code[address].kind is etm.Kind.INDIRECT)
+    encoder = protocol(execution.code)
+    data = CoresightData(encoder)
+    data.mmap(execution.path, execution.start, last + 2 - execution.start, 0)
+    data.add_slice(encoder.run(execution.addresses[index:index + 2]).take(), 100)
+    check(data.save(tmp_path), [last], 0)
+
+
 def test_a_ptm_branch_that_changes_the_security_state_is_no_exception(build, tmp_path):
     """Its packet has an exception byte, with the number 0."""
     class Encoder(etm.Ptm):
@@ -126,7 +139,7 @@ def test_context_ids_assign_a_cpus_trace_to_threads(walk, tmp_path):
     check(trace, parts[2][0] + parts[3][0], 0, thread=2)
 
 
-@pytest.mark.parametrize("context_id", [PID, None])
+@pytest.mark.parametrize("context_id", [PID, 0, None])
 def test_without_context_ids_a_cpus_threads_are_in_doubt(walk, tmp_path, context_id):
     data, encoder = recording(walk, etm.Etm4(walk.code, context_id=context_id))
     data.fork(PID, PID + 1)
@@ -364,6 +377,22 @@ def test_context_ids_that_perf_asked_for_are_not_traced_in_a_container(walk, tmp
     data.fork(PID, PID + 1)
     data.add_slice(etm.Etm4(walk.code).run(*walk.slices(4)[0]).take(), 100)
     assert "wrong thread" in backtrail("info", data.save(tmp_path)).stderr
+
+
+def test_context_ids_may_be_the_hosts_if_whole_cpus_are_traced_from_a_container(walk, tmp_path):
+    data, encoder = recording(walk, etm.Etm4(walk.code, context_id=PID))
+    data.switch(0, 0, other=(0, 0))
+    data.add_slice(encoder.run(*walk.slices(4)[0]).take(), 100)
+    assert "wrong thread" in backtrail("info", data.save(tmp_path)).stderr
+
+
+def test_throttling_its_group_stops_the_trace_at_an_unknown_place(walk, tmp_path):
+    data, encoder = recording(walk)
+    data.throttle(EVENT_ID)
+    for time, part in enumerate(walk.slices(2), 100):
+        data.add_slice(encoder.run(*part).take(), time)
+    trace = data.save(tmp_path)
+    assert gaps(trace) and "throttled" in backtrail("info", trace).stderr
 
 
 def take_turns(data, cpus):

@@ -273,3 +273,46 @@ def test_records_that_are_lost_last_show_only_in_perfs_final_count(tmp_path, tol
         data.add(2, struct.pack("<QQ", EVENT_ID, told_at_once))
     data.add(13, struct.pack("<Q", 5))
     assert "lost 5 records" in backtrail("info", data.save(tmp_path)).stderr
+
+
+def test_throttling_stops_bts_too(build, tmp_path):
+    program, truth = traced(build)
+    data = PerfData.bts()
+    program.map(data)
+    data.throttle(EVENT_ID)
+    data.auxtrace(b"".join(bts(program, truth[:50])))
+    assert "throttled" in backtrail("info", data.save(tmp_path)).stderr
+
+
+@pytest.mark.parametrize("protection", [1, 5], ids=["data", "code"])
+def test_perf_may_give_up_listing_the_mappings_of_a_process(tmp_path, protection):
+    data = loop(tmp_path)
+    data.mmap("/last", 2 * BASE, 0x1000, 0, protection=protection, mode=1 << 12)
+    data.auxtrace(TWO_LAPS)
+    assert "--proc-map-timeout" in backtrail("info", data.save(tmp_path)).stderr
+
+
+@pytest.mark.parametrize("inodes, warns", [
+    ([(7, 1), (8, 1)], True), ([(7, 1), (7, 2)], True), ([(7, 1), (7, 0), (7, 2)], True),
+    ([(7, 0), (7, 1), (7, 1)], False),
+], ids=["another file", "inode used again", "after one from /proc", "the same"])
+def test_one_path_may_stand_for_several_files(tmp_path, inodes, warns):
+    """The header lists build IDs by path. /proc gives no generation."""
+    data = loop(tmp_path)
+    for pid, inode in enumerate(inodes, PID):
+        data.mmap(tmp_path / "code", BASE, 0x1000, 0, pid, inode=inode)
+    data.auxtrace(TWO_LAPS)
+    assert ("more than one file" in backtrail("info", data.save(tmp_path)).stderr) == warns
+
+
+@pytest.mark.parametrize("name", [
+    "//anon", "[heap]", "/dev/zero (deleted)", "/anon_hugepage (deleted)",
+    "/SYSV00000000 (deleted)", "/memfd:doublemapper (deleted)",
+])
+def test_generated_code_is_in_no_file_to_look_for(tmp_path, name):
+    data = PerfData.pt()
+    data.mmap(name, BASE, 0x1000, 0)
+    data.auxtrace(TWO_LAPS)
+    path = data.save(tmp_path)
+    advice = backtrail("info", path).stderr + gaps(path)[0]["text"]
+    assert "generated" in advice and "--symfs" not in advice

@@ -3,9 +3,9 @@
 import pytest
 
 from arm_trace import CoresightData, etm, execute, exported_addresses, threads
-from intel_support import addresses, gaps, needs_libipt, rows
+from intel_support import addresses, gaps, needs_libipt, parts_between_gaps, rows
 from intel_trace import PSB
-from perf_data import PID
+from perf_data import PID, TRUNCATED
 from support import backtrail
 from test_perf_recorder import TWO_LAPS, loop, synced_at, turn
 from test_pt_quirks import BASE, LOOP_TRUTH, PGD, THREE_LAPS, start
@@ -64,6 +64,58 @@ def test_a_thread_that_calls_exec_goes_on_under_the_leaders_id(tmp_path):
     path = data.save(tmp_path)
     assert histories(path) == [(PID, LAPS), (PID, LOOP_TRUTH + OTHER_TRUTH + [BASE + 4])]
     assert [(row["thread"], row["event"]) for row in rows(path, "event")] == [(2, "exec")]
+
+
+@needs_libipt
+def test_an_executable_stack_is_not_the_program(tmp_path):
+    """The kernel maps it first."""
+    data = loop(tmp_path, timed=True, per_cpu=True)
+    data.comm("code", is_exec=True, time=2000)
+    data.mmap("//anon", 0x7fffffffe000, 0x1000, 0, protection=7, time=2001)
+    data.mmap(tmp_path / "code", BASE, 0x1000, 0, time=2002)
+    data.auxtrace(turn(data, 0, 1000) + turn(data, 0, 3000), cpu=0)
+    assert [row["text"] for row in rows(data.save(tmp_path), "event")] == [f"{tmp_path}/code"]
+
+
+@needs_libipt
+def test_a_threads_ring_stays_its_own_when_it_takes_the_leaders_id(tmp_path):
+    """Its AUX records then name the leader, but the copies of the ring do not."""
+    data = loop(tmp_path)
+    data.id_index(OTHER)
+    data.fork(PID, OTHER, synthesized=True)
+    data.aux(0, len(TWO_LAPS), tid=OTHER)
+    data.exit()
+    after = exec_other(data, tmp_path, PID, 0)
+    data.aux(len(TWO_LAPS), len(after), TRUNCATED)
+    data.auxtrace(TWO_LAPS + after, tid=OTHER)
+    path = data.save(tmp_path)
+    assert [thread["tid"] for thread in threads(path)] == [PID]
+    assert parts_between_gaps(path) == [LAPS + OTHER_TRUTH, []]
+
+
+@needs_libipt
+@pytest.mark.parametrize("sign", ["mapping", "switch"])
+def test_threads_outside_perfs_pid_namespace_are_left_out(tmp_path, sign):
+    """All of them have the ID 0."""
+    data = loop(tmp_path, timed=True, per_cpu=True)
+    if sign == "mapping":
+        data.mmap(tmp_path / "code", BASE, 0x1000, 0, pid=0)
+    data.switch(0, 0, other=(0, 0) if sign == "switch" else (PID, PID), cpu=1, time=1000)
+    data.auxtrace(turn(data, 0, 2000), cpu=0)
+    data.auxtrace(synced_at(1100) + TWO_LAPS[len(PSB):], cpu=1)
+    path = data.save(tmp_path)
+    assert histories(path) == [(PID, LAPS)]
+    assert "PID namespace" in backtrail("info", path).stderr
+
+
+@needs_libipt
+def test_a_child_inherits_no_code_from_outside_perfs_pid_namespace(tmp_path):
+    """The mapping may be that of any process there."""
+    data = loop(tmp_path)
+    data.mmap(tmp_path / "code", BASE, 0x1000, 0, pid=0)
+    data.fork(OTHER, OTHER, parent=0)
+    data.auxtrace(TWO_LAPS, tid=OTHER)
+    assert parts_between_gaps(data.save(tmp_path)) == [[], []]
 
 
 @needs_libipt

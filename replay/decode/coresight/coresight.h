@@ -21,7 +21,7 @@ MUST_CHECK struct bkt_error *coresight_decoder_create(struct trace *trace,
 MUST_CHECK struct bkt_error *coresight_decoder_add_unit(struct decoder *decoder,
 							const struct coresight_unit *unit);
 
-/* Whether any instruction so far came without a context ID. */
+/* Whether any instruction so far came without a context ID that names its thread. */
 bool coresight_decoder_lacks_context_ids(const struct decoder *decoder);
 
 #endif

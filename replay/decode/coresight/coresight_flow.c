@@ -55,6 +55,12 @@ static void halt(struct flow *flow)
 	flow->state = FLOW_STOPPED;
 }
 
+/* A context ID of 0 is the idle thread's. In user space it means that the kernel sets none. */
+static bool names_thread(const struct flow *flow)
+{
+	return flow->context_id > 0 || (flow->context_id == 0 && flow->is_privileged);
+}
+
 static struct origin origin_of(const struct flow *flow)
 {
 	struct origin origin = flow->set->origin;
@@ -65,11 +71,7 @@ static struct origin origin_of(const struct flow *flow)
 			origin.tid = UNKNOWN_ID;
 		origin.cpu = flow->cpu;
 	}
-	/*
-	 * A context ID of 0 names no thread: it is the idle thread's, or the kernel does not set
-	 * it.
-	 */
-	if (flow->context_id > 0 || (flow->context_id == 0 && flow->is_privileged))
+	if (names_thread(flow))
 		origin.tid = flow->context_id;
 	if (origin.tid == UNKNOWN_ID)
 		return origin;
@@ -227,7 +229,7 @@ static struct bkt_error *resume(struct flow *flow)
 	}
 	if (flow->context_changed)
 		TRY(note_context(flow));
-	flow->set->lacks_context_ids |= flow->context_id == UNKNOWN_ID;
+	flow->set->lacks_context_ids |= !names_thread(flow);
 	flow->context_changed = false;
 	flow->state = FLOW_RUNNING;
 	return NULL;

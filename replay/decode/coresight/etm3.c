@@ -10,6 +10,8 @@ enum {
 	ASID_BITS = 8,
 	ASYNC_ZEROS = 5,
 	ASYNC_END = 0x80,
+	HALFWORD_SIZE = 2,
+	FIRST_WIDE_THUMB_OPCODE = 0xe8, /* In the high byte of an instruction's first halfword. */
 };
 
 struct etm3_stream {
@@ -126,12 +128,18 @@ static ocsd_datapath_resp_t on_element(const void *context, ocsd_trc_index_t ind
 									  : OCSD_RESP_WAIT;
 }
 
+/* OpenCSD wants four bytes even for an instruction of two, so one that ends the code is padded. */
 static uint32_t on_read(const void *context, ocsd_vaddr_t address, ocsd_mem_space_acc_t space,
 			uint32_t size, uint8_t *buffer)
 {
 	const struct etm3_stream *stream = context;
+	uint32_t got = (uint32_t)flow_read_code(&stream->base.flow, address, buffer, size);
 
-	return (uint32_t)flow_read_code(&stream->base.flow, address, buffer, size);
+	if (got < HALFWORD_SIZE || size - got < HALFWORD_SIZE ||
+	    buffer[got - 1] >= FIRST_WIDE_THUMB_OPCODE)
+		return got;
+	memset(buffer + got, 0, HALFWORD_SIZE);
+	return got + HALFWORD_SIZE;
 }
 
 /* Replacing its accessor is the only way to empty OpenCSD's cache of code. */

@@ -404,7 +404,9 @@ static struct bkt_error *decode_rings(struct reading *reading)
 			TRY(decoder_flush(ring->decoders[ring->format]));
 	}
 	TRY(add_gaps_before(reading, TIME_END));
-	if (lacks_context_ids(reading))
+
+	/* An outsider that turns a CPU's event on for perf gives it the context IDs of the host. */
+	if (lacks_context_ids(reading) || data->has_outsiders)
 		TRY(perf_data_doubt_threads(data));
 	return doubt_migrations(reading);
 }

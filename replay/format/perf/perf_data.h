@@ -89,8 +89,9 @@ struct perf_data {
 	VECTOR(struct perf_hardware_id) hardware_ids;
 	VECTOR(struct perf_queue) queues;
 	bool has_times;
-	bool has_switches; /* Records tell which thread each CPU ran at each time. */
-	bool is_snapshot;  /* PT and BTS then have a fragment for each buffer, and they overlap. */
+	bool has_switches;  /* Records tell which thread each CPU ran at each time. */
+	bool has_outsiders; /* Threads outside perf's PID namespace ran. They have the ID 0. */
+	bool is_snapshot;   /* PT and BTS then have a fragment for each buffer, and they overlap. */
 	uint64_t trace_bytes; /* In all buffers. */
 
 	/*

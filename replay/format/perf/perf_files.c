@@ -64,6 +64,26 @@ struct bkt_error *perf_set_build_id(struct perf_data *data, const char *path,
 	return NULL;
 }
 
+bool perf_file_is_anonymous(const struct perf_file *file)
+{
+	return strcmp(file->path, PERF_ANONYMOUS_NAME) == 0;
+}
+
+static bool differ(uint64_t a, uint64_t b)
+{
+	return a && b && a != b;
+}
+
+void perf_file_note_inode(struct perf_file *file, struct perf_inode inode)
+{
+	struct perf_inode *known = &file->inode;
+
+	file->is_ambiguous |=
+		differ(known->number, inode.number) || differ(known->generation, inode.generation);
+	known->number = known->number ?: inode.number;
+	known->generation = known->generation ?: inode.generation;
+}
+
 static bool is_right_machine(const struct perf_data *data, const struct perf_file *file,
 			     const struct module *module)
 {
@@ -285,6 +305,22 @@ static struct bkt_error *list_file(struct perf_data *data, const char *label, si
 			      build_id_text(&file->build_id).digits);
 }
 
+/* perf's list of build IDs does not say which is that of which inode. */
+static struct bkt_error *warn_of_ambiguous_files(struct perf_data *data)
+{
+	vector_for_each(file, &data->sideband->files) {
+		if (file->is_ambiguous && file->is_user_code &&
+		    module_kind(file->module) != MODULE_MISSING)
+			return perf_warn(
+				data, "warning on files",
+				"%s named more than one file during the recording, so some "
+				"processes "
+				"may be listed with the wrong code; record with --buildid-mmap",
+				file->path);
+	}
+	return NULL;
+}
+
 /* Calls from a missing file cannot be seen, so the other missing files may be needed too. */
 struct bkt_error *perf_list_needed_files(struct perf_data *data)
 {
@@ -296,6 +332,12 @@ struct bkt_error *perf_list_needed_files(struct perf_data *data)
 	vector_for_each(file, &sideband->files) {
 		if (!file->module || !track_set_needs(sideband->tracks, file->module))
 			continue;
+		if (perf_file_is_anonymous(file)) {
+			observer_notice(data->observer,
+					"the trace has gaps in code that was generated at run "
+					"time; name a dump of it with --raw");
+			continue;
+		}
 		of_kernel += file->is_kernel_code;
 		TRY(list_file(data, "needed file", ++needed, file));
 		if (is_vdso(file) && !is_known(&file->build_id))
@@ -321,5 +363,5 @@ struct bkt_error *perf_list_needed_files(struct perf_data *data)
 				"the trace has gaps for lack of %zu file%s; `backtrail info` lists "
 				"what to put under --symfs",
 				needed - of_kernel, needed - of_kernel == 1 ? "" : "s");
-	return NULL;
+	return warn_of_ambiguous_files(data);
 }

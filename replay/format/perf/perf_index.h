@@ -24,13 +24,21 @@ enum {
 	MAX_EXPANSION = 200,
 };
 
+/* Either is 0 if it is not known. */
+struct perf_inode {
+	uint64_t number;
+	uint64_t generation;
+};
+
 /* Something that was mapped. The same path may stand for several builds. */
 struct perf_file {
 	char *path;
 	struct build_id build_id;
 	struct module *module; /* NULL until it is looked for. */
-	bool is_user_code;     /* Of a process that was traced. */
-	bool is_kernel_code;   /* It was moved and patched when it was loaded, so no file has it. */
+	struct perf_inode inode;
+	bool is_ambiguous;   /* Its mappings have several inodes, and no build IDs of their own. */
+	bool is_user_code;   /* Of a process that was traced. */
+	bool is_kernel_code; /* It was moved and patched when it was loaded, so no file has it. */
 };
 
 enum change_kind {
@@ -99,6 +107,8 @@ struct perf_exec {
 struct perf_sideband {
 	const struct input *input;
 	struct hash_map event_ids; /* To one more than an index into the attrs. */
+	struct hash_map
+		ring_tids; /* From the ID of a thread's own event to one more than its tid. */
 	char *os_release;
 	const char *kcore_directory; /* Or NULL. */
 	bool has_kcore;              /* It stands for all that the kernel mapped. */
@@ -119,7 +129,8 @@ struct perf_sideband {
 	struct hash_map queue_index; /* To one more than an index. */
 	uint64_t switches_start;     /* Some CPU lacks the switches before this time. */
 	int32_t first_tid;
-	bool was_throttled;       /* The kernel stopped Intel PT with the rest of its group. */
+	bool was_throttled;       /* The kernel stopped the trace with the rest of its group. */
+	int32_t unlisted_pid;     /* If not 0, perf gave up listing the mappings of this process. */
 	bool has_other_processes; /* Trace of a process without mappings is not wanted. */
 
 	VECTOR(struct perf_file) files;
@@ -169,6 +180,7 @@ MUST_CHECK struct bkt_error *perf_read_records(struct perf_data *data);
 /* perf_records.c: a record that the kernel wrote. */
 MUST_CHECK struct bkt_error *perf_index_record(struct perf_data *data, uint32_t type, uint16_t misc,
 					       struct reader *body);
+MUST_CHECK struct bkt_error *perf_read_id_index(struct perf_data *data, struct reader *body);
 MUST_CHECK struct bkt_error *perf_note_thread(struct perf_data *data, int32_t pid, int32_t tid);
 
 /* perf_queues.c */
@@ -184,6 +196,8 @@ MUST_CHECK struct bkt_error *perf_add_file(struct perf_data *data, const char *p
 /* Gives the file of that path the build ID, unless its mappings have their own. */
 MUST_CHECK struct bkt_error *perf_set_build_id(struct perf_data *data, const char *path,
 					       const struct build_id *build_id);
+void perf_file_note_inode(struct perf_file *file, struct perf_inode inode);
+bool perf_file_is_anonymous(const struct perf_file *file);
 bool perf_file_is_named_by(const struct perf_file *file, const struct code_file *given);
 /* Takes the file at PLACE for FILE, if it is the right one and the first. Frees PLACE. */
 MUST_CHECK struct bkt_error *perf_look_at(struct perf_data *data, struct perf_file *file,

@@ -389,20 +389,6 @@ static void doubt_partial_snapshots(struct perf_data *data)
 	track_set_doubt_pauses(data->sideband->tracks);
 }
 
-/* A snapshot has no AUX record to show where that was. */
-static void heed_throttling(struct perf_data *data)
-{
-	if (!data->sideband->was_throttled)
-		return;
-	observer_notice(
-		data->observer,
-		"the kernel throttled an event in the group of the trace in %s, and stopped "
-		"the trace too; there is a gap %s. Record the events outside a group",
-		data->name, data->is_snapshot ? "wherever tracing went off" : "each time");
-	if (data->is_snapshot)
-		track_set_doubt_pauses(data->sideband->tracks);
-}
-
 static struct bkt_error *decode_pt(struct perf_data *data)
 {
 	struct pt_settings settings;
@@ -410,7 +396,6 @@ static struct bkt_error *decode_pt(struct perf_data *data)
 
 	TRY(read_settings(data, &settings));
 	doubt_partial_snapshots(data);
-	heed_throttling(data);
 	TRY(error_wrap(pt_shared_create(data->trace, &settings, &shared), "%s", data->name));
 
 	struct bkt_error *error = decode_pt_queues(data, shared, settings.timing.multiplier);

@@ -137,6 +137,12 @@ static struct bkt_error *describe(struct perf_data *data)
 				"%s lost %" PRIu64 " records while recording, so mappings and "
 				"switches of thread may be missing; give `perf record` a larger -m",
 				data->name, sideband->lost_records);
+	if (sideband->unlisted_pid)
+		observer_notice(
+			data->observer,
+			"perf ran out of time listing the mappings of process %d, so code may "
+			"be missing; give `perf record` a larger --proc-map-timeout",
+			sideband->unlisted_pid);
 	return describe_buffers(data);
 }
 
@@ -166,6 +172,22 @@ struct bkt_error *perf_start_trace(struct perf_data *data, struct trace **ret)
 	TRY(perf_cut_fragments(data));
 	TRY(trace_set_fact(data->trace, "source", "%s", auxtrace->name));
 	return data->cpuid ? trace_set_fact(data->trace, "cpu", "%s", data->cpuid) : NULL;
+}
+
+/* Only PT's driver ends its AUX record there, and a snapshot has none. */
+static void heed_throttling(struct perf_data *data)
+{
+	bool is_located = data->auxtrace_type == AUXTRACE_PT && !data->is_snapshot;
+
+	if (!data->sideband->was_throttled)
+		return;
+	observer_notice(
+		data->observer,
+		"the kernel throttled an event in the group of the trace in %s, and stopped "
+		"the trace too; there is a gap %s. Record the events outside a group",
+		data->name, is_located ? "each time" : "wherever tracing went off");
+	if (!is_located)
+		track_set_doubt_pauses(data->sideband->tracks);
 }
 
 /* Events in a group with the trace's can take it over, write into it, or turn it off unflagged. */
@@ -231,6 +253,7 @@ struct bkt_error *perf_decode_trace(struct perf_data *data)
 {
 	TRY(track_set_create(data->trace, &data->sideband->tracks));
 	TRY(heed_other_events(data));
+	heed_throttling(data);
 	TRY(perf_threads_create(data));
 	TRY(find_auxtrace(data)->decode(data));
 	TRY(perf_threads_finish(data));
@@ -257,6 +280,7 @@ static void sideband_deinit(struct perf_sideband *sideband)
 	vector_deinit(&sideband->switches);
 	vector_deinit(&sideband->auxes);
 	hash_map_deinit(&sideband->event_ids);
+	hash_map_deinit(&sideband->ring_tids);
 	hash_map_deinit(&sideband->last_auxes);
 	hash_map_deinit(&sideband->pids);
 	hash_map_deinit(&sideband->queue_index);

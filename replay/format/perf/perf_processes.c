@@ -92,7 +92,9 @@ static struct bkt_error *map_change(struct perf_processes *all, struct perf_proc
 	TRY(perf_find_code(all->data, file, range.start));
 
 	TRY(map_file(all->data->trace->image, file->module, change, &range.mapping));
-	if (change->pid != KERNEL_PID) {
+
+	/* An executable stack is mapped before the program. */
+	if (change->pid != KERNEL_PID && !perf_file_is_anonymous(file)) {
 		file->is_user_code = true;
 		if (!process->program)
 			process->program = range.mapping;
@@ -135,6 +137,8 @@ static struct bkt_error *begin_program(struct perf_processes *all, struct perf_p
 
 static struct bkt_error *build_timeline(struct perf_processes *all, struct perf_process *process)
 {
+	bool has_code = false;
+
 	TRY(timeline_create((uint32_t)(process - all->list.items), &process->timeline));
 	TRY(begin_program(all, process, 0));
 	vector_for_each(index, &process->changes) {
@@ -142,12 +146,13 @@ static struct bkt_error *build_timeline(struct perf_processes *all, struct perf_
 
 		if (change->kind == CHANGE_MAP) {
 			TRY(map_change(all, process, change, change->time));
-		} else if (process->program) {
+		} else if (has_code) {
 			if (change->kind == CHANGE_EXEC)
 				TRY(vector_push(&process->execs,
 						(struct perf_exec){ change->time }));
 			TRY(begin_program(all, process, change->time));
 		}
+		has_code = change->kind == CHANGE_MAP;
 	}
 	return NULL;
 }

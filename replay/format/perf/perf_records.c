@@ -22,19 +22,26 @@ static struct reader last_words(struct reader body, size_t words)
 }
 
 /* Events may differ in their trailers, but not in how far the ID is from the end. */
-static const struct perf_attr *attr_of(const struct perf_data *data, const struct reader *body)
+static uint64_t event_id_of(const struct perf_data *data, const struct reader *body)
 {
-	const struct perf_attr *first = data->attrs.items;
-	uint64_t after_id = first->sample_type & (SAMPLE_STREAM_ID | SAMPLE_CPU);
+	uint64_t fields = data->attrs.count ? data->attrs.items[0].sample_type : 0;
+	uint64_t after_id = fields & (SAMPLE_STREAM_ID | SAMPLE_CPU);
 
-	if (!(first->sample_type & (SAMPLE_IDENTIFIER | SAMPLE_ID)))
-		return first;
-	if (first->sample_type & SAMPLE_IDENTIFIER)
+	if (!(fields & (SAMPLE_IDENTIFIER | SAMPLE_ID)))
+		return 0;
+	if (fields & SAMPLE_IDENTIFIER)
 		after_id = 0;
 
 	struct reader id = last_words(*body, 1 + (size_t)__builtin_popcountll(after_id));
-	uint64_t number = hash_map_get(&data->sideband->event_ids, reader_u64(&id));
-	return number ? &data->attrs.items[number - 1] : first;
+	return reader_u64(&id);
+}
+
+/* There is at least one. */
+static const struct perf_attr *attr_of(const struct perf_data *data, const struct reader *body)
+{
+	uint64_t number = hash_map_get(&data->sideband->event_ids, event_id_of(data, body));
+
+	return &data->attrs.items[number ? number - 1 : 0];
 }
 
 static struct trailer read_trailer(struct perf_data *data, const struct reader *body)
@@ -81,6 +88,12 @@ static struct bkt_error *add_change(struct perf_data *data, const struct reader 
 	struct perf_sideband *sideband = data->sideband;
 
 	TRY(reader_check(body, "a record"));
+
+	/* An idle thread does none of this. The record is of any process that has no ID here. */
+	if (change.pid == IDLE_TID && change.kind != CHANGE_RENAME) {
+		data->has_outsiders = true;
+		return NULL;
+	}
 	if (sideband->changes.count == MAX_PERF_CHANGES)
 		return reader_error(body, "there are more than %d records of mappings and threads",
 				    MAX_PERF_CHANGES);
@@ -98,7 +111,20 @@ static struct perf_change read_change(enum change_kind kind, struct reader *body
 	return change;
 }
 
-/* Uses the names that perf itself gives to a module of the kernel, and to a second vDSO. */
+/* Some kinds of anonymous memory have what looks like a path. A memfd can hold a program, too. */
+static bool is_anonymous(const char *path, const struct build_id *build_id)
+{
+	static const char *const starts[] = { "/dev/zero", "/anon_hugepage", "/SYSV", "[heap]",
+					      "[stack" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		if (text_starts_with(path, starts[i]))
+			return true;
+	}
+	return text_starts_with(path, "/memfd:") && !build_id->size;
+}
+
+/* Uses perf's own names for anonymous memory, a module of the kernel, and a second vDSO. */
 static struct bkt_error *add_mapped_file(struct perf_data *data, const char *path,
 					 const struct build_id *build_id,
 					 struct perf_change *change)
@@ -106,6 +132,8 @@ static struct bkt_error *add_mapped_file(struct perf_data *data, const char *pat
 	bool is_64_bit_machine = data->arch && strstr(data->arch, "64");
 	AUTO_FREE char *module = NULL;
 
+	if (is_anonymous(path, build_id))
+		path = PERF_ANONYMOUS_NAME;
 	if (strcmp(path, PERF_VDSO_NAME) == 0 && is_64_bit_machine &&
 	    change->map.start <= UINT32_MAX)
 		path = PERF_VDSO_32_NAME;
@@ -121,11 +149,31 @@ static struct bkt_error *add_mapped_file(struct perf_data *data, const char *pat
 	return NULL;
 }
 
+/* The same bytes of an MMAP2 record hold one of the two. */
+static void read_identity(struct reader *body, uint16_t misc, struct build_id *build_id,
+			  struct perf_inode *inode)
+{
+	if (!(misc & MISC_MMAP_BUILD_ID)) {
+		reader_u64(body); /* The device, which differs between mounts of one file. */
+		inode->number = reader_u64(body);
+		inode->generation = reader_u64(body);
+		return;
+	}
+
+	uint8_t size = (uint8_t)reader_u32(body);
+	const uint8_t *bytes = reader_bytes(body, PERF_BUILD_ID_SIZE);
+	if (bytes) {
+		build_id->size = MIN(size, PERF_BUILD_ID_SIZE);
+		memcpy(build_id->bytes, bytes, build_id->size);
+	}
+}
+
 static struct bkt_error *read_mmap(struct perf_data *data, uint32_t type, uint16_t misc,
 				   struct reader *body)
 {
 	struct perf_change change = read_change(CHANGE_MAP, body);
 	struct build_id build_id = { 0 };
+	struct perf_inode inode = { 0 };
 	bool is_code = !(misc & MISC_MMAP_DATA);
 
 	change.map.start = reader_u64(body);
@@ -134,26 +182,23 @@ static struct bkt_error *read_mmap(struct perf_data *data, uint32_t type, uint16
 	change.map.end = change.map.start + MIN(size, UINT64_MAX - change.map.start);
 	change.map.file_offset = reader_u64(body);
 	if (type == RECORD_MMAP2) {
-		/* Without the flag, these bytes name a device and an inode. */
-		uint8_t id_size = (uint8_t)reader_u32(body);
-		const uint8_t *id = reader_bytes(body, PERF_BUILD_ID_SIZE);
-		uint32_t protection = reader_u32(body);
+		read_identity(body, misc, &build_id, &inode);
 
+		uint32_t protection = reader_u32(body);
 		reader_u32(body); /* The flags of mmap. */
-		if (id && (misc & MISC_MMAP_BUILD_ID)) {
-			build_id.size = MIN(id_size, PERF_BUILD_ID_SIZE);
-			memcpy(build_id.bytes, id, build_id.size);
-		}
 		is_code = protection ? protection & PROT_EXEC : is_code;
 	}
 
 	const char *path = reader_string(body);
 	TRY(reader_check(body, "a mapping"));
+	if (misc & MISC_MAPS_TIMED_OUT)
+		data->sideband->unlisted_pid = change.pid;
 	if (!is_code)
 		return NULL;
-	if (data->sideband->first_tid == UNKNOWN_ID && change.pid != KERNEL_PID)
+	if (data->sideband->first_tid == UNKNOWN_ID && change.pid > 0)
 		data->sideband->first_tid = change.tid;
 	TRY(add_mapped_file(data, path, &build_id, &change));
+	perf_file_note_inode(&data->sideband->files.items[change.map.file], inode);
 	return add_change(data, body, change);
 }
 
@@ -200,6 +245,22 @@ static struct bkt_error *read_exit(struct perf_data *data, uint16_t misc, struct
 	return vector_push(&sideband->switches, leaving);
 }
 
+struct bkt_error *perf_read_id_index(struct perf_data *data, struct reader *body)
+{
+	for (uint64_t count = reader_u64(body); count; count--) {
+		uint64_t id = reader_u64(body);
+
+		reader_u64(body); /* The ring's number. */
+
+		int32_t cpu = (int32_t)reader_u64(body);
+		int32_t tid = (int32_t)reader_u64(body);
+		TRY(reader_check(body, "the index of events"));
+		if (cpu < 0 && tid >= 0 && hash_map_get(&data->sideband->event_ids, id))
+			TRY(hash_map_put(&data->sideband->ring_tids, id, (uint64_t)tid + 1));
+	}
+	return NULL;
+}
+
 static uint64_t writer_key(struct origin origin)
 {
 	return (uint64_t)(uint32_t)origin.cpu << 32 | (uint32_t)origin.tid;
@@ -228,9 +289,21 @@ static struct bkt_error *read_aux(struct perf_data *data, struct reader *body)
 						aux.origin.tid,  UNKNOWN_ID, .is_aux = true };
 		TRY(vector_push(&data->sideband->switches, sighting));
 	}
+
+	/* A thread's ring goes by its first ID, though exec may have given it the leader's. */
+	uint64_t owner = hash_map_get(&data->sideband->ring_tids, event_id_of(data, body));
+	if (owner)
+		aux.origin.tid = (int32_t)(owner - 1);
 	TRY(vector_push(&data->sideband->auxes, aux));
-	return hash_map_put(&data->sideband->last_auxes, writer_key(aux.origin),
+	return hash_map_put(&data->sideband->last_auxes, writer_key(trailer.origin),
 			    data->sideband->auxes.count);
+}
+
+static uint32_t pmu_type_of_trace(const struct perf_data *data)
+{
+	if (data->auxtrace_type == AUXTRACE_CORESIGHT)
+		return (uint32_t)(perf_data_info(data, CORESIGHT_INFO_PMU_TYPE_AND_CPUS) >> 32);
+	return (uint32_t)perf_data_info(data, PT_INFO_PMU_TYPE); /* BTS has the same word. */
 }
 
 /*
@@ -244,10 +317,11 @@ static void read_throttle(struct perf_data *data, struct reader *body)
 	reader_u64(body); /* The time. */
 
 	uint64_t event = hash_map_get(&sideband->event_ids, reader_u64(body));
-	if (data->auxtrace_type != AUXTRACE_PT || !event ||
-	    data->attrs.items[event - 1].type != perf_data_info(data, PT_INFO_PMU_TYPE))
+	if (!event || data->attrs.items[event - 1].type != pmu_type_of_trace(data))
 		return;
 	sideband->was_throttled = true;
+	if (data->auxtrace_type != AUXTRACE_PT)
+		return;
 
 	struct origin origin = read_trailer(data, body).origin;
 	uint64_t aux = hash_map_get(&sideband->last_auxes, writer_key(origin));
@@ -269,6 +343,8 @@ static struct bkt_error *read_switch(struct perf_data *data, uint32_t type, uint
 
 	/* The body names the other thread of the two, and the trailer the record's own. */
 	struct trailer trailer = read_trailer(data, body);
+	if (type == RECORD_SWITCH_CPU_WIDE && tid == IDLE_TID && trailer.origin.tid == IDLE_TID)
+		data->has_outsiders = true;
 	if (type != RECORD_ITRACE_START && !(misc & MISC_SWITCH_OUT)) {
 		pid = trailer.pid;
 		tid = trailer.origin.tid;

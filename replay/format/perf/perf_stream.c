@@ -70,6 +70,8 @@ static struct bkt_error *read_plain_record(struct perf_data *data, struct perf_r
 		return perf_read_build_id(data, record->misc, &record->body);
 	case RECORD_HEADER_FEATURE:
 		return perf_read_feature(data, reader_u64(&record->body), &record->body);
+	case RECORD_ID_INDEX:
+		return perf_read_id_index(data, &record->body);
 	case RECORD_AUXTRACE_INFO:
 		return read_auxtrace_info(data, &record->body);
 	default:

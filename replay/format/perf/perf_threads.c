@@ -25,6 +25,7 @@ struct perf_threads {
 	struct hash_map thread_index; /* To one more than the index of the ID's last owner. */
 	VECTOR(struct handover) handovers;
 	size_t track_count;
+	bool told_of_outsiders;
 };
 
 /* Each CPU has an idle thread, and all of them have the same ID. */
@@ -224,6 +225,25 @@ static struct bkt_error *mark_execs(struct thread *thread, const struct perf_pro
 	return NULL;
 }
 
+static struct bkt_error *add_track(struct perf_data *data, struct thread *thread, int32_t tid)
+{
+	static const char warning[] = "threads outside perf's PID namespace all have the ID 0, so "
+				      "their trace and that of idle threads is left out";
+	struct perf_threads *all = data->sideband->threads;
+
+	if (++all->track_count > MAX_PERF_THREADS)
+		return error_new(BKT_ERROR_BAD_DATA, "%s has trace of more than %d threads",
+				 data->name, MAX_PERF_THREADS);
+	TRY(track_create(data->sideband->tracks, NULL, thread->pid, tid, &thread->track));
+	if (tid != IDLE_TID || !data->has_outsiders)
+		return NULL;
+	track_discard(thread->track);
+	if (all->told_of_outsiders)
+		return NULL;
+	all->told_of_outsiders = true;
+	return perf_warn(data, "warning on namespace", "%s", warning);
+}
+
 static struct bkt_error *locate(void *context, const struct origin *origin, struct destination *ret)
 {
 	struct perf_data *data = context;
@@ -236,12 +256,8 @@ static struct bkt_error *locate(void *context, const struct origin *origin, stru
 	if (named.tid < 0)
 		named.tid = thread_on_cpu(sideband, origin, &until);
 	TRY(find_thread(data, &named, &until, &thread));
-	if (!thread->track) {
-		if (++sideband->threads->track_count > MAX_PERF_THREADS)
-			return error_new(BKT_ERROR_BAD_DATA, "%s has trace of more than %d threads",
-					 data->name, MAX_PERF_THREADS);
-		TRY(track_create(sideband->tracks, NULL, thread->pid, named.tid, &thread->track));
-	}
+	if (!thread->track)
+		TRY(add_track(data, thread, named.tid));
 	TRY(process_of(data, thread, &process));
 	if (sideband->has_other_processes && !process->changes.count)
 		track_discard(thread->track);
