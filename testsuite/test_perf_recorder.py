@@ -172,10 +172,11 @@ def cached(directory, source, leaf, *flags):
     return build_id
 
 
+@pytest.mark.parametrize("arch", ["x86_64", "x86"])
 @pytest.mark.parametrize("has_own", [False, True])
-def test_a_32_bit_process_has_a_vdso_of_its_own(tmp_path, has_own):
+def test_a_32_bit_process_has_a_vdso_of_its_own(tmp_path, has_own, arch):
     data = PerfData.pt()
-    data.describe(FEATURE_ARCH, "x86_64")
+    data.describe(FEATURE_ARCH, arch)
     data.build_id("[vdso]", cached(tmp_path, "nop; nop; nop; syscall", "vdso", "-m64"))
     if has_own:
         data.build_id("[vdso32]", cached(tmp_path, "push %ebp; sysenter", "vdso", "-m32"))

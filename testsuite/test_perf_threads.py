@@ -119,6 +119,23 @@ def test_a_child_inherits_no_code_from_outside_perfs_pid_namespace(tmp_path):
 
 
 @needs_libipt
+@pytest.mark.parametrize("sign", ["switch", "AUX record"])
+def test_a_file_may_begin_while_a_thread_has_a_cpu(tmp_path, sign):
+    """The later files of `perf record --switch-output` have no ITRACE_START to name it."""
+    data = loop(tmp_path, timed=True, per_cpu=True)
+    data.fork(PID, OTHER, synthesized=True)
+    before = synced_at(1100) + TWO_LAPS[len(PSB):]
+    if sign == "switch":
+        data.switch(OTHER, time=1500, out=True)
+        data.auxtrace(before + turn(data, 0, 2000), cpu=0)
+    else:
+        data.aux(0, len(before), tid=OTHER, time=1500)
+        data.auxtrace(before, cpu=0)
+        data.auxtrace(turn(data, 1, 2000), cpu=1)
+    assert histories(data.save(tmp_path)) == [(OTHER, LAPS), (PID, LAPS)]
+
+
+@needs_libipt
 def test_a_thread_that_exits_leaves_its_cpu_without_a_switch(tmp_path):
     """The next one's tracing starts, with a TSC, before the record of its switch is written."""
     data = loop(tmp_path, timed=True, per_cpu=True)

@@ -1,12 +1,13 @@
 """Errata, software interrupts and options of Intel PT, in streams of a few packets."""
 
+import platform
 import struct
 
 import pytest
 
 from intel_support import gaps, needs_libipt, needs_x86, parts_between_gaps, pt_file
 from intel_trace import FLAGS, FUP, OVF, PSB, PSBEND, PT, TIP_PGD, TIP_PGE, Program
-from perf_data import FEATURE_CPUID, PerfData
+from perf_data import FEATURE_ARCH, FEATURE_CPUID, PerfData
 from support import backtrail, run
 
 pytestmark = needs_libipt
@@ -175,6 +176,18 @@ def test_a_vdso_without_a_build_id(tmp_path, salts, is_found):
     assert ("--no-buildid-mmap" in backtrail("info", "--symfs", tmp_path, path).stderr) != is_found
     given = tmp_path / ".debug" / "[vdso]" / ("0" * 40) / "vdso"
     assert parts_between_gaps(path, "--elf", given) == [truth]
+
+
+@needs_x86
+@pytest.mark.parametrize("arch", ["x86_64", "x86", "arm64"])
+def test_this_kernels_vdso_under_either_name_of_its_architecture(tmp_path, arch):
+    """Newer perf writes its own name for that, not uname's."""
+    data = PerfData.pt()
+    data.describe(FEATURE_OS_RELEASE, platform.release())
+    data.describe(FEATURE_ARCH, arch)
+    data.mmap("[vdso]", VDSO_BASE, 0x1000, 0)
+    data.auxtrace(start(VDSO_BASE - BASE) + THREE_LAPS + PGD)
+    assert ("needed file" in backtrail("info", data.save(tmp_path)).stdout) == (arch == "arm64")
 
 
 @pytest.mark.parametrize("ranges", [

@@ -162,6 +162,25 @@ static struct bkt_error *read_string(struct reader *reader, char **ret)
 	return *ret ? NULL : error_no_memory();
 }
 
+/* Newer perf writes its own name, not uname's. Its "x86" is all but always a 64-bit kernel. */
+static struct bkt_error *read_arch(struct perf_data *data, struct reader *body)
+{
+	static const struct {
+		const char *of_perf;
+		const char *of_uname;
+	} names[] = { { "x86", "x86_64" }, { "arm64", "aarch64" } };
+
+	TRY(read_string(body, &data->arch));
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		if (strcmp(data->arch, names[i].of_perf) != 0)
+			continue;
+		free(data->arch);
+		data->arch = strdup(names[i].of_uname);
+		return data->arch ? NULL : error_no_memory();
+	}
+	return NULL;
+}
+
 struct bkt_error *perf_read_feature(struct perf_data *data, uint64_t feature, struct reader *body)
 {
 	if (!reader_remaining(body))
@@ -172,7 +191,7 @@ struct bkt_error *perf_read_feature(struct perf_data *data, uint64_t feature, st
 	case FEATURE_OS_RELEASE:
 		return read_string(body, &data->sideband->os_release);
 	case FEATURE_ARCH:
-		return read_string(body, &data->arch);
+		return read_arch(data, body);
 	case FEATURE_CPUID:
 		return read_string(body, &data->cpuid);
 	default:

@@ -207,8 +207,9 @@ MUST_CHECK struct bkt_error *perf_find_code(struct perf_data *data, struct perf_
 					    uint64_t address);
 MUST_CHECK struct bkt_error *perf_list_needed_files(struct perf_data *data);
 
-/* perf_switches.c. It finds the CPU's last switch by ORIGIN's time, or else its first, or NULL. */
-void perf_order_switches(struct perf_sideband *sideband);
+/* perf_switches.c */
+MUST_CHECK struct bkt_error *perf_order_switches(struct perf_data *data);
+/* The CPU's last switch by ORIGIN's time, or else its first, or NULL. */
 const struct perf_switch *perf_find_switch(const struct perf_sideband *sideband,
 					   const struct origin *origin, uint64_t *until);
 

@@ -11,6 +11,25 @@ static int compare_switches(const void *left, const void *right)
 	return compare_numbers(a->time, b->time) ?: compare_numbers(a->order, b->order);
 }
 
+/* A file can begin while a thread has a CPU, as with `perf record --switch-output`. */
+static struct bkt_error *add_first_threads(struct perf_sideband *sideband)
+{
+	size_t count = sideband->switches.count;
+
+	for (size_t i = 0; i < count; i++) {
+		const struct perf_switch *each = &sideband->switches.items[i];
+		struct perf_switch start = { .cpu = each->cpu,
+					     .tid = each->is_aux ? each->tid : each->leaving,
+					     .leaving = UNKNOWN_ID };
+
+		if (start.tid >= 0 && (!i || each[-1].cpu != each->cpu))
+			TRY(vector_push(&sideband->switches, start));
+	}
+	if (sideband->switches.count > count)
+		vector_sort(&sideband->switches, compare_switches);
+	return NULL;
+}
+
 /* A thread is still traced after its switch-out record, until its AUX record. */
 static void delay_switches(struct perf_sideband *sideband)
 {
@@ -32,13 +51,11 @@ static void delay_switches(struct perf_sideband *sideband)
  * Tracing starts just before the record of a switch to its thread is written. So the time after
  * one thread has left belongs to the next one that comes.
  */
-void perf_order_switches(struct perf_sideband *sideband)
+static void fill_idle_times(struct perf_sideband *sideband)
 {
 	struct perf_switch *switches = sideband->switches.items;
 	size_t kept = 0;
 
-	vector_sort(&sideband->switches, compare_switches);
-	delay_switches(sideband);
 	vector_for_each(each, &sideband->switches)
 		each->is_idle = each->tid == UNKNOWN_ID;
 	for (size_t i = sideband->switches.count; i > 1; i--) {
@@ -58,6 +75,18 @@ void perf_order_switches(struct perf_sideband *sideband)
 			switches[kept++] = *next;
 	}
 	sideband->switches.count = kept;
+}
+
+struct bkt_error *perf_order_switches(struct perf_data *data)
+{
+	struct perf_sideband *sideband = data->sideband;
+
+	vector_sort(&sideband->switches, compare_switches);
+	if (data->has_switches)
+		TRY(add_first_threads(sideband));
+	delay_switches(sideband);
+	fill_idle_times(sideband);
+	return NULL;
 }
 
 const struct perf_switch *perf_find_switch(const struct perf_sideband *sideband,

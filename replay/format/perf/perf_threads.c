@@ -306,7 +306,7 @@ struct bkt_error *perf_threads_create(struct perf_data *data)
 	data->host = (struct decoder_host){ locate, data, find_running };
 	TRY(perf_processes_init(&sideband->threads->processes, data));
 
-	perf_order_switches(sideband);
+	TRY(perf_order_switches(data));
 	vector_sort(&sideband->changes, compare_changes);
 	for (uint32_t i = 0; i < sideband->changes.count; i++) {
 		TRY(apply_to_thread(data, &sideband->changes.items[i]));
