@@ -120,6 +120,12 @@ pid_t process_live_tid(const struct process *process);
 struct task *process_wait(struct process *process, bool block);
 struct task *process_wait_any(const process_vector *processes, bool block);
 
+/* It will run none of its instructions again. */
+static inline bool task_is_ending(const struct task *task)
+{
+	return task->was_killed || task->stop == STOP_EXITING || task->stop == STOP_GONE;
+}
+
 /* Asks the kernel whether a task is stopped, for when its wait status may have been lost. */
 bool task_probe_stop(struct task *task);
 

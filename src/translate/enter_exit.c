@@ -273,8 +273,7 @@ static bool make_native(struct recovery *work)
 	struct task *task = work->context->task;
 
 	for (unsigned steps = 0; steps < MAX_STEPS && task->stop != STOP_GONE; steps++) {
-		enum progress progress =
-			look(work, task->stop != STOP_EXITING && !task->was_killed);
+		enum progress progress = look(work, !task_is_ending(task));
 
 		if (progress == PROGRESS_NATIVE || progress == PROGRESS_NONE)
 			return progress == PROGRESS_NATIVE;
@@ -345,7 +344,7 @@ struct bkt_error *cache_leave(struct cache *cache, struct thread_context *contex
 	uint64_t watchpoint_hit = host_save_watchpoint_hit(task);
 	bool is_native = make_native(&work);
 	host_restore_watchpoint_hit(task, watchpoint_hit);
-	bool is_ending = task->was_killed || task->stop == STOP_EXITING || task->stop == STOP_GONE;
+	bool is_ending = task_is_ending(task);
 	if (!is_native)
 		find_last_word(&work);
 	else if (!is_canonical(work.regs->rip))

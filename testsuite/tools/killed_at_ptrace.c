@@ -1,6 +1,6 @@
 /*
- * Preloaded, it kills its process after as many ptrace requests as $KILLED_AT_PTRACE says. The
- * process's threads start late, as they may on a busy machine.
+ * Preloaded, it kills its process after as many ptrace requests as $KILLED_AT_PTRACE says, or the
+ * traced one after $KILLS_AT_PTRACE. In the first case threads start late, as on a busy machine.
  */
 #include <dlfcn.h>
 #include <pthread.h>
@@ -19,10 +19,14 @@ static int changes_thread(enum __ptrace_request request)
 	       request == PTRACE_SYSCALL || request == PTRACE_CONT;
 }
 
+static long number_in(const char *variable)
+{
+	return strtol(getenv(variable) ?: "0", NULL, 10);
+}
+
 long ptrace(enum __ptrace_request request, ...)
 {
 	long (*real)(enum __ptrace_request, ...) = dlsym(RTLD_NEXT, "ptrace");
-	const char *limit = getenv("KILLED_AT_PTRACE");
 	static long count;
 	va_list args;
 
@@ -33,8 +37,13 @@ long ptrace(enum __ptrace_request request, ...)
 	va_end(args);
 
 	long result = real(request, tid, address, data);
-	if (limit && changes_thread(request) && ++count == strtol(limit, NULL, 10))
+	if (!changes_thread(request))
+		return result;
+	count++;
+	if (count == number_in("KILLED_AT_PTRACE"))
 		raise(SIGKILL);
+	if (count == number_in("KILLS_AT_PTRACE"))
+		kill(tid, SIGKILL);
 	return result;
 }
 
@@ -48,7 +57,8 @@ static void *start_late(void *pointer)
 	struct start start = *(struct start *)pointer;
 
 	free(pointer);
-	usleep(THREAD_DELAY_US);
+	if (number_in("KILLED_AT_PTRACE"))
+		usleep(THREAD_DELAY_US);
 	return start.run(start.argument);
 }
 

@@ -105,7 +105,7 @@ bool foreign_leave(struct full_thread *thread, bool *caused_fault, bool *must_st
 	*caused_fault = has_own_fault(thread);
 	*must_step |= *caused_fault;
 	while (is_between(thread, layout()->vector_changed, layout()->vector_restored) &&
-	       task->stop != STOP_EXITING && !task->was_killed)
+	       !task_is_ending(task))
 		task_step_now(task);
 	if (task->stop == STOP_GONE)
 		return true;

@@ -227,8 +227,7 @@ static struct bkt_error *full_stopped(struct source_thread *base)
 		turn_pass_wake_on(full);
 		return log_instructions(thread, EVENT_RUN);
 	}
-	if (base->task->was_killed || base->task->stop == STOP_EXITING ||
-	    base->task->stop == STOP_GONE)
+	if (task_is_ending(base->task))
 		return log_killed(thread);
 	TRY(log_instructions(thread, EVENT_RUN));
 	return step_log_repeat(thread);

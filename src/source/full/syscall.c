@@ -295,8 +295,7 @@ struct bkt_error *call_finish(struct full_thread *thread)
 	CLEANUP(program_memory_deinit) struct program_memory memory = { full, task->tid };
 	struct syscall_event event;
 
-	if (call->phase != CALL_RETURNED || task->was_killed || task->stop == STOP_EXITING ||
-	    task->stop == STOP_GONE)
+	if (call->phase != CALL_RETURNED || task_is_ending(task))
 		return NULL;
 	call->phase = CALL_NONE;
 	TRY(log_drain(full));

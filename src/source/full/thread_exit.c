@@ -48,6 +48,8 @@ struct bkt_error *thread_exit_prepare(struct full_thread *thread)
 	*exit = (struct thread_exit){ full_id(thread), task->tid };
 	exit->needs_comparing = full->memory && (!find_tid_address(task, &exit->tid_address) ||
 						 may_hold_robust_futex(task));
+	/* The process is being killed, so no thread will run again and see the difference. */
+	exit->needs_comparing &= !task_is_ending(task);
 	return exit->needs_comparing ? memory_recorder_begin_comparing(full->memory) : NULL;
 }
 
