@@ -49,6 +49,13 @@ bool target_process_has_ended(pid_t pid)
 	return procfs_is_zombie(pid) || (kill(pid, 0) < 0 && errno == ESRCH);
 }
 
+bool target_is_being_killed(const struct target *target)
+{
+	return target_has_process(target) &&
+	       procfs_status_number(target_pid(target), "ShdPnd", HEXADECIMAL) &
+		       signal_bit(SIGKILL);
+}
+
 bool target_runs_foreign_code(struct target *target)
 {
 	return live_thread_count(target->live) &&

@@ -18,6 +18,9 @@ bool target_has_had_children(const struct target *target);
 
 bool target_process_has_ended(pid_t pid);
 
+/* Whether SIGKILL has been sent to the process, after which anything that we do there may fail. */
+bool target_is_being_killed(const struct target *target);
+
 /* Appends the ids of the children that it has now. */
 MUST_CHECK struct bkt_error *target_list_children(const struct target *target, u32_vector *ret);
 

@@ -256,8 +256,13 @@ static void save(struct job_process *process)
 void process_abandon_recording(struct job_process *process, struct bkt_error *cause)
 {
 	struct job *job = process->job;
+	bool was_killed = target_is_being_killed(&process->target);
 
 	free(TAKE(job->reserve));
+	if (was_killed) {
+		error_free(cause);
+		cause = error_new(BKT_ERROR_UNSUPPORTED, "the program was killed");
+	}
 	process->has_given_up = true;
 	moments_stop(&process->moments, &process->target);
 	/* A job's status is its own, unless this one recording is what we were run for. */
@@ -268,6 +273,11 @@ void process_abandon_recording(struct job_process *process, struct bkt_error *ca
 	if (job->directory)
 		cause = error_wrap(cause, "%s (process %d)", process->name ?: "a child",
 				   target_pid(&process->target));
+	/* A test ends its helpers in that way, and nothing of theirs would have been kept. */
+	if (was_killed && job->directory && job_keeps_only_failures(job)) {
+		error_free(error_first(cause, error));
+		return;
+	}
 	job_warn(job, error_wrap(cause, "recording has stopped"));
 	job_warn(job, error);
 	/* The program may go on for weeks. */
