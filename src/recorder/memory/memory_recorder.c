@@ -215,9 +215,19 @@ struct bkt_error *memory_recorder_begin_comparing(struct memory_recorder *memory
 	return mirror_find_own_pages(&memory->mirror, &memory->pages_before);
 }
 
+/* A process can be killed at any time, and then seems to have no pages. */
+static bool has_memory(const struct process *process)
+{
+	char first;
+
+	return pread(process->maps_fd, &first, sizeof(first), 0) > 0;
+}
+
 struct bkt_error *memory_recorder_store_file_pages(struct memory_recorder *memory)
 {
-	return mirror_store_file_pages(&memory->mirror, ALL_PAGES);
+	TRY(mirror_store_file_pages(&memory->mirror, ALL_PAGES));
+	return has_memory(memory->mirror.process) ? NULL
+						  : mirror_store_untouched_pages(&memory->mirror);
 }
 
 struct bkt_error *memory_recorder_find_own_pages(struct memory_recorder *memory,
@@ -258,14 +268,6 @@ static struct bkt_error *log_page(void *context, uint64_t address,
 	};
 
 	return values_add_event(mirror->values, &event);
-}
-
-/* A process can be killed at any time, and then seems to have no pages. */
-static bool has_memory(const struct process *process)
-{
-	char first;
-
-	return pread(process->maps_fd, &first, sizeof(first), 0) > 0;
 }
 
 struct bkt_error *memory_recorder_log_changes(struct memory_recorder *memory, uint32_t thread)

@@ -6,6 +6,8 @@
 
 #include "replay/base/text.h"
 
+#define MOST_UNTOUCHED_BYTES (512 * MIB)
+
 struct bkt_error *mirror_log(struct mirror *mirror, struct replay_event event)
 {
 	event.thread = mirror->thread;
@@ -300,6 +302,27 @@ struct bkt_error *mirror_store_file_pages(struct mirror *mirror, struct page_ran
 		TRY(store_touched(mirror, &mapping));
 		if (mapping.file->has_changed)
 			TRY(renew_file(mirror, mapping.file));
+	}
+	return NULL;
+}
+
+struct bkt_error *mirror_store_untouched_pages(struct mirror *mirror)
+{
+	uint64_t room = MOST_UNTOUCHED_BYTES;
+
+	/* From the top, where the libraries are. */
+	for (size_t i = mirror->list.mappings.count; i-- > 0;) {
+		const struct memory_mapping *mapping = &mirror->list.mappings.items[i];
+		uint64_t size = mapping->region.end - mapping->region.start;
+		struct page_range offsets = { mapping->region.offset,
+					      mapping->region.offset + size };
+
+		if (!mapping->file || size > room)
+			continue;
+		room -= size;
+		TRY(mapped_files_store(&mirror->files, mapping->file,
+				       &(page_range_vector){ .items = &offsets, .count = 1 },
+				       false));
 	}
 	return NULL;
 }

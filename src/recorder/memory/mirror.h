@@ -65,6 +65,9 @@ bool mirror_is_shared(const struct mirror *mirror);
 /* Logs the loss, if the program has run while they could. */
 MUST_CHECK struct bkt_error *mirror_note_sharing(struct mirror *mirror);
 
+/* Stores all that is mapped of files, up to a limit, for when we cannot tell what was touched. */
+MUST_CHECK struct bkt_error *mirror_store_untouched_pages(struct mirror *mirror);
+
 /* Stores the pages of files that have been touched in RANGE, and deals with files that changed. */
 MUST_CHECK struct bkt_error *mirror_store_file_pages(struct mirror *mirror,
 						     struct page_range range);

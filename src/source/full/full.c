@@ -137,12 +137,13 @@ static struct bkt_error *log_new_thread(struct full_thread *thread)
 
 /*
  * A process that is killed gets no last checkpoint, which would store the pages of files that it
- * has touched. Its memory lasts until the last thread has gone on from its final stop.
+ * has touched. Its memory lasts until the last thread has gone on from its final stop. We miss that
+ * stop if the thread gets there just as we resume it from another.
  */
 static struct bkt_error *store_pages_if_killed(struct full_thread *thread)
 {
 	struct full *full = full_of_thread(thread);
-	bool is_killed = full_task(thread)->stop == STOP_EXITING && !full->is_ending &&
+	bool is_killed = task_is_ending(full_task(thread)) && !full->is_ending &&
 			 full->exit.id != full_id(thread);
 
 	if (!is_killed || !full->memory || (full->was_killed && full->soft.threads.count > 1))
