@@ -183,6 +183,63 @@ static void test_a_repeat_is_checked_against_the_stack(void **state)
 	}
 }
 
+static void add_run(struct model *model, function_id function, uint32_t index, enum insn_kind last)
+{
+	assert_ok(vector_push(&model->ids, model_run_id(model, function, index, last)));
+}
+
+/* Only a visit that begins with a jump looks like a tail call, which the way back then undoes. */
+static void visit_moved_part(struct model *model)
+{
+	add_run(model, MODEL_A, 1, model_random(model, 8) ? INSN_CONDITIONAL : INSN_JUMP);
+	for (uint32_t i = 1; i < MODEL_RUNS_PER_FUNCTION; i++)
+		add_run(model, MODEL_UNNAMED, i, INSN_CONDITIONAL);
+	add_run(model, MODEL_UNNAMED, 1, INSN_JUMP);
+	add_run(model, MODEL_A, 2, INSN_CONDITIONAL);
+}
+
+static void run_with_moved_part(struct model *model)
+{
+	uint32_t sites[12];
+
+	for (size_t depth = 0; model->ids.count < LONG_ENOUGH;) {
+		uint64_t choice = model_random(model, 3);
+
+		if (choice == 0 && depth < ARRAY_SIZE(sites)) {
+			sites[depth] = 4 + 2 * model_random(model, 2);
+			add_run(model, MODEL_A, sites[depth++], INSN_CALL);
+			if (!model_random(model, 8))
+				add_run(model, MODEL_B, 0, INSN_JUMP);
+			add_run(model, MODEL_A, 0, INSN_CONDITIONAL);
+		} else if (choice == 1 && depth) {
+			add_run(model, MODEL_A, 3, INSN_RETURN);
+			/* A few go astray. */
+			depth--;
+			sites[depth] += model_random(model, 100) ? 0 : 4;
+			add_run(model, MODEL_A, sites[depth] + 1, INSN_CONDITIONAL);
+		} else {
+			visit_moved_part(model);
+		}
+	}
+}
+
+static void test_the_way_back_from_a_moved_part_depends_on_the_stack(void **state)
+{
+	for (uint64_t seed = 0; seed < 3; seed++) {
+		struct model *model = model_create(seed);
+		CLEANUP(feeder_deinit) struct feeder feeder = { model, .has_single_runs = !seed };
+
+		/* Each seed gives the runs other ids, and so other paths. */
+		for (uint32_t i = 0; i < seed; i++)
+			add_run(model, MODEL_A, 0, i ? INSN_PLAIN : INSN_JUMP);
+		run_with_moved_part(model);
+		for (size_t done = 0; done < model->ids.count;)
+			feed(&feeder, model->history, &model->ids, &done, 300);
+		compare_with_ids(model, model->history, &model->ids);
+		model_destroy(model);
+	}
+}
+
 static void test_deep_recursion(void **state)
 {
 	struct model *model = model_create(1);
@@ -274,15 +331,39 @@ static void test_it_stops_at_an_unknown_word(void **state)
 	model_destroy(model);
 }
 
+/* The matcher has words of its own for the end of a piece, and for what the resolver has had. */
+static void test_no_unknown_word_goes_on_with_a_repeat(void **state)
+{
+	struct model *model = model_create(1);
+	CLEANUP(path_table_deinit) struct path_table paths = { 0 };
+	run_id id = model_run_id(model, MODEL_MAIN, 0, INSN_CONDITIONAL);
+	uint32_t note = model_mark_id(model, MARK_NOTE, 0, 0) + RUN_ID_LIMIT;
+	uint32_t words[100];
+	size_t taken;
+
+	assert_ok(path_table_add(&paths, model->trace->runs, 1, &id, 1));
+	for (size_t turn = 0; turn < 2 * CHUNK_IDS / 90; turn++) {
+		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+			words[i] = i % 30 ? 1 : note;
+		words[90] = UINT32_MAX - turn % 3;
+		assert_ok(history_append_words(model->history, &paths, words, 100, &taken));
+		assert_int_equal(taken, 90);
+	}
+	assert_non_null(model->history->lease);
+	model_destroy(model);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_words_against_the_model),
 		cmocka_unit_test(test_a_repeat_is_checked_against_the_stack),
+		cmocka_unit_test(test_the_way_back_from_a_moved_part_depends_on_the_stack),
 		cmocka_unit_test(test_deep_recursion),
 		cmocka_unit_test(test_paths_of_one_run),
 		cmocka_unit_test(test_matchers_change_hands),
 		cmocka_unit_test(test_it_stops_at_an_unknown_word),
+		cmocka_unit_test(test_no_unknown_word_goes_on_with_a_repeat),
 	};
 
 	return cmocka_run_group_tests(tests, NULL, NULL);

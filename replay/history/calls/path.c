@@ -2,8 +2,6 @@
 
 #include <assert.h>
 
-#include "replay/history/calls/rules.h"
-
 void path_table_deinit(struct path_table *table)
 {
 	vector_deinit(&table->ends);
@@ -17,12 +15,12 @@ static size_t add_return(struct open_step *steps, size_t count, const struct run
 {
 	size_t kept = count;
 
-	while (kept && steps[kept - 1].rule == RULE_TAIL_CALL)
+	while (kept && steps[kept - 1].effect == STACK_TAIL_CALL)
 		kept--;
-	if (kept && steps[kept - 1].rule == RULE_CALL &&
+	if (kept && steps[kept - 1].effect == STACK_CALL &&
 	    summaries[steps[kept - 1].operand].end == address)
 		return kept - 1;
-	steps[count] = (struct open_step){ RULE_RETURN, address };
+	steps[count] = (struct open_step){ STACK_RETURN, address };
 	return count + 1;
 }
 
@@ -31,17 +29,16 @@ static void describe_steps(struct path *path, const struct run_summary *summarie
 	struct open_step *steps = (struct open_step *)(path->ids + path->count);
 
 	for (size_t i = 1; i < path->count; i++) {
-		const struct run_summary *from = &summaries[path->ids[i - 1]];
-		const struct run_summary *to = &summaries[path->ids[i]];
-		enum rule rule = default_rule(from, to);
+		struct open_step step;
 
-		path->needs_resolver |= step_needs_resolver(from, to);
-		path->segments += rule != RULE_CONTINUE;
-		if (rule == RULE_RETURN)
+		path->segments += describe_step(summaries, path->ids[i - 1], path->ids[i], &step);
+		if (step.effect == STACK_UNDECIDED)
+			path->needs_resolver = true;
+		else if (step.effect == STACK_RETURN)
 			path->open_steps =
-				add_return(steps, path->open_steps, summaries, to->start);
-		else if (rule == RULE_CALL || rule == RULE_TAIL_CALL)
-			steps[path->open_steps++] = (struct open_step){ rule, path->ids[i - 1] };
+				add_return(steps, path->open_steps, summaries, step.operand);
+		else if (step.effect != STACK_KEPT)
+			steps[path->open_steps++] = step;
 	}
 }
 
@@ -58,7 +55,7 @@ static void describe(struct path *path, const struct run_table *runs, const run_
 	*path = (struct path){
 		.count = count,
 		.insns = insns,
-		.entry_flags = summaries[ids[0]].flags & RUN_WATCH_ENTRY,
+		.needs_resolver = summaries[ids[0]].flags & RUN_WATCH_ENTRY,
 		.exit_flags = summaries[last].flags & (RUN_CALLS | RUN_RETURNS),
 		.entry_key = runs->keys.items[ids[0]].entry_key,
 		.exit_key = runs->keys.items[last].exit_key,

@@ -5,16 +5,27 @@
 #ifndef BACKTRAIL_HISTORY_CALLS_PATH_H
 #define BACKTRAIL_HISTORY_CALLS_PATH_H
 
-#include "replay/history/run.h"
+#include "replay/history/calls/rules.h"
 
 enum {
 	MAX_PATH_INSNS = 128,
 	COPIED_IDS = 8,
 };
 
-/* A call, tail call or return that is not undone within its path. */
+/* What a step does to the call stack. */
+enum stack_effect {
+	STACK_KEPT,
+	STACK_CALL,
+	STACK_TAIL_CALL,
+	STACK_RETURN,
+	/* It may leave a moved part. The default rule holds unless a tail call is on top. */
+	STACK_REJOIN,
+	STACK_UNDECIDED,
+};
+
+/* A step that changes the stack or depends on it, and is not undone within its path. */
 struct open_step {
-	uint32_t rule;
+	uint32_t effect;
 	uint32_t operand; /* The run that calls, or the low half of the address returned to. */
 };
 
@@ -24,10 +35,9 @@ struct path {
 	uint8_t insns;
 	uint8_t segments; /* That begin inside. */
 	uint8_t open_steps;
-	bool needs_resolver; /* For a step inside. */
+	bool needs_resolver; /* For the step to it, or for one inside. */
 
 	/* From its first and last runs, so that most steps between paths need nothing else. */
-	uint8_t entry_flags;
 	uint8_t exit_flags;
 	uint16_t entry_key;
 	uint16_t exit_key;
@@ -36,6 +46,28 @@ struct path {
 
 	run_id ids[];
 };
+
+/* The step from run FROM to run TO. Returns whether it begins a segment. */
+static inline bool describe_step(const struct run_summary *summaries, run_id from_id, run_id to_id,
+				 struct open_step *ret)
+{
+	const struct run_summary *from = &summaries[from_id];
+	const struct run_summary *to = &summaries[to_id];
+	enum rule rule = default_rule(from, to);
+
+	*ret = (struct open_step){ STACK_KEPT, from_id };
+	if (step_needs_resolver(from, to)) {
+		bool is_direct = from->last == INSN_JUMP || from->last == INSN_CONDITIONAL;
+
+		ret->effect =
+			is_direct && !step_is_watched(from, to) ? STACK_REJOIN : STACK_UNDECIDED;
+	} else if (rule == RULE_RETURN) {
+		*ret = (struct open_step){ STACK_RETURN, to->start };
+	} else if (rule == RULE_CALL || rule == RULE_TAIL_CALL) {
+		ret->effect = rule == RULE_CALL ? STACK_CALL : STACK_TAIL_CALL;
+	}
+	return rule != RULE_CONTINUE;
+}
 
 /* All zeros is empty. */
 struct path_table {
@@ -84,13 +116,15 @@ static inline const struct open_step *path_open_steps(const struct path *path)
 /* It writes up to COPIED_IDS too many, which is faster than counting. Returns the end. */
 static inline run_id *path_copy_ids(const struct path *path, run_id *to)
 {
+	typedef run_id many_ids
+		__attribute__((vector_size(COPIED_IDS * sizeof(run_id)), aligned(4), may_alias));
 	size_t count = path->count;
 	size_t done = 0;
 
 	do {
-		memcpy(to + done, path->ids + done, COPIED_IDS * sizeof(*to));
+		*(many_ids *)(to + done) = *(const many_ids *)(path->ids + done);
 		done += COPIED_IDS;
-	} while (done < count);
+	} while (__builtin_expect(done < count, false));
 	return to + count;
 }
 

@@ -73,10 +73,15 @@ static inline bool may_leave_moved_part(const struct run_summary *from,
 	return (from->flags & RUN_UNNAMED) && !(to->flags & (RUN_UNNAMED | RUN_STARTS_FUNCTION));
 }
 
+static inline bool step_is_watched(const struct run_summary *from, const struct run_summary *to)
+{
+	return (from->flags & RUN_WATCH_EXIT) || (to->flags & RUN_WATCH_ENTRY);
+}
+
 /* Whether the default rules may not be enough for a step, whatever is on the stack. */
 static inline bool step_needs_resolver(const struct run_summary *from, const struct run_summary *to)
 {
-	if ((from->flags & RUN_WATCH_EXIT) || (to->flags & RUN_WATCH_ENTRY))
+	if (step_is_watched(from, to))
 		return true;
 	if (from->function == to->function)
 		return false;

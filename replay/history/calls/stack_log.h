@@ -14,6 +14,8 @@ enum {
 	/* A step may pop a call and all the tail calls above it. */
 	MAX_PATH_CHANGES = MAX_PATH_INSNS * (MAX_TAIL_CALLS + 1),
 	CHANGES_AT_ONCE = 32,
+	/* In place of an activation's kind, for a change that only looks at the top. */
+	LOGGED_REJOIN = ACTIVATION_KIND_COUNT,
 };
 
 /* Each array is by change. */
@@ -60,6 +62,8 @@ static inline void stack_log_undo(struct stack_log *log, size_t first)
 	const uint8_t *depths = log->changes->depths;
 
 	for (; log->count > first; log->count--) {
+		if (log->changes->activations[log->count - 1].kind == LOGGED_REJOIN)
+			continue;
 		if ((uint8_t)(depths[log->count] - depths[log->count - 1]) == 1)
 			log->top--;
 		else
@@ -87,57 +91,65 @@ static inline bool stack_log_return(struct stack_log *log, uint32_t address)
 	return true;
 }
 
-__attribute__((always_inline)) static inline bool stack_log_step(struct stack_log *log,
-								 struct open_step step)
+/* It is logged like a pop and a push, so that a repeat finds it if it looks at an older top. */
+static inline bool stack_log_rejoin(struct stack_log *log)
 {
-	if (step.rule == RULE_CALL)
-		stack_log_push(log, (struct activation){ step.operand, ACTIVATION_CALL });
-	else if (step.rule == RULE_RETURN)
-		return stack_log_return(log, step.operand);
-	else if (step.rule == RULE_TAIL_CALL)
-		stack_log_tail_call(log, step.operand);
+	if (log->top->kind == ACTIVATION_TAIL_CALL)
+		return false;
+	stack_log_add(log, (struct activation){ .kind = LOGGED_REJOIN }, -1);
+	stack_log_add(log, (struct activation){ .kind = LOGGED_REJOIN }, 1);
 	return true;
 }
 
-/* The rule for the step from one path to the next. False if the resolver must decide. */
-__attribute__((always_inline)) static inline bool
-rule_between_paths(const struct run_summary *summaries, const struct path *from,
-		   const struct path *to, enum rule *ret)
+/* False, with nothing changed, if the resolver must decide. */
+__attribute__((always_inline)) static inline bool stack_log_step(struct stack_log *log,
+								 struct open_step step)
 {
-	uint8_t flags = from->exit_flags | to->entry_flags;
+	if (step.effect == STACK_CALL)
+		stack_log_push(log, (struct activation){ step.operand, ACTIVATION_CALL });
+	else if (step.effect == STACK_RETURN)
+		return stack_log_return(log, step.operand);
+	else if (step.effect == STACK_TAIL_CALL)
+		stack_log_tail_call(log, step.operand);
+	else if (step.effect == STACK_REJOIN)
+		return stack_log_rejoin(log);
+	return step.effect != STACK_UNDECIDED;
+}
 
+/* The step from one path to the next. Returns whether it begins a segment. */
+__attribute__((always_inline)) static inline bool
+step_between_paths(const struct run_summary *summaries, const struct path *from,
+		   const struct path *to, struct open_step *ret)
+{
 	if (from->exit_key == to->entry_key) {
-		*ret = RULE_CONTINUE;
-	} else if (flags == RUN_CALLS && from->end != to->start) {
-		*ret = RULE_CALL;
-	} else if (flags == RUN_RETURNS) {
-		*ret = RULE_RETURN;
-	} else {
-		const struct run_summary *last = &summaries[from->ids[from->count - 1]];
-
-		*ret = default_rule(last, &summaries[to->ids[0]]);
-		return !step_needs_resolver(last, &summaries[to->ids[0]]);
+		*ret = (struct open_step){ STACK_KEPT };
+		return false;
 	}
+	if (from->exit_flags == RUN_RETURNS)
+		*ret = (struct open_step){ STACK_RETURN, to->start };
+	else if (from->exit_flags == RUN_CALLS && from->end != to->start)
+		*ret = (struct open_step){ STACK_CALL, from->ids[from->count - 1] };
+	else
+		return describe_step(summaries, from->ids[from->count - 1], to->ids[0], ret);
 	return true;
 }
 
 /*
- * Follows the step from FROM to TO and those inside TO, and counts the segments that they begin.
- * False, with nothing changed, if the resolver must decide.
+ * Follows the step from FROM to TO and those inside TO, and says whether the first begins a
+ * segment. False, with nothing changed, if the resolver must decide.
  */
 __attribute__((always_inline)) static inline bool stack_log_follow(struct stack_log *log,
 								   const struct path *from,
 								   const struct path *to,
-								   uint32_t *segments)
+								   bool *begins_segment)
 {
 	size_t first = log->count;
-	enum rule rule;
+	struct open_step step;
 
-	if (to->needs_resolver || !rule_between_paths(log->summaries, from, to, &rule))
+	if (to->needs_resolver)
 		return false;
-
-	uint32_t operand = rule == RULE_RETURN ? to->start : from->ids[from->count - 1];
-	if (!stack_log_step(log, (struct open_step){ rule, operand }))
+	*begins_segment = step_between_paths(log->summaries, from, to, &step);
+	if (!stack_log_step(log, step))
 		return false;
 	for (size_t i = 0; i < to->open_steps; i++) {
 		if (!stack_log_step(log, path_open_steps(to)[i])) {
@@ -145,7 +157,6 @@ __attribute__((always_inline)) static inline bool stack_log_follow(struct stack_
 			return false;
 		}
 	}
-	*segments = to->segments + (rule != RULE_CONTINUE);
 	return true;
 }
 
@@ -193,6 +204,18 @@ static inline size_t last_change_from(const struct stack_changes *changes, size_
 	return *end - 1 - __builtin_clz(found);
 }
 
+/* The same, for a true push. */
+static inline size_t last_push_from(const struct stack_log *log, size_t *end, uint8_t depth)
+{
+	size_t push = last_change_from(log->changes, end, depth);
+
+	while (__builtin_expect(stack_log_activation(log, push)->kind == LOGGED_REJOIN, false)) {
+		*end = push;
+		push = last_change_from(log->changes, end, depth);
+	}
+	return push;
+}
+
 /*
  * Makes the COUNT changes from FIRST on again, and returns COUNT. If one does not fit the stack, it
  * makes none, and returns how many come before that one.
@@ -213,10 +236,17 @@ static inline size_t stack_log_repeat(struct stack_log *log, size_t first, size_
 
 		while ((found = mask_of_equal_32(depths + done + 1, depth - 1) & wanted)) {
 			size_t pop = done + __builtin_ctz(found);
+			const struct activation *logged = stack_log_activation(log, first + pop);
 
-			if (depths[pop] != depth ||
-			    !pops_alike(log, top, stack_log_activation(log, first + pop)))
+			if (depths[pop] != depth)
 				return pop;
+			if (__builtin_expect(!pops_alike(log, top, logged), false)) {
+				if (logged->kind != LOGGED_REJOIN ||
+				    top->kind == ACTIVATION_TAIL_CALL)
+					return pop;
+				wanted &= ~(found & -found);
+				continue;
+			}
 			top--;
 			depth--;
 		}
@@ -228,7 +258,7 @@ static inline size_t stack_log_repeat(struct stack_log *log, size_t first, size_
 	size_t pushes = (uint8_t)(depths[count] - depth);
 	if (pushes) {
 		size_t end = first + count;
-		size_t push = last_change_from(changes, &end, depth);
+		size_t push = last_push_from(log, &end, depth);
 		const struct activation *pushed = stack_log_activation(log, push);
 
 		if (pushed->tail_calls && pushed->tail_calls != top->tail_calls + 1)
@@ -236,8 +266,8 @@ static inline size_t stack_log_repeat(struct stack_log *log, size_t first, size_
 		top[1] = *pushed;
 		end = first + count;
 		for (size_t i = pushes - 1; i; i--)
-			top[i + 1] = *stack_log_activation(
-				log, last_change_from(changes, &end, depth + i));
+			top[i + 1] =
+				*stack_log_activation(log, last_push_from(log, &end, depth + i));
 	}
 	log->lowest = MIN(log->lowest, top);
 	log->top = top + pushes;

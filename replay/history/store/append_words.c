@@ -100,16 +100,8 @@ static bool is_full(const struct history *history)
 static struct bkt_error *match_some(struct history *history, const struct path_table *paths,
 				    const uint32_t *words, size_t count, size_t *taken)
 {
-	uint32_t padded[2 * MATCHER_LOOKAHEAD];
 	struct followed_ids followed;
 
-	if (count > MATCHER_LOOKAHEAD) {
-		count -= MATCHER_LOOKAHEAD;
-	} else {
-		memcpy(padded, words, count * sizeof(*words));
-		memset(padded + count, 0, MATCHER_LOOKAHEAD * sizeof(*words));
-		words = padded;
-	}
 	TRY(history_reserve_stack(history, CHUNK_IDS));
 	if (history_can_follow(history)) {
 		*taken = matcher_follow(history->lease->matcher, &history->resolver, paths, words,

@@ -9,25 +9,35 @@ enum {
 	/* Long matches are tried first, as each match costs far more than a word in it does. */
 	LONG_MATCH = 16,
 	SHORT_MATCH = 4,
+	/* After a chunk with more repeats than this, a search for long ones does not pay. */
+	FEW_REPEATS = 1024,
 	TABLE_BITS = 12,
 	POSITION_BITS = 16,
-	/* A match is taken in pieces, whose instructions can be counted in 16 bits. */
-	MAX_PIECE = 256,
+	/* The instructions of so many words can be counted in 16 bits. */
+	COUNTED_WORDS = 256,
+	/* Words are read in pieces. The rest of one that stops is wasted, so their size adapts. */
+	SHORTEST_PIECE = 16,
+	LONGEST_PIECE = 4096,
 	/* A chunk is full when the longest path might not fit. */
 	FULL_IDS = CHUNK_IDS - 1 - MAX_PATH_INSNS,
 	FULL_CHANGES = MAX_STACK_CHANGES - MAX_PATH_CHANGES,
 	/* A piece is copied before it is known to fit. */
-	SPARE_WORDS = MAX_PIECE + COMPARED_IDS,
-	PREFETCHED_WORDS = 256,
-	SOON = 6, /* In words, for prefetching paths. */
+	SPARE_WORDS = LONGEST_PIECE + 2 * COMPARED_IDS,
+	SOON = 5, /* In words, for prefetching paths. */
 };
 
-_Static_assert(MAX_PIECE *MAX_PATH_INSNS <= UINT16_MAX, "a piece's instructions fit a counter");
+/* It follows the words of a piece. As it has no path and matches nothing, it ends any loop. */
+#define END_WORD UINT32_MAX
+/* What the resolver has done cannot be repeated, so this takes the place of its words. */
+#define RESOLVED_WORD (END_WORD - 1)
+/* A damaged ring may hold anything. No word from here up has a path. */
+#define HIGHEST_WORD (RESOLVED_WORD - 1)
 
-/* Four counters of 16 bits, which one addition updates. Only the last two wrap around. */
+_Static_assert(COUNTED_WORDS *MAX_PATH_INSNS <= UINT16_MAX, "their instructions fit a counter");
+
+/* Four counters of 16 bits, which one addition updates. Only the last wraps around. */
 typedef uint64_t totals;
 typedef totals many_totals __attribute__((vector_size(32), aligned(8), may_alias));
-typedef uint32_t many_words __attribute__((vector_size(32), aligned(4), may_alias));
 
 enum counter {
 	COUNTER_IDS = 0,
@@ -38,36 +48,32 @@ enum counter {
 
 /* A position counts the words of the chunk from 1. */
 struct matcher {
-	uint32_t end;
-	uint32_t distance;     /* In words, of the repeat that is still growing; or 0. */
-	uint32_t repeat_start; /* In ids, as are the next two. */
-	uint32_t repeat_distance;
-	uint32_t covered;      /* The end of the last finished repeat. */
-	uint32_t resolved_end; /* After the last position for which IS_RESOLVED is set. */
+	size_t end;
+	size_t distance; /* In words, of the last repeat; or 0 if that cannot go on. */
+	size_t covered;  /* In ids, the end of the last repeat. */
+	size_t piece;    /* How many words to read next. */
+	bool seeks_long_matches;
 	struct repeats repeats;
 
 	/* Each is a position, below more bits of the hash. */
 	uint32_t long_matches[1 << TABLE_BITS];
 	uint32_t short_matches[1 << TABLE_BITS];
 	uint32_t words[CHUNK_IDS + SPARE_WORDS];
+	uint32_t resolved_words[CHUNK_IDS]; /* Where WORDS has RESOLVED_WORD. */
 	totals before[CHUNK_IDS + SPARE_WORDS];
-	bool is_resolved[CHUNK_IDS]; /* What the resolver has done cannot be repeated. */
 	struct stack_changes changes;
 };
 
-/* The state of one call of matcher_follow(), which can live in registers. */
+/* The state of one pass over some words, which can live in registers. */
 struct pass {
 	struct matcher *matcher;
 	const struct path_table *paths;
 	struct stack_log log;
-	const uint32_t *next;
-	const uint32_t *end;
 	size_t at;
 	totals totals;
-	uint32_t insns;
 };
 
-static inline uint32_t count_of(totals all, enum counter counter)
+static inline size_t count_of(totals all, enum counter counter)
 {
 	return (uint16_t)(all >> counter);
 }
@@ -89,6 +95,7 @@ struct matcher *matcher_create(void)
 	struct matcher *matcher = calloc(1, sizeof(*matcher));
 	if (!matcher)
 		return NULL;
+	matcher->piece = SHORTEST_PIECE;
 
 	struct bkt_error *error =
 		vector_reserve(&matcher->repeats.list, CHUNK_IDS)
@@ -111,13 +118,11 @@ void matcher_reset(struct matcher *matcher)
 	matcher->end = 1;
 	matcher->distance = 0;
 	matcher->covered = 0;
-	matcher->before[1] = 0;
+	matcher->seeks_long_matches = matcher->repeats.list.count <= FEW_REPEATS;
 	matcher->repeats.list.count = 0;
 	matcher->repeats.literals.count = 0;
 	memset(matcher->long_matches, 0, sizeof(matcher->long_matches));
 	memset(matcher->short_matches, 0, sizeof(matcher->short_matches));
-	memset(matcher->is_resolved, false, matcher->resolved_end);
-	matcher->resolved_end = 0;
 }
 
 bool matcher_is_full(const struct matcher *matcher)
@@ -125,98 +130,88 @@ bool matcher_is_full(const struct matcher *matcher)
 	return is_full(matcher->before[matcher->end]);
 }
 
-static inline void begin_repeat(struct matcher *matcher, size_t source, size_t at, totals now)
+const struct repeats *matcher_repeats(const struct matcher *matcher)
 {
-	matcher->distance = at - source;
-	matcher->repeat_start = count_of(now, COUNTER_IDS);
-	matcher->repeat_distance = count_of(now - matcher->before[source], COUNTER_IDS);
-}
-
-static inline void end_repeat(struct matcher *matcher, totals now)
-{
-	uint32_t start = matcher->repeat_start;
-	uint32_t end = count_of(now, COUNTER_IDS);
-
-	matcher->distance = 0;
-	if (end == start)
-		return;
-	matcher->repeats.list.items[matcher->repeats.list.count++] =
-		(struct repeat){ start - matcher->covered, end - start, matcher->repeat_distance };
-	matcher->covered = end;
-}
-
-const struct repeats *matcher_repeats(struct matcher *matcher)
-{
-	if (matcher->distance)
-		end_repeat(matcher, matcher->before[matcher->end]);
 	return &matcher->repeats;
+}
+
+static inline uint32_t word_at(const struct matcher *matcher, size_t at)
+{
+	return matcher->words[at] == RESOLVED_WORD ? matcher->resolved_words[at]
+						   : matcher->words[at];
+}
+
+static inline bool ends_with_repeat(const struct matcher *matcher, totals now)
+{
+	return matcher->distance && matcher->covered == count_of(now, COUNTER_IDS);
+}
+
+static inline void extend_repeat(struct matcher *matcher, totals now)
+{
+	vector_last(&matcher->repeats.list)->length +=
+		count_of(now, COUNTER_IDS) - matcher->covered;
+	matcher->covered = count_of(now, COUNTER_IDS);
 }
 
 void matcher_add(struct matcher *matcher, uint32_t word, const run_id *ids, size_t count)
 {
-	size_t at = matcher->end++;
-	totals now = matcher->before[at];
+	size_t at = matcher->end;
 	u32_vector *literals = &matcher->repeats.literals;
 
-	if (matcher->distance && (!word || matcher->words[at - matcher->distance] != word))
-		end_repeat(matcher, now);
-	for (size_t i = 0; i < count && !matcher->distance; i++)
-		literals->items[literals->count++] = ids[i];
-	matcher->words[at] = word;
-	matcher->is_resolved[at] = true;
-	matcher->resolved_end = at + 1;
-	matcher->before[at + 1] = now + totals_of(count, 0, 0, 0);
+	matcher->words[at] = RESOLVED_WORD;
+	matcher->resolved_words[at] = word;
+	matcher->before[at + 1] = matcher->before[at] + totals_of(count, 0, 0, 0);
+	if (word && ends_with_repeat(matcher, matcher->before[at]) &&
+	    word_at(matcher, at - matcher->distance) == word) {
+		extend_repeat(matcher, matcher->before[at + 1]);
+	} else {
+		memcpy(literals->items + literals->count, ids, count * sizeof(*ids));
+		literals->count += count;
+	}
+	matcher->end++;
 }
 
-/* Follows WORD, the next, from its path, which it returns. NULL if it cannot. */
+/* Takes the next word as a literal, and returns its path. NULL if it cannot. */
 __attribute__((always_inline)) static inline const struct path *
-follow_word(struct pass *pass, const struct path *previous, uint32_t word)
+follow_literal(struct pass *pass, const struct path *previous)
 {
-	const struct path *path = path_table_find(pass->paths, word);
+	struct matcher *matcher = pass->matcher;
+	u32_vector *literals = &matcher->repeats.literals;
+	const uint32_t *word = &matcher->words[pass->at];
+	const struct path *path = path_table_find(pass->paths, *word);
 	size_t first = pass->log.count;
-	uint32_t segments;
+	bool begins_segment;
 
-	if (!previous || !path || !stack_log_follow(&pass->log, previous, path, &segments))
+	path_table_prefetch(pass->paths, word[SOON], word[2 * SOON]);
+	if (!previous || !path || !stack_log_follow(&pass->log, previous, path, &begins_segment))
 		return NULL;
-	pass->totals += totals_of(path->count, pass->log.count - first, segments, path->insns);
-	pass->insns += path->insns;
-	pass->matcher->words[pass->at++] = word;
-	pass->matcher->before[pass->at] = pass->totals;
-	pass->next++;
+	pass->totals += totals_of(path->count, pass->log.count - first,
+				  path->segments + begins_segment, path->insns);
+	matcher->before[++pass->at] = pass->totals;
+	literals->count = path_copy_ids(path, literals->items + literals->count) - literals->items;
 	return path;
 }
 
-static inline const struct path *last_path(const struct pass *pass)
-{
-	return path_table_find(pass->paths, pass->matcher->words[pass->at - 1]);
-}
-
 /*
- * How many of the next words, up to LIMIT, equal those at SOURCE. It copies them and their totals
- * to the end as it goes, and a few too many. LIMIT is at most their distance.
+ * How many of the next words, up to DISTANCE, equal those DISTANCE before. It copies their totals
+ * as it goes, and a few too many.
  */
-static inline size_t copy_equal(const struct pass *pass, size_t source, size_t limit)
+static inline size_t copy_equal(const struct pass *pass, size_t distance)
 {
 	struct matcher *matcher = pass->matcher;
+	size_t source = pass->at - distance;
 	totals shift = pass->totals - matcher->before[source];
 
-	for (size_t length = 0;; length += COMPARED_IDS) {
-		const many_totals *from = (many_totals *)&matcher->before[source + length + 1];
-		many_totals *to = (many_totals *)&matcher->before[pass->at + length + 1];
-		const many_words *words = (many_words *)&matcher->words[source + length];
-		many_words *new_words = (many_words *)&matcher->words[pass->at + length];
-		size_t equal = count_equal(matcher->words + source + length, pass->next + length);
+	for (size_t from = source, to = pass->at;; from += COMPARED_IDS, to += COMPARED_IDS) {
+		const many_totals *old = (many_totals *)&matcher->before[from + 1];
+		many_totals *new = (many_totals *)&matcher->before[to + 1];
+		size_t equal = count_equal(matcher->words + from, matcher->words + to);
 
-		/* The ring lies in another processor's cache. */
-		__builtin_prefetch(pass->next + length + PREFETCHED_WORDS);
-#pragma GCC unroll 4
-		for (size_t i = 0; i < COMPARED_IDS * sizeof(uint32_t) / sizeof(many_words); i++)
-			new_words[i] = words[i];
 #pragma GCC unroll 8
 		for (size_t i = 0; i < COMPARED_IDS * sizeof(totals) / sizeof(many_totals); i++)
-			to[i] = from[i] + shift;
-		if (equal < COMPARED_IDS || length + COMPARED_IDS >= limit)
-			return MIN(length + equal, limit);
+			new[i] = old[i] + shift;
+		if (equal < COMPARED_IDS || from + COMPARED_IDS >= pass->at)
+			return MIN(from + equal, pass->at) - source;
 	}
 }
 
@@ -237,8 +232,9 @@ static inline size_t words_within(const totals *before, size_t count, size_t lim
 
 static inline bool has_room(totals now, totals added)
 {
-	return count_of(now, COUNTER_IDS) + count_of(added, COUNTER_IDS) <= FULL_IDS &&
-	       count_of(now, COUNTER_CHANGES) + count_of(added, COUNTER_CHANGES) <= FULL_CHANGES;
+	return count_of(now, COUNTER_IDS) + count_of(added, COUNTER_IDS) < CHUNK_IDS &&
+	       count_of(now, COUNTER_CHANGES) + count_of(added, COUNTER_CHANGES) <=
+		       MAX_STACK_CHANGES;
 }
 
 /* Takes the COUNT words that have been copied from SOURCE, or as many of them as it can. */
@@ -246,7 +242,7 @@ static inline size_t follow_copied(struct pass *pass, size_t source, size_t coun
 {
 	const totals *before = pass->matcher->before + source;
 
-	while (!has_room(pass->totals, before[count] - before[0]))
+	while (__builtin_expect(!has_room(pass->totals, before[count] - before[0]), false))
 		count /= 2;
 	for (;;) {
 		size_t wanted = changes_in(before, count);
@@ -257,136 +253,166 @@ static inline size_t follow_copied(struct pass *pass, size_t source, size_t coun
 			break;
 		count = words_within(before, count, made);
 	}
-
-	totals added = before[count] - before[0];
-	pass->totals += added;
-	pass->insns += count_of(added, COUNTER_INSNS);
+	pass->totals += before[count] - before[0];
 	pass->at += count;
-	pass->next += count;
 	return count;
 }
 
-/*
- * How many of the COUNT words at SOURCE to copy, which is those before the first that the resolver
- * had. If there are hardly any, following them is quicker.
- */
-static inline size_t count_to_copy(const struct matcher *matcher, size_t source, size_t count)
+/* Takes words for as long as they equal those DISTANCE before, and fit the stack and the chunk. */
+static inline void copy_words(struct pass *pass, size_t distance)
 {
-	const bool *first = matcher->is_resolved + source;
+	for (;;) {
+		size_t equal = copy_equal(pass, distance);
+		size_t taken = follow_copied(pass, pass->at - distance, equal);
 
-	if (source >= matcher->resolved_end)
-		return count;
-	if (first[0] || first[1])
-		return 0;
-
-	const bool *resolved = memchr(first, true, count);
-	return resolved ? (size_t)(resolved - first) : count;
+		if (__builtin_expect(taken == equal && equal < distance, true) || !taken)
+			return;
+		/* What has a period has twice that too. */
+		if (taken == distance)
+			distance *= 2;
+	}
 }
 
-/* Takes words for as long as they go on with the repeat, and then ends that. False if it stops. */
-static inline bool follow_repeat(struct pass *pass)
+/* Returns whether there was anything to repeat at SOURCE. */
+static inline bool follow_repeat(struct pass *pass, size_t source)
 {
 	struct matcher *matcher = pass->matcher;
-	size_t distance = matcher->distance;
+	size_t distance = pass->at - source;
+	size_t start = count_of(pass->totals, COUNTER_IDS);
 
-	while (pass->next < pass->end && !is_full(pass->totals)) {
-		size_t source = pass->at - distance;
-		size_t limit = MIN(MIN(distance, MAX_PIECE), (size_t)(pass->end - pass->next));
-		size_t equal;
-		size_t taken = 0;
+	copy_words(pass, distance);
 
-		limit = count_to_copy(matcher, source, limit);
-		if (limit) {
-			equal = copy_equal(pass, source, limit);
-			taken = follow_copied(pass, source, equal);
-		} else {
-			limit = 1;
-			equal = *pass->next == matcher->words[source];
-		}
-		if (taken < equal) {
-			if (!follow_word(pass, last_path(pass),
-					 matcher->words[pass->at - distance]))
-				return false;
-		} else if (equal < limit) {
-			end_repeat(matcher, pass->totals);
-			return true;
-		} else if (equal == distance && distance < MAX_PIECE) {
-			/* What has a period has twice that too. */
-			distance *= 2;
-		}
-	}
-	return false;
+	size_t end = count_of(pass->totals, COUNTER_IDS);
+	if (__builtin_expect(end == start, false))
+		return false;
+	matcher->repeats.list.items[matcher->repeats.list.count++] =
+		(struct repeat){ start - matcher->covered, end - start,
+				 start - matcher->before[source] };
+	matcher->covered = end;
+	matcher->distance = distance;
+	return true;
 }
 
-/* Notes that the next COUNT words are here. Returns where they may have been before, or 0. */
-static inline uint32_t swap_position(const struct pass *pass, uint32_t *table, uint32_t previous,
-				     size_t count)
+/* Notes that the next COUNT words are here. An earlier position is where they may have been. */
+static inline size_t swap_position(const struct pass *pass, uint32_t *table, size_t count)
 {
 	const uint32_t golden_ratio = 0x9e3779b9;
-	const unsigned hash_bits = sizeof(uint32_t) * CHAR_BIT;
-	uint32_t hash = hash_ids(pass->next, count, hash_bits) + previous * golden_ratio;
+	const unsigned hash_bits = sizeof(*table) * CHAR_BIT;
+	const uint32_t *words = pass->matcher->words + pass->at;
+	uint32_t hash = hash_ids(words, count, hash_bits) + words[-1] * golden_ratio;
 	uint32_t *slot = &table[hash >> (hash_bits - TABLE_BITS)];
-	uint32_t position = *slot ^ hash << POSITION_BITS;
+	uint32_t check = hash << POSITION_BITS;
+	uint32_t position = *slot ^ check;
 
-	*slot = hash << POSITION_BITS | pass->at;
-	return position < pass->at ? position : 0;
+	*slot = check | pass->at;
+	return position;
 }
 
 /*
- * Begins a repeat if the next words seem to have been seen before. The word before them must be
- * the same too, as the first step depends on it. Where no short match is, no long one is.
+ * Whether the next words seem to have been seen before. The word before them must be the same too,
+ * as the first step depends on it. Where no short match is, no long one is.
  */
-static inline bool find_repeat(struct pass *pass)
+static inline bool find_repeat(const struct pass *pass, size_t *ret)
 {
 	struct matcher *matcher = pass->matcher;
-	uint32_t previous = matcher->words[pass->at - 1];
-	uint32_t source = swap_position(pass, matcher->short_matches, previous, SHORT_MATCH);
+	size_t source = swap_position(pass, matcher->short_matches, SHORT_MATCH);
 
-	if (!source)
+	if (source >= pass->at)
 		return false;
-	source = swap_position(pass, matcher->long_matches, previous, LONG_MATCH) ?: source;
-	if (matcher->words[source - 1] != previous)
-		return false;
-	begin_repeat(matcher, source, pass->at, pass->totals);
-	return true;
+	if (matcher->seeks_long_matches) {
+		size_t better = swap_position(pass, matcher->long_matches, LONG_MATCH);
+
+		source = better < pass->at ? better : source;
+	}
+
+	uint32_t previous = matcher->words[pass->at - 1];
+	*ret = source;
+	return source && previous != RESOLVED_WORD && matcher->words[source - 1] == previous;
+}
+
+/* The compiler does the inner loop all at once. */
+static inline void read_words(uint32_t *restrict to, const uint32_t *restrict words, size_t count)
+{
+	size_t done = 0;
+
+	for (; done + COMPARED_IDS <= count; done += COMPARED_IDS) {
+#pragma GCC unroll 16
+		for (size_t i = 0; i < COMPARED_IDS; i++)
+			to[done + i] = MIN(words[done + i], HIGHEST_WORD);
+	}
+	for (; done < count; done++)
+		to[done] = MIN(words[done], HIGHEST_WORD);
+	to[count] = END_WORD;
 }
 
 static inline void follow_words(struct pass *pass)
 {
-	u32_vector *literals = &pass->matcher->repeats.literals;
+	struct matcher *matcher = pass->matcher;
 	const struct path *path = NULL;
 
-	while (pass->next < pass->end && !is_full(pass->totals)) {
-		if (pass->matcher->distance || find_repeat(pass)) {
-			if (!follow_repeat(pass))
-				return;
+	if (ends_with_repeat(matcher, pass->totals)) {
+		copy_words(pass, matcher->distance);
+		extend_repeat(matcher, pass->totals);
+	}
+	while (!is_full(pass->totals)) {
+		size_t source;
+
+		if (find_repeat(pass, &source) && follow_repeat(pass, source)) {
 			path = NULL;
 			continue;
 		}
-		__builtin_prefetch(pass->next + PREFETCHED_WORDS);
-		path_table_prefetch(pass->paths, pass->next[SOON], pass->next[2 * SOON]);
-		path = follow_word(pass, path ?: last_path(pass), *pass->next);
+		path = path ?: path_table_find(pass->paths, word_at(matcher, pass->at - 1));
+		path = follow_literal(pass, path);
 		if (!path)
 			return;
-		literals->count =
-			path_copy_ids(path, literals->items + literals->count) - literals->items;
 	}
 }
 
-__attribute__((flatten)) static struct pass follow_without_avx2(struct pass start)
+static inline void follow_pieces(struct pass *pass, const uint32_t *words, size_t count)
+{
+	struct matcher *matcher = pass->matcher;
+
+	for (size_t done = 0; done < count;) {
+		size_t piece = MIN(count - done, matcher->piece);
+		size_t start = pass->at;
+
+		read_words(matcher->words + start, words + done, piece);
+		follow_words(pass);
+
+		size_t taken = pass->at - start;
+		if (taken == matcher->piece || (taken < piece && !is_full(pass->totals)))
+			matcher->piece = MIN(MAX(2 * taken, SHORTEST_PIECE), LONGEST_PIECE);
+		if (taken < piece)
+			return;
+		done += piece;
+	}
+}
+
+__attribute__((flatten)) static struct pass follow_without_avx2(struct pass start,
+								const uint32_t *words, size_t count)
 {
 	struct pass pass = start;
 
-	follow_words(&pass);
+	follow_pieces(&pass, words, count);
 	return pass;
 }
 
-USES_AVX2 static struct pass follow_with_avx2(struct pass start)
+USES_AVX2 static struct pass follow_with_avx2(struct pass start, const uint32_t *words,
+					      size_t count)
 {
 	struct pass pass = start;
 
-	follow_words(&pass);
+	follow_pieces(&pass, words, count);
 	return pass;
+}
+
+static uint32_t insns_between(const totals *before, size_t start, size_t end)
+{
+	uint32_t insns = 0;
+
+	for (size_t at = start; at < end; at += COUNTED_WORDS)
+		insns += count_of(before[MIN(at + COUNTED_WORDS, end)] - before[at], COUNTER_INSNS);
+	return insns;
 }
 
 size_t matcher_follow(struct matcher *matcher, struct resolver *resolver,
@@ -400,24 +426,24 @@ size_t matcher_follow(struct matcher *matcher, struct resolver *resolver,
 		.paths = paths,
 		.log = { &matcher->changes, count_of(start, COUNTER_CHANGES),
 			 resolver->runs->summaries.items, top, top },
-		.next = words,
-		.end = words + count,
 		.at = matcher->end,
 		.totals = start,
 	};
 
-	pass = has_avx2() ? follow_with_avx2(pass) : follow_without_avx2(pass);
+	pass = (has_avx2() ? follow_with_avx2 : follow_without_avx2)(pass, words, count);
+
+	size_t taken = pass.at - matcher->end;
 	matcher->end = pass.at;
 	*ret = (struct followed_ids){
 		.ids = count_of(pass.totals - start, COUNTER_IDS),
-		.insns = pass.insns,
+		.insns = insns_between(matcher->before, pass.at - taken, pass.at),
 		.segments = count_of(pass.totals - start, COUNTER_SEGMENTS),
 	};
-	if (ret->ids) {
-		const struct path *last = last_path(&pass);
+	if (taken) {
+		const struct path *last = path_table_find(paths, matcher->words[pass.at - 1]);
 
 		follow_finish(resolver, pass.log.top, pass.log.lowest, last->ids[last->count - 1],
 			      ret);
 	}
-	return pass.next - words;
+	return taken;
 }

@@ -10,10 +10,6 @@
 #include "replay/history/calls/path.h"
 #include "replay/history/store/repeats.h"
 
-enum {
-	MATCHER_LOOKAHEAD = 32
-};
-
 struct matcher;
 
 /* NULL if there is no memory. */
@@ -27,8 +23,8 @@ void matcher_reset(struct matcher *matcher);
 bool matcher_is_full(const struct matcher *matcher);
 
 /*
- * Takes WORDS while the default rules hold and there is room, and returns how many. It may read
- * MATCHER_LOOKAHEAD words more than COUNT. The last id so far is the resolver's origin, and the
+ * Takes WORDS while the default rules hold and there is room, and returns how many. The last id
+ * so far is the resolver's origin, and the
  * stack has room for an activation for each id that the chunk can hold.
  */
 size_t matcher_follow(struct matcher *matcher, struct resolver *resolver,
@@ -38,7 +34,7 @@ size_t matcher_follow(struct matcher *matcher, struct resolver *resolver,
 /* Adds WORD, whose IDS the caller has followed. Word 0 matches nothing. */
 void matcher_add(struct matcher *matcher, uint32_t word, const run_id *ids, size_t count);
 
-/* Those of the whole chunk so far. They last until the next call. */
-const struct repeats *matcher_repeats(struct matcher *matcher);
+/* Those of the whole chunk so far. They last until the next change. */
+const struct repeats *matcher_repeats(const struct matcher *matcher);
 
 #endif
