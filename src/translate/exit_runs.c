@@ -1,7 +1,6 @@
 #include "src/translate/exit_runs.h"
 
 enum {
-	SCANNED_WORDS = 64,
 	FIRST_STEPPED_WORD = 1 << 30, /* Far above every exit's id. */
 	MAX_STEPPED_RUNS = 4096,
 	FIRST_MARK_WORD = FIRST_STEPPED_WORD + MAX_STEPPED_RUNS,
@@ -151,22 +150,6 @@ static void add_to_result(struct exit_runs *known, uint32_t word)
 						 << (known->words_owed ? 0 : word_bits);
 }
 
-/* Whole groups of words, as the compiler can look through those many at a time. */
-static size_t count_without_results(const uint32_t *words, size_t count)
-{
-	size_t done = 0;
-
-	for (; done + SCANNED_WORDS <= count; done += SCANNED_WORDS) {
-		uint32_t found = 0;
-
-		for (size_t i = 0; i < SCANNED_WORDS; i++)
-			found |= words[done + i];
-		if (found & RESULT_TAG)
-			break;
-	}
-	return done;
-}
-
 /* Moves the results among WORDS to theirs, and leaves the rest in OTHER_WORDS. */
 static struct bkt_error *separate_results(struct exit_runs *known, const uint32_t *words,
 					  size_t count)
@@ -198,21 +181,24 @@ static struct bkt_error *separate_results(struct exit_runs *known, const uint32_
 	return NULL;
 }
 
+/* It stops at the first result, and says how many words came before that. */
 static struct bkt_error *append_exits(struct exit_runs *known, struct translator *translator,
 				      struct run_table *runs, struct history *history,
-				      const uint32_t *words, size_t count)
+				      const uint32_t *words, size_t count, size_t *ret)
 {
 	u32_vector *ids = &known->scratch_ids;
 	size_t damage_end = SIZE_MAX;
+	size_t done = 0;
 
-	for (size_t done = 0; done < count;) {
+	while (done < count) {
 		size_t taken;
 		struct exit exit;
 
 		TRY(history_append_words(history, &known->paths, words + done, count - done,
 					 &taken));
 		done += taken;
-		if (done == count)
+		if (done == count ||
+		    (words[done] == RESULT_TAG && translator->cache.records_values))
 			break;
 
 		uint32_t word = words[done];
@@ -244,6 +230,7 @@ static struct bkt_error *append_exits(struct exit_runs *known, struct translator
 			damage_end = ++done;
 		}
 	}
+	*ret = done;
 	return NULL;
 }
 
@@ -251,14 +238,13 @@ struct bkt_error *exit_runs_append(struct exit_runs *known, struct translator *t
 				   struct run_table *runs, struct history *history,
 				   const uint32_t *words, size_t count)
 {
-	size_t plain = count;
+	size_t plain = 0;
 
-	if (translator->cache.records_values)
-		plain = known->words_owed ? 0 : count_without_results(words, count);
-	TRY(append_exits(known, translator, runs, history, words, plain));
+	if (!known->words_owed)
+		TRY(append_exits(known, translator, runs, history, words, count, &plain));
 	if (plain == count)
 		return NULL;
 	TRY(separate_results(known, words + plain, count - plain));
 	return append_exits(known, translator, runs, history, known->other_words.items,
-			    known->other_words.count);
+			    known->other_words.count, &plain);
 }
