@@ -172,6 +172,36 @@ static void test_stream_can_be_read_while_it_grows(void **state)
 	assert_int_equal(model->notices, 0);
 }
 
+/* Streams one more chunk, and gives its size. */
+static uint64_t stream_some(struct model *model, struct trace_stream *stream, size_t cores,
+			    bool has_time)
+{
+	uint64_t before = history_stats(model->history).stored_bytes;
+
+	model->trace->store->cores = cores;
+	history_set_time_to_spare(model->history, has_time);
+	model_run_randomly(model, CHUNK_IDS / 4, MODEL_ALL_FEATURES);
+	model_feed(model);
+	assert_ok(trace_stream_flush(stream));
+	return history_stats(model->history).stored_bytes - before;
+}
+
+static void test_a_stream_is_compressed_if_a_core_is_free(void **state)
+{
+	struct model *model = *state;
+	struct trace_stream *stream;
+
+	assert_ok(trace_stream_start(model->trace, path, &stream));
+
+	uint64_t keeping_up = stream_some(model, stream, 2, true);
+	uint64_t behind = stream_some(model, stream, 3, false);
+	uint64_t clearly_more = MAX(keeping_up, behind) * 5 / 4;
+	assert_true(stream_some(model, stream, 1, true) > clearly_more);
+	assert_true(stream_some(model, stream, 2, false) > clearly_more);
+	assert_ok(trace_stream_finish(stream));
+	check_file(model, path);
+}
+
 static void assert_file_holds(const char *name, const char *expected)
 {
 	AUTO_FREE char *text = NULL;
@@ -361,6 +391,7 @@ int main(void)
 		TEST(test_saving_a_window_at_any_stop),
 		TEST(test_deep_stack_in_one_chunk),
 		TEST(test_stream_can_be_read_while_it_grows),
+		TEST(test_a_stream_is_compressed_if_a_core_is_free),
 		TEST(test_failures_keep_the_history_and_the_earlier_file),
 		TEST(test_discarding_a_stream_brings_the_earlier_file_back),
 		TEST(test_cut_at_every_length),

@@ -92,7 +92,7 @@ MUST_CHECK struct bkt_error *history_compact(struct history *history);
 
 /*
  * A caller that keeps up with its source compresses chunks itself, for all histories of the store.
- * Another thread might take the program's core.
+ * Another thread might take the program's core. With no core to spare, they are compressed less.
  */
 void history_set_time_to_spare(struct history *history, bool has_time);
 

@@ -125,6 +125,18 @@ static struct bkt_error *append_timestamped(struct software_ring *ring)
 	return append_up_to(ring, ring->head);
 }
 
+/* A thread that has waited for room writes little during the next read, so one lag lasts a lap. */
+static bool keeps_up(struct software_ring *ring)
+{
+	uint64_t unread = ring->head - ring->tail;
+
+	if (unread >= ring->size / 2)
+		ring->lagging_words = ring->size;
+	else
+		ring->lagging_words -= MIN(ring->lagging_words, unread);
+	return !ring->lagging_words;
+}
+
 static struct bkt_error *append_unread(struct software_ring *ring)
 {
 	if (ring->read_earlier)
@@ -133,8 +145,7 @@ static struct bkt_error *append_unread(struct software_ring *ring)
 		ring->tail = ring->head - ring->kept;
 		TRY(source_note_overflow(ring->thread));
 	}
-	history_set_time_to_spare(ring->thread->record->history,
-				  ring->head - ring->tail < ring->size / 2);
+	history_set_time_to_spare(ring->thread->record->history, keeps_up(ring));
 	return append_timestamped(ring);
 }
 

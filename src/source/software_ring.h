@@ -40,9 +40,10 @@ struct software_ring {
 	uint32_t *words;
 	size_t size; /* In words, a power of two. */
 	size_t kept; /* At most SIZE. With more words unread than this, the ring has overflowed. */
-	uint64_t head; /* Words ever written. */
-	uint64_t tail; /* Words ever read or lost. */
-	bool owes_gap; /* Reading failed, so a gap must be appended next. */
+	uint64_t head;          /* Words ever written. */
+	uint64_t tail;          /* Words ever read or lost. */
+	uint64_t lagging_words; /* How many more to read before we count as keeping up. */
+	bool owes_gap;          /* Reading failed, so a gap must be appended next. */
 	VECTOR(struct ring_timestamp) timestamps; /* The owner frees it. */
 	size_t used_timestamps; /* At its front. The others are of unread words. */
 

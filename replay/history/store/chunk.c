@@ -9,6 +9,11 @@
 
 enum {
 	COMPRESSION_LEVEL = -3,
+	/* In a hurry a frame is all but copied. A large one is mostly zeros or deep recursion. */
+	COPYING_LEVEL = -10000,
+	HURRIED_LEVEL = -30,
+	LARGEST_COPIED_FILTER = 4 * KIB,
+	LARGEST_COPIED_CONTENT = 64 * KIB,
 	SHORTEST_MATCH = 7,
 	WORD_BITS = 64,
 	ITEMS_AT_ONCE = 16,
@@ -137,8 +142,10 @@ static struct bkt_error *build_filter(struct chunk_codec *codec, const run_id *i
 	return NULL;
 }
 
-static struct bkt_error *append_frame(struct chunk_codec *codec, const void *bytes, size_t size)
+static struct bkt_error *append_frame(struct chunk_codec *codec, const void *bytes, size_t size,
+				      size_t largest_copied)
 {
+	int hurried_level = size <= largest_copied ? COPYING_LEVEL : HURRIED_LEVEL;
 	byte_vector *packed = &codec->packed;
 	size_t bound = ZSTD_compressBound(size);
 
@@ -146,11 +153,11 @@ static struct bkt_error *append_frame(struct chunk_codec *codec, const void *byt
 		codec->compressor = ZSTD_createCCtx();
 		if (!codec->compressor)
 			return error_no_memory();
-		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
-				       COMPRESSION_LEVEL);
 		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_minMatch, SHORTEST_MATCH);
 		ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_checksumFlag, true);
 	}
+	ZSTD_CCtx_setParameter(codec->compressor, ZSTD_c_compressionLevel,
+			       codec->hurries ? hurried_level : COMPRESSION_LEVEL);
 	TRY(vector_reserve(packed, packed->count + bound));
 
 	size_t written = ZSTD_compress2(codec->compressor, packed->items + packed->count, bound,
@@ -207,11 +214,12 @@ struct bkt_error *chunk_pack(struct chunk_codec *codec, const struct chunk_heade
 		content.repeats = &codec->repeats;
 	}
 	TRY(build_filter(codec, content.repeats->literals.items, content.repeats->literals.count));
-	TRY(append_frame(codec, codec->filter.items, codec->filter.count * sizeof(uint64_t)));
+	TRY(append_frame(codec, codec->filter.items, codec->filter.count * sizeof(uint64_t),
+			 LARGEST_COPIED_FILTER));
 	ret->filter_size = (uint32_t)codec->packed.count;
 
 	TRY(lay_out(codec, header, content));
-	TRY(append_frame(codec, codec->plain.items, codec->plain.count));
+	TRY(append_frame(codec, codec->plain.items, codec->plain.count, LARGEST_COPIED_CONTENT));
 	ret->size = (uint32_t)MAX(codec->packed.count, ret->filter_size + min_content_size(header));
 	ret->bytes = calloc(1, ret->size);
 	if (!ret->bytes)

@@ -71,6 +71,8 @@ struct packed_chunk {
 
 /* Working memory for one thread. All zeros is ready for use. */
 struct chunk_codec {
+	bool hurries; /* Packing takes a quarter of the time, and gives up to three times the size.
+		       */
 	ZSTD_CCtx *compressor;
 	ZSTD_DCtx *decompressor;
 	byte_vector plain;

@@ -3,6 +3,8 @@
 
 #include <assert.h>
 
+#include "replay/base/helper_thread.h"
+
 enum {
 	/* Kept below those that a chunk touches, so that most backtraces need no other chunk. */
 	SPARE_ACTIVATIONS = 64,
@@ -239,6 +241,7 @@ struct bkt_error *history_enforce_insn_limit(struct history *history)
 void history_set_time_to_spare(struct history *history, bool has_time)
 {
 	history->store->has_time_to_spare = has_time;
+	history->store->cores = history->store->cores ?: usable_cores();
 }
 
 void history_set_insn_limit(struct history *history, uint64_t limit)

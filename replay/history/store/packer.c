@@ -13,6 +13,7 @@ static void pack(void *context, size_t slot, bool is_worker)
 	struct chunk_content content = chunk_buffer_content(&job->input);
 
 	content.repeats = job->has_repeats ? &job->repeats : NULL;
+	codec->hurries = job->is_hurried;
 	job->error = chunk_pack(codec, &job->header, content, &job->output);
 }
 

@@ -15,6 +15,7 @@ struct pack_job {
 	struct chunk_buffer input; /* Its memory is reused from job to job. */
 	struct repeats repeats;
 	bool has_repeats; /* In place of the input's ids. */
+	bool is_hurried;
 	struct packed_chunk output;
 	struct bkt_error *error;
 };

@@ -129,6 +129,17 @@ static struct bkt_error *hand_over_ids(struct history *history, struct pack_job 
 			     repeats->literals.count);
 }
 
+/*
+ * Whether compression would take its time from the program. That needs a core, and so does a reader
+ * that is behind. Room counts for more where chunks stay in memory.
+ */
+static bool must_hurry(const struct history_store *store)
+{
+	size_t needed = store->has_time_to_spare ? 2 : 3;
+
+	return store->sink.take && store->cores && store->cores < needed;
+}
+
 struct bkt_error *store_submit(struct history_store *store, struct chunk *chunk)
 {
 	struct history *history = chunk->history;
@@ -147,8 +158,9 @@ struct bkt_error *store_submit(struct history_store *store, struct chunk *chunk)
 	swap_words(&history->corrections, &job->input.corrections);
 	job->owner = chunk;
 	job->header = *header;
+	job->is_hurried = must_hurry(store);
 	chunk->packing = true;
-	packer_submit(&store->packer, !store->has_time_to_spare);
+	packer_submit(&store->packer, !store->has_time_to_spare && store->cores != 1);
 	return NULL;
 }
 

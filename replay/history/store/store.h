@@ -74,7 +74,8 @@ struct history_store {
 	uint64_t memory_limit;
 	bool told_of_limit;
 	bool has_time_to_spare;
-	int file; /* Or -1. The store closes it. */
+	size_t cores; /* Those that a live source may use, or 0 without one. */
+	int file;     /* Or -1. The store closes it. */
 	byte_vector file_bytes;
 	struct chunk_sink sink;
 	u32_vector scratch_ids;
