@@ -10,6 +10,7 @@
 enum {
 	/* A draining thread reports each time it has written this part of its ring. */
 	STRIDES = 4,
+	LONGEST_STRIDE = 256 * 1024, /* In words. */
 	/* A running thread may soon overwrite those that are older. */
 	SAFE_TIMESTAMPS = TABLE_ENTRIES - 256 * TIMESTAMP_STEP,
 };
@@ -55,6 +56,11 @@ static uint64_t word_address(const struct thread_context *context, uint64_t inde
 	return context->address + LOCAL_RING + index * RING_WORD_SIZE;
 }
 
+static uint64_t stride_of(const struct thread_context *context)
+{
+	return MIN(context->size / STRIDES, LONGEST_STRIDE);
+}
+
 uint64_t context_prepare(struct thread_context *context, uint64_t head)
 {
 	struct local_state *local = context->local;
@@ -62,7 +68,7 @@ uint64_t context_prepare(struct thread_context *context, uint64_t head)
 	uint64_t limit = MIN(lap_start + context->size, MAX(context->stop_at, head));
 
 	if (context->draining)
-		limit = MIN(limit, head + context->size / STRIDES);
+		limit = MIN(limit, head + stride_of(context));
 	local->self = context->address;
 	local->ring_end = word_address(context, context->size);
 	local->laps = lap_start / context->size;
@@ -123,7 +129,7 @@ uint64_t context_settle(struct thread_context *context, uint64_t pointer)
 
 bool context_has_room(const struct thread_context *context, uint64_t head)
 {
-	return head + context->size / STRIDES + SLACK_WORDS < context->tail + context->size;
+	return head + stride_of(context) + SLACK_WORDS < context->tail + context->size;
 }
 
 bool context_take_timestamp(struct thread_context *context, struct context_timestamp *ret)

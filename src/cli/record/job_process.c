@@ -46,7 +46,8 @@ static void choose_settings(struct job_process *process)
 	settings->chaos = request->chaos;
 	settings->cpu_level = request->cpu_level;
 	settings->never_steps_all = true;
-	settings->reuses_memory = process->lineage->parent && !request->records_values;
+	settings->is_child = process->lineage->parent;
+	settings->reuses_memory = settings->is_child && !request->records_values;
 	settings->insn_number_max = request->last;
 	if (request->keeps_all || request->last)
 		settings->on_overflow = OVERFLOW_DRAIN;

@@ -9,6 +9,7 @@ enum ring_share {
 	RING_UNDECIDED, /* The thread has yet to show that it is busy. */
 	RING_WHOLE,
 	RING_SMALL,
+	RING_LARGE, /* Its context has room for more than the buffer size. */
 };
 
 /* Of a handler that has yet to run in the cache. */

@@ -19,6 +19,7 @@ enum {
 	SMALL_RING_WORDS = MIN_RING_WORDS,
 	BUSY_WORDS = SMALL_RING_WORDS / 2,
 	FEW_THREADS = 8,
+	LARGE_RING_FACTOR = 4,
 };
 
 static struct bkt_error *decode_words(struct source_thread *base, const uint32_t *words,
@@ -81,14 +82,34 @@ static void set_ring_share(struct soft_thread *thread, enum ring_share share)
 	soft->whole_rings += (share == RING_WHOLE) - (thread->ring_share == RING_WHOLE);
 	thread->ring_share = share;
 	thread->ring.size = share == RING_SMALL ? SMALL_RING_WORDS : soft_ring_words(&soft->base);
+	if (share == RING_LARGE)
+		thread->ring.size = thread->context->capacity;
+}
+
+static bool has_default_buffer_size(const struct soft *soft)
+{
+	return soft->base.buffer_size == soft_source.info.default_buffer_size;
+}
+
+/*
+ * A program outruns us in some phases and we catch up in others, which only a large ring evens out.
+ * One thread gets that, and none in a job's children or where a limit keeps memory small.
+ */
+static size_t new_context_words(const struct soft *soft)
+{
+	const struct record_settings *settings = soft->base.settings;
+	bool is_large = !soft->translator.contexts.count && source_must_keep_all(&soft->base) &&
+			has_default_buffer_size(soft) && !settings->insn_number_max &&
+			!settings->is_child && !soft->translator.has_address_limit;
+
+	return soft_ring_words(&soft->base) * (is_large ? LARGE_RING_FACTOR : 1);
 }
 
 /* Until a ring wraps, its words lie where they would in a smaller one. */
 static void decide_ring_share(struct soft_thread *thread)
 {
 	const struct soft *soft = soft_of(thread->base.source);
-	bool is_limited = soft->threads.count > FEW_THREADS &&
-			  soft->base.buffer_size == soft_source.info.default_buffer_size;
+	bool is_limited = soft->threads.count > FEW_THREADS && has_default_buffer_size(soft);
 
 	if (thread->ring_share != RING_UNDECIDED || (is_limited && thread->ring.head < BUSY_WORDS))
 		return;
@@ -225,11 +246,13 @@ struct bkt_error *soft_thread_take_context(struct soft_thread *thread)
 	struct bkt_error *cause = soft_install(soft, task);
 	soft->has_given_up = cause != NULL;
 	if (!cause)
-		cause = translator_take_context(&soft->translator, task, thread->ring.size,
+		cause = translator_take_context(&soft->translator, task, new_context_words(soft),
 						&thread->context);
 	if (!cause) {
 		thread->context->owner = thread;
 		move_to_context(&thread->ring, thread->context->ring);
+		if (thread->context->capacity > soft_ring_words(&soft->base))
+			set_ring_share(thread, RING_LARGE);
 		return NULL;
 	}
 
