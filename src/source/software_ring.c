@@ -7,6 +7,8 @@ enum {
 	MAX_RING_SIZE = 1 << 30,
 	/* Few enough to stay in the processor's cache between decoding and appending. */
 	BATCH_WORDS = 4096,
+	/* With so many unread we lag, however large the ring is. */
+	MOST_WORDS_BEHIND = 512 * 1024,
 	MAX_UNREAD_TIMESTAMPS = 32 * 1024,
 	/* Stops and single steps that follow each other more closely share a timestamp. */
 	STOP_RESOLUTION_NS = 200 * NS_PER_US,
@@ -125,13 +127,14 @@ static struct bkt_error *append_timestamped(struct software_ring *ring)
 	return append_up_to(ring, ring->head);
 }
 
-/* A thread that has waited for room writes little during the next read, so one lag lasts a lap. */
+/* A thread that has waited for room writes little during the next read, so a lag lasts a while. */
 static bool keeps_up(struct software_ring *ring)
 {
 	uint64_t unread = ring->head - ring->tail;
+	uint64_t too_many = MIN(ring->size / 2, MOST_WORDS_BEHIND);
 
-	if (unread >= ring->size / 2)
-		ring->lagging_words = ring->size;
+	if (unread >= too_many)
+		ring->lagging_words = 2 * too_many;
 	else
 		ring->lagging_words -= MIN(ring->lagging_words, unread);
 	return !ring->lagging_words;
