@@ -71,6 +71,8 @@ struct pass {
 	struct stack_log log;
 	size_t at;
 	totals totals;
+	/* The ring lies in another processor's cache. For a position, the next piece's word. */
+	uintptr_t ahead;
 };
 
 static inline size_t count_of(totals all, enum counter counter)
@@ -207,6 +209,7 @@ static inline size_t copy_equal(const struct pass *pass, size_t distance)
 		many_totals *new = (many_totals *)&matcher->before[to + 1];
 		size_t equal = count_equal(matcher->words + from, matcher->words + to);
 
+		__builtin_prefetch((void *)(pass->ahead + to * sizeof(uint32_t)), 0, 2);
 #pragma GCC unroll 8
 		for (size_t i = 0; i < COMPARED_IDS * sizeof(totals) / sizeof(many_totals); i++)
 			new[i] = old[i] + shift;
@@ -377,6 +380,7 @@ static inline void follow_pieces(struct pass *pass, const uint32_t *words, size_
 		size_t start = pass->at;
 
 		read_words(matcher->words + start, words + done, piece);
+		pass->ahead = (uintptr_t)(words + done + piece) - start * sizeof(*words);
 		follow_words(pass);
 
 		size_t taken = pass->at - start;
