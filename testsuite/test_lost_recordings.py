@@ -108,6 +108,20 @@ def test_more_libraries_than_descriptors(build, library, tmp_path):
 
 
 @needs_soft
+def test_a_job_with_more_programs_than_descriptors(build, tmp_path):
+    program = build("relay", "-Wl,--build-id=0x0123456789abcdef").read_bytes()
+    old_id = bytes.fromhex("0123456789abcdef")
+    copies = [tmp_path / f"relay{number}" for number in range(30)]
+    for number, copy in enumerate(copies):
+        copy.write_bytes(program.replace(old_id, number.to_bytes(len(old_id), "big")))
+        copy.chmod(0o700)
+    result = backtrail("record", "-f", "--on-crash", "-o", tmp_path / "trails", "--", "sh", "-c",
+                       'for program; do "$program" end; done', "sh", *copies,
+                       preexec_fn=limited(resource.RLIMIT_NOFILE, 48))
+    assert result.stderr == ""
+
+
+@needs_soft
 def test_info_says_what_has_become_of_each_file(build, library, tmp_path):
     kept, rebuilt, deleted, looped = copies = [
         shutil.copy(library, tmp_path / f"{number}.so") for number in range(4)]

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "src/process/code_map.h"
@@ -12,7 +13,9 @@
 #define MAX_KEPT_BYTES (192 * MIB)
 
 enum {
-	MAX_KEPT_FILES = 64
+	MAX_KEPT_FILES = 64,
+	/* Kept files take at most this part of our descriptors. */
+	DESCRIPTOR_SHARES = 16,
 };
 
 struct kept_file {
@@ -73,13 +76,23 @@ bool memory_file_take(uint64_t key, struct memory_file *ret)
 	return ret->fd >= 0;
 }
 
+static size_t most_kept_files(void)
+{
+	struct rlimit limit;
+
+	if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+		return 0;
+	return MIN(limit.rlim_cur / DESCRIPTOR_SHARES, MAX_KEPT_FILES);
+}
+
 static void drop_old_files(void)
 {
+	size_t most_files = most_kept_files();
 	uint64_t bytes = 0;
 
 	vector_for_each(each, &kept)
 		bytes += each->bytes;
-	while (kept.count > MAX_KEPT_FILES || bytes > MAX_KEPT_BYTES) {
+	while (kept.count > most_files || bytes > MAX_KEPT_BYTES) {
 		bytes -= kept.items[0].bytes;
 		destroy(&kept.items[0].file);
 		vector_remove(&kept, 0, 1);
