@@ -119,6 +119,14 @@ def test_memory_that_is_used_again_holds_no_history(recorder, tmp_path):
     assert after_much.count("\n") == after_little.count("\n")
 
 
+def test_memory_that_is_used_again_holds_nothing_of_the_last_process(build, tmp_path):
+    lines = backtrail("record", "-f", "--on-crash", "--source", "soft", "-o", tmp_path, "--",
+                      build("jobs/leftovers")).stdout.splitlines()
+    inodes, leftovers = zip(*map(str.split, lines))
+    assert len(set(inodes)) < len(inodes)
+    assert set(leftovers) == {"0"}
+
+
 def test_the_cache_is_private(recorder):
     recorder.record(args=())
     assert recorder.files()

@@ -267,14 +267,7 @@ static struct bkt_error *open_files(struct guest_memory *memory, struct task *ta
 	/* Later mappings inherit both flags. */
 	TRY(INJECT(task, NULL, SYS_madvise, start, 2 * page, MADV_DONTFORK));
 	TRY(INJECT(task, NULL, SYS_madvise, start, 2 * page, MADV_DONTDUMP));
-	TRY(shared_file_extend(&memory->data, task, start + 3 * page, size, &memory->shared));
-
-	/* The tables that come before this are always filled in. */
-	struct shared_section *shared = memory->shared.bytes;
-	memset(&shared->doorbell, 0,
-	       offsetof(struct shared_section, foreign) -
-		       offsetof(struct shared_section, doorbell));
-	return NULL;
+	return shared_file_extend(&memory->data, task, start + 3 * page, size, &memory->shared);
 }
 
 struct bkt_error *guest_memory_open(struct guest_memory *memory, struct task *task)

@@ -9,6 +9,7 @@
 
 #include "src/process/code_map.h"
 #include "src/translate/codegen/pages.h"
+#include "src/translate/x86/runtime.h"
 
 #define MAX_KEPT_BYTES (192 * MIB)
 
@@ -16,6 +17,8 @@ enum {
 	MAX_KEPT_FILES = 64,
 	/* Kept files take at most this part of our descriptors. */
 	DESCRIPTOR_SHARES = 16,
+	/* Beyond this, to look through a view's pages each time costs more than they save. */
+	MOST_PAGES_PER_USED_PAGE = 4,
 };
 
 struct kept_file {
@@ -50,6 +53,56 @@ static bool is_ours_alone(int fd)
 	       fcntl(fd, F_SETLEASE, F_UNLCK) == 0;
 }
 
+/* Returns how many of the pages held something. */
+static size_t clear_pages(uint8_t *bytes, size_t size)
+{
+	static const uint8_t zeros[GUEST_PAGE_SIZE];
+	size_t used = 0;
+
+	for (uint8_t *page = bytes; page < bytes + size; page += GUEST_PAGE_SIZE) {
+		if (memcmp(page, zeros, GUEST_PAGE_SIZE) == 0)
+			continue;
+		memset(page, 0, GUEST_PAGE_SIZE);
+		used++;
+	}
+	return used;
+}
+
+/* Holes are skipped, since even to read them would make their pages. */
+static bool clear_view(int fd, const struct file_view *view)
+{
+	off_t view_end = view->offset + (off_t)view->size;
+	size_t pages = 0;
+	size_t used = 0;
+
+	for (off_t end = view->offset; end < view_end;) {
+		off_t start = lseek(fd, end, SEEK_DATA);
+
+		if (start < 0 ? errno == ENXIO : start >= view_end)
+			break;
+		end = start < 0 ? start : lseek(fd, start, SEEK_HOLE);
+		if (end <= start)
+			return false;
+
+		size_t size = MIN(end, view_end) - start;
+		used += clear_pages(view->bytes + (start - view->offset), size);
+		pages += size / GUEST_PAGE_SIZE;
+	}
+	if (pages > used * MOST_PAGES_PER_USED_PAGE)
+		madvise(view->bytes, view->size, MADV_REMOVE);
+	return true;
+}
+
+/* The next process may go on to be another user's, and must not find the last one's trace. */
+static bool clear(const struct memory_file *file)
+{
+	vector_for_each(view, &file->views) {
+		if (!clear_view(file->fd, view))
+			return false;
+	}
+	return true;
+}
+
 /* A lease overlooks the descriptor from memfd_create(), so the file is opened anew. */
 static int create(void)
 {
@@ -65,12 +118,14 @@ static int create(void)
 bool memory_file_take(uint64_t key, struct memory_file *ret)
 {
 	for (size_t i = kept.count; i-- > 0;) {
-		if (kept.items[i].file.key == key && is_ours_alone(kept.items[i].file.fd)) {
-			*ret = kept.items[i].file;
-			ret->views_in_use = 0;
-			vector_remove(&kept, i, 1);
+		if (kept.items[i].file.key != key)
+			continue;
+		*ret = kept.items[i].file;
+		ret->views_in_use = 0;
+		vector_remove(&kept, i, 1);
+		if (is_ours_alone(ret->fd) && clear(ret))
 			return true;
-		}
+		destroy(ret);
 	}
 	*ret = (struct memory_file){ .fd = create(), .key = key };
 	return ret->fd >= 0;
@@ -133,7 +188,7 @@ static struct bkt_error *add_view(struct memory_file *file, uint64_t offset, siz
 	if (bytes == MAP_FAILED)
 		return error_system(errno, "cannot map shared memory");
 	madvise(bytes, size, MADV_DONTFORK);
-	return vector_push(&file->views, (struct file_view){ bytes, size });
+	return vector_push(&file->views, (struct file_view){ bytes, (off_t)offset, size });
 }
 
 struct bkt_error *memory_file_map(struct memory_file *file, uint64_t offset, size_t size,

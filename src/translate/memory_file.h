@@ -5,10 +5,13 @@
 #ifndef BACKTRAIL_TRANSLATE_MEMORY_FILE_H
 #define BACKTRAIL_TRANSLATE_MEMORY_FILE_H
 
+#include <sys/types.h>
+
 #include "replay/base/vector.h"
 
 struct file_view {
-	void *bytes;
+	uint8_t *bytes;
+	off_t offset;
 	size_t size;
 };
 
@@ -19,7 +22,7 @@ struct memory_file {
 	size_t views_in_use;            /* The rest are from an earlier process. */
 };
 
-/* One that was kept under KEY, with its old contents, or else an empty one. False if neither. */
+/* One that was kept under KEY, or else a new one. It holds only zeros. False if neither. */
 bool memory_file_take(uint64_t key, struct memory_file *ret);
 
 /* Keeps it, if it has a key. The program may still have it mapped. */

@@ -96,7 +96,7 @@ static bool leads_to(pid_t tid, const char *path, int fd)
 	       ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-/* Only a program that has all our rights can open it, so what it finds there is no secret to it. */
+/* Only a program that has all our rights can open it. */
 static struct bkt_error *offer_memfd(struct shared_file *file, struct task *task, int protection,
 				     uint64_t key)
 {

@@ -29,7 +29,7 @@ struct file_request {
 	uint64_t address; /* For the first page. It is reserved for us. */
 	int protection;
 	uint64_t lead; /* A huge page can begin this many bytes after the first page. */
-	uint64_t key;  /* Unless 0, it may be a file that an earlier process has left, as it was. */
+	uint64_t key;  /* Unless 0, it may be a file that an earlier process has left. */
 };
 
 MUST_CHECK struct bkt_error *shared_file_open(struct shared_file *file, struct task *task,

@@ -214,7 +214,6 @@ static struct bkt_error *add_context(struct translator *translator,
 		return error_no_memory();
 	TRY(vector_reserve(&translator->free_contexts, index + 1));
 	TRY(vector_reserve(&translator->notified, index + 1));
-	memset(mapping->bytes, 0, sizeof(struct local_state));
 	context_init(context, index, mapping->address, mapping->bytes, ring_words);
 	TRY(vector_push(&translator->contexts, context));
 	return vector_push(&translator->free_contexts, TAKE(context));
