@@ -64,7 +64,6 @@ struct record_settings {
 	bool holds_window;          /* Of values: nothing is dropped, as it is being saved. */
 	bool stop_at_limit;
 	bool is_child;            /* Of a job, which may have many. */
-	bool reuses_memory;       /* An ended process leaves ours to the next of its program. */
 	bool never_steps_all;     /* Ends the recording rather than fall back on single-stepping. */
 	uint64_t memory_limit;    /* 0 for no limit. */
 	uint64_t soft_cache_size; /* Of translated code. */

@@ -21,8 +21,8 @@ struct exit_runs {
 	VECTOR(struct stepped_run) stepped;
 	byte_vector stepped_bytes;
 	VECTOR(struct mark) marks;
-	struct hash_map
-		words; /* Of both, by a hash, since a thread stops at the same few places. */
+	/* The word of each run and mark, by a hash. A thread stops at the same few places. */
+	struct hash_map words;
 
 	u64_vector results; /* The logged ones that were among the words, for the caller to take. */
 	u32_vector other_words;

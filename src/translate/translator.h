@@ -34,7 +34,7 @@ struct translator {
 	bool makes_calls_natively; /* Because a filter checks where each comes from. */
 	bool has_address_limit;
 	bool may_watch;     /* Writable code, now or once there is some. */
-	bool has_huge_ring; /* The first context has. */
+	bool has_huge_ring; /* In the first context. */
 	bool forbids_rdtsc; /* A thread does, and new ones may have inherited that. */
 
 	int event_fd; /* Readable when a context has been notified. */

@@ -47,7 +47,6 @@ static void choose_settings(struct job_process *process)
 	settings->cpu_level = request->cpu_level;
 	settings->never_steps_all = true;
 	settings->is_child = process->lineage->parent;
-	settings->reuses_memory = settings->is_child && !request->records_values;
 	settings->insn_number_max = request->last;
 	if (request->keeps_all || request->last)
 		settings->on_overflow = OVERFLOW_DRAIN;
@@ -259,10 +258,11 @@ void process_abandon_recording(struct job_process *process, struct bkt_error *ca
 	struct job *job = process->job;
 	bool was_killed = target_is_being_killed(&process->target);
 
-	free(TAKE(job->reserve));
 	if (was_killed) {
 		error_free(cause);
 		cause = error_new(BKT_ERROR_UNSUPPORTED, "the program was killed");
+	} else {
+		free(TAKE(job->reserve));
 	}
 	process->has_given_up = true;
 	moments_stop(&process->moments, &process->target);
@@ -274,7 +274,7 @@ void process_abandon_recording(struct job_process *process, struct bkt_error *ca
 	if (job->directory)
 		cause = error_wrap(cause, "%s (process %d)", process->name ?: "a child",
 				   target_pid(&process->target));
-	/* A test ends its helpers in that way, and nothing of theirs would have been kept. */
+	/* A test ends its helpers in that way, and a recording that is kept shows the gap. */
 	if (was_killed && job->directory && job_keeps_only_failures(job)) {
 		error_free(error_first(cause, error));
 		return;

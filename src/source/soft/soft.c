@@ -29,6 +29,12 @@ static uint64_t own_address(const struct trace *trace, uint64_t address)
 	return address - image_mapping(trace->image, space_mapping_at(&trace->space, address)).bias;
 }
 
+/* Whether an ended process leaves our files to the next of its program. */
+static bool reuses_memory(const struct soft *soft)
+{
+	return soft->base.settings->is_child && !soft->translator.cache.records_values;
+}
+
 struct bkt_error *soft_install(struct soft *soft, struct task *task)
 {
 	struct translator *translator = &soft->translator;
@@ -39,7 +45,7 @@ struct bkt_error *soft_install(struct soft *soft, struct task *task)
 	soft->base.code->stale = true;
 	TRY(code_map_update(soft->base.code));
 	soft->origin = own_address(soft->base.trace, host_pc(task));
-	translator->memory.key = soft->base.settings->reuses_memory ? soft_program_key(soft) : 0;
+	translator->memory.key = reuses_memory(soft) ? soft_program_key(soft) : 0;
 	TRY(translator_install(translator, task));
 
 	struct bkt_error *error = soft_refresh_space(soft);

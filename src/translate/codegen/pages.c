@@ -93,7 +93,7 @@ void make_huge_page(void *start, size_t size, void *at)
 	    page + HUGE_PAGE_SIZE > (char *)start + size)
 		return;
 
-	/* To ask a second time would disturb every processor, so the last page marks the first. */
+	/* Each request interrupts every processor. The last page exists if we have asked before. */
 	char *last = page + HUGE_PAGE_SIZE - GUEST_PAGE_SIZE;
 	if (mincore(last, GUEST_PAGE_SIZE, &has_asked) < 0 || has_asked)
 		return;
