@@ -85,6 +85,15 @@ def test_stays_translated_under_a_file_size_limit(filtered, tmp_path, kilobytes)
                      tmp_path / "t.trail", filtered, "none", TURNS, 2), tmp_path)
 
 
+def test_a_file_size_limit_that_leaves_no_room_for_a_large_ring(filtered, tmp_path):
+    apart = [need("unshare"), "--user", "--ipc"]  # It then cannot use System V memory either.
+    if run(*apart, "true", check=False).returncode:
+        pytest.skip("we may not make namespaces")
+    assert_whole(run(need("bash"), "-c", 'ulimit -f 14000; exec "$@"', "bash", BACKTRAIL, "record",
+                     "--all", "-o", tmp_path / "t.trail", *apart, filtered, "none", TURNS, 0),
+                 tmp_path)
+
+
 @pytest.fixture
 def unprivileged():
     return [need("setpriv"), "--bounding-set", "-sys_admin"] * (os.geteuid() == 0)

@@ -1,6 +1,7 @@
 """Many threads at once: those beyond the first few busy ones get a smaller ring."""
 
 import platform
+import re
 
 import pytest
 
@@ -47,6 +48,15 @@ def test_a_small_ring_that_is_drained_loses_nothing(crowd, tmp_path, option):
     assert max(lengths) - min(lengths) < 20_000 < TURNS < min(lengths)
     if option == "--full":
         backtrail("verify", tmp_path / "trace")
+
+
+@pytest.mark.parametrize("option", ["--all", "--full"])
+def test_the_first_thread_s_large_ring_loses_nothing(build, tmp_path, option):
+    turns = 5_000_000  # Each takes at least one word, so the ring wraps.
+    backtrail("record", "--source", "soft", option, "-o", tmp_path / "trace", "--", build("relay"),
+              turns, "end")
+    summary = replay(tmp_path / "trace", "record summary").stdout
+    assert re.search(rf"^ *{turns} .* work$", summary, re.MULTILINE)
 
 
 def test_hundreds_of_threads_stop_and_end(crowd, tmp_path):

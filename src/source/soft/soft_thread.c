@@ -95,14 +95,24 @@ static bool has_default_buffer_size(const struct soft *soft)
  * A program outruns us in some phases and we catch up in others, which only a large ring evens out.
  * One thread gets that, and none in a job's children or where a limit keeps memory small.
  */
-static size_t new_context_words(const struct soft *soft)
+static bool wants_large_ring(const struct soft *soft)
 {
 	const struct record_settings *settings = soft->base.settings;
-	bool is_large = !soft->translator.contexts.count && source_must_keep_all(&soft->base) &&
-			has_default_buffer_size(soft) && !settings->insn_number_max &&
-			!settings->is_child && !soft->translator.has_address_limit;
 
-	return soft_ring_words(&soft->base) * (is_large ? LARGE_RING_FACTOR : 1);
+	return !soft->translator.contexts.count && source_must_keep_all(&soft->base) &&
+	       has_default_buffer_size(soft) && !settings->insn_number_max && !settings->is_child &&
+	       !soft->translator.has_address_limit;
+}
+
+/* Where a large ring does not fit, the usual one may. */
+static struct bkt_error *take_context(struct soft *soft, struct task *task,
+				      struct thread_context **ret)
+{
+	size_t words = soft_ring_words(&soft->base);
+
+	if (wants_large_ring(soft))
+		translator_reserve_contexts(&soft->translator, task, words * LARGE_RING_FACTOR, 1);
+	return translator_take_context(&soft->translator, task, words, ret);
 }
 
 /* Until a ring wraps, its words lie where they would in a smaller one. */
@@ -246,8 +256,7 @@ struct bkt_error *soft_thread_take_context(struct soft_thread *thread)
 	struct bkt_error *cause = soft_install(soft, task);
 	soft->has_given_up = cause != NULL;
 	if (!cause)
-		cause = translator_take_context(&soft->translator, task, new_context_words(soft),
-						&thread->context);
+		cause = take_context(soft, task, &thread->context);
 	if (!cause) {
 		thread->context->owner = thread;
 		move_to_context(&thread->ring, thread->context->ring);
