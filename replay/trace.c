@@ -141,15 +141,12 @@ void trace_clear_threads(struct trace *trace)
 struct bkt_error *trace_set_fact(struct trace *trace, const char *name, const char *format, ...)
 {
 	va_list arguments;
-	char *text;
 
 	va_start(arguments, format);
-	int length = vasprintf(&text, format, arguments);
+	AUTO_FREE char *value = text_vformat(format, arguments);
 	va_end(arguments);
-	if (length < 0)
+	if (!value)
 		return error_no_memory();
-
-	AUTO_FREE char *value = text;
 	vector_for_each(fact, &trace->facts) {
 		if (strcmp(fact->name, name) == 0) {
 			free(fact->value);

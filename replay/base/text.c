@@ -159,13 +159,19 @@ const char *text_base_name(const char *path)
 	return slash ? slash + 1 : path;
 }
 
+char *text_vformat(const char *format, va_list arguments)
+{
+	char *text;
+
+	return vasprintf(&text, format, arguments) < 0 ? NULL : text;
+}
+
 char *text_format(const char *format, ...)
 {
 	va_list arguments;
-	char *text;
 
 	va_start(arguments, format);
-	int length = vasprintf(&text, format, arguments);
+	char *text = text_vformat(format, arguments);
 	va_end(arguments);
-	return length < 0 ? NULL : text;
+	return text;
 }

@@ -2,6 +2,7 @@
 #ifndef BACKTRAIL_BASE_TEXT_H
 #define BACKTRAIL_BASE_TEXT_H
 
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 
@@ -32,5 +33,6 @@ const char *text_base_name(const char *path);
 
 /* Like asprintf, but returns the string, or NULL. */
 PRINTF_LIKE(1) char *text_format(const char *format, ...);
+__attribute__((format(printf, 1, 0))) char *text_vformat(const char *format, va_list arguments);
 
 #endif

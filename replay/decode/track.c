@@ -4,6 +4,7 @@
 #include <stdarg.h>
 
 #include "replay/base/log.h"
+#include "replay/base/text.h"
 #include "replay/decode/range_cache.h"
 
 enum {
@@ -211,17 +212,15 @@ struct bkt_error *track_add_gap(struct track *track, enum gap_reason reason, uin
 				const char *format, ...)
 {
 	va_list arguments;
-	char *formatted;
 
 	if (track->in_gap)
 		return NULL;
 	va_start(arguments, format);
-	int length = vasprintf(&formatted, format, arguments);
+	AUTO_FREE char *text = text_vformat(format, arguments);
 	va_end(arguments);
-	if (length < 0)
+	if (!text)
 		return error_no_memory();
 
-	AUTO_FREE char *text = formatted;
 	struct mark gap = { .kind = MARK_GAP, .value = reason, .address = address, .text = text };
 	return track_add_mark(track, &gap);
 }

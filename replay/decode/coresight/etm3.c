@@ -9,7 +9,6 @@ enum {
 	/* Linux keeps the thread ID above the address-space ID. */
 	ASID_BITS = 8,
 	ASYNC_ZEROS = 5,
-	ASYNC_END = 0x80,
 	HALFWORD_SIZE = 2,
 	FIRST_WIDE_THUMB_OPCODE = 0xe8, /* In the high byte of an instruction's first halfword. */
 };
@@ -21,7 +20,6 @@ struct etm3_stream {
 	struct insn_range held; /* ETMv3 traces single instructions, which are joined here. */
 	uint64_t next;          /* What follows the last instruction, or 0 after a branch. */
 	bool is_synchronised;
-	unsigned zeros; /* In a row, until then. */
 	struct bkt_error *error;
 };
 
@@ -164,7 +162,7 @@ static struct bkt_error *reset(struct stream *base)
 	ocsd_dt_process_data(stream->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
 	stream->next = 0;
 	stream->is_synchronised = false;
-	stream->zeros = 0;
+	base->zeros = 0;
 	return NULL;
 }
 
@@ -189,26 +187,20 @@ static struct bkt_error *process(struct etm3_stream *stream, ocsd_datapath_op_t 
 	return flow_add_gap(&stream->base.flow, GAP_BAD_TRACE, 0, BAD_PACKET_CAUSE);
 }
 
-/* OpenCSD does not say whether it skipped trace on the way to the first sync point. */
-static void seek_async(struct etm3_stream *stream, const uint8_t *bytes, size_t size)
-{
-	for (size_t i = 0; i < size && !stream->is_synchronised; i++) {
-		stream->is_synchronised = bytes[i] == ASYNC_END && stream->zeros == ASYNC_ZEROS;
-		stream->zeros = bytes[i] ? 0 : MIN(stream->zeros + 1, ASYNC_ZEROS);
-		stream->base.flow.began_late |= bytes[i] && !stream->is_synchronised;
-	}
-}
-
 static struct bkt_error *feed(struct stream *base, const uint8_t *bytes, size_t size)
 {
+	struct etm3_stream *stream = (struct etm3_stream *)base;
+
 	/* OpenCSD reads code before it says where the thread goes on, so it gets the newest. */
 	base->flow.set->start = base->flow.set->time = base->flow.set->origin.time;
-	seek_async((struct etm3_stream *)base, bytes, size);
+	if (!stream->is_synchronised)
+		stream->is_synchronised =
+			stream_find_async(base, ASYNC_ZEROS, 0, bytes, size) < size;
 	for (size_t done = 0; done < size;) {
 		uint32_t used = 0;
 
-		TRY(process((struct etm3_stream *)base, OCSD_OP_DATA, bytes + done,
-			    (uint32_t)MIN(size - done, MIB), &used));
+		TRY(process(stream, OCSD_OP_DATA, bytes + done, (uint32_t)MIN(size - done, MIB),
+			    &used));
 		done += used;
 	}
 	return NULL;

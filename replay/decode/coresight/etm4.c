@@ -27,7 +27,6 @@ enum {
 	INSTRUMENTATION_PAYLOAD_SIZE = 9,
 	EXCEPTION_AT_TARGET = 2,
 	ASYNC_ZEROS = 11,
-	ASYNC_END = 0x80,
 	TRBE_PADDING = 0x70,
 };
 
@@ -45,7 +44,6 @@ struct etm4_stream {
 	struct element_queue queue;
 
 	enum sync_state sync;
-	unsigned zeros;   /* In a row, while seeking. */
 	unsigned to_skip; /* Bytes of a packet that OpenCSD does not know. */
 	bool has_pending;
 	struct element pending;       /* An exception or a Q element whose address follows. */
@@ -66,7 +64,7 @@ static struct bkt_error *reset(struct stream *base)
 	struct etm4_stream *stream = (struct etm4_stream *)base;
 
 	stream->sync = SEEKING_ASYNC;
-	stream->zeros = stream->to_skip = 0;
+	base->zeros = stream->to_skip = 0;
 	stream->has_pending = false;
 	queue_discard(&stream->queue);
 	follower_reset(&stream->follower);
@@ -316,25 +314,19 @@ static void on_packet_bytes(const void *context, ocsd_datapath_op_t operation,
 		(bytes[1] >> 4) + (bytes[0] & 1 ? stream->unit.idr8 - largest_field : 1);
 }
 
-/* Returns how many bytes it used. OpenCSD's own search would not tell padding from lost trace. */
+/* Returns how many bytes it used. */
 static size_t seek_async(struct etm4_stream *stream, const uint8_t *bytes, size_t size)
 {
 	static const uint8_t async[ASYNC_ZEROS + 1] = { [ASYNC_ZEROS] = ASYNC_END };
+	size_t end = stream_find_async(&stream->base, ASYNC_ZEROS, TRBE_PADDING, bytes, size);
 	uint32_t used;
 
-	for (size_t i = 0; i < size; i++) {
-		if (bytes[i] == ASYNC_END && stream->zeros == ASYNC_ZEROS) {
-			stream->sync = SEEKING_TRACE_INFO;
-			ocsd_dt_process_data(stream->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
-			ocsd_dt_process_data(stream->tree, OCSD_OP_DATA, 0, sizeof(async), async,
-					     &used);
-			return i + 1;
-		}
-		stream->zeros = bytes[i] ? 0 : MIN(stream->zeros + 1, ASYNC_ZEROS);
-		if (bytes[i] && bytes[i] != TRBE_PADDING)
-			stream->base.flow.began_late = true;
-	}
-	return size;
+	if (end == size)
+		return size;
+	stream->sync = SEEKING_TRACE_INFO;
+	ocsd_dt_process_data(stream->tree, OCSD_OP_RESET, 0, 0, NULL, NULL);
+	ocsd_dt_process_data(stream->tree, OCSD_OP_DATA, 0, sizeof(async), async, &used);
+	return end + 1;
 }
 
 static struct bkt_error *read_packets(struct etm4_stream *stream, const uint8_t *bytes, size_t size,

@@ -225,15 +225,12 @@ static struct bkt_error *heed_other_events(struct perf_data *data)
 struct bkt_error *perf_warn(struct perf_data *data, const char *name, const char *format, ...)
 {
 	va_list arguments;
-	char *formatted;
 
 	va_start(arguments, format);
-	int length = vasprintf(&formatted, format, arguments);
+	AUTO_FREE char *warning = text_vformat(format, arguments);
 	va_end(arguments);
-	if (length < 0)
+	if (!warning)
 		return error_no_memory();
-
-	AUTO_FREE char *warning = formatted;
 	observer_notice(data->observer, "%s", warning);
 	return trace_set_fact(data->trace, name, "%s", warning);
 }
