@@ -176,6 +176,29 @@ static void bts_is_the_same_however_it_is_cut(void **state)
 		check_bts(seed);
 }
 
+static void a_thread_that_stops_in_sysenter_has_not_run_the_int_after_it(void **state)
+{
+	static const uint8_t code[] = { 0x0f, 0x34, 0xcd, 0x80, 0xc3 };
+	const uint64_t base = 0xf7f00000;
+	const struct insn_range sysenter = { .address = base, .count = 1, .isa = ISA_X86_32 };
+	struct space_range range = { base, base + sizeof(code) };
+	struct module *module = NULL;
+	struct fixture fixture;
+
+	fixture_init(&fixture, 1);
+
+	struct trace *trace = fixture.trace;
+	struct track *track = fixture.destination.track;
+	assert_ok(image_add_memory(trace->image, "vdso", code, sizeof(code), &module));
+	assert_ok(image_map(trace->image, module, base, 0, &range.mapping));
+	assert_ok(space_insert(&trace->space, range));
+	assert_ok(track_add_range(track, &trace->space, &sysenter));
+	track_pause(track, PAUSE_KERNEL, 0);
+	assert_ok(track_reach(track, &trace->space, range.end - 1));
+	assert_history(&fixture, 1);
+	fixture_deinit(&fixture);
+}
+
 static mapping_id mapping_at(struct timeline *timeline, uint64_t time, uint64_t address)
 {
 	struct destination destination = { 0 };
@@ -214,6 +237,7 @@ int main(void)
 		cmocka_unit_test(pt_says_that_it_is_absent),
 #endif
 		cmocka_unit_test(bts_is_the_same_however_it_is_cut),
+		cmocka_unit_test(a_thread_that_stops_in_sysenter_has_not_run_the_int_after_it),
 		cmocka_unit_test(an_address_has_the_mapping_of_its_time),
 	};
 

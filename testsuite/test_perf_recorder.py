@@ -6,10 +6,10 @@ import pytest
 
 from intel_support import (addresses, by_thread, gaps, needs_libipt, needs_x86, parts_between_gaps,
                            traced)
-from intel_trace import FUP, KERNEL, PSB, PSBEND, PT, TIP_PGE, bts
+from intel_trace import FUP, KERNEL, PSB, PSBEND, PT, TIP_PGE, bts, bts_record
 from perf_data import (CONFIG_CYC, CONFIG_MTC, CONFIG_TSC, EVENT_ID, FEATURE_ARCH, PARTIAL, PID,
-                       SAMPLE_AUX, TRUNCATED, PerfData)
-from support import backtrail, run
+                       SAMPLE_AUX, TRUNCATED, PerfData, record)
+from support import backtrail, need, run
 from test_pt_quirks import BASE, LOOP, LOOP_TRUTH, MODE, PGD, THREE_LAPS, ip, start
 
 pytestmark = [needs_x86, needs_libipt]
@@ -17,6 +17,7 @@ pytestmark = [needs_x86, needs_libipt]
 # The thread is interrupted where the loop begins, and goes on there.
 TWO_LAPS = start() + b"\x0e" + ip(FUP, 0) + PGD
 REST = ip(TIP_PGE, 0) + THREE_LAPS + PGD
+MODE_32 = b"\x99\x02"
 
 
 def loop(directory, **options):
@@ -181,7 +182,7 @@ def test_a_32_bit_process_has_a_vdso_of_its_own(tmp_path, has_own, arch):
     if has_own:
         data.build_id("[vdso32]", cached(tmp_path, "push %ebp; sysenter", "vdso", "-m32"))
     data.mmap("[vdso]", BASE - 0x1000, 0x2000, 0)
-    data.auxtrace(start().replace(b"\x99\x01", b"\x99\x02") + PGD)
+    data.auxtrace(start().replace(MODE, MODE_32) + PGD)
     assert parts_between_gaps(data.save(tmp_path), "--symfs", tmp_path) == (
         [[BASE, BASE + 1]] if has_own else [[], []])
 
@@ -317,3 +318,58 @@ def test_generated_code_is_in_no_file_to_look_for(tmp_path, name):
     path = data.save(tmp_path)
     advice = backtrail("info", path).stderr + gaps(path)[0]["text"]
     assert "generated" in advice and "--symfs" not in advice
+
+
+def test_the_only_vdso_of_a_32_bit_kernel(tmp_path):
+    """Newer perf writes "x86" for a kernel of either width."""
+    data = PerfData.pt()
+    data.describe(FEATURE_ARCH, "x86")
+    data.build_id("[vdso]", cached(tmp_path, "push %ebp; sysenter", "vdso", "-m32"))
+    data.mmap("[vdso]", BASE - 0x1000, 0x2000, 0)
+    data.auxtrace(start().replace(MODE, MODE_32) + PGD)
+    assert parts_between_gaps(data.save(tmp_path), "--symfs", tmp_path) == [[BASE, BASE + 1]]
+
+
+# push %ebp; sysenter; int $0x80; pop %ebp; jmp BASE
+VSYSCALL = "55 0f34 cd80 5d ebf8"
+RESTART, LANDING_PAD = 3, 5
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+@pytest.mark.parametrize("source", ["pt", "bts", "bts with the kernel"])
+def test_sysenter_returns_past_the_int_that_restarts_it(tmp_path, source, restarts):
+    (tmp_path / "code").write_bytes(bytes.fromhex(VSYSCALL))
+    data = PerfData.pt() if source == "pt" else PerfData.bts()
+    data.mmap(tmp_path / "code", BASE, 0x1000, 0)
+    if source == "pt":
+        again = ip(TIP_PGE, RESTART) + ip(FUP, RESTART) + PGD
+        data.auxtrace(start().replace(MODE, MODE_32) + PGD + again * restarts +
+                      ip(TIP_PGE, LANDING_PAD) + ip(FUP, 0) + PGD)
+    else:
+        entries = source != "bts"
+        again = bts_record(KERNEL, BASE + RESTART) + bts_record(BASE + RESTART, KERNEL) * entries
+        data.auxtrace(bts_record(KERNEL, BASE) + bts_record(BASE + 1, KERNEL) * entries +
+                      again * restarts + bts_record(KERNEL, BASE + LANDING_PAD) +
+                      bts_record(BASE + 6, BASE))
+    offsets = [0, 1, *[RESTART] * restarts, LANDING_PAD, 6]
+    assert parts_between_gaps(data.save(tmp_path)) == [[BASE + offset for offset in offsets]]
+
+
+@pytest.mark.parametrize("umask", ["022", "077"])
+def test_generated_code_that_perf_inject_has_put_in_files(tmp_path, umask):
+    """perf writes such a file's mode where the kernel has the protection of a mapping."""
+    code, name = bytes.fromhex(LOOP), b"loop\0"
+    has_tsc_times = 1
+    dump = tmp_path / f"jit-{PID}.dump"
+    dump.write_bytes(
+        struct.pack("<6I2Q", 0x4a695444, 1, 40, 62, 0, PID, 0, has_tsc_times) +
+        struct.pack("<IIQII4Q", 0, 56 + len(name + code), 1, PID, PID, BASE, BASE, len(code), 0) +
+        name + code)
+    data = PerfData.pt()
+    data.records.append(record(79, struct.pack("<5QB7x", 0, 1, 0, 0, 0, 1)))  # TIME_CONV
+    data.mmap(dump, 0x700000, 0x1000, 0)
+    data.auxtrace(start() + THREE_LAPS + PGD)
+    injected = tmp_path / "injected.data"
+    run("sh", "-c", f'umask {umask}; HOME="$0" "$@"', tmp_path, need("perf"), "inject", "-f",
+        "--jit", "-i", data.save(tmp_path), "-o", injected)
+    assert parts_between_gaps(injected) == [LOOP_TRUTH]

@@ -78,19 +78,29 @@ static struct bkt_error *enter_kernel(struct bts_decoder *bts, uint64_t return_a
 	return NULL;
 }
 
+/* The end of the code that ran, if the kernel has sent the thread on to ADDRESS. */
+static uint64_t end_before_return(const struct bts_decoder *bts, uint64_t address)
+{
+	const struct destination *destination = &bts->destination;
+	bool skips_int = bts->next < address - INT_SIZE &&
+			 track_is_landing_pad(destination->track, destination->space, address);
+
+	return skips_int ? address - INT_SIZE : address;
+}
+
 /* When only user space is traced, the way out of the kernel is recorded but not the way in. */
 static struct bkt_error *arrive(struct bts_decoder *bts, uint64_t address)
 {
 	if (bts->kernel_entry)
 		TRY(enter_kernel(bts, address));
 	if (bts->next) {
-		struct insn_range range = range_to(bts, address, false);
+		struct insn_range range = range_to(bts, end_before_return(bts, address), false);
 		bool fits;
 
 		TRY(track_check_range(bts->destination.track, bts->destination.space, &range,
 				      &fits));
 		if (fits)
-			TRY(run_to(bts, address, false));
+			TRY(run_to(bts, range.end, false));
 		else
 			TRY(track_add_gap(bts->destination.track, GAP_NOT_TRACED, 0,
 					  "no branch was recorded from 0x%" PRIx64

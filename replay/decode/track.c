@@ -290,6 +290,24 @@ static bool resumes_at(uint64_t address, uint64_t expected, uint8_t syscall_size
 	return address == expected || address == expected - syscall_size;
 }
 
+bool track_is_landing_pad(const struct track *track, const struct space *space, uint64_t address)
+{
+	static const uint8_t sysenter_and_int[] = { 0x0f, 0x34, OPCODE_INT, 0x80 };
+	uint8_t code[sizeof(sysenter_and_int)] = { 0 };
+
+	if (isa_is_x86(trace_of(track)->isa))
+		track_read_code(track, space, address - sizeof(code), code, sizeof(code));
+	return memcmp(code, sysenter_and_int, sizeof(code)) == 0;
+}
+
+/* The thread is next seen at ADDRESS, which may also be that of a signal handler. */
+static void skip_to_landing_pad(struct track *track, const struct space *space, uint64_t address)
+{
+	if (track->syscall_size && !track->is_before_end && address != track->end &&
+	    track_is_landing_pad(track, space, track->end + INT_SIZE))
+		track->end += INT_SIZE;
+}
+
 bool track_awaits(const struct track *track, uint64_t address)
 {
 	return track->is_paused && resumes_at(address, track->end, track->syscall_size);
@@ -344,6 +362,8 @@ static struct bkt_error *enter_handler(struct track *track, const struct space *
 
 static struct bkt_error *resume(struct track *track, const struct space *space, uint64_t address)
 {
+	skip_to_landing_pad(track, space, address);
+
 	bool explained = track->cause != PAUSE_UNSEEN &&
 			 resumes_at(address, track->end, track->syscall_size);
 	bool in_kernel = track->cause == PAUSE_KERNEL;
@@ -434,7 +454,7 @@ static size_t trap_size(const struct track *track, const struct space *space)
 	if (isa_is_x86(trace_of(track)->isa))
 		track_read_code(track, space, track->end, &opcode, sizeof(opcode));
 	if (opcode == OPCODE_INT)
-		return 2;
+		return INT_SIZE;
 	return opcode == OPCODE_INT3 || opcode == OPCODE_INT1;
 }
 
@@ -536,6 +556,8 @@ void track_expect(struct track *track, uint64_t pc)
 
 struct bkt_error *track_reach(struct track *track, const struct space *space, uint64_t pc)
 {
+	skip_to_landing_pad(track, space, pc);
+
 	bool is_sure = track->is_paused && track->cause != PAUSE_UNSEEN;
 	struct insn_range trap = { .address = track->end, .count = 1, .isa = trace_of(track)->isa };
 

@@ -8,6 +8,10 @@
 #include "replay/decode/insn_range.h"
 #include "replay/trace.h"
 
+enum {
+	INT_SIZE = 2, /* Of x86's `int N`. */
+};
+
 /* The tracks of one trace, and what they have learnt about its code. */
 struct track_set;
 
@@ -94,6 +98,12 @@ MUST_CHECK struct bkt_error *track_add_timestamp(struct track *track, uint64_t t
 
 /* Whether the track is paused, and a range at ADDRESS would simply go on from there. */
 bool track_awaits(const struct track *track, uint64_t address);
+
+/*
+ * Whether ADDRESS follows `sysenter; int $0x80`, as in the 32-bit vDSO. The kernel returns there
+ * from the first, and the second runs only if the system call is restarted.
+ */
+bool track_is_landing_pad(const struct track *track, const struct space *space, uint64_t address);
 
 /* For a live thread, of which more is known than its trace. */
 

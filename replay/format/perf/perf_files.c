@@ -84,13 +84,17 @@ void perf_file_note_inode(struct perf_file *file, struct perf_inode inode)
 	known->generation = known->generation ?: inode.generation;
 }
 
+static bool is_64_bit(struct module_header header)
+{
+	return header.has_isa && (header.isa == ISA_X86_64 || header.isa == ISA_A64);
+}
+
 static bool is_right_machine(const struct perf_data *data, const struct perf_file *file,
 			     const struct module *module)
 {
 	struct module_header header = module_header(module);
 
-	if (header.has_isa && strcmp(file->path, PERF_VDSO_32_NAME) == 0 &&
-	    (header.isa == ISA_X86_64 || header.isa == ISA_A64))
+	if (strcmp(file->path, PERF_VDSO_32_NAME) == 0 && is_64_bit(header))
 		return false;
 	return !header.is_elf ||
 	       (header.has_isa && isa_is_x86(header.isa) == isa_is_x86(data->trace->isa));
@@ -252,18 +256,12 @@ bool perf_file_is_named_by(const struct perf_file *file, const struct code_file 
 	       (is_vdso(file) && strcmp(name, "vdso") == 0);
 }
 
-struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file, uint64_t address)
+static struct bkt_error *look_everywhere(struct perf_data *data, struct perf_file *file,
+					 uint64_t address)
 {
 	const struct input_options *options = data->sideband->input->options;
 	bool is_path = file->path[0] == '/' && file->path[1] != '/';
 
-	if (file->module)
-		return NULL;
-	if (++data->sideband->sought_files > MAX_PERF_FILES)
-		return error_new(BKT_ERROR_BAD_DATA, "%s: its trace is of more than %d files",
-				 data->name, MAX_PERF_FILES);
-	if (file->is_kernel_code)
-		return image_add_missing(data->trace->image, file->path, &file->module);
 	vector_for_each(given, &options->code_files) {
 		if (perf_file_is_named_by(file, given))
 			TRY(perf_look_at(data, file, strdup(given->path)));
@@ -285,6 +283,39 @@ struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file,
 		TRY(look_in_memory(data, file, address));
 	if (!file->module && is_path)
 		TRY(look_on_servers(data, file));
+	return NULL;
+}
+
+/* A 32-bit kernel's vDSO has the usual name, and newer perf does not say that it is one. */
+static struct bkt_error *look_at_usual_vdso(struct perf_data *data, struct perf_file *file,
+					    uint64_t address)
+{
+	if (strcmp(file->path, PERF_VDSO_32_NAME) != 0 || is_known(&file->build_id))
+		return NULL;
+	vector_for_each(usual, &data->sideband->files) {
+		if (strcmp(usual->path, PERF_VDSO_NAME) != 0 || !is_known(&usual->build_id))
+			continue;
+		TRY(look_everywhere(data, usual, address));
+		if (usual->module && module_header(usual->module).has_isa &&
+		    !is_64_bit(module_header(usual->module)))
+			file->module = usual->module;
+		break;
+	}
+	return NULL;
+}
+
+struct bkt_error *perf_find_code(struct perf_data *data, struct perf_file *file, uint64_t address)
+{
+	if (file->module)
+		return NULL;
+	if (++data->sideband->sought_files > MAX_PERF_FILES)
+		return error_new(BKT_ERROR_BAD_DATA, "%s: its trace is of more than %d files",
+				 data->name, MAX_PERF_FILES);
+	if (file->is_kernel_code)
+		return image_add_missing(data->trace->image, file->path, &file->module);
+	TRY(look_everywhere(data, file, address));
+	if (!file->module)
+		TRY(look_at_usual_vdso(data, file, address));
 	if (file->module)
 		return NULL;
 	return image_add_missing(data->trace->image, file->path, &file->module);

@@ -162,7 +162,7 @@ static struct bkt_error *read_string(struct reader *reader, char **ret)
 	return *ret ? NULL : error_no_memory();
 }
 
-/* Newer perf writes its own name, not uname's. Its "x86" is all but always a 64-bit kernel. */
+/* Newer perf writes its own name, not uname's. Its "x86" may be a 32-bit kernel too. */
 static struct bkt_error *read_arch(struct perf_data *data, struct reader *body)
 {
 	static const struct {

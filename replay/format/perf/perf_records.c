@@ -2,6 +2,7 @@
 #include "replay/format/perf/perf_index.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include "replay/base/text.h"
 
@@ -186,7 +187,10 @@ static struct bkt_error *read_mmap(struct perf_data *data, uint32_t type, uint16
 
 		uint32_t protection = reader_u32(body);
 		reader_u32(body); /* The flags of mmap. */
-		is_code = protection ? protection & PROT_EXEC : is_code;
+
+		/* `perf inject --jit` writes the mode of its file instead. */
+		if (protection && !S_ISREG(protection))
+			is_code = protection & PROT_EXEC;
 	}
 
 	const char *path = reader_string(body);
