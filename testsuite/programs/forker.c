@@ -24,13 +24,15 @@ void in_child(void)
 	if (strcmp(mode, "jump") == 0)
 		longjmp(way_out, 1);
 	if (strcmp(mode, "exec") == 0 || strcmp(mode, "vfork") == 0)
-		execl(program, program, "done", (char *)NULL);
+		execl(program, program, "quiet", (char *)NULL);
 	_exit(3);
 }
 
+/* A child that has been let go would print into the middle of the debugger's lines. */
 void done(void)
 {
-	write(STDOUT_FILENO, "done\n", strlen("done\n"));
+	if (strcmp(mode, "quiet") != 0)
+		write(STDOUT_FILENO, "done\n", strlen("done\n"));
 }
 
 pid_t split(void)
@@ -62,7 +64,7 @@ int main(int argc, char **argv)
 {
 	program = argv[0];
 	mode = argc > 1 ? argv[1] : "";
-	if (strcmp(mode, "done") == 0)
+	if (strcmp(mode, "done") == 0 || strcmp(mode, "quiet") == 0)
 		done();
 	else
 		dprintf(STDOUT_FILENO, "status %#x\n", supervise());
