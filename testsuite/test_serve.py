@@ -336,6 +336,11 @@ def test_non_stop(build):
         session.ask("record btrace")
         assert session.ask("-thread-info").count('state="running"') == 2
 
+        # Until thread 3 has had a processor, it has no history.
+        session.ask("-break-insert -t -p 3 turn")
+        assert session.stop()["thread-id"] == "3"
+        session.ask("-exec-continue --thread 3")
+
         session.ask("-break-insert -p 2 turn")
         for _ in range(2):
             assert session.stop()["thread-id"] == "2"

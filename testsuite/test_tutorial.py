@@ -47,7 +47,9 @@ def test_the_transcript_is_true(tmp_path, page, example):
     need("gdb")
     shutil.copy(TOP / "doc/examples" / example, tmp_path)
     environment = {**os.environ, "PATH": f"{BUILD}:{os.environ['PATH']}", "TERM": "dumb",
-                   "LC_ALL": "C", "DEBUGINFOD_URLS": ""}
+                   "LC_ALL": "C", "DEBUGINFOD_URLS": "",
+                   # Otherwise a recording that is held up for half a second has two intervals.
+                   "BACKTRAIL_CHECKPOINT_MS": "60000"}
     steps = exchanges(page)
     assert len(steps) > 2
 
