@@ -1,6 +1,7 @@
 """The prompt on a terminal."""
 
 import os
+import signal
 import termios
 
 import pexpect
@@ -35,6 +36,13 @@ class Terminal:
         self.child.expect(pexpect.EOF)
         return self.child.wait()
 
+    def close(self):
+        """By itself, pexpect gives the child a fixed time to end, and then raises an error."""
+        self.child.kill(signal.SIGKILL)
+        self.child.wait()
+        self.child.ptyproc.delayafterclose = 0
+        self.child.close()
+
 
 @pytest.fixture
 def terminal():
@@ -46,8 +54,7 @@ def terminal():
 
     yield open_terminal
     for each in opened:
-        each.child.delayafterclose = each.child.ptyproc.delayafterclose = 0.01
-        each.child.close(force=True)
+        each.close()
 
 
 def test_enter_repeats_what_gdb_repeats(build, terminal):
