@@ -263,16 +263,19 @@ def test_file_loads_a_program_or_its_symbols(kept, moved):
     assert "compute ran 1 time" in result.stdout
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+@pytest.fixture
+def port():
+    """The kernel gives it to nobody else, but a server that sets SO_REUSEADDR can ask for it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
-def has_scanned(url, build_id):
+def is_served(url):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
-        return opener.open(f"{url}/buildid/{build_id}/debuginfo").status == 200
+        return opener.open(url).status == 200
     except OSError:
         return False
 
@@ -284,20 +287,20 @@ def client_environment(url, cache):
 
 
 @pytest.fixture
-def server(compile_once, tmp_path):
+def server(compile_once, port, tmp_path):
     """A debuginfod that has the files of a project, which was recorded stripped."""
     project = make(tmp_path, f"-fdebug-prefix-map={tmp_path}/home={tmp_path}/store")
     run(need("strip"), project.program, project.home / "libscale.so")
-    port = free_port()
     project.env = client_environment(f"http://127.0.0.1:{port}", tmp_path / "cache")
     build_id = re.search(r"Build ID: (\w+)", run(need("readelf"), "-n", project.program).stdout)[1]
+    # The server lists a program's sources after the program itself.
+    last = f"{project.env['DEBUGINFOD_URLS']}/buildid/{build_id}/source{project.store}/main.c"
     preload = compile_once("gcc", TOOLS / "loopback_only.c", ("-shared", "-fPIC"))
     with subprocess.Popen([need("debuginfod"), "-F", "-c1", "-d", ":memory:", "-p", str(port),
                            project.store], env={"LD_PRELOAD": str(preload)},
                           stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
         try:
-            eventually(lambda: process.poll() is not None or
-                       has_scanned(project.env["DEBUGINFOD_URLS"], build_id))
+            eventually(lambda: process.poll() is not None or is_served(last))
             assert process.poll() is None
             yield project
         finally:
