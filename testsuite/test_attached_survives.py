@@ -34,6 +34,8 @@ class Reader:
         self.pid = process.pid
         self.last_words = int(process.stdout.readline(), 16)
         self.code = self.read_code()
+        # Until it waits for input, a step would end at once, and take the traps out again.
+        self.await_resumed()
 
     def read_code(self):
         with open(f"/proc/{self.pid}/mem", "rb", buffering=0) as memory:

@@ -139,7 +139,10 @@ def check_damage(report, files, directory):
             doctor_report.replay({**files, **damage}, directory / str(number))
 
     whole, damaged = report.read_bytes(), directory / "damaged.tar.gz"
-    for content in (whole[:-100], whole[:1000] + bytes([whole[1000] ^ 1]) + whole[1001:]):
+    # In compressed data, a flipped bit may only point at another copy of the same bytes.
+    flipped = bytearray(gzip.compress(gzip.decompress(whole), compresslevel=0))
+    flipped[1000] ^= 1
+    for content in (whole[:-100], flipped):
         damaged.write_bytes(content)
         with pytest.raises((EOFError, gzip.BadGzipFile, zlib.error)):
             doctor_report.read(damaged)

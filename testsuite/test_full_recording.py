@@ -90,7 +90,7 @@ def test_real_programs(check, command):
 
 
 def test_blocked_threads_and_a_suspension(build, tmp_path):
-    trail = tmp_path / "full.trail"
+    trail, copy = tmp_path / "full.trail", tmp_path / "full.1.trail"
     # A sanitizer makes the log slow to read, and the busy thread would fill it in each turn.
     sleepers = build("guest/sleepers", "-pthread", *["-DPAUSES=1000"] * IS_SANITIZED)
     command = [BACKTRAIL, "record", "--full", "-o", trail, sleepers, "8"]
@@ -104,11 +104,12 @@ def test_blocked_threads_and_a_suspension(build, tmp_path):
             recorder.stdin.write(b"x")
             assert recorder.stdout.read(1) == b"x"
         recorder.send_signal(signal.SIGUSR1)
+        eventually(copy.exists)
         recorder.stdin.write(b"x")
         assert recorder.stdout.read(1) == b"x"
         recorder.stdin.close()
         assert recorder.wait(TIMEOUT) == 0
-    assert assert_verified(trail) > assert_verified(tmp_path / "full.1.trail")
+    assert assert_verified(trail) > assert_verified(copy)
 
 
 def test_joining_and_leaving_threads_that_are_blocked(build, tmp_path):

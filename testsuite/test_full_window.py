@@ -228,7 +228,9 @@ def test_the_limit_counts_all_threads_together(server):
                    "continue", *(f"thread {id}" if step else "info record"
                                  for id in (1, 2, 3, 4) for step in (1, 0)),
                    args=[1, 3, 10, 900, "exit"], check=False).stdout
-    assert sum(map(int, re.findall(r"Recorded (\d+) instructions", output))) == 100000
+    # The limit may come before the last threads exist, and then an earlier one is shown again.
+    counts = set(re.findall(r"Recorded (\d+) instructions .* for thread (\d+)", output))
+    assert len(counts) > 1 and sum(int(count) for count, _ in counts) == 100000
 
 
 def test_a_window_moves_on_after_a_look_back(server, monkeypatch):

@@ -3,13 +3,20 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 static volatile int shared = INT_MAX;
 static char *volatile text;
 
-static void *race(void *unused)
+/* TSan can miss two stores at the same moment. Relaxed atomics keep them apart, unknown to it. */
+static void *race(void *turn)
 {
+	static long stores;
+
+	while (__atomic_load_n(&stores, __ATOMIC_RELAXED) != (long)turn)
+		usleep(100);
 	shared = 0;
+	__atomic_add_fetch(&stores, 1, __ATOMIC_RELAXED);
 	return NULL;
 }
 
@@ -25,8 +32,8 @@ static void culprit(const char *mistake)
 	for (int i = 0; strcmp(mistake, "leak") == 0 && i < 10; i++)
 		text = malloc(8);
 	if (strcmp(mistake, "race") == 0) {
-		pthread_create(&threads[0], NULL, race, NULL);
-		pthread_create(&threads[1], NULL, race, NULL);
+		pthread_create(&threads[0], NULL, race, (void *)0);
+		pthread_create(&threads[1], NULL, race, (void *)1);
 		pthread_join(threads[0], NULL);
 		pthread_join(threads[1], NULL);
 	}
