@@ -176,6 +176,14 @@ def spawn(*command, env=None):
                          dimensions=(500, 200))
 
 
+def close_terminal(child):
+    """By itself, pexpect gives the child a fixed time to end, and then raises an error."""
+    child.kill(signal.SIGKILL)
+    child.wait()
+    child.ptyproc.delayafterclose = 0
+    child.close()
+
+
 class Piped:
     """A debugger on pipes, which is killed if it takes too long."""
 

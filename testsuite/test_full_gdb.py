@@ -7,8 +7,8 @@ import pytest
 
 from full_recordings import (BOTH_WAYS, MOVES, in_our_gdb, in_stock_recording, needs_values,
                              record_full, with_altered_read)
-from remote import (HISTORY_EDGE, SETTINGS, TO_DONE, Client, MachineInterface, in_gdb,
-                    need_xml, server, spawn, through_pipe)
+from remote import (HISTORY_EDGE, SETTINGS, TO_DONE, Client, MachineInterface, close_terminal,
+                    in_gdb, need_xml, server, spawn, through_pipe)
 from support import BACKTRAIL, PROGRAMS, backtrail, batch, need, run
 
 pytestmark = needs_values
@@ -330,7 +330,7 @@ def test_ctrl_c_stops_a_search(build, tmp_path):
     child.expect("SIGINT|Quit")
     child.sendline("print count > 0")
     child.expect_exact("$1 = 1")
-    child.close()
+    close_terminal(child)
 
 
 def test_an_interrupt_before_a_move_stops_it(ledger_trace):

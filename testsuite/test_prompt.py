@@ -1,12 +1,12 @@
 """The prompt on a terminal."""
 
 import os
-import signal
 import termios
 
 import pexpect
 import pytest
 
+from remote import close_terminal
 from support import BACKTRAIL, need
 
 PROMPT = "(backtrail) "
@@ -36,13 +36,6 @@ class Terminal:
         self.child.expect(pexpect.EOF)
         return self.child.wait()
 
-    def close(self):
-        """By itself, pexpect gives the child a fixed time to end, and then raises an error."""
-        self.child.kill(signal.SIGKILL)
-        self.child.wait()
-        self.child.ptyproc.delayafterclose = 0
-        self.child.close()
-
 
 @pytest.fixture
 def terminal():
@@ -54,7 +47,7 @@ def terminal():
 
     yield open_terminal
     for each in opened:
-        each.close()
+        close_terminal(each.child)
 
 
 def test_enter_repeats_what_gdb_repeats(build, terminal):

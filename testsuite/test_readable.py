@@ -10,6 +10,7 @@ import shutil
 import pexpect
 import pytest
 
+from remote import close_terminal
 from support import (BACKTRAIL, PROGRAMS, SOURCES, TIMEOUT, backtrail, debug, gdb, info,
                      need, replay, run)
 from test_real_programs import RUSTUP
@@ -280,7 +281,7 @@ def test_a_terminal_starts_with_the_readable_view(callbacks):
     child.expect_exact(LAMBDA)
     child.expect_exact("skip disable")
     assert "std::" not in child.before
-    child.close()
+    close_terminal(child)
     piped = backtrail("replay", "-q", callbacks, input="call-history /u 1,99999\n").stdout
     assert "std::allocator<" in piped
 
