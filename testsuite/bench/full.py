@@ -95,7 +95,7 @@ def cost_of(backtrail: Path, scratch: Path, workload: Workload, rounds: int) -> 
     return Cost(statistics.median(run[0].seconds for run in runs),
                 all_ratio, full_ratio, confined_ratio,
                 everything.own_peak_mib, values.own_peak_mib, native.peak_mib,
-                full.stat().st_size - plain.stat().st_size - what_it_read,
+                sum(info["values"]["bytes"].values()) - what_it_read,
                 memory + max(SIZE_PER_SECOND * values.seconds, WORKING_SETS * working_set),
                 verify_seconds(backtrail, full) / values.seconds)
 
