@@ -112,6 +112,8 @@ static void begin_segment(struct generator *work, size_t first)
 	put_path_step(out, work->segment);
 }
 
+_Static_assert(MAX_PLAN_INSNS + BLOCK_LEAD <= INT8_MAX, "a check compares with a signed byte");
+
 /* The first instruction before which the flags are free for our use, if it comes soon enough. */
 static size_t place_of_check(const struct replay_plan *plan)
 {
