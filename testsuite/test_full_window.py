@@ -157,6 +157,8 @@ def test_copies_that_come_too_fast_are_refused(server, tmp_path):
         Server(process).work(100)
         with attached(process.pid, tmp_path / "hurried.trail", "--last", WINDOW,
                       notice="begin now") as recorder:
+            # Or else every copy could be made before the first instruction with values.
+            Server(process).work(100)
             os.set_blocking(recorder.stderr.fileno(), False)
 
             def is_refused():
