@@ -5,6 +5,7 @@ import hashlib
 import os
 import platform
 import signal
+import socket
 
 import pytest
 
@@ -72,6 +73,15 @@ def build(compile_once):
 def source(request):
     """Each live source in turn."""
     return request.param
+
+
+@pytest.fixture
+def port():
+    """The kernel gives it to nobody else, but a server that sets SO_REUSEADDR can ask for it."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 def need_x86_64():

@@ -263,15 +263,6 @@ def test_file_loads_a_program_or_its_symbols(kept, moved):
     assert "compute ran 1 time" in result.stdout
 
 
-@pytest.fixture
-def port():
-    """The kernel gives it to nobody else, but a server that sets SO_REUSEADDR can ask for it."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
-
-
 def is_served(url):
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:

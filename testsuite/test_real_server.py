@@ -33,15 +33,6 @@ def serve_more(port, count=2000):
 
 
 @pytest.fixture
-def port():
-    """While it is bound, no other test is given it. Redis may share it, as we do not listen."""
-    with socket.socket() as holder:
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        yield holder.getsockname()[1]
-
-
-@pytest.fixture
 def busy_redis(tmp_path, port):
     server = [need("redis-server"), "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
     load = [need("redis-benchmark"), "-h", "127.0.0.1", "-p", str(port), "-c", "4", "-n",
