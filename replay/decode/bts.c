@@ -25,11 +25,6 @@ struct bts_decoder {
 	size_t partial_size;
 };
 
-static bool is_kernel(uint64_t address)
-{
-	return (int64_t)address < 0;
-}
-
 static struct insn_range range_to(const struct bts_decoder *bts, uint64_t end, bool branches_at_end)
 {
 	return (struct insn_range){
@@ -133,13 +128,13 @@ static struct bkt_error *decode_record(struct bts_decoder *bts)
 	/* Padding. The driver can leave all but the first word of an old record at its end. */
 	if (!from)
 		return NULL;
-	if (is_kernel(from))
-		return is_kernel(to) ? NULL : arrive(bts, to);
+	if (is_kernel_address(from))
+		return is_kernel_address(to) ? NULL : arrive(bts, to);
 	if (bts->kernel_entry)
 		TRY(enter_kernel(bts, 0));
 	if (!bts->next)
 		start_at(bts, from);
-	if (is_kernel(to)) {
+	if (is_kernel_address(to)) {
 		bts->kernel_entry = from;
 		return NULL;
 	}
@@ -231,7 +226,7 @@ struct bkt_error *bts_decoder_reach(struct decoder *decoder, const struct origin
 	struct bts_decoder *bts = (struct bts_decoder *)decoder;
 
 	TRY(locate(bts, origin));
-	if (!is_kernel(pc) || !bts->kernel_entry)
+	if (!is_kernel_address(pc) || !bts->kernel_entry)
 		return arrive(bts, pc);
 
 	/* The last record was a branch to a bad address, and not an entry to the kernel. */

@@ -12,6 +12,11 @@ enum {
 	INT_SIZE = 2, /* Of x86's `int N`. */
 };
 
+static inline bool is_kernel_address(uint64_t address)
+{
+	return (int64_t)address < 0;
+}
+
 /* The tracks of one trace, and what they have learnt about its code. */
 struct track_set;
 

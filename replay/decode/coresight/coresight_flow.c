@@ -125,11 +125,6 @@ static struct bkt_error *is_mapped_at_end(struct flow *flow, uint64_t address, b
 	return flow_locate(flow);
 }
 
-static bool is_in_kernel(uint64_t address)
-{
-	return (int64_t)address < 0;
-}
-
 /* Whether the thread, going on at ADDRESS, has not yet come to the next change of its code. */
 static struct bkt_error *is_before_change(struct flow *flow, uint64_t address, bool *ret)
 {
@@ -186,9 +181,9 @@ static struct bkt_error *pass_changes(struct flow *flow, uint64_t address)
 /* The kernel's code is the same in all programs, so only a return from it tells anything. */
 struct bkt_error *flow_expect(struct flow *flow, uint64_t address)
 {
-	if (!is_in_kernel(address) && (flow->state != FLOW_RUNNING || flow->was_in_kernel))
+	if (!is_kernel_address(address) && (flow->state != FLOW_RUNNING || flow->was_in_kernel))
 		TRY(pass_changes(flow, address));
-	flow->was_in_kernel = is_in_kernel(address);
+	flow->was_in_kernel = is_kernel_address(address);
 	return NULL;
 }
 
@@ -301,7 +296,7 @@ struct bkt_error *flow_add_exception(struct flow *flow, uint32_t number, uint64_
 		.value = (int32_t)number,
 		.address = return_address,
 	};
-	if (!is_in_kernel(return_address))
+	if (!is_kernel_address(return_address))
 		flow->kernel_entry = flow->exception;
 	return NULL;
 }
