@@ -73,12 +73,12 @@ static bool stands_for_mark(const struct exit_runs *known, uint32_t word, const 
 struct bkt_error *exit_runs_add_mark(struct exit_runs *known, const struct mark *mark,
 				     uint32_t *ret)
 {
-	uint64_t key = hash_bytes(&mark->value, sizeof(mark->value), mark->address);
-	uint32_t word = hash_map_get(&known->words, key);
-
 	*ret = 0;
 	if (!mark->address || mark->text)
 		return NULL;
+
+	uint64_t key = hash_bytes(&mark->value, sizeof(mark->value), mark->address);
+	uint32_t word = hash_map_get(&known->words, key);
 	*ret = stands_for_mark(known, word, mark) ? word : 0;
 	if (*ret || known->marks.count == MAX_MARKS)
 		return NULL;
